@@ -1,0 +1,77 @@
+"""Time bootmix beside its peers on the same work, and measure its memory."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+ROUNDS = 5
+ROUND_SECONDS = 0.2  # a quick call repeats for this long in each round
+PATIENCE_SECONDS = 8  # a slow one stops after this much, once it has had two rounds
+
+
+@dataclass
+class Peer:
+    name: str
+    call: Callable[[], object]
+    target: float | None = None  # the least ratio of its time to ours
+
+
+@dataclass
+class Case:
+    name: str
+    call: Callable[[], object]
+    peers: list[Peer] = field(default_factory=list)
+    input_bytes: int | None = None
+    memory_target: float | None = None  # the most extra memory, as a multiple of the input
+
+
+def seconds(call):
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
+def on_one_thread(call):
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().wrap(limits=1)(call)
+
+
+def best_times(calls):
+    """Each call's fastest time. They take turns, so that a noisy spell hits all alike."""
+    times = [[] for _ in calls]
+    for finished in range(ROUNDS):
+        for call, seen in zip(calls, times, strict=True):
+            if finished >= 2 and sum(seen) > PATIENCE_SECONDS:
+                continue
+            time.sleep(0.15)  # let the last library's threads stop spinning
+            stop = time.perf_counter() + ROUND_SECONDS
+            while time.perf_counter() < stop:
+                seen.append(seconds(call))
+    return [min(seen) for seen in times]
+
+
+def peak_bytes(call):
+    """The peak of what Python and NumPy allocate, which includes the kernels' scratch."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def measure(case):
+    ours, *theirs = best_times([case.call, *(peer.call for peer in case.peers)])
+    return {
+        "case": case.name,
+        "seconds": ours,
+        "peak_bytes": peak_bytes(case.call),
+        "input_bytes": case.input_bytes,
+        "memory_target": case.memory_target,
+        "peers": [
+            {"name": peer.name, "seconds": taken, "ratio": taken / ours, "target": peer.target}
+            for peer, taken in zip(case.peers, theirs, strict=True)
+        ],
+    }

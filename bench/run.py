@@ -1,0 +1,65 @@
+"""Run the benchmarks, print a Markdown table and write the same figures as JSON."""
+
+import argparse
+import importlib
+import json
+import os
+from pathlib import Path
+
+from harness import measure
+
+SUITES = ["bootstrap"]
+THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMBA"]
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def table_rows(result):
+    memory = f"{result['peak_bytes'] / 1e6:.1f} MB"
+    if result["memory_target"]:
+        share = result["peak_bytes"] / result["input_bytes"]
+        missed = " **missed**" if share >= result["memory_target"] else ""
+        memory += f", {share:.2g}x the input (target {result['memory_target']}x{missed})"
+    ours = [result["case"], duration(result["seconds"]), memory]
+    for peer in result["peers"]:
+        target = f"{peer['target']:,}x" if peer["target"] else ""
+        if peer["target"] and peer["ratio"] < peer["target"]:
+            target += " **missed**"
+        ratio = f"{peer['ratio']:,.{2 if peer['ratio'] < 10 else 0}f}x"
+        yield [*ours, peer["name"], duration(peer["seconds"]), ratio, target]
+        ours = [""] * 3
+    if not result["peers"]:
+        yield [*ours, "", "", "", ""]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--suite", choices=SUITES, action="append", help="default: all")
+    parser.add_argument("--match", default="", help="run only cases with this in their name")
+    parser.add_argument("--threads", type=int, default=2, help="for every library (default: 2)")
+    parser.add_argument("--json", type=Path, default=Path(__file__).parent / "results/latest.json")
+    options = parser.parse_args()
+    for library in THREAD_VARIABLES:  # each is read when its library loads
+        os.environ[f"{library}_NUM_THREADS"] = str(options.threads)
+
+    from bootmix._runtime.config import configuration
+
+    report = {"configuration": configuration(), "results": []}
+    print("; ".join(f"{name}: {value}" for name, value in report["configuration"].items()))
+    print("\n| Case | bootmix | Peak memory | Peer | Its time | Ratio | Target |")
+    print("|---|---|---|---|---|---|---|")
+    options.json.parent.mkdir(parents=True, exist_ok=True)
+    for suite in options.suite or SUITES:
+        for name, make_case in importlib.import_module(f"suite_{suite}").cases():
+            if options.match in name:
+                result = measure(make_case(name))
+                report["results"].append({"suite": suite, **result})
+                for row in table_rows(result):
+                    print("| " + " | ".join(row) + " |", flush=True)
+                options.json.write_text(json.dumps(report, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+"""The inline building blocks as Python functions, so that tests can check each variant's copy."""
+
+import numpy as np
+
+from libc.stdint cimport uint64_t
+
+from core cimport variates
+from core.streams cimport Seed, Stream, next_word, open_stream
+
+
+def xoshiro(state, Py_ssize_t count):
+    """The words that follow four given words of state."""
+    cdef Stream stream
+    stream.state = state
+    return [next_word(&stream) for _ in range(count)]
+
+
+def stream_words(Seed seed, uint64_t unit, uint64_t part, Py_ssize_t count):
+    cdef Stream stream
+    open_stream(&stream, seed, unit, part)
+    return [next_word(&stream) for _ in range(count)]
+
+
+def gammas(Seed seed, double shape, Py_ssize_t count):
+    cdef Stream stream
+    open_stream(&stream, seed, 0, 0)
+    return np.array([variates.gamma(&stream, shape) for _ in range(count)])
+
+
+def binomials(Seed seed, Py_ssize_t n, double p, Py_ssize_t count):
+    cdef Stream stream
+    open_stream(&stream, seed, 0, 0)
+    return np.array([variates.binomial(&stream, n, p) for _ in range(count)])

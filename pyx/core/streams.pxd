@@ -1,0 +1,138 @@
+# Random streams keyed by (seed, unit, part): xoshiro256++, alone and in eight lanes.
+#
+# A unit is a replicate, chain or tree; a part is one of its independent uses, such as a sample.
+# These bits are a contract. tests/reference/streams.py defines them and known answers pin them.
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from core.vector cimport VEC, any_top_bit, index32, multiply_low_halves, usplat, uvec
+
+
+cdef enum:
+    LANES = 8
+    ROUND = 16  # 32-bit words from one step of every lane
+    CHUNK = 512  # the most indices that one call draws
+
+
+cdef struct Seed:
+    uint64_t low
+    uint64_t high
+
+
+cdef struct Stream:
+    uint64_t state[4]
+
+
+cdef struct Lanes:
+    uint64_t state[4 * LANES]  # word-major, so that neighbouring lanes load as a vector
+
+
+cdef extern from * nogil:
+    """
+    /* One step of xoshiro256++ (Blackman and Vigna 2021), for words or for vectors of words. */
+    #define ROTATE(x, bits) (((x) << (bits)) | ((x) >> (64 - (bits))))
+    #define XOSHIRO(s) ({ \\
+        __typeof__(s[0]) result = ROTATE(s[0] + s[3], 23) + s[0], shifted = s[1] << 17; \\
+        s[2] ^= s[0], s[3] ^= s[1], s[1] ^= s[2], s[0] ^= s[3]; \\
+        s[2] ^= shifted, s[3] = ROTATE(s[3], 45); \\
+        result; \\
+    })
+    """
+    uint64_t step "XOSHIRO"(uint64_t* state)
+    uvec step_lanes "XOSHIRO"(uvec* state)
+
+
+cdef inline uint64_t mix(uint64_t z) noexcept nogil:
+    """The output function of SplitMix64, a bijection."""
+    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9ULL
+    z = (z ^ (z >> 27)) * 0x94d049bb133111ebULL
+    return z ^ (z >> 31)
+
+
+cdef inline void fill_state(
+    Seed seed, uint64_t unit, uint64_t part, uint64_t* state, int first, int count
+) noexcept nogil:
+    """Write words first, first + 1, ... of the sequence that belongs to (seed, unit, part)."""
+    cdef uint64_t golden = 0x9e3779b97f4a7c15ULL
+    cdef uint64_t a = mix(seed.low + golden * unit)
+    cdef uint64_t b = mix(seed.high + a + golden * part)
+    cdef int i
+    for i in range(count):
+        state[i] = mix((a + golden * <uint64_t> (first + i)) ^ b)
+
+
+cdef inline void open_stream(
+    Stream* stream, Seed seed, uint64_t unit, uint64_t part
+) noexcept nogil:
+    fill_state(seed, unit, part, stream.state, 0, 4)
+
+
+cdef inline void open_lanes(Lanes* lanes, Seed seed, uint64_t unit, uint64_t part) noexcept nogil:
+    fill_state(seed, unit, part, lanes.state, 4, 4 * LANES)
+
+
+cdef inline uint64_t next_word(Stream* stream) noexcept nogil:
+    return step(stream.state)
+
+
+cdef inline void draw_words(
+    Lanes* lanes, uint64_t mask, uint64_t* out, Py_ssize_t rounds
+) noexcept nogil:
+    """Step every lane `rounds` times, and write the words, masked, round by round."""
+    cdef uvec s[4]
+    cdef uvec* state = <uvec*> lanes.state
+    cdef Py_ssize_t group, k, r, groups = LANES // VEC
+    for group in range(groups):
+        for k in range(4):
+            s[k] = state[k * groups + group]
+        for r in range(rounds):
+            (<uvec*> out)[r * groups + group] = step_lanes(s) & mask
+        for k in range(4):
+            state[k * groups + group] = s[k]
+
+
+cdef struct Bound:
+    uint32_t n
+    uint32_t reject_below
+
+
+cdef inline Bound bound_of(uint32_t n) noexcept nogil:
+    cdef Bound bound
+    bound.n = n
+    bound.reject_below = (1ULL << 32) % n
+    return bound
+
+
+cdef struct Indices:
+    uint64_t packed[CHUNK >> 1]  # read as index32
+
+
+cdef inline Py_ssize_t draw_indices(
+    Lanes* lanes, Bound bound, Indices* out, Py_ssize_t wanted
+) noexcept nogil:
+    """Draw up to `wanted` uniform integers below `bound.n`, and return how many.
+
+    A 32-bit word w gives floor(w n / 2^32). It is skipped if w n mod 2^32 < 2^32 mod n, which
+    leaves every result the same number of words (Lemire 2019).
+    """
+    cdef uint64_t words[CHUNK >> 1]
+    cdef Py_ssize_t i, kept = 0, rounds = (min(wanted, <Py_ssize_t> CHUNK) + ROUND - 1) // ROUND
+    cdef uvec both, even, odd, rejected = usplat(0)
+    cdef uvec n = usplat(bound.n), limit = usplat(bound.reject_below), low = usplat(0xffffffffULL)
+    cdef uint64_t product
+
+    draw_words(lanes, ~0ULL, words, rounds)
+    for i in range(rounds * (LANES // VEC)):
+        both = (<uvec*> words)[i]
+        even = multiply_low_halves(both, n)
+        odd = multiply_low_halves(both >> 32, n)
+        (<uvec*> out.packed)[i] = (even >> 32) | (odd & ~low)
+        rejected |= ((even & low) - limit) | ((odd & low) - limit)
+    if not any_top_bit(rejected):
+        return min(rounds * ROUND, wanted)
+
+    for i in range(rounds * ROUND):
+        product = <uint64_t> (<index32*> words)[i] * bound.n
+        (<index32*> out.packed)[kept] = product >> 32
+        kept += <uint32_t> product >= bound.reject_below
+    return min(kept, wanted)

@@ -1,0 +1,29 @@
+# Vector types. Cython takes them for scalars, so `a * b + c` compiles to vector instructions.
+
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
+
+
+cdef extern from "vector.h" nogil:
+    enum: VEC  # doubles in a `vec`
+
+    ctypedef double vec
+    ctypedef uint64_t uvec
+    ctypedef uint32_t index32
+    ctypedef uint16_t index16
+
+    uvec usplat(uint64_t x)
+    uvec multiply_low_halves(uvec a, uvec b)
+    bint any_top_bit(uvec a)
+
+
+cdef enum:
+    LINE = 8  # doubles in a cache line
+
+
+cdef inline double* line_start(double* scratch) noexcept nogil:
+    """The first cache-line boundary in `scratch`, which has LINE doubles to spare."""
+    return <double*> ((<size_t> scratch + 63) & ~(<size_t> 63))
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a + b - 1) // b

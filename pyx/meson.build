@@ -1,0 +1,70 @@
+# Builds each kernel once per CPU variant, as bootmix._runtime.kernels.<kernel>_<variant>.
+
+package = 'bootmix._runtime.kernels'
+package_dir = package.replace('.', '/')
+checked = get_option('boundscheck').to_string('True', 'False')
+dependencies = [
+  dependency('openmp', language: 'c', required: get_option('openmp')),
+  meson.get_compiler('c').find_library('m', required: false),
+]
+
+cython_args = [
+  '-I', meson.current_source_dir(),
+  '--shared=' + package + '.cython_shared',
+  '-Xlanguage_level=3', '-Xwraparound=False', '-Xcdivision=True',
+  '-Xboundscheck=' + checked, '-Xinitializedcheck=' + checked,
+]
+
+# core/machine.pyx tests the CPU for exactly these flags.
+variants = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma', '-mbmi', '-mbmi2']
+  variants += {
+    'avx2': avx2,
+    'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl'],
+  }
+endif
+
+# A fused multiply-add rounds differently, and could change a random integer between variants.
+unfused = ['-ffp-contract=off']
+kernels = {
+  'core/probe': unfused,
+  'resample/gather': unfused,
+  'resample/order': unfused,
+  'resample/sums': unfused,
+}
+
+# One copy of Cython's memoryview code serves every module, which halves the build time.
+py.extension_module(
+  'cython_shared',
+  custom_target(
+    output: 'cython_shared.c',
+    command: [find_program('cython'), '-3', '--generate-shared=@OUTPUT@'],
+  ),
+  subdir: package_dir,
+  install: true,
+)
+
+py.extension_module(
+  'machine', 'core/machine.pyx',
+  cython_args: cython_args + ['--module-name', package + '.machine'],
+  c_args: ['-DBOOTMIX_BOUNDSCHECK=@0@'.format(get_option('boundscheck').to_int())],
+  dependencies: dependencies,
+  subdir: package_dir,
+  install: true,
+)
+
+foreach path, kernel_flags : kernels
+  foreach variant, variant_flags : variants
+    name = path.split('/')[1] + '_' + variant
+    py.extension_module(
+      name, path + '.pyx',
+      cython_args: cython_args + ['--module-name', package + '.' + name],
+      c_args: ['-fno-math-errno'] + kernel_flags + variant_flags,
+      include_directories: 'core',
+      dependencies: dependencies,
+      subdir: package_dir,
+      install: true,
+    )
+  endforeach
+endforeach

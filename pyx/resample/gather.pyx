@@ -1,0 +1,77 @@
+"""Explicit resamples, for statistics that run in Python."""
+
+import numpy as np
+
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+from core.streams cimport Bound, Indices, Lanes, Seed, bound_of, draw_indices, open_lanes
+from core.vector cimport ceil_div, index32
+
+
+cdef enum:
+    SLICES_PER_TASK = 16  # that share one drawing of the indices
+
+
+cdef inline void copy_items(
+    const char* source, const index32* indices, char* out, Py_ssize_t count, Py_ssize_t size
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(0, count - 3, 4):
+        for j in range(i, i + 4):
+            memcpy(out + j * size, source + indices[j] * size, size)
+    for i in range(count & ~3, count):
+        memcpy(out + i * size, source + indices[i] * size, size)
+
+
+cdef void resample_slices(
+    Seed seed, uint64_t unit, uint64_t part, Bound bound, Py_ssize_t item_size,
+    const char* source, Py_ssize_t n_slices, char* out, Py_ssize_t out_stride,
+) noexcept nogil:
+    cdef Lanes lanes
+    cdef Indices chunk
+    cdef const index32* indices = <index32*> chunk.packed
+    cdef Py_ssize_t s, count, done = 0, n = bound.n
+    cdef const char* row
+    cdef char* target
+    open_lanes(&lanes, seed, unit, part)
+    while done < n:
+        count = draw_indices(&lanes, bound, &chunk, n - done)
+        for s in range(n_slices):
+            row = source + s * n * item_size
+            target = out + s * out_stride + done * item_size
+            # A constant size turns each memcpy into one move.
+            if item_size == 8:
+                copy_items(row, indices, target, count, 8)
+            elif item_size == 4:
+                copy_items(row, indices, target, count, 4)
+            elif item_size == 2:
+                copy_items(row, indices, target, count, 2)
+            elif item_size == 1:
+                copy_items(row, indices, target, count, 1)
+            else:
+                copy_items(row, indices, target, count, item_size)
+        done += count
+
+
+def resamples(sample, Seed seed, const int64_t[::1] units, uint64_t part, int n_threads):
+    """Resample a (slice, row) array of any numeric type into (slice, unit, row)."""
+    cdef Py_ssize_t n_slices = sample.shape[0], n_units = units.shape[0]
+    cdef Py_ssize_t item_size = sample.itemsize, task, first
+    cdef Bound bound = bound_of(sample.shape[1])
+    result = np.empty((n_slices, n_units, bound.n), sample.dtype)
+    cdef const unsigned char[:, ::1] source = sample.view(np.uint8)
+    cdef unsigned char[:, :, ::1] out = result.view(np.uint8)
+
+    for task in prange(
+        ceil_div(n_slices, SLICES_PER_TASK) * n_units,
+        nogil=True, num_threads=n_threads, schedule="static",
+    ):
+        first = task // n_units * SLICES_PER_TASK
+        resample_slices(
+            seed, units[task % n_units], part, bound, item_size,
+            <const char*> &source[first, 0], min(n_slices - first, <Py_ssize_t> SLICES_PER_TASK),
+            <char*> &out[first, task % n_units, 0], n_units * out.shape[2],
+        )
+    return result

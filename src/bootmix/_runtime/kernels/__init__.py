@@ -1,0 +1,32 @@
+"""The compiled kernels. `kernels.sums` is the build of `sums.pyx` for the chosen CPU variant."""
+
+import os
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+# Importing `machine` loads OpenMP, which threadpoolctl can only limit once it is loaded.
+from bootmix._runtime.kernels.machine import VARIANTS
+
+variant = os.environ.get("BOOTMIX_SIMD") or VARIANTS[-1]
+if variant not in VARIANTS:
+    raise ImportError(f"BOOTMIX_SIMD is {variant!r}, but this CPU runs only {', '.join(VARIANTS)}.")
+
+
+@cache
+def _load(name: str, variant: str) -> ModuleType:
+    try:
+        return import_module(f"{__name__}.{name}_{variant}")
+    except ModuleNotFoundError as error:
+        raise AttributeError(f"There is no kernel {name!r}.") from error
+
+
+if TYPE_CHECKING:
+    from . import gather as gather
+    from . import order as order
+    from . import sums as sums
+else:
+
+    def __getattr__(name):
+        return _load(name, variant)

@@ -1,0 +1,6 @@
+VARIANTS: tuple[str, ...]
+OPENMP: bool
+BOUNDSCHECK: bool
+COMPILER: str
+
+def max_threads() -> int: ...

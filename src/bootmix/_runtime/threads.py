@@ -1,0 +1,55 @@
+"""How many threads a kernel may use."""
+
+import math
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from bootmix._runtime.kernels.machine import max_threads
+
+# Less work than this does not repay waking a thread.
+SECONDS_PER_THREAD = 25e-6
+
+_forked = False
+
+
+def _note_fork() -> None:
+    # GNU OpenMP's workers do not survive a fork, and a child that calls on them waits for ever.
+    global _forked
+    _forked = True
+
+
+os.register_at_fork(after_in_child=_note_fork)
+
+
+def thread_count(seconds: float = math.inf) -> int:
+    """Threads for work that would take one thread about `seconds`."""
+    if _forked:
+        return 1
+    slurm = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    allowed = min(max_threads(), cgroup_cpus(), int(slurm) if slurm.isdecimal() else math.inf)
+    return max(1, int(min(allowed, seconds / SECONDS_PER_THREAD)))
+
+
+@cache
+def cgroup_cpus(root: Path = Path("/")) -> float:
+    """The tightest CPU quota, rounded up, on this process's control group or one above it."""
+    memberships = root / "proc/self/cgroup"
+    cpus = math.inf
+    for line in memberships.read_text().splitlines() if memberships.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        if not controllers:
+            mount, files = "sys/fs/cgroup", ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        group = Path(path.lstrip("/"))
+        for level in (group, *group.parents):
+            with suppress(OSError):  # a container sees only some of the levels
+                text = " ".join((root / mount / level / name).read_text() for name in files)
+                quota, period = text.split()
+                if quota.isdecimal():  # "max" and -1 mean no quota
+                    cpus = min(cpus, math.ceil(int(quota) / int(period)))
+    return cpus

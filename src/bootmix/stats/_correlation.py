@@ -1,0 +1,59 @@
+"""Pearson's correlation, in the form that `bootstrap` expects of a statistic."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bootmix._runtime.arrays import Array, numeric_array
+
+
+def correlation(x: ArrayLike, y: ArrayLike, axis: int = 0) -> Any:
+    """Pearson's correlation of `x` and `y`. With ``paired=True``, `bootstrap` runs it compiled.
+
+    Parameters
+    ----------
+    x, y : array_like
+        Real samples of the same length along `axis`. Their other axes broadcast.
+    axis : int, default 0
+        The axis of the observations.
+
+    Returns
+    -------
+    float or ndarray
+        NaN where either sample is constant or holds NaN.
+
+    Examples
+    --------
+    >>> from bootmix.stats import correlation
+    >>> print(correlation([1, 2, 3, 4], [1, 3, 2, 4]).round(3))
+    0.8
+    """
+    x, y = numeric_array(x, "`x`"), numeric_array(y, "`y`")
+    if np.iscomplexobj(x) or np.iscomplexobj(y):
+        raise TypeError("`x` and `y` must be real, not complex.")
+    dtype = np.float32 if x.dtype == y.dtype == np.float32 else np.float64
+    ndim = max(x.ndim, y.ndim)
+    x, y = (np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in (x, y))
+    if x.shape[-1] != y.shape[-1] or x.shape[-1] == 0:
+        raise ValueError(
+            "`x` and `y` must be non-empty and of the same length along `axis`, "
+            f"not {x.shape[-1]} and {y.shape[-1]}."
+        )
+    x, y = _deviations(x), _deviations(y)
+    r = np.vecdot(x, y) / np.sqrt(np.vecdot(x, x) * np.vecdot(y, y))
+    return np.clip(r, -1, 1).astype(dtype)
+
+
+def rescaled(values: Array) -> Array:
+    """Divide each slice, exactly, by a power of two near its size, so squares stay in range."""
+    size = np.fmax(np.fmax.reduce(values, axis=-1), -np.fmin.reduce(values, axis=-1))
+    scale = np.ldexp(1.0, -np.maximum(np.frexp(size)[1], -1000))
+    return np.asarray(values * scale[..., None])
+
+
+def _deviations(values: Array) -> Array:
+    # Subtracting a member first makes a constant sample exactly zero; its mean might not.
+    deviations = rescaled(np.subtract(values, values[..., :1], dtype=np.float64, order="C"))
+    deviations -= deviations.mean(axis=-1, keepdims=True)
+    return deviations

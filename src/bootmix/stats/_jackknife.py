@@ -1,0 +1,57 @@
+"""The jackknife's estimates of bias and standard error."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bootmix.stats._engines import choose_engine
+from bootmix.stats._results import JackknifeResult
+from bootmix.stats._samples import check_samples
+
+
+def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False) -> JackknifeResult:
+    """Estimate a statistic's bias and standard error by leaving out each row in turn.
+
+    The jackknife suits smooth statistics. For a median or a quantile, use `bootstrap`.
+
+    Parameters
+    ----------
+    data : sequence of array_like
+        The samples, such as ``(x,)`` or ``(x, y)``, with their rows along the first axis.
+    statistic : callable
+        As for `bootstrap`. Those that it compiles have a closed form here, so they cost
+        O(n) or O(n log n) in all. Any other is evaluated n times.
+    paired : bool, default False
+        Leave the same row out of every sample. Otherwise the samples are independent, and
+        their biases and variances add.
+
+    Returns
+    -------
+    JackknifeResult
+        With `estimate`, `bias`, `standard_error` and `values`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.stats import jackknife
+    >>> result = jackknife(([1, 2, 3, 6],), np.var)
+    >>> print(result.estimate, (result.estimate - result.bias).round(3))
+    3.5 4.667
+    """
+    samples = check_samples(data, 0, paired)
+    engine = choose_engine(samples, statistic, vectorized=None, batch=None, stacklevel=2)
+    estimate = engine.estimate
+    values = np.empty((*estimate.shape, sum(samples.sizes)), engine.dtype)
+    bias, variance = np.zeros(estimate.shape), np.zeros(estimate.shape)
+    start = 0
+    with np.errstate(all="ignore"):
+        for part, n in enumerate(samples.sizes):
+            left_out = np.concatenate(list(engine.left_out(part)), axis=-1, dtype=np.float64)
+            values[..., start : start + n] = left_out
+            start += n
+            left_out -= estimate[..., None]
+            bias += (n - 1) * left_out.mean(axis=-1)
+            variance += (n - 1) * left_out.var(axis=-1)
+    summary = np.array([estimate, bias, np.sqrt(variance)], engine.dtype)
+    return JackknifeResult(summary[0], summary[1], summary[2], values)

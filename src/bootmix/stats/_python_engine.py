@@ -1,0 +1,129 @@
+"""Evaluate any callable on explicit resamples."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+from bootmix._runtime import kernels
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.batches import CachePace, Pace, run_batches
+from bootmix._runtime.seeds import Seed
+from bootmix._runtime.threads import thread_count
+from bootmix.stats._samples import Samples
+
+CACHE_BYTES = 2**19
+LARGEST_BYTES = 2**28
+SECONDS_PER_DRAW = 0.5e-9
+
+
+class PythonEngine:
+    """Calls the statistic on batches of (slices..., replicate, row)."""
+
+    name: Literal["compiled", "python"] = "python"
+
+    def __init__(
+        self,
+        samples: Samples,
+        statistic: Callable[..., Any],
+        vectorized: bool | None,
+        batch: int | None = None,
+    ) -> None:
+        self.samples = samples
+        self.statistic = statistic
+        self.vectorized = _takes_axis(statistic) if vectorized is None else vectorized
+        self.batch = batch
+        # Copies, since a statistic may sort or centre its arguments in place.
+        self.estimate = self._call([array.copy() for array in samples.arrays])
+        self.dtype = self.estimate.dtype
+
+    def pace(self) -> Pace:
+        unit_bytes = sum(array.nbytes for array in self.samples.arrays)
+        largest = max(1, LARGEST_BYTES // unit_bytes) if self.vectorized else 1
+        size = max(1, CACHE_BYTES // unit_bytes)
+        limit = self.batch or math.inf
+        return CachePace(int(min(size, limit)), int(min(max(size, largest), limit)))
+
+    def replicates(self, seed: Seed, start: int, stop: int) -> Array:
+        return self.replicates_at(seed, np.arange(start, stop))
+
+    def replicates_at(self, seed: Seed, units: Array) -> Array:
+        resamples = []
+        for index, array in enumerate(self.samples.arrays):
+            n = array.shape[-1]
+            threads = thread_count(SECONDS_PER_DRAW * array.size * len(units))
+            part = self.samples.part_of(index)
+            drawn = kernels.gather.resamples(array.reshape(-1, n), seed, units, part, threads)
+            resamples.append(drawn.reshape(*array.shape[:-1], len(units), n))
+        return self._call_on_batch(resamples)
+
+    def left_out(self, part: int, progress: bool = False) -> Iterator[Array]:
+        n = self.samples.sizes[part]
+        values = np.empty((*self.estimate.shape, n), self.estimate.dtype)
+
+        def work(start: int, stop: int) -> None:
+            values[..., start:stop] = self._call_on_batch(
+                [
+                    _without_each_row(array, start, stop)
+                    if self.samples.part_of(index) == part
+                    else self._repeated(array, stop - start)
+                    for index, array in enumerate(self.samples.arrays)
+                ]
+            )
+
+        run_batches(work, range(n), self.pace(), "jackknife" if progress else None)
+        yield values
+
+    def _repeated(self, array: Array, times: int) -> Array:
+        view = np.broadcast_to(array[..., None, :], (*array.shape[:-1], times, array.shape[-1]))
+        return view if self.vectorized else view.copy()
+
+    def _call_on_batch(self, arrays: list[Array]) -> Array:
+        values = self._call(arrays)
+        expected = (*self.estimate.shape, arrays[0].shape[-2])
+        if values.shape != expected:
+            raise ValueError(
+                f"`statistic` returned shape {self.estimate.shape} for the data, so a batch of "
+                f"{expected[-1]} resamples should give {expected}, not {values.shape}. A "
+                "vectorized statistic must reduce along `axis`, and put its own axes first."
+            )
+        return values
+
+    def _call(self, arrays: list[Array]) -> Array:
+        """Reduce the last axis. The statistic's own axes come first in the result."""
+        if self.vectorized:
+            return _real_array(self.statistic(*arrays, axis=-1))
+        rows = (array.reshape(-1, array.shape[-1]) for array in arrays)
+        values = _real_array([self.statistic(*row) for row in zip(*rows, strict=True)])
+        return np.moveaxis(values, 0, -1).reshape(values.shape[1:] + arrays[0].shape[:-1])
+
+
+def _takes_axis(statistic: Callable[..., Any]) -> bool:
+    try:
+        return "axis" in inspect.signature(statistic).parameters
+    except ValueError:  # built-ins such as `max` have no signature
+        return False
+
+
+def _real_array(values: Any) -> Array:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError("`statistic` must return the same shape every time.") from error
+    if array.dtype.kind not in "biuf":
+        example = array.flat[0] if array.size else array
+        raise TypeError(f"`statistic` must return real numbers, but returned {example!r:.60}.")
+    return array if array.dtype.kind == "f" else array.astype(np.float64)
+
+
+def _without_each_row(array: Array, start: int, stop: int) -> Array:
+    """(slices..., replicate, row), where replicate i lacks row start + i."""
+    out = np.empty((*array.shape[:-1], stop - start, array.shape[-1] - 1), array.dtype)
+    rows = array[..., None, :]
+    out[..., :start] = rows[..., :start]
+    out[..., start:] = rows[..., start + 1 :]
+    before_gap = np.tri(stop - start, stop - start - 1, -1, dtype=bool)
+    np.copyto(out[..., start : stop - 1], rows[..., start : stop - 1], where=before_gap)
+    return out

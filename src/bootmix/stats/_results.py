@@ -1,0 +1,77 @@
+"""What `bootstrap` and `jackknife` return. Pickles name this module, so the classes stay here."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array
+
+
+class ConfidenceInterval(NamedTuple):
+    """The ends of an interval: numbers, or arrays with the shape of the statistic."""
+
+    low: Any
+    high: Any
+
+
+def _describe(result: Any) -> str:
+    lines = [f"{type(result).__name__}("]
+    with np.printoptions(threshold=6, edgeitems=2, legacy="1.25"):
+        for field in fields(result):
+            text = f"    {field.name}={getattr(result, field.name)!r},"
+            lines.append(text.replace("\n", "\n" + " " * (len(field.name) + 5)))
+    return "\n".join([*lines, ")"])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BootstrapResult:
+    """The result of `bootstrap`.
+
+    Attributes
+    ----------
+    confidence_interval : ConfidenceInterval
+        A named tuple of `low` and `high`.
+    bootstrap_distribution : ndarray
+        The statistic on each resample, along the last axis.
+    standard_error : float or ndarray
+        The standard deviation of the distribution.
+    estimate : float or ndarray
+        The statistic on the data.
+    bias : float or ndarray
+        The mean of the distribution, less the estimate.
+    engine : {"compiled", "python"}
+        Where the statistic was evaluated.
+    """
+
+    confidence_interval: ConfidenceInterval
+    bootstrap_distribution: Array
+    standard_error: Any
+    estimate: Any
+    bias: Any
+    engine: Literal["compiled", "python"]
+
+    __repr__ = _describe
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JackknifeResult:
+    """The result of `jackknife`.
+
+    Attributes
+    ----------
+    estimate : float or ndarray
+        The statistic on the data.
+    bias, standard_error : float or ndarray
+        The jackknife's estimates of them.
+    values : ndarray
+        The statistic with each row left out, along the last axis. Independent samples follow
+        one another.
+    """
+
+    estimate: Any
+    bias: Any
+    standard_error: Any
+    values: Array
+
+    __repr__ = _describe

@@ -1,0 +1,98 @@
+"""Check a user's `data` and lay it out for resampling."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array, numeric_array
+
+MAX_ROWS = 2**32 - 1  # the kernels draw 32-bit indices
+
+
+@dataclass(frozen=True)
+class Samples:
+    """C-contiguous arrays with their rows on the last axis and one shape of slices before it."""
+
+    arrays: list[Array]
+    paired: bool
+
+    @property
+    def slice_shape(self) -> tuple[int, ...]:
+        return self.arrays[0].shape[:-1]
+
+    @property
+    def sizes(self) -> list[int]:
+        """The rows in each part. Parts are resampled independently; paired samples form one."""
+        return [array.shape[-1] for array in (self.arrays[:1] if self.paired else self.arrays)]
+
+    def part_of(self, sample: int) -> int:
+        return 0 if self.paired else sample
+
+
+def whole_number(value: Any, least: float, message: str) -> int:
+    """Return `value` as an int if it is one, as 1e4 is; otherwise raise with `message`."""
+    try:
+        if value == int(value) and value >= least:
+            return int(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{message} Got {value!r}.")
+
+
+def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
+    axis = whole_number(axis, -np.inf, "`axis` must be an integer.")
+    if paired not in (True, False):
+        raise ValueError("`paired` must be `True` or `False`.")
+    if hasattr(data, "columns") or not hasattr(data, "__len__"):
+        raise ValueError(
+            f"`data` must be a sequence of samples, such as `(x,)`, not a {type(data).__name__}."
+        )
+    if len(data) == 0:
+        raise ValueError("`data` must contain at least one sample.")
+
+    arrays = []
+    for index, sample in enumerate(data):
+        arrays.append(numeric_array(sample, f"Sample {index} of `data`"))
+        if arrays[-1].ndim == 0:
+            raise ValueError(
+                "`data` must be a sequence of samples, but holds a single number. "
+                "Pass one sample `x` as `(x,)`."
+            )
+    ndim = max(array.ndim for array in arrays)
+    if not -ndim <= axis < ndim:
+        raise np.exceptions.AxisError(axis, ndim)
+    if ndim > 1:
+        arrays = [np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in arrays]
+        arrays = _broadcast_slices(arrays)
+    _check_sizes(arrays, paired)
+    return Samples([np.require(a, a.dtype.newbyteorder("="), "CA") for a in arrays], bool(paired))
+
+
+def _broadcast_slices(arrays: list[Array]) -> list[Array]:
+    shapes = [array.shape[:-1] for array in arrays]
+    try:
+        shape = np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(
+            f"Array shapes are incompatible for broadcasting. Apart from `axis` they are {shapes}."
+        ) from None
+    return [np.broadcast_to(array, shape + array.shape[-1:]) for array in arrays]
+
+
+def _check_sizes(arrays: list[Array], paired: bool) -> None:
+    sizes = [array.shape[-1] for array in arrays]
+    for index, array in enumerate(arrays):
+        if sizes[index] < 2 or array.size == 0:
+            found = "is empty" if array.size == 0 else "has one"
+            raise ValueError(
+                "each sample in `data` must contain two or more observations along `axis`. "
+                f"Sample {index} {found}."
+            )
+    if max(sizes) > MAX_ROWS:
+        raise ValueError(f"A sample may have up to {MAX_ROWS:,} rows, not {max(sizes):,}.")
+    if paired and len(set(sizes)) > 1:
+        raise ValueError(
+            "When `paired is True`, all samples must have the same length along `axis`. "
+            f"Got {sizes}."
+        )
