@@ -78,10 +78,26 @@ def cases():
     return [
         case("mean, n = 10,000", compiled, statistic=np.mean, their_name="mean", **big, **targets),
         case("std, n = 10,000", compiled, statistic=np.std, their_name="std", **big, **targets),
-        case("median, n = 10,000", compiled, statistic=np.median, their_name="quantile", scipy_target=1000, **big),
+        case(
+            "median, n = 10,000",
+            compiled,
+            statistic=np.median,
+            their_name="quantile",
+            scipy_target=1000,
+            **big,
+        ),
         case("median, n = 2,000", compiled, statistic=np.median, their_name="quantile", n=2000),
-        case("correlation, n = 10,000", compiled, statistic=correlation, their_name="pearson", foostrap_target=2.5, **big),
-        case("mean, n = 100", compiled, statistic=np.mean, their_name="mean", n=100, scipy_target=10),
+        case(
+            "correlation, n = 10,000",
+            compiled,
+            statistic=correlation,
+            their_name="pearson",
+            foostrap_target=2.5,
+            **big,
+        ),
+        case(
+            "mean, n = 100", compiled, statistic=np.mean, their_name="mean", n=100, scipy_target=10
+        ),
         case("mean, n = 10 million, 200 resamples", ten_million_rows),
         case("callable: max - mean, n = 10,000", in_python, statistic=cheap, target=3, **big),
         case("callable: max - mean, n = 1,000", in_python, statistic=cheap, n=1000, target=3),
@@ -89,7 +105,9 @@ def cases():
         case("callable: Welch's t, n = 20", in_python, statistic=welch, n=20, samples=2),
         case("callable: Welch's t, n = 1,000", in_python, statistic=welch, n=1000, samples=2),
         case("callable: loop over rows, n = 2,000", in_python, statistic=smoothed, n=2000),
-        case("callable: no axis, n = 100", in_python, statistic=lambda x: x.max() - x.mean(), n=100),
+        case(
+            "callable: no axis, n = 100", in_python, statistic=lambda x: x.max() - x.mean(), n=100
+        ),
         case("threads: mean, n = 10,000", scaling, statistic=np.mean, **big),
         case("threads: correlation, n = 10,000", scaling, statistic=correlation, samples=2, **big),
     ]

@@ -31,7 +31,8 @@ kernels = {
   'core/probe': unfused,
   'resample/gather': unfused,
   'resample/order': unfused,
-  'resample/sums': unfused,
+  # Left to itself, the compiler packs scattered rows into vectors, which is slower.
+  'resample/sums': unfused + ['-fno-tree-slp-vectorize'],
 }
 
 # One copy of Cython's memoryview code serves every module, which halves the build time.

@@ -5,7 +5,10 @@ import numpy as np
 from libc.stdint cimport uint64_t
 
 from core cimport variates
-from core.streams cimport Seed, Stream, next_word, open_stream
+from core.streams cimport (
+    Indices, Lanes, Seed, Stream, bound_of, draw_indices, next_word, open_lanes, open_stream,
+)
+from core.vector cimport index32
 
 
 def xoshiro(state, Py_ssize_t count):
@@ -19,6 +22,18 @@ def stream_words(Seed seed, uint64_t unit, uint64_t part, Py_ssize_t count):
     cdef Stream stream
     open_stream(&stream, seed, unit, part)
     return [next_word(&stream) for _ in range(count)]
+
+
+def indices(Seed seed, uint64_t n, Py_ssize_t count):
+    cdef Lanes lanes
+    cdef Indices chunk
+    cdef Py_ssize_t i
+    drawn = []
+    open_lanes(&lanes, seed, 0, 0)
+    while len(drawn) < count:
+        for i in range(draw_indices(&lanes, bound_of(n), &chunk, count - len(drawn))):
+            drawn.append((<index32*> chunk.packed)[i])
+    return np.array(drawn)
 
 
 def gammas(Seed seed, double shape, Py_ssize_t count):

@@ -5,7 +5,9 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from core.vector cimport VEC, any_top_bit, index32, multiply_low_halves, usplat, uvec
+from core.vector cimport (
+    VEC, any_bit, high_halves, index32, multiply_low_halves, products_below, usplat, uvec,
+)
 
 
 cdef enum:
@@ -41,6 +43,8 @@ cdef extern from * nogil:
     uint64_t step "XOSHIRO"(uint64_t* state)
     uvec step_lanes "XOSHIRO"(uvec* state)
 
+    ctypedef uint64_t uint128 "unsigned __int128"
+
 
 cdef inline uint64_t mix(uint64_t z) noexcept nogil:
     """The output function of SplitMix64, a bijection."""
@@ -57,8 +61,10 @@ cdef inline void fill_state(
     cdef uint64_t a = mix(seed.low + golden * unit)
     cdef uint64_t b = mix(seed.high + a + golden * part)
     cdef int i
-    for i in range(count):
-        state[i] = mix((a + golden * <uint64_t> (first + i)) ^ b)
+    a += golden * first
+    for i in range(count):  # the folded product of wyrand, at half the cost of `mix`
+        state[i] = <uint64_t> (<uint128> a * (a ^ b) >> 64) ^ (a * (a ^ b))
+        a += golden
 
 
 cdef inline void open_stream(
@@ -117,8 +123,7 @@ cdef inline Py_ssize_t draw_indices(
     """
     cdef uint64_t words[CHUNK >> 1]
     cdef Py_ssize_t i, kept = 0, rounds = (min(wanted, <Py_ssize_t> CHUNK) + ROUND - 1) // ROUND
-    cdef uvec both, even, odd, rejected = usplat(0)
-    cdef uvec n = usplat(bound.n), limit = usplat(bound.reject_below), low = usplat(0xffffffffULL)
+    cdef uvec both, even, odd, rejected = usplat(0), n = usplat(bound.n)
     cdef uint64_t product
 
     draw_words(lanes, ~0ULL, words, rounds)
@@ -126,9 +131,9 @@ cdef inline Py_ssize_t draw_indices(
         both = (<uvec*> words)[i]
         even = multiply_low_halves(both, n)
         odd = multiply_low_halves(both >> 32, n)
-        (<uvec*> out.packed)[i] = (even >> 32) | (odd & ~low)
-        rejected |= ((even & low) - limit) | ((odd & low) - limit)
-    if not any_top_bit(rejected):
+        (<uvec*> out.packed)[i] = high_halves(even, odd)
+        rejected |= products_below(both, bound.n, bound.reject_below)
+    if not any_bit(rejected):
         return min(rounds * ROUND, wanted)
 
     for i in range(rounds * ROUND):

@@ -41,10 +41,23 @@ static inline uvec multiply_low_halves(uvec a, uvec b) {
 #endif
 }
 
-static inline int any_top_bit(uvec a) {
+/* In each lane, the high half of a and then the high half of b. */
+static inline uvec high_halves(uvec a, uvec b) { return (a >> 32) | (b & 0xffffffff00000000); }
+
+/* Sets each 32-bit half whose product with n, modulo 2^32, is below the limit. */
+static inline uvec products_below(uvec halves, uint32_t n, uint32_t limit) {
+    typedef uint32_t uvec32 VECTOR_OF(VEC);
+    return (uvec)((uvec32)halves * n < limit);
+}
+
+static inline int any_bit(uvec a) {
+#if VEC == 4
+    return !_mm256_testz_si256((__m256i)a, (__m256i)a);
+#else
     uint64_t bits = 0;
     for (int lane = 0; lane < VEC; lane++) bits |= a[lane];
-    return bits >> 63;
+    return bits != 0;
+#endif
 }
 
 #endif

@@ -13,7 +13,9 @@ cdef extern from "vector.h" nogil:
 
     uvec usplat(uint64_t x)
     uvec multiply_low_halves(uvec a, uvec b)
-    bint any_top_bit(uvec a)
+    uvec high_halves(uvec a, uvec b)
+    uvec products_below(uvec halves, uint32_t n, uint32_t limit)
+    bint any_bit(uvec a)
 
 
 cdef enum:

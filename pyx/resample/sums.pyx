@@ -155,13 +155,16 @@ cdef void sum_group(
     double* table, double* out, Py_ssize_t out_stride,
 ) noexcept nogil:
     cdef Replicate group[GROUP]
+    cdef vec zero
+    memset(&zero, 0, sizeof(zero))
     cdef Py_ssize_t r, term, start = 0, n = panel.n_rows
     for r in range(n_units):
         open_lanes(&group[r].lanes, seed, first_unit + r, part)
         if n > BLOCK:
             open_stream(&group[r].stream, seed, first_unit + r, part)
         group[r].draws_left = n
-        memset(group[r].sums, 0, sizeof(group[r].sums))
+        for term in range(PANEL // VEC):
+            (<vec*> group[r].sums)[term] = zero
 
     while n - start > BLOCK:
         tabulate(&panel, start, BLOCK, table)

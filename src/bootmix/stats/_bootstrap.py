@@ -92,7 +92,7 @@ def bootstrap(
     >>> hours = [3, 5, 7, 18, 43, 85, 91, 98, 100, 130, 230, 487]
     >>> result = bootstrap((hours,), np.mean, rng=0)
     >>> print(np.round(result.confidence_interval), result.engine)
-    [ 57. 226.] compiled
+    [ 57. 231.] compiled
     """
     if vectorized not in (True, False, None):
         raise ValueError("`vectorized` must be `True`, `False`, or `None`.")
@@ -185,7 +185,9 @@ def _draw_distribution(
     if units:
         run_batches(work, units, engine.pace(), "bootstrap" if progress else None)
         with np.errstate(all="ignore"):
-            restore_ties(distribution[..., units.start :], engine.estimate.astype(distribution.dtype))
+            restore_ties(
+                distribution[..., units.start :], engine.estimate.astype(distribution.dtype)
+            )
     return distribution
 
 
@@ -207,7 +209,7 @@ def _bca_ends(
     usable = (width > 0) & ~np.isnan(estimate)
     if not usable.any():
         return np.full((2, *estimate.shape), np.nan)
-    parts = (engine.left_out(part, progress) for part in range(len(engine.samples.sizes)))
+    parts = [engine.left_out(part, progress) for part in range(len(engine.samples.sizes))]
     accelerated = acceleration(parts, scale=np.where(width < np.inf, width, 1.0))
     undefined = ~np.isfinite(accelerated)
     levels = bca_levels(distribution, estimate, np.where(undefined, 0, accelerated), alpha)
@@ -227,10 +229,10 @@ def _why_no_interval(method: str, distribution: Array, estimate: Array) -> str:
         reason = "The statistic is NaN on the data; check the data for missing values."
     elif not_finite.any():
         reason = (
-            f"The statistic is NaN or infinite on {not_finite.sum()} of {len(not_finite)} "
+            f"The statistic is NaN or infinite on {not_finite.sum()} of {not_finite.size} "
             "resamples."
         )
-    elif len(not_finite) == 1:
+    elif not_finite.size == 1:
         reason = "It needs more than one resample."
     else:
         reason = (

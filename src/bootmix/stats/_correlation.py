@@ -49,7 +49,7 @@ def rescaled(values: Array) -> Array:
     """Divide each slice, exactly, by a power of two near its size, so squares stay in range."""
     size = np.fmax(np.fmax.reduce(values, axis=-1), -np.fmin.reduce(values, axis=-1))
     scale = np.ldexp(1.0, -np.maximum(np.frexp(size)[1], -1000))
-    return np.asarray(values * scale[..., None])
+    return values * scale[..., None]
 
 
 def _deviations(values: Array) -> Array:

@@ -66,7 +66,7 @@ class CompiledEngine:
         return self.formula.finish(reduced, n).reshape(*self.estimate.shape, -1)
 
     def _redo_nan(self, values: Array, seed: Seed, first_unit: int) -> None:
-        doubtful = np.isnan(values) & ~np.isnan(self.estimate)[..., None]
+        doubtful = np.isnan(values)
         columns = np.flatnonzero(doubtful.reshape(-1, values.shape[-1]).any(axis=0))
 
         def work(start: int, stop: int) -> None:

@@ -75,7 +75,7 @@ def acceleration(parts: Iterable[Iterable[Array]], scale: Array) -> Array:
         n, second, third = _central_sums(chunks, scale)
         squares = squares + ((n - 1) / n) ** 2 * second
         cubes = cubes - ((n - 1) / n) ** 3 * third
-    return np.asarray(cubes / (6 * squares**1.5))
+    return cubes / (6 * squares**1.5)
 
 
 def bca_levels(distribution: Array, estimate: Array, accelerated: Array, alpha: float) -> Array:
@@ -86,4 +86,4 @@ def bca_levels(distribution: Array, estimate: Array, accelerated: Array, alpha: 
     below += np.count_nonzero(distribution <= estimate, axis=axis)
     bias_correction = ndtri(below / (2 * distribution.shape[-1]))
     z = np.add.outer(ndtri(alpha) * np.array([1, -1]), bias_correction)
-    return np.asarray(ndtr(bias_correction + z / (1 - accelerated * z)))
+    return ndtr(bias_correction + z / (1 - accelerated * z))

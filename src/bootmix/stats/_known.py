@@ -64,7 +64,7 @@ def _correlation(x: Array, y: Array) -> Formula:
     def finish(sums: Array, n: int) -> Array:
         sx, sy, sxx, syy, sxy = sums.reshape(5, len(x), -1)
         spread = np.sqrt(_scatter(sx, sxx, n)) * np.sqrt(_scatter(sy, syy, n))
-        return np.asarray(np.clip((sxy - sx * (sy / n)) / spread, -1, 1))
+        return np.clip((sxy - sx * (sy / n)) / spread, -1, 1)
 
     columns = np.concatenate([rescaled(x), rescaled(y)])
     return Formula(Sums(columns, _factors(len(x), (0,), (1,), (0, 0), (1, 1), (0, 1))), finish)

@@ -1,8 +1,8 @@
 """Evaluate any callable on explicit resamples."""
 
 import inspect
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +16,7 @@ from bootmix.stats._samples import Samples
 
 CACHE_BYTES = 2**19
 LARGEST_BYTES = 2**28
-SECONDS_PER_DRAW = 0.5e-9
+BYTES_PER_SECOND = 1e10  # roughly, for one thread drawing resamples
 
 
 class PythonEngine:
@@ -35,16 +35,19 @@ class PythonEngine:
         self.statistic = statistic
         self.vectorized = _takes_axis(statistic) if vectorized is None else vectorized
         self.batch = batch
+        began = perf_counter()
         # Copies, since a statistic may sort or centre its arguments in place.
         self.estimate = self._call([array.copy() for array in samples.arrays])
+        self.seconds_per_call = perf_counter() - began
         self.dtype = self.estimate.dtype
 
     def pace(self) -> Pace:
         unit_bytes = sum(array.nbytes for array in self.samples.arrays)
-        largest = max(1, LARGEST_BYTES // unit_bytes) if self.vectorized else 1
-        size = max(1, CACHE_BYTES // unit_bytes)
-        limit = self.batch or math.inf
-        return CachePace(int(min(size, limit)), int(min(max(size, largest), limit)))
+        largest = (LARGEST_BYTES if self.vectorized else CACHE_BYTES) // unit_bytes
+        largest = max(1, min(largest, self.batch or largest))
+        # Outgrow the cache at once if one call costs more than filling it does.
+        first = max(CACHE_BYTES, int(self.seconds_per_call * BYTES_PER_SECOND)) // unit_bytes
+        return CachePace(max(1, min(first, largest)), largest)
 
     def replicates(self, seed: Seed, start: int, stop: int) -> Array:
         return self.replicates_at(seed, np.arange(start, stop))
@@ -53,13 +56,13 @@ class PythonEngine:
         resamples = []
         for index, array in enumerate(self.samples.arrays):
             n = array.shape[-1]
-            threads = thread_count(SECONDS_PER_DRAW * array.size * len(units))
+            threads = thread_count(array.nbytes * len(units) / BYTES_PER_SECOND)
             part = self.samples.part_of(index)
             drawn = kernels.gather.resamples(array.reshape(-1, n), seed, units, part, threads)
             resamples.append(drawn.reshape(*array.shape[:-1], len(units), n))
         return self._call_on_batch(resamples)
 
-    def left_out(self, part: int, progress: bool = False) -> Iterator[Array]:
+    def left_out(self, part: int, progress: bool = False) -> Iterable[Array]:
         n = self.samples.sizes[part]
         values = np.empty((*self.estimate.shape, n), self.estimate.dtype)
 
@@ -74,7 +77,7 @@ class PythonEngine:
             )
 
         run_batches(work, range(n), self.pace(), "jackknife" if progress else None)
-        yield values
+        return [values]
 
     def _repeated(self, array: Array, times: int) -> Array:
         view = np.broadcast_to(array[..., None, :], (*array.shape[:-1], times, array.shape[-1]))

@@ -72,7 +72,7 @@ class Sums:
         terms = centred[self.factors[:, 0]]
         for factor in self.factors.T[1:]:
             terms[factor >= 0] *= centred[factor[factor >= 0]]
-        return np.asarray(terms)
+        return terms
 
 
 class OrderStatistics:

@@ -66,7 +66,9 @@ def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
         arrays = [np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in arrays]
         arrays = _broadcast_slices(arrays)
     _check_sizes(arrays, paired)
-    return Samples([np.require(a, a.dtype.newbyteorder("="), "CA") for a in arrays], bool(paired))
+    return Samples(
+        [np.require(a, a.dtype.newbyteorder("="), ["C", "A"]) for a in arrays], bool(paired)
+    )
 
 
 def _broadcast_slices(arrays: list[Array]) -> list[Array]:

@@ -3,4 +3,13 @@ from bootmix._runtime.seeds import Seed
 
 BLOCK_ROWS: int
 
-def resampled_sums(columns: Array, centres: Array, factors: Array, seed: Seed, first_unit: int, n_units: int, part: int, n_threads: int) -> Array: ...
+def resampled_sums(
+    columns: Array,
+    centres: Array,
+    factors: Array,
+    seed: Seed,
+    first_unit: int,
+    n_units: int,
+    part: int,
+    n_threads: int,
+) -> Array: ...
