@@ -1,0 +1,63 @@
+"""Fixtures that run a test on every CPU variant, on a chosen thread count, or in a new process."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import contextmanager
+
+import pytest
+from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
+
+from bootmix._runtime import kernels, threads
+from bootmix._runtime.kernels.machine import OPENMP, VARIANTS
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=VARIANTS)
+def variant(request, monkeypatch):
+    monkeypatch.setattr(kernels, "variant", request.param)
+    return request.param
+
+
+@pytest.fixture
+def use_threads(monkeypatch):
+    """`with use_threads(5):` really runs five, whatever this machine's quota."""
+    if not OPENMP:
+        pytest.skip("built without OpenMP")
+    monkeypatch.setattr(threads, "cgroup_cpus", lambda: 1024)
+    monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
+
+    @contextmanager
+    def use(count):
+        with threadpool_limits(count, user_api="openmp"):
+            assert threads.thread_count() == count
+            yield
+
+    return use
+
+
+@pytest.fixture
+def run_python():
+    def run(code, check=True, **environment):
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(code)],
+            env={**os.environ, **environment},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    return run

@@ -1,0 +1,1 @@
+"""Plain NumPy definitions of what each kernel computes."""
