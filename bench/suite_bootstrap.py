@@ -42,8 +42,8 @@ def ten_million_rows(name):
     return Case(name, ours, [Peer("foostrap", theirs, 15)], x.nbytes, memory_target=3)
 
 
-def in_python(name, statistic, n, target=1, samples=1):
-    data = lognormal(n, samples)
+def in_python(name, statistic, n, target=1, samples=1, columns=None):
+    data = lognormal(n, samples) if columns is None else (np.column_stack(lognormal(n, columns)),)
     ours = partial(bootstrap, data, statistic, rng=0)
     return Case(name, ours, scipy_peers(data, statistic, target))
 
@@ -102,6 +102,7 @@ def cases():
         case("callable: max - mean, n = 10,000", in_python, statistic=cheap, target=3, **big),
         case("callable: max - mean, n = 1,000", in_python, statistic=cheap, n=1000, target=3),
         case("callable: max - mean, n = 100", in_python, statistic=cheap, n=100, target=3),
+        case("callable: max - mean, 30 x 200", in_python, statistic=cheap, n=30, columns=200),
         case("callable: Welch's t, n = 20", in_python, statistic=welch, n=20, samples=2),
         case("callable: Welch's t, n = 1,000", in_python, statistic=welch, n=1000, samples=2),
         case("callable: loop over rows, n = 2,000", in_python, statistic=smoothed, n=2000),

@@ -152,6 +152,25 @@ def test_a_statistics_exception_arrives_unchanged(error, failing_call):
     assert caught.value is error
 
 
+@pytest.mark.parametrize("x", [X.astype(int), X * (1 + 2j)])
+def test_an_object_array_keeps_its_kind_of_number(x):
+    def statistic(x):
+        return abs(x.mean()) + (x.dtype.kind == "i")
+
+    boxed, plain = (
+        bootstrap((v,), statistic, n_resamples=99, rng=0) for v in (x.astype(object), x)
+    )
+    assert boxed.confidence_interval == plain.confidence_interval
+
+
+def test_a_masked_result_is_nan():
+    def top(x, axis):
+        return np.ma.masked_less(x, X.max()).mean(axis)
+
+    with pytest.warns(RuntimeWarning, match="NaN or infinite on"):
+        assert np.isnan(bootstrap((X,), top, method="percentile", rng=0).confidence_interval.low)
+
+
 def test_progress(capsys):
     assert draws(rng=0, progress=True) == draws(rng=0)
     assert "20/20" in capsys.readouterr().err
@@ -180,6 +199,8 @@ def test_unpaired_correlation_warns():
         ({"data": (np.arange(3).astype("M8[D]"),)}, TypeError, "datetime64"),
         ({"data": (np.ma.masked_less(X, 50),)}, ValueError, "masked"),
         ({"data": ([X, np.ma.masked_less(X, 50)],)}, ValueError, "masked"),
+        ({"data": ([list(X), np.ma.masked_less(X, 50)],)}, ValueError, "masked"),
+        ({"data": np.ones((5, 3))}, TypeError, "takes 1 sample, but `data` holds 5"),
         ({"data": (np.broadcast_to(1.0, 2**32),)}, ValueError, "up to 4,294,967,295 rows"),
         ({"data": (np.ones((4, 2)), np.ones((4, 3)))}, ValueError, "incompatible for broadcasting"),
         ({"data": (X, X[1:]), "paired": True}, ValueError, "same length"),

@@ -34,6 +34,8 @@ CALLS = {
     "median": ((X,), np.median, {}),
     "quantiles": ((X,), partial(np.quantile, q=[0.2, 0.7]), {}),
     "0/1 data": (((X > 1) * 1.0,), np.mean, {}),
+    "0/1 columns": (((CUBE[0] > 1.5) * 1.0,), np.var, {}),
+    "paired 0/1 columns": ((*(CUBE[:2] > 1) * 0.1,), difference, {"paired": True}),
     "correlation": ((X, Y), correlation, {"paired": True}),
     "two samples": ((X, Y[:25]), difference, {}),
     "no axis": ((X, Y[:25]), lambda x, y: x.mean() / y.mean(), {}),
@@ -143,6 +145,24 @@ def test_undefined_acceleration_is_zero_with_a_warning(x, statistic):
     assert caught[0].filename == __file__
     expected = resample.bca_interval(result.bootstrap_distribution, result.estimate, 0)
     assert_allclose(result.confidence_interval, expected)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("statistic", [np.mean, partial(np.quantile, q=0.3)])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_scipys_float32_distribution_gives_scipys_interval(seed, statistic):
+    x = (
+        np.random.default_rng(seed).integers(0, 3 if statistic is np.mean else 999, 20) / 10
+    ).astype("f4")
+    theirs = stats.bootstrap((x,), statistic, n_resamples=500, rng=0)
+    ours = bootstrap((x,), statistic, n_resamples=0, bootstrap_result=theirs)
+    assert_allclose(ours.confidence_interval, theirs.confidence_interval, rtol=1e-4)
+
+
+def test_bca_beyond_its_pole_gives_no_number():
+    with pytest.warns(stats.DegenerateDataWarning, match="too skewed"):
+        result = bootstrap(([0] * 29 + [1],), np.mean, confidence_level=1 - 1e-10, rng=0)
+    assert np.isnan(result.confidence_interval.high)
 
 
 @pytest.mark.parametrize("value", [10_000.0, 0.1])

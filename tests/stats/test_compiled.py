@@ -51,7 +51,9 @@ def both_engines(data, statistic, **options):
 
 @quiet
 @each_statistic
-@pytest.mark.parametrize("shape", [(2,), (3,), (4,), (25,), (2048,), (30, 2, 3), (300, 40)])
+@pytest.mark.parametrize(
+    "shape", [(2,), (3,), (4,), (25,), (2048,), (30, 2, 3), (300, 40), (9, 5, 4)]
+)
 def test_a_seed_gives_both_engines_the_same_result(variant, statistic, shape):
     compiled, python = both_engines(data_for(statistic, shape), statistic)
     close = partial(assert_allclose, rtol=1e-9, atol=1e-12, strict=True)
@@ -72,6 +74,11 @@ def test_a_seed_gives_both_engines_the_same_result(variant, statistic, shape):
 def test_engines_agree_on_awkward_values(statistic, values):
     data = [values, np.arange(len(values)) % 3] if statistic is correlation else [values]
     compiled, python = both_engines(data, statistic, method="percentile")
+    if np.isnan(compiled.estimate).any():
+        assert np.isnan(
+            compiled.bootstrap_distribution[np.isnan(python.bootstrap_distribution)]
+        ).all()
+        return
     # A sum of such values is only known to the precision of the largest.
     cancelling = 1e-6 if statistic in (np.mean, np.sum) and max(map(abs, values)) > 1 else 1e-14
     assert_allclose(
@@ -122,6 +129,21 @@ def test_accuracy_far_from_the_origin(statistic, n):
     results = [bootstrap(x, statistic, paired=True, n_resamples=500, rng=0) for x in (far, near)]
     assert_allclose(*(result.bootstrap_distribution for result in results), rtol=1e-11)
     assert_allclose(*(result.confidence_interval for result in results), rtol=1e-9)
+
+
+@pytest.mark.parametrize("period", [2**12, 2**13])
+def test_periodic_outliers(period):
+    x = 1e6 + np.random.default_rng(0).normal(size=2**20)
+    x[::period] = 0
+    result = bootstrap((x,), np.std, n_resamples=50, rng=0)
+    assert result.confidence_interval.low < x.std() < result.confidence_interval.high
+    assert_allclose(jackknife((x,), np.std).values[0], x[1:].std(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("values", [[0.7] * 3 + [0] * 3, [1e17] * 3 + [1, 2]])
+def test_mean_of_the_small_values_alone(values):
+    compiled, python = both_engines([values], np.mean, n_resamples=2000)
+    assert_allclose(compiled.bootstrap_distribution, python.bootstrap_distribution, rtol=1e-14)
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])

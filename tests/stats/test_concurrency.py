@@ -1,5 +1,6 @@
 """One seed gives one answer on any threads, and the kernels are good citizens."""
 
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bootmix._runtime import batches, kernels
-from bootmix._runtime.kernels.machine import VARIANTS
+from bootmix._runtime.kernels.machine import OPENMP, VARIANTS
 from bootmix.stats import _engines, _python_engine, bootstrap, correlation
 
 X, Y = np.random.default_rng(0).lognormal(size=(2, 9000))
@@ -84,20 +85,55 @@ def test_a_forked_child_gets_the_parents_answer(run_python):
     assert run_python(code, OMP_NUM_THREADS="2").stdout.strip() == "True"
 
 
+@pytest.mark.skipif(sys.platform != "linux" or not OPENMP, reason="needs /proc and OpenMP")
+def test_a_child_that_imports_after_its_fork_uses_one_thread(run_python):
+    code = """
+        import os
+        child = os.fork()
+        if child:
+            os.waitpid(child, 0)
+        from bootmix._runtime.threads import cgroup_cpus, thread_count
+        print(thread_count() == (min(2, cgroup_cpus()) if child else 1))
+    """
+    done = run_python(code, OMP_NUM_THREADS="2", SLURM_CPUS_PER_TASK="")
+    assert done.stdout.split() == ["True", "True"]
+
+
+def test_a_kernel_releases_the_gil(run_python):
+    code = """
+        import sys, threading, time, numpy as np
+        from bootmix._runtime import kernels
+
+        kernel = kernels.sums.resampled_sums
+        arguments = np.ones((1, 10**6)), np.zeros(1), np.zeros((1, 1), int), {"low": 0, "high": 0}
+        sys.setswitchinterval(100)  # so another thread runs only if the GIL is given up
+        ran = []
+        threading.Timer(0.02, ran.append, [True]).start()
+        while time.thread_time() < 20 and not ran:
+            kernel(*arguments, 0, 100, 0, 1)
+        print(ran)
+    """
+    assert run_python(code).stdout.strip() == "[True]"
+
+
 def test_ctrl_c_stops_a_run_of_hours(run_python):
     code = """
-        import os, signal, threading, numpy as np
+        import os, signal, threading, time, numpy as np
         from bootmix.stats import bootstrap
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         x = np.arange(4e6)
-        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        sent = []
+        def interrupt():
+            sent.append(time.monotonic())
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Timer(1, interrupt).start()
         try:
             bootstrap((x,), np.mean, n_resamples=10**7)
         except KeyboardInterrupt:
-            print(bootstrap((x[:9],), np.mean).estimate)
+            print(time.monotonic() - sent[0] < 1, bootstrap((x[:9],), np.mean).estimate)
     """
-    assert run_python(code).stdout.strip() == "4.0"
+    assert run_python(code).stdout.strip() == "True 4.0"
 
 
 @pytest.mark.parametrize("statistic", [np.mean, np.std, np.median])

@@ -12,25 +12,31 @@ Array: TypeAlias = NDArray[Any]
 
 def numeric_array(values: Any, name: str) -> Array:
     """Return `values` as an array of booleans or numbers, copying only if needed."""
-    nested = isinstance(values, list | tuple) and values and isinstance(values[0], np.ndarray)
-    if any(map(np.ma.is_masked, values if nested else [values])):
-        raise ValueError(
-            f"{name} has masked values. Remove them first, for example with `.compressed()`."
-        )
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length.") from error
+    if _has_masked(values, array.ndim):
+        raise ValueError(
+            f"{name} has masked values. Remove them first, for example with `.compressed()`."
+        )
     if array.dtype == object:
         for item in array.flat:
             if isinstance(item, list | tuple | np.ndarray):
                 raise ValueError(f"{name} is ragged: its items are sequences, not numbers.")
             if not isinstance(item, Number | np.bool_):
                 raise TypeError(f"{name} must be numeric, but holds {item!r:.60}.")
-        return array.astype(np.float64)
+        array = np.array(array.tolist())  # finds the type, unless that is Decimal or Fraction
+        return array.astype(np.float64) if array.dtype == object else array
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must be numeric, but has dtype {array.dtype}.")
     return array
+
+
+def _has_masked(values: Any, ndim: int) -> bool:
+    if ndim > 1 and isinstance(values, list | tuple):
+        return any(_has_masked(row, ndim - 1) for row in values)
+    return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
 
 
 def require_memory(n_bytes: int, cause: str) -> None:
@@ -41,3 +47,13 @@ def require_memory(n_bytes: int, cause: str) -> None:
             f"{cause} needs {n_bytes / 2**30:.3g} GiB of memory, "
             f"and this machine has {installed / 2**30:.3g} GiB."
         )
+
+
+def whole_number(value: Any, least: float, message: str) -> int:
+    """Return `value` as an int if it is one, as 1e4 is; otherwise raise with `message`."""
+    try:
+        if value == int(value) and value >= least:
+            return int(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{message} Got {value!r}.")

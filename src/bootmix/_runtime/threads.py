@@ -11,11 +11,19 @@ from bootmix._runtime.kernels.machine import max_threads
 # Less work than this does not repay waking a thread.
 SECONDS_PER_THREAD = 25e-6
 
-_forked = False
+
+def _began_as_a_fork() -> bool:
+    """Linux marks a process that has not run `exec` since its fork with the flag 0x40."""
+    status = Path("/proc/self/stat")
+    return status.exists() and bool(int(status.read_bytes().rpartition(b")")[2].split()[6]) & 0x40)
+
+
+# GNU OpenMP's workers do not survive a fork, and a child that calls on them waits for ever. Another
+# library may have started them, before bootmix was imported.
+_forked = _began_as_a_fork()
 
 
 def _note_fork() -> None:
-    # GNU OpenMP's workers do not survive a fork, and a child that calls on them waits for ever.
     global _forked
     _forked = True
 

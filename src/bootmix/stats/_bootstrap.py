@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bootmix._runtime.arrays import Array, numeric_array, require_memory
+from bootmix._runtime.arrays import Array, numeric_array, require_memory, whole_number
 from bootmix._runtime.batches import run_batches
 from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
 from bootmix.stats._engines import Engine, choose_engine
 from bootmix.stats._intervals import acceleration, bca_levels, quantiles, restore_ties
 from bootmix.stats._results import BootstrapResult, ConfidenceInterval
-from bootmix.stats._samples import check_samples, whole_number
+from bootmix.stats._samples import check_samples
 
 METHODS = ("percentile", "basic", "bca", "normal")
 ALTERNATIVES = ("two-sided", "less", "greater")
@@ -107,6 +107,8 @@ def bootstrap(
     seed = draw_seed(rng, random_state)
 
     engine = choose_engine(samples, statistic, vectorized, batch, stacklevel=3)
+    if earlier is not None and not isinstance(bootstrap_result, BootstrapResult):
+        engine.estimate = engine.scipys_estimate()
     distribution = _draw_distribution(engine, seed, n_resamples, earlier, progress)
     estimate = engine.estimate.astype(distribution.dtype)
     with np.errstate(all="ignore"):
@@ -236,8 +238,8 @@ def _why_no_interval(method: str, distribution: Array, estimate: Array) -> str:
         reason = "It needs more than one resample."
     else:
         reason = (
-            "The bootstrap distribution is constant, or lies wholly on one side of the estimate. "
-            "Try method='percentile'."
+            "The bootstrap distribution is constant, lies wholly on one side of the estimate, or "
+            "is too skewed for this confidence level. Try method='percentile'."
         )
     name = "BCa" if method == "bca" else method
     return f"The {name} confidence interval cannot be calculated. {reason}"

@@ -86,4 +86,4 @@ def bca_levels(distribution: Array, estimate: Array, accelerated: Array, alpha: 
     below += np.count_nonzero(distribution <= estimate, axis=axis)
     bias_correction = ndtri(below / (2 * distribution.shape[-1]))
     z = np.add.outer(ndtri(alpha) * np.array([1, -1]), bias_correction)
-    return ndtr(bias_correction + z / (1 - accelerated * z))
+    return np.where(accelerated * z < 1, ndtr(bias_correction + z / (1 - accelerated * z)), np.nan)

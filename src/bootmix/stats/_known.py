@@ -9,7 +9,7 @@ import numpy as np
 
 from bootmix._runtime.arrays import Array
 from bootmix.stats._correlation import correlation, rescaled
-from bootmix.stats._reductions import OrderStatistics, Reduction, Sums
+from bootmix.stats._reductions import SHARED_RESAMPLE_ROWS, OrderStatistics, Reduction, Sums
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,21 @@ def _factors(n_slices: int, *terms: tuple[int, ...]) -> Array:
 
 
 def _scatter(total: Array, squares: Array, n: int) -> Array:
-    """The sum of squares about the mean, or NaN where the subtraction loses four digits."""
+    """The sum of squares about the mean, or NaN where the subtraction loses four digits.
+
+    That takes a resample that misses one whole side of the centre, as one of many rows never does.
+    """
     scatter = squares - total * (total / n)
+    if n > SHARED_RESAMPLE_ROWS:
+        return np.maximum(scatter, 0)
     return np.where(scatter >= 1e-4 * squares, scatter, np.nan)
 
 
 def _sum(x: Array) -> Formula:
     sums = Sums(x, np.arange(len(x))[:, None])
+    if sums.n_rows <= SHARED_RESAMPLE_ROWS:
+        # A small resample may hold only values far smaller than the centre, which would swamp them.
+        sums.centres *= np.abs(x).min(axis=1) >= np.abs(sums.centres) / 2
     return Formula(sums, lambda total, n: total + n * sums.centres[:, None])
 
 
@@ -119,11 +127,21 @@ def unwrap(statistic: Any) -> tuple[Any, dict[str, Any]]:
     return statistic.func, options
 
 
-def formula_for(statistic: Any, n_samples: int) -> Callable[..., Formula] | None:
+def check_sample_count(statistic: Any, n_samples: int) -> None:
+    function = unwrap(statistic)[0]
+    for known, arity, _, _ in _KNOWN:
+        if function is known and n_samples != arity:
+            raise TypeError(
+                f"`{known.__name__}` takes {arity} sample{'s' * (arity > 1)}, but `data` holds "
+                f"{n_samples}. Pass one sample `x` as `(x,)`."
+            )
+
+
+def formula_for(statistic: Any) -> Callable[..., Formula] | None:
     """A function from (slice, row) arrays to the statistic's formula, if it has one."""
     function, options = unwrap(statistic)
-    for known, arity, build, keywords in _KNOWN:
+    for known, _, build, keywords in _KNOWN:
         plain = options.keys() <= keywords and all(np.size(value) for value in options.values())
-        if function is known and n_samples == arity and plain:
+        if function is known and plain:
             return partial(build, **options)
     return None

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from numbers import Real
 from time import perf_counter
 from typing import Any, Literal
 
@@ -30,6 +31,7 @@ class PythonEngine:
         statistic: Callable[..., Any],
         vectorized: bool | None,
         batch: int | None = None,
+        trusted: bool = False,
     ) -> None:
         self.samples = samples
         self.statistic = statistic
@@ -37,9 +39,17 @@ class PythonEngine:
         self.batch = batch
         began = perf_counter()
         # Copies, since a statistic may sort or centre its arguments in place.
-        self.estimate = self._call([array.copy() for array in samples.arrays])
+        self.estimate = self._call(
+            samples.arrays if trusted else [a.copy() for a in samples.arrays]
+        )
         self.seconds_per_call = perf_counter() - began
         self.dtype = self.estimate.dtype
+
+    def scipys_estimate(self) -> Array:
+        """The estimate to SciPy's last bit, which the layout decides and which decides its ties."""
+        if self.samples.paired:
+            return self._call([a[..., np.arange(a.shape[-1])] for a in self.samples.originals])
+        return self._call([a.copy("K") for a in self.samples.originals])
 
     def pace(self) -> Pace:
         unit_bytes = sum(array.nbytes for array in self.samples.arrays)
@@ -55,11 +65,17 @@ class PythonEngine:
     def replicates_at(self, seed: Seed, units: Array) -> Array:
         resamples = []
         for index, array in enumerate(self.samples.arrays):
-            n = array.shape[-1]
             threads = thread_count(array.nbytes * len(units) / BYTES_PER_SECOND)
             part = self.samples.part_of(index)
-            drawn = kernels.gather.resamples(array.reshape(-1, n), seed, units, part, threads)
-            resamples.append(drawn.reshape(*array.shape[:-1], len(units), n))
+            slices = array.reshape(-1, array.shape[-1])
+            if self.vectorized and slices.shape[1] <= min(2 * len(slices), 256):
+                # NumPy reduces many short rows fastest when the slices lie side by side.
+                records = np.ascontiguousarray(slices.T).view(f"V{len(slices) * array.itemsize}")
+                drawn = kernels.gather.resamples(records.reshape(1, -1), seed, units, part, threads)
+                drawn = np.moveaxis(drawn[0, ..., None].view(array.dtype), -1, 0)
+            else:
+                drawn = kernels.gather.resamples(slices, seed, units, part, threads)
+            resamples.append(drawn.reshape(*array.shape[:-1], len(units), -1))
         return self._call_on_batch(resamples)
 
     def left_out(self, part: int, progress: bool = False) -> Iterable[Array]:
@@ -111,10 +127,14 @@ def _takes_axis(statistic: Callable[..., Any]) -> bool:
 
 
 def _real_array(values: Any) -> Array:
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(values.mask, np.nan, values.data)
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError("`statistic` must return the same shape every time.") from error
+    if array.dtype == object and all(isinstance(item, Real) for item in array.flat):
+        array = array.astype(np.float64)
     if array.dtype.kind not in "biuf":
         example = array.flat[0] if array.size else array
         raise TypeError(f"`statistic` must return real numbers, but returned {example!r:.60}.")

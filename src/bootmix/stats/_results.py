@@ -1,11 +1,10 @@
 """What `bootstrap` and `jackknife` return. Pickles name this module, so the classes stay here."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from bootmix._runtime.arrays import Array
+from bootmix._runtime.results import describe
 
 
 class ConfidenceInterval(NamedTuple):
@@ -13,15 +12,6 @@ class ConfidenceInterval(NamedTuple):
 
     low: Any
     high: Any
-
-
-def _describe(result: Any) -> str:
-    lines = [f"{type(result).__name__}("]
-    with np.printoptions(threshold=6, edgeitems=2, legacy="1.25"):
-        for field in fields(result):
-            text = f"    {field.name}={getattr(result, field.name)!r},"
-            lines.append(text.replace("\n", "\n" + " " * (len(field.name) + 5)))
-    return "\n".join([*lines, ")"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +41,7 @@ class BootstrapResult:
     bias: Any
     engine: Literal["compiled", "python"]
 
-    __repr__ = _describe
+    __repr__ = describe
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,4 +64,4 @@ class JackknifeResult:
     standard_error: Any
     values: Array
 
-    __repr__ = _describe
+    __repr__ = describe

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.arrays import Array, numeric_array, whole_number
 
 MAX_ROWS = 2**32 - 1  # the kernels draw 32-bit indices
 
@@ -16,10 +16,7 @@ class Samples:
 
     arrays: list[Array]
     paired: bool
-
-    @property
-    def slice_shape(self) -> tuple[int, ...]:
-        return self.arrays[0].shape[:-1]
+    originals: list[Array]  # the same, in the layout and type that the user holds
 
     @property
     def sizes(self) -> list[int]:
@@ -28,16 +25,6 @@ class Samples:
 
     def part_of(self, sample: int) -> int:
         return 0 if self.paired else sample
-
-
-def whole_number(value: Any, least: float, message: str) -> int:
-    """Return `value` as an int if it is one, as 1e4 is; otherwise raise with `message`."""
-    try:
-        if value == int(value) and value >= least:
-            return int(value)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise ValueError(f"{message} Got {value!r}.")
 
 
 def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
@@ -67,7 +54,7 @@ def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
         arrays = _broadcast_slices(arrays)
     _check_sizes(arrays, paired)
     return Samples(
-        [np.require(a, a.dtype.newbyteorder("="), ["C", "A"]) for a in arrays], bool(paired)
+        [np.require(a, a.dtype.newbyteorder("="), ["C", "A"]) for a in arrays], bool(paired), arrays
     )
 
 
