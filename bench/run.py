@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import measure
 
-SUITES = ["bootstrap"]
+SUITES = ["bootstrap", "mixture"]
 THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMBA"]
 
 

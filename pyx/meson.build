@@ -27,7 +27,12 @@ endif
 
 # A fused multiply-add rounds differently, and could change a random integer between variants.
 unfused = ['-ffp-contract=off']
+# GCC's tree-ter undoes the interleaving of independent chains of arithmetic.
+fused = ['-ffp-contract=fast'] + meson.get_compiler('c').get_supported_arguments('-fno-tree-ter')
 kernels = {
+  'mixture/em': fused,
+  'mixture/incomplete': fused,
+  'mixture/kmeans': fused,
   'core/probe': unfused,
   'resample/gather': unfused,
   'resample/order': unfused,
@@ -46,14 +51,16 @@ py.extension_module(
   install: true,
 )
 
-py.extension_module(
-  'machine', 'core/machine.pyx',
-  cython_args: cython_args + ['--module-name', package + '.machine'],
-  c_args: ['-DBOOTMIX_BOUNDSCHECK=@0@'.format(get_option('boundscheck').to_int())],
-  dependencies: dependencies,
-  subdir: package_dir,
-  install: true,
-)
+foreach name : ['machine', 'merge']  # built once
+  py.extension_module(
+    name, 'core' / name + '.pyx',
+    cython_args: cython_args + ['--module-name', package + '.' + name],
+    c_args: ['-DBOOTMIX_BOUNDSCHECK=@0@'.format(get_option('boundscheck').to_int())],
+    dependencies: dependencies,
+    subdir: package_dir,
+    install: true,
+  )
+endforeach
 
 foreach path, kernel_flags : kernels
   foreach variant, variant_flags : variants

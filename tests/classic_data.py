@@ -16,3 +16,7 @@ MOUSE_CONTROL = np.array([52, 104, 146, 10, 50, 31, 40, 27, 46])
 
 # Davison and Hinkley (1997), Bootstrap Methods and their Application: Table 1.2, from Proschan.
 AIRCONDIT_HOURS = np.array([3, 5, 7, 18, 43, 85, 91, 98, 100, 130, 230, 487])
+
+# Hastie, Tibshirani and Friedman (2009), The Elements of Statistical Learning: Table 8.1.
+ESL_MIXTURE = np.array([-0.39, 0.12, 0.94, 1.67, 1.76, 2.44, 3.72, 4.28, 4.92, 5.53, 0.06, 0.48,
+    1.01, 1.68, 1.80, 3.25, 4.12, 4.60, 5.28, 6.22])

@@ -5,10 +5,11 @@ import numpy as np
 from libc.stdint cimport uint64_t
 
 from core cimport variates
+from core.elementary cimport exp_nonpositive, log_positive
 from core.streams cimport (
     Indices, Lanes, Seed, Stream, bound_of, draw_indices, next_word, open_lanes, open_stream,
 )
-from core.vector cimport index32
+from core.vector cimport index32, splat, vec
 
 
 def xoshiro(state, Py_ssize_t count):
@@ -46,3 +47,10 @@ def binomials(Seed seed, Py_ssize_t n, double p, Py_ssize_t count):
     cdef Stream stream
     open_stream(&stream, seed, 0, 0)
     return np.array([variates.binomial(&stream, n, p) for _ in range(count)])
+
+
+def exp_and_log(double x):
+    """exp(-x) and log(x)."""
+    cdef vec power = splat(-x), logarithm = log_positive(splat(x))
+    exp_nonpositive(&power, 1)
+    return (<double*> &power)[0], (<double*> &logarithm)[0]

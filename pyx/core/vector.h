@@ -26,6 +26,44 @@ typedef uint64_t uvec VECTOR_OF(VEC);
 typedef uint32_t index32 __attribute__((may_alias));
 typedef uint16_t index16 __attribute__((may_alias));
 
+static inline vec splat(double x) { return x - (vec){0}; }
+static inline uvec bits_of(vec x) { return (uvec)x; }
+static inline vec from_bits(uvec x) { return (vec)x; }
+
+/* Lane by lane, a < b ? x : y. */
+static inline vec where_less(vec a, vec b, vec x, vec y) {
+    uvec less = (uvec)(a < b);
+    return (vec)(((uvec)x & less) | ((uvec)y & ~less));
+}
+
+/* Both give b where a is NaN. */
+#if VEC == 8
+#define vmin(a, b) ((vec)_mm512_min_pd(a, b))
+#define vmax(a, b) ((vec)_mm512_max_pd(a, b))
+#elif VEC == 4
+#define vmin(a, b) ((vec)_mm256_min_pd(a, b))
+#define vmax(a, b) ((vec)_mm256_max_pd(a, b))
+#else
+static inline vec vmin(vec a, vec b) { return where_less(a, b, a, b); }
+static inline vec vmax(vec a, vec b) { return where_less(b, a, a, b); }
+#endif
+
+static inline double total(vec x) {
+    pair sum = {x[0], x[1]};
+    for (int lane = 2; lane < VEC; lane += 2) sum += (pair){x[lane], x[lane + 1]};
+    return sum[0] + sum[1];
+}
+
+/* Adds the totals of four vectors to four doubles. */
+static inline void add_totals(double *out, vec a, vec b, vec c, vec d) {
+#if VEC == 4
+    vec ab = _mm256_hadd_pd(a, b), cd = _mm256_hadd_pd(c, d);
+    *(vec *)out += _mm256_permute2f128_pd(ab, cd, 0x21) + _mm256_blend_pd(ab, cd, 12);
+#else
+    out[0] += total(a), out[1] += total(b), out[2] += total(c), out[3] += total(d);
+#endif
+}
+
 static inline uvec usplat(uint64_t x) { return (uvec){0} + x; }
 
 /* The full product of the low 32 bits of each lane. */

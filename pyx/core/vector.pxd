@@ -11,6 +11,15 @@ cdef extern from "vector.h" nogil:
     ctypedef uint32_t index32
     ctypedef uint16_t index16
 
+    vec splat(double x)
+    uvec bits_of(vec x)
+    vec from_bits(uvec x)
+    vec where_less(vec a, vec b, vec x, vec y)
+    vec vmin(vec a, vec b)
+    vec vmax(vec a, vec b)
+    double total(vec x)
+    void add_totals(double* out, vec a, vec b, vec c, vec d)
+
     uvec usplat(uint64_t x)
     uvec multiply_low_halves(uvec a, uvec b)
     uvec high_halves(uvec a, uvec b)

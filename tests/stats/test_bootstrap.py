@@ -4,12 +4,12 @@ import inspect
 import pickle
 from functools import partial
 
-import classic_data as classic
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+import classic_data as classic
 from bootmix.stats import bootstrap, correlation
 from bootmix.stats._engines import choose_engine
 from bootmix.stats._intervals import acceleration

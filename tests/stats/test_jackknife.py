@@ -1,11 +1,11 @@
 """`jackknife` and `correlation`."""
 
-import classic_data as classic
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+import classic_data as classic
 from bootmix.stats import correlation, jackknife
 from reference import resample
 

@@ -23,7 +23,10 @@ def _load(name: str, variant: str) -> ModuleType:
 
 
 if TYPE_CHECKING:
+    from . import em as em
     from . import gather as gather
+    from . import incomplete as incomplete
+    from . import kmeans as kmeans
     from . import order as order
     from . import sums as sums
 else:

@@ -1,0 +1,10 @@
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.rows import Rows
+from bootmix.mixture._incomplete import ByLane
+
+LANES: int
+
+def block_moments(
+    source: Rows, by_lane: ByLane, start: int, stop: int, n_threads: int
+) -> Array: ...
+def describe(source: Rows, by_lane: ByLane, start: int, stop: int, n_threads: int) -> Array: ...

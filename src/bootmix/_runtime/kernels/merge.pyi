@@ -1,0 +1,3 @@
+from bootmix._runtime.arrays import Array
+
+def add_in_order(totals: Array, blocks: Array) -> None: ...

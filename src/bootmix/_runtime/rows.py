@@ -1,0 +1,57 @@
+"""Passes over the rows of a data matrix, in blocks whose sums merge in a fixed order."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.batches import KernelPace, run_batches
+from bootmix._runtime.kernels.merge import add_in_order
+from bootmix._runtime.threads import thread_count
+
+TILE = 128  # as in core/tiles.pxd
+
+
+class Rows:
+    """Rows of a float32 or float64 matrix in any layout: all of them, or those in `subset`."""
+
+    def __init__(self, X: Array, weights: Array | None = None, subset: Array | None = None) -> None:
+        self.X = X if X.flags.aligned else X.copy()
+        self.weights, self.subset = weights, subset
+        self.n, self.d = len(X if subset is None else subset), X.shape[1]
+        # About 64 blocks, to share among threads. The size of the data alone decides it.
+        self.block = TILE * min(max(-(-self.n // (64 * TILE)), 4), 64)
+        self.n_blocks = -(-self.n // self.block)
+
+    def span(self, start: int, stop: int) -> slice:
+        """The rows of these blocks."""
+        return slice(start * self.block, min(stop * self.block, self.n))
+
+    def sweep(
+        self, work: Callable[[int, int, int], object], seconds_per_row: float, block_bytes: int = 1
+    ) -> None:
+        """Call `work(start, stop, threads)` on batches of blocks, each needing `block_bytes`."""
+        seconds = seconds_per_row * min(self.block, self.n)
+        largest = max(2 * thread_count(), max(self.X.nbytes // 16, 2**17) // block_bytes)
+
+        def batch(start: int, stop: int) -> None:
+            work(start, stop, min(stop - start, thread_count(seconds * (stop - start))))
+
+        if self.n:
+            run_batches(batch, range(self.n_blocks), KernelPace(seconds, largest))
+
+    def sum(
+        self,
+        kernel: Callable[[int, int, int], Array],
+        size: int,
+        seconds_per_row: float,
+        bytes_per_row: int = 0,
+    ) -> Array:
+        """Add up, in order, the `size` sums that `kernel(start, stop, threads)` gives a block."""
+        totals = np.zeros(size)
+
+        def work(start: int, stop: int, threads: int) -> None:
+            add_in_order(totals, kernel(start, stop, threads))
+
+        self.sweep(work, seconds_per_row, 8 * size + bytes_per_row * self.block)
+        return totals

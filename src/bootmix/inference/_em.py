@@ -1,0 +1,222 @@
+"""EM for a user's own model, plain or accelerated."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array, numeric_array, whole_number
+from bootmix._runtime.results import describe
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EMResult:
+    """The result of `expectation_maximization`.
+
+    Attributes
+    ----------
+    estimate : object
+        The parameters, as `m_step` returns them.
+    log_likelihood : float
+        At the estimate.
+    log_likelihood_trace : ndarray
+        At `theta0` and after each iteration.
+    converged : bool
+    n_iter : int
+        Iterations. An accelerated one takes up to three EM steps.
+    n_steps : int
+        Calls of `e_step`.
+    """
+
+    estimate: Any
+    log_likelihood: float
+    log_likelihood_trace: Array
+    converged: bool
+    n_iter: int
+    n_steps: int
+
+    __repr__ = describe
+
+
+def expectation_maximization(
+    e_step: Callable[[Any], Any],
+    m_step: Callable[[Any], Any],
+    theta0: Any,
+    *,
+    log_likelihood: Callable[[Any], Any],
+    tol: float = 1e-8,
+    max_iter: int = 1000,
+    accelerate: bool = False,
+) -> EMResult:
+    """Maximise the likelihood of a latent-variable or missing-data model by EM.
+
+    Parameters
+    ----------
+    e_step : callable
+        ``e_step(theta)`` returns whatever expectations `m_step` needs.
+    m_step : callable
+        ``m_step(expectations)`` returns the next `theta`.
+    theta0 : object
+        The start. To accelerate, it must be a number, an array, or tuples, lists or dicts of them.
+    log_likelihood : callable
+        ``log_likelihood(theta)`` of the observed data. An array is summed.
+    tol : float, default 1e-8
+        Stop when an iteration changes the log-likelihood by no more than this.
+    max_iter : int, default 1000
+    accelerate : bool, default False
+        Use SQUAREM (Varadhan and Roland 2008), which extrapolates from two EM steps and keeps the
+        jump only if it beats them. A jump may leave the parameter space; there `log_likelihood`
+        should return NaN or minus infinity, or raise ValueError.
+
+    Returns
+    -------
+    EMResult
+        With `estimate`, `log_likelihood`, `log_likelihood_trace`, `converged`, `n_iter` and
+        `n_steps`.
+
+    Warns
+    -----
+    RuntimeWarning
+        If the likelihood ever falls, which means a faulty step, or EM has not converged.
+
+    Examples
+    --------
+    The genetic linkage model of Dempster, Laird and Rubin (1977):
+
+    >>> import numpy as np
+    >>> from bootmix.inference import expectation_maximization
+    >>> result = expectation_maximization(
+    ...     lambda p: 125 * p / (2 + p),
+    ...     lambda hidden: (hidden + 34) / (hidden + 72),
+    ...     0.5,
+    ...     log_likelihood=lambda p: 125 * np.log(2 + p) + 38 * np.log(1 - p) + 34 * np.log(p),
+    ... )
+    >>> round(result.estimate, 4)
+    0.6268
+    """
+    for name, function in [
+        ("e_step", e_step),
+        ("m_step", m_step),
+        ("log_likelihood", log_likelihood),
+    ]:
+        if not callable(function):
+            raise TypeError(f"`{name}` must be callable, not {function!r:.60}.")
+    max_iter = whole_number(max_iter, 1, "`max_iter` must be a positive integer.")
+    if not (isinstance(tol, int | float | np.floating) and tol >= 0):
+        raise ValueError(f"`tol` must be a non-negative number, not {tol!r}.")
+
+    climb = _Climb(e_step, m_step, log_likelihood, deepcopy(theta0))
+    trace, converged = [climb.height], False
+    while not converged and len(trace) <= max_iter:
+        climb.squarem_cycle() if accelerate else climb.step()
+        converged = abs(climb.height - trace[-1]) <= tol
+        trace.append(climb.height)
+
+    if climb.first_fall:
+        warnings.warn(climb.first_fall, RuntimeWarning, stacklevel=2)
+    if not converged:
+        warnings.warn(
+            f"EM did not converge in {max_iter} iterations; the last changed the log-likelihood by "
+            f"{trace[-1] - trace[-2]:.3g}. Raise `max_iter` or `tol`"
+            + ("." if accelerate else ", or set `accelerate=True`."),
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return EMResult(
+        climb.theta, climb.height, np.array(trace), converged, len(trace) - 1, climb.n_steps
+    )
+
+
+class _Climb:
+    """The current parameters and their log-likelihood, `height`."""
+
+    def __init__(
+        self,
+        e_step: Callable[[Any], Any],
+        m_step: Callable[[Any], Any],
+        log_likelihood: Callable[[Any], Any],
+        theta: Any,
+    ) -> None:
+        self.e_step, self.m_step, self.log_likelihood = e_step, m_step, log_likelihood
+        self.n_steps, self.first_fall, self.longest_jump = 0, "", 1.0
+        self.theta, self.height = theta, self._height(theta)
+        if not self.height < math.inf:
+            raise ValueError(f"`log_likelihood` is {self.height} at `theta0`.")
+
+    def step(self) -> None:
+        before = self.height
+        self.theta = self._update(self.theta)
+        self.height = self._height(self.theta)
+        if not math.isfinite(self.height):
+            raise ValueError(
+                f"`log_likelihood` is {self.height} after EM step {self.n_steps}, at "
+                f"{self.theta!r:.200}. A step is faulty, or the fit has collapsed."
+            )
+        if self.height < before - 1e-11 * (1 + abs(before)) and not self.first_fall:
+            self.first_fall = (
+                f"The log-likelihood fell from {before:.12g} to {self.height:.12g} at EM step "
+                f"{self.n_steps}. EM cannot do that, so `e_step`, `m_step` or `log_likelihood` "
+                "is faulty."
+            )
+
+    def squarem_cycle(self) -> None:
+        points = [_flatten(self.theta)]
+        for _ in range(2):
+            self.step()
+            points.append(_flatten(self.theta))
+        if len({len(point) for point in points}) > 1:
+            raise ValueError("`m_step` must return parameters of the same form as `theta0`.")
+        velocity, curvature = points[1] - points[0], points[2] - 2 * points[1] + points[0]
+        if not curvature.any():
+            return
+        # A length of 1 gives the second EM step. The limit grows while long jumps succeed.
+        length = min(math.hypot(*velocity) / math.hypot(*curvature), self.longest_jump)
+        jump = points[0] + 2 * length * velocity + length**2 * curvature
+        succeeded = length <= 1 or self._try(_unflatten(iter(jump), self.theta))
+        if length == self.longest_jump:
+            self.longest_jump = 4 * length if succeeded else length / 4
+
+    def _try(self, theta: Any) -> bool:
+        """Move to one EM step beyond `theta`, if that is no lower."""
+        kept = deepcopy(self.theta)  # `m_step` may write into the arrays it last returned
+        try:
+            with np.errstate(all="ignore"):
+                if math.isfinite(self._height(theta)):
+                    theta = self._update(theta)
+                    if self.height <= (height := self._height(theta)) < math.inf:
+                        self.theta, self.height = theta, height
+                        return True
+        except (ValueError, ArithmeticError):
+            pass
+        self.theta = kept
+        return False
+
+    def _update(self, theta: Any) -> Any:
+        self.n_steps += 1
+        return self.m_step(self.e_step(theta))
+
+    def _height(self, theta: Any) -> float:
+        return float(numeric_array(self.log_likelihood(theta), "`log_likelihood`").sum())
+
+
+def _flatten(theta: Any) -> Array:
+    if isinstance(theta, Mapping):
+        theta = [theta[key] for key in sorted(theta, key=repr)]
+    if isinstance(theta, tuple | list):
+        return np.concatenate([_flatten(part) for part in theta])
+    return numeric_array(theta, "With `accelerate=True`, every parameter").astype(float).ravel()
+
+
+def _unflatten(numbers: Iterator[float], like: Any) -> Any:
+    if isinstance(like, Mapping):
+        parts = {key: _unflatten(numbers, like[key]) for key in sorted(like, key=repr)}
+        return {key: parts[key] for key in like}
+    if isinstance(like, tuple | list):
+        items = [_unflatten(numbers, part) for part in like]
+        return getattr(like, "_make", type(like))(items)  # a named tuple has `_make`
+    values = np.fromiter(numbers, float, np.size(like)).reshape(np.shape(like))
+    return like * 0 + values[()]  # which keeps the labels of a pandas object

@@ -1,0 +1,54 @@
+"""Notice a fit that is degenerate, though EM has converged."""
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array
+from bootmix.mixture._parameters import Parameters
+
+EMPTY_ROWS = 1e-3  # an empty component explains less than this much of one row
+FLAT = 1e-3  # a flat direction's own variance is less than this share of `reg_covar`
+
+
+def diagnose(parameters: Parameters, n_rows: int, reg_covar: float) -> list[str]:
+    """A message for each kind of trouble."""
+    empty = parameters.weights * n_rows < EMPTY_ROWS
+    variances = parameters.covariances.reshape(1 if parameters.kind == "tied" else parameters.k, -1)
+    floor = (1 + FLAT) * reg_covar
+    if parameters.matrices:
+        variances = variances[:, :: parameters.d + 1]
+        flat = _flat_matrices(parameters, variances, floor)
+    else:
+        flat = variances.min(axis=1) <= floor
+    if not (empty.any() or flat.any()):
+        return []
+    point = (variances.max(axis=1) <= floor) & ~empty
+    messages = [
+        (empty, "emptied: no rows belong there. Lower n_components, or try another start."),
+        (
+            point,
+            "collapsed onto a point, so reg_covar alone sets the variance and the likelihood "
+            "means little. Lower n_components, remove outliers or repeated rows, or scale up "
+            "data whose variance is below reg_covar.",
+        ),
+        (
+            flat & ~empty & ~point,
+            "collapsed in some direction, where reg_covar or rounding alone sets the variance. "
+            "Drop constant or duplicate columns, scale the data, or lower n_components.",
+        ),
+    ]
+    return [
+        f"Component{'s' * int(which.sum() > 1)} {', '.join(map(str, np.flatnonzero(which)))} {text}"
+        for which, text in messages
+        if which.any()
+    ]
+
+
+def _flat_matrices(parameters: Parameters, variances: Array, floor: float) -> Array:
+    d = parameters.d
+    precisions = np.square(parameters.factors).sum(axis=-1).reshape(-1, d)  # their diagonals
+    # A column that the others explain to 13 digits is singular to rounding.
+    flat = (precisions * variances).max(axis=1) > 1e13
+    # The trace of the precision bounds its largest eigenvalue, which spares most the SVD.
+    for c in np.flatnonzero(precisions.sum(axis=1) * floor >= 1):
+        flat[c] |= np.linalg.norm(parameters.factors.reshape(-1, d, d)[c], 2) ** 2 * floor >= 1
+    return flat

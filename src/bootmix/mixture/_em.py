@@ -1,0 +1,112 @@
+"""The EM loop: threads share the rows of one run or, on small data, take a run each."""
+
+from collections.abc import Callable
+from enum import IntEnum
+from functools import partial
+from typing import TypedDict
+
+import numpy as np
+
+from bootmix._runtime import kernels
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.batches import KernelPace, run_batches
+from bootmix._runtime.threads import thread_count
+from bootmix.mixture._incomplete import Data, incomplete_moments
+from bootmix.mixture._parameters import Parameters
+
+TOO_LARGE = "X has values so large that their squares overflow. Scale the input data."
+NOT_POSITIVE = (
+    "Fitting the mixture model failed because some components have ill-defined empirical "
+    "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
+    "number of components, increase reg_covar, or scale the input data, and drop constant or "
+    "duplicate columns."
+)
+
+
+class Status(IntEnum):
+    RUNNING = 0
+    CONVERGED = 1
+    EXHAUSTED = 2
+    NOT_POSITIVE = 3
+    NOT_FINITE = 4
+
+
+class Rules(TypedDict):
+    reg_covar: float
+    tol: float
+    total_weight: float
+    max_iter: int
+
+
+class Progress(TypedDict):
+    status: int
+    n_iter: int
+    retries: int
+    lower_bound: float
+
+
+class Run:
+    """EM from one start."""
+
+    def __init__(self, parameters: Parameters, lower_bound: float = -np.inf) -> None:
+        self.parameters = parameters
+        self.progress = Progress(status=0, n_iter=0, retries=0, lower_bound=lower_bound)
+        self.lower_bounds: list[float] = []
+
+    @property
+    def running(self) -> bool:
+        return self.progress["status"] == Status.RUNNING
+
+    @property
+    def converged(self) -> bool:
+        return self.progress["status"] == Status.CONVERGED
+
+    def step(self, moments: Callable[[Parameters], Array], rules: Rules) -> None:
+        """One iteration, which takes a second pass if the first was centred far from the data."""
+        while self.running and self.progress["n_iter"] == len(self.lower_bounds):
+            totals = moments(self.parameters)
+            self.progress = kernels.em.finish_iteration(
+                self.parameters, totals, rules, self.progress
+            )
+        self.raise_if_failed()
+        self.lower_bounds.append(np.float64(self.progress["lower_bound"]))
+
+    def raise_if_failed(self) -> None:
+        if self.progress["status"] == Status.NOT_POSITIVE:
+            raise ValueError(NOT_POSITIVE)
+        if self.progress["status"] == Status.NOT_FINITE:
+            raise ValueError(TOO_LARGE)
+
+
+def expected_moments(data: Data, parameters: Parameters) -> Array:
+    """The E-step."""
+    if data.incomplete and parameters.kind == "tied":
+        parameters.anchored = False  # incomplete rows keep their second moments by component
+    kernel = partial(kernels.em.block_moments, data.complete, parameters)
+    totals = data.complete.sum(kernel, parameters.moments_size, parameters.seconds_per_row)
+    if data.incomplete:
+        totals += incomplete_moments(data.incomplete, parameters)
+    return totals
+
+
+def run_all(data: Data, runs: list[Run], rules: Rules) -> None:
+    """Take every run to its end. Both ways give the same bits."""
+    seconds = runs[0].parameters.seconds_per_row * data.all.n + 1e-6
+    threads = min(thread_count(), len(runs))
+    # Sharing a pass among threads costs about 0.1 ms, so it must be longer to beat a run each.
+    small = seconds < (1e-4 if len(runs) == 1 else 2e-3)
+    if data.incomplete or not small:
+        for run in runs:
+            while run.running:
+                run.step(partial(expected_moments, data), rules)
+        return
+
+    def work(start: int, stop: int) -> None:
+        if running := [run for run in runs if run.running]:
+            kernels.em.iterate(data.all, running, rules, stop - start, min(threads, len(running)))
+
+    while any(run.running for run in runs):
+        passes = range(min(rules["max_iter"], 1000))
+        run_batches(work, passes, KernelPace(seconds * len(runs)))
+    for run in runs:
+        run.raise_if_failed()

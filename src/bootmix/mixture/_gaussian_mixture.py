@@ -1,0 +1,281 @@
+"""The `GaussianMixture` estimator."""
+
+import warnings
+from functools import partial
+from time import perf_counter
+from typing import Any, Self
+
+import numpy as np
+from sklearn import mixture
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import Array, numeric_array
+from bootmix.mixture._diagnosis import diagnose
+from bootmix.mixture._em import Rules, Run, expected_moments, run_all
+from bootmix.mixture._incomplete import Data
+from bootmix.mixture._parameters import KINDS, Parameters, check_start, factors_of
+from bootmix.mixture._predict import Output, impute, predict
+from bootmix.mixture._start import Starter
+
+SETTINGS = {
+    "n_components": check.integer(1),
+    "covariance_type": check.one_of(*KINDS),
+    "tol": check.NON_NEGATIVE,
+    "reg_covar": check.NON_NEGATIVE,
+    "max_iter": check.integer(0),
+    "n_init": check.integer(1),
+    "init_params": check.one_of("kmeans", "k-means++", "random", "random_from_data"),
+    "random_state": check.SEED,
+    "warm_start": check.BOOLEAN,
+    "verbose": check.VERBOSITY,
+    "verbose_interval": check.integer(1),
+    "missing": check.one_of("raise", "marginalize"),
+}
+
+
+class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
+    """A Gaussian mixture fitted by EM. A drop-in for `sklearn.mixture.GaussianMixture`.
+
+    It has the same parameters, methods and fitted attributes, and with the same `random_state`
+    returns the same fit. It adds `sample_weight` to `fit`, `impute`, and the parameter below.
+
+    Parameters
+    ----------
+    missing : {"raise", "marginalize"}, default "raise"
+        "marginalize" takes NaN cells as missing at random: EM maximises the exact likelihood of
+        the cells that were seen, and predictions and scores use only those.
+
+    Warns
+    -----
+    sklearn.exceptions.ConvergenceWarning
+        If EM has not converged, or a component has emptied or collapsed.
+
+    Examples
+    --------
+    >>> from bootmix.mixture import GaussianMixture
+    >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+    >>> GaussianMixture(2, random_state=0).fit(X).means_.ravel().round(3)
+    array([5., 1.])
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float = 1e-3,
+        reg_covar: float = 1e-6,
+        max_iter: int = 100,
+        n_init: int = 1,
+        init_params: str = "kmeans",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        missing: str = "raise",
+    ) -> None:
+        super().__init__(
+            n_components,
+            covariance_type=covariance_type,
+            tol=tol,
+            reg_covar=reg_covar,
+            max_iter=max_iter,
+            n_init=n_init,
+            init_params=init_params,
+            weights_init=weights_init,
+            means_init=means_init,
+            precisions_init=precisions_init,
+            random_state=random_state,
+            warm_start=warm_start,
+            verbose=verbose,
+            verbose_interval=verbose_interval,
+        )
+        self.missing = missing
+
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Fit by EM. A row of `sample_weight` 2 counts as two rows; `y` is ignored."""
+        self._fit(X, sample_weight)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Array:
+        """Fit, and give each row's likeliest component."""
+        return predict(self._fit(X, sample_weight), self._fitted(), "labels", np.float64)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest component."""
+        return self._predict(X, "labels")
+
+    def predict_proba(self, X: Any) -> Array:
+        """The responsibility of each component for each row."""
+        return self._predict(X, "shares")
+
+    def score_samples(self, X: Any) -> Array:
+        """Each row's log density."""
+        return self._predict(X, "log_density")
+
+    def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
+        """The mean log density of the rows."""
+        log_density = self._predict(X, "log_density", np.float64)
+        weights = check.check_weights(sample_weight, len(log_density))
+        return float(np.average(log_density, weights=weights))
+
+    def bic(self, X: Any) -> float:
+        """The Bayesian information criterion on `X`. Lower is better."""
+        return float(super().bic(X if hasattr(X, "shape") else np.asarray(X)))
+
+    def aic(self, X: Any) -> float:
+        """Akaike's information criterion on `X`. Lower is better."""
+        return float(super().aic(X if hasattr(X, "shape") else np.asarray(X)))
+
+    def impute(self, X: Any) -> Array:
+        """A copy of `X` as an array, with each NaN replaced by its mean given the rest of its row.
+
+        It takes NaN whatever `missing` is, so a mixture fitted to complete rows can fill in others.
+        """
+        parameters = self._fitted()
+        X = self._check_rows(X, allow_missing=True, width=parameters.d)
+        return impute(Data(X, None, allow_missing=True), parameters)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = False
+        tags.input_tags.allow_nan = self.missing == "marginalize"
+        return tags
+
+    def _check_rows(self, X: Any, allow_missing: bool, width: int | None) -> Array:
+        """`width` is that of the fitted mixture, or None when fitting."""
+        if isinstance(X, np.ma.MaskedArray):
+            numeric_array(X, "X")  # refuses the mask, which scikit-learn would drop
+        rows: Array = validate_data(
+            self,
+            X,
+            reset=width is None,
+            dtype=[np.float64, np.float32],
+            ensure_min_samples=1 if width else 2,
+            ensure_all_finite="allow-nan" if allow_missing else True,
+        )
+        if width not in (None, rows.shape[1]):
+            raise ValueError(f"X has {rows.shape[1]} features, but the mixture has {width}.")
+        return rows
+
+    def _fitted(self) -> Parameters:
+        """From the attributes, which users may have set by hand, with any triangular factor."""
+        check_is_fitted(self, "means_")
+        factors = np.asarray(self.precisions_cholesky_, np.float64)
+        if self.covariance_type in ("full", "tied") and np.tril(factors, -1).any():
+            factors = factors_of(factors @ factors.mT, self.covariance_type)
+        return Parameters(self.covariance_type, self.weights_, self.means_, factors)
+
+    def _predict(self, X: Any, wanted: Output, dtype: Any = None) -> Array:
+        parameters, allow_missing = self._fitted(), self.missing == "marginalize"
+        X = self._check_rows(X, allow_missing, parameters.d)
+        single = X.dtype == np.asarray(self.means_).dtype == np.float32
+        dtype = dtype or (np.float32 if single else np.float64)
+        return predict(Data(X, None, allow_missing), parameters, wanted, dtype)
+
+    def _training_data(self, X: Any, sample_weight: Any, width: int | None) -> Data:
+        allow_missing = self.missing == "marginalize"
+        X = self._check_rows(X, allow_missing, width)
+        weights = check.check_weights(sample_weight, len(X))
+        n_rows = len(X) if weights is None else np.count_nonzero(weights)
+        if n_rows < self.n_components:
+            raise ValueError(
+                f"Expected n_samples >= n_components but got n_components = {self.n_components}, "
+                f"n_samples = {n_rows}" + " of non-zero weight" * (weights is not None)
+            )
+        if weights is not None and not 1e-3 < weights.mean() < 1e50:
+            weights = weights / weights.mean()  # the M-step takes a count of 1e-6 for empty
+        data = Data(X, weights, allow_missing)
+        data.check_columns()
+        return data
+
+    def _fit(self, X: Any, sample_weight: Any) -> Data:
+        check.check_settings(self, SETTINGS)
+        last = self._fitted() if self.warm_start and hasattr(self, "converged_") else None
+        data = self._training_data(X, sample_weight, last.d if last else None)
+        rules = Rules(
+            reg_covar=self.reg_covar,
+            tol=self.tol,
+            total_weight=data.total_weight,
+            max_iter=self.max_iter,
+        )
+        runs = [Run(last, self.lower_bound_)] if last else self._starts(data, rules)
+        if self.verbose:
+            for number, run in enumerate(runs):
+                self._run_aloud(number, run, data, rules)
+        elif self.max_iter:
+            run_all(data, runs, rules)
+
+        best = runs[0 if self.max_iter else -1]
+        for run in runs:  # the first wins among runs that differ by rounding alone
+            margin = 1e-14 * abs(best.progress["lower_bound"]) if self.max_iter else 0
+            if run.progress["lower_bound"] > best.progress["lower_bound"] + margin:
+                best = run
+        self._keep(best, data.all.X.dtype)
+        if self.max_iter:
+            self._warn(best, data.all.n)
+        return data
+
+    def _starts(self, data: Data, rules: Rules) -> list[Run]:
+        kind, k = self.covariance_type, self.n_components
+        given = check_start(
+            kind, k, data.all.d, self.weights_init, self.means_init, self.precisions_init
+        )
+        if len(given) == 3:  # then every restart would be the same
+            return [
+                Run(Parameters(kind, **given)) for _ in range(self.n_init if self.verbose else 1)
+            ]
+        starter = Starter(data.filled(), kind, k, rules)
+        random_state = check_random_state(self.random_state)
+        return [
+            Run(starter.start(self.init_params, random_state, given)) for _ in range(self.n_init)
+        ]
+
+    def _run_aloud(self, number: int, run: Run, data: Data, rules: Rules) -> None:
+        print(f"Initialization {number}")
+        if not self.max_iter:
+            return
+        began = printed = perf_counter()
+        while run.running:
+            before = run.progress["lower_bound"]
+            run.step(partial(expected_moments, data), rules)
+            if run.progress["n_iter"] % self.verbose_interval == 0:
+                now, change = perf_counter(), run.progress["lower_bound"] - before
+                detail = f"\t time lapse {now - printed:.5f}s\t ll change {change:.5f}"
+                print(f"  Iteration {run.progress['n_iter']}" + detail * (self.verbose > 1))
+                printed = now
+        outcome = "converged" if run.converged else "did not converge"
+        detail = (
+            f" time lapse {perf_counter() - began:.5f}s\t lower bound {run.lower_bounds[-1]:.5f}."
+        )
+        print(f"Initialization {outcome}." + detail * (self.verbose > 1))
+
+    def _keep(self, run: Run, dtype: np.dtype[Any]) -> None:
+        parameters = run.parameters
+        precisions, covariances = parameters.precisions(), parameters.covariances
+        if np.isnan(covariances.flat[0]):  # no M-step has run
+            covariances = np.linalg.inv(precisions) if parameters.matrices else 1 / precisions
+        self.weights_ = parameters.weights.astype(dtype)
+        self.means_ = parameters.means.astype(dtype)
+        self.covariances_ = covariances.astype(dtype)
+        self.precisions_ = precisions.astype(dtype)
+        self.precisions_cholesky_ = parameters.factors.astype(dtype)
+        self.converged_, self.n_iter_ = run.converged, run.progress["n_iter"]
+        self.lower_bounds_ = list(np.array(run.lower_bounds, dtype))
+        self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -np.inf
+
+    def _warn(self, run: Run, n_rows: int) -> None:
+        messages = diagnose(run.parameters, n_rows, self.reg_covar)
+        if not run.converged:
+            messages.append(
+                "Best performing initialization did not converge. Try different init parameters, "
+                "or increase max_iter, tol, or check for degenerate data."
+            )
+        for message in messages:
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)

@@ -1,0 +1,86 @@
+"""Rows with missing cells: find them, and lay the mixture out for their kernel."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from bootmix._runtime import kernels
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.rows import Rows
+from bootmix.mixture._parameters import Parameters
+
+
+class Data:
+    """X, split into complete rows and rows with a NaN."""
+
+    def __init__(self, X: Array, weights: Array | None, allow_missing: bool) -> None:
+        self.complete = self.all = Rows(X, weights)
+        self.incomplete: Rows | None = None
+        self.total_weight = len(X) if weights is None else float(weights.sum())
+        if allow_missing and np.isnan(X.min()):
+            has_nan = np.isnan(X.min(axis=1))
+            self.complete = Rows(X, weights, np.flatnonzero(~has_nan))
+            self.incomplete = Rows(X, weights, np.flatnonzero(has_nan))
+
+    def check_columns(self) -> None:
+        if self.incomplete:
+            X, weights = self.all.X, self.all.weights
+            counted = True if weights is None else (weights > 0)[:, None]
+            unseen = np.flatnonzero(np.isnan(np.fmin.reduce(X, initial=np.nan, where=counted)))
+            if len(unseen):
+                raise ValueError(f"Columns {unseen.tolist()} of X are wholly missing. Drop them.")
+
+    def filled(self) -> Rows:
+        """With column means for the missing cells, which is good enough for a start."""
+        if not self.incomplete:
+            return self.all
+        X = self.all.X
+        return Rows(np.where(np.isnan(X), np.nanmean(X, axis=0, dtype=float), X), self.all.weights)
+
+
+class ByLane:
+    """The parameters as (group, entry, lane). Components of weight 0 pad the last group."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        k, d, lanes = parameters.k, parameters.d, kernels.incomplete.LANES
+        self.diagonal = not parameters.matrices
+        components = np.arange(-(-k // lanes) * lanes).reshape(-1, lanes)
+        square = d if self.diagonal else d * d
+
+        def arrange(values: Array, width: int, shared: bool = False) -> Array:
+            by_component = np.broadcast_to(values.reshape(1 if shared else k, -1), (k, width))
+            return np.ascontiguousarray(by_component[components % k].mT)
+
+        tied = parameters.kind == "tied"
+        self.offsets = np.where(components < k, parameters.derived[components % k], -np.inf)
+        self.means, self.centres = arrange(parameters.means, d), arrange(parameters.centres, d)
+        self.factors = arrange(parameters.factors, square, tied)
+        self.precisions = arrange(parameters.precisions(), square, tied)
+        self.seconds_per_row = 1e-9 * (50 + len(components) * (30 + 3 * d + square))
+
+
+def incomplete_moments(rows: Rows, parameters: Parameters) -> Array:
+    """The expected moments, laid out as those of complete rows are when not anchored."""
+    by_lane = ByLane(parameters)
+    groups, square, lanes = by_lane.factors.shape
+    d = parameters.d
+    kernel = partial(kernels.incomplete.block_moments, rows, by_lane)
+    totals = rows.sum(kernel, 1 + groups * (1 + d + square) * lanes, by_lane.seconds_per_row)
+    sums = totals[1:].reshape(groups, -1, lanes).mT.reshape(groups * lanes, -1)[: parameters.k]
+    return np.concatenate([totals[:1], *np.split(sums, [1, 1 + d], axis=1)], axis=None)
+
+
+def describe(
+    rows: Rows, parameters: Parameters, store: Callable[[Array, Array, Array, Array], None]
+) -> None:
+    """Call `store(row numbers, log densities, completed rows, responsibilities)` in batches."""
+    by_lane, d = ByLane(parameters), parameters.d
+
+    def work(start: int, stop: int, threads: int) -> None:
+        assert rows.subset is not None
+        found = kernels.incomplete.describe(rows, by_lane, start, stop, threads)
+        numbers = rows.subset[rows.span(start, stop)]
+        store(numbers, found[:, 0], found[:, 1 : 1 + d], found[:, 1 + d : 1 + d + parameters.k])
+
+    rows.sweep(work, by_lane.seconds_per_row, 8 * (d + parameters.k) * rows.block)

@@ -1,0 +1,102 @@
+"""A mixture's parameters as the kernels hold them, and checks of those that users supply."""
+
+from typing import Any
+
+import numpy as np
+
+from bootmix._runtime import kernels
+from bootmix._runtime.arrays import Array, numeric_array
+
+KINDS = ("full", "tied", "diag", "spherical")
+
+
+def covariance_shape(kind: str, k: int, d: int) -> tuple[int, ...]:
+    return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[kind]
+
+
+class Parameters:
+    """Float64 copies, which the kernels update in place. mixture/model.pxd describes them."""
+
+    def __init__(self, kind: str, weights: Any, means: Any, factors: Any) -> None:
+        self.kind, self.code = kind, KINDS.index(kind)
+        self.matrices = kind in ("full", "tied")
+        self.weights, self.means, self.factors, self.centres = (
+            np.array(values, np.float64, order="C") for values in (weights, means, factors, means)
+        )
+        self.k, self.d = k, d = self.means.shape
+        if (self.weights.shape, self.factors.shape) != ((k,), covariance_shape(kind, k, d)):
+            raise ValueError(
+                f"The fitted attributes do not describe {k} components in {d} dimensions with "
+                f"covariance_type={kind!r}. Fit again, without warm_start."
+            )
+        self.covariances = np.full_like(self.factors, np.nan)  # until the first M-step
+        self.derived = np.empty(k * (2 + 2 * d))
+        self.anchored = False
+        kernels.em.prepare(self)
+
+    @property
+    def moments_size(self) -> int:
+        second = self.d**2 if self.matrices else self.d
+        pooled = self.anchored and self.kind == "tied"
+        return 1 + self.k * (1 + self.d) + (1 if pooled else self.k) * second
+
+    @property
+    def seconds_per_row(self) -> float:
+        """A rough guess at one iteration, for choosing threads and batches."""
+        matrices = {"full": self.k, "tied": 1}.get(self.kind, 0)
+        return 1e-9 * (self.k * (2 + 0.3 * self.d) + 0.06 * matrices * self.d**2)
+
+    def precisions(self) -> Array:
+        return self.factors @ self.factors.mT if self.matrices else self.factors**2
+
+
+def factors_of(precisions: Array, kind: str) -> Array:
+    """U with U U' = precision. Reversing both axes makes Cholesky's lower triangle an upper one."""
+    if kind in ("diag", "spherical"):
+        return np.sqrt(precisions)
+    return np.linalg.cholesky(precisions[..., ::-1, ::-1])[..., ::-1, ::-1]
+
+
+def _given(values: Any, name: str, shape: tuple[int, ...]) -> Array:
+    array = numeric_array(values, f"The parameter {name!r}")
+    if array.shape != shape:
+        raise ValueError(
+            f"The parameter {name!r} should have the shape of {shape}, but got {array.shape}"
+        )
+    if not np.isfinite(array).all():
+        raise ValueError(f"The parameter {name!r} contains NaN or infinity.")
+    return array
+
+
+def check_start(
+    kind: str, k: int, d: int, weights: Any, means: Any, precisions: Any
+) -> dict[str, Array]:
+    """Those of `weights`, `means` and `factors` that the user has given."""
+    start = {}
+    if weights is not None:
+        start["weights"] = weights = _given(weights, "weights", (k,))
+        if weights.min() < 0 or weights.max() > 1:
+            raise ValueError(
+                "The parameter 'weights' should be in the range [0, 1], but got max value "
+                f"{weights.max():.5f}, min value {weights.min():.5f}"
+            )
+        if abs(1 - weights.sum()) > (1e-6 if weights.dtype == np.float32 else 1e-8):
+            raise ValueError(
+                "The parameter 'weights' should be normalized, but got sum(weights) = "
+                f"{weights.sum():.5f}"
+            )
+    if means is not None:
+        start["means"] = _given(means, "means", (k, d))
+    if precisions is not None:
+        name = f"{kind} precision"
+        precisions = _given(precisions, name, covariance_shape(kind, k, d)).astype(np.float64)
+        if kind in ("diag", "spherical"):
+            if precisions.min() <= 0:
+                raise ValueError(f"{name!r} should be positive")
+        elif (abs(precisions - precisions.mT) > 1e-8 + 1e-5 * abs(precisions)).any():
+            raise ValueError(f"{name!r} should be symmetric, positive-definite")
+        try:
+            start["factors"] = factors_of(precisions, kind)
+        except np.linalg.LinAlgError:
+            raise ValueError(f"{name!r} should be symmetric, positive-definite") from None
+    return start
