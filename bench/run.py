@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import measure
 
-SUITES = ["bootstrap", "mixture"]
+SUITES = ["bootstrap", "mixture", "linear"]
 THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMBA"]
 
 

@@ -30,6 +30,9 @@ unfused = ['-ffp-contract=off']
 # GCC's tree-ter undoes the interleaving of independent chains of arithmetic.
 fused = ['-ffp-contract=fast'] + meson.get_compiler('c').get_supported_arguments('-fno-tree-ter')
 kernels = {
+  'linear/logistic': fused,
+  'linear/refit': fused,
+  'linear/scatter': fused,
   'mixture/em': fused,
   'mixture/incomplete': fused,
   'mixture/kmeans': fused,

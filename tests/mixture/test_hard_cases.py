@@ -55,9 +55,20 @@ def test_integer_weights_equal_repeated_rows(kind):
 @each_kind
 @each_init
 def test_rows_of_weight_zero_have_no_say(kind, init):
-    data, weights = np.vstack([X, X + 1e6]), np.repeat([1, 0], len(X))
-    model = GaussianMixture(3, covariance_type=kind, init_params=init, random_state=0)
-    assert np.abs(model.fit(data, sample_weight=weights).means_).max() < 10
+    data, weights = np.vstack([X, X + 1e200]), np.repeat([1, 0], len(X))
+    padded, plain = (
+        GaussianMixture(3, covariance_type=kind, init_params=init, random_state=0) for _ in "ab"
+    )
+    assert_array_equal(
+        padded.fit_predict(data, sample_weight=weights)[: len(X)], plain.fit_predict(X)
+    )
+    assert_same_fit(padded, plain, tolerance=1e-10)
+
+
+def test_a_component_of_light_rows_is_not_empty():
+    data, weights = np.r_[X, X[:20] + 99], np.repeat([1e6, 1], [400, 20])
+    model = GaussianMixture(2, means_init=[[0] * 3, [99] * 3], random_state=0)
+    assert model.fit(data, sample_weight=weights).weights_[1] == pytest.approx(20 / weights.sum())
 
 
 @pytest.mark.parametrize(
@@ -93,7 +104,8 @@ def test_an_empty_row_says_nothing():
 @pytest.mark.parametrize(
     ("data", "missing", "message"),
     [
-        (np.where(X > 4, np.nan, X), "raise", "NaN"),
+        (np.where(X > 4, np.nan, X), "raise", "NaN.*marginalize"),
+        ((X * 1e21).astype(np.float32), "raise", "Scale the input"),
         (np.where(X > 4, np.inf, X), "marginalize", "infinity"),
         (X * [1, np.nan, 1], "marginalize", r"Columns \[1\]"),
         (np.ma.masked_greater(X, 4), "raise", "masked"),
@@ -177,6 +189,24 @@ def test_redundant_columns(kind, extra):
     with pytest.warns(ConvergenceWarning, match="Drop constant or duplicate columns"):
         model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(data)
     assert np.isfinite(model.score(data))
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_collapse_with_missing_cells(kind):
+    data = np.vstack([X, np.full((30, 3), 50.0)])
+    data[400:410, 0] = data[410:415, 1] = np.nan
+    start = {"means_init": [[0] * 3, [50] * 3], "missing": "marginalize"}
+    with pytest.warns(ConvergenceWarning, match="Component 1 collapsed onto a point"):
+        GaussianMixture(2, covariance_type=kind, random_state=0, **start).fit(data)
+
+
+@unconverged
+@pytest.mark.parametrize("scale", [1, 100, 1000])
+def test_redundant_columns_with_missing_cells(scale):
+    data = np.c_[X, X[:, 0] + X[:, 1]] * scale
+    data[np.random.default_rng(0).random(data.shape) < 0.15] = np.nan
+    with pytest.warns(ConvergenceWarning, match="Drop constant or duplicate columns"):
+        GaussianMixture(missing="marginalize").fit(data)
 
 
 @each_kind

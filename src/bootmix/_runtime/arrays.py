@@ -16,10 +16,7 @@ def numeric_array(values: Any, name: str) -> Array:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length.") from error
-    if _has_masked(values, array.ndim):
-        raise ValueError(
-            f"{name} has masked values. Remove them first, for example with `.compressed()`."
-        )
+    refuse_masked(values, name, array.ndim)
     if array.dtype == object:
         for item in array.flat:
             if isinstance(item, list | tuple | np.ndarray):
@@ -31,6 +28,14 @@ def numeric_array(values: Any, name: str) -> Array:
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must be numeric, but has dtype {array.dtype}.")
     return array
+
+
+def refuse_masked(values: Any, name: str, ndim: int = 1) -> None:
+    """NumPy and scikit-learn drop a mask in silence. Lists are searched down to `ndim` - 1."""
+    if _has_masked(values, ndim):
+        raise ValueError(
+            f"{name} has masked values. Remove them first, for example with `.compressed()`."
+        )
 
 
 def _has_masked(values: Any, ndim: int) -> bool:
@@ -57,3 +62,21 @@ def whole_number(value: Any, least: float, message: str) -> int:
     except (TypeError, ValueError, OverflowError):
         pass
     raise ValueError(f"{message} Got {value!r}.")
+
+
+def check_confidence_level(value: Any) -> float:
+    try:
+        level = float(value)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"`confidence_level` must be a number: {error}") from None
+    if not 0 < level < 1:
+        raise ValueError(f"`confidence_level` must be between 0 and 1, such as 0.95, not {level}.")
+    return level
+
+
+def scattered(n: int, count: int) -> Array:
+    """A row from each of `count` stretches of n, at places that no period in the data can match."""
+    stretches = np.arange(min(n, count))
+    return ((stretches + np.sqrt((stretches + 2) * 1e6 * np.pi) % 1) * (n / len(stretches))).astype(
+        np.int64
+    )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array
+from bootmix._runtime.arrays import Array, scattered
 from bootmix._runtime.batches import KernelPace, run_batches
 from bootmix._runtime.kernels.merge import add_in_order
 from bootmix._runtime.threads import thread_count
@@ -15,13 +15,30 @@ TILE = 128  # as in core/tiles.pxd
 class Rows:
     """Rows of a float32 or float64 matrix in any layout: all of them, or those in `subset`."""
 
-    def __init__(self, X: Array, weights: Array | None = None, subset: Array | None = None) -> None:
+    def __init__(
+        self,
+        X: Array,
+        weights: Array | None = None,
+        subset: Array | None = None,
+        longest: int = 64 * TILE,
+    ) -> None:
         self.X = X if X.flags.aligned else X.copy()
         self.weights, self.subset = weights, subset
         self.n, self.d = len(X if subset is None else subset), X.shape[1]
         # About 64 blocks, to share among threads. The size of the data alone decides it.
-        self.block = TILE * min(max(-(-self.n // (64 * TILE)), 4), 64)
+        # Kernels that load tiles need whole tiles, so only the others may ask for short blocks.
+        self.block = min(TILE * min(max(-(-self.n // (64 * TILE)), 4), 64), longest)
         self.n_blocks = -(-self.n // self.block)
+
+    def typical(self) -> Array:
+        """A median of each column, from a few rows with weight. Sums about it do not cancel."""
+        counted = (
+            None if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
+        )
+        some = (
+            scattered(len(self.X), 63) if counted is None else counted[scattered(len(counted), 63)]
+        )
+        return np.sort(self.X[some], axis=0)[len(some) // 2].astype(np.float64)
 
     def span(self, start: int, stop: int) -> slice:
         """The rows of these blocks."""

@@ -22,6 +22,14 @@ def integer(least: int) -> Rule:
     )
 
 
+def equal_to(value: object) -> Rule:
+    return repr(value), lambda v: np.ndim(v) == 0 and v == value
+
+
+def optional(rule: Rule) -> Rule:
+    return f"None or {rule[0]}", lambda v: v is None or rule[1](v)
+
+
 def one_of(*options: str) -> Rule:
     return f"a str among {options}", lambda v: isinstance(v, str) and v in options
 
@@ -31,11 +39,16 @@ NON_NEGATIVE: Rule = (
     "a float in the range [0.0, inf)",
     lambda v: isinstance(v, Real) and 0 <= float(v) < np.inf,
 )
+POSITIVE: Rule = "a float in the range (0.0, inf)", lambda v: NON_NEGATIVE[1](v) and v > 0
 SEED: Rule = (
     "None, an int in the range [0, 2**32 - 1] or a RandomState",
     lambda v: v is None or isinstance(v, np.random.RandomState) or (integer(0)[1](v) and v < 2**32),
 )
 VERBOSITY: Rule = "a bool or a non-negative int", lambda v: BOOLEAN[1](v) or integer(0)[1](v)
+
+
+def all_hold(estimator: object, rules: dict[str, Rule]) -> bool:
+    return all(holds(getattr(estimator, name, None)) for name, (_, holds) in rules.items())
 
 
 def check_settings(estimator: object, rules: dict[str, Rule]) -> None:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,7 @@ def expectation_maximization(
         if not callable(function):
             raise TypeError(f"`{name}` must be callable, not {function!r:.60}.")
     max_iter = whole_number(max_iter, 1, "`max_iter` must be a positive integer.")
-    if not (isinstance(tol, int | float | np.floating) and tol >= 0):
+    if not (isinstance(tol, Real) and float(tol) >= 0):
         raise ValueError(f"`tol` must be a non-negative number, not {tol!r}.")
 
     climb = _Climb(e_step, m_step, log_likelihood, deepcopy(theta0))

@@ -3,20 +3,22 @@
 import numpy as np
 
 from bootmix._runtime.arrays import Array
+from bootmix.mixture._incomplete import Data
 from bootmix.mixture._parameters import Parameters
 
 EMPTY_ROWS = 1e-3  # an empty component explains less than this much of one row
 FLAT = 1e-3  # a flat direction's own variance is less than this share of `reg_covar`
 
 
-def diagnose(parameters: Parameters, n_rows: int, reg_covar: float) -> list[str]:
+def diagnose(parameters: Parameters, data: Data, reg_covar: float) -> list[str]:
     """A message for each kind of trouble."""
-    empty = parameters.weights * n_rows < EMPTY_ROWS
+    empty = parameters.weights * data.size_in_lightest_rows() < EMPTY_ROWS
     variances = parameters.covariances.reshape(1 if parameters.kind == "tied" else parameters.k, -1)
-    floor = (1 + FLAT) * reg_covar
+    # Missing cells feed `reg_covar` back into the variance, and their algebra has fewer digits.
+    floor, digits = (10 * reg_covar, 10) if data.incomplete else ((1 + FLAT) * reg_covar, 13)
     if parameters.matrices:
         variances = variances[:, :: parameters.d + 1]
-        flat = _flat_matrices(parameters, variances, floor)
+        flat = _flat_matrices(parameters, variances, floor, digits)
     else:
         flat = variances.min(axis=1) <= floor
     if not (empty.any() or flat.any()):
@@ -43,11 +45,11 @@ def diagnose(parameters: Parameters, n_rows: int, reg_covar: float) -> list[str]
     ]
 
 
-def _flat_matrices(parameters: Parameters, variances: Array, floor: float) -> Array:
+def _flat_matrices(parameters: Parameters, variances: Array, floor: float, digits: int) -> Array:
     d = parameters.d
     precisions = np.square(parameters.factors).sum(axis=-1).reshape(-1, d)  # their diagonals
-    # A column that the others explain to 13 digits is singular to rounding.
-    flat = (precisions * variances).max(axis=1) > 1e13
+    # A column that the others explain to that many digits is singular to rounding.
+    flat = (precisions * variances).max(axis=1) > 10.0**digits
     # The trace of the precision bounds its largest eigenvalue, which spares most the SVD.
     for c in np.flatnonzero(precisions.sum(axis=1) * floor >= 1):
         flat[c] |= np.linalg.norm(parameters.factors.reshape(-1, d, d)[c], 2) ** 2 * floor >= 1

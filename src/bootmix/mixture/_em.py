@@ -91,7 +91,7 @@ def expected_moments(data: Data, parameters: Parameters) -> Array:
 
 def run_all(data: Data, runs: list[Run], rules: Rules) -> None:
     """Take every run to its end. Both ways give the same bits."""
-    seconds = runs[0].parameters.seconds_per_row * data.all.n + 1e-6
+    seconds = runs[0].parameters.seconds_per_row * data.complete.n + 1e-6
     threads = min(thread_count(), len(runs))
     # Sharing a pass among threads costs about 0.1 ms, so it must be longer to beat a run each.
     small = seconds < (1e-4 if len(runs) == 1 else 2e-3)
@@ -103,7 +103,9 @@ def run_all(data: Data, runs: list[Run], rules: Rules) -> None:
 
     def work(start: int, stop: int) -> None:
         if running := [run for run in runs if run.running]:
-            kernels.em.iterate(data.all, running, rules, stop - start, min(threads, len(running)))
+            kernels.em.iterate(
+                data.complete, running, rules, stop - start, min(threads, len(running))
+            )
 
     while any(run.running for run in runs):
         passes = range(min(rules["max_iter"], 1000))

@@ -12,10 +12,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.arrays import Array, refuse_masked
 from bootmix.mixture._diagnosis import diagnose
-from bootmix.mixture._em import Rules, Run, expected_moments, run_all
-from bootmix.mixture._incomplete import Data
+from bootmix.mixture._em import TOO_LARGE, Rules, Run, expected_moments, run_all
+from bootmix.mixture._incomplete import Data, assert_finite
 from bootmix.mixture._parameters import KINDS, Parameters, check_start, factors_of
 from bootmix.mixture._predict import Output, impute, predict
 from bootmix.mixture._start import Starter
@@ -105,7 +105,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
 
     def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Array:
         """Fit, and give each row's likeliest component."""
-        return predict(self._fit(X, sample_weight), self._fitted(), "labels", np.float64)
+        data = Data(self._fit(X, sample_weight), None, self.missing == "marginalize")
+        return predict(data, self._fitted(), "labels", np.float64)
 
     def predict(self, X: Any) -> Array:
         """Each row's likeliest component."""
@@ -150,16 +151,16 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
 
     def _check_rows(self, X: Any, allow_missing: bool, width: int | None) -> Array:
         """`width` is that of the fitted mixture, or None when fitting."""
-        if isinstance(X, np.ma.MaskedArray):
-            numeric_array(X, "X")  # refuses the mask, which scikit-learn would drop
+        refuse_masked(X, "X")
         rows: Array = validate_data(
             self,
             X,
             reset=width is None,
             dtype=[np.float64, np.float32],
             ensure_min_samples=1 if width else 2,
-            ensure_all_finite="allow-nan" if allow_missing else True,
+            ensure_all_finite=False,
         )
+        assert_finite(rows, allow_missing)
         if width not in (None, rows.shape[1]):
             raise ValueError(f"X has {rows.shape[1]} features, but the mixture has {width}.")
         return rows
@@ -195,7 +196,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         data.check_columns()
         return data
 
-    def _fit(self, X: Any, sample_weight: Any) -> Data:
+    def _fit(self, X: Any, sample_weight: Any) -> Array:
         check.check_settings(self, SETTINGS)
         last = self._fitted() if self.warm_start and hasattr(self, "converged_") else None
         data = self._training_data(X, sample_weight, last.d if last else None)
@@ -217,15 +218,15 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             margin = 1e-14 * abs(best.progress["lower_bound"]) if self.max_iter else 0
             if run.progress["lower_bound"] > best.progress["lower_bound"] + margin:
                 best = run
-        self._keep(best, data.all.X.dtype)
+        self._keep(best, data.X.dtype)
         if self.max_iter:
-            self._warn(best, data.all.n)
-        return data
+            self._warn(best, data)
+        return data.X
 
     def _starts(self, data: Data, rules: Rules) -> list[Run]:
         kind, k = self.covariance_type, self.n_components
         given = check_start(
-            kind, k, data.all.d, self.weights_init, self.means_init, self.precisions_init
+            kind, k, data.X.shape[1], self.weights_init, self.means_init, self.precisions_init
         )
         if len(given) == 3:  # then every restart would be the same
             return [
@@ -261,6 +262,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         precisions, covariances = parameters.precisions(), parameters.covariances
         if np.isnan(covariances.flat[0]):  # no M-step has run
             covariances = np.linalg.inv(precisions) if parameters.matrices else 1 / precisions
+        if np.abs(covariances).max() > np.finfo(dtype).max:
+            raise ValueError(TOO_LARGE)
         self.weights_ = parameters.weights.astype(dtype)
         self.means_ = parameters.means.astype(dtype)
         self.covariances_ = covariances.astype(dtype)
@@ -270,8 +273,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         self.lower_bounds_ = list(np.array(run.lower_bounds, dtype))
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -np.inf
 
-    def _warn(self, run: Run, n_rows: int) -> None:
-        messages = diagnose(run.parameters, n_rows, self.reg_covar)
+    def _warn(self, run: Run, data: Data) -> None:
+        messages = diagnose(run.parameters, data, self.reg_covar)
         if not run.converged:
             messages.append(
                 "Best performing initialization did not converge. Try different init parameters, "

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from sklearn.utils import assert_all_finite
 
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
@@ -11,32 +12,55 @@ from bootmix._runtime.rows import Rows
 from bootmix.mixture._parameters import Parameters
 
 
+def assert_finite(X: Array, allow_missing: bool) -> None:
+    try:
+        assert_all_finite(X, allow_nan=allow_missing, input_name="X")
+    except ValueError as error:
+        if "NaN" in str(error):
+            raise ValueError(
+                "Input X contains NaN. To accept it, set missing='marginalize'."
+            ) from None
+        raise
+
+
 class Data:
-    """X, split into complete rows and rows with a NaN."""
+    """X, split into complete rows and rows with a NaN. Rows of weight 0 are in neither."""
 
     def __init__(self, X: Array, weights: Array | None, allow_missing: bool) -> None:
-        self.complete = self.all = Rows(X, weights)
-        self.incomplete: Rows | None = None
+        self.X, self.weights = X, weights
         self.total_weight = len(X) if weights is None else float(weights.sum())
+        self.counted = None if weights is None or weights.all() else weights > 0
+        self.incomplete: Rows | None = None
+        complete = self.counted
         if allow_missing and np.isnan(X.min()):
-            has_nan = np.isnan(X.min(axis=1))
-            self.complete = Rows(X, weights, np.flatnonzero(~has_nan))
-            self.incomplete = Rows(X, weights, np.flatnonzero(has_nan))
+            has_nan, counted = np.isnan(X.min(axis=1)), True if complete is None else complete
+            complete = ~has_nan & counted
+            # Such a row can cost d^3, and a block must be short enough for Ctrl-C to be heard.
+            longest = max(4, 2**26 // X.shape[1] ** 3)
+            self.incomplete = Rows(X, weights, np.flatnonzero(has_nan & counted), longest)
+        self.complete = Rows(X, weights, None if complete is None else np.flatnonzero(complete))
 
     def check_columns(self) -> None:
         if self.incomplete:
-            X, weights = self.all.X, self.all.weights
-            counted = True if weights is None else (weights > 0)[:, None]
-            unseen = np.flatnonzero(np.isnan(np.fmin.reduce(X, initial=np.nan, where=counted)))
+            counted = True if self.counted is None else self.counted[:, None]
+            unseen = np.flatnonzero(np.isnan(np.fmin.reduce(self.X, initial=np.nan, where=counted)))
             if len(unseen):
                 raise ValueError(f"Columns {unseen.tolist()} of X are wholly missing. Drop them.")
 
     def filled(self) -> Rows:
-        """With column means for the missing cells, which is good enough for a start."""
-        if not self.incomplete:
-            return self.all
-        X = self.all.X
-        return Rows(np.where(np.isnan(X), np.nanmean(X, axis=0, dtype=float), X), self.all.weights)
+        """The rows that count, with column means in missing cells: good enough for a start."""
+        X, weights = self.X, self.weights
+        if weights is not None and self.counted is not None:
+            X, weights = X[self.counted], weights[self.counted]
+        if self.incomplete:
+            X = np.where(np.isnan(X), np.nanmean(X, axis=0, dtype=float), X)
+        return Rows(X, weights)
+
+    def size_in_lightest_rows(self) -> float:
+        if self.weights is None:
+            return len(self.X)
+        lightest = self.weights.min(where=self.weights > 0, initial=np.inf)
+        return min(self.total_weight / lightest, 1e6 * len(self.X))
 
 
 class ByLane:
@@ -57,7 +81,7 @@ class ByLane:
         self.means, self.centres = arrange(parameters.means, d), arrange(parameters.centres, d)
         self.factors = arrange(parameters.factors, square, tied)
         self.precisions = arrange(parameters.precisions(), square, tied)
-        self.seconds_per_row = 1e-9 * (50 + len(components) * (30 + 3 * d + square))
+        self.seconds_per_row = 1e-9 * (50 + len(components) * (30 + 3 * d + square * (1 + d / 50)))
 
 
 def incomplete_moments(rows: Rows, parameters: Parameters) -> Array:

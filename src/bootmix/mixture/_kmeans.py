@@ -92,7 +92,6 @@ class KMeans:
         distances: Any = sum(
             (X[:, j] - self.mean[j] - centres[labels, j]) ** 2 for j in range(X.shape[1])
         )
-        distances = distances * (True if weights is None else weights > 0)
         empty = np.flatnonzero(sums[:, -1] == 0)
         for cluster, row in zip(empty, np.argsort(distances)[::-1], strict=False):
             if distances[row] > 1e-24 * self.variance.sum():

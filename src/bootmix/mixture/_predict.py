@@ -14,7 +14,7 @@ Output = Literal["labels", "log_density", "shares"]
 
 def predict(data: Data, parameters: Parameters, wanted: Output, dtype: Any) -> Array:
     def rows_of(output: Output) -> int:
-        return data.all.n if output == wanted else 0
+        return len(data.X) if output == wanted else 0
 
     outputs = {
         "labels": np.empty(rows_of("labels"), np.int64),
@@ -36,7 +36,7 @@ def predict(data: Data, parameters: Parameters, wanted: Output, dtype: Any) -> A
 
 
 def impute(data: Data, parameters: Parameters) -> Array:
-    completed = np.array(data.all.X)
+    completed = np.array(data.X)
 
     def store(numbers: Array, _: Array, cells: Array, __: Array) -> None:
         completed[numbers] = cells

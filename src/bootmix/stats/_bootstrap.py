@@ -7,12 +7,19 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bootmix._runtime.arrays import Array, numeric_array, require_memory, whole_number
+from bootmix._runtime.arrays import (
+    Array,
+    check_confidence_level,
+    numeric_array,
+    require_memory,
+    whole_number,
+)
 from bootmix._runtime.batches import run_batches
+from bootmix._runtime.results import ConfidenceInterval
 from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
 from bootmix.stats._engines import Engine, choose_engine
 from bootmix.stats._intervals import acceleration, bca_levels, quantiles, restore_ties
-from bootmix.stats._results import BootstrapResult, ConfidenceInterval
+from bootmix.stats._results import BootstrapResult
 from bootmix.stats._samples import check_samples
 
 METHODS = ("percentile", "basic", "bca", "normal")
@@ -99,7 +106,9 @@ def bootstrap(
     samples = check_samples(data, axis, paired)
     method = _choice(method, METHODS, "`method` must be in")
     alternative = _choice(alternative, ALTERNATIVES, "`alternative` must be one of")
-    alpha = _tail_probability(confidence_level, alternative)
+    alpha = (1 - check_confidence_level(confidence_level)) / (
+        2 if alternative == "two-sided" else 1
+    )
     n_resamples = whole_number(n_resamples, 0, "`n_resamples` must be a non-negative integer.")
     if batch is not None:
         batch = whole_number(batch, 1, "`batch` must be a positive integer or None.")
@@ -139,16 +148,6 @@ def _choice(value: Any, choices: tuple[str, ...], message: str) -> str:
     if not isinstance(value, str) or value.lower() not in choices:
         raise ValueError(f"{message} {choices}. Got {value!r}.")
     return value.lower()
-
-
-def _tail_probability(confidence_level: Any, alternative: str) -> float:
-    try:
-        level = float(confidence_level)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"`confidence_level` must be a number: {error}") from None
-    if not 0 < level < 1:
-        raise ValueError(f"`confidence_level` must be between 0 and 1, such as 0.95, not {level}.")
-    return (1 - level) / 2 if alternative == "two-sided" else 1 - level
 
 
 def _earlier_distribution(result: Any, n_resamples: int) -> Array | None:

@@ -10,14 +10,11 @@ from typing import Protocol
 import numpy as np
 
 from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array
+from bootmix._runtime.arrays import Array, scattered
 from bootmix._runtime.seeds import Seed
 
 # Up to this many rows, every reduction sees the resamples that a Python statistic would.
 SHARED_RESAMPLE_ROWS = kernels.sums.BLOCK_ROWS
-
-# Places in [0, 1) that no period in the data can line up with.
-_SCATTERED = np.sqrt(np.arange(2, 258) * np.pi) % 1
 
 
 class Reduction(Protocol):
@@ -52,7 +49,7 @@ class Sums:
         self.seconds_per_unit = (30 + 0.3 * self.n_rows) * 1e-9 * (1 + self.n_values / 3)
         # A typical member of each column: unlike the mean it ignores outliers, and the
         # differences of whole numbers from it are exact.
-        some = columns if self.n_rows <= 256 else columns[:, (_SCATTERED * self.n_rows).astype(int)]
+        some = columns if self.n_rows <= 256 else columns[:, scattered(self.n_rows, 256)]
         middle = np.sort(some, axis=1)[:, some.shape[1] // 2]
         self.centres = np.where(np.isfinite(middle), middle, 0.0)
 

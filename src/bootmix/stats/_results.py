@@ -1,17 +1,10 @@
 """What `bootstrap` and `jackknife` return. Pickles name this module, so the classes stay here."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from bootmix._runtime.arrays import Array
-from bootmix._runtime.results import describe
-
-
-class ConfidenceInterval(NamedTuple):
-    """The ends of an interval: numbers, or arrays with the shape of the statistic."""
-
-    low: Any
-    high: Any
+from bootmix._runtime.results import ConfidenceInterval, describe
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -27,7 +27,10 @@ if TYPE_CHECKING:
     from . import gather as gather
     from . import incomplete as incomplete
     from . import kmeans as kmeans
+    from . import logistic as logistic
     from . import order as order
+    from . import refit as refit
+    from . import scatter as scatter
     from . import sums as sums
 else:
 

@@ -1,0 +1,104 @@
+"""The regressions against scikit-learn and glum: the whole `fit`, on 200,000 x 50 unless told."""
+
+from functools import partial
+
+import numpy as np
+from glum import GeneralizedLinearRegressor
+from harness import Case, Peer, on_one_thread
+from sklearn import linear_model as theirs
+
+from bootmix import linear_model as ours
+
+ACCURACY = 1e-6  # of logistic coefficients, relative to the largest
+
+
+def design(n=200_000, d=50, correlation=0.5):
+    """Gaussian columns, each correlated with the last, and a linear predictor of about unit size."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, d))
+    for j in range(1, d):
+        X[:, j] = correlation * X[:, j - 1] + np.sqrt(1 - correlation**2) * X[:, j]
+    return X, X @ rng.normal(size=d) / np.sqrt(d), rng
+
+
+def regression(name, estimator, target=None, peer=None, **shape):
+    X, signal, rng = design(**shape)
+    y, peer = signal + rng.normal(size=len(X)), peer or estimator
+    mine, other = getattr(ours, estimator)(), getattr(theirs, peer)()
+    return Case(
+        name,
+        partial(mine.fit, X, y),
+        [Peer(f"scikit-learn {peer}", partial(other.fit, X, y), target)],
+        X.nbytes,
+    )
+
+
+def logistic(name, target=None, n_classes=2, **shape):
+    X, _, rng = design(**shape)
+    utilities = X @ rng.normal(size=(X.shape[1], n_classes)) / np.sqrt(X.shape[1])
+    y = (utilities + rng.gumbel(size=utilities.shape)).argmax(axis=1)
+    exact = theirs.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y).coef_
+
+    def accurate(make):
+        """The fit at the loosest tolerance that reaches ACCURACY, or else at the tightest."""
+        for tol in 10.0 ** -np.arange(2, 11):
+            if np.abs(make(tol).fit(X, y).coef_ - exact).max() < ACCURACY * np.abs(exact).max():
+                break
+        return partial(make(tol).fit, X, y)
+
+    makers = {
+        "lbfgs": lambda tol: theirs.LogisticRegression(tol=tol, max_iter=1000),
+        "newton-cholesky": lambda tol: theirs.LogisticRegression(solver="newton-cholesky", tol=tol),
+    }
+    if n_classes == 2:
+        makers["glum"] = lambda tol: GeneralizedLinearRegressor(
+            family="binomial", alpha=1 / len(X), gradient_tol=tol
+        )
+    peers = [Peer(peer, accurate(make), target) for peer, make in makers.items()]
+    peers.append(
+        Peer("lbfgs at its default, less accurate", partial(theirs.LogisticRegression().fit, X, y))
+    )
+    mine = ours.LogisticRegression()
+    assert np.abs(mine.fit(X, y).coef_ - exact).max() < ACCURACY * np.abs(exact).max()
+    return Case(name, partial(mine.fit, X, y), peers, X.nbytes)
+
+
+def pairs_bootstrap(name):
+    X, signal, rng = design(1000, 7)
+    y, with_ones = signal + rng.normal(size=1000), np.c_[X, np.ones(1000)]
+
+    def loop():
+        return [
+            np.linalg.lstsq(with_ones[rows], y[rows])[0]
+            for rows in rng.integers(1000, size=(2000, 1000))
+        ]
+
+    call = partial(ours.bootstrap_regression, X, y, n_resamples=2000, rng=0)
+    return Case(name, call, [Peer("a loop over lstsq", loop, 25)])
+
+
+def scaling(name):
+    X, signal, rng = design()
+    call = partial(ours.LogisticRegression().fit, X, signal + rng.logistic(size=len(X)) > 0)
+    return Case(name, call, [Peer("bootmix, one thread", on_one_thread(call))])
+
+
+def cases():
+    for estimator, target in [("BayesianRidge", 12), ("LinearRegression", 6), ("Ridge", 2)]:
+        yield estimator, partial(regression, estimator=estimator, target=target)
+    yield (
+        "BayesianLinearRegression",
+        partial(regression, estimator="BayesianLinearRegression", peer="BayesianRidge"),
+    )
+    yield (
+        "LinearRegression, ill-conditioned",
+        partial(regression, estimator="LinearRegression", correlation=0.99999),
+    )
+    for n, d in [(100, 5), (10_000, 1000), (300, 5000)]:
+        for estimator in ("LinearRegression", "Ridge"):
+            yield f"{estimator}, {n:,} x {d:,}", partial(regression, estimator=estimator, n=n, d=d)
+    yield "LogisticRegression", partial(logistic, target=2)
+    yield "LogisticRegression, 50,000 x 50, 5 classes", partial(logistic, n=50_000, n_classes=5)
+    yield "LogisticRegression, 5,000 x 500", partial(logistic, n=5000, d=500)
+    yield "bootstrap_regression, pairs, 1,000 x 7, 2,000 resamples", pairs_bootstrap
+    yield "threads: LogisticRegression", scaling

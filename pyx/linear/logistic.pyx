@@ -1,0 +1,122 @@
+"""One pass for logistic regression: the loss, its gradient and its Hessian.
+
+Class 0 has the logit 0, and each of the m others a row of coefficients, which ends with its
+intercept. Binary regression is m = 1.
+"""
+
+import numpy as np
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int32_t
+
+from core.elementary cimport exp_nonpositive, log_positive
+from core.products cimport add_cross_products, add_products, combine
+from core.tiles cimport (
+    STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, row_number, subtract, view_rows,
+)
+from core.vector cimport LINE, VEC, line_start, splat, total, vec, vmax, where_less
+
+
+cdef struct Tile:
+    vec* weights
+    vec* labels
+    vec* curvature
+    vec* x  # d strips, then one of ones
+    vec* weighted  # d + 1
+    vec* chances  # m + 1: logits, then probabilities
+    vec* slopes  # m: weight (probability - indicator)
+
+
+cdef inline vec if_class(vec labels, Py_ssize_t c, vec yes, vec no) noexcept nogil:
+    cdef vec gap = labels - <double> c
+    return where_less(gap * gap, splat(0.5), yes, no)
+
+
+cdef inline double softmax(Tile tile, Py_ssize_t m) noexcept nogil:
+    """Fill in the probabilities and the slopes, and return the loss."""
+    cdef Py_ssize_t c, t
+    cdef vec peak, own, own_logit, others, normaliser, tail, scale, loss = splat(0)
+    cdef vec* at
+    for t in range(STRIP_USED):
+        peak = own = own_logit = others = tile.chances[t] = splat(0)
+        for c in range(1, m + 1):
+            peak = vmax(tile.chances[c * STRIP + t], peak)
+        for c in range(m + 1):
+            at = tile.chances + c * STRIP + t
+            at[0] -= peak
+            own_logit = if_class(tile.labels[t], c, at[0], own_logit)
+            exp_nonpositive(at, 1)
+            own = if_class(tile.labels[t], c, at[0], own)
+            others += if_class(tile.labels[t], c, splat(0), at[0])
+        # A well-fitted row has own = 1, and a loss and a slope that 1 + others would round away.
+        normaliser = own + others
+        tail = (others - (normaliser - own)) / normaliser
+        loss += tile.weights[t] * (log_positive(normaliser) + tail - own_logit)
+        scale = 1 / normaliser
+        for c in range(m + 1):
+            tile.chances[c * STRIP + t] *= scale
+        for c in range(1, m + 1):
+            tile.slopes[(c - 1) * STRIP + t] = tile.weights[t] * if_class(
+                tile.labels[t], c, -others * scale, tile.chances[c * STRIP + t]
+            )
+    return total(loss)
+
+
+cdef inline void add_hessian(Tile tile, Py_ssize_t m, Py_ssize_t p, double* out) noexcept nogil:
+    """X' diag(w p[a] p[b]) X for each pair of classes a < b. Their sums make up the Hessian."""
+    cdef Py_ssize_t a, b, j, t
+    for a in range(m + 1):
+        for b in range(a + 1, m + 1):
+            for t in range(STRIP_USED):
+                tile.curvature[t] = (
+                    tile.weights[t] * tile.chances[a * STRIP + t] * tile.chances[b * STRIP + t]
+                )
+            for j in range(p):
+                for t in range(STRIP_USED):
+                    tile.weighted[j * STRIP + t] = tile.x[j * STRIP + t] * tile.curvature[t]
+            add_cross_products(tile.weighted, tile.x, p, out)
+            out += p * p
+
+
+cdef void sum_block(
+    const Rows* rows, const int32_t* labels, const double* origin, const double* coefficients,
+    Py_ssize_t m, Py_ssize_t block, double* scratch, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t i, count, d = rows.d, p = d + 1, start = block * rows.block
+    cdef vec* strips = <vec*> line_start(scratch)
+    cdef Tile tile = Tile(
+        strips, strips + STRIP, strips + 2 * STRIP, strips + 3 * STRIP, strips + (3 + p) * STRIP,
+        strips + (3 + 2 * p) * STRIP, strips + (4 + 2 * p + m) * STRIP,
+    )
+    for i in range(STRIP_USED):
+        tile.x[d * STRIP + i] = splat(1)
+    while start < block_end(rows, block):
+        count = load_tile(rows, start, tile.x, tile.weights)
+        for i in range(TILE):
+            (<double*> tile.labels)[i] = labels[row_number(rows, start + min(i, count - 1))]
+        subtract(tile.x, origin, d, tile.x)
+        combine(tile.x, d, coefficients, m, tile.chances + STRIP)
+        out[0] += softmax(tile, m)
+        add_products(tile.slopes, m, tile.x, p, out + 1, p)
+        add_hessian(tile, m, p, out + 1 + m * p)
+        start += count
+
+
+def block_derivatives(
+    source, const int32_t[::1] labels, const double[::1] origin, const double[:, ::1] coefficients,
+    Py_ssize_t start, Py_ssize_t stop, int n_threads,
+):
+    """For each block, with X measured from `origin`: the loss, the gradient, and the upper
+    triangle of each matrix of `add_hessian`."""
+    cdef Rows rows = view_rows(source)
+    cdef Py_ssize_t block, m = coefficients.shape[0], p = rows.d + 1
+    cdef Py_ssize_t size = 1 + m * p + m * (m + 1) // 2 * p * p
+    cdef double[:, ::1] scratch = np.empty((n_threads, (5 + 2 * p + 2 * m) * STRIP * VEC))
+    result = np.zeros((stop - start, size + LINE))
+    cdef double[:, ::1] out = result
+    for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        sum_block(
+            &rows, &labels[0], &origin[0], &coefficients[0, 0], m, block,
+            &scratch[threadid(), 0], &out[block - start, 0],
+        )
+    return result[:, :size]

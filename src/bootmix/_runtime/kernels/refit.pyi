@@ -1,0 +1,17 @@
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.seeds import Seed
+
+STRIP_DOUBLES: int
+
+def refits(
+    tiles: Array,
+    n: int,
+    groups: Array | None,
+    n_groups: int,
+    penalty: Array,
+    method: int,
+    seed: Seed,
+    first_unit: int,
+    n_units: int,
+    n_threads: int,
+) -> Array: ...

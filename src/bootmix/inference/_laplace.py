@@ -1,0 +1,86 @@
+"""Laplace's approximation of a density."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.results import describe
+from bootmix.inference._surface import Surface, check_start, troubles
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LaplaceResult:
+    """The result of `laplace_approximation`.
+
+    Attributes
+    ----------
+    mode : ndarray of shape (d,)
+    covariance : ndarray of shape (d, d)
+        The inverse of minus the Hessian at the mode.
+    log_normalizer : float
+        The approximate log of the density's integral: for a posterior, the log evidence.
+    converged : bool
+    """
+
+    mode: Array
+    covariance: Array
+    log_normalizer: float
+    converged: bool
+
+    __repr__ = describe
+
+
+def laplace_approximation(
+    log_density: Callable[[Array], Any], x0: Any, *, bounds: Any = None
+) -> LaplaceResult:
+    """Fit a Gaussian at the mode of an unnormalised density (Bishop 2006, 4.4).
+
+    Parameters
+    ----------
+    log_density : callable
+        Takes a vector and returns a number: NaN or minus infinity outside the support.
+    x0 : float or array_like
+        Where the search for the mode starts.
+    bounds : sequence of (low, high), optional
+        For each coordinate, with None for no bound.
+
+    Returns
+    -------
+    LaplaceResult
+        With `mode`, `covariance`, `log_normalizer` and `converged`.
+
+    Warns
+    -----
+    RuntimeWarning
+        If no mode was found, or it lies on a boundary or a ridge.
+
+    Examples
+    --------
+    Stirling's formula for 10! = 3,628,800 is Laplace's approximation of the gamma integral:
+
+    >>> import numpy as np
+    >>> from bootmix.inference import laplace_approximation
+    >>> result = laplace_approximation(lambda x: 10 * np.log(x) - x, 1)
+    >>> print(result.mode.round(3), np.exp(result.log_normalizer).round(-1))
+    [10.] 3598700.0
+    """
+    start, low, high = check_start(x0, "x0", bounds)
+
+    def height(x: Array) -> float:
+        value = numeric_array(log_density(x.copy()), "The result of `log_density`")
+        if value.size != 1:
+            raise ValueError(f"`log_density` must return one number, not shape {value.shape}.")
+        return float(value.item())
+
+    with np.errstate(all="ignore"):
+        if not np.isfinite(height(start)):
+            raise ValueError(f"`log_density` is {height(start)} at `x0`.")
+        peak = Surface(height, low, high).peak(start)
+        volume = 0.5 * np.linalg.slogdet(2 * np.pi * peak.covariance)[1]
+    for message in troubles(peak, "Hessian"):
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return LaplaceResult(peak.x, peak.covariance, float(peak.height + volume), peak.converged)

@@ -1,0 +1,256 @@
+"""Maximum likelihood for a user's own model."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtri
+
+from bootmix._runtime.arrays import Array, check_confidence_level, numeric_array, refuse_masked
+from bootmix._runtime.results import ConfidenceInterval, describe
+from bootmix.inference._surface import DROP, Surface, check_start, troubles
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LikelihoodResult:
+    """The result of `maximum_likelihood`. It holds the model and the data, for profiling.
+
+    Attributes
+    ----------
+    estimate : ndarray of shape (d,)
+    standard_error : ndarray of shape (d,)
+        From the observed information.
+    sandwich_standard_error : ndarray of shape (d,)
+        Valid even if the model is wrong.
+    log_likelihood, aic, bic : float
+    score : ndarray of shape (d,)
+        The gradient of the log-likelihood at the estimate: near zero, except at a boundary.
+    observed_information : ndarray of shape (d, d)
+        Minus its Hessian.
+    fisher_information : ndarray of shape (d, d)
+        The outer-product estimate: the sum over observations of score times score.
+    covariance, sandwich_covariance : ndarray of shape (d, d)
+    n_observations : int
+    converged : bool
+    """
+
+    estimate: Array
+    standard_error: Array
+    sandwich_standard_error: Array
+    log_likelihood: float
+    aic: float
+    bic: float
+    score: Array = field(repr=False)
+    observed_information: Array = field(repr=False)
+    fisher_information: Array = field(repr=False)
+    covariance: Array = field(repr=False)
+    sandwich_covariance: Array = field(repr=False)
+    n_observations: int
+    converged: bool
+    _surface: Surface = field(repr=False)
+
+    __repr__ = describe
+
+    def confidence_interval(
+        self, confidence_level: float = 0.95, method: str = "wald"
+    ) -> ConfidenceInterval:
+        """An interval for each parameter.
+
+        "wald" and "sandwich" are the estimate plus or minus z standard errors. "profile" holds the
+        values that a likelihood-ratio test accepts, and stays within the bounds.
+        """
+        z = ndtri((1 + check_confidence_level(confidence_level)) / 2)
+        if method == "profile":
+            with np.errstate(all="ignore"):
+                ends = [
+                    [self._profile_end(i, side, z) for i in range(len(self.estimate))]
+                    for side in (-1, 1)
+                ]
+            return ConfidenceInterval(*np.array(ends))
+        if method not in ("wald", "sandwich"):
+            raise ValueError(f"`method` must be 'wald', 'sandwich' or 'profile', not {method!r}.")
+        error = self.standard_error if method == "wald" else self.sandwich_standard_error
+        return ConfidenceInterval(self.estimate - z * error, self.estimate + z * error)
+
+    def _profile_end(self, i: int, side: int, z: float) -> float:
+        surface, others = self._surface, np.arange(len(self.estimate)) != i
+        path = np.nan_to_num(self.covariance[i] / self.covariance[i, i])  # how the others follow
+        inside = self.estimate  # the best point at the farthest value accepted so far
+
+        def excess(value: float) -> float:
+            """The root of the deviance, less z."""
+            nonlocal inside
+            starts = np.clip(
+                [inside, inside + path * (value - inside[i])], surface.low, surface.high
+            )
+            starts[:, i] = value
+            point = max(starts, key=surface)
+            if others.any() and surface(point) > -np.inf:
+                section = Surface(
+                    lambda rest: surface(np.insert(rest, i, value)),
+                    surface.low[others],
+                    surface.high[others],
+                )
+                point[others] = section.climb(point[others])
+            root = np.sqrt(np.clip(2 * (self.log_likelihood - surface(point)), 0, 100 * z**2))
+            inside = point if root < z else inside
+            return root - z
+
+        stride = z * self.standard_error[i]
+        if not stride > 0:
+            stride = surface.scales(self.estimate, 0.5)[i]
+        near, limit = self.estimate[i], (surface.low if side < 0 else surface.high)[i]
+        for _ in range(20):
+            far = np.clip(near + side * stride, surface.low[i], surface.high[i])
+            if excess(far) > 0:
+                return brentq(excess, near, far, xtol=1e-9 * stride)
+            if far == limit:
+                break
+            near, stride = far, 2 * stride
+        return limit
+
+
+class _Model:
+    """The user's functions, with their results checked."""
+
+    def __init__(self, data: Any, d: int, **functions: Callable[..., Any] | None) -> None:
+        self.data, self.d, self.functions = data, d, functions
+
+    def _call(self, name: str, theta: Array) -> Array:
+        function = self.functions[name]
+        if not callable(function):
+            raise TypeError(f"`{name}` must be callable, not {function!r:.60}.")
+        return numeric_array(function(theta.copy(), self.data), f"The result of `{name}`").astype(
+            float
+        )
+
+    def terms(self, theta: Array) -> Array:
+        return self._call("log_likelihood", theta).ravel()
+
+    def total(self, theta: Array) -> float:
+        return self.terms(theta).sum()
+
+    def scores(self, theta: Array) -> Array:
+        scores = self._call("score", theta)
+        if scores.shape[1:] != (self.d,) and (scores.ndim, self.d) != (1, 1):
+            raise ValueError(f"`score` must return shape (n, {self.d}), not {scores.shape}.")
+        return scores.reshape(-1, self.d)
+
+    def gradient(self, theta: Array) -> Array:
+        return self.scores(theta).sum(axis=0)
+
+    def hessian(self, theta: Array) -> Array:
+        hessian = self._call("hessian", theta)
+        if hessian.size != self.d**2:
+            raise ValueError(f"`hessian` must return shape {(self.d,) * 2}, not {hessian.shape}.")
+        return hessian.reshape(self.d, self.d)
+
+
+def maximum_likelihood(
+    log_likelihood: Callable[[Array, Any], Any],
+    theta0: Any,
+    data: Any,
+    *,
+    bounds: Any = None,
+    score: Callable[[Array, Any], Any] | None = None,
+    hessian: Callable[[Array, Any], Any] | None = None,
+) -> LikelihoodResult:
+    """Estimate a model's parameters and their uncertainty by maximum likelihood.
+
+    Parameters
+    ----------
+    log_likelihood : callable
+        ``log_likelihood(theta, data)`` returns one term for each observation, and NaN or minus
+        infinity where `theta`, a vector, is impossible.
+    theta0 : float or array_like
+        Where the search starts.
+    data : object
+        Passed on as it is, except that a list of numbers becomes an array.
+    bounds : sequence of (low, high) or scipy.optimize.Bounds, optional
+        For each parameter, with None for no bound.
+    score : callable, optional
+        ``score(theta, data)`` returns each observation's gradient, as (n, d).
+    hessian : callable, optional
+        ``hessian(theta, data)`` returns that of the total log-likelihood, as (d, d).
+
+    Returns
+    -------
+    LikelihoodResult
+        With `estimate`, `standard_error`, `sandwich_standard_error`, `score`,
+        `observed_information`, `fisher_information`, `aic`, `bic`, and `confidence_interval()`.
+
+    Warns
+    -----
+    RuntimeWarning
+        At a boundary, at a singular information matrix, or without convergence.
+
+    Examples
+    --------
+    >>> from scipy.stats import poisson
+    >>> from bootmix.inference import maximum_likelihood
+    >>> fit = maximum_likelihood(lambda rate, k: poisson.logpmf(k, rate), 1, [2, 5, 3, 6])
+    >>> print(fit.estimate.round(3), fit.standard_error.round(3))
+    [4.] [1.]
+    """
+    start, low, high = check_start(theta0, "theta0", bounds)
+    refuse_masked(data, "`data`")
+    if isinstance(data, list) and all(np.isscalar(item) for item in data):
+        data = np.array(data)
+    d = len(start)
+    model = _Model(data, d, log_likelihood=log_likelihood, score=score, hessian=hessian)
+    surface = Surface(
+        model.total,
+        low,
+        high,
+        model.gradient if score else None,
+        model.hessian if hessian else None,
+    )
+
+    with np.errstate(all="ignore"):
+        terms = model.terms(start)
+        if len(terms) < 2:
+            raise ValueError(
+                "`log_likelihood` must return a term for each of two or more observations, not "
+                "their sum."
+            )
+        if not np.isfinite(terms).all():
+            raise ValueError(
+                f"`log_likelihood` is not finite at `theta0` for {np.sum(~np.isfinite(terms))} of "
+                f"{len(terms)} observations. Check the start, and the data for NaN."
+            )
+        peak = surface.peak(start)
+        if score:
+            scores = model.scores(peak.x)
+        else:
+            steps = surface.scales(peak.x, DROP) * np.where(peak.free, 0.1, 1e-3)
+            scores = (
+                np.transpose(
+                    [surface.precise_slope(model.terms, peak.x, step) for step in np.diag(steps)]
+                )
+                / steps
+            )
+
+    for message in troubles(peak, "information matrix"):
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    influence = scores @ np.nan_to_num(peak.covariance)
+    unknown = np.isnan(peak.covariance) | peak.singular
+    sandwich, n = np.where(unknown, np.nan, influence.T @ influence), len(terms)
+    return LikelihoodResult(
+        estimate=peak.x,
+        standard_error=np.sqrt(peak.covariance.diagonal()),
+        sandwich_standard_error=np.sqrt(sandwich.diagonal()),
+        log_likelihood=float(peak.height),
+        aic=float(2 * d - 2 * peak.height),
+        bic=float(d * np.log(n) - 2 * peak.height),
+        score=scores.sum(axis=0),
+        observed_information=peak.information,
+        fisher_information=scores.T @ scores,
+        covariance=peak.covariance,
+        sandwich_covariance=sandwich,
+        n_observations=n,
+        converged=peak.converged,
+        _surface=surface,
+    )

@@ -1,0 +1,250 @@
+"""Climb a user's log-likelihood or log density, and measure its curvature at the top.
+
+Parameters come in any units, so every step is sized by how much it changes the function.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from bootmix._runtime.arrays import Array, numeric_array
+
+# A finite difference lowers the function by about this: a twentieth of a standard error.
+DROP = 1e-3
+
+
+def check_start(x0: Any, name: str, bounds: Any) -> tuple[Array, Array, Array]:
+    """The start as a vector, and the lower and upper bounds."""
+    start = numeric_array(x0, f"`{name}`").astype(np.float64)
+    if start.ndim > 1 or not start.size or not np.isfinite(start).all():
+        raise ValueError(f"`{name}` must be a finite number or a vector of them.")
+    start = start.ravel()
+    if isinstance(bounds, Bounds):
+        bounds = np.c_[np.broadcast_arrays(bounds.lb, bounds.ub, start)[:2]]
+    ends = np.array([(None, None)] * len(start) if bounds is None else bounds, float, ndmin=2)
+    if ends.shape != (len(start), 2):
+        raise ValueError(
+            f"`bounds` must hold a pair (low, high) for each of {len(start)} parameters."
+        )
+    low, high = np.where(np.isnan(ends), [-np.inf, np.inf], ends).T
+    if not ((low <= start) & (start <= high)).all():
+        raise ValueError(f"`{name}` must lie within `bounds`.")
+    return start, low, high
+
+
+@dataclass
+class Peak:
+    x: Array
+    height: float
+    free: Array  # whether each parameter is off its boundary
+    basis: Array  # columns: short steps that span the free parameters
+    information: Array  # minus the Hessian; NaN for parameters at a boundary
+    covariance: Array  # its inverse; NaN also for those that it does not determine
+    singular: bool
+    converged: bool
+
+
+class Surface:
+    """A function to maximise. It is minus infinity outside its bounds, and where it is NaN."""
+
+    def __init__(
+        self,
+        function: Callable[[Array], float],
+        low: Array,
+        high: Array,
+        gradient: Callable[[Array], Array] | None = None,
+        hessian: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.function, self.low, self.high = function, low, high
+        self.gradient, self.hessian = gradient, hessian
+
+    def __call__(self, x: Array) -> float:
+        if not ((self.low <= x) & (x <= self.high)).all():
+            return -np.inf
+        value = self.function(x)
+        return value if np.isfinite(value) else -np.inf
+
+    def reach(self, x: Array, direction: Array, change: float, both_ways: bool = False) -> float:
+        """How far along `direction` the function changes by about `change`; inf if never."""
+        height, length, too_far = self(x), 1.0, np.inf
+        change = max(change, 1e-11 * abs(height))
+        for _ in range(60):
+            changes = np.abs([self(x + sign * length * direction) - height for sign in (1, -1)])
+            inside = changes[changes < np.inf]
+            found = inside.max() if len(inside) > both_ways else np.inf
+            if found > 4 * change:
+                too_far = length
+                length *= max(1e-2, np.sqrt(change / found)) if found < np.inf else 0.25
+            elif found > change / 4 or length > too_far / 5:
+                return length
+            else:
+                length = min(length * np.sqrt(change / max(found, 1e-4 * change)), too_far / 2)
+                if length > 1e30:
+                    break
+        return length if too_far < np.inf else np.inf
+
+    def scales(self, x: Array, change: float) -> Array:
+        guess = 1e-2 * np.where(x == 0, 1, np.abs(x))
+        lengths = np.array([self.reach(x, direction, change) for direction in np.diag(guess)])
+        return guess * np.where(lengths < np.inf, lengths, 1)
+
+    def climb(self, x: Array) -> Array:
+        """SciPy's optimisers, restarted in fresh units until they gain nothing."""
+        for _ in range(15):
+            height = self(x)
+            x = self._optimise(x, "L-BFGS-B")
+            if self(x) - height < 1e-9 + 1e-14 * abs(height):
+                break
+        return x
+
+    def _optimise(self, x: Array, method: str) -> Array:
+        scale, height = self.scales(x, 0.5), self(x)
+        worst = 1e3 + abs(height)  # a finite wall, from which a line search can back away
+
+        def point(u: Array) -> Array:
+            return np.clip(x + scale * u, self.low, self.high)
+
+        def depth(u: Array) -> float:
+            value = self(point(u))
+            return height - value if value > -np.inf else worst
+
+        def slope(u: Array) -> Array:
+            if self(point(u)) == -np.inf:
+                return np.zeros_like(u)
+            if self.gradient:
+                return -self.gradient(point(u)) * scale
+            return (
+                -np.array([self.slope(self, point(u), step) for step in np.diag(1e-3 * scale)])
+                * 1e3
+            )
+
+        bounds = Bounds((self.low - x) / scale, (self.high - x) / scale)
+        options: dict[str, Any] = {
+            "jac": slope,
+            "options": {"ftol": 1e-14, "gtol": 1e-7, "maxiter": 500, "maxcor": 30},
+        }
+        if method == "Nelder-Mead":
+            simplex = np.vstack([np.zeros(len(x)), np.eye(len(x))])
+            options = {"options": {"initial_simplex": simplex, "xatol": 1e-7, "fatol": 1e-10}}
+        found = point(minimize(depth, np.zeros(len(x)), method=method, bounds=bounds, **options).x)
+        return found if self(found) >= height else x
+
+    def slope(self, function: Callable[[Array], Any], x: Array, step: Array) -> Any:
+        """The change in `function` over one `step`, from whichever sides lie on the surface."""
+        ends = [(sign, x + sign * step) for sign in (1, -1)]
+        values = {
+            sign: function(end)
+            for sign, end in ends
+            if ((self.low <= end) & (end <= self.high)).all()
+        }
+        values = {sign: value for sign, value in values.items() if np.isfinite(value).all()}
+        if len(values) == 2:
+            return (values[1] - values[-1]) / 2
+        here = function(x)
+        return sum((sign * (value - here) for sign, value in values.items()), 0 * here)
+
+    def peak(self, start: Array) -> Peak:
+        peak = self._polish(self.climb(start))
+        if not peak.converged:  # a search without slopes copes with edges that no bound declares
+            peak = self._polish(self.climb(self._optimise(peak.x, "Nelder-Mead")))
+        return peak
+
+    def _polish(self, x: Array) -> Peak:
+        """Newton steps, which also show whether x is a maximum."""
+        for _ in range(8):
+            peak, step = self._examine(x)
+            if not step.any() or self(x + step) < peak.height - 1e-13 * abs(peak.height):
+                break
+            x = x + step
+        return peak
+
+    def _examine(self, x: Array) -> tuple[Peak, Array]:
+        scale = np.diag(self.scales(x, DROP))
+        free = np.array(
+            [min(self(x + 1e-3 * step), self(x - 1e-3 * step)) > -np.inf for step in scale]
+        )
+        axes = self._sized(x, scale[:, free])
+        # Measure again along the eigenvectors, where strong correlations cost no digits.
+        turns = np.linalg.eigh(self._curvature(x, axes))[1]
+        basis = self._sized(x, axes @ turns)
+        inverse = np.linalg.inv(basis[free])
+        curvature = self._curvature(x, basis)
+        # Along a curved ridge a step loses height, but not as its square.
+        drops = np.array([2 * self(x) - self(x + step) - self(x - step) for step in basis.T])
+        stretch = np.linalg.norm(np.linalg.solve(axes[free], basis[free]), axis=0)
+        flat = (curvature.diagonal() <= 0.05 * np.abs(drops)) | (stretch > 1e5)
+        kept = np.ix_(~flat, ~flat)
+
+        slopes = np.array([self.precise_slope(self, x, step) for step in basis.T[~flat]])
+        spread = np.linalg.pinv(curvature[kept], hermitian=True)
+        distance = float(slopes @ spread @ slopes)  # squared, in standard errors
+        information, covariance = np.full((2, len(x), len(x)), np.nan)
+        information[np.ix_(free, free)] = inverse.T @ curvature @ inverse
+        known = free.copy()
+        known[free] = np.abs(turns[:, flat]).max(axis=1, initial=0) < 1e-3
+        covariance[np.ix_(known, known)] = (basis[:, ~flat] @ spread @ basis[:, ~flat].T)[
+            np.ix_(known, known)
+        ]
+        height = self(x)
+        neighbours = [self(x + sign * step) for step in (*scale, *basis.T) for sign in (1, -1)]
+        converged = 0 <= distance < 1e-6 and max(neighbours) < height + DROP / 10
+        peak = Peak(x, height, free, basis, information, covariance, bool(flat.any()), converged)
+        return peak, basis[:, ~flat] @ spread @ slopes * (distance > 1e-15)
+
+    def _sized(self, x: Array, directions: Array) -> Array:
+        lengths = np.array(
+            [self.reach(x, direction, DROP, both_ways=True) for direction in directions.T]
+        )
+        return directions * np.minimum(lengths, 1e6)
+
+    def precise_slope(self, function: Callable[[Array], Any], x: Array, step: Array) -> Any:
+        """Richardson's extrapolation of `slope`."""
+        return (8 * self.slope(function, x, step / 2) - self.slope(function, x, step)) / 3
+
+    def _curvature(self, x: Array, basis: Array) -> Array:
+        """Minus the Hessian, in units of the basis."""
+        steps, size = basis.T, basis.shape[1]
+        if self.hessian:
+            return -steps @ self.hessian(x) @ basis
+        if self.gradient and size:
+            changes = (
+                np.array([self.precise_slope(self.gradient, x, step / 2) for step in steps]) @ basis
+            )
+            return -(changes + changes.T)
+        height = self(x)
+
+        def along(step: Array) -> float:
+            near, far = (2 * height - self(x + h * step) - self(x - h * step) for h in (0.25, 0.5))
+            value = (64 * near - 4 * far) / 3  # Richardson's extrapolation
+            return value if np.isfinite(value) else 0.0
+
+        curvature = np.diag([along(step) for step in steps])
+        for i, j in combinations(range(size), 2):
+            both = along(steps[i] + steps[j]) - along(steps[i] - steps[j])
+            curvature[i, j] = curvature[j, i] = both / 4
+        return curvature
+
+
+def troubles(peak: Peak, matrix: str) -> list[str]:
+    """A warning for each reason not to trust the peak."""
+    messages = []
+    if not peak.converged:
+        messages.append(
+            "The search did not converge to a maximum. Try another start, or set `bounds`."
+        )
+    if not peak.free.all():
+        messages.append(
+            f"The maximum is at a boundary of parameters {np.flatnonzero(~peak.free).tolist()}, "
+            "where the normal approximation fails, so their variances are NaN."
+        )
+    if peak.singular:
+        unknown = np.flatnonzero(np.isnan(peak.covariance.diagonal()) & peak.free).tolist()
+        messages.append(
+            f"The {matrix} is singular: parameters {unknown} are not identified, so their "
+            "variances are NaN."
+        )
+    return messages

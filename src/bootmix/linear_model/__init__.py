@@ -1,0 +1,18 @@
+"""Linear and logistic regression, by likelihood, by Bayes and by the bootstrap."""
+
+from bootmix.linear_model._bayesian_linear import BayesianLinearRegression
+from bootmix.linear_model._bayesian_logistic import BayesianLogisticRegression
+from bootmix.linear_model._bayesian_ridge import BayesianRidge
+from bootmix.linear_model._bootstrap import bootstrap_regression
+from bootmix.linear_model._least_squares import LinearRegression, Ridge
+from bootmix.linear_model._logistic import LogisticRegression
+
+__all__ = [
+    "BayesianLinearRegression",
+    "BayesianLogisticRegression",
+    "BayesianRidge",
+    "LinearRegression",
+    "LogisticRegression",
+    "Ridge",
+    "bootstrap_regression",
+]

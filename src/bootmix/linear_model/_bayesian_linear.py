@@ -1,0 +1,181 @@
+"""`BayesianLinearRegression`."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import Array, whole_number
+from bootmix._runtime.blas import serial_blas
+from bootmix.linear_model._data import new_rows, regression_data, row_variances
+from bootmix.linear_model._evidence import Spectrum
+from bootmix.linear_model._prior import Prior
+from bootmix.linear_model._scatter import Scatter, reduce_rows
+
+SETTINGS = {
+    "weight_precision": check.optional(check.POSITIVE),
+    "noise_precision": check.optional(check.POSITIVE),
+    "fit_intercept": check.BOOLEAN,
+}
+
+
+class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Linear regression with a Gaussian prior, and precisions set by the evidence.
+
+    The coefficients have the prior N(`prior_mean`, `prior_cov` / `weight_precision`), and the
+    intercept a flat one (Bishop 2006, 3.3 and 3.5).
+
+    Parameters
+    ----------
+    weight_precision : float, optional
+        If None it maximises the evidence; but a given `prior_cov` is then used as it stands.
+    noise_precision : float, optional
+        One over the noise variance. If None it maximises the evidence.
+    prior_mean : float or array of shape (n_features,), default 0
+    prior_cov : float, array of variances, or matrix, default the identity
+    fit_intercept : bool, default True
+
+    Attributes
+    ----------
+    coef_, intercept_ : ndarray, float
+        The posterior mean.
+    coef_cov_ : ndarray of shape (n_features, n_features)
+        The posterior covariance.
+    weight_precision_, noise_precision_ : float
+    effective_dof_ : float
+        How many coefficients the data determine, not counting the intercept.
+    log_evidence_ : float
+        The log marginal likelihood, with every constant. An intercept's prior has density 1, so
+        compare models that all have one, or that all lack one.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from bootmix.linear_model import BayesianLinearRegression
+    >>> model = BayesianLinearRegression(5, 1).fit([[0], [1], [2], [3]], [1, 3, 4, 8])
+    >>> print(model.coef_.round(2), model.coef_cov_.round(2))
+    [1.1] [[0.1]]
+    """
+
+    def __init__(
+        self,
+        weight_precision: float | None = None,
+        noise_precision: float | None = None,
+        prior_mean: Any = None,
+        prior_cov: Any = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.weight_precision = weight_precision
+        self.noise_precision = noise_precision
+        self.prior_mean = prior_mean
+        self.prior_cov = prior_cov
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the posterior. A row of `sample_weight` 2 counts as two rows."""
+        return self._learn(X, y, sample_weight, None)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The result is that of one `fit` on all rows so far, precisions included."""
+        return self._learn(X, y, sample_weight, getattr(self, "_scatter", None))
+
+    def predict(
+        self,
+        X: Any,
+        return_std: bool = False,
+        return_cov: bool = False,
+        *,
+        include_noise: bool = True,
+    ) -> Any:
+        """The predictive mean, with its standard deviation or covariance if asked for.
+
+        These include the noise. With ``include_noise=False`` they are those of the curve.
+        """
+        if return_std and return_cov:
+            raise ValueError("At most one of `return_std` and `return_cov` can be requested.")
+        X = new_rows(self, X)
+        mean, noise = X @ self.coef_ + self.intercept_, include_noise / self.noise_precision_
+        if return_std:
+            return mean, np.sqrt(row_variances(X, self._curve_root) + noise)
+        if return_cov:
+            root = self._curve_root(X)
+            return mean, root @ root.T + noise * np.eye(len(X))
+        return mean
+
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Array:
+        """Curves from the posterior, without noise, as (row of X, draw)."""
+        X = new_rows(self, X)
+        n_samples = whole_number(n_samples, 1, "`n_samples` must be a positive integer.")
+        is_generator = isinstance(random_state, np.random.Generator)
+        rng = random_state if is_generator else check_random_state(random_state)
+        root = self._curve_root(X)
+        mean = X @ self.coef_ + self.intercept_
+        return mean[:, None] + root @ rng.standard_normal((root.shape[1], n_samples))
+
+    def equivalent_kernel(self, X: Any, X_other: Any = None) -> Array:
+        """The weight that the prediction at each row of X gives an observation at each of X_other.
+
+        With a prior mean of zero, ``equivalent_kernel(X, X_train) @ y_train`` is ``predict(X)``.
+        """
+        root = self._curve_root(new_rows(self, X))
+        other = root if X_other is None else self._curve_root(new_rows(self, X_other))
+        return self.noise_precision_ * root @ other.T
+
+    @property
+    def coef_cov_(self) -> Array:
+        check_is_fitted(self)
+        root = self._coef_root(np.eye(self.n_features_in_))
+        return root @ root.T
+
+    def _coef_root(self, X: Array) -> Array:
+        """F, with F F' the posterior covariance of X @ coef."""
+        axes, alpha = self._spectrum.axes, self.weight_precision_
+        whitened = self._prior.whiten(X)
+        along = whitened @ axes.T
+        root = along / np.sqrt(alpha + self.noise_precision_ * self._spectrum.eigenvalues)
+        if len(axes) < X.shape[1]:  # across the axes the data say nothing, and the prior stands
+            root = np.hstack([root, (whitened - along @ axes) / np.sqrt(alpha)])
+        return root
+
+    def _curve_root(self, X: Array) -> Array:
+        level = np.sqrt(self._scatter.intercept / (self.noise_precision_ * self._scatter.count))
+        return np.c_[self._coef_root(X - self._scatter.x_mean), np.full(len(X), level)]
+
+    @serial_blas()
+    def _learn(self, X: Any, y: Any, sample_weight: Any, earlier: Scatter | None) -> Self:
+        check.check_settings(self, SETTINGS)
+        if earlier and earlier.intercept != self.fit_intercept:
+            raise ValueError("`fit_intercept` cannot change between calls of `partial_fit`.")
+        X, y = regression_data(self, X, y, reset=earlier is None)
+        prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, X.shape[1])
+        weights = check.check_weights(sample_weight, len(X))
+        scatter = reduce_rows(X, y, weights, bool(self.fit_intercept))
+        scatter = earlier.merged(scatter) if earlier else scatter
+
+        # Integrating the intercept out uses up one row, and leaves a factor of 1 / sqrt(n).
+        rotated = scatter.rotated[:, 0] - scatter.root @ prior.mean
+        n = scatter.count - scatter.intercept
+        spectrum = Spectrum(prior.whiten(scatter.root), rotated, scatter.leftover[0], n)
+        floor = scatter.variance_floor()[0]
+        alpha, beta, self.n_iter_ = spectrum.maximize(prior.precision, self.noise_precision, floor)
+
+        self._scatter, self._spectrum, self._prior = scatter, spectrum, prior
+        self.weight_precision_, self.noise_precision_ = alpha, beta
+        self.coef_ = prior.coefficients(spectrum.weights(alpha, beta) @ spectrum.axes)
+        self.intercept_ = float(scatter.y_mean[0] - scatter.x_mean @ self.coef_)
+        self.effective_dof_ = float(spectrum.gamma(alpha, beta))
+        level = 0.5 * np.log(scatter.count) * scatter.intercept
+        self.log_evidence_ = float(spectrum.log_evidence(alpha, beta) - level)
+        if self.noise_precision is None and n - self.effective_dof_ < 0.01:
+            warnings.warn(
+                "The fit leaves no degrees of freedom for the noise, so its uncertainty is too "
+                "small. Set `noise_precision` or add rows; note that weights count as rows.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return self

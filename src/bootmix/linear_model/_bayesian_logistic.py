@@ -1,0 +1,178 @@
+"""`BayesianLogisticRegression`."""
+
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, log_expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.rows import Rows
+from bootmix.linear_model._data import encode_classes, new_rows, row_variances, training_data
+from bootmix.linear_model._logistic import warn_if_unsound
+from bootmix.linear_model._newton import Likelihood, Newton, Optimum
+from bootmix.linear_model._prior import Prior
+
+SETTINGS = {"weight_precision": check.optional(check.POSITIVE), "fit_intercept": check.BOOLEAN}
+
+
+class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Two-class logistic regression with a Gaussian prior and a Laplace posterior.
+
+    The coefficients have the prior N(`prior_mean`, `prior_cov` / `weight_precision`), and the
+    intercept a flat one (Bishop 2006, 4.5).
+
+    Parameters
+    ----------
+    weight_precision : float, optional
+        If None it is set by the evidence, at MacKay's fixed point; but a given `prior_cov` is
+        then used as it stands.
+    prior_mean : float or array of shape (n_features,), default 0
+    prior_cov : float, array of variances, or matrix, default the identity
+    fit_intercept : bool, default True
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features)
+        The posterior mode.
+    intercept_ : ndarray of shape (1,)
+    coef_cov_ : ndarray of shape (n_features, n_features)
+        The posterior covariance.
+    weight_precision_ : float
+    log_evidence_ : float
+        Laplace's approximation of the log marginal likelihood. An intercept's prior has density 1.
+    classes_ : ndarray of shape (2,)
+
+    Examples
+    --------
+    >>> from bootmix.linear_model import BayesianLogisticRegression
+    >>> model = BayesianLogisticRegression(1).fit([[-2], [-1], [1], [2]], [0, 0, 1, 1])
+    >>> model.predict_proba([[0], [3]])[:, 1].round(2)
+    array([0.5 , 0.84])
+    """
+
+    def __init__(
+        self,
+        weight_precision: float | None = None,
+        prior_mean: Any = None,
+        prior_cov: Any = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.weight_precision = weight_precision
+        self.prior_mean = prior_mean
+        self.prior_cov = prior_cov
+        self.fit_intercept = fit_intercept
+
+    @serial_blas()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the posterior. A row of `sample_weight` 2 counts as two rows."""
+        check.check_settings(self, SETTINGS)
+        X, y = training_data(self, X, y)
+        classes, labels = encode_classes(y)
+        if len(classes) > 2:
+            raise ValueError(
+                f"Only binary classification is supported, but y has {len(classes)} classes. Wrap "
+                "the estimator in OneVsRestClassifier."
+            )
+        weights, d = check.check_weights(sample_weight, len(X)), X.shape[1]
+        if weights is not None and not np.bincount(labels, weights).all():
+            raise ValueError("Only one class has any `sample_weight`; both need some.")
+        prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, d)
+        likelihood = Likelihood(Rows(X, weights), labels, 2, bool(self.fit_intercept))
+        laplace = _Laplace(likelihood, prior)
+        self.weight_precision_ = prior.precision or laplace.best_precision()
+        optimum, self.log_evidence_ = laplace.fit(self.weight_precision_)
+        warn_if_unsound(optimum, stacklevel=4)
+
+        table = likelihood.table(optimum.theta)
+        self.classes_, self.coef_ = classes, table[:, :d]
+        self.intercept_ = table[:, d] - self.coef_ @ likelihood.origin
+        self._origin, self._root = likelihood.origin, optimum.last.inverse[0]
+        self.coef_cov_ = self._root[:d] @ self._root[:d].T
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """mean / sqrt(1 + pi variance / 8), from the posterior of the linear predictor."""
+        X = new_rows(self, X)
+        root, d = self._root, X.shape[1]
+        variance = row_variances(X, lambda rows: (rows - self._origin) @ root[:d] + root[d:].sum(0))
+        return (X @ self.coef_[0] + self.intercept_) / np.sqrt(1 + np.pi * variance / 8)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The sigmoid of `decision_function`, which approximates the mean over the posterior."""
+        return expit(np.outer(self.decision_function(X), [-1, 1]))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The log of `predict_proba`."""
+        return log_expit(np.outer(self.decision_function(X), [-1, 1]))
+
+    def predict(self, X: Any) -> Array:
+        """The likelier class."""
+        second = self.decision_function(X) > 0
+        return self.classes_[second.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class _Laplace:
+    """The posterior and the evidence at any precision, each started from the last."""
+
+    def __init__(self, likelihood: Likelihood, prior: Prior) -> None:
+        self.likelihood, self.d = likelihood, likelihood.rows.d
+        root, extra = prior.whiten(np.eye(self.d)), int(likelihood.intercept)
+        inverse = np.linalg.inv(root)
+        self.penalty, self.centre = (
+            np.pad(inverse.T @ inverse, (0, extra)),
+            np.pad(prior.mean, (0, extra)),
+        )
+        self.constant = 0.5 * extra * np.log(2 * np.pi) - np.log(root.diagonal()).sum()
+        self.theta: Array | None = None
+
+    def fit(self, precision: float) -> tuple[Optimum, float]:
+        newton = Newton(self.likelihood, precision * self.penalty, self.centre)
+        optimum = newton.solve(self.theta, tol=1e-9, max_iter=200)
+        self.theta, (root, null) = optimum.theta, optimum.last.inverse
+        if null.size:
+            raise ValueError(
+                "X has collinear columns, and the prior is too weak to tell them apart. Drop some, "
+                "scale X, or raise `weight_precision`."
+            )
+        volume = np.linalg.slogdet(root)[1] + 0.5 * self.d * np.log(precision)
+        return optimum, float(volume + self.constant - optimum.last.objective)
+
+    def best_precision(self) -> float:
+        """Where precision |w|^2 = gamma (MacKay 1992), under the identity prior covariance.
+
+        That is the evidence's maximum with the curvature held still. Letting the curvature move
+        too would, for separable classes, reward ever larger weights.
+        """
+        at_zero = Newton(self.likelihood, 0 * self.penalty).first_point(None, 0)
+        curvature = at_zero.hessian.diagonal()[: self.d]
+        curvature = curvature[curvature > 0]
+        if not curvature.size:
+            return 1.0
+
+        @cache
+        def surplus(log_precision: float) -> float:
+            precision = np.exp(log_precision)
+            optimum, _ = self.fit(precision)
+            gamma = self.d - precision * np.square(optimum.last.inverse[0][: self.d]).sum()
+            squares = np.square(optimum.theta - self.centre)[: self.d].sum()
+            return np.log(max(gamma, 1e-200) / max(precision * squares, 1e-300))
+
+        # Start where a typical column moves the logit by about 1, and walk until the sign changes.
+        top = np.log(curvature.max())
+        here = max(np.log(np.median(curvature) / self.likelihood.count), top - 24)
+        limits, stride = (here - 30, top + 12), np.sign(surplus(here))
+        while (ahead := np.clip(here + stride, *limits)) != here:
+            if surplus(ahead) * stride <= 0:
+                return float(np.exp(brentq(surplus, here, ahead, xtol=1e-8)))
+            here, stride = ahead, 1.3 * stride
+        return float(np.exp(here))

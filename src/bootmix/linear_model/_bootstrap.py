@@ -1,0 +1,274 @@
+"""`bootstrap_regression`."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, check_X_y, gen_batches
+
+from bootmix._runtime import kernels
+from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import (
+    Array,
+    check_confidence_level,
+    refuse_masked,
+    require_memory,
+    whole_number,
+)
+from bootmix._runtime.batches import KernelPace, run_batches
+from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.results import ConfidenceInterval, describe
+from bootmix._runtime.rows import TILE
+from bootmix._runtime.seeds import draw_seed, scipy_seeding
+from bootmix._runtime.threads import thread_count
+from bootmix.linear_model._data import FLOATS
+from bootmix.linear_model._scatter import reduce_rows
+from bootmix.linear_model._solution import Solution
+
+METHODS = ("pairs", "bayesian", "residual", "wild", "parametric")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegressionBootstrapResult:
+    """The result of `bootstrap_regression`. Summaries leave out rank-deficient resamples.
+
+    Attributes
+    ----------
+    coef, intercept : ndarray of shape (n_features,), float
+        The fit to the data.
+    standard_error : ndarray of shape (n_features,)
+    coef_distribution : ndarray of shape (n_features, n_resamples)
+        NaN for a rank-deficient resample.
+    intercept_distribution : ndarray of shape (n_resamples,)
+    n_rank_deficient : int
+    """
+
+    coef: Array
+    intercept: float
+    standard_error: Array
+    coef_distribution: Array
+    intercept_distribution: Array
+    n_rank_deficient: int
+    feature_names: list[Any] | None = field(repr=False)
+
+    __repr__ = describe
+
+    def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
+        """Percentile intervals for the coefficients."""
+        tail = (1 - check_confidence_level(confidence_level)) / 2
+        return ConfidenceInterval(*np.nanquantile(self.coef_distribution, [tail, 1 - tail], axis=1))
+
+    def band(
+        self, X_new: Any, confidence_level: float = 0.95, simultaneous: bool = False
+    ) -> ConfidenceInterval:
+        """(low, high) for the fitted curve, without noise, at each row of `X_new`.
+
+        The band is made of percentile intervals or, if `simultaneous`, is the fit plus or minus
+        the multiple of its standard error that holds whole curves at that rate.
+        """
+        level = check_confidence_level(confidence_level)
+        names = list(getattr(X_new, "columns", [])) or None
+        if names and self.feature_names and names != self.feature_names:
+            raise ValueError(f"`X_new` has the columns {names}, not {self.feature_names}.")
+        refuse_masked(X_new, "`X_new`")
+        X = check_array(X_new, input_name="X_new")
+        if X.shape[1] != len(self.coef):
+            raise ValueError(f"`X_new` has {X.shape[1]} features, but X had {len(self.coef)}.")
+        kept = ~np.isnan(self.intercept_distribution)
+        coef_moves = self.coef_distribution[:, kept] - self.coef[:, None]
+        intercept_moves = self.intercept_distribution[kept] - self.intercept
+
+        reach, largest = np.empty((2, len(X))), np.zeros(kept.sum())
+        for rows in gen_batches(len(X), max(1, 2**20 // len(largest))):
+            moves = X[rows] @ coef_moves + intercept_moves
+            if simultaneous:
+                error = moves.std(axis=1)
+                reach[:, rows] = -error, error
+                ratios = np.abs(moves) / np.where(error > 0, error, np.inf)[:, None]
+                largest = np.maximum(largest, ratios.max(axis=0))
+            else:
+                reach[:, rows] = np.quantile(moves, [(1 - level) / 2, (1 + level) / 2], axis=1)
+        if simultaneous:
+            reach *= np.quantile(largest, level)
+        return ConfidenceInterval(*(X @ self.coef + self.intercept + reach))
+
+
+@scipy_seeding
+def bootstrap_regression(
+    X: Any,
+    y: Any,
+    *,
+    method: str = "pairs",
+    fit_intercept: bool = True,
+    alpha: float = 0,
+    groups: Any = None,
+    n_resamples: int = 9999,
+    rng: Any = None,
+    progress: bool = False,
+) -> RegressionBootstrapResult:
+    """Bootstrap a least-squares or ridge regression.
+
+    Parameters
+    ----------
+    X : array_like of shape (n_samples, n_features)
+    y : array_like of shape (n_samples,)
+    method : {"pairs", "bayesian", "residual", "wild", "parametric"}, default "pairs"
+        "pairs" resamples rows, and "bayesian" gives them Dirichlet weights. The others keep X and
+        add new errors to the fit: "residual" resamples the centred residuals, scaled to the
+        unbiased noise variance; "wild" flips their signs at random; "parametric" draws Gaussian
+        noise of that variance.
+    fit_intercept : bool, default True
+    alpha : float, default 0
+        The ridge penalty.
+    groups : array_like of shape (n_samples,), optional
+        Cluster labels. "pairs", "bayesian" and "wild" then draw for whole clusters.
+    n_resamples : int, default 9999
+    rng : int, Generator, BitGenerator or SeedSequence, optional
+        If it is not passed, ``np.random.seed`` governs.
+    progress : bool, default False
+        Show a progress bar.
+
+    Returns
+    -------
+    RegressionBootstrapResult
+        With `coef`, `intercept`, `standard_error`, `coef_distribution`, `intercept_distribution`,
+        `n_rank_deficient`, `confidence_interval()` and `band()`.
+
+    Warns
+    -----
+    RuntimeWarning
+        If some resamples have a lower rank than X.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.linear_model import bootstrap_regression
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    >>> result = bootstrap_regression(x[:, None], 2 * x + noise, rng=0)
+    >>> print(result.coef.round(1), result.standard_error.round(2))
+    [2.1] [0.05]
+    """
+    if method not in METHODS:
+        raise ValueError(f"`method` must be one of {METHODS}, not {method!r}.")
+    if not check.NON_NEGATIVE[1](alpha):
+        raise ValueError(f"`alpha` must be a non-negative number, not {alpha!r}.")
+    if not check.BOOLEAN[1](fit_intercept):
+        raise ValueError(f"`fit_intercept` must be True or False, not {fit_intercept!r}.")
+    n_resamples = whole_number(n_resamples, 2, "`n_resamples` must be an integer of 2 or more.")
+    names = list(getattr(X, "columns", [])) or None
+    refuse_masked(X, "X")
+    refuse_masked(y, "y")
+    X, y = check_X_y(X, y, dtype=FLOATS, y_numeric=True, ensure_min_samples=2)
+    n, d = X.shape
+    require_memory(8 * (d + 1) * n_resamples, f"`n_resamples={n_resamples:.6g}`")
+    numbers = None if groups is None else _number_groups(groups, n, method)
+    seed = draw_seed(rng)
+
+    with serial_blas():
+        design = _Design(X, y.astype(np.float64), bool(fit_intercept), alpha, method)
+        n_groups = design.n if numbers is None else int(numbers.max()) + 1
+        seconds = 1e-9 * design.n * (4 + 0.04 * len(design.penalty) ** 2)
+        moves = np.empty((d + 1, n_resamples))
+
+        def work(start: int, stop: int) -> None:
+            problem = (
+                design.tiles,
+                design.n,
+                numbers,
+                n_groups,
+                design.penalty,
+                METHODS.index(method),
+            )
+            threads = thread_count(seconds * (stop - start))
+            moves[: len(design.penalty) - 1, start:stop] = kernels.refit.refits(
+                *problem, seed, start, stop - start, threads
+            )
+
+        pace = KernelPace(seconds, max(64, 2**18 // d))
+        run_batches(work, range(n_resamples), pace, "bootstrap" if progress else None)
+        for units in gen_batches(n_resamples, 4096):  # fixed batches, since BLAS's bits follow them
+            moves[:, units] = (
+                design.unwhiten @ moves[: len(design.penalty) - 1, units] + design.estimate[:, None]
+            )
+
+    deficient = np.isnan(moves).any(axis=0)
+    moves[:, deficient] = np.nan
+    _report_deficient(int(deficient.sum()), n_resamples)
+    error = moves[:d].std(axis=1, ddof=1, where=~deficient)
+    coef, intercept = design.estimate[:d], float(design.estimate[d])
+    return RegressionBootstrapResult(
+        coef, intercept, error, moves[:d], moves[d], int(deficient.sum()), names
+    )
+
+
+class _Design:
+    """The problem as linear/refit.pyx takes it. Coefficients end with the intercept."""
+
+    def __init__(self, X: Array, y: Array, intercept: bool, alpha: float, method: str) -> None:
+        (n, d), solution = X.shape, Solution(reduce_rows(X, y, None, intercept, alpha), alpha)
+        if solution.residual_dof < 1e-9 or solution.n_parameters == 0:
+            raise ValueError(
+                f"X must have more rows than coefficients, and some of those; it has {n} and "
+                f"{solution.n_parameters:.0f}. Add rows or set `alpha`."
+            )
+        mean, root, coef = solution.scatter.x_mean, solution.inverse_root, solution.coef[:, 0]
+        self.estimate = np.append(coef, solution.intercept)
+        p = root.shape[1] + intercept
+        self.unwhiten = np.block([[root, np.zeros((d, 1))], [-mean @ root, n**-0.5]])[:, :p]
+        shrunk = np.c_[self.unwhiten[:d], -coef]
+        self.penalty = alpha * shrunk.T @ shrunk
+
+        if method == "parametric":
+            # Z' noise is Gaussian, so p rows with the cross-products of Z can stand for all n.
+            values, axes = np.linalg.eigh(np.eye(p) - self.penalty[:p, :p])
+            noise = np.full(p, np.sqrt(solution.noise_variance[0]))
+            columns = np.vstack([axes * np.sqrt(np.maximum(values, 0)), noise])
+        else:
+            centred = X - mean
+            residuals = y - solution.scatter.y_mean - centred @ coef
+            if method == "residual":
+                residuals = (residuals - residuals.mean()) * np.sqrt(n / solution.residual_dof)
+            columns = np.empty((p + 1, n))
+            np.matmul(root.T, centred.T, out=columns[: root.shape[1]])
+            columns[root.shape[1] : p], columns[p] = n**-0.5, residuals
+            del centred
+        self.n = columns.shape[1]
+        whole, rest = divmod(self.n, TILE)
+        self.tiles = np.zeros((whole + 1, p + 1, kernels.refit.STRIP_DOUBLES))
+        self.tiles[:whole, :, :TILE] = (
+            columns[:, : whole * TILE].reshape(p + 1, whole, TILE).swapaxes(0, 1)
+        )
+        self.tiles[whole, :, :rest] = columns[:, whole * TILE :]
+
+
+def _number_groups(groups: Any, n: int, method: str) -> Array:
+    if method in ("residual", "parametric"):
+        raise ValueError(
+            f"method={method!r} takes the errors as independent. With `groups`, use 'pairs', "
+            "'bayesian' or 'wild'."
+        )
+    labels = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
+    if labels.shape != (n,):
+        raise ValueError(f"`groups` must have one label for each of {n} rows, not {labels.shape}.")
+    numbers: dict[Any, int] = {}  # in order of appearance, so that the labels' type has no effect
+    numbered = np.array([numbers.setdefault(label, len(numbers)) for label in labels.tolist()])
+    # Only a missing label (NaN, NaT, pandas' NA) is not plainly equal to itself.
+    if np.ma.is_masked(groups) or any(v is None or str(v == v) != "True" for v in numbers):
+        raise ValueError("`groups` has missing labels.")
+    if len(numbers) < 2:
+        raise ValueError("`groups` must have two or more clusters.")
+    return numbered
+
+
+def _report_deficient(count: int, n_resamples: int) -> None:
+    message = (
+        f"{count} of {n_resamples} resamples are rank-deficient, because few rows or clusters "
+        "determine some coefficient. Use method='bayesian' or 'wild', or set `alpha`."
+    )
+    if n_resamples - count < 2:
+        raise ValueError(message)
+    if count:
+        warnings.warn(
+            f"{message} They are NaN, and summaries leave them out.", RuntimeWarning, stacklevel=4
+        )

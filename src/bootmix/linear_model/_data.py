@@ -1,0 +1,61 @@
+"""Check the data that the regressions are given."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from sklearn.utils import assert_all_finite, gen_batches
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
+
+FLOATS = [np.float64, np.float32]
+
+
+def training_data(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Array, Array]:
+    """X is not checked for NaN, which would cost a pass: it shows in the sums of the first."""
+    refuse_masked(X, "X")
+    refuse_masked(y, "y")
+    X, y = validate_data(estimator, X, y, dtype=FLOATS, ensure_all_finite=False, **options)
+    return X, y
+
+
+def regression_data(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Array, Array]:
+    X, y = training_data(estimator, X, y, y_numeric=True, **options)
+    y = numeric_array(y, "y")
+    return X, y if y.dtype in FLOATS else y.astype(np.float64)
+
+
+def encode_classes(y: Array) -> tuple[Array, Array]:
+    """The classes, and each row's number among them."""
+    classes = np.unique(y) if y.dtype != object else y
+    # The classes show the type of target as well as y does, except to warn that they are many.
+    check_classification_targets(classes if len(classes) <= 20 else y)
+    classes = np.unique(classes)
+    if len(classes) < 2:
+        raise ValueError(
+            "This solver needs samples of at least 2 classes in the data, but the data contains "
+            f"only one class: {classes[0]!r}"
+        )
+    labels = y == classes[1] if len(classes) == 2 else np.searchsorted(classes, y)
+    return classes, labels.astype(np.int32)
+
+
+def raise_not_finite(X: Array, y: Array) -> NoReturn:
+    """Say why the sums over the data are not finite."""
+    assert_all_finite(X, input_name="X")
+    assert_all_finite(y, input_name="y")
+    raise ValueError("The data has values whose squares overflow, or NaN. Scale it.")
+
+
+def new_rows(estimator: Any, X: Any) -> Array:
+    check_is_fitted(estimator)
+    refuse_masked(X, "X")
+    return validate_data(estimator, X, dtype=FLOATS, reset=False)
+
+
+def row_variances(X: Array, root: Callable[[Array], Array]) -> Array:
+    """The squared length of each row of `root(X)`, which is never held whole."""
+    batches = gen_batches(len(X), max(1, 2**18 // X.shape[1]))
+    return np.concatenate([np.square(root(X[rows])).sum(axis=1) for rows in batches])

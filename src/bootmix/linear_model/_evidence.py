@@ -1,0 +1,78 @@
+"""Bayesian linear regression along the principal axes of X, where it never touches the data.
+
+The weights have the prior N(0, I / alpha) and the noise the precision beta (Bishop 2006, 3.5).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array
+
+MAX_ITER = 1000
+
+
+class Spectrum:
+    """From |y - X w|^2 = |rotated - root w|^2 + leftover. Precisions may be columns of values."""
+
+    def __init__(self, root: Array, rotated: Array, leftover: float, n: float) -> None:
+        left, singular, self.axes = np.linalg.svd(root, full_matrices=False)
+        self.singular = np.where(singular > 1e-15 * singular[0], singular, 0)
+        self.eigenvalues = self.singular**2
+        self.targets, self.leftover, self.n = left.T @ rotated, leftover, n
+
+    def weights(self, alpha: Any, beta: Any) -> Array:
+        """The posterior mean, along the axes."""
+        return self.singular * self.targets / (alpha / beta + self.eigenvalues)
+
+    def residual_squares(self, alpha: Any, beta: Any) -> Any:
+        unfitted = self.targets / (1 + beta / alpha * self.eigenvalues)
+        return self.leftover + np.square(unfitted).sum(axis=-1)
+
+    def gamma(self, alpha: float, beta: float) -> float:
+        """The number of weights that the data determine."""
+        return np.sum(self.eigenvalues / (alpha / beta + self.eigenvalues))
+
+    def log_evidence(self, alpha: Any, beta: Any) -> Any:
+        """log N(y | 0, I / beta + X X' / alpha), whose eigenvalues are `inflation` / beta."""
+        inflation = 1 + beta / alpha * self.eigenvalues
+        by_axis = np.log(inflation) + beta * self.targets**2 / inflation
+        rest = self.n * np.log(2 * np.pi / beta) + beta * self.leftover
+        return -0.5 * (by_axis.sum(axis=-1) + np.reshape(rest, by_axis.shape[:-1]))
+
+    def maximize(
+        self, alpha: float | None, beta: float | None, floor: float
+    ) -> tuple[float, float, int]:
+        """Set each precision that is None, and count the iterations. 1 / beta stays above `floor`.
+
+        The evidence can have several maxima, so the fixed point starts from the best of a grid.
+        """
+        if alpha is not None and beta is not None:
+            return alpha, beta, 0
+        positive = self.eigenvalues[self.eigenvalues > 0] if self.eigenvalues[0] else np.ones(1)
+        largest_ratio = 1e12 * positive[0]
+        # Wherever alpha / beta is far below every eigenvalue, one step finds the maximum.
+        ratios = np.exp(np.arange(np.log(positive[-1]) - 12, np.log(largest_ratio), 0.5))[:, None]
+        if alpha is None and beta is None:
+            squares = self.leftover + (self.targets**2 / (1 + self.eigenvalues / ratios)).sum(1)
+            betas = 1 / np.maximum(squares / max(self.n, 1e-9), floor)[:, None]
+        else:
+            betas = (
+                np.full_like(ratios, beta)
+                if alpha is None
+                else np.minimum(alpha / ratios, 1 / floor)
+            )
+        alphas = ratios * betas if alpha is None else np.full_like(ratios, alpha)
+        best = self.log_evidence(alphas, betas).argmax()
+        a, b = alphas[best, 0], betas[best, 0]
+
+        for n_iter in range(1, MAX_ITER + 1):  # noqa: B007
+            gamma, before = self.gamma(a, b), (a, b)
+            if beta is None and self.n - gamma > 1e-9:
+                b = 1 / max(self.residual_squares(*before) / (self.n - gamma), floor)
+            if alpha is None:
+                squares = np.square(self.weights(*before)).sum()
+                a = gamma / squares if gamma < largest_ratio * b * squares else largest_ratio * b
+            if max(abs(a / before[0] - 1), abs(b / before[1] - 1)) < 1e-10:
+                break
+        return float(a), float(b), n_iter

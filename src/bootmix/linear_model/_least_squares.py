@@ -1,0 +1,184 @@
+"""`LinearRegression` and `Ridge`."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn import linear_model
+
+from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.blas import serial_blas
+from bootmix.linear_model._data import new_rows, regression_data, row_variances
+from bootmix.linear_model._scatter import reduce_rows
+from bootmix.linear_model._solution import Solution, WideRidgeSolution
+from bootmix.linear_model._summary import Reporting, Summary
+
+# Other settings go to scikit-learn, which runs them or says what is wrong with them.
+COMPILED = {
+    "fit_intercept": check.BOOLEAN,
+    "copy_X": check.BOOLEAN,
+    "positive": check.equal_to(False),
+}
+
+
+class _LeastSquares(Reporting):
+    _solution: Solution | None
+
+    def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
+        """Predict y and, with `return_std`, give a standard deviation as well.
+
+        That includes the noise, so it is the spread of a new observation. With
+        ``include_noise=False`` it is the standard error of the fitted curve.
+        """
+        mean = super().predict(X)  # type: ignore[misc]
+        if not return_std:
+            return mean
+        std = self._std(self._leverage(new_rows(self, X)) + include_noise)
+        return mean, std.reshape(mean.shape).astype(mean.dtype)
+
+    @property
+    def coef_stderr_(self) -> Array:
+        """Standard errors, for errors that are independent and of one variance."""
+        return self._std(np.square(self._solved().spread[0]).sum(axis=1)).T.reshape(
+            self.coef_.shape
+        )
+
+    @property
+    def intercept_stderr_(self) -> Any:
+        error = self._std(self._leverage(np.zeros((1, self.n_features_in_))))[0]
+        return error if np.ndim(self.intercept_) else error[0]
+
+    @property
+    def log_likelihood_(self) -> float:
+        """Gaussian, on the training data, at the likeliest noise variance."""
+        solution = self._solved()
+        return self._gaussian(solution.residual_squares, solution.scatter.count)
+
+    def summary(self, confidence_level: float = 0.95) -> Summary:
+        """A printable table of the coefficients, with t tests and intervals."""
+        solution = self._solved()
+        noise = ", ".join(f"{sd:.4g}" for sd in np.sqrt(solution.noise_variance))
+        footer = (
+            f"n = {solution.scatter.count:.10g}, residual sd {noise} on "
+            f"{solution.residual_dof:.8g} degrees of freedom, "
+            f"log-likelihood {self.log_likelihood_:.6g}"
+        )
+        errors = self.intercept_stderr_, self.coef_stderr_
+        outputs = [f"y{j}" for j in range(solution.coef.shape[1])]
+        return self._table(errors, solution.residual_dof, outputs, confidence_level, footer)
+
+    def _leverage(self, X: Array) -> Array:
+        solution = self._solved()
+        scatter, root = solution.scatter, solution.spread[0]
+        variances = row_variances(X, lambda rows: (rows - scatter.x_mean) @ root)
+        return variances + scatter.intercept / scatter.count
+
+    def _std(self, variances: Array) -> Array:
+        """(row, target), from variances in units of the noise's."""
+        noise = np.where(variances[:, None] > 0, self._solved().noise_variance, 0)
+        return np.sqrt(variances[:, None] * noise)
+
+    def _gaussian(self, squares: Array, n: float) -> float:
+        variance = self._solved().likeliest_variance
+        return float(-0.5 * np.sum(n * np.log(2 * np.pi * variance) + squares / variance))
+
+    def _log_likelihood_on(self, X: Any, y: Any) -> tuple[float, int]:
+        solution, X, y = self._solved(), new_rows(self, X), numeric_array(y, "y")
+        fitted = X @ solution.coef + solution.intercept
+        if y.size != fitted.size or len(y) != len(X) or not np.isfinite(y).all():
+            raise ValueError(
+                f"y must be finite and of shape {fitted.shape}; its shape is {y.shape}."
+            )
+        squares = np.square(y.reshape(fitted.shape) - fitted).sum(axis=0)
+        return self._gaussian(squares, len(X)), len(X)
+
+    def _n_parameters(self) -> float:
+        solution = self._solved()
+        return (solution.n_parameters + 1) * solution.coef.shape[1]  # with the noise variance
+
+    @serial_blas()
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, ridge: float, flatten_column: bool
+    ) -> Solution:
+        X, y = regression_data(self, X, y, multi_output=True)
+        weights = check.check_weights(sample_weight, len(X))
+        wide = len(X) <= X.shape[1]
+        scatter = reduce_rows(X, y, weights, bool(self.fit_intercept), 0 if wide else ridge)
+        solution = (WideRidgeSolution if wide and ridge else Solution)(scatter, ridge)
+        coef, intercept = solution.coef.T.astype(X.dtype), solution.intercept.astype(X.dtype)
+        self.coef_ = coef[0] if y.ndim == 1 or (flatten_column and len(coef) == 1) else coef
+        self.intercept_ = (
+            0.0 if not self.fit_intercept else intercept[0] if y.ndim == 1 else intercept
+        )
+        self._solution = solution
+        return solution
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
+        return tags
+
+
+class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: ignore[misc]
+    """Least squares. A drop-in for `sklearn.linear_model.LinearRegression`.
+
+    It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic`, `summary` and
+    ``predict(X, return_std=True)``, whose standard deviation includes the noise. A row of
+    `sample_weight` 2 counts as two rows. Collinear columns get the coefficients of least norm.
+
+    Examples
+    --------
+    >>> from bootmix.linear_model import LinearRegression
+    >>> model = LinearRegression().fit([[0], [1], [2], [3]], [1, 3, 4, 8])
+    >>> print(model.coef_.round(2), model.coef_stderr_.round(2))
+    [2.2] [0.42]
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit by least squares."""
+        self.__dict__.pop("singular_", None)
+        self._solution = None
+        if issparse(X) or not check.all_hold(self, COMPILED | {"tol": check.equal_to(1e-6)}):
+            super().fit(X, y, sample_weight)
+        else:
+            self.rank_ = self._fit(X, y, sample_weight, 0, flatten_column=False).rank
+        return self
+
+    @cached_property
+    def singular_(self) -> Array:
+        """The singular values of the centred, weighted X."""
+        return np.linalg.svdvals(self._solved().scatter.root).astype(self.coef_.dtype)
+
+
+class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
+    """Least squares with an L2 penalty. A drop-in for `sklearn.linear_model.Ridge`.
+
+    It has the additions of `LinearRegression`; the standard deviation from `predict` includes the
+    noise. Standard errors give the sampling spread of the shrunken coefficients, not their bias,
+    and the number of parameters is the trace of the hat matrix.
+
+    Examples
+    --------
+    >>> from bootmix.linear_model import Ridge
+    >>> Ridge(alpha=5).fit([[0], [1], [2], [3]], [1, 3, 4, 8]).coef_.round(2)
+    array([1.1])
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit by penalised least squares."""
+        self._solution = None
+        compiled = COMPILED | {
+            "alpha": check.NON_NEGATIVE,
+            "solver": check.one_of("auto", "cholesky", "svd"),
+            "tol": check.NON_NEGATIVE,
+            "max_iter": check.optional(check.integer(1)),
+            "random_state": check.SEED,
+        }
+        if issparse(X) or not check.all_hold(self, compiled):
+            super().fit(X, y, sample_weight)
+        else:
+            self._fit(X, y, sample_weight, float(self.alpha), flatten_column=True)
+            self.n_iter_, self.solver_ = None, self.solver.replace("auto", "cholesky")
+        return self

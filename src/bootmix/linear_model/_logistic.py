@@ -1,0 +1,226 @@
+"""`LogisticRegression`."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.special import log_softmax
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import column_or_1d
+
+from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.rows import Rows
+from bootmix.linear_model._data import encode_classes, new_rows, training_data
+from bootmix.linear_model._newton import Likelihood, Newton, Optimum
+from bootmix.linear_model._summary import Reporting, Summary
+
+# Beyond this many coefficients a Hessian costs more than the iterations that it saves.
+MOST_COEFFICIENTS = 512
+
+# Other settings go to scikit-learn, which runs them or says what is wrong with them.
+COMPILED = {
+    "solver": check.one_of("lbfgs", "newton-cg", "newton-cholesky"),
+    "C": ("positive", lambda C: check.POSITIVE[1](C) or check.equal_to(np.inf)[1](C)),
+    "l1_ratio": check.equal_to(0),
+    "dual": check.equal_to(False),
+    "n_jobs": check.equal_to(None),
+    "tol": check.NON_NEGATIVE,
+    "max_iter": check.integer(0),
+    "fit_intercept": check.BOOLEAN,
+    "warm_start": check.BOOLEAN,
+    "intercept_scaling": check.POSITIVE,
+    "class_weight": ("a weighting", lambda v: isinstance(v, dict) or v in (None, "balanced")),
+    "random_state": check.SEED,
+    "verbose": check.VERBOSITY,
+}
+
+
+@dataclass(frozen=True)
+class _Solution:
+    errors: Array  # (row of coef_, feature then intercept)
+    log_likelihood: float
+    n_parameters: float
+    count: float
+
+
+class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: ignore[misc]
+    """Logistic regression by Newton's method. A drop-in for scikit-learn's.
+
+    It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic` and `summary`.
+    Standard errors come from the inverse Hessian of the penalised loss, so ``C=np.inf`` gives the
+    classical ones. Weights count as rows. With three or more classes, the coefficients sum to zero
+    over the classes.
+
+    Warns
+    -----
+    sklearn.exceptions.ConvergenceWarning
+        If it has not converged or, without a penalty, the classes are separated.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.linear_model import LogisticRegression
+    >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+    >>> model = LogisticRegression(C=np.inf).fit(X, y)
+    >>> print(np.exp(model.coef_).round(3), model.coef_stderr_.round(3))
+    [[9.]] [[1.633]]
+    """
+
+    _solution: _Solution | None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit by penalised maximum likelihood."""
+        self._solution = None
+        penalty = getattr(self, "penalty", "deprecated")
+        plain = penalty in ("deprecated", "l2") or (penalty is None and self.C == 1)
+        watched = any("callbacks" in name for name in vars(self))
+        if plain and not watched and not issparse(X) and check.all_hold(self, COMPILED):
+            rows, targets = training_data(self, X, y)
+            classes, labels = encode_classes(targets)
+            size = (len(classes) - 1) * (rows.shape[1] + 1)
+            if size <= MOST_COEFFICIENTS or self.solver == "newton-cholesky":
+                if penalty != "deprecated":
+                    warnings.warn(
+                        "'penalty' was deprecated in version 1.8 of scikit-learn. Leave it out, "
+                        "and use C=np.inf instead of penalty=None.",
+                        FutureWarning,
+                        stacklevel=2,
+                    )
+                weights = self._weights(sample_weight, classes, targets, labels)
+                self._fit(
+                    Rows(rows, weights), classes, labels, 0 if penalty is None else 1 / self.C
+                )
+                return self
+        super().fit(X, y, sample_weight)
+        return self
+
+    @property
+    def coef_stderr_(self) -> Array:
+        return self._solved().errors[:, :-1]
+
+    @property
+    def intercept_stderr_(self) -> Array:
+        return self._solved().errors[:, -1]
+
+    @property
+    def log_likelihood_(self) -> float:
+        """On the training data, without the penalty."""
+        return self._solved().log_likelihood
+
+    def summary(self, confidence_level: float = 0.95) -> Summary:
+        """A printable table of the coefficients, with Wald tests and intervals."""
+        solution = self._solved()
+        footer = f"n = {solution.count:.10g}, log-likelihood {solution.log_likelihood:.6g}"
+        errors, outputs = (
+            (self.intercept_stderr_, self.coef_stderr_),
+            self.classes_[-len(self.coef_) :],
+        )
+        return self._table(errors, np.inf, outputs, confidence_level, footer)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = False
+        return tags
+
+    def _n_parameters(self) -> float:
+        return self._solved().n_parameters
+
+    def _log_likelihood_on(self, X: Any, y: Any) -> tuple[float, int]:
+        logits, y = (
+            new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_,
+            column_or_1d(y),
+        )
+        if len(y) != len(logits) or not np.isin(y, self.classes_).all():
+            raise ValueError(f"y must hold one of {self.classes_} for each of the rows of X.")
+        logits = np.c_[np.zeros(len(y)), logits][:, -len(self.classes_) :]
+        return log_softmax(logits, axis=1)[y[:, None] == self.classes_].sum(), len(y)
+
+    def _weights(self, sample_weight: Any, classes: Array, y: Array, labels: Array) -> Array | None:
+        weights = check.check_weights(sample_weight, len(y))
+        if self.class_weight is None:
+            return weights
+        by_class = compute_class_weight(
+            self.class_weight, classes=classes, y=y, sample_weight=weights
+        )
+        return check.check_weights(by_class[labels] * (1 if weights is None else weights), len(y))
+
+    @serial_blas()
+    def _fit(self, rows: Rows, classes: Array, labels: Array, strength: float) -> None:
+        k, d = len(classes), rows.d
+        likelihood = Likelihood(rows, labels, k, bool(self.fit_intercept))
+        # From logits against the first class, to the rows of coef_.
+        contrasts = np.ones((1, 1)) if k == 2 else (np.eye(k) - 1 / k)[:, 1:]
+        free = np.ix_(likelihood.free, likelihood.free)
+        norm = np.kron(contrasts.T @ contrasts, np.diag([1.0] * d + [0]))[free]
+        # The last Hessian gives the standard errors, and on few rows another step costs nothing.
+        tol = self.tol * min(0.1, rows.n / 1e6)
+        optimum = Newton(likelihood, strength * norm).solve(
+            self._start(likelihood), tol, self.max_iter
+        )
+        warn_if_unsound(optimum, stacklevel=5)
+
+        (root, null), theta = optimum.last.inverse, optimum.theta
+        if null.size and not optimum.separated:  # of the equal fits, take that of least norm
+            shortest = (
+                np.eye(len(norm)) - null @ np.linalg.pinv(null.T @ norm @ null) @ null.T @ norm
+            )
+            root, theta = shortest @ root, shortest @ theta
+
+        def reported(vectors: Array) -> Array:
+            tables = np.array([likelihood.table(vector) for vector in vectors]).reshape(
+                -1, k - 1, d + 1
+            )
+            tables[..., -1] -= tables[..., :-1] @ likelihood.origin
+            return contrasts @ tables
+
+        table = reported(theta[None])[0].astype(rows.X.dtype)
+        self.classes_, self.coef_, self.intercept_ = (
+            classes,
+            table[:, :-1].copy(),
+            table[:, -1].copy(),
+        )
+        self.n_iter_ = np.array([optimum.n_iter], np.int32)
+        last = optimum.last
+        slope = last.gradient - strength * norm @ last.theta
+        self._solution = _Solution(
+            np.sqrt(np.square(reported(root.T)).sum(axis=0)),
+            -float(last.loss + slope @ (optimum.theta - last.theta)),
+            root.shape[1] - strength * float(np.sum(root * (norm @ root))),
+            likelihood.count,
+        )
+        if self.verbose:
+            print(f"Newton's method took {optimum.n_iter} iterations.")
+
+    def _start(self, likelihood: Likelihood) -> Array | None:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        m, p = likelihood.shape
+        if self.coef_.shape != (m + (m > 1), p - 1):
+            raise ValueError(
+                f"Initialization coef is of shape {self.coef_.shape}, expected shape "
+                f"{(m + (m > 1), p - 1)}"
+            )
+        table = np.c_[self.coef_, self.intercept_ + self.coef_ @ likelihood.origin]
+        return (table if m == 1 else table[1:] - table[0]).ravel()[likelihood.free]
+
+
+def warn_if_unsound(optimum: Optimum, stacklevel: int) -> None:
+    if optimum.separated:
+        message = (
+            "The classes show perfect or quasi-complete separation, so the likelihood has no "
+            "maximum and some coefficients and standard errors mean nothing. Add a penalty."
+        )
+    elif not optimum.converged:
+        message = (
+            f"Newton's method failed to converge in {optimum.n_iter} iterations. Increase "
+            "max_iter or the penalty."
+        )
+    else:
+        return
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)

@@ -1,0 +1,165 @@
+"""Newton's method for logistic regression under a quadratic penalty.
+
+Coefficients are (class after the first, feature then intercept), with X measured from `origin`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import combinations
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bootmix._runtime import kernels
+from bootmix._runtime.arrays import Array, scattered
+from bootmix._runtime.rows import Rows
+from bootmix.linear_model._data import raise_not_finite
+
+
+class Likelihood:
+    def __init__(self, rows: Rows, labels: Array, n_classes: int, intercept: bool) -> None:
+        self.rows, self.labels, self.intercept = rows, labels, intercept
+        self.shape = (n_classes - 1, rows.d + 1)
+        self.origin = rows.typical() * intercept
+        self.free = np.tile([True] * rows.d + [intercept], n_classes - 1)
+        weights = (
+            rows.weights
+            if rows.subset is None or rows.weights is None
+            else rows.weights[rows.subset]
+        )
+        self.count = rows.n if weights is None else float(weights.sum())
+
+    def __call__(self, theta: Array) -> tuple[float, Array, Array]:
+        """Minus the log-likelihood, with its gradient and Hessian, in the free coefficients."""
+        m, p = self.shape
+        pairs = list(combinations(range(m + 1), 2))
+        kernel = partial(
+            kernels.logistic.block_derivatives,
+            self.rows,
+            self.labels,
+            self.origin,
+            self.table(theta),
+        )
+        seconds = 1e-9 * (10 * m + p + 0.04 * len(pairs) * p * p)
+        sums = self.rows.sum(kernel, 1 + m * p + len(pairs) * p * p, seconds)
+        # diag(p) - p p' is the sum over pairs of p[a] p[b] (e[a] - e[b])(e[a] - e[b])'.
+        hessian = np.zeros((m + 1, p, m + 1, p))
+        for (a, b), upper in zip(pairs, sums[1 + m * p :].reshape(-1, p, p), strict=True):
+            block = upper + upper.T
+            block.flat[:: p + 1] /= 2
+            hessian[a, :, a] += block
+            hessian[b, :, b] += block
+            hessian[a, :, b] = hessian[b, :, a] = -block
+        hessian = hessian[1:, :, 1:].reshape(m * p, m * p)
+        return sums[0], sums[1 : 1 + m * p][self.free], hessian[self.free][:, self.free]
+
+    def table(self, theta: Array) -> Array:
+        table = np.zeros(self.free.shape)
+        table[self.free] = theta
+        return table.reshape(self.shape)
+
+
+@dataclass
+class Point:
+    """The penalised loss at `theta`."""
+
+    theta: Array
+    loss: float
+    objective: float
+    gradient: Array
+    hessian: Array
+
+    @cached_property
+    def inverse(self) -> tuple[Array, Array]:
+        """L with L L' a generalised inverse of the Hessian, and a basis of its null space."""
+        scale = np.sqrt(self.hessian.diagonal())
+        scale[scale == 0] = 1
+        scaled = self.hessian / np.outer(scale, scale)
+        factor, failed = lapack.dpotrf(scaled)
+        if not failed and lapack.dpocon(factor, 1.0)[0] > 1e-12:
+            return lapack.dtrtri(factor)[0] / scale[:, None], np.empty((len(scale), 0))
+        values, axes = np.linalg.eigh(scaled)
+        kept, axes = values > 1e-14 * values[-1], axes / scale[:, None]
+        return axes[:, kept] / np.sqrt(values[kept]), axes[:, ~kept]
+
+
+@dataclass
+class Optimum:
+    theta: Array
+    last: Point  # one short step before theta
+    n_iter: int
+    converged: bool
+    separated: bool
+
+
+class Newton:
+    """Minimises the loss plus (theta - centre)' penalty (theta - centre) / 2."""
+
+    def __init__(self, likelihood: Likelihood, penalty: Array, centre: Array | float = 0) -> None:
+        self.likelihood, self.penalty, self.centre = likelihood, penalty, centre
+
+    def at(self, theta: Array) -> Point:
+        loss, gradient, hessian = self.likelihood(theta)
+        pull = self.penalty @ (theta - self.centre)
+        objective = loss + float(pull @ (theta - self.centre)) / 2
+        return Point(theta, loss, objective, gradient + pull, hessian + self.penalty)
+
+    def solve(self, start: Array | None, tol: float, max_iter: int) -> Optimum:
+        """Stop when a step would move the logits by under `tol`, in weighted root mean square."""
+        likelihood, unpenalised = self.likelihood, not self.penalty.any()
+        with np.errstate(all="ignore"):
+            point = self.first_point(start, max_iter)
+            goal = likelihood.count * max(min(tol, 1e-6) if unpenalised else tol, 1e-13) ** 2
+            before = np.inf
+            for n_iter in range(1, max_iter + 1):
+                root = point.inverse[0]
+                whitened = point.gradient @ root
+                step, decrement = -root @ whitened, whitened @ whitened
+                # Near a minimum the decrement is squared at each step. If the classes are
+                # separated there is no minimum, and it only shrinks by a factor of e.
+                slow, before = decrement > 0.05 * before, decrement
+                if unpenalised and slow and 1e-13 < decrement / likelihood.count < 1e-11:
+                    return Optimum(point.theta, point, n_iter, True, True)
+                # A slow descent under a weak penalty has far to go, though it gains little.
+                scale = min(1, 10 * point.objective / likelihood.count)
+                if decrement <= goal * scale or (slow and decrement < 1e-17 * point.objective):
+                    return Optimum(point.theta + step, point, n_iter, True, False)
+                if not (following := self._descend(point, step, decrement)):
+                    return Optimum(point.theta, point, n_iter, False, False)
+                point = following
+        return Optimum(point.theta, point, max_iter, False, False)
+
+    def _descend(self, point: Point, step: Array, decrement: float) -> Point | None:
+        for length in 0.25 ** np.arange(25):
+            trial = self.at(point.theta + length * step)
+            # The objective is known only to rounding, and the last steps gain less than that.
+            if trial.objective <= point.objective * (1 + 1e-12) - 1e-4 * length * decrement:
+                return trial
+        return None
+
+    def first_point(self, start: Array | None, max_iter: int) -> Point:
+        likelihood, rows = self.likelihood, self.likelihood.rows
+        zero = np.zeros(len(self.penalty))
+        if (
+            start is None
+            and max_iter
+            and rows.subset is None
+            and rows.n > max(20_000, 400 * len(zero))
+        ):
+            # A tenth of the rows brings the start close, for the price of one pass.
+            some = Rows(rows.X, rows.weights, scattered(rows.n, rows.n // 10))
+            pilot = Likelihood(
+                some, likelihood.labels, likelihood.shape[0] + 1, likelihood.intercept
+            )
+            pilot.origin = likelihood.origin
+            if pilot.count:
+                share = pilot.count / likelihood.count
+                start = Newton(pilot, self.penalty * share, self.centre).solve(None, 0.01, 5).theta
+        if start is not None:
+            point = self.at(start)
+            if point.objective < likelihood.count * np.log(likelihood.shape[0] + 1):
+                return point
+        point = self.at(zero)
+        if not np.isfinite(point.hessian).all():
+            raise_not_finite(rows.X, likelihood.labels)
+        return point

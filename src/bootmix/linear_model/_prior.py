@@ -1,0 +1,46 @@
+"""The Gaussian prior on the coefficients that the Bayesian regressions share."""
+
+from typing import Any
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array, numeric_array
+
+
+class Prior:
+    """N(mean, C C' / precision). `precision` is None where the evidence is to set it."""
+
+    def __init__(self, precision: float | None, mean: Any, covariance: Any, d: int) -> None:
+        self.precision = 1.0 if precision is None and covariance is not None else precision
+        self.mean = _checked(0 if mean is None else mean, "prior_mean", [(), (d,)]) * np.ones(d)
+        shapes = [(), (d,), (d, d)]
+        covariance = _checked(1 if covariance is None else covariance, "prior_cov", shapes)
+        problem = "`prior_cov` must be symmetric and positive-definite."
+        if covariance.ndim < 2:
+            if covariance.min() <= 0:
+                raise ValueError(problem)
+            self.root = np.sqrt(covariance) * np.ones(d)
+            return
+        if np.abs(covariance - covariance.T).max() > 1e-8 * np.abs(covariance).max():
+            raise ValueError(problem)
+        try:
+            self.root = np.linalg.cholesky(covariance)
+        except np.linalg.LinAlgError:
+            raise ValueError(problem) from None
+
+    def whiten(self, X: Array) -> Array:
+        """X C: the features whose coefficients have the prior N(0, I / precision)."""
+        return X @ self.root if self.root.ndim == 2 else X * self.root
+
+    def coefficients(self, whitened: Array) -> Array:
+        return self.mean + (self.root @ whitened if self.root.ndim == 2 else self.root * whitened)
+
+
+def _checked(values: Any, name: str, shapes: list[tuple[int, ...]]) -> Array:
+    array = numeric_array(values, f"`{name}`").astype(np.float64)
+    if array.shape not in shapes:
+        allowed = " or ".join(map(str, shapes[1:]))
+        raise ValueError(f"`{name}` must be a number or have shape {allowed}, not {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"`{name}` contains NaN or infinity.")
+    return array

@@ -1,0 +1,105 @@
+"""Solve a reduced least-squares problem, and work out its uncertainty on demand."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.blas import serial_blas
+from bootmix.linear_model._scatter import Scatter
+
+
+class Solution:
+    """The coefficients of least norm, as (feature, target). `scatter` includes the `ridge` rows."""
+
+    def __init__(self, scatter: Scatter, ridge: float = 0) -> None:
+        self.scatter, self.ridge = scatter, ridge
+        self.rank = d = scatter.root.shape[1]
+        self.penalised_squares = scatter.leftover
+        if scatter.regular or ridge or not self._solve_deficient():
+            self.coef = solve_triangular(scatter.root[:d], scatter.rotated, check_finite=False)
+        self.intercept = scatter.y_mean - scatter.x_mean @ self.coef
+
+    def _solve_deficient(self) -> bool:
+        """Solve it if X has no full rank."""
+        scatter = self.scatter
+        m, d = scatter.root.shape
+        # Against its size before centring, every column has the same rounding error.
+        size = np.sqrt(np.square(scatter.root).sum(axis=0) + scatter.count * scatter.x_mean**2)
+        size[size == 0] = 1
+        left, singular, right = np.linalg.svd(scatter.root / size, full_matrices=False)
+        noise = 3e-14 * np.sqrt(d) + scatter.resolution * (1 + np.sqrt(d / m))
+        self.rank = rank = int(np.sum(singular > noise))
+        if rank == d and not np.tril(scatter.root, -1).any():
+            return False
+        # Every solution has (size * right) b = targets. Householder QR keeps the rows of small
+        # size accurate if they come last.
+        order = np.argsort(-size, kind="stable")
+        q, r, pivots = qr((right[:rank] * size).T[order], mode="economic", pivoting=True)
+        self.inverse_root = np.empty((d, rank))
+        self.inverse_root[order] = solve_triangular(r, q.T).T / singular[pivots]
+        targets = left.T @ scatter.rotated
+        self.coef = self.inverse_root @ targets[pivots]
+        self.penalised_squares = scatter.leftover + np.square(targets[rank:]).sum(axis=0)
+        return True
+
+    @cached_property
+    @serial_blas()
+    def inverse_root(self) -> Array:
+        """L, with L L' the (pseudo-)inverse of X'X + ridge I."""
+        return solve_triangular(self.scatter.root, np.eye(self.rank))
+
+    @cached_property
+    @serial_blas()
+    def spread(self) -> tuple[Array, float]:
+        """C, with the coefficients' covariance noise * C C', and the trace of the hat matrix."""
+        if not self.ridge:
+            return self.inverse_root, self.rank
+        # The sandwich L L' X'X L L' is L (I - ridge L'L) L'.
+        shrunk, axes = np.linalg.eigh(self.ridge * self.inverse_root.T @ self.inverse_root)
+        kept = np.maximum(1 - shrunk, 0)
+        return self.inverse_root @ axes * np.sqrt(kept), kept.sum()
+
+    @property
+    def residual_squares(self) -> Array:
+        return np.maximum(self.penalised_squares - self.ridge * np.square(self.coef).sum(axis=0), 0)
+
+    @property
+    def n_parameters(self) -> float:
+        return self.spread[1] + self.scatter.intercept
+
+    @property
+    def residual_dof(self) -> float:
+        return self.scatter.count - self.n_parameters
+
+    @property
+    def noise_variance(self) -> Array:
+        """With the degrees of freedom taken off; infinite if none remain."""
+        if self.residual_dof < 1e-9:
+            return np.full_like(self.residual_squares, np.inf)
+        return self.residual_squares / self.residual_dof
+
+    @property
+    def likeliest_variance(self) -> Array:
+        return np.maximum(self.residual_squares / self.scatter.count, self.scatter.variance_floor())
+
+
+class WideRidgeSolution(Solution):
+    """Ridge with no more rows than columns, where a d x d matrix would be too much."""
+
+    def __init__(self, scatter: Scatter, ridge: float) -> None:
+        self.scatter, self.ridge = scatter, ridge
+        squares, self.axes = np.linalg.eigh(scatter.root @ scatter.root.T)
+        self.squares = np.where(squares > 1e-15 * squares[-1], squares, 0)
+        targets = self.axes.T @ scatter.rotated
+        dual = targets / (self.squares + ridge)[:, None]
+        self.coef = scatter.root.T @ (self.axes @ (dual * (self.squares > 0)[:, None]))
+        self.intercept = scatter.y_mean - scatter.x_mean @ self.coef
+        self.penalised_squares = ridge * (targets * dual).sum(axis=0)
+
+    @cached_property
+    @serial_blas()
+    def spread(self) -> tuple[Array, float]:
+        shrink = (self.squares > 0) / (self.squares + self.ridge)
+        return self.scatter.root.T @ (self.axes * shrink), float(self.squares @ shrink)
