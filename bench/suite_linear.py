@@ -13,7 +13,7 @@ ACCURACY = 1e-6  # of logistic coefficients, relative to the largest
 
 
 def design(n=200_000, d=50, correlation=0.5):
-    """Gaussian columns, each correlated with the last, and a linear predictor of about unit size."""
+    """Gaussian columns, each correlated with the last, and a signal of about unit size."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, d))
     for j in range(1, d):

@@ -1,8 +1,9 @@
 """The E-step for rows with missing cells. Rows differ in pattern, so vectors span components.
 
-With precision P and missing cells M, those cells have conditional covariance C = inverse(P[M, M])
-and mean mu[M] - C P[M, seen] (x - mu)[seen]. The density of the cells that were seen is that of
-the row so completed, times sqrt(det(2 pi C)).
+With precision U U', the conditional mean of the missing cells M is where |U'(x - mu)| is least, and
+their conditional covariance is C = inverse(U[M] U[M]'). Gram-Schmidt on the rows U[M] gives both
+without squaring their condition number. The density of the cells that were seen is that of the
+completed row, times sqrt(det(2 pi C)).
 """
 
 import numpy as np
@@ -26,7 +27,6 @@ cdef struct Mixture:
     const vec* means
     const vec* centres
     const vec* factors
-    const vec* precisions
 
 
 cdef struct Row:
@@ -34,8 +34,9 @@ cdef struct Row:
     Py_ssize_t* missing
     vec* shares  # by group
     vec* gaps  # (group, d): the completed row less the mean
-    vec* covariances  # (group, square): C, or its diagonal
+    vec* covariances  # (group, square): the upper triangle of C, or its diagonal
     vec* work  # d
+    vec* bases  # (missing cell, d + missing cell): a row of U, and the mix of rows that it is
 
 
 cdef Mixture view_mixture(source) except *:
@@ -47,12 +48,12 @@ cdef Mixture view_mixture(source) except *:
     mixture.means = <vec*> doubles(source.means)
     mixture.centres = <vec*> doubles(source.centres)
     mixture.factors = <vec*> doubles(source.factors)
-    mixture.precisions = <vec*> doubles(source.precisions)
     return mixture
 
 
 cdef row_scratch(Mixture mixture, int n_threads):
-    cdef Py_ssize_t vectors = mixture.groups * (1 + mixture.d + mixture.square) + 2 * mixture.d
+    cdef Py_ssize_t vectors = mixture.groups * (1 + mixture.d + mixture.square)
+    vectors += 2 * mixture.d + 2 * mixture.square
     return np.empty((n_threads, vectors * VEC + 2 * LINE))
 
 
@@ -60,66 +61,80 @@ cdef inline Row view_row(const Mixture* mixture, double* scratch) noexcept nogil
     cdef Row row
     row.work = <vec*> line_start(scratch)
     row.missing = <Py_ssize_t*> (row.work + mixture.d)
-    row.shares = row.work + 2 * mixture.d
+    row.bases = row.work + 2 * mixture.d
+    row.shares = row.bases + 2 * mixture.square
     row.gaps = row.shares + mixture.groups
     row.covariances = row.gaps + mixture.groups * mixture.d
     row.n_missing = 0
     return row
 
 
-cdef inline vec invert(vec* a, Py_ssize_t m) noexcept nogil:
-    """Invert positive m x m matrices in place, by Gauss-Jordan. Returns their log determinants."""
-    cdef Py_ssize_t p, i, j
-    cdef vec scale, factor, log_determinant = splat(0)
-    for p in range(m):
-        log_determinant += log_positive(a[p * m + p])
-        scale = 1 / a[p * m + p]
-        a[p * m + p] = splat(1)
-        for j in range(m):
-            a[p * m + j] *= scale
-        for i in range(m):
-            if i != p:
-                factor = a[i * m + p]
-                a[i * m + p] = splat(0)
-                for j in range(m):
-                    a[i * m + j] -= factor * a[p * m + j]
-    return log_determinant
+cdef inline vec inner(const vec* a, const vec* b, Py_ssize_t d) noexcept nogil:
+    cdef vec product = splat(0)
+    cdef Py_ssize_t j
+    for j in range(d):
+        product += a[j] * b[j]
+    return product
+
+
+cdef inline vec complete_diagonal(const Mixture* mixture, Row row, Py_ssize_t group) noexcept nogil:
+    cdef Py_ssize_t a, j, d = mixture.d
+    cdef const vec* factor = mixture.factors + group * d
+    cdef vec precision, log_determinant = splat(0)
+    for j in range(d):
+        row.work[j] = row.gaps[group * d + j] * factor[j]
+    for a in range(row.n_missing):
+        precision = factor[row.missing[a]] * factor[row.missing[a]]
+        row.covariances[group * d + a] = 1 / precision
+        log_determinant += log_positive(precision)
+    return inner(row.work, row.work, d) + log_determinant
 
 
 cdef inline vec complete(const Mixture* mixture, Row row, Py_ssize_t group) noexcept nogil:
-    """Fill in the gaps at the missing cells, which hold 0. Returns log det P[M, M]."""
-    cdef Py_ssize_t a, b, d = mixture.d, m = row.n_missing
-    cdef const vec* precision = mixture.precisions + group * mixture.square
+    """Fill in the gaps at the missing cells, which hold 0. Returns |U' gaps|^2 - log det C."""
+    cdef Py_ssize_t a, b, i, j, d = mixture.d, m = row.n_missing, width = d + m
+    cdef const vec* factor = mixture.factors + group * mixture.square
     cdef vec* covariance = row.covariances + group * mixture.square
     cdef vec* gaps = row.gaps + group * d
-    cdef vec pull, log_determinant = splat(0)
-    if mixture.diagonal:
-        for a in range(m):
-            covariance[a] = 1 / precision[row.missing[a]]
-            log_determinant += log_positive(precision[row.missing[a]])
-        return log_determinant
+    cdef vec* basis
+    cdef vec scale, step, log_determinant = splat(0)
+    for j in range(d):
+        step = splat(0)
+        for i in range(j + 1):
+            step += gaps[i] * factor[i * d + j]
+        row.work[j] = step
     for a in range(m):
-        pull = splat(0)
-        for b in range(d):
-            pull += precision[row.missing[a] * d + b] * gaps[b]
-        row.work[a] = pull
+        for j in range(d):
+            row.bases[a * width + j] = factor[row.missing[a] * d + j]
         for b in range(m):
-            covariance[a * m + b] = precision[row.missing[a] * d + row.missing[b]]
-    log_determinant = invert(covariance, m)
+            row.bases[a * width + d + b] = splat(a == b)
+            covariance[a * m + b] = splat(0)
+
     for a in range(m):
-        for b in range(m):
-            gaps[row.missing[a]] -= covariance[a * m + b] * row.work[b]
-    return log_determinant
+        basis = row.bases + a * width
+        scale = inner(basis, basis, d)
+        log_determinant += log_positive(scale)
+        scale = 1 / scale
+        for b in range(a + 1, m):
+            step = inner(basis, row.bases + b * width, d) * scale
+            for j in range(d + a + 1):
+                row.bases[b * width + j] -= step * basis[j]
+        step = inner(basis, row.work, d) * scale
+        for j in range(d):
+            row.work[j] -= step * basis[j]
+        for b in range(a + 1):
+            gaps[row.missing[b]] -= step * basis[d + b]
+            for j in range(b, a + 1):
+                covariance[b * m + j] += scale * basis[d + b] * basis[d + j]
+    return inner(row.work, row.work, d) + log_determinant
 
 
 cdef double expect(
     const Rows* rows, Py_ssize_t number, const Mixture* mixture, Row* row
 ) noexcept nogil:
     """Complete one row and find its responsibilities. Returns its log density."""
-    cdef Py_ssize_t group, i, j, d = mixture.d
-    cdef const vec* factor
-    cdef vec* gaps
-    cdef vec z, squares, peaks = splat(-1e308), normaliser = splat(0)
+    cdef Py_ssize_t group, j, d = mixture.d
+    cdef vec squares, peaks = splat(-1e308), normaliser = splat(0)
     cdef double value, peak = -1e308
     row.n_missing = 0
     for j in range(d):
@@ -130,18 +145,12 @@ cdef double expect(
             row.gaps[group * d + j] = value - mixture.means[group * d + j]
 
     for group in range(mixture.groups):
-        gaps, factor = row.gaps + group * d, mixture.factors + group * mixture.square
         for j in range(row.n_missing):
-            gaps[row.missing[j]] = splat(0)
-        squares = complete(mixture, row[0], group)
-        for j in range(d):
-            if mixture.diagonal:
-                z = gaps[j] * factor[j]
-            else:
-                z = splat(0)
-                for i in range(j + 1):
-                    z += gaps[i] * factor[i * d + j]
-            squares += z * z
+            row.gaps[group * d + row.missing[j]] = splat(0)
+        if mixture.diagonal:
+            squares = complete_diagonal(mixture, row[0], group)
+        else:
+            squares = complete(mixture, row[0], group)
         row.shares[group] = vmax(-0.5 * squares, splat(-1e307)) + mixture.offsets[group]
         peaks = vmax(row.shares[group], peaks)
 

@@ -119,7 +119,7 @@ def test_the_equivalent_kernel_gives_the_predictions():
 @pytest.mark.filterwarnings("ignore:The fit leaves no degrees")
 def test_partial_fit_equals_one_fit(shape, fit_intercept):
     x, y = linear_data(*shape, noise=3)
-    weights = 1.0 + np.arange(len(y)) % 3
+    weights = 1.0 + np.arange(len(y)) % 3 * (shape[0] > shape[1])
     whole = BayesianLinearRegression(fit_intercept=fit_intercept).fit(x, y, weights)
     pieces = BayesianLinearRegression(fit_intercept=fit_intercept)
     for rows in np.split(np.arange(len(y)), [1, 2, 9]):

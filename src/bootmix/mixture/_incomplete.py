@@ -80,7 +80,6 @@ class ByLane:
         self.offsets = np.where(components < k, parameters.derived[components % k], -np.inf)
         self.means, self.centres = arrange(parameters.means, d), arrange(parameters.centres, d)
         self.factors = arrange(parameters.factors, square, tied)
-        self.precisions = arrange(parameters.precisions(), square, tied)
         self.seconds_per_row = 1e-9 * (50 + len(components) * (30 + 3 * d + square * (1 + d / 50)))
 
 
