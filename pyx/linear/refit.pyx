@@ -20,8 +20,6 @@ from core.tiles cimport STRIP, STRIP_USED, TILE
 from core.variates cimport gamma, normal
 from core.vector cimport LINE, VEC, index32, line_start, vec
 
-STRIP_DOUBLES = STRIP * VEC
-
 
 cdef enum Method:  # in the order of bootmix.linear_model._bootstrap.METHODS
     PAIRS, BAYESIAN, RESIDUAL, WILD, PARAMETRIC

@@ -171,3 +171,60 @@ def test_seven_of_ten():
 def test_bad_counts(arguments):
     with pytest.raises(ValueError, match=r"`successes`|`prior`"):
         beta_binomial(*arguments)
+
+
+@pytest.mark.parametrize("start", [[0.1, 0.1], [0.3, 0.6], [0.8, 0.1], [0.05, 0.9]])
+def test_the_search_leaves_a_slanted_edge_that_no_bound_declares(start):
+    draws = np.repeat([0, 1, 2], [300, 690, 10])
+    fit = maximum_likelihood(lambda p, k: np.log([*p, 1 - p.sum()])[k], start, draws)
+    assert_allclose(fit.estimate, [0.3, 0.69], rtol=1e-6)
+    assert fit.converged is True
+
+
+def test_a_maximum_on_a_slanted_edge_is_not_called_converged():
+    def inside(theta, x):
+        return -((x - theta[0]) ** 2) - (x - theta[1]) ** 2 + (0 if theta.sum() < 1 else np.nan)
+
+    with pytest.warns(RuntimeWarning) as caught:
+        fit = maximum_likelihood(inside, [0, -1], X)
+    assert not fit.converged and any("set `bounds`" in str(w.message) for w in caught)
+
+
+def test_a_kink_is_reported_and_the_profile_interval_still_holds():
+    x = np.random.default_rng(0).laplace(size=201)
+    with pytest.warns(RuntimeWarning) as caught:
+        fit = maximum_likelihood(lambda m, x: -np.abs(x - m), 1, x)
+    assert any("far from quadratic" in str(w.message) for w in caught)
+    assert_allclose(fit.estimate, np.median(x), atol=1e-5)
+    for end in fit.confidence_interval(method="profile"):
+        assert_allclose(np.abs(x - end).sum() + fit.log_likelihood, 1.9207, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("mean", "rtol"), [(1e5, 1e-3), (1e7, 3e-3), (1e8, 3e-2)])
+def test_rounding_noise_is_not_taken_for_curvature(mean, rtol):
+    k = np.random.default_rng(0).poisson(mean, 2000)
+    fit = maximum_likelihood(lambda rate, k: stats.poisson.logpmf(k, rate), mean / 2, k)
+    assert_allclose(fit.standard_error, np.sqrt(k.mean() / 2000), rtol=rtol)
+
+
+def test_wrong_derivatives_are_noticed():
+    options = {"theta0": [1, 1], "data": X, "bounds": POSITIVE}
+    with pytest.raises(ValueError, match="a row for each of 200"):
+        maximum_likelihood(normal, score=lambda t, x: normal_score(t, x).sum(0)[None], **options)
+    with pytest.raises(ValueError, match="not the gradient"):
+        maximum_likelihood(normal, score=lambda t, x: normal_score(t, x) * [1, 2], **options)
+    with pytest.warns(RuntimeWarning, match="`hessian` does not match"):
+        maximum_likelihood(normal, hessian=lambda t, x: 1.3 * normal_hessian(t, x), **options)
+
+
+def test_a_fixed_parameter_is_not_counted():
+    with pytest.warns(RuntimeWarning, match="boundary"):
+        fit = maximum_likelihood(normal, [0, 2], X, bounds=[(None, None), (2, 2)])
+    assert_allclose(fit.aic, 2 - 2 * fit.log_likelihood)
+
+
+def test_shapes_that_broadcast_by_mistake():
+    with pytest.raises(ValueError, match="broadcasting"):
+        maximum_likelihood(lambda m, x: -((x - m * x[:, None]) ** 2), 1, X)
+    with pytest.raises(ValueError, match="must match"):
+        beta_binomial([1, 2], [3, 4, 5])

@@ -165,3 +165,9 @@ def test_band_checks_the_columns():
         result.band(frame[list("cba")])
     with pytest.raises(ValueError, match="2 features"):
         result.band(X[:, :2])
+
+
+@pytest.mark.parametrize("method", ["bayesian", "wild"])
+def test_a_row_that_determines_a_coefficient_alone_is_reported(method):
+    with pytest.warns(RuntimeWarning, match="1 rows each determine"):
+        bootstrap_regression(np.c_[X, np.arange(400) == 7], Y, method=method, n_resamples=20)

@@ -1,5 +1,7 @@
 """`LinearRegression` and `Ridge`."""
 
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from scipy import sparse, stats
 from sklearn import linear_model as theirs
 
 import classic_data as classic
-from bootmix.linear_model import LinearRegression, Ridge
+from bootmix.linear_model import BayesianLinearRegression, LinearRegression, Ridge
 from reference import linear as reference
 from regression_cases import linear_data
 
@@ -178,3 +180,40 @@ def test_rare_options_run_on_scikit_learn(name, settings, x):
 def test_bad_settings_get_scikit_learns_error():
     with pytest.raises(ValueError, match="'alpha' parameter of Ridge"):
         Ridge(-1).fit(X, Y)
+
+
+def exact_ridge(X, y, alpha):
+    """Coefficients, and their variances over the noise's, in rational arithmetic."""
+    X, y = (np.vectorize(Fraction)(a).astype(object) for a in (X, y))
+    X, d = X - X.sum(axis=0) / len(X), X.shape[1]
+    table = np.c_[X.T @ X + np.diag([Fraction(alpha)] * d), X.T]
+    for j in range(d):
+        table[j] = table[j] / table[j, j]
+        others = np.arange(d) != j
+        table[others] = table[others] - np.outer(table[others, j], table[j])
+    return (table[:, d:] @ y).astype(float), np.square(table[:, d:].astype(float)).sum(axis=1)
+
+
+@pytest.mark.parametrize("n", [6, 30])
+@pytest.mark.parametrize("scale", [1e-9, 1e4, 1e9, 1e16])
+def test_ridge_with_a_column_in_other_units(n, scale):
+    X, y = linear_data(n, 9)
+    X[:, 4] *= scale
+    model, (coef, variances) = Ridge(0.5).fit(X, y), exact_ridge(X, y, 0.5)
+    assert_allclose(model.coef_, coef, rtol=1e-6)
+    assert np.ptp(np.log(model.coef_stderr_**2 / variances)) < 1e-6
+    assert_allclose(BayesianLinearRegression(0.5, 1).fit(X, y).coef_, coef, rtol=1e-6)
+
+
+def test_criteria_count_weights_as_rows():
+    counts = np.arange(60) % 3
+    weighted = LinearRegression().fit(X, Y, counts)
+    rows = X.repeat(counts, axis=0), Y.repeat(counts)
+    repeated = LinearRegression().fit(*rows)
+    assert_allclose(weighted.bic(X, Y, counts), repeated.bic(*rows))
+    assert_allclose(weighted.aic(X, Y, counts), repeated.aic(*rows))
+
+
+def test_the_summary_states_a_deficient_rank():
+    assert "rank 3 of 4" in repr(LinearRegression().fit(np.c_[X, X[:, 0]], Y).summary())
+    assert "rank" not in repr(LinearRegression().fit(X, Y).summary())

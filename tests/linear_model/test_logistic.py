@@ -229,3 +229,25 @@ def test_the_precision_is_near_the_evidences_maximum():
     for factor in (0.01, 0.8, 1.25, 100):
         other = BayesianLogisticRegression(model.weight_precision_ * factor).fit(X, Y)
         assert other.log_evidence_ < model.log_evidence_
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_cubic_in_calendar_years_keeps_every_direction(n_classes):
+    rng = np.random.default_rng(0)
+    t = rng.uniform(-1, 1, 2000)
+    y = (np.outer(3 * t**3 - 2 * t, range(n_classes)) + rng.gumbel(size=(2000, n_classes))).argmax(
+        1
+    )
+    plain, years = (np.vander(v, 4)[:, :3] for v in (t, 2010 + 2 * t))
+    expected, model = (LogisticRegression(C=np.inf).fit(v, y) for v in (plain, years))
+    assert_allclose(model.log_likelihood_, expected.log_likelihood_, rtol=1e-6)
+    assert_allclose(8 * model.coef_[:, 0], expected.coef_[:, 0], atol=1e-4)
+    assert_allclose(8 * model.coef_stderr_[:, 0], expected.coef_stderr_[:, 0], rtol=1e-4)
+
+
+def test_separation_warns_on_the_uncompiled_path_too():
+    wide, labels = class_data(40, 600)
+    with pytest.warns(ConvergenceWarning, match="separation"):
+        model = LogisticRegression(C=np.inf).fit(wide, labels)
+    with pytest.raises(AttributeError, match="newton-cholesky"):
+        model.summary()

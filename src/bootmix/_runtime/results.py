@@ -1,9 +1,11 @@
-"""What results share: an interval, and a readable `repr`. Pickles name this module."""
+"""What results share: an interval, a table, and a readable `repr`. Pickles name this module."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from bootmix._runtime.arrays import Array
 
 
 class ConfidenceInterval(NamedTuple):
@@ -20,3 +22,20 @@ def describe(result: Any) -> str:
             text = f"    {field.name}={getattr(result, field.name)!r},"
             lines.append(text.replace("\n", "\n" + " " * (len(field.name) + 5)))
     return "\n".join([*lines, ")"])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """A table that prints. `terms` names its rows, and `columns` maps each heading to an array."""
+
+    title: str
+    terms: list[str]
+    columns: dict[str, Array]
+    footer: str
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.terms))
+        lines = [self.title, " " * width + "".join(f"{name:>12}" for name in self.columns)]
+        for term, *values in zip(self.terms, *self.columns.values(), strict=True):
+            lines.append(term.ljust(width) + "".join(f"{value:>12.4g}" for value in values))
+        return "\n".join([*lines, self.footer])

@@ -12,6 +12,15 @@ from bootmix._runtime.threads import thread_count
 TILE = 128  # as in core/tiles.pxd
 
 
+def pack_tiles(columns: Array) -> Array:
+    """Lay out (column, row) as tiles, padded with zeros, for a kernel that reads it many times."""
+    width, (whole, rest) = len(columns), divmod(columns.shape[1], TILE)
+    tiles = np.zeros((whole + (rest > 0), width, TILE + 8))
+    tiles[:whole, :, :TILE] = columns[:, : whole * TILE].reshape(width, whole, TILE).swapaxes(0, 1)
+    tiles[whole:, :, :rest] = columns[:, whole * TILE :]
+    return tiles
+
+
 class Rows:
     """Rows of a float32 or float64 matrix in any layout: all of them, or those in `subset`."""
 

@@ -53,6 +53,12 @@ def beta_binomial(successes: Any, trials: Any, prior: Any = (1, 1)) -> BetaBinom
     0.8867
     """
     successes, trials = _counts(successes, "`successes`"), _counts(trials, "`trials`")
+    try:
+        successes, trials = np.broadcast_arrays(successes, trials)
+    except ValueError:
+        raise ValueError(
+            f"`successes` has shape {successes.shape} and `trials` {trials.shape}; they must match."
+        ) from None
     if (successes > trials).any():
         raise ValueError("`successes` cannot exceed `trials`.")
     prior = numeric_array(prior, "`prior`")

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from bootmix._runtime.arrays import Array, check_confidence_level, numeric_array, refuse_masked
 from bootmix._runtime.results import ConfidenceInterval, describe
-from bootmix.inference._surface import DROP, Surface, check_start, troubles
+from bootmix.inference._surface import Surface, check_start, troubles
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,7 +128,13 @@ class _Model:
         )
 
     def terms(self, theta: Array) -> Array:
-        return self._call("log_likelihood", theta).ravel()
+        terms = self._call("log_likelihood", theta)
+        if terms.squeeze().ndim > 1:
+            raise ValueError(
+                f"`log_likelihood` must return one term for each observation, not shape "
+                f"{terms.shape}. Check its broadcasting, or sum over each observation's columns."
+            )
+        return terms.ravel()
 
     def total(self, theta: Array) -> float:
         return self.terms(theta).sum()
@@ -138,6 +144,24 @@ class _Model:
         if scores.shape[1:] != (self.d,) and (scores.ndim, self.d) != (1, 1):
             raise ValueError(f"`score` must return shape (n, {self.d}), not {scores.shape}.")
         return scores.reshape(-1, self.d)
+
+    def check_score(self, surface: Surface, theta: Array, n: int) -> None:
+        if len(self.scores(theta)) != n:
+            raise ValueError(
+                f"`score` must return a row for each of {n} observations, not "
+                f"{len(self.scores(theta))}."
+            )
+        steps, height = surface.scales(theta, surface.drop), surface(theta)
+        for i, (step, given) in enumerate(zip(np.diag(steps), self.gradient(theta), strict=True)):
+            # The true slope lies between those of the chords on either side.
+            chords = np.array([surface(theta + step) - height, height - surface(theta - step)])
+            slack = 0.02 * np.abs(chords).max() + np.ptp(chords) + 1e-12 * abs(height)
+            if slack < np.inf and not abs(given * steps[i] - chords.mean()) <= slack:
+                raise ValueError(
+                    f"`score` is not the gradient of `log_likelihood`: at `theta0` it sums to "
+                    f"{given:.4g} for parameter {i}, where the slope is "
+                    f"{chords.mean() / steps[i]:.4g}."
+                )
 
     def gradient(self, theta: Array) -> Array:
         return self.scores(theta).sum(axis=0)
@@ -185,7 +209,8 @@ def maximum_likelihood(
     Warns
     -----
     RuntimeWarning
-        At a boundary, at a singular information matrix, or without convergence.
+        At a boundary, a kink or a singular information matrix, without convergence, or if
+        `hessian` does not match.
 
     Examples
     --------
@@ -221,11 +246,19 @@ def maximum_likelihood(
                 f"`log_likelihood` is not finite at `theta0` for {np.sum(~np.isfinite(terms))} of "
                 f"{len(terms)} observations. Check the start, and the data for NaN."
             )
+        if score:
+            model.check_score(surface, start, len(terms))
         peak = surface.peak(start)
+        messages = troubles(peak, "information matrix")
+        if (score or hessian) and surface.disagrees(peak):
+            messages.append(
+                f"`{'hessian' if hessian else 'score'}` does not match the curvature of "
+                "`log_likelihood` at the estimate. The standard errors come from it."
+            )
         if score:
             scores = model.scores(peak.x)
         else:
-            steps = surface.scales(peak.x, DROP) * np.where(peak.free, 0.1, 1e-3)
+            steps = surface.scales(peak.x, surface.drop) * np.where(peak.free, 0.1, 1e-3)
             scores = (
                 np.transpose(
                     [surface.precise_slope(model.terms, peak.x, step) for step in np.diag(steps)]
@@ -233,18 +266,19 @@ def maximum_likelihood(
                 / steps
             )
 
-    for message in troubles(peak, "information matrix"):
+    for message in messages:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     influence = scores @ np.nan_to_num(peak.covariance)
     unknown = np.isnan(peak.covariance) | peak.singular
     sandwich, n = np.where(unknown, np.nan, influence.T @ influence), len(terms)
+    n_fitted = np.sum(low < high)
     return LikelihoodResult(
         estimate=peak.x,
         standard_error=np.sqrt(peak.covariance.diagonal()),
         sandwich_standard_error=np.sqrt(sandwich.diagonal()),
         log_likelihood=float(peak.height),
-        aic=float(2 * d - 2 * peak.height),
-        bic=float(d * np.log(n) - 2 * peak.height),
+        aic=float(2 * n_fitted - 2 * peak.height),
+        bic=float(n_fitted * np.log(n) - 2 * peak.height),
         score=scores.sum(axis=0),
         observed_information=peak.information,
         fisher_information=scores.T @ scores,

@@ -45,6 +45,8 @@ class Peak:
     information: Array  # minus the Hessian; NaN for parameters at a boundary
     covariance: Array  # its inverse; NaN also for those that it does not determine
     singular: bool
+    quadratic: bool  # whether the curvature foretells the height a standard error away
+    walled: Array  # whether each parameter is stopped by an edge that no bound declares
     converged: bool
 
 
@@ -61,6 +63,7 @@ class Surface:
     ) -> None:
         self.function, self.low, self.high = function, low, high
         self.gradient, self.hessian = gradient, hessian
+        self.drop = DROP
 
     def __call__(self, x: Array) -> float:
         if not ((self.low <= x) & (x <= self.high)).all():
@@ -129,7 +132,8 @@ class Surface:
         }
         if method == "Nelder-Mead":
             simplex = np.vstack([np.zeros(len(x)), np.eye(len(x))])
-            options = {"options": {"initial_simplex": simplex, "xatol": 1e-7, "fatol": 1e-10}}
+            settings = {"xatol": 1e-7, "fatol": 1e-10, "adaptive": len(x) > 2}
+            options = {"options": {"initial_simplex": simplex, **settings}}
         found = point(minimize(depth, np.zeros(len(x)), method=method, bounds=bounds, **options).x)
         return found if self(found) >= height else x
 
@@ -149,12 +153,27 @@ class Surface:
 
     def peak(self, start: Array) -> Peak:
         peak = self._polish(self.climb(start))
-        if not peak.converged:  # a search without slopes copes with edges that no bound declares
-            peak = self._polish(self.climb(self._optimise(peak.x, "Nelder-Mead")))
+        # A search without slopes copes with edges that no bound declares. Its simplex can go flat
+        # against one, so the second try keeps clear of the point where the first stuck.
+        for x in (peak.x, start):
+            if peak.converged and not peak.walled.any():
+                break
+            other = self._polish(self.climb(self._optimise(x, "Nelder-Mead")))
+            peak = other if other.height >= peak.height - 1e-6 else peak
         return peak
+
+    def disagrees(self, peak: Peak) -> bool:
+        """Whether the given derivatives have another curvature than the function."""
+        given = self._curvature(peak.x, peak.basis)
+        measured = Surface(self.function, self.low, self.high)._curvature(peak.x, peak.basis)
+        return not np.allclose(given, measured, rtol=0, atol=0.05 * self.drop)
 
     def _polish(self, x: Array) -> Peak:
         """Newton steps, which also show whether x is a maximum."""
+        # Terms that cancel, as in a Poisson law with a huge mean, leave noise that must be outrun.
+        step = 1e-4 * self.scales(x, DROP)
+        noise = np.median(np.abs(np.diff([self(x + i * step) for i in range(12)], 3)))
+        self.drop = float(np.clip(1e5 * noise, DROP, 0.3)) if noise < np.inf else DROP
         for _ in range(8):
             peak, step = self._examine(x)
             if not step.any() or self(x + step) < peak.height - 1e-13 * abs(peak.height):
@@ -163,10 +182,10 @@ class Surface:
         return peak
 
     def _examine(self, x: Array) -> tuple[Peak, Array]:
-        scale = np.diag(self.scales(x, DROP))
+        scale = np.diag(self.scales(x, self.drop))
         free = np.array(
             [min(self(x + 1e-3 * step), self(x - 1e-3 * step)) > -np.inf for step in scale]
-        )
+        ) & (self.low < self.high)
         axes = self._sized(x, scale[:, free])
         # Measure again along the eigenvectors, where strong correlations cost no digits.
         turns = np.linalg.eigh(self._curvature(x, axes))[1]
@@ -191,13 +210,25 @@ class Surface:
         ]
         height = self(x)
         neighbours = [self(x + sign * step) for step in (*scale, *basis.T) for sign in (1, -1)]
-        converged = 0 <= distance < 1e-6 and max(neighbours) < height + DROP / 10
-        peak = Peak(x, height, free, basis, information, covariance, bool(flat.any()), converged)
+        walled = ~free & (np.minimum(x - self.low, self.high - x) > 1e-3 * scale.diagonal())
+        # An edge that stops several parameters may be slanted, with higher ground along it.
+        converged = bool(
+            0 <= distance < 1e-3 * self.drop
+            and max(neighbours) < height + self.drop / 10
+            and walled.sum() < 2
+        )
+        errors = basis.T[~flat] / np.sqrt(curvature.diagonal()[~flat, None])
+        falls = [[height - self(x + step), height - self(x - step)] for step in errors]
+        quadratic = all(sum(pair) > 0.6 and min(pair) < 1.2 for pair in falls)  # each near 1/2
+        singular = bool(flat.any())
+        peak = Peak(
+            x, height, free, basis, information, covariance, singular, quadratic, walled, converged
+        )
         return peak, basis[:, ~flat] @ spread @ slopes * (distance > 1e-15)
 
     def _sized(self, x: Array, directions: Array) -> Array:
         lengths = np.array(
-            [self.reach(x, direction, DROP, both_ways=True) for direction in directions.T]
+            [self.reach(x, direction, self.drop, both_ways=True) for direction in directions.T]
         )
         return directions * np.minimum(lengths, 1e6)
 
@@ -234,7 +265,13 @@ def troubles(peak: Peak, matrix: str) -> list[str]:
     messages = []
     if not peak.converged:
         messages.append(
-            "The search did not converge to a maximum. Try another start, or set `bounds`."
+            "The search did not converge to a maximum. Try another start, set `bounds`, or choose "
+            "parameters that need no other constraint."
+        )
+    if not peak.quadratic:
+        messages.append(
+            "The function is far from quadratic at its maximum, as at a kink or on a plateau, so "
+            f"the variances from the {matrix} cannot be trusted."
         )
     if not peak.free.all():
         messages.append(

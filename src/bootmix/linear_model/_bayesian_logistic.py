@@ -83,7 +83,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignor
             raise ValueError("Only one class has any `sample_weight`; both need some.")
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, d)
         likelihood = Likelihood(Rows(X, weights), labels, 2, bool(self.fit_intercept))
-        laplace = _Laplace(likelihood, prior)
+        laplace = Laplace(likelihood, prior)
         self.weight_precision_ = prior.precision or laplace.best_precision()
         optimum, self.log_evidence_ = laplace.fit(self.weight_precision_)
         warn_if_unsound(optimum, stacklevel=4)
@@ -121,7 +121,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignor
         return tags
 
 
-class _Laplace:
+class Laplace:
     """The posterior and the evidence at any precision, each started from the last."""
 
     def __init__(self, likelihood: Likelihood, prior: Prior) -> None:
@@ -138,8 +138,8 @@ class _Laplace:
     def fit(self, precision: float) -> tuple[Optimum, float]:
         newton = Newton(self.likelihood, precision * self.penalty, self.centre)
         optimum = newton.solve(self.theta, tol=1e-9, max_iter=200)
-        self.theta, (root, null) = optimum.theta, optimum.last.inverse
-        if null.size:
+        self.theta, root = optimum.theta, optimum.last.inverse[0]
+        if root.shape[1] < len(root):
             raise ValueError(
                 "X has collinear columns, and the prior is too weak to tell them apart. Drop some, "
                 "scale X, or raise `weight_precision`."

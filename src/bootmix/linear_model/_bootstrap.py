@@ -19,7 +19,7 @@ from bootmix._runtime.arrays import (
 from bootmix._runtime.batches import KernelPace, run_batches
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.results import ConfidenceInterval, describe
-from bootmix._runtime.rows import TILE
+from bootmix._runtime.rows import pack_tiles
 from bootmix._runtime.seeds import draw_seed, scipy_seeding
 from bootmix._runtime.threads import thread_count
 from bootmix.linear_model._data import FLOATS
@@ -138,7 +138,7 @@ def bootstrap_regression(
     Warns
     -----
     RuntimeWarning
-        If some resamples have a lower rank than X.
+        If some resamples have a lower rank than X, or one row determines a coefficient.
 
     Examples
     --------
@@ -210,7 +210,7 @@ class _Design:
         if solution.residual_dof < 1e-9 or solution.n_parameters == 0:
             raise ValueError(
                 f"X must have more rows than coefficients, and some of those; it has {n} and "
-                f"{solution.n_parameters:.0f}. Add rows or set `alpha`."
+                f"{solution.n_parameters:.0f}. Add rows or raise `alpha`."
             )
         mean, root, coef = solution.scatter.x_mean, solution.inverse_root, solution.coef[:, 0]
         self.estimate = np.append(coef, solution.intercept)
@@ -233,13 +233,16 @@ class _Design:
             np.matmul(root.T, centred.T, out=columns[: root.shape[1]])
             columns[root.shape[1] : p], columns[p] = n**-0.5, residuals
             del centred
-        self.n = columns.shape[1]
-        whole, rest = divmod(self.n, TILE)
-        self.tiles = np.zeros((whole + 1, p + 1, kernels.refit.STRIP_DOUBLES))
-        self.tiles[:whole, :, :TILE] = (
-            columns[:, : whole * TILE].reshape(p + 1, whole, TILE).swapaxes(0, 1)
-        )
-        self.tiles[whole, :, :rest] = columns[:, whole * TILE :]
+            leverage = np.einsum("ij,ij->j", columns[:p], columns[:p])
+            if method in ("bayesian", "wild") and (alone := np.sum(leverage > 1 - 1e-8)):
+                warnings.warn(
+                    f"{alone} rows each determine a coefficient alone, so they have no residual "
+                    f"and method={method!r} understates its error. Drop or pool rare columns, or "
+                    "use method='residual'.",
+                    RuntimeWarning,
+                    stacklevel=4,
+                )
+        self.n, self.tiles = columns.shape[1], pack_tiles(columns)
 
 
 def _number_groups(groups: Any, n: int, method: str) -> Array:
@@ -264,7 +267,8 @@ def _number_groups(groups: Any, n: int, method: str) -> Array:
 def _report_deficient(count: int, n_resamples: int) -> None:
     message = (
         f"{count} of {n_resamples} resamples are rank-deficient, because few rows or clusters "
-        "determine some coefficient. Use method='bayesian' or 'wild', or set `alpha`."
+        "determine some coefficient. Drop or pool rare columns, raise `alpha`, or use "
+        "method='residual' if the errors are independent with one variance."
     )
     if n_resamples - count < 2:
         raise ValueError(message)

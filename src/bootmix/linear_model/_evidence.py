@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._runtime.arrays import Array
+from bootmix.linear_model._scatter import graded_svd
 
 MAX_ITER = 1000
 
@@ -16,8 +17,7 @@ class Spectrum:
     """From |y - X w|^2 = |rotated - root w|^2 + leftover. Precisions may be columns of values."""
 
     def __init__(self, root: Array, rotated: Array, leftover: float, n: float) -> None:
-        left, singular, self.axes = np.linalg.svd(root, full_matrices=False)
-        self.singular = np.where(singular > 1e-15 * singular[0], singular, 0)
+        left, self.singular, self.axes = graded_svd(root)
         self.eigenvalues = self.singular**2
         self.targets, self.leftover, self.n = left.T @ rotated, leftover, n
 

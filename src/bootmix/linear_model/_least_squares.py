@@ -10,10 +10,11 @@ from sklearn import linear_model
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, numeric_array
 from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.results import Summary
 from bootmix.linear_model._data import new_rows, regression_data, row_variances
 from bootmix.linear_model._scatter import reduce_rows
 from bootmix.linear_model._solution import Solution, WideRidgeSolution
-from bootmix.linear_model._summary import Reporting, Summary
+from bootmix.linear_model._summary import Reporting
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 COMPILED = {
@@ -54,7 +55,7 @@ class _LeastSquares(Reporting):
     def log_likelihood_(self) -> float:
         """Gaussian, on the training data, at the likeliest noise variance."""
         solution = self._solved()
-        return self._gaussian(solution.residual_squares, solution.scatter.count)
+        return float(self._gaussian(solution.residual_squares, solution.scatter.count))
 
     def summary(self, confidence_level: float = 0.95) -> Summary:
         """A printable table of the coefficients, with t tests and intervals."""
@@ -80,19 +81,18 @@ class _LeastSquares(Reporting):
         noise = np.where(variances[:, None] > 0, self._solved().noise_variance, 0)
         return np.sqrt(variances[:, None] * noise)
 
-    def _gaussian(self, squares: Array, n: float) -> float:
+    def _gaussian(self, squares: Array, n: float) -> Array:
         variance = self._solved().likeliest_variance
-        return float(-0.5 * np.sum(n * np.log(2 * np.pi * variance) + squares / variance))
+        return -0.5 * np.sum(n * np.log(2 * np.pi * variance) + squares / variance, axis=-1)
 
-    def _log_likelihood_on(self, X: Any, y: Any) -> tuple[float, int]:
+    def _log_likelihoods(self, X: Any, y: Any) -> Array:
         solution, X, y = self._solved(), new_rows(self, X), numeric_array(y, "y")
         fitted = X @ solution.coef + solution.intercept
         if y.size != fitted.size or len(y) != len(X) or not np.isfinite(y).all():
             raise ValueError(
                 f"y must be finite and of shape {fitted.shape}; its shape is {y.shape}."
             )
-        squares = np.square(y.reshape(fitted.shape) - fitted).sum(axis=0)
-        return self._gaussian(squares, len(X)), len(X)
+        return self._gaussian(np.square(y.reshape(fitted.shape) - fitted), 1)
 
     def _n_parameters(self) -> float:
         solution = self._solved()

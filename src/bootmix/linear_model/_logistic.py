@@ -15,13 +15,21 @@ from sklearn.utils.validation import column_or_1d
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.results import Summary
 from bootmix._runtime.rows import Rows
 from bootmix.linear_model._data import encode_classes, new_rows, training_data
 from bootmix.linear_model._newton import Likelihood, Newton, Optimum
-from bootmix.linear_model._summary import Reporting, Summary
+from bootmix.linear_model._scatter import reduce_rows
+from bootmix.linear_model._solution import Solution
+from bootmix.linear_model._summary import Reporting
 
 # Beyond this many coefficients a Hessian costs more than the iterations that it saves.
 MOST_COEFFICIENTS = 512
+
+SEPARATED = (
+    "The classes show perfect or quasi-complete separation, so the likelihood has no maximum and "
+    "some coefficients and standard errors mean nothing. Add a penalty."
+)
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 COMPILED = {
@@ -47,6 +55,7 @@ class _Solution:
     log_likelihood: float
     n_parameters: float
     count: float
+    rank: int
 
 
 class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: ignore[misc]
@@ -54,8 +63,8 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
 
     It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic` and `summary`.
     Standard errors come from the inverse Hessian of the penalised loss, so ``C=np.inf`` gives the
-    classical ones. Weights count as rows. With three or more classes, the coefficients sum to zero
-    over the classes.
+    classical ones. Weights count as rows, class weights too. With three or more classes, the
+    coefficients sum to zero over the classes.
 
     Warns
     -----
@@ -98,6 +107,8 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
                 )
                 return self
         super().fit(X, y, sample_weight)
+        if (penalty is None or np.isinf(self.C)) and self.score(X, y) == 1:
+            warnings.warn(SEPARATED, ConvergenceWarning, stacklevel=2)
         return self
 
     @property
@@ -131,7 +142,7 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
     def _n_parameters(self) -> float:
         return self._solved().n_parameters
 
-    def _log_likelihood_on(self, X: Any, y: Any) -> tuple[float, int]:
+    def _log_likelihoods(self, X: Any, y: Any) -> Array:
         logits, y = (
             new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_,
             column_or_1d(y),
@@ -139,7 +150,7 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
         if len(y) != len(logits) or not np.isin(y, self.classes_).all():
             raise ValueError(f"y must hold one of {self.classes_} for each of the rows of X.")
         logits = np.c_[np.zeros(len(y)), logits][:, -len(self.classes_) :]
-        return log_softmax(logits, axis=1)[y[:, None] == self.classes_].sum(), len(y)
+        return log_softmax(logits, axis=1)[y[:, None] == self.classes_]
 
     def _weights(self, sample_weight: Any, classes: Array, y: Array, labels: Array) -> Array | None:
         weights = check.check_weights(sample_weight, len(y))
@@ -152,32 +163,43 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
 
     @serial_blas()
     def _fit(self, rows: Rows, classes: Array, labels: Array, strength: float) -> None:
-        k, d = len(classes), rows.d
-        likelihood = Likelihood(rows, labels, k, bool(self.fit_intercept))
+        k, intercept, start = len(classes), bool(self.fit_intercept), self._start(classes, rows.d)
         # From logits against the first class, to the rows of coef_.
         contrasts = np.ones((1, 1)) if k == 2 else (np.eye(k) - 1 / k)[:, 1:]
-        free = np.ix_(likelihood.free, likelihood.free)
-        norm = np.kron(contrasts.T @ contrasts, np.diag([1.0] * d + [0]))[free]
         # The last Hessian gives the standard errors, and on few rows another step costs nothing.
         tol = self.tol * min(0.1, rows.n / 1e6)
-        optimum = Newton(likelihood, strength * norm).solve(
-            self._start(likelihood), tol, self.max_iter
-        )
-        warn_if_unsound(optimum, stacklevel=5)
 
-        (root, null), theta = optimum.last.inverse, optimum.theta
-        if null.size and not optimum.separated:  # of the equal fits, take that of least norm
-            shortest = (
-                np.eye(len(norm)) - null @ np.linalg.pinv(null.T @ norm @ null) @ null.T @ norm
-            )
-            root, theta = shortest @ root, shortest @ theta
+        def solve(rows: Rows, metric: Array, start: Array | None) -> tuple[Newton, Optimum]:
+            likelihood = Likelihood(rows, labels, k, intercept)
+            norm = np.kron(contrasts.T @ contrasts, np.pad(metric, (0, 1)))
+            newton = Newton(likelihood, strength * norm[likelihood.free][:, likelihood.free])
+            if start is not None:
+                start = np.c_[start[:, :-1], start @ np.append(likelihood.origin, 1)]
+                start = start.ravel()[likelihood.free]
+            return newton, newton.solve(start, tol, self.max_iter)
+
+        newton, optimum = solve(rows, np.eye(rows.d), start)
+        axes, mean, rank = None, np.zeros(rows.d), rows.d
+        if optimum.last.inverse[1]:
+            # The Hessian squares the condition of X. Orthonormal columns with the same span keep
+            # every real direction, and of equal fits they give that of least norm.
+            design = Solution(reduce_rows(rows.X, np.zeros(rows.n), rows.weights, intercept))
+            if rank := design.rank:
+                axes, mean, root = design.inverse_root, design.scatter.x_mean, design.scatter.root
+                if start is not None:
+                    start = np.c_[
+                        start[:, :-1] @ root.T @ (root @ axes), start @ np.append(mean, 1)
+                    ]
+                whitened = Rows((rows.X - mean) @ axes, rows.weights)
+                newton, optimum = solve(whitened, axes.T @ axes, start)
+        warn_if_unsound(optimum, stacklevel=5)
+        likelihood, root, theta = newton.likelihood, optimum.last.inverse[0], optimum.theta
 
         def reported(vectors: Array) -> Array:
-            tables = np.array([likelihood.table(vector) for vector in vectors]).reshape(
-                -1, k - 1, d + 1
-            )
-            tables[..., -1] -= tables[..., :-1] @ likelihood.origin
-            return contrasts @ tables
+            tables = np.array([likelihood.table(v) for v in vectors]).reshape(-1, *likelihood.shape)
+            coef, level = tables[..., :-1], tables[..., -1] - tables[..., :-1] @ likelihood.origin
+            coef = coef if axes is None else coef @ axes.T
+            return contrasts @ np.dstack([coef, level - coef @ mean])
 
         table = reported(theta[None])[0].astype(rows.X.dtype)
         self.classes_, self.coef_, self.intercept_ = (
@@ -187,35 +209,33 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
         )
         self.n_iter_ = np.array([optimum.n_iter], np.int32)
         last = optimum.last
-        slope = last.gradient - strength * norm @ last.theta
+        slope = last.gradient - newton.penalty @ last.theta
         self._solution = _Solution(
             np.sqrt(np.square(reported(root.T)).sum(axis=0)),
             -float(last.loss + slope @ (optimum.theta - last.theta)),
-            root.shape[1] - strength * float(np.sum(root * (norm @ root))),
+            root.shape[1] - float(np.sum(root * (newton.penalty @ root))),
             likelihood.count,
+            rank,
         )
         if self.verbose:
             print(f"Newton's method took {optimum.n_iter} iterations.")
 
-    def _start(self, likelihood: Likelihood) -> Array | None:
+    def _start(self, classes: Array, d: int) -> Array | None:
+        """The logits against the first class: coefficients, then the intercept."""
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
-        m, p = likelihood.shape
-        if self.coef_.shape != (m + (m > 1), p - 1):
+        shape = (len(classes) if len(classes) > 2 else 1, d)
+        if self.coef_.shape != shape:
             raise ValueError(
-                f"Initialization coef is of shape {self.coef_.shape}, expected shape "
-                f"{(m + (m > 1), p - 1)}"
+                f"Initialization coef is of shape {self.coef_.shape}, expected shape {shape}"
             )
-        table = np.c_[self.coef_, self.intercept_ + self.coef_ @ likelihood.origin]
-        return (table if m == 1 else table[1:] - table[0]).ravel()[likelihood.free]
+        table = np.c_[self.coef_, self.intercept_].astype(np.float64)
+        return table if len(table) == 1 else table[1:] - table[0]
 
 
 def warn_if_unsound(optimum: Optimum, stacklevel: int) -> None:
     if optimum.separated:
-        message = (
-            "The classes show perfect or quasi-complete separation, so the likelihood has no "
-            "maximum and some coefficients and standard errors mean nothing. Add a penalty."
-        )
+        message = SEPARATED
     elif not optimum.converged:
         message = (
             f"Newton's method failed to converge in {optimum.n_iter} iterations. Increase "

@@ -70,17 +70,17 @@ class Point:
     hessian: Array
 
     @cached_property
-    def inverse(self) -> tuple[Array, Array]:
-        """L with L L' a generalised inverse of the Hessian, and a basis of its null space."""
+    def inverse(self) -> tuple[Array, bool]:
+        """L with L L' a generalised inverse of the Hessian, and whether that is near singular."""
         scale = np.sqrt(self.hessian.diagonal())
         scale[scale == 0] = 1
         scaled = self.hessian / np.outer(scale, scale)
         factor, failed = lapack.dpotrf(scaled)
         if not failed and lapack.dpocon(factor, 1.0)[0] > 1e-12:
-            return lapack.dtrtri(factor)[0] / scale[:, None], np.empty((len(scale), 0))
+            return lapack.dtrtri(factor)[0] / scale[:, None], False
         values, axes = np.linalg.eigh(scaled)
         kept, axes = values > 1e-14 * values[-1], axes / scale[:, None]
-        return axes[:, kept] / np.sqrt(values[kept]), axes[:, ~kept]
+        return axes[:, kept] / np.sqrt(values[kept]), True
 
 
 @dataclass

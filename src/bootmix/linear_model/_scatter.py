@@ -30,6 +30,7 @@ class Scatter:
     intercept: bool
     resolution: float  # the relative rounding error of X's type
     regular: bool = False  # whether `root` is known to be triangular and well conditioned
+    unpenalised: Array | None = None  # `root` without the ridge rows, where those swamp its digits
 
     def compressed(self) -> "Scatter":
         """The same, with `root` no taller than it is wide."""
@@ -55,6 +56,12 @@ class Scatter:
             self.intercept,
             max(self.resolution, other.resolution),
         ).compressed()
+
+    def penalised(self, ridge: float) -> "Scatter":
+        d, t = self.rotated.shape
+        root = np.vstack([self.root, np.sqrt(ridge) * np.eye(d)])
+        rotated = np.vstack([self.rotated, np.zeros((d, t))])
+        return replace(self, root=root, rotated=rotated, unpenalised=self.root).compressed()
 
     def variance_floor(self) -> Array:
         """The least noise variance that the rounding of Y lets anyone see."""
@@ -93,7 +100,8 @@ def reduce_rows(
             # A column that varies only in its last bits is well conditioned, yet constant.
             rounding = 1e3 * scatter.resolution * np.sqrt(count) * np.abs(scatter.x_mean)
             return replace(scatter, regular=bool((scatter.root.diagonal() > rounding).all()))
-        return assemble(*_by_householder(x_rows, y_rows, origin, intercept, ridge))
+        scatter = assemble(*_by_householder(x_rows, y_rows, origin, intercept))
+        return scatter.penalised(ridge) if ridge else scatter
 
 
 Parts = tuple[Array, Array, Array, Array]  # root, rotated, leftover, and the mean less the origin
@@ -105,6 +113,8 @@ def _by_cholesky(sums: Array, d: int, t: int, intercept: bool, ridge: float) -> 
     offset = totals / count * intercept
     # Scaling by the sums about the origin makes the test notice a loss in the centring too.
     scale = np.sqrt(xx[:: d + 1] + ridge)
+    if ((xx[:: d + 1] > 0) & (xx[:: d + 1] * PENALISED_LIMIT < ridge)).any():
+        return None
     xx = xx.reshape(d, d) - np.outer(offset[:d], totals[:d]) + ridge * np.eye(d)
     scaled, failed = lapack.dpotrf(xx / np.outer(scale, scale))
     if failed or not scale.all():
@@ -119,10 +129,9 @@ def _by_cholesky(sums: Array, d: int, t: int, intercept: bool, ridge: float) -> 
     return (root, rotated, leftover, offset) if (leftover >= 1e-5 * yy).all() else None
 
 
-def _by_householder(x: Rows, y: Rows, origin: Array, intercept: bool, ridge: float) -> Parts:
+def _by_householder(x: Rows, y: Rows, origin: Array, intercept: bool) -> Parts:
     d, first = intercept + x.d, int(intercept)
-    root = np.diag([0.0] * first + [np.sqrt(ridge)] * x.d)
-    rotated, leftover = np.zeros((d, y.d)), np.zeros(y.d)
+    root, rotated, leftover = np.zeros((d, d)), np.zeros((d, y.d)), np.zeros(y.d)
 
     def work(start: int, stop: int, threads: int) -> None:
         nonlocal root, rotated, leftover
@@ -137,3 +146,15 @@ def _by_householder(x: Rows, y: Rows, origin: Array, intercept: bool, ridge: flo
     # The first row of R, which belongs to the column of ones, holds the means.
     offset = np.r_[root[0, 1:], rotated[0]] / root[0, 0] if intercept else np.zeros(x.d + y.d)
     return root[first:, first:], rotated[first:], leftover, offset
+
+
+def graded_svd(root: Array) -> tuple[Array, Array, Array]:
+    """The thin SVD, accurate for columns in any units, with 0 for what is only rounding error."""
+    size = np.linalg.norm(root, axis=0)
+    if size.max() <= 1e6 * size.min(where=size > 0, initial=np.inf):
+        left, singular, right = np.linalg.svd(root, full_matrices=False)
+        return left, np.where(singular > 1e-15 * singular[0], singular, 0), right
+    tall = len(root) >= root.shape[1]
+    values, u, v, scales, *_ = lapack.dgejsv(root if tall else root.T, joba=2)  # Jacobi's method
+    left, singular, right = u if tall else v, values * (scales[0] / scales[1]), (v if tall else u).T
+    return left, np.where(singular > 1e-14 * (np.abs(right) @ size), singular, 0), right

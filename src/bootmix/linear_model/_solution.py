@@ -3,11 +3,11 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import lapack, qr, solve_triangular
 
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.blas import serial_blas
-from bootmix.linear_model._scatter import Scatter
+from bootmix.linear_model._scatter import PENALISED_LIMIT, Scatter, graded_svd
 
 
 class Solution:
@@ -28,11 +28,14 @@ class Solution:
         # Against its size before centring, every column has the same rounding error.
         size = np.sqrt(np.square(scatter.root).sum(axis=0) + scatter.count * scatter.x_mean**2)
         size[size == 0] = 1
-        left, singular, right = np.linalg.svd(scatter.root / size, full_matrices=False)
         noise = 3e-14 * np.sqrt(d) + scatter.resolution * (1 + np.sqrt(d / m))
+        if m == d and not np.tril(scatter.root, -1).any():
+            # The inverse's norm bounds the least singular value, for far less work than the SVD.
+            inverse, failed = lapack.dtrtri(scatter.root / size)
+            if not failed and np.abs(inverse).max() < 1e100 and np.linalg.norm(inverse) * noise < 1:
+                return False
+        left, singular, right = np.linalg.svd(scatter.root / size, full_matrices=False)
         self.rank = rank = int(np.sum(singular > noise))
-        if rank == d and not np.tril(scatter.root, -1).any():
-            return False
         # Every solution has (size * right) b = targets. Householder QR keeps the rows of small
         # size accurate if they come last.
         order = np.argsort(-size, kind="stable")
@@ -56,6 +59,9 @@ class Solution:
         """C, with the coefficients' covariance noise * C C', and the trace of the hat matrix."""
         if not self.ridge:
             return self.inverse_root, self.rank
+        if self.scatter.unpenalised is not None:
+            whitened = self.scatter.unpenalised @ self.inverse_root
+            return self.inverse_root @ whitened.T, float(np.square(whitened).sum())
         # The sandwich L L' X'X L L' is L (I - ridge L'L) L'.
         shrunk, axes = np.linalg.eigh(self.ridge * self.inverse_root.T @ self.inverse_root)
         kept = np.maximum(1 - shrunk, 0)
@@ -71,7 +77,7 @@ class Solution:
 
     @property
     def residual_dof(self) -> float:
-        return self.scatter.count - self.n_parameters
+        return max(self.scatter.count - self.n_parameters, 0)
 
     @property
     def noise_variance(self) -> Array:
@@ -89,17 +95,29 @@ class WideRidgeSolution(Solution):
     """Ridge with no more rows than columns, where a d x d matrix would be too much."""
 
     def __init__(self, scatter: Scatter, ridge: float) -> None:
-        self.scatter, self.ridge = scatter, ridge
+        self.scatter, self.ridge, self.rank = scatter, ridge, scatter.root.shape[1]
         squares, self.axes = np.linalg.eigh(scatter.root @ scatter.root.T)
-        self.squares = np.where(squares > 1e-15 * squares[-1], squares, 0)
+        squares[: scatter.intercept] = 0  # centring takes one dimension away
+        # The rows of `lifted` are X' times each axis. The SVD finds them without cancellation.
+        self.lifted: Array | None = None
+        if squares[-1] > PENALISED_LIMIT * (
+            ridge + squares[scatter.intercept :].min(initial=np.inf)
+        ):
+            self.axes, singular, right = graded_svd(scatter.root)
+            squares, self.lifted = singular**2, singular[:, None] * right
+        self.squares = np.maximum(squares, 0)
+        self.shrink = (self.squares > 0) / (self.squares + ridge)
         targets = self.axes.T @ scatter.rotated
-        dual = targets / (self.squares + ridge)[:, None]
-        self.coef = scatter.root.T @ (self.axes @ (dual * (self.squares > 0)[:, None]))
+        self.coef = self._lift(targets * self.shrink[:, None])
         self.intercept = scatter.y_mean - scatter.x_mean @ self.coef
-        self.penalised_squares = ridge * (targets * dual).sum(axis=0)
+        self.penalised_squares = ridge / (self.squares + ridge) @ targets**2
+
+    def _lift(self, dual: Array) -> Array:
+        if self.lifted is None:
+            return self.scatter.root.T @ (self.axes @ dual)
+        return self.lifted.T @ dual
 
     @cached_property
     @serial_blas()
     def spread(self) -> tuple[Array, float]:
-        shrink = (self.squares > 0) / (self.squares + self.ridge)
-        return self.scatter.root.T @ (self.axes * shrink), float(self.squares @ shrink)
+        return self._lift(np.diag(self.shrink)), float(self.squares @ self.shrink)

@@ -1,6 +1,5 @@
 """What the likelihood estimators report: criteria, and a table of coefficients."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,23 +7,8 @@ from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
 from bootmix._runtime.arrays import Array, check_confidence_level
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Summary:
-    """A table that prints. `terms` names its rows, and `columns` maps each heading to an array."""
-
-    title: str
-    terms: list[str]
-    columns: dict[str, Array]
-    footer: str
-
-    def __repr__(self) -> str:
-        width = max(map(len, self.terms))
-        lines = [self.title, " " * width + "".join(f"{name:>12}" for name in self.columns)]
-        for term, *values in zip(self.terms, *self.columns.values(), strict=True):
-            lines.append(term.ljust(width) + "".join(f"{value:>12.4g}" for value in values))
-        return "\n".join([*lines, self.footer])
+from bootmix._runtime.results import Summary
+from bootmix._runtime.validation import check_weights
 
 
 class Reporting:
@@ -36,16 +20,23 @@ class Reporting:
     n_features_in_: int
     _solution: Any
 
-    def bic(self, X: Any, y: Any) -> float:
+    def bic(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """-2 log-likelihood of the fitted model on (X, y), plus log(n) for each parameter."""
-        log_likelihood, n = self._log_likelihood_on(X, y)
+        log_likelihood, n = self._log_likelihood_on(X, y, sample_weight)
         return float(-2 * log_likelihood + self._n_parameters() * np.log(n))
 
-    def aic(self, X: Any, y: Any) -> float:
+    def aic(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """-2 log-likelihood of the fitted model on (X, y), plus 2 for each parameter."""
-        return float(-2 * self._log_likelihood_on(X, y)[0] + 2 * self._n_parameters())
+        log_likelihood, _ = self._log_likelihood_on(X, y, sample_weight)
+        return float(-2 * log_likelihood + 2 * self._n_parameters())
 
-    def _log_likelihood_on(self, X: Any, y: Any) -> tuple[float, int]:
+    def _log_likelihood_on(self, X: Any, y: Any, sample_weight: Any) -> tuple[float, float]:
+        terms = self._log_likelihoods(X, y)
+        weights = check_weights(sample_weight, len(terms))
+        count = len(terms) if weights is None else weights.sum()
+        return float(np.average(terms, weights=weights) * count), count
+
+    def _log_likelihoods(self, X: Any, y: Any) -> Array:
         raise NotImplementedError
 
     def _n_parameters(self) -> float:
@@ -56,7 +47,8 @@ class Reporting:
         if getattr(self, "_solution", None) is None:
             raise AttributeError(
                 "Standard errors and likelihoods need bootmix's own solver, but this fit ran on "
-                "scikit-learn's, as sparse X, constraints, L1 and some solvers do."
+                "scikit-learn's, as sparse X, constraints, L1 and some solvers do. A logistic "
+                "model of over 512 coefficients needs solver='newton-cholesky'."
             )
         return self._solution
 
@@ -84,5 +76,10 @@ class Reporting:
             f"{100 * level:g}% low": estimate - reach,
             f"{100 * level:g}% high": estimate + reach,
         }
+        if (rank := self._solved().rank) < self.n_features_in_:
+            footer += (
+                f"\nX has rank {rank} of {self.n_features_in_}: collinear columns' coefficients "
+                "are those of least norm, and are not identified"
+            )
         terms = [f"{o}: {name}" if len(outputs) > 1 else name for o in outputs for name in names]
         return Summary(type(self).__name__, terms, columns, footer)

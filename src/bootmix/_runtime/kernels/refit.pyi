@@ -1,8 +1,6 @@
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.seeds import Seed
 
-STRIP_DOUBLES: int
-
 def refits(
     tiles: Array,
     n: int,
