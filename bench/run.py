@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import measure
 
-SUITES = ["bootstrap", "mixture", "linear"]
+SUITES = ["bootstrap", "mixture", "linear", "mcmc"]
 THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMBA"]
 
 

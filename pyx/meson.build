@@ -33,6 +33,8 @@ kernels = {
   'linear/logistic': fused,
   'linear/refit': fused,
   'linear/scatter': fused,
+  'mcmc/allocations': fused,
+  'mcmc/regressions': fused,
   'mixture/em': fused,
   'mixture/incomplete': fused,
   'mixture/kmeans': fused,
@@ -54,11 +56,14 @@ py.extension_module(
   install: true,
 )
 
-foreach name : ['machine', 'merge']  # built once
+# These have no vector code, so they are built once.
+foreach path : ['core/machine', 'core/merge', 'mcmc/ensemble', 'mcmc/finite', 'mcmc/gibbs', 'mcmc/metropolis']
+  name = path.split('/')[1]
   py.extension_module(
-    name, 'core' / name + '.pyx',
+    name, path + '.pyx',
     cython_args: cython_args + ['--module-name', package + '.' + name],
-    c_args: ['-DBOOTMIX_BOUNDSCHECK=@0@'.format(get_option('boundscheck').to_int())],
+    c_args: ['-DBOOTMIX_BOUNDSCHECK=@0@'.format(get_option('boundscheck').to_int())] + unfused,
+    include_directories: 'core',
     dependencies: dependencies,
     subdir: package_dir,
     install: true,

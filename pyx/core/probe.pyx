@@ -10,6 +10,7 @@ from core.streams cimport (
     Indices, Lanes, Seed, Stream, bound_of, draw_indices, next_word, open_lanes, open_stream,
 )
 from core.vector cimport index32, splat, vec
+from mcmc.polya_gamma cimport polya_gamma
 
 
 def xoshiro(state, Py_ssize_t count):
@@ -35,6 +36,18 @@ def indices(Seed seed, uint64_t n, Py_ssize_t count):
         for i in range(draw_indices(&lanes, bound_of(n), &chunk, count - len(drawn))):
             drawn.append((<index32*> chunk.packed)[i])
     return np.array(drawn)
+
+
+def normals(Seed seed, Py_ssize_t count):
+    cdef Stream stream
+    open_stream(&stream, seed, 0, 0)
+    return np.array([variates.normal(&stream) for _ in range(count)])
+
+
+def polya_gammas(Seed seed, double tilt, Py_ssize_t count):
+    cdef Stream stream
+    open_stream(&stream, seed, 0, 0)
+    return np.array([polya_gamma(&stream, tilt) for _ in range(count)])
 
 
 def gammas(Seed seed, double shape, Py_ssize_t count):

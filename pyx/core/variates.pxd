@@ -1,7 +1,7 @@
 # Exact samplers for standard distributions, on one random stream.
 
-from libc.math cimport exp, fabs, floor, log, log1p, sqrt
-from libc.stdint cimport int64_t
+from libc.math cimport NAN, copysign, exp, fabs, floor, log, log1p, pow, sqrt
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from core.streams cimport Stream, next_word
 
@@ -11,21 +11,66 @@ cdef inline double uniform(Stream* stream) noexcept nogil:
     return (<int64_t> (next_word(stream) >> 12) + 0.5) * (1.0 / 4503599627370496.0)
 
 
+cdef extern from *:
+    """
+    #include <math.h>
+    /* The ziggurat: 256 layers of equal area under exp(-x^2 / 2), layer i reaching out to EDGES[i].
+       The lowest stands in for the tail too. */
+    static double EDGES[257];
+    __attribute__((constructor)) static void stack_layers(void) {
+        const double area = 0.004928673233974658, tail = 3.654152885361009;
+        EDGES[0] = area / exp(-0.5 * tail * tail), EDGES[1] = tail;
+        for (int i = 1; i < 255; i++)
+            EDGES[i + 1] = sqrt(-2 * log(area / EDGES[i] + exp(-0.5 * EDGES[i] * EDGES[i])));
+    }
+    """
+    const double EDGES[257]
+
+
+cdef inline double normal_beyond_core(Stream* stream, double x, int layer) noexcept nogil:
+    cdef double low, high, excess
+    if layer == 0:
+        while True:
+            excess = -log(uniform(stream)) / EDGES[1]
+            if -2 * log(uniform(stream)) > excess * excess:
+                return copysign(EDGES[1] + excess, x)
+    low = exp(-0.5 * EDGES[layer] * EDGES[layer])
+    high = exp(-0.5 * EDGES[layer + 1] * EDGES[layer + 1])
+    return x if low + uniform(stream) * (high - low) < exp(-0.5 * x * x) else NAN
+
+
 cdef inline double normal(Stream* stream) noexcept nogil:
-    """Standard normal, by the polar method."""
-    cdef double x, y, radius2
+    """Standard normal, by the ziggurat (Marsaglia and Tsang 2000)."""
+    cdef int64_t word
+    cdef int layer
+    cdef double x
     while True:
-        x = 2 * uniform(stream) - 1
-        y = 2 * uniform(stream) - 1
-        radius2 = x * x + y * y
-        if radius2 < 1:
-            return x * sqrt(-2 * log(radius2) / radius2)
+        word = <int64_t> next_word(stream)
+        layer = word & 255
+        x = (word >> 11 | 1) * (1.0 / 4503599627370496.0) * EDGES[layer]
+        if fabs(x) < EDGES[layer + 1]:
+            return x
+        x = normal_beyond_core(stream, x, layer)
+        if x == x:
+            return x
+
+
+cdef inline Py_ssize_t index_below(Stream* stream, uint64_t n) noexcept nogil:
+    """Uniform below n < 2^32, as `draw_indices` does it."""
+    cdef uint64_t product
+    while True:
+        product = (next_word(stream) >> 32) * n
+        if <uint32_t> product >= n or <uint32_t> product >= (1ULL << 32) % n:
+            return product >> 32
 
 
 cdef inline double gamma(Stream* stream, double shape) noexcept nogil:
-    """Gamma with unit scale and shape >= 1 (Marsaglia and Tsang 2000)."""
+    """Gamma with unit scale (Marsaglia and Tsang 2000)."""
+    cdef double boost = 1
+    if shape < 1:
+        boost, shape = pow(uniform(stream), 1 / shape), shape + 1
     if shape == 1:
-        return -log(uniform(stream))
+        return -boost * log(uniform(stream))
     cdef double d = shape - 1.0 / 3, c = 1 / sqrt(9 * d), z, v, u
     while True:
         z = normal(stream)
@@ -35,7 +80,7 @@ cdef inline double gamma(Stream* stream, double shape) noexcept nogil:
         v = v * v * v
         u = uniform(stream)
         if u < 1 - 0.0331 * z * z * z * z or log(u) < 0.5 * z * z + d * (1 - v + log(v)):
-            return d * v
+            return boost * d * v
 
 
 cdef inline double stirling_error(double k) noexcept nogil:

@@ -1,5 +1,6 @@
 """Random streams keyed by (seed, unit, part), in Python integers."""
 
+import math
 from itertools import islice
 
 MASK = 2**64 - 1
@@ -47,3 +48,46 @@ def indices(seed, unit, part, n):
                 index, remainder = divmod(half * n, 2**32)
                 if remainder >= 2**32 % n:
                     yield index
+
+
+def _ziggurat_edges():
+    area, tail = 0.004928673233974658, 3.654152885361009
+    edges = [area / math.exp(-(tail**2) / 2), tail]
+    while len(edges) < 256:
+        edges.append(math.sqrt(-2 * math.log(area / edges[-1] + math.exp(-(edges[-1] ** 2) / 2))))
+    return [*edges, 0]
+
+
+EDGES = _ziggurat_edges()
+
+
+class Stream:
+    """The variates that the samplers draw from the single stream."""
+
+    def __init__(self, seed, unit, part):
+        self.words = xoshiro(state_words(seed, unit, part)[:4])
+
+    def uniform(self):
+        return ((next(self.words) >> 12) + 0.5) / 2**52
+
+    def below(self, n):
+        while True:
+            index, remainder = divmod((next(self.words) >> 32) * n, 2**32)
+            if remainder >= 2**32 % n:
+                return index
+
+    def normal(self):
+        """A point in one of 256 layers of equal area, kept if it lies under the density."""
+        while True:
+            word = next(self.words)
+            layer, signed = word % 256, word - (word >> 63 << 64)
+            x = (signed >> 11 | 1) / 2**52 * EDGES[layer]
+            if abs(x) < EDGES[layer + 1]:
+                return x
+            while layer == 0:
+                excess = -math.log(self.uniform()) / EDGES[1]
+                if -2 * math.log(self.uniform()) > excess**2:
+                    return math.copysign(EDGES[1] + excess, x)
+            low, high = (math.exp(-(edge**2) / 2) for edge in EDGES[layer : layer + 2])
+            if low + self.uniform() * (high - low) < math.exp(-(x**2) / 2):
+                return x

@@ -23,6 +23,7 @@ def _load(name: str, variant: str) -> ModuleType:
 
 
 if TYPE_CHECKING:
+    from . import allocations as allocations
     from . import em as em
     from . import gather as gather
     from . import incomplete as incomplete
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from . import logistic as logistic
     from . import order as order
     from . import refit as refit
+    from . import regressions as regressions
     from . import scatter as scatter
     from . import sums as sums
 else:

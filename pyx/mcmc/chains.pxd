@@ -1,0 +1,49 @@
+# What the samplers share: which steps to run and keep, and calls of a compiled density.
+#
+# Step s of chain c draws from the stream (seed, c, s), so a chain's state is only its position.
+
+from libc.math cimport INFINITY, NAN
+
+
+cdef struct Schedule:
+    Py_ssize_t start, stop, n_warmup, thin
+
+
+cdef inline Py_ssize_t kept_as(Schedule schedule, Py_ssize_t step) noexcept nogil:
+    """The draw that this step becomes, or -1."""
+    cdef Py_ssize_t since = step - schedule.n_warmup + 1
+    if since <= 0 or schedule.thin == 1:
+        return max(since - 1, -1)
+    return since // schedule.thin - 1 if since % schedule.thin == 0 else -1
+
+
+cdef struct Compiled:
+    # As bootmix.mcmc._callables.Compiled. A zero address means that Python must be called.
+    size_t address
+    size_t data
+    bint by_pointer
+
+
+ctypedef double (*Returning)(int d, double* x, void* data) noexcept nogil
+ctypedef void (*Writing)(double* x, Py_ssize_t d, double* out, void* data) noexcept nogil
+
+
+cdef inline double evaluate(Compiled density, double* x, Py_ssize_t d) noexcept nogil:
+    cdef double value = NAN  # which is what an exception leaves
+    if not density.by_pointer:
+        return (<Returning> density.address)(d, x, <void*> density.data)
+    (<Writing> density.address)(x, d, &value, <void*> density.data)
+    return value
+
+
+cdef inline bint is_faulty(double log_density) noexcept nogil:
+    return not log_density < INFINITY
+
+
+cdef inline double as_number(value) except? -1:
+    try:
+        return value
+    except TypeError:
+        if getattr(value, "size", 0) != 1:
+            raise TypeError(f"A log density must be one number, not {value!r:.80}.") from None
+        return value.item()

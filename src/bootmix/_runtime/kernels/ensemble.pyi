@@ -1,0 +1,22 @@
+from typing import Any
+
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.seeds import Seed
+from bootmix.mcmc._callables import Compiled
+
+def advance(
+    coords: Array,
+    log_prob: Array,
+    moves: Array,
+    seed: Seed,
+    first_step: int,
+    thin: int,
+    density: Compiled,
+    on_set: Any,
+    refuse: Any,
+    chain: Array,
+    log_probs: Array,
+    accepted: Array,
+    done: Array,
+    n_threads: int,
+) -> None: ...

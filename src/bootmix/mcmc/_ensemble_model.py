@@ -1,0 +1,115 @@
+"""What an `EnsembleSampler` is given: its moves, its density, and a start."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array
+from bootmix.mcmc._callables import Density
+from bootmix.mcmc.moves import DEMove, StretchMove
+
+
+def weighted_moves(moves: Any) -> list[tuple[Any, float]]:
+    moves = StretchMove() if moves is None else moves
+    listed = moves if isinstance(moves, Iterable) else [moves]
+    pairs = [
+        (entry[0], entry[1]) if isinstance(entry, tuple | list) else (entry, 1) for entry in listed
+    ]
+    for move, _ in pairs:
+        if type(move) not in (StretchMove, DEMove):
+            raise TypeError(
+                f"{type(move).__module__}.{type(move).__name__} cannot run compiled. Use "
+                "bootmix.mcmc.moves.StretchMove or DEMove, `metropolis_hastings`, or emcee itself."
+            )
+    weights = [weight for _, weight in pairs]
+    if not (0 < sum(weights) < np.inf and min(weights) >= 0):
+        raise ValueError("The weights of `moves` must be non-negative, and not all zero.")
+    return pairs
+
+
+def move_table(moves: list[tuple[Any, float]], nwalkers: int, ndim: int) -> Array:
+    """A row for each move, as mcmc/ensemble.pyx reads it."""
+    for move, _ in moves:
+        if nwalkers < 2 * ndim and not move.live_dangerously:
+            raise RuntimeError(
+                "It is unadvisable to use a red-blue move with fewer walkers than twice the number "
+                "of dimensions."
+            )
+        partners = nwalkers - -(-nwalkers // max(int(move.nsplits), 1))
+        if move.nsplits > nwalkers or partners < 1 + isinstance(move, DEMove):
+            raise ValueError(f"{move} has too few partners among {nwalkers} walkers.")
+    cumulative = np.cumsum([weight for _, weight in moves], dtype=float)
+    return np.array(
+        [
+            [c, *move._row(ndim)]
+            for c, (move, _) in zip(cumulative / cumulative[-1], moves, strict=True)
+        ]
+    )
+
+
+def check_independent(coords: Array) -> None:
+    centred = coords - coords.mean(axis=0)
+    sizes = np.abs(centred).max(axis=0)
+    if not sizes.all() or np.linalg.cond(centred / sizes) > 1e8:
+        raise ValueError(
+            "Initial state has a large condition number. Make sure that your walkers are linearly "
+            "independent for the best performance"
+        )
+
+
+class LogProbability:
+    """The user's function with its arguments, under emcee's names for them."""
+
+    def __init__(self, f: Any, args: Any, kwargs: Any, names: Any, ndim: int) -> None:
+        self.f, self.args, self.kwargs = f, [] if args is None else list(args), kwargs or {}
+        self.names = (
+            names
+            if names is None or isinstance(names, dict)
+            else {n: j for j, n in enumerate(names)}
+        )
+        if self.names is not None and set(np.hstack(list(self.names.values()))) != set(range(ndim)):
+            raise ValueError(f"`parameter_names` must name each of {ndim} parameters, once.")
+
+    def __call__(self, x: Array) -> Any:
+        if self.names:
+            return self.f({name: x[j] for name, j in self.names.items()}, *self.args, **self.kwargs)
+        return Density(self.f, self.args, False, self.kwargs)(x)
+
+    def density(self, vectorized: bool) -> Density:
+        return (
+            Density(self, (), False)
+            if self.names
+            else Density(self.f, self.args, vectorized, self.kwargs)
+        )
+
+
+def split_blobs(results: Any, dtype: Any) -> tuple[Array, Array | None]:
+    """The log densities, and whatever else the function returned, in emcee's shapes."""
+    rows = [tuple(result) if np.iterable(result) else (result,) for result in results]
+    longer = [row for row in rows if len(row) > 1]
+    try:
+        log_prob = np.array([float(np.asarray(row[0]).item()) for row in rows])
+    except (TypeError, ValueError, IndexError):
+        raise ValueError("log_prob_fn should return scalar") from None
+    if not longer:
+        return log_prob, None
+    if len(longer) < len(results):
+        raise ValueError("log_prob_fn must return its blobs at every point, even where it is -inf.")
+    rest = [row[1:] for row in rows]
+    if dtype is None:
+        try:
+            dtype = np.array(rest).dtype
+        except ValueError:
+            dtype = object
+        dtype = object if np.dtype(dtype).kind in "US" else dtype
+    blobs = np.array(rest, dtype)
+    return log_prob, blobs.reshape(len(blobs), *(n for n in blobs.shape[1:] if n != 1))
+
+
+def refuse_arguments(retired: dict[str, Any]) -> None:
+    if retired:
+        raise TypeError(
+            f"The arguments {list(retired)} are not supported. In place of emcee 2's, use `moves`, "
+            "`pool`, `args`, `thin_by` or a `State`."
+        )

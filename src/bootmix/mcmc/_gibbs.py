@@ -1,0 +1,196 @@
+"""`gibbs`."""
+
+from functools import partial
+from time import perf_counter
+from typing import Any, NoReturn
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.kernels import gibbs as kernel
+from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
+from bootmix.mcmc._callables import Compiled, Density, is_numba
+from bootmix.mcmc._chains import PADDING, Plan, chain_generators
+from bootmix.mcmc._trace import Trace
+
+
+@scipy_seeding
+def gibbs(
+    conditionals: Any,
+    x0: Any,
+    n_draws: int,
+    *,
+    log_density: Any = None,
+    scan: str = "systematic",
+    n_chains: int = 4,
+    n_warmup: int = 1000,
+    thin: int = 1,
+    args: Any = (),
+    rng: Any = None,
+    progress: bool = False,
+) -> Trace:
+    """Draw from a joint distribution through its full conditionals.
+
+    Parameters
+    ----------
+    conditionals : sequence
+        A function for each coordinate, or pairs ``(indices, function)`` for blocks.
+        ``function(x, rng, *args)`` returns new values for its block, given the whole vector x.
+        None in its place asks for Metropolis steps. If all are Numba ``@njit`` functions, they run
+        on all threads, and `rng` has the methods that Generator and ``np.random`` share.
+    x0 : float or array of shape (d,) or (n_chains, d)
+    n_draws : int
+        Sweeps kept for each chain.
+    log_density : callable, optional
+        The joint ``log_density(x, *args)``, which Metropolis steps need.
+    scan : {"systematic", "random"}, default "systematic"
+        A sweep updates each block in turn, or as many blocks chosen at random.
+    n_chains, n_warmup, thin, args, rng, progress
+        As for `metropolis_hastings`.
+
+    Returns
+    -------
+    Trace
+        With the block "x". Its `acceptance_rate` is that of the Metropolis steps, if any.
+
+    Examples
+    --------
+    A normal pair with correlation 0.6:
+
+    >>> import numpy as np
+    >>> from bootmix.mcmc import gibbs
+    >>> first = lambda x, rng: rng.normal(0.6 * x[1], 0.8)
+    >>> second = lambda x, rng: rng.normal(0.6 * x[0], 0.8)
+    >>> trace = gibbs([first, second], [0, 0], 5000, rng=0)
+    >>> print(np.prod(trace.draws, axis=2).mean().round(1))
+    0.6
+    """
+    if scan not in ("systematic", "random"):
+        raise ValueError(f"`scan` must be 'systematic' or 'random', not {scan!r}.")
+    plan = Plan(n_draws, n_chains, n_warmup, thin, progress)
+    starts = plan.starts(x0)
+    d = starts.shape[1]
+    draws = plan.allocate(d)
+    sampler = _Sampler(
+        _blocks(conditionals, d), log_density, args, starts, draw_seed(rng), scan == "random"
+    )
+    granule = kernel.SEGMENT_SWEEPS if sampler.compiled else 1
+    plan.run(partial(kernel.advance, sampler), draws, sampler.seconds, granule=granule)
+    tried, accepted = sampler.state[:, :2].T
+    rate = np.divide(accepted, tried, out=np.ones(len(tried)), where=tried > 0)
+    return plan.trace(draws, rate * plan.n_draws * plan.thin, {"x": (d,)})
+
+
+def _blocks(conditionals: Any, d: int) -> list[tuple[Array, Any]]:
+    blocks = []
+    for j, entry in enumerate([conditionals] if callable(conditionals) else conditionals):
+        indices, function = entry if type(entry) in (tuple, list) else (j, entry)
+        if not (function is None or callable(function)):
+            raise TypeError(f"A conditional must be callable or None, not {function!r:.60}.")
+        try:
+            blocks.append(
+                (
+                    np.arange(d)[indices if isinstance(indices, slice) else np.atleast_1d(indices)],
+                    function,
+                )
+            )
+        except IndexError:
+            raise ValueError(
+                f"`conditionals` updates {indices}, but `x0` has {d} values."
+            ) from None
+        if not 0 < len(blocks[-1][0]) == len(set(blocks[-1][0])):
+            raise ValueError(f"The block {indices} of `conditionals` is empty or repeats an index.")
+    if missed := sorted(set(range(d)).difference(*(indices for indices, _ in blocks))):
+        raise ValueError(f"`conditionals` never updates the coordinates {missed}.")
+    return blocks
+
+
+class _Sampler:
+    """The chains' state, as mcmc/gibbs.pyx reads it."""
+
+    def __init__(
+        self,
+        blocks: list[tuple[Array, Any]],
+        log_density: Any,
+        args: Any,
+        starts: Array,
+        seed: Seed,
+        random_scan: bool,
+    ) -> None:
+        self.blocks, self.seed, self.random_scan = blocks, seed, random_scan
+        self.args = args if isinstance(args, tuple | list) else (args,)
+        self.members = np.concatenate([indices for indices, _ in blocks])
+        self.starts = np.cumsum([0, *(len(indices) for indices, _ in blocks)])
+        self.metropolis = np.array([function is None for _, function in blocks], np.uint8)
+        d = starts.shape[1]
+        self.state = np.zeros((len(starts), 2 + 4 * d + PADDING))
+        self.x, scales, _, self.values = (self.state[:, 2 + i * d :][:, :d] for i in range(4))
+        self.x[:], scales[:] = starts, 1
+        self.generators = chain_generators(seed, len(starts))
+        self.error: BaseException | None = None
+        if log_density is not None:
+            self.density = Density(log_density, args, vectorized=False)
+            self.density.check_starts(starts)
+        elif self.metropolis.any():
+            raise ValueError("A block without a conditional needs `log_density`.")
+        self.seconds = 1e-5 * len(blocks)
+        self.compiled = self._compile()
+
+    def call(self, chain: int, block: int) -> float:
+        """From the kernel: the density if `block` is -1, or else draw that block into `values`."""
+        if block < 0:
+            return float(np.asarray(self.density(self.x[chain].copy())).item())
+        self.values[chain, : len(self.blocks[block][0])] = self._draw(
+            chain, block, self.generators[chain]
+        )
+        return 0.0
+
+    def refuse(self, chain: int, block: int) -> NoReturn:
+        if self.error:
+            raise self.error
+        where, x = f"chain {chain}", self.x[chain]
+        if not self.metropolis[block]:
+            if self.compiled:  # a call from Python raises what the compiled one could not
+                self._draw(chain, block, self.generators[chain])
+            raise ValueError(
+                f"Conditional {block} failed, or drew NaN or infinity, for {where} at {x}."
+            )
+        if (value := self.call(chain, -1)) == -np.inf:
+            raise ValueError(
+                f"The conditionals took {where} to {x}, outside the density's support."
+            )
+        self.density.refuse(where, x, value)
+
+    def _draw(self, chain: int, block: int, generator: np.random.Generator) -> Any:
+        indices, function = self.blocks[block]
+        values = function(self.x[chain].copy(), generator, *self.args)
+        if isinstance(values, float) and len(indices) == 1:
+            return values
+        values = numeric_array(values, f"The result of conditional {block}").ravel()
+        if len(values) != len(indices):
+            raise ValueError(
+                f"Conditional {block} must return {len(indices)} values, not {len(values)}."
+            )
+        return values
+
+    def _compile(self) -> list[Compiled] | None:
+        if not all(function is None or is_numba(function) for _, function in self.blocks):
+            return None
+        compiled, self._memory, self.seeding, self.seconds = [], [], 0, 0.0
+        for indices, function in self.blocks:
+            if function is None:
+                compiled.append(self.density.compiled)
+                self.seconds += self.density.seconds * (1 + len(indices))
+                continue
+            from bootmix.mcmc._numba import seeding, wrap
+
+            trial = partial(function, self.x[0].copy(), np.random.default_rng(0), *self.args)
+            size = len(indices) if np.ndim(trial()) or len(indices) > 1 else 0
+            began = perf_counter()
+            trial()
+            self.seconds += max(perf_counter() - began - 5e-5, 1e-7)  # less the cost of the call
+            pointer, memory = wrap(function, self.args, {}, size)
+            compiled.append(pointer)
+            self._memory.append(memory)
+            self.seeding = seeding().address
+        return compiled if all(pointer["address"] for pointer in compiled) else None

@@ -1,0 +1,181 @@
+"""`metropolis_hastings`."""
+
+from enum import IntEnum
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.kernels import metropolis as kernel
+from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
+from bootmix.mcmc._callables import Density
+from bootmix.mcmc._chains import PADDING, Plan, Schedule, chain_generators
+from bootmix.mcmc._proposals import Asymmetric, Independent
+from bootmix.mcmc._trace import Trace
+
+
+class Mode(IntEnum):
+    FROZEN = 0
+    BY_COORDINATE = 1
+    SCALING = 2
+
+
+@scipy_seeding
+def metropolis_hastings(
+    log_density: Any,
+    x0: Any,
+    n_draws: int,
+    *,
+    n_chains: int = 4,
+    n_warmup: int | None = None,
+    proposal: Any = None,
+    thin: int = 1,
+    args: Any = (),
+    vectorized: bool = False,
+    rng: Any = None,
+    progress: bool = False,
+) -> Trace:
+    """Draw from an unnormalised density by Metropolis-Hastings.
+
+    Parameters
+    ----------
+    log_density : callable or scipy.LowLevelCallable
+        ``log_density(x, *args)`` of a vector; minus infinity outside the support. A Numba
+        ``@njit`` function, or a LowLevelCallable ``double (int d, double *x, void *user_data)``,
+        runs on all threads without the GIL.
+    x0 : float or array of shape (d,) or (n_chains, d)
+        The start. Scattered starts make disagreement between chains easier to see.
+    n_draws : int
+        Kept for each chain.
+    n_chains : int, default 4
+    n_warmup : int, optional
+        Steps to discard first: by default 1,000, or 500 d if that is more and `proposal` is None.
+    proposal : optional
+        None is a Gaussian random walk that learns its scale and covariance during warm-up and is
+        then frozen. A number or a vector fixes its standard deviations, and a matrix its
+        covariance. A frozen SciPy distribution is an independence proposal. A pair
+        ``(draw, log_q)`` is any other: ``draw(x, rng)`` proposes, and ``log_q(to, start)`` is its
+        log density.
+    thin : int, default 1
+        Keep one step in this many.
+    args : tuple
+    vectorized : bool, default False
+        Whether `log_density` takes (n_chains, d) and returns a value for each row.
+    rng : int, Generator, BitGenerator or SeedSequence, optional
+        If it is not passed, ``np.random.seed`` governs.
+    progress : bool, default False
+
+    Returns
+    -------
+    Trace
+        With the block "x".
+
+    Warns
+    -----
+    RuntimeWarning
+        If chains are stuck or disagree.
+
+    Examples
+    --------
+    >>> from bootmix.mcmc import metropolis_hastings
+    >>> trace = metropolis_hastings(lambda x: -abs(x[0] - 3), 0, 10_000, rng=0)
+    >>> print(trace.draws.shape, trace.draws.mean().round())
+    (4, 10000, 1) 3.0
+    """
+    if n_warmup is None:
+        n_warmup = max(1000, 500 * np.shape(np.atleast_1d(x0))[-1] * (proposal is None))
+    plan = Plan(n_draws, n_chains, n_warmup, thin, progress)
+    starts = plan.starts(x0)
+    draws = plan.allocate(starts.shape[1])
+    sampler = _Sampler(Density(log_density, args, vectorized), starts, draw_seed(rng))
+    if proposal is None:
+        sampler.learn(plan)
+    else:
+        sampler.adopt(proposal)
+    plan.run(sampler.advance, draws, sampler.seconds, start=plan.n_warmup * (proposal is None))
+    return plan.trace(draws, sampler.state[:, 1], {"x": (sampler.d,)})
+
+
+class _Sampler:
+    """The chains' state, as mcmc/metropolis.pyx reads it."""
+
+    def __init__(self, density: Density, starts: Array, seed: Seed) -> None:
+        self.density, self.seed = density, seed
+        self.d = d = starts.shape[1]
+        self.state = np.zeros((len(starts), 2 + 4 * d + PADDING))
+        self.x, self.scales, self.proposed = (self.state[:, 2 + i * d :][:, :d] for i in range(3))
+        self.state[:, 0], self.x[:], self.scales[:] = density.check_starts(starts), starts, 1
+        self.seconds = density.seconds + 5e-9 * d
+        self.factor: Array | None = None
+        self.proposer: Asymmetric | None = None
+        self.mode, self.first_step = Mode.FROZEN, 0
+        self.target = 0.234 + 0.206 / d  # near the best rate in any dimension (Gelman et al. 1996)
+
+    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+        if self.density.compiled["address"] and not self.proposer:
+            kernel.advance(self, schedule, draws, threads)
+        else:
+            kernel.advance_in_step(self, schedule, draws)
+
+    def adopt(self, proposal: Any) -> None:
+        d, generators = self.d, chain_generators(self.seed, len(self.x))
+        if hasattr(proposal, "rvs") and hasattr(proposal, "logpdf"):
+            self.proposer = Independent(proposal, generators, self.x)
+            return
+        if isinstance(proposal, tuple | list) and list(map(callable, proposal)) == [True, True]:
+            self.proposer = Asymmetric(proposal[0], proposal[1], generators)
+            return
+        problem = (
+            f"`proposal` must be a positive scale, {d} of them, a {d} x {d} covariance, a frozen "
+            "SciPy distribution, or a pair of functions (draw, log_q)."
+        )
+        try:
+            spread = numeric_array(proposal, "`proposal`").astype(np.float64)
+            if spread.shape == (d, d) and np.allclose(spread, spread.T, atol=0):
+                self.factor = np.ascontiguousarray(np.linalg.cholesky(spread).T)
+            elif spread.shape in [(), (d,)] and spread.min() > 0:
+                self.scales[:] = spread
+            else:
+                raise ValueError
+            if not np.isfinite(spread).all():
+                raise ValueError
+        except (TypeError, ValueError):
+            raise ValueError(problem) from None
+
+    def learn(self, plan: Plan) -> None:
+        """Warm up: find each coordinate's scale, then the covariance in windows that double."""
+        edges = (plan.n_warmup * np.array([0, 0.15, 0.2, 0.25, 0.35, 0.55, 0.9, 1])).astype(int)
+        covariance = np.eye(self.d)
+        for stage, (start, stop) in enumerate(pairwise(edges)):
+            self.mode, self.first_step = Mode.SCALING if stage else Mode.BY_COORDINATE, start
+            thin = max(1, (stop - start) // (100 * self.d))
+            window = np.empty((len(self.x), max(1, (stop - start) // thin), self.d))
+            plan.run_steps(
+                self.advance, window, self.seconds, range(start, stop), start, thin, "warm-up"
+            )
+            if stage == 0:  # a step of 2.38 conditional standard deviations is accepted at 44%
+                covariance = np.diag(np.median(self.scales, axis=0) ** 2) / 2.38**2
+            elif stop < plan.n_warmup and self.state[:, 1].sum() > 2 * len(self.x):
+                covariance = self._blend(covariance, window)
+            else:
+                continue
+            self._use(covariance)
+        self.mode, self.state[:, 1] = Mode.FROZEN, 0
+
+    @serial_blas()
+    def _blend(self, covariance: Array, window: Array) -> Array:
+        """The window's covariance within chains, with the last as a prior worth 2 d^2 moves."""
+        centred = (window - window.mean(axis=1, keepdims=True)).reshape(-1, self.d)
+        share = 1 / (1 + 2 * self.d**2 / self.state[:, 1].sum())
+        last = covariance * min(1, np.median(self.scales) ** 2 * self.d / 2.38**2)
+        return share * centred.T @ centred / len(centred) + (1 - share) * last
+
+    @serial_blas()
+    def _use(self, covariance: Array) -> None:
+        if not np.isfinite(covariance).all():
+            raise ValueError("The chains ran off to infinity, so the density may be improper.")
+        steadied = covariance + 1e-13 * np.diag(covariance.diagonal()) + 1e-300 * np.eye(self.d)
+        self.factor = np.ascontiguousarray(np.linalg.cholesky(steadied).T)
+        self.scales[:], self.state[:, 1] = 2.38 / np.sqrt(self.d), 0

@@ -1,0 +1,197 @@
+"""`sample_mixture`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array
+
+from bootmix._runtime import kernels
+from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import Array, numeric_array, refuse_masked, whole_number
+from bootmix._runtime.rows import Rows
+from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
+from bootmix.mcmc._chains import Plan, Schedule
+from bootmix.mcmc._regression_data import spread
+from bootmix.mcmc._relabel import relabel
+from bootmix.mcmc._trace import Trace
+from bootmix.mixture import GaussianMixture
+from bootmix.mixture._parameters import Parameters, factors_of
+
+
+@scipy_seeding
+def sample_mixture(
+    X: Any,
+    n_components: int,
+    n_draws: int,
+    *,
+    weights: Any = None,
+    means: Any = None,
+    covariances: Any = None,
+    weight_concentration: float = 1.0,
+    prior_mean: Any = None,
+    prior_cov: Any = None,
+    covariance_dof: float | None = None,
+    covariance_scale: Any = None,
+    n_chains: int = 4,
+    n_warmup: int = 500,
+    thin: int = 1,
+    rng: Any = None,
+    progress: bool = False,
+) -> Trace:
+    """Gibbs-sample a Gaussian mixture with full covariances, starting from an EM fit.
+
+    Label switching is undone: each draw's components are matched to the posterior's typical ones,
+    which come in order of their first coordinate. Components with different fixed values keep
+    their places.
+
+    Parameters
+    ----------
+    X : array_like of shape (n_samples, d) or (n_samples,)
+    n_components : int
+    n_draws : int
+        Kept for each chain.
+    weights, means, covariances : array_like, optional
+        Hold these fixed, with shapes (k,), (k, d) and (k, d, d). In one dimension, (k,) will do.
+    weight_concentration : float, default 1
+        Of the symmetric Dirichlet prior.
+    prior_mean, prior_cov : number, vector or matrix, optional
+        The Gaussian prior of each mean: by default the mean of X, and ten times its variances.
+    covariance_dof, covariance_scale : optional
+        The inverse-Wishart prior of each covariance: by default d + 2, and the variances within
+        the components of the EM fit, which are then its mean.
+    n_chains, n_warmup, thin, rng, progress
+        As for `metropolis_hastings`.
+
+    Returns
+    -------
+    Trace
+        With the blocks "weights", "means" and "covariances".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.mcmc import sample_mixture
+    >>> x = np.random.default_rng(0).normal([0, 5], size=(300, 2)).ravel()
+    >>> sample_mixture(x, 2, 500, rng=0)["means"].mean(axis=(0, 1)).round().ravel() + 1
+    array([1., 6.])
+    """
+    plan = Plan(n_draws, n_chains, n_warmup, thin, progress)
+    k = whole_number(n_components, 1, "`n_components` must be a positive integer.")
+    refuse_masked(X, "X")
+    X = check_array(
+        X, dtype=[np.float64, np.float32], ensure_2d=False, ensure_min_samples=max(2, k)
+    )
+    X = X.reshape(len(X), -1)
+    d = X.shape[1]
+    blocks: dict[str, tuple[int, ...]] = {
+        "weights": (k,),
+        "means": (k, d),
+        "covariances": (k, d, d),
+    }
+    draws = plan.allocate(k * (1 + d + d * d))
+    given = {"weights": weights, "means": means, "covariances": covariances}
+    fixed = {
+        name: _fixed(values, name, blocks[name])
+        for name, values in given.items()
+        if values is not None
+    }
+    if len(fixed) == 3:
+        raise ValueError(
+            "With `weights`, `means` and `covariances` all fixed, nothing is left to draw."
+        )
+
+    sampler = _Sampler(X, k, fixed, draw_seed(rng), plan.n_chains)
+    sampler.set_prior(weight_concentration, prior_mean, prior_cov, covariance_dof, covariance_scale)
+    plan.run(sampler.advance, draws, sampler.chains[0].seconds_per_row * len(X) + 1e-6)
+    mixed = Trace(draws, np.ones(plan.n_chains), blocks)
+    relabel(mixed["weights"], mixed["means"], mixed["covariances"], list(fixed.values()))
+    return plan.trace(draws, None, blocks)
+
+
+def _fixed(values: Any, name: str, shape: tuple[int, ...]) -> Array:
+    array = numeric_array(values, f"`{name}`").astype(np.float64)
+    if array.shape != shape and not (array.ndim == 1 and array.size == shape[0] == np.prod(shape)):
+        raise ValueError(f"`{name}` must have shape {shape}, not {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"`{name}` contains NaN or infinity.")
+    if name == "weights" and (array.min() <= 0 or abs(array.sum() - 1) > 1e-6):
+        raise ValueError("`weights` must be positive and sum to 1.")
+    for matrix in array.reshape(shape) if name == "covariances" else []:
+        _matrix(matrix, name, shape[-1])
+    return array.reshape(shape)
+
+
+def _matrix(values: Any, name: str, d: int) -> Array:
+    """A covariance, from a number, its diagonal or itself."""
+    array = numeric_array(values, f"`{name}`").astype(np.float64)
+    matrix = array * np.eye(d) if array.shape in [(), (d,)] else array
+    if matrix.shape == (d, d) and np.isfinite(matrix).all() and matrix.diagonal().min() > 0:
+        scaled = matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+        if np.allclose(scaled, scaled.T) and np.linalg.eigvalsh(scaled)[0] > 0:
+            return np.ascontiguousarray(matrix)
+    raise ValueError(f"`{name}` must be symmetric and positive-definite, in {d} dimensions.")
+
+
+def _places(fitted: dict[str, Array], fixed: dict[str, Array], pooled: Array) -> Array:
+    """The fitted component whose rows suit each place's fixed values best."""
+    k, d = fitted["means"].shape
+    costs = np.zeros((k, k)) - 2 * np.log(fixed.get("weights", np.ones(k)))[:, None]
+    covariances = fixed.get("covariances", np.broadcast_to(pooled, (k, d, d)))
+    precisions = np.linalg.inv(covariances)
+    costs += np.linalg.slogdet(covariances)[1][:, None]
+    costs += np.einsum("pij,cij->pc", precisions, fitted["covariances"])
+    if "means" in fixed:
+        gaps = fixed["means"][:, None] - fitted["means"]
+        costs += np.einsum("pci,pij,pcj->pc", gaps, precisions, gaps)
+    return linear_sum_assignment(costs * fitted["weights"])[1] if fixed else np.arange(k)
+
+
+class _Sampler:
+    """The chains' state and the prior, as mcmc/allocations.pyx reads them."""
+
+    def __init__(
+        self, X: Array, k: int, fixed: dict[str, Array], seed: Seed, n_chains: int
+    ) -> None:
+        self.rows, self.fixed, self.seed = Rows(X), fixed, seed
+        self.mean, self.spread = X.mean(axis=0, dtype=float), spread(X, intercept=True)
+        fit = GaussianMixture(k, n_init=4, reg_covar=1e-10, random_state=seed["low"] % 2**32)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fit.fit((X - self.mean) / self.spread)
+        covariances = fit.covariances_ * np.outer(self.spread, self.spread)
+        self.within = fit.weights_ @ np.einsum("kii->ki", covariances)
+        fitted = {
+            "weights": np.maximum(fit.weights_, 1 / len(X)),
+            "means": self.mean + fit.means_ * self.spread,
+            # A component of a few rows could have collapsed, so each gets some pooled variance.
+            "covariances": covariances + np.diag(self.within) / 10,
+        }
+        order = _places(fitted, fixed, np.diag(self.within))
+        start = {name: values[order] for name, values in fitted.items()} | fixed
+        factors = factors_of(np.linalg.inv(start["covariances"]), "full")
+        self.chains = [
+            Parameters("full", start["weights"], start["means"], factors) for _ in range(n_chains)
+        ]
+        for chain in self.chains:
+            chain.covariances[:] = start["covariances"]
+
+    def set_prior(self, concentration: Any, mean: Any, cov: Any, dof: Any, scale: Any) -> None:
+        d = self.rows.d
+        self.concentration, self.dof = concentration, d + 2 if dof is None else dof
+        if not check.POSITIVE[1](concentration):
+            raise ValueError(f"`weight_concentration` must be positive, not {concentration!r}.")
+        if not (check.POSITIVE[1](self.dof) and self.dof >= d):
+            raise ValueError(f"`covariance_dof` must be at least {d}, not {dof!r}.")
+        if mean is not None:
+            self.mean = _fixed([mean] * d if np.ndim(mean) == 0 else mean, "prior_mean", (d,))
+        cov = _matrix(10 * self.spread**2 if cov is None else cov, "prior_cov", d)
+        self.mean_precision = np.ascontiguousarray(np.linalg.inv(cov))
+        self.scale = _matrix(self.within if scale is None else scale, "covariance_scale", d)
+
+    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+        if not kernels.allocations.advance(self, schedule, draws, threads):
+            raise ValueError(
+                "A covariance became singular. Drop duplicate columns, or raise `covariance_scale`."
+            )

@@ -1,0 +1,83 @@
+"""Give a user's Numba function the C signature that the kernels call.
+
+Its arguments travel as one record, so new values of the same shapes need no new compilation.
+"""
+
+from functools import cache, lru_cache
+from typing import Any
+
+import numba
+import numpy as np
+
+from bootmix.mcmc._callables import IN_PYTHON, Compiled
+
+# The result goes by pointer, over NaN, because an exception cannot cross into C.
+SOURCE = """
+def wrapper(x, d, out, data):
+    record = numba.carray(data, 1, layout)[0]
+    try:
+        value = function(numba.carray(x, d), {arguments})
+        {store}
+    except Exception:
+        pass
+"""
+STORE_NUMBER = "out[0] = value"
+STORE_BLOCK = "if value.size == {size}: numba.carray(out, {size})[:] = value.ravel()"
+
+
+def wrap(
+    function: Any, args: Any, kwargs: Any, block_size: int | None = None
+) -> tuple[Compiled, Any]:
+    """The function, and what must outlive its use. One that draws a block gets an `rng` too.
+
+    A `block_size` of 0 means that it returns a number. Arguments other than numbers and arrays
+    leave the function to be called from Python.
+    """
+    values = [*args, *kwargs.values()]
+    if not all(isinstance(v, int | float | np.number | np.ndarray) for v in values):
+        return IN_PYTHON, None
+    arrays = [np.asarray(value) for value in values]
+    if not all(a.dtype.kind in "biuf" and a.size and a.nbytes < 2**28 for a in arrays):
+        return IN_PYTHON, None
+    fields = [(f"f{i}", a.dtype, a.shape) for i, a in enumerate(arrays)]
+    record = np.zeros(1, np.dtype([*fields, ("end", np.int64)], align=True))
+    for i, array in enumerate(arrays):
+        record[f"f{i}"] = array
+    prefixes = ("",) * len(args) + tuple(f"{name}=" for name in kwargs)
+    try:
+        wrapper = _compile(function, record.dtype, prefixes, block_size)
+    except numba.core.errors.TypingError:  # it takes or returns what C cannot, such as blobs
+        return IN_PYTHON, None
+    return Compiled(address=wrapper.address, data=record.ctypes.data, by_pointer=True), (
+        wrapper,
+        record,
+    )
+
+
+@lru_cache(maxsize=64)
+def _compile(
+    function: Any, layout: np.dtype[Any], prefixes: tuple[str, ...], block_size: int | None
+) -> Any:
+    arguments = [
+        f"{prefix}record.f{i}" + "[:]" * bool(layout[i].shape) for i, prefix in enumerate(prefixes)
+    ]
+    source = SOURCE.format(
+        arguments=", ".join(["np.random"] * (block_size is not None) + arguments),
+        store=STORE_BLOCK.format(size=block_size) if block_size else STORE_NUMBER,
+    )
+    names = {"numba": numba, "np": np, "function": function, "layout": layout}
+    exec(source, names)
+    doubles = numba.types.CPointer(numba.float64)
+    return numba.cfunc(numba.void(doubles, numba.intp, doubles, numba.types.voidptr))(
+        names["wrapper"]
+    )
+
+
+@cache
+def seeding() -> Any:
+    """Seeds the generator that Numba keeps for the calling thread."""
+
+    def seed(value: int) -> None:
+        np.random.seed(value)
+
+    return numba.cfunc(numba.void(numba.uint32))(seed)

@@ -1,0 +1,38 @@
+"""What the samplers for regression share: their data and their prior."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_X_y
+
+from bootmix._runtime.arrays import Array, refuse_masked
+from bootmix.linear_model._data import FLOATS
+from bootmix.linear_model._prior import Prior
+
+
+def check_data(X: Any, y: Any, y_numeric: bool) -> tuple[Array, Array]:
+    refuse_masked(X, "X")
+    refuse_masked(y, "y")
+    return check_X_y(X, y, dtype=FLOATS, y_numeric=y_numeric, ensure_min_samples=2)
+
+
+def spread(columns: Array, intercept: bool) -> Array:
+    """Each column's standard deviation, or root mean square without an intercept; 1 if zero."""
+    moved = columns - columns[0] * intercept
+    sizes = (
+        moved.std(axis=0, dtype=float)
+        if intercept
+        else np.sqrt(np.square(moved, dtype=float).mean(0))
+    )
+    return np.where(sizes > 0, sizes, 1)
+
+
+def coefficient_prior(X: Array, intercept: bool, mean: Any, cov: Any, effect: float) -> Prior:
+    """By default, a column's spread times its coefficient has the standard deviation `effect`."""
+    return Prior(
+        1.0, mean, (effect / spread(X, intercept)) ** 2 if cov is None else cov, X.shape[1]
+    )
+
+
+def blocks_for(d: int, intercept: bool) -> dict[str, tuple[int, ...]]:
+    return {"coef": (d,), "intercept": ()} if intercept else {"coef": (d,)}

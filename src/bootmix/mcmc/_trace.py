@@ -1,0 +1,109 @@
+"""What a sampler returns."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array, check_confidence_level, numeric_array
+from bootmix._runtime.results import Summary
+from bootmix.mcmc._diagnostics import ess, mcse, rhat
+
+
+class Expectation(NamedTuple):
+    """A posterior mean, and its numerical (Monte Carlo) standard error."""
+
+    estimate: Any
+    standard_error: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace:
+    """The draws that a sampler kept. ``trace[name]`` gives a block, as (chain, draw, ...).
+
+    Attributes
+    ----------
+    draws : ndarray of shape (chain, draw, parameter)
+    acceptance_rate : ndarray of shape (chain,)
+        After warm-up; 1 for Gibbs steps.
+    blocks : dict
+        Each block's name and shape, in the order of the parameters.
+
+    Examples
+    --------
+    >>> from bootmix.mcmc import metropolis_hastings
+    >>> trace = metropolis_hastings(lambda x: -x @ x / 2, [0, 0], 5000, rng=0)
+    >>> trace
+    Trace(4 chains of 5000 draws; x (2,))
+    >>> mean, error = trace.expectation(lambda x: x @ x)
+    >>> print(abs(mean - 2) < 4 * error)
+    True
+    """
+
+    draws: Array
+    acceptance_rate: Array
+    blocks: dict[str, tuple[int, ...]]
+
+    def __getitem__(self, name: str) -> Array:
+        start = 0
+        for block, shape in self.blocks.items():
+            if block == name:
+                values = self.draws[..., start : start + math.prod(shape)]
+                return values.reshape(self.draws.shape[:2] + shape)
+            start += math.prod(shape)
+        raise KeyError(f"This trace has the blocks {list(self.blocks)}, not {name!r}.")
+
+    def __repr__(self) -> str:
+        blocks = ", ".join(f"{name} {shape}" for name, shape in self.blocks.items())
+        return f"Trace({len(self.draws)} chains of {self.draws.shape[1]} draws; {blocks})"
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each parameter, such as "means[0, 1]"."""
+        return [
+            f"{name}{list(index) or ''}"
+            for name, shape in self.blocks.items()
+            for index in np.ndindex(shape)
+        ]
+
+    def summary(self, confidence_level: float = 0.95) -> Summary:
+        """A printable table of each parameter's posterior, with its diagnostics."""
+        level, draws = check_confidence_level(confidence_level), self.draws
+        low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
+        columns = {
+            "mean": draws.mean(axis=(0, 1)),
+            "sd": draws.std(axis=(0, 1), ddof=1),
+            f"{100 * level:g}% low": low,
+            f"{100 * level:g}% high": high,
+            "mcse": mcse(draws),
+            "bulk ess": ess(draws),
+            "tail ess": ess(draws, "tail"),
+            "rhat": rhat(draws),
+        }
+        footer = f"acceptance rate {self.acceptance_rate.mean():.2f}"
+        return Summary(repr(self), self.names, columns, footer)
+
+    def expectation(self, h: Callable[[Array], Any], *, vectorized: bool = False) -> Expectation:
+        """The posterior mean of h(parameter vector), with its numerical standard error.
+
+        A `vectorized` h gets all the draws at once, as (draw, parameter).
+        """
+        rows = self.draws.reshape(-1, self.draws.shape[2]).copy()
+        values = numeric_array(h(rows) if vectorized else [h(row) for row in rows], "`h`'s result")
+        if values.shape[:1] != rows.shape[:1]:
+            raise ValueError(
+                f"A vectorized `h` must return a row for each draw, not {values.shape}."
+            )
+        by_chain = values.reshape(self.draws.shape[:2] + values.shape[1:])
+        return Expectation(values.mean(axis=0), mcse(by_chain))
+
+    def to_arviz(self) -> Any:
+        """The blocks as the posterior of an InferenceData (ArviZ 0.x) or a DataTree (1.x)."""
+        import arviz
+
+        posterior = {name: self[name] for name in self.blocks}
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=posterior)
+        return arviz.from_dict({"posterior": posterior})

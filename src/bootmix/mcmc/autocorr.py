@@ -1,0 +1,51 @@
+"""The integrated autocorrelation time, as emcee estimates it (Sokal 1997)."""
+
+import logging as _logging
+from typing import Any as _Any
+
+import numpy as _np
+
+from bootmix.mcmc._diagnostics import autocovariance as _autocovariance
+
+__all__ = ["AutocorrError", "integrated_time"]
+
+
+class AutocorrError(Exception):
+    """The chain is too short to trust the estimate, which is `tau`."""
+
+    def __init__(self, tau: _Any, *args: object) -> None:
+        super().__init__(*args)
+        self.tau = tau
+
+
+def integrated_time(
+    x: _Any, c: float = 5, tol: float = 50, quiet: bool = False, has_walkers: bool = True
+) -> _Any:
+    """For each parameter of a (step, walker, parameter) array, summing over a window of `c` times.
+
+    A chain shorter than `tol` times raises `AutocorrError` or, if `quiet`, logs a warning.
+    """
+    x = _np.atleast_1d(x)
+    if x.ndim > 3:
+        raise ValueError("invalid dimensions")
+    if x.ndim < 3:
+        x = x.reshape(len(x), -1, 1) if has_walkers else x.reshape(len(x), 1, -1)
+    tau = _np.empty(x.shape[2])
+    for j, walkers in enumerate(x.T):
+        covariances = _autocovariance(walkers)
+        times = 2 * _np.cumsum((covariances / covariances[:, :1]).mean(axis=0)) - 1
+        within = _np.arange(len(times)) < c * times
+        tau[j] = times[within.argmin() if within.any() else -1]
+    if short := _np.sum(tol * tau > len(x)):
+        message = (
+            f"The chain is shorter than {tol} times the integrated autocorrelation time for "
+            f"{short} parameter(s), so run it for longer. It has {len(x)} steps; tau: {tau}"
+        )
+        if not quiet:
+            raise AutocorrError(tau, message)
+        _logging.getLogger(__name__).warning(message)
+    return tau
+
+
+def __getattr__(name: str) -> object:
+    raise AttributeError(f"bootmix.mcmc.autocorr has no {name!r}. Import it from emcee.autocorr.")

@@ -1,0 +1,242 @@
+"""`EnsembleSampler` as a drop-in for emcee's."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import arviz
+import corner
+import emcee
+import numba
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+
+from bootmix import mcmc
+from bootmix._runtime import batches
+from bootmix._runtime.seeds import draw_seed
+from reference import mcmc as reference
+
+START = np.random.default_rng(0).normal(size=(8, 2))
+
+
+def normal(x):
+    return -np.sum(x * x) / 2
+
+
+def with_blobs(x):
+    return normal(x), x[0], x.sum()
+
+
+compiled = numba.njit(normal)
+
+
+def run(density=normal, n_steps=30, library=mcmc, **options):
+    np.random.seed(0)
+    sampler = library.EnsembleSampler(8, 2, density, **options)
+    sampler.run_mcmc(START, n_steps)
+    return sampler
+
+
+@given(n=st.integers(7, 12), d=st.integers(1, 3), a=st.floats(1.1, 4), seed=st.integers(0))
+def test_the_kernel_equals_the_reference(n, d, a, seed):
+    start = np.random.default_rng(seed).normal(size=(n, d))
+    sampler = mcmc.EnsembleSampler(n, d, compiled, moves=mcmc.moves.StretchMove(a), rng=seed)
+    sampler.run_mcmc(start, 10)
+    expected = list(reference.ensemble(normal, start, a, 10, draw_seed(seed)))
+    assert_allclose(sampler.get_chain(), expected, atol=1e-9)
+    assert_allclose(sampler.get_log_prob(), -np.square(expected).sum(axis=2) / 2, atol=1e-9)
+
+
+@pytest.mark.parametrize("move", ["StretchMove", "DEMove"])
+def test_it_mixes_as_emcee_does(move):
+    ours, theirs = (
+        run(n_steps=3000, library=library, moves=getattr(library.moves, move)())
+        for library in (mcmc, emcee)
+    )
+    assert abs(ours.acceptance_fraction.mean() - theirs.acceptance_fraction.mean()) < 0.025
+    options = {"discard": 100, "thin": 2, "quiet": True}
+    expected = 2 * emcee.autocorr.integrated_time(ours.get_chain(discard=100, thin=2), quiet=True)
+    assert_allclose(ours.get_autocorr_time(**options), expected)
+    assert_allclose(expected.mean(), theirs.get_autocorr_time(**options).mean(), rtol=0.4)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("density", "dtype"),
+    [
+        (normal, None),
+        (with_blobs, None),
+        (with_blobs, [("first", float), ("sum", np.float32)]),
+        (lambda x: (normal(x), 3), None),
+        (lambda x: (normal(x), x), None),
+        (lambda x: (normal(x), "text"), None),
+        (lambda x: (normal(x), x, 1.0), None),
+        (lambda x: (normal(x), {"a": 1}), None),
+    ],
+)
+def test_shapes_and_types_are_emcees(density, dtype):
+    ours, theirs = (run(density, library=m, blobs_dtype=dtype) for m in (mcmc, emcee))
+
+    def kind(value):
+        return None if value is None else (value.shape, value.dtype)
+
+    for name in ["chain", "flatchain", "lnprobability", "blobs", "acceptance_fraction"]:
+        assert kind(getattr(ours, name)) == kind(getattr(theirs, name))
+    for name in ["chain", "log_prob", "blobs"]:
+        options = {"discard": 4, "thin": 3, "flat": True}
+        assert kind(ours.get_value(name, **options)) == kind(theirs.get_value(name, **options))
+    assert len(ours.get_last_sample()) == len(theirs.get_last_sample())
+
+
+@pytest.mark.parametrize("thin_by", [1, 3])
+def test_blobs_belong_to_their_positions(thin_by):
+    sampler = mcmc.EnsembleSampler(8, 2, with_blobs, rng=0)
+    coords, _, _, blobs = sampler.run_mcmc(START, 20, thin_by=thin_by)
+    assert_array_equal(blobs[:, 0], coords[:, 0])
+    assert_array_equal(sampler.get_blobs()[..., 1], sampler.get_chain().sum(axis=2))
+
+
+def test_every_way_to_give_the_density_gives_the_same_chain(tmp_path):
+    def scaled(x, a, b=0):
+        return normal(x) * (a + b)
+
+    with ThreadPoolExecutor(2) as pool:
+        for density, options in [
+            (compiled, {}),
+            (with_blobs, {}),
+            (numba.njit(lambda x: (-np.sum(x * x) / 2, x[0])), {}),
+            (normal, {"pool": pool}),
+            (lambda x: -np.sum(x * x, axis=1) / 2, {"vectorize": True}),
+            (lambda rows: [with_blobs(x) for x in rows], {"vectorize": True}),
+            (scaled, {"args": [0.25], "kwargs": {"b": 0.75}}),
+            (
+                numba.njit(lambda x, a, b=0: -np.sum(x * x) / (a + b)),
+                {"args": [1], "kwargs": {"b": 1}},
+            ),
+            (lambda p: -(p["a"] ** 2 + p["b"] ** 2) / 2, {"parameter_names": ["a", "b"]}),
+            (normal, {"backend": emcee.backends.Backend()}),
+            (with_blobs, {"backend": emcee.backends.HDFBackend(tmp_path / "chain.h5")}),
+        ]:
+            sampler = run(density, **options)
+            assert_allclose(sampler.get_chain(), run().get_chain())
+            assert_array_equal(sampler.acceptance_fraction, run().acceptance_fraction)
+
+
+def test_every_way_to_go_on_gives_the_same_chain(tmp_path):
+    expected = run(n_steps=40).get_chain()
+    sampler = pickle.loads(pickle.dumps(run(n_steps=10)))
+    state = sampler.run_mcmc(None, 10)
+    assert sum(1 for _ in sampler.sample(state, iterations=10)) == 10
+    sampler.run_mcmc(sampler.get_last_sample().coords, 10)
+    assert_array_equal(sampler.get_chain(), expected)
+
+    sampler = run(n_steps=10)
+    sampler.reset()
+    sampler.run_mcmc(None, 10, thin_by=3)
+    assert_array_equal(sampler.get_chain(), expected[12::3])
+
+    run(backend=emcee.backends.HDFBackend(tmp_path / "chain.h5"))
+    sampler = mcmc.EnsembleSampler(
+        8, 2, normal, backend=emcee.backends.HDFBackend(tmp_path / "chain.h5")
+    )
+    sampler.run_mcmc(None, 10)
+    assert_array_equal(sampler.get_chain(), expected)
+
+
+def test_one_seed_gives_one_answer(use_threads, monkeypatch):
+    slow = numba.njit(lambda x: -np.sum(x * x) / 2 + 1e-9 * np.sin(x[0] + np.arange(2000)).sum())
+    with use_threads(1):
+        expected = run(slow).get_chain()
+    monkeypatch.setattr(batches, "BATCH_SECONDS", 1e-3)
+    with use_threads(3):
+        assert_array_equal(run(slow).get_chain(), expected)
+
+
+@pytest.mark.parametrize("density", [normal, with_blobs])
+@pytest.mark.parametrize("backend", [lambda: None, emcee.backends.Backend])
+def test_after_ctrl_c_it_keeps_its_draws_and_goes_on(density, backend):
+    calls = iter(range(10**6))
+
+    def interrupted(x):
+        if next(calls) == 150:
+            raise KeyboardInterrupt
+        return density(x)
+
+    np.random.seed(0)
+    sampler = mcmc.EnsembleSampler(8, 2, interrupted, backend=backend())
+    with pytest.raises(KeyboardInterrupt):
+        sampler.run_mcmc(START, 1000)
+    assert sampler.iteration == 17
+    sampler.run_mcmc(None, 13)
+    assert_array_equal(sampler.get_chain(), run().get_chain())
+
+
+def test_a_real_ctrl_c_stops_a_compiled_run(run_python):
+    run_python("""
+        import os, signal, threading, time, numba, numpy as np
+        from bootmix.mcmc import EnsembleSampler
+        sampler = EnsembleSampler(8, 2, numba.njit(lambda x: -np.sum(x * x)))
+        sampler.run_mcmc(np.random.rand(8, 2), 1)
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        began = time.time()
+        try:
+            sampler.run_mcmc(None, 100_000, thin_by=10_000)
+        except KeyboardInterrupt:
+            kept = sampler.iteration
+        assert 1 < kept < 100_000 and time.time() - began < 20
+        sampler.run_mcmc(None, 2)
+        heights = -np.square(sampler.get_chain()).sum(axis=2)
+        assert len(heights) == kept + 2 and np.allclose(sampler.get_log_prob(), heights)
+    """)
+
+
+def test_corner_and_arviz_accept_it():
+    sampler = run(with_blobs, 200)
+    data = arviz.from_emcee(sampler, var_names=["a", "b"], blob_names=["first", "sum"])
+    assert_array_equal(data.posterior["b"], sampler.chain[..., 1])
+    for drawn in (sampler, sampler.get_chain(flat=True)):
+        assert len(corner.corner(drawn, fig=Figure()).axes) == 4
+
+
+@pytest.mark.parametrize("kind", [lambda f: f, numba.njit], ids=["python", "numba"])
+def test_faulty_densities(kind):
+    def raising(x):
+        if x[0] > 2:
+            raise KeyError("too far")
+        return -np.sum(x * x) / 2
+
+    with pytest.raises(KeyError, match="too far"):
+        run(kind(raising), 1000)
+    with pytest.raises(ValueError, match=r"NaN for walker \d at \["):
+        run(kind(lambda x: np.nan if x[0] > 2 else -np.sum(x * x) / 2), 1000)
+    with pytest.raises(ValueError, match="outside the support"):
+        run(kind(lambda x: -np.inf))
+
+
+def test_stuck_walkers_warn():
+    with pytest.warns(RuntimeWarning, match=r"Walkers \[0\] are stuck"):
+        run(lambda x: normal(x) + 1e3 * (x[0] == START[0, 0]), 100)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: mcmc.moves.KDEMove, AttributeError, "StretchMove or DEMove"),
+        (lambda: mcmc.PTSampler, AttributeError, "import it from emcee"),
+        (lambda: mcmc.backends, AttributeError, "from emcee import backends"),
+        (lambda: run(moves=emcee.moves.WalkMove()), TypeError, "StretchMove or DEMove"),
+        (lambda: run(threads=2), TypeError, "`pool`"),
+        (lambda: run().run_mcmc(START[:, :1], 1), ValueError, "dimensions"),
+        (lambda: run().run_mcmc(START * [1, 0], 1), ValueError, "linearly independent"),
+        (lambda: run().run_mcmc(START, 10**13), ValueError, "GiB"),
+        (lambda: run().get_autocorr_time(), mcmc.autocorr.AutocorrError, "shorter than 50"),
+        (lambda: mcmc.EnsembleSampler(8, 2, normal).get_chain(), AttributeError, "must run"),
+        (lambda: mcmc.EnsembleSampler(3, 2, normal).run_mcmc(START[:3], 1), RuntimeError, "twice"),
+    ],
+)
+def test_what_it_cannot_do_is_named(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
