@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -31,32 +32,36 @@ def compiled_normal(x):
     return -0.5 * total
 
 
-@numba.njit
-def numba_chain(draws, scale):
+@numba.njit(nogil=True)
+def numba_chain(draws, scale, rng):
     x, proposed = np.zeros(draws.shape[1]), np.empty(draws.shape[1])
     here = compiled_normal(x)
     for step in range(len(draws)):
         for j in range(len(x)):
-            proposed[j] = x[j] + scale * np.random.standard_normal()
+            proposed[j] = x[j] + scale * rng.standard_normal()
         there = compiled_normal(proposed)
-        if there >= here or np.log(np.random.random()) < there - here:
-            x, proposed, here = proposed, x, there
+        if there >= here or np.log(rng.random()) < there - here:
+            here = there
+            for j in range(len(x)):
+                x[j] = proposed[j]
         for j in range(len(x)):
             draws[step, j] = x[j]
 
 
-def numba_chains(draws, scale):
-    for chain in numba.prange(len(draws)):
-        numba_chain(draws[chain], scale)
-
-
 def metropolis(name, steps=250_000, d=10, target=None):
     scale = 2.38 / np.sqrt(d)
-    loops = numba.njit(numba_chains), numba.njit(parallel=True)(numba_chains)
-    serial, parallel = (lambda loop=loop: loop(np.empty((4, steps, d)), scale) for loop in loops)
+
+    def by_hand(threads):
+        draws, generators = np.empty((4, steps, d)), np.random.default_rng(0).spawn(4)
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(numba_chain, draws, [scale] * 4, generators))
+
     options = {"proposal": scale, "n_warmup": 0, "rng": 0}
     ours = partial(mcmc.metropolis_hastings, compiled_normal, np.zeros(d), steps, **options)
-    peers = [Peer("a Numba loop", serial, target), Peer("a Numba prange loop", parallel)]
+    peers = [
+        Peer("a Numba loop", partial(by_hand, 1), target),
+        Peer("that loop on all threads", partial(by_hand, numba.get_num_threads())),
+    ]
     return Case(name, ours, [*peers, Peer("bootmix, 1 thread", on_one_thread(ours))])
 
 

@@ -10,7 +10,7 @@ from core.streams cimport (
     Indices, Lanes, Seed, Stream, bound_of, draw_indices, next_word, open_lanes, open_stream,
 )
 from core.vector cimport index32, splat, vec
-from mcmc.polya_gamma cimport polya_gamma
+from mcmc.polya_gamma cimport SHARES, polya_gamma, tabulate_shares
 
 
 def xoshiro(state, Py_ssize_t count):
@@ -46,8 +46,10 @@ def normals(Seed seed, Py_ssize_t count):
 
 def polya_gammas(Seed seed, double tilt, Py_ssize_t count):
     cdef Stream stream
+    cdef double shares[SHARES]
+    tabulate_shares(shares)
     open_stream(&stream, seed, 0, 0)
-    return np.array([polya_gamma(&stream, tilt) for _ in range(count)])
+    return np.array([polya_gamma(&stream, tilt, shares) for _ in range(count)])
 
 
 def gammas(Seed seed, double shape, Py_ssize_t count):

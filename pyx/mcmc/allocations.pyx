@@ -168,9 +168,9 @@ def advance(sampler, Schedule schedule, double[:, :, ::1] draws, int n_threads):
     cdef Model* models = <Model*> &memory[0]
     for c in range(n_chains):
         models[c] = view_model(sampler.chains[c])
-    cdef double[:, ::1] scratch = np.empty(
-        (n_chains, tile_doubles(models) + moments_size(models) + (rows.d + 3) * (rows.d + 3))
-    )
+    cdef Py_ssize_t size = tile_doubles(models) + moments_size(models) + (rows.d + 1) * (rows.d + 1)
+    # A page apart, or else one thread's prefetching takes the lines that the next is writing.
+    cdef double[:, ::1] scratch = np.empty((n_chains, size + 512))
     for c in prange(n_chains, nogil=True, num_threads=n_threads, schedule="dynamic"):
         failures += not run_chain(
             &rows, models + c, prior, seed, c, schedule, &scratch[c, 0], &draws[c, 0, 0]

@@ -113,13 +113,14 @@ cdef inline void evaluate_set(
 
 def advance(
     double[:, ::1] coords, double[::1] log_prob, const double[:, ::1] moves, Seed seed,
-    uint64_t first_step, Py_ssize_t thin, Compiled density, on_set, refuse,
+    uint64_t first_step, Py_ssize_t thin, Compiled density, on_point, on_set, refuse,
     double[:, :, ::1] chain, double[:, ::1] log_probs, unsigned char[:, ::1] accepted,
     int64_t[::1] done, int n_threads,
 ):
     """Fill the outputs with every `thin`-th step, counting the finished rows in `done`.
 
-    Without a compiled density, `on_set(points, walkers)` gives the log densities of a set.
+    Without a compiled density, `on_point(x)` gives one log density or, if that is None,
+    `on_set(points, walkers)` those of a set.
     """
     cdef Py_ssize_t n = coords.shape[0], d = coords.shape[1]
     order, proposed = np.empty(n, np.int64), np.empty((n, d))
@@ -144,6 +145,11 @@ def advance(
                 propose(ensemble, move, &stream, first, size)
                 if density.address:
                     evaluate_set(ensemble, density, &copies[0, 0], size, n_threads)
+                elif on_point is not None:
+                    with gil:
+                        points = proposed.copy()
+                        for i in range(size):
+                            ensemble.values[i] = as_number(on_point(points[i]))
                 else:
                     with gil:
                         values = on_set(proposed[:size].copy(), order[first : first + size])

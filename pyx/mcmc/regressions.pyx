@@ -16,9 +16,12 @@ from core.products cimport add_cross_products, combine
 from core.streams cimport Seed, Stream, open_stream
 from core.tiles cimport STRIP, STRIP_USED, TILE, doubles
 from core.variates cimport gamma, normal, uniform
-from core.vector cimport LINE, VEC, line_start, splat, total, vec, vmin
+from core.vector cimport VEC, line_start, splat, total, vec, vmin
 from mcmc.chains cimport Schedule, kept_as
-from mcmc.polya_gamma cimport polya_gamma
+from mcmc.polya_gamma cimport SHARES, polya_gamma, tabulate_shares
+
+cdef double shares[SHARES]
+tabulate_shares(shares)
 
 
 cdef struct Frame:
@@ -145,7 +148,7 @@ cdef bint polya_gamma_step(Logistic model, double* u, Stream* stream, vec* scrat
     while start < model.n:
         combine(tile, q, u, 1, scratch)
         for i in range(min(model.n - start, <Py_ssize_t> TILE)):
-            (<double*> scratch)[i] = polya_gamma(stream, (<double*> scratch)[i])
+            (<double*> scratch)[i] = polya_gamma(stream, (<double*> scratch)[i], shares)
         for j in range(q):
             for t in range(STRIP_USED):
                 weighted[j * STRIP + t] = tile[j * STRIP + t] * scratch[t]
@@ -195,7 +198,7 @@ def advance_logistic(sampler, Schedule schedule, double[:, :, ::1] draws, int n_
     cdef Seed seed = sampler.seed
     cdef double[:, ::1] state = sampler.state
     cdef Py_ssize_t c, q = frame.p + 1
-    cdef double[:, ::1] scratch = np.empty((state.shape[0], (q + 1) * STRIP * VEC + q * q + LINE))
+    cdef double[:, ::1] scratch = np.empty((state.shape[0], (q + 1) * STRIP * VEC + q * q + 512))
     for c in prange(state.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
         run_logistic(
             model, frame, &state[c, 0], seed, c, schedule, <vec*> line_start(&scratch[c, 0]),

@@ -64,11 +64,19 @@ class Density:
             return call_compiled(self.compiled, x)
         return self.function(x, *self.args, **self.kwargs)
 
+    @property
+    def on_point(self) -> Any:
+        """The quickest thing to call."""
+        return (
+            self.__call__ if self.args or self.kwargs or self.compiled["address"] else self.function
+        )
+
     def on_rows(self, points: Array) -> Any:
         if not self.vectorized:
-            plain = not (self.args or self.kwargs or self.compiled["address"])
-            return list(map(self.function if plain else self, points))
-        values = numeric_array(self(points), "A vectorized log density")
+            return list(map(self.on_point, points))
+        values = self(points)
+        if type(values) is not np.ndarray or values.dtype != float:
+            values = numeric_array(values, "A vectorized log density")
         if values.size != len(points):
             raise ValueError(
                 f"A vectorized log density must return one value for each of {len(points)} rows, "

@@ -91,10 +91,16 @@ class Run:
         blobs = None if self.state.blobs is None else self.state.blobs.copy()
         sampler, density = self.sampler, self.density
         threads = min(n // 2, thread_count(density.seconds * n * 2))
+        plain = blobs is None and sampler.pool is None and not sampler.vectorize
 
         def steps(first: int, thin: int, finished: Array) -> None:
             problem = coords, log_prob, self.moves, sampler._seed, sampler._step + first, thin
-            callbacks = density.compiled, self._on_set, density.refuse
+            callbacks = (
+                density.compiled,
+                density.on_point if plain else None,
+                self._on_set,
+                density.refuse,
+            )
             advance(*problem, *callbacks, chain, log_probs, accepted, finished, threads)
 
         try:

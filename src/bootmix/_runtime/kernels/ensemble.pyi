@@ -12,6 +12,7 @@ def advance(
     first_step: int,
     thin: int,
     density: Compiled,
+    on_point: Any,
     on_set: Any,
     refuse: Any,
     chain: Array,
