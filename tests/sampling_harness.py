@@ -7,7 +7,7 @@ LIMIT = 4.5  # standard errors; a sound sampler passes a hundred such checks 999
 
 
 def batch_error(values):
-    """From 32 or more long batches of (chain, draw, ...), so it owes nothing to bootmix's `mcse`."""
+    """From 32 or more long batches of (chain, draw, ...), so it owes nothing to `mcse`."""
     per_chain = -(-32 // len(values))
     size = values.shape[1] // per_chain
     batches = values[:, : size * per_chain].reshape(-1, size, *values.shape[2:]).mean(axis=1)
