@@ -12,11 +12,6 @@ from core.variates cimport index_below, normal, uniform
 from mcmc.chains cimport Compiled, Schedule, Writing, evaluate, is_faulty, kept_as
 
 
-cdef enum:
-    SEGMENT = 64  # sweeps between seedings of Numba's generator; a batch is whole segments
-
-SEGMENT_SWEEPS = SEGMENT
-
 ctypedef void (*Seeding)(uint32_t seed) noexcept nogil
 
 
@@ -28,6 +23,7 @@ cdef struct Model:
     const Compiled* conditionals
     Compiled density
     size_t seeding
+    Py_ssize_t segment  # sweeps between seedings of Numba's generator
     bint random_scan
     void* python  # the sampler, if its functions are to be called through Python
 
@@ -114,7 +110,7 @@ cdef Py_ssize_t run_chain(
     cdef Stream stream
     for step in range(schedule.start, schedule.stop):
         open_stream(&stream, seed, unit, step)
-        if model.seeding and step % SEGMENT == 0:
+        if model.seeding and step % model.segment == 0:
             (<Seeding> model.seeding)(next_word(&stream) >> 32)
         for turn in range(model.n_blocks):
             b = index_below(&stream, model.n_blocks) if model.random_scan else turn
@@ -135,7 +131,7 @@ def advance(sampler, Schedule schedule, double[:, :, ::1] draws, int n_threads):
     cdef unsigned char[::1] memory = np.zeros(n_blocks * sizeof(Compiled), np.uint8)
     cdef Model model = Model(
         draws.shape[2], n_blocks, &starts[0], &members[0], &metropolis[0], <Compiled*> &memory[0],
-        Compiled(0, 0, False), 0, sampler.random_scan, NULL,
+        Compiled(0, 0, False), 0, sampler.segment, sampler.random_scan, NULL,
     )
     cdef Seed seed = sampler.seed
     cdef double[:, ::1] state = sampler.state

@@ -240,3 +240,24 @@ def test_stuck_walkers_warn():
 def test_what_it_cannot_do_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("by_loop", [False, True])
+def test_walkers_in_different_modes_warn(by_loop):
+    sampler = mcmc.EnsembleSampler(8, 2, lambda x: normal(abs(x) - 500), rng=0)
+    start = START + 500 * np.c_[[1, -1] * 4, [1] * 8]
+    with pytest.warns(RuntimeWarning, match=r"disagree about parameters \[0\]"):
+        if by_loop:
+            list(sampler.sample(start, iterations=1000))
+        else:
+            sampler.run_mcmc(start, 1000)
+
+
+def test_emcees_own_moves_and_habits():
+    sampler = run(moves=[emcee.moves.StretchMove(3), emcee.moves.DEMove(0.1)])
+    expected = run(moves=[mcmc.moves.StretchMove(3), mcmc.moves.DEMove(0.1)]).get_chain()
+    assert_array_equal(sampler.backend.get_chain(), expected)
+    sampler.log_prob_fn = lambda x: 7.0
+    assert (sampler.run_mcmc(START, 1).log_prob == 7).all()
+    with pytest.warns(RuntimeWarning, match="pass `.chain`"):
+        mcmc.ess(run(n_steps=90).get_chain())

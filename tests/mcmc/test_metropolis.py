@@ -244,3 +244,30 @@ def test_a_trace(capsys):
     assert_array_equal(trace.to_arviz().posterior["x"], trace.draws)
     with pytest.raises(KeyError, match="the blocks"):
         trace["coef"]
+
+
+def test_a_numba_function_that_writes_to_its_arguments_is_not_shared_by_threads(use_threads):
+    def density(x, y, work):
+        work[:] = y - x[0]
+        return -np.sum(work * work) / 2
+
+    options = {"args": (np.linspace(-1, 1, 2000), np.empty(2000)), "proposal": 0.05, "rng": 0}
+    with use_threads(3):
+        draws = metropolis_hastings(numba.njit(density), 0, 300, **options).draws
+    assert_allclose(draws, metropolis_hastings(density, 0, 300, **options).draws, atol=1e-9)
+
+
+def test_a_numba_conditional_may_use_any_method_of_a_generator():
+    die = numba.njit(lambda x, rng: rng.integers(1, 7))
+    assert_mean(gibbs([die], 1, 500, n_warmup=0, rng=0).draws, 3.5)
+
+
+def test_one_stuck_coordinate_warns():
+    with pytest.warns(RuntimeWarning, match=r"x\[1\] is stuck"):
+        gibbs(
+            [None] * 2,
+            [0, 1],
+            300,
+            log_density=lambda x: -np.inf if x[1] != 1 else normal(x),
+            rng=0,
+        )

@@ -217,3 +217,27 @@ def test_data_as_users_hold_it(name):
 def test_bad_input_is_named(name, options, message):
     with pytest.raises(ValueError, match=message):
         MODELS[name](**{"X": DATA, **options})
+
+
+@pytest.mark.parametrize("dof", [None, 50])
+def test_the_default_prior_leaves_a_narrow_component_narrow(dof):
+    x = np.random.default_rng(0).normal([0, 50], [0.01, 10], (300, 2))
+    variances = sample_mixture(x.ravel(), 2, 500, covariance_dof=dof, rng=0)["covariances"]
+    assert_allclose(variances[:, :, 0].mean(), x[:, 0].var(), rtol=0.02)
+
+
+@pytest.mark.parametrize("sample", [sample_linear_regression, sample_logistic_regression])
+def test_an_intercept_among_the_columns_is_free_under_the_default_prior(sample):
+    rng = np.random.default_rng(0)
+    t, group = rng.normal(2000, 1, 600), np.arange(600) % 2
+    y = rng.random(600) < expit(1.5 * (t - 2000))
+    expected = sample(np.c_[t, group], y, 2000, rng=0)["coef"][..., 0]
+    for level in (1 + 0 * t, 1 - group):
+        slope = sample(np.c_[t, group, level], y, 2000, fit_intercept=False, rng=0)["coef"][..., 0]
+        assert abs(slope.mean() - expected.mean()) < 0.15 * expected.std()
+
+
+def test_a_poor_proposal_names_the_remedy():
+    with pytest.warns(RuntimeWarning) as caught:
+        sample_logistic_regression(*class_data(60, 40), 500, rng=0)
+    assert "method='gibbs'" in str(caught[0].message)

@@ -109,6 +109,8 @@ class Density:
             except Exception as error:
                 error.add_note(f"In the log density, for {where} at {x}.")
                 raise
+            if again is None:
+                raise TypeError(f"A log density must be one number, not None, for {where} at {x}.")
             value = again if value is None and not again < np.inf else value
         raise ValueError(
             f"The log density returned {'+inf' if value == np.inf else 'NaN'} for {where} at {x}. "

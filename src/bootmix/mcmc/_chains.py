@@ -98,19 +98,19 @@ class Plan:
         steps = self.n_draws * self.thin
         rate = np.ones(self.n_chains) if accepted is None else accepted / steps
         trace = Trace(draws, rate, blocks)
-        if self.n_draws >= 50 and (problem := _problem(trace)):
+        if self.n_draws >= 50 and (problem := _problem(trace, self.thin)):
             warnings.warn(problem, RuntimeWarning, stacklevel=4)
         return trace
 
 
-def _problem(trace: Trace) -> str:
+def _problem(trace: Trace, thin: int) -> str:
     # The full diagnostics can cost more than the sampling; this catches the gross failures.
     some = trace.draws[:, :: max(1, trace.draws.shape[1] // 200)]
-    stuck = (trace.acceptance_rate < 0.01) | (some == some[:, :1]).all(axis=(1, 2))
+    stuck = (trace.acceptance_rate * thin < 0.01) | (some == some[:, :1]).all(axis=(1, 2))
     if stuck.any():
         return (
             f"Chains {np.flatnonzero(stuck).tolist()} are stuck: they moved on under 1% of their "
-            "steps. Use a longer warm-up, another start, or another proposal or method."
+            "draws. Use a longer warm-up, another start, or another proposal or method."
         )
     half, moved = some.shape[1] // 2, some - some[:1, :1]
     with np.errstate(all="ignore"):

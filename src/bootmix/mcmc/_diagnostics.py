@@ -1,5 +1,6 @@
 """Effective sample size, R-hat and Monte Carlo error (Vehtari et al. 2021)."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -108,6 +109,13 @@ def _each_quantity(methods: dict[str, Any], method: str, draws: Any) -> Any:
     x = np.atleast_2d(numeric_array(draws, "`draws`")).astype(np.float64, copy=False)
     if x.shape[1] < 4 or not len(x):
         raise ValueError(f"`draws` must be (chain, draw) with 4 or more draws, not {x.shape}.")
+    if len(x) > max(x.shape[1], 64):
+        warnings.warn(
+            f"`draws` has {len(x)} chains of {x.shape[1]} draws. Are its first two axes swapped? "
+            "From an EnsembleSampler, pass `.chain`.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
     function: Callable[[Array], float] = methods[method]
     quantities = np.moveaxis(x.reshape(*x.shape[:2], -1), 2, 0)
     with np.errstate(all="ignore"):

@@ -1,6 +1,5 @@
 """`EnsembleSampler`."""
 
-import warnings
 from collections.abc import Iterator, Sized
 from itertools import count
 from typing import Any
@@ -17,11 +16,10 @@ from bootmix.mcmc._ensemble_model import (
     weighted_moves,
 )
 from bootmix.mcmc._ensemble_run import Run
-from bootmix.mcmc._store import State, Store
-from bootmix.mcmc.autocorr import integrated_time
+from bootmix.mcmc._store import Readable, State, Store
 
 
-class EnsembleSampler:
+class EnsembleSampler(Readable):
     """The affine-invariant ensemble sampler. A drop-in for emcee 3's.
 
     It takes emcee's arguments, and `rng`; without that, ``np.random.seed`` governs. A Numba
@@ -61,7 +59,8 @@ class EnsembleSampler:
         self.ndim = whole_number(ndim, 1, "`ndim` must be a positive integer.")
         if vectorize and parameter_names is not None:
             raise ValueError("`parameter_names` cannot be combined with `vectorize`.")
-        self.log_prob_fn = LogProbability(log_prob_fn, args, kwargs, parameter_names, self.ndim)
+        self._names = parameter_names
+        self._function = LogProbability(log_prob_fn, args, kwargs, parameter_names, self.ndim)
         self.pool, self.vectorize, self.blobs_dtype = pool, vectorize, blobs_dtype
         self._moves = weighted_moves(moves)
         self.backend = Store() if backend is None else backend
@@ -80,6 +79,17 @@ class EnsembleSampler:
         elif self.backend.iteration:
             self._previous_state = self.get_last_sample()
             self.random_state = self.backend.random_state
+
+    @property
+    def log_prob_fn(self) -> LogProbability:
+        """The density with its arguments."""
+        return self._function
+
+    @log_prob_fn.setter
+    def log_prob_fn(self, function: Any) -> None:
+        if not isinstance(function, LogProbability):
+            function = LogProbability(function, None, None, self._names, self.ndim)
+        self._function = function
 
     @property
     def random_state(self) -> tuple[str, int, int, int]:
@@ -117,12 +127,7 @@ class EnsembleSampler:
             largest = 1 if run.state.blobs is not None else max(1, 2**22 // run.state.coords.size)
             pace = KernelPace(run.density.seconds * self.nwalkers * run.thin, largest)
             run_batches(lambda start, stop: run.take(stop - start), range(nsteps), pace)
-        if nsteps >= 100 and (stuck := np.flatnonzero(run.accepted == 0)).size:
-            warnings.warn(
-                f"Walkers {stuck.tolist()} are stuck and never moved. Start them near the others.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+        run.review()
         return run.state if nsteps else None
 
     def sample(
@@ -139,6 +144,8 @@ class EnsembleSampler:
         with run.bar:
             for _ in count() if iterations is None else range(iterations):
                 run.take(1)
+                if run.taken == iterations or run.taken % 1000 == 0:  # a loop may end by `break`
+                    run.review()
                 yield run.state
 
     def compute_log_prob(self, coords: Array) -> tuple[Array, Array | None]:
@@ -158,25 +165,9 @@ class EnsembleSampler:
         """The stored steps, chosen by `discard` and `thin`; `flat` joins the walkers."""
         return self.backend.get_value(name, **selection)
 
-    def get_chain(self, **selection: Any) -> Array:
-        """(step, walker, parameter). See `get_value`."""
-        return self.get_value("chain", **selection)
-
-    def get_log_prob(self, **selection: Any) -> Array:
-        """(step, walker). See `get_value`."""
-        return self.get_value("log_prob", **selection)
-
-    def get_blobs(self, **selection: Any) -> Array | None:
-        """(step, walker, ...), or None. See `get_value`."""
-        return self.get_value("blobs", **selection)
-
     def get_last_sample(self) -> Any:
         """The last stored `State`."""
         return self.backend.get_last_sample()
-
-    def get_autocorr_time(self, discard: int = 0, thin: int = 1, **options: Any) -> Array:
-        """For each parameter, in steps. The options are those of `autocorr.integrated_time`."""
-        return thin * integrated_time(self.get_chain(discard=discard, thin=thin), **options)
 
     iteration = property(lambda self: self.backend.iteration)
     acceptance_fraction = property(lambda self: self.backend.accepted / self.backend.iteration)

@@ -1,6 +1,7 @@
 """What an `EnsembleSampler` is given: its moves, its density, and a start."""
 
 from collections.abc import Iterable
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ def weighted_moves(moves: Any) -> list[tuple[Any, float]]:
     moves = StretchMove() if moves is None else moves
     listed = moves if isinstance(moves, Iterable) else [moves]
     pairs = [
-        (entry[0], entry[1]) if isinstance(entry, tuple | list) else (entry, 1) for entry in listed
+        (_adopted(entry[0]), entry[1]) if isinstance(entry, tuple | list) else (_adopted(entry), 1)
+        for entry in listed
     ]
     for move, _ in pairs:
         if type(move) not in (StretchMove, DEMove):
@@ -26,6 +28,14 @@ def weighted_moves(moves: Any) -> list[tuple[Any, float]]:
     if not (0 < sum(weights) < np.inf and min(weights) >= 0):
         raise ValueError("The weights of `moves` must be non-negative, and not all zero.")
     return pairs
+
+
+def _adopted(move: Any) -> Any:
+    """Our twin of one of emcee's own moves, or else the move."""
+    twin = {"StretchMove": StretchMove, "DEMove": DEMove}.get(type(move).__name__)
+    if twin and type(move).__module__.startswith("emcee."):
+        return twin(**{field.name: getattr(move, field.name) for field in fields(twin)})
+    return move
 
 
 def move_table(moves: list[tuple[Any, float]], nwalkers: int, ndim: int) -> Array:

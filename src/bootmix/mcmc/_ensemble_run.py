@@ -37,7 +37,7 @@ class Run:
         self.density = sampler.log_prob_fn.density(sampler.vectorize)
         self.state = self._checked(State(initial_state, copy=True), not skip_initial_state_check)
         sampler.random_state = self.state.random_state
-        self.accepted = np.zeros(sampler.nwalkers)
+        self.accepted, self.taken, self.warned = np.zeros(sampler.nwalkers), 0, False
         if store:  # emcee's backend fails if asked for less room than an interrupted run left
             spare = len(getattr(sampler.backend, "chain", ())) - sampler.iteration
             sampler.backend.grow(max(n_steps or 0, spare), self.state.blobs)
@@ -116,6 +116,27 @@ class Run:
             if finished := int(done[0]):
                 self._keep(chain[:finished], log_probs[:finished], accepted[:finished], blobs)
 
+    def review(self) -> None:
+        """Warn, once, of walkers that never moved or, late in a long run, never met."""
+        if self.warned or self.taken < 100:
+            return
+        message = ""
+        if (stuck := np.flatnonzero(self.accepted == 0)).size:
+            message = f"Walkers {stuck.tolist()} are stuck and never moved."
+        elif self.store and (half := min(self.taken, self.sampler.iteration) // 2) >= 500:
+            late = self.sampler.get_chain(discard=self.sampler.iteration - half, thin=half // 100)
+            lows, highs = late.min(axis=0), late.max(axis=0)
+            apart = lows.max(axis=0) - highs.min(axis=0) > np.median(highs - lows, axis=0) / 2
+            if apart.any():
+                message = (
+                    f"The walkers disagree about parameters {np.flatnonzero(apart).tolist()}: in "
+                    f"the last {half} steps, some stayed far from others."
+                )
+        if message:
+            self.warned = True
+            advice = "Start them near one mode, or run for longer."
+            warnings.warn(f"{message} {advice}", RuntimeWarning, stacklevel=3)
+
     def _on_set(self, points: Array, walkers: Array) -> Any:
         if self.state.blobs is None and self.sampler.pool is None:
             return self.density.on_rows(points)
@@ -149,5 +170,5 @@ class Run:
             elif self.store:
                 backend.save_step(state, accepted[row] > 0)
             self.state = sampler._previous_state = state
-        self.accepted += moves
+        self.accepted, self.taken = self.accepted + moves, self.taken + len(chain)
         self.bar.update(len(chain) * self.thin)

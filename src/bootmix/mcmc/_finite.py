@@ -67,6 +67,7 @@ class MarkovChain:
         rows = np.zeros((len(self._closed_classes), len(self.P)))
         for row, states in zip(rows, self._closed_classes, strict=True):
             row[states] = _stationary(self.P[np.ix_(states, states)])
+        rows.flags.writeable = False
         return rows
 
     @scipy_seeding

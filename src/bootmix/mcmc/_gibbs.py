@@ -1,5 +1,6 @@
 """`gibbs`."""
 
+import warnings
 from functools import partial
 from time import perf_counter
 from typing import Any, NoReturn
@@ -37,7 +38,7 @@ def gibbs(
         A function for each coordinate, or pairs ``(indices, function)`` for blocks.
         ``function(x, rng, *args)`` returns new values for its block, given the whole vector x.
         None in its place asks for Metropolis steps. If all are Numba ``@njit`` functions, they run
-        on all threads, and `rng` has the methods that Generator and ``np.random`` share.
+        on all threads, provided that they use only methods that Generator and ``np.random`` share.
     x0 : float or array of shape (d,) or (n_chains, d)
     n_draws : int
         Sweeps kept for each chain.
@@ -74,8 +75,13 @@ def gibbs(
     sampler = _Sampler(
         _blocks(conditionals, d), log_density, args, starts, draw_seed(rng), scan == "random"
     )
-    granule = kernel.SEGMENT_SWEEPS if sampler.compiled else 1
+    granule = sampler.segment if sampler.compiled else 1
     plan.run(partial(kernel.advance, sampler), draws, sampler.seconds, granule=granule)
+    for indices, function in sampler.blocks if plan.n_draws >= 50 else []:
+        for j in indices if function is None else []:
+            if not np.ptp(draws[..., j], axis=1).all():
+                message = f"x[{j}] is stuck: Metropolis steps never moved it. Is it discrete?"
+                warnings.warn(message, RuntimeWarning, stacklevel=3)
     tried, accepted = sampler.state[:, :2].T
     rate = np.divide(accepted, tried, out=np.ones(len(tried)), where=tried > 0)
     return plan.trace(draws, rate * plan.n_draws * plan.thin, {"x": (d,)})
@@ -134,6 +140,10 @@ class _Sampler:
         elif self.metropolis.any():
             raise ValueError("A block without a conditional needs `log_density`.")
         self.seconds = 1e-5 * len(blocks)
+        # Numba's generator is seeded once a segment, which takes microseconds; a batch is whole
+        # segments. The size of the problem decides their length, so that the clock cannot.
+        size = d + sum(getattr(value, "size", 1) for value in self.args)
+        self.segment = 64 if size < 2000 else 1
         self.compiled = self._compile()
 
     def call(self, chain: int, block: int) -> float:

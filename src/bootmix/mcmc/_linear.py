@@ -42,7 +42,7 @@ def sample_linear_regression(
     n_draws : int
         Kept for each chain.
     fit_intercept : bool, default True
-        The intercept's prior is flat. For another, add a column of ones instead.
+        The intercept's prior is flat. For another, add a column of ones, and set `prior_cov`.
     prior_mean, prior_cov : number, vector or matrix, optional
         The Gaussian prior of the coefficients. By default they are independent, with mean 0 and
         standard deviation 100 sd(y) / sd(column).

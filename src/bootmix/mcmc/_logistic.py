@@ -1,5 +1,6 @@
 """`sample_logistic_regression`."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -49,7 +50,7 @@ def sample_logistic_regression(
         (5 + n_features degrees of freedom); or exact Polya-Gamma Gibbs, which suits many
         predictors and posteriors far from Gaussian.
     fit_intercept : bool, default True
-        The intercept's prior is flat. For another, add a column of ones instead.
+        The intercept's prior is flat. For another, add a column of ones, and set `prior_cov`.
     prior_mean, prior_cov : number, vector or matrix, optional
         The Gaussian prior of the coefficients. By default they are independent, with mean 0 and
         standard deviation 2.5 / sd(column).
@@ -77,12 +78,20 @@ def sample_logistic_regression(
         raise ValueError(f"y must have two classes, not {len(classes)}.")
     n, d = X.shape
     draws = plan.allocate(d + intercept)
-    prior = coefficient_prior(X, intercept, prior_mean, prior_cov, 2.5)
     dof = 5 + d if method == "metropolis" else 0
     with serial_blas():
+        prior = coefficient_prior(X, intercept, prior_mean, prior_cov, 2.5)
         sampler = _Sampler(X, labels, prior, intercept, dof, draw_seed(rng), plan.n_chains)
     seconds = 1e-9 * n * (1 + 0.1 * d if dof else 100 + 0.03 * d * d) + 2e-7
     plan.run(partial(kernels.regressions.advance_logistic, sampler), draws, seconds)
+    steps = plan.n_draws * plan.thin
+    if steps >= 200 and (rate := sampler.state[:, 0].mean() / steps) < 0.2:
+        warnings.warn(
+            f"Only {rate:.0%} of the proposals were accepted: the posterior is far from Gaussian, "
+            "and its tails may be missed. Use method='gibbs'.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
     return plan.trace(draws, sampler.state[:, 0], blocks_for(d, intercept))
 
 

@@ -133,7 +133,7 @@ class _Sampler:
         )
         try:
             spread = numeric_array(proposal, "`proposal`").astype(np.float64)
-            if spread.shape == (d, d) and np.allclose(spread, spread.T, atol=0):
+            if spread.shape == (d, d) and abs(spread - spread.T).max() <= 1e-7 * spread.max():
                 self.factor = np.ascontiguousarray(np.linalg.cholesky(spread).T)
             elif spread.shape in [(), (d,)] and spread.min() > 0:
                 self.scales[:] = spread

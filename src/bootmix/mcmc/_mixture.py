@@ -60,8 +60,8 @@ def sample_mixture(
     prior_mean, prior_cov : number, vector or matrix, optional
         The Gaussian prior of each mean: by default the mean of X, and ten times its variances.
     covariance_dof, covariance_scale : optional
-        The inverse-Wishart prior of each covariance: by default d + 2, and the variances within
-        the components of the EM fit, which are then its mean.
+        The inverse-Wishart prior of each covariance: by default d + 2, and the scale that makes its
+        mean each column's least variance among the sizeable components of the EM fit.
     n_chains, n_warmup, thin, rng, progress
         As for `metropolis_hastings`.
 
@@ -161,14 +161,18 @@ class _Sampler:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fit.fit((X - self.mean) / self.spread)
         covariances = fit.covariances_ * np.outer(self.spread, self.spread)
-        self.within = fit.weights_ @ np.einsum("kii->ki", covariances)
+        # A prior scale that suited a wide component would swamp the rows of a narrow one.
+        variances = np.einsum("kii->ki", covariances)
+        pooled = fit.weights_ @ variances
+        sound = (fit.weights_ * len(X) >= 10)[:, None] & (variances > 2e-10 * self.spread**2)
+        self.within = np.minimum(pooled, variances.min(axis=0, where=sound, initial=np.inf))
         fitted = {
             "weights": np.maximum(fit.weights_, 1 / len(X)),
             "means": self.mean + fit.means_ * self.spread,
-            # A component of a few rows could have collapsed, so each gets some pooled variance.
+            # A component of a few rows could have collapsed, so each gets some more variance.
             "covariances": covariances + np.diag(self.within) / 10,
         }
-        order = _places(fitted, fixed, np.diag(self.within))
+        order = _places(fitted, fixed, np.diag(pooled))
         start = {name: values[order] for name, values in fitted.items()} | fixed
         factors = factors_of(np.linalg.inv(start["covariances"]), "full")
         self.chains = [
@@ -188,7 +192,8 @@ class _Sampler:
             self.mean = _fixed([mean] * d if np.ndim(mean) == 0 else mean, "prior_mean", (d,))
         cov = _matrix(10 * self.spread**2 if cov is None else cov, "prior_cov", d)
         self.mean_precision = np.ascontiguousarray(np.linalg.inv(cov))
-        self.scale = _matrix(self.within if scale is None else scale, "covariance_scale", d)
+        scale = self.within * max(self.dof - d - 1, 1) if scale is None else scale
+        self.scale = _matrix(scale, "covariance_scale", d)
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
         if not kernels.allocations.advance(self, schedule, draws, threads):

@@ -25,13 +25,19 @@ STORE_NUMBER = "out[0] = value"
 STORE_BLOCK = "if value.size == {size}: numba.carray(out, {size})[:] = value.ravel()"
 
 
+@numba.extending.intrinsic  # type: ignore[untyped-decorator]
+def read_only(context: Any, array: Any) -> Any:
+    """All threads share the arguments, so a function that writes to one must fail to compile."""
+    return array.copy(readonly=True)(array), lambda context, builder, signature, args: args[0]
+
+
 def wrap(
     function: Any, args: Any, kwargs: Any, block_size: int | None = None
 ) -> tuple[Compiled, Any]:
     """The function, and what must outlive its use. One that draws a block gets an `rng` too.
 
-    A `block_size` of 0 means that it returns a number. Arguments other than numbers and arrays
-    leave the function to be called from Python.
+    A `block_size` of 0 means that it returns a number. Arguments other than numbers and arrays,
+    or writing to one, leave the function to be called from Python.
     """
     values = [*args, *kwargs.values()]
     if not all(isinstance(v, int | float | np.number | np.ndarray) for v in values):
@@ -46,7 +52,7 @@ def wrap(
     prefixes = ("",) * len(args) + tuple(f"{name}=" for name in kwargs)
     try:
         wrapper = _compile(function, record.dtype, prefixes, block_size)
-    except numba.core.errors.TypingError:  # it takes or returns what C cannot, such as blobs
+    except (numba.core.errors.NumbaError, AttributeError):  # blobs, or a method that `rng` lacks
         return IN_PYTHON, None
     return Compiled(address=wrapper.address, data=record.ctypes.data, by_pointer=True), (
         wrapper,
@@ -59,13 +65,20 @@ def _compile(
     function: Any, layout: np.dtype[Any], prefixes: tuple[str, ...], block_size: int | None
 ) -> Any:
     arguments = [
-        f"{prefix}record.f{i}" + "[:]" * bool(layout[i].shape) for i, prefix in enumerate(prefixes)
+        prefix + (f"read_only(record.f{i}[:])" if layout[i].shape else f"record.f{i}")
+        for i, prefix in enumerate(prefixes)
     ]
     source = SOURCE.format(
         arguments=", ".join(["np.random"] * (block_size is not None) + arguments),
         store=STORE_BLOCK.format(size=block_size) if block_size else STORE_NUMBER,
     )
-    names = {"numba": numba, "np": np, "function": function, "layout": layout}
+    names = {
+        "numba": numba,
+        "np": np,
+        "function": function,
+        "layout": layout,
+        "read_only": read_only,
+    }
     exec(source, names)
     doubles = numba.types.CPointer(numba.float64)
     return numba.cfunc(numba.void(doubles, numba.intp, doubles, numba.types.voidptr))(

@@ -42,11 +42,13 @@ class Independent(Asymmetric):
         if getattr(law, "dim", self.d) != self.d:
             raise ValueError(f"`proposal` has {law.dim} dimensions, but `x0` has {self.d}.")
         self.waiting: list[list[tuple[Array, float]]] = [[] for _ in generators]
-        if not np.isfinite(self._logs(starts)).all():
+        try:
+            heights = self._logs(starts)
+        except ValueError as error:
+            raise ValueError(f"`proposal` cannot score rows of {self.d} values: {error}") from None
+        if not np.isfinite(heights).all():
             raise ValueError("`proposal` would never propose `x0`, so no chain could leave it.")
-        self.known = [
-            {x.tobytes(): value} for x, value in zip(starts, self._logs(starts), strict=True)
-        ]
+        self.known = [{x.tobytes(): value} for x, value in zip(starts, heights, strict=True)]
 
     def _logs(self, points: Array) -> Array:
         return np.reshape(self.law.logpdf(points), (len(points), -1)).sum(axis=1)

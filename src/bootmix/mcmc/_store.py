@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._runtime.arrays import Array, require_memory
+from bootmix.mcmc.autocorr import integrated_time
 
 
 class State:
@@ -41,7 +42,30 @@ class State:
         return f"State({self.coords}, log_prob={self.log_prob}, blobs={self.blobs})"
 
 
-class Store:
+class Readable:
+    """What a sampler and its store both offer."""
+
+    def get_value(self, name: str, **selection: Any) -> Any:
+        raise NotImplementedError
+
+    def get_chain(self, **selection: Any) -> Array:
+        """(step, walker, parameter). See `get_value`."""
+        return self.get_value("chain", **selection)
+
+    def get_log_prob(self, **selection: Any) -> Array:
+        """(step, walker). See `get_value`."""
+        return self.get_value("log_prob", **selection)
+
+    def get_blobs(self, **selection: Any) -> Array | None:
+        """(step, walker, ...), or None. See `get_value`."""
+        return self.get_value("blobs", **selection)
+
+    def get_autocorr_time(self, discard: int = 0, thin: int = 1, **options: Any) -> Array:
+        """For each parameter, in steps. The options are those of `autocorr.integrated_time`."""
+        return thin * integrated_time(self.get_chain(discard=discard, thin=thin), **options)
+
+
+class Store(Readable):
     """Keeps the steps in memory, behind the methods that the sampler uses of an emcee backend."""
 
     initialized = False
@@ -69,7 +93,9 @@ class Store:
                 new[: self.iteration] = old[: self.iteration]
                 setattr(self, name, new)
 
-    def get_value(self, name: str, flat: bool = False, thin: int = 1, discard: int = 0) -> Any:
+    def get_value(  # type: ignore[override]
+        self, name: str, flat: bool = False, thin: int = 1, discard: int = 0
+    ) -> Any:
         if not self.iteration:
             raise AttributeError(
                 "you must run the sampler with 'store == True' before accessing the results"

@@ -55,6 +55,9 @@ class Trace:
             start += math.prod(shape)
         raise KeyError(f"This trace has the blocks {list(self.blocks)}, not {name!r}.")
 
+    def __contains__(self, name: str) -> bool:
+        return name in self.blocks
+
     def __repr__(self) -> str:
         blocks = ", ".join(f"{name} {shape}" for name, shape in self.blocks.items())
         return f"Trace({len(self.draws)} chains of {self.draws.shape[1]} draws; {blocks})"

@@ -3,6 +3,4 @@ from typing import Any
 from bootmix._runtime.arrays import Array
 from bootmix.mcmc._chains import Schedule
 
-SEGMENT_SWEEPS: int
-
 def advance(sampler: Any, schedule: Schedule, draws: Array, n_threads: int) -> None: ...
