@@ -8,7 +8,8 @@ from pathlib import Path
 
 from harness import measure
 
-SUITES = ["bootstrap", "mixture", "linear", "mcmc"]
+SUITES = ["bootstrap", "mixture", "linear", "mcmc", "ensemble"]
+HEADER = "| Case | bootmix | Peak memory | Peer | Its time | Ratio | Target |\n" + "|---" * 7 + "|"
 THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMBA"]
 
 
@@ -48,8 +49,7 @@ def main():
 
     report = {"configuration": configuration(), "results": []}
     print("; ".join(f"{name}: {value}" for name, value in report["configuration"].items()))
-    print("\n| Case | bootmix | Peak memory | Peer | Its time | Ratio | Target |")
-    print("|---|---|---|---|---|---|---|")
+    print("\n" + HEADER)
     options.json.parent.mkdir(parents=True, exist_ok=True)
     for suite in options.suite or SUITES:
         for name, make_case in importlib.import_module(f"suite_{suite}").cases():

@@ -43,6 +43,9 @@ kernels = {
   'resample/order': unfused,
   # Left to itself, the compiler packs scattered rows into vectors, which is slower.
   'resample/sums': unfused + ['-fno-tree-slp-vectorize'],
+  'subsets/enumeration': fused,
+  'subsets/walk': fused,
+  'trees/grow': unfused,  # so that ties between splits fall the same way
 }
 
 # One copy of Cython's memoryview code serves every module, which halves the build time.
@@ -57,7 +60,10 @@ py.extension_module(
 )
 
 # These have no vector code, so they are built once.
-foreach path : ['core/machine', 'core/merge', 'mcmc/ensemble', 'mcmc/finite', 'mcmc/gibbs', 'mcmc/metropolis']
+foreach path : [
+  'core/machine', 'core/merge', 'mcmc/ensemble', 'mcmc/finite', 'mcmc/gibbs', 'mcmc/metropolis',
+  'trees/descend',
+]
   name = path.split('/')[1]
   py.extension_module(
     name, path + '.pyx',

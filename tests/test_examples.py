@@ -14,3 +14,14 @@ def test_example(script, capsys):
     printed = capsys.readouterr().out
     assert printed
     assert "nan" not in printed.split()
+
+
+def test_bias_and_variance():
+    found = runpy.run_path(str(EXAMPLES[0].parent / "bias_variance.py"))
+    variances = [result.variance for result in found["path"]]
+    errors = [result.error for result in found["path"]]
+    assert variances == sorted(variances, reverse=True)
+    assert found["path"][-1].squared_bias > 1.5 * found["path"][2].squared_bias
+    assert min(errors) < min(errors[0], errors[-1])
+    assert found["bagged_tree"].variance < 0.6 * found["tree"].variance
+    assert 0.85 < found["bagged_line"].variance / found["line"].variance < 1.25

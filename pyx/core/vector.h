@@ -27,6 +27,18 @@ typedef uint32_t index32 __attribute__((may_alias));
 typedef uint16_t index16 __attribute__((may_alias));
 
 static inline vec splat(double x) { return x - (vec){0}; }
+
+/* From scalars that stay in registers; a vector load of fresh scalar stores would stall. */
+#if VEC == 8
+#define LANES_OF(a) {a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]}
+#elif VEC == 4
+#define LANES_OF(a) {a[0], a[1], a[2], a[3]}
+#else
+#define LANES_OF(a) {a[0], a[1]}
+#endif
+static inline vec lanes_of(const double *a) { return (vec)LANES_OF(a); }
+static inline uvec ulanes_of(const uint64_t *a) { return (uvec)LANES_OF(a); }
+
 static inline uvec bits_of(vec x) { return (uvec)x; }
 static inline vec from_bits(uvec x) { return (vec)x; }
 

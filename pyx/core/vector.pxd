@@ -12,6 +12,8 @@ cdef extern from "vector.h" nogil:
     ctypedef uint16_t index16
 
     vec splat(double x)
+    vec lanes_of(const double* values)
+    uvec ulanes_of(const uint64_t* values)
     uvec bits_of(vec x)
     vec from_bits(uvec x)
     vec where_less(vec a, vec b, vec x, vec y)

@@ -141,14 +141,16 @@ def finish_iteration(parameters, double[::1] totals, Rules rules, Progress progr
 
 
 cdef struct Run:
+    Rows rows
     Model model
     Progress progress
 
 
 cdef void iterate_run(
-    const Rows* rows, Run* run, Rules rules, Py_ssize_t n_passes, Py_ssize_t room,
+    Run* run, Rules rules, Py_ssize_t n_passes, Py_ssize_t room,
     double* scratch, double* lower_bounds,
 ) noexcept nogil:
+    cdef const Rows* rows = &run.rows
     cdef double* totals = scratch
     cdef double* sums = scratch + room
     cdef double* rest = scratch + 2 * room
@@ -166,13 +168,13 @@ cdef void iterate_run(
             lower_bounds[run.progress.n_iter - before - 1] = run.progress.lower_bound
 
 
-def iterate(source, runs, Rules rules, Py_ssize_t n_passes, int n_threads):
+def iterate(sources, runs, Rules rules, Py_ssize_t n_passes, int n_threads):
     """Take each run, on one thread, up to `n_passes` further. The bits are `block_moments`'s."""
-    cdef Rows rows = view_rows(source)
     cdef Py_ssize_t r, n_runs = len(runs)
     cdef unsigned char[::1] memory = np.empty(n_runs * sizeof(Run), np.uint8)
     cdef Run* views = <Run*> &memory[0]
     for r in range(n_runs):
+        views[r].rows = view_rows(sources[r])
         views[r].model = view_model(runs[r].parameters)
         views[r].progress = runs[r].progress
     cdef Model largest = views[0].model
@@ -183,7 +185,7 @@ def iterate(source, runs, Rules rules, Py_ssize_t n_passes, int n_threads):
     cdef double[:, ::1] out = lower_bounds
 
     for r in prange(n_runs, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        iterate_run(&rows, &views[r], rules, n_passes, room, &scratch[threadid(), 0], &out[r, 0])
+        iterate_run(&views[r], rules, n_passes, room, &scratch[threadid(), 0], &out[r, 0])
 
     for r in range(n_runs):
         run = runs[r]

@@ -132,6 +132,10 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
         root = self._coef_root(np.eye(self.n_features_in_))
         return root @ root.T
 
+    def _hat_diagonal(self, X: Any, weights: Array) -> Array:
+        """How much each training row's y moves its own fitted value, at these precisions."""
+        return weights * self.noise_precision_ * row_variances(new_rows(self, X), self._curve_root)
+
     def _coef_root(self, X: Array) -> Array:
         """F, with F F' the posterior covariance of X @ coef."""
         axes, alpha = self._spectrum.axes, self.weight_precision_

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn import linear_model
 
 from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import Array
 from bootmix._runtime.blas import serial_blas
 from bootmix.linear_model._data import new_rows, regression_data
 from bootmix.linear_model._evidence import Spectrum
@@ -60,6 +61,11 @@ class BayesianRidge(linear_model.BayesianRidge):  # type: ignore[misc]
         centred = new_rows(self, X) - self.X_offset_
         variance = np.vecdot(centred @ self.sigma_, centred) + include_noise / self.alpha_
         return mean, np.sqrt(np.maximum(variance, 0))
+
+    def _hat_diagonal(self, X: Any, weights: Array) -> Array:
+        """How much each training row's y moves its own fitted value, at these precisions."""
+        curve = self.predict(X, return_std=True, include_noise=False)[1] ** 2
+        return weights * (self.alpha_ * curve + self.fit_intercept / weights.sum())
 
     def _iterate(self, scatter: Scatter, y_variance: float, dtype: np.dtype[Any]) -> None:
         spectrum = Spectrum(scatter.root, scatter.rotated[:, 0], scatter.leftover[0], scatter.count)

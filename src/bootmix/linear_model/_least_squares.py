@@ -76,6 +76,16 @@ class _LeastSquares(Reporting):
         variances = row_variances(X, lambda rows: (rows - scatter.x_mean) @ root)
         return variances + scatter.intercept / scatter.count
 
+    def _hat_diagonal(self, X: Any, weights: Array) -> Array | None:
+        """How much each training row's y moves its own fitted value."""
+        if (solution := self._solution) is None:
+            return None
+        level = weights * solution.scatter.intercept / solution.scatter.count
+        if isinstance(solution, WideRidgeSolution):
+            return level + solution.axes**2 @ (solution.squares * solution.shrink)
+        mean, root = solution.scatter.x_mean, solution.inverse_root
+        return level + weights * row_variances(new_rows(self, X), lambda rows: (rows - mean) @ root)
+
     def _std(self, variances: Array) -> Array:
         """(row, target), from variances in units of the noise's."""
         noise = np.where(variances[:, None] > 0, self._solved().noise_variance, 0)

@@ -10,6 +10,7 @@ import numpy as np
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.batches import KernelPace, run_batches
+from bootmix._runtime.rows import Rows
 from bootmix._runtime.threads import thread_count
 from bootmix.mixture._incomplete import Data, incomplete_moments
 from bootmix.mixture._parameters import Parameters
@@ -78,6 +79,15 @@ class Run:
             raise ValueError(TOO_LARGE)
 
 
+def best_run(runs: list[Run]) -> Run:
+    """The first wins among runs that differ by rounding alone."""
+    best = runs[0]
+    for run in runs:
+        bound = best.progress["lower_bound"]
+        best = run if run.progress["lower_bound"] > bound + 1e-14 * abs(bound) else best
+    return best
+
+
 def expected_moments(data: Data, parameters: Parameters) -> Array:
     """The E-step."""
     if data.incomplete and parameters.kind == "tied":
@@ -92,7 +102,6 @@ def expected_moments(data: Data, parameters: Parameters) -> Array:
 def run_all(data: Data, runs: list[Run], rules: Rules) -> None:
     """Take every run to its end. Both ways give the same bits."""
     seconds = runs[0].parameters.seconds_per_row * data.complete.n + 1e-6
-    threads = min(thread_count(), len(runs))
     # Sharing a pass among threads costs about 0.1 ms, so it must be longer to beat a run each.
     small = seconds < (1e-4 if len(runs) == 1 else 2e-3)
     if data.incomplete or not small:
@@ -101,14 +110,19 @@ def run_all(data: Data, runs: list[Run], rules: Rules) -> None:
                 run.step(partial(expected_moments, data), rules)
         return
 
-    def work(start: int, stop: int) -> None:
-        if running := [run for run in runs if run.running]:
-            kernels.em.iterate(
-                data.complete, running, rules, stop - start, min(threads, len(running))
-            )
-
-    while any(run.running for run in runs):
-        passes = range(min(rules["max_iter"], 1000))
-        run_batches(work, passes, KernelPace(seconds * len(runs)))
+    run_side_by_side(dict.fromkeys(runs, data.complete), rules)
     for run in runs:
         run.raise_if_failed()
+
+
+def run_side_by_side(runs: dict[Run, Rows], rules: Rules) -> None:
+    """A thread for each run, on its own rows. One that fails only stops."""
+
+    def work(start: int, stop: int) -> None:
+        if running := [run for run in runs if run.running]:
+            threads = min(thread_count(), len(running))
+            kernels.em.iterate([runs[r] for r in running], running, rules, stop - start, threads)
+
+    seconds = sum(run.parameters.seconds_per_row * rows.n + 1e-6 for run, rows in runs.items())
+    while any(run.running for run in runs):
+        run_batches(work, range(min(rules["max_iter"], 1000)), KernelPace(seconds))

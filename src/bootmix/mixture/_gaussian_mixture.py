@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, refuse_masked
 from bootmix.mixture._diagnosis import diagnose
-from bootmix.mixture._em import TOO_LARGE, Rules, Run, expected_moments, run_all
+from bootmix.mixture._em import TOO_LARGE, Rules, Run, best_run, expected_moments, run_all
 from bootmix.mixture._incomplete import Data, assert_finite
 from bootmix.mixture._parameters import KINDS, Parameters, check_start, factors_of
 from bootmix.mixture._predict import Output, impute, predict
@@ -181,9 +181,10 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         return predict(Data(X, None, allow_missing), parameters, wanted, dtype)
 
     def _training_data(self, X: Any, sample_weight: Any, width: int | None) -> Data:
-        allow_missing = self.missing == "marginalize"
-        X = self._check_rows(X, allow_missing, width)
-        weights = check.check_weights(sample_weight, len(X))
+        X = self._check_rows(X, self.missing == "marginalize", width)
+        return self._weighted(X, check.check_weights(sample_weight, len(X)))
+
+    def _weighted(self, X: Array, weights: Array | None) -> Data:
         n_rows = len(X) if weights is None else np.count_nonzero(weights)
         if n_rows < self.n_components:
             raise ValueError(
@@ -192,7 +193,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             )
         if weights is not None and not 1e-3 < weights.mean() < 1e50:
             weights = weights / weights.mean()  # the M-step takes a count of 1e-6 for empty
-        data = Data(X, weights, allow_missing)
+        data = Data(X, weights, self.missing == "marginalize")
         data.check_columns()
         return data
 
@@ -200,12 +201,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         check.check_settings(self, SETTINGS)
         last = self._fitted() if self.warm_start and hasattr(self, "converged_") else None
         data = self._training_data(X, sample_weight, last.d if last else None)
-        rules = Rules(
-            reg_covar=self.reg_covar,
-            tol=self.tol,
-            total_weight=data.total_weight,
-            max_iter=self.max_iter,
-        )
+        rules = self._rules(data)
         runs = [Run(last, self.lower_bound_)] if last else self._starts(data, rules)
         if self.verbose:
             for number, run in enumerate(runs):
@@ -213,15 +209,19 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         elif self.max_iter:
             run_all(data, runs, rules)
 
-        best = runs[0 if self.max_iter else -1]
-        for run in runs:  # the first wins among runs that differ by rounding alone
-            margin = 1e-14 * abs(best.progress["lower_bound"]) if self.max_iter else 0
-            if run.progress["lower_bound"] > best.progress["lower_bound"] + margin:
-                best = run
+        best = best_run(runs) if self.max_iter else runs[-1]
         self._keep(best, data.X.dtype)
         if self.max_iter:
             self._warn(best, data)
         return data.X
+
+    def _rules(self, data: Data) -> Rules:
+        return Rules(
+            reg_covar=self.reg_covar,
+            tol=self.tol,
+            total_weight=data.total_weight,
+            max_iter=self.max_iter,
+        )
 
     def _starts(self, data: Data, rules: Rules) -> list[Run]:
         kind, k = self.covariance_type, self.n_components

@@ -25,7 +25,9 @@ def _load(name: str, variant: str) -> ModuleType:
 if TYPE_CHECKING:
     from . import allocations as allocations
     from . import em as em
+    from . import enumeration as enumeration
     from . import gather as gather
+    from . import grow as grow
     from . import incomplete as incomplete
     from . import kmeans as kmeans
     from . import logistic as logistic
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from . import regressions as regressions
     from . import scatter as scatter
     from . import sums as sums
+    from . import walk as walk
 else:
 
     def __getattr__(name):

@@ -19,7 +19,7 @@ def finish_iteration(
     parameters: Parameters, totals: Array, rules: Rules, progress: Progress
 ) -> Progress: ...
 def iterate(
-    source: Rows, runs: Sequence[Run], rules: Rules, n_passes: int, n_threads: int
+    sources: Sequence[Rows], runs: Sequence[Run], rules: Rules, n_passes: int, n_threads: int
 ) -> None: ...
 def predict(
     source: Rows,

@@ -1,0 +1,214 @@
+"""Sample subsets of the predictors: a Gibbs step for each in turn, then Metropolis swaps.
+
+Index 0 is y. A chain keeps the regression of every column on the k that are in, so that a proposal
+costs O(1) and an accepted one O(k p). enumeration.pyx describes the score.
+"""
+
+import numpy as np
+
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY, exp, log
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+
+from core.streams cimport Seed, Stream, open_stream
+from core.tiles cimport doubles
+from core.variates cimport index_below, uniform
+
+
+cdef enum:
+    SEGMENT = 32  # sweeps between fresh starts of the algebra; a batch is whole segments
+
+SEGMENT_SWEEPS = SEGMENT
+
+
+cdef struct Model:
+    const double* gram
+    const double* by_size
+    const double* scales
+    Py_ssize_t q, most  # q = p + 1 columns, of which at most `most` are in
+    double power, offset, least_rss, least_pivot
+
+
+cdef struct Fit:
+    Py_ssize_t k
+    Py_ssize_t* members
+    Py_ssize_t* places  # of each column among the members, or -1
+    double* coefficients  # (member, column)
+    double* inverse  # of the members' X'X, with rows `most` apart
+    double* squares  # of each column's residuals
+    double* crosses  # of those with the residuals of y
+    double* spare
+
+
+cdef inline void subtract(
+    double* row, double factor, const double* other, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        row[i] -= factor * other[i]
+
+
+cdef void add(const Model* model, Fit* fit, Py_ssize_t j) noexcept nogil:
+    cdef Py_ssize_t a, i, q = model.q, k = fit.k, most = model.most
+    cdef double* row = fit.coefficients + k * q
+    cdef double pivot, with_y
+    memcpy(row, model.gram + j * q, q * sizeof(double))
+    for a in range(k):
+        subtract(row, model.gram[j * q + fit.members[a]], fit.coefficients + a * q, q)
+        fit.spare[a] = fit.coefficients[a * q + j]
+    pivot, with_y = 1 / fit.squares[j], row[0]
+    for i in range(q):
+        fit.squares[i] -= row[i] * row[i] * pivot
+        fit.crosses[i] -= row[i] * with_y * pivot
+        row[i] *= pivot
+    for a in range(k):
+        subtract(fit.coefficients + a * q, fit.spare[a], row, q)
+        subtract(fit.inverse + a * most, -fit.spare[a] * pivot, fit.spare, k)
+        fit.inverse[a * most + k] = fit.inverse[k * most + a] = -fit.spare[a] * pivot
+    fit.inverse[k * most + k] = pivot
+    fit.members[k], fit.places[j], fit.k = j, k, k + 1
+
+
+cdef void drop(const Model* model, Fit* fit, Py_ssize_t j) noexcept nogil:
+    cdef Py_ssize_t b, i, q = model.q, most = model.most, a = fit.places[j], last = fit.k - 1
+    cdef double* row = fit.coefficients + a * q
+    cdef double* own = fit.inverse + a * most
+    cdef double pivot = 1 / own[a], with_y = row[0]
+    for i in range(q):
+        fit.squares[i] += row[i] * row[i] * pivot
+        fit.crosses[i] += row[i] * with_y * pivot
+    for b in range(fit.k):
+        if b != a:
+            subtract(fit.coefficients + b * q, own[b] * pivot, row, q)
+            subtract(fit.inverse + b * most, own[b] * pivot, own, fit.k)
+    if a != last:  # the last member takes its place
+        memcpy(row, fit.coefficients + last * q, q * sizeof(double))
+        memcpy(own, fit.inverse + last * most, fit.k * sizeof(double))
+        for b in range(last):
+            fit.inverse[b * most + a] = fit.inverse[b * most + last]
+    fit.members[a], fit.places[fit.members[last]] = fit.members[last], a
+    fit.places[j], fit.k = -1, last
+
+
+cdef inline double score(const Model* model, Py_ssize_t k, double rss) noexcept nogil:
+    return model.by_size[k] - model.power * log(max(rss, model.least_rss) + model.offset)
+
+
+cdef inline double score_after(
+    const Model* model, const Fit* fit, Py_ssize_t leaving, Py_ssize_t joining
+) noexcept nogil:
+    """Either may be 0, for none."""
+    cdef double rss = fit.squares[0], squares = fit.squares[joining], cross = fit.crosses[joining]
+    cdef Py_ssize_t a = fit.places[leaving], k = fit.k - (leaving > 0) + (joining > 0)
+    cdef const double* row
+    cdef double pivot
+    if leaving:
+        row, pivot = fit.coefficients + a * model.q, 1 / fit.inverse[a * model.most + a]
+        rss += row[0] * row[0] * pivot
+        squares += row[joining] * row[joining] * pivot
+        cross += row[joining] * row[0] * pivot
+    if joining and (k > model.most or squares < model.least_pivot):
+        return -INFINITY
+    return score(model, k, rss - cross * cross / squares if joining else rss)
+
+
+cdef double sweep(const Model* model, Fit* fit, Stream* stream, double* inclusions) noexcept nogil:
+    """Returns the new score. `inclusions` gains each predictor's conditional probability."""
+    cdef double there, chance, here = score(model, fit.k, fit.squares[0])
+    cdef Py_ssize_t j, leaving, _
+    cdef bint inside
+    for j in range(1, model.q):
+        inside = fit.places[j] >= 0
+        there = score_after(model, fit, j * inside, j * (not inside))
+        chance = 1 / (1 + exp(here - there))
+        if inclusions:
+            inclusions[j - 1] += 1 - chance if inside else chance
+        if uniform(stream) < chance:
+            here = there
+            if inside:
+                drop(model, fit, j)
+            else:
+                add(model, fit, j)
+    for _ in range(model.q if fit.k else 0):  # these let one of two near copies replace the other
+        leaving = fit.members[index_below(stream, fit.k)]
+        j = 1 + index_below(stream, model.q - 1)
+        if fit.places[j] < 0:
+            there = score_after(model, fit, leaving, j)
+            if there > here - 37 and log(uniform(stream)) < there - here:  # no uniform is smaller
+                here = there
+                drop(model, fit, leaving)
+                add(model, fit, j)
+    return here
+
+
+cdef void restart(const Model* model, Fit* fit, const unsigned char* subset) noexcept nogil:
+    cdef Py_ssize_t j
+    fit.k = 0
+    for j in range(model.q):
+        fit.places[j] = -1
+        fit.squares[j], fit.crosses[j] = model.gram[j * model.q + j], model.gram[j]
+    for j in range(1, model.q):
+        if subset[(j - 1) // 8] >> (j - 1) % 8 & 1 and fit.squares[j] > 0:
+            add(model, fit, j)
+
+
+cdef void add_moments(const Model* model, const Fit* fit, double* moments) noexcept nogil:
+    """Of (-1, coefficients), as a full matrix; then come the inclusions and the variance."""
+    cdef Py_ssize_t a, b, q = model.q
+    cdef double spread = max(fit.squares[0], model.least_rss) + model.offset
+    cdef double variance = model.scales[fit.k] * spread
+    cdef double* row
+    moments[0] += 1
+    moments[q * q + q - 1] += variance
+    for a in range(fit.k):
+        row = moments + fit.members[a] * q
+        row[0] -= fit.coefficients[a * q]
+        for b in range(fit.k):
+            row[fit.members[b]] += fit.coefficients[a * q] * fit.coefficients[b * q]
+            row[fit.members[b]] += variance * fit.inverse[a * model.most + b]
+
+
+cdef void run_chain(
+    const Model* model, Seed seed, uint64_t unit, Py_ssize_t start, Py_ssize_t stop,
+    Py_ssize_t n_warmup, unsigned char* subsets, double* scores, double* moments, double* scratch,
+) noexcept nogil:
+    cdef Py_ssize_t step, a, j, q = model.q, most = model.most, size = (q + 6) // 8
+    cdef Fit fit = Fit(
+        0, <Py_ssize_t*> scratch, <Py_ssize_t*> scratch + q, scratch + 5 * q + most * most,
+        scratch + 5 * q, scratch + 2 * q, scratch + 3 * q, scratch + 4 * q,
+    )
+    cdef Stream stream
+    cdef unsigned char* subset
+    cdef double* inclusions
+    for step in range(start, stop):
+        if step % SEGMENT == 0:
+            restart(model, &fit, subsets + step * size)
+        open_stream(&stream, seed, unit, step)
+        inclusions = moments + q * q if step >= n_warmup else NULL
+        scores[step + 1] = sweep(model, &fit, &stream, inclusions)
+        subset = subsets + (step + 1) * size
+        memset(subset, 0, size)
+        for a in range(fit.k):
+            j = fit.members[a] - 1
+            subset[j // 8] |= 1 << j % 8
+        if step >= n_warmup:
+            add_moments(model, &fit, moments)
+
+
+def advance(
+    space, Seed seed, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n_warmup,
+    unsigned char[:, :, ::1] subsets, double[:, ::1] scores, double[:, ::1] sums, int n_threads,
+):
+    """Sweep s of each chain takes its packed subset s to s + 1."""
+    cdef Model model = Model(
+        doubles(space.gram), doubles(space.by_size), doubles(space.scales), space.p + 1,
+        space.most, space.power, space.offset, space.least_rss, space.least_pivot,
+    )
+    cdef double[:, ::1] scratch = np.empty((n_threads, model.q * (5 + 2 * model.most) + 512))
+    cdef Py_ssize_t c
+    for c in prange(scores.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
+        run_chain(
+            &model, seed, c, start, stop, n_warmup, &subsets[c, 0, 0], &scores[c, 0], &sums[c, 0],
+            &scratch[threadid(), 0],
+        )

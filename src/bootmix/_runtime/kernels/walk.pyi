@@ -1,0 +1,18 @@
+from typing import Any
+
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.seeds import Seed
+
+SEGMENT_SWEEPS: int
+
+def advance(
+    space: Any,
+    seed: Seed,
+    start: int,
+    stop: int,
+    n_warmup: int,
+    subsets: Array,
+    scores: Array,
+    sums: Array,
+    n_threads: int,
+) -> None: ...

@@ -1,0 +1,17 @@
+"""Bagging, bumping, stacking and Bayesian model averaging."""
+
+from bootmix.ensemble._averaging import AveragingClassifier, AveragingRegressor
+from bootmix.ensemble._bagging import BaggingClassifier, BaggingRegressor
+from bootmix.ensemble._bias_variance import bias_variance
+from bootmix.ensemble._bumping import Bumping
+from bootmix.ensemble._linear_bma import LinearBMA
+
+__all__ = [
+    "AveragingClassifier",
+    "AveragingRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "Bumping",
+    "LinearBMA",
+    "bias_variance",
+]

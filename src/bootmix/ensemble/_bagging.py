@@ -1,0 +1,153 @@
+"""`BaggingRegressor` and `BaggingClassifier`."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn import ensemble
+from sklearn.metrics import r2_score
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import Array
+from bootmix.ensemble._bagging_fit import Bagging
+from bootmix.ensemble._forest import Forest
+
+
+class BaggingRegressor(Bagging, ensemble.BaggingRegressor):  # type: ignore[misc]
+    """The mean of fits to resamples. A drop-in for `sklearn.ensemble.BaggingRegressor`.
+
+    Decision trees, the default, are grown by a compiled kernel on all threads. It adds
+    ``predict(X, return_std=True)``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from bootmix.ensemble import BaggingRegressor
+    >>> X, y = make_friedman1(2000, random_state=0)
+    >>> round(BaggingRegressor(n_estimators=50, oob_score=True).fit(X, y).oob_score_, 1)
+    0.9
+    """
+
+    def predict(self, X: Any, return_std: bool = False, **params: Any) -> Any:
+        """The members' mean and, with `return_std`, its standard error.
+
+        That is the sampling error of the fitted function, by the bias-corrected infinitesimal
+        jackknife. It is not prediction error: it leaves out both the noise and the bias.
+        """
+        mean = super().predict(X, **params) if params else self._flat(self._mean(X))
+        return (mean, self._flat(self._std(X))) if return_std else mean
+
+    def _flat(self, values: Array) -> Array:
+        return values[:, 0] if self._width == 1 else values
+
+    def _targets(self, y: Array, again: bool) -> Array:
+        if issparse(y):
+            raise TypeError("y must be dense. Use `y.toarray()`.")
+        width = y.size // len(y)
+        if again and width != self._width:
+            raise ValueError(f"A warm start needs the same {self._width} targets, not {width}.")
+        self._width = width
+        return column_or_1d(y, warn=True) if width == 1 else y
+
+    def _score_out_of_bag(self, means: Array, y: Array, scored: Array) -> None:
+        self.oob_prediction_ = self._flat(means)
+        self.oob_score_ = r2_score(y[scored], means[scored]) if scored.sum() > 1 else np.nan
+
+
+class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[misc]
+    """The mean of fits to resamples. A drop-in for `sklearn.ensemble.BaggingClassifier`.
+
+    Decision trees, the default, are grown by a compiled kernel on all threads. It adds
+    `return_std` to `predict` and `predict_proba`, and the parameter below.
+
+    Parameters
+    ----------
+    voting : {"soft", "hard"}, default "soft"
+        Average the members' probabilities, or take a majority vote. With "hard", `predict_proba`
+        gives the shares of the vote, which are not estimates of the classes' probabilities.
+
+    Examples
+    --------
+    >>> from bootmix.ensemble import BaggingClassifier
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], ["low"] * 3 + ["high"] * 3
+    >>> BaggingClassifier(voting="hard", random_state=0).fit(X, y).predict([[1], [8]]).tolist()
+    ['low', 'high']
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: Any = None,
+        max_features: Any = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        voting: str = "soft",
+    ) -> None:
+        ensemble.BaggingClassifier.__init__(
+            self,
+            estimator,
+            n_estimators,
+            max_samples=max_samples,
+            max_features=max_features,
+            bootstrap=bootstrap,
+            bootstrap_features=bootstrap_features,
+            oob_score=oob_score,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.voting = voting
+
+    def predict(self, X: Any, return_std: bool = False, **params: Any) -> Any:
+        """The likeliest class and, with `return_std`, the sampling error of its probability."""
+        best = self.predict_proba(X, **params).argmax(axis=1)
+        labels = self.classes_[best]
+        return (labels, self._std(X)[np.arange(len(best)), best]) if return_std else labels
+
+    def predict_proba(self, X: Any, return_std: bool = False, **params: Any) -> Any:
+        """Each class's probability and, with `return_std`, its standard error.
+
+        That is sampling error, by the bias-corrected infinitesimal jackknife, and not prediction
+        error.
+        """
+        if params and self._votes():
+            raise ValueError("Metadata for the members' predictions needs voting='soft'.")
+        shares = super().predict_proba(X, **params) if params else self._mean(X)
+        return (shares, self._std(X)) if return_std else shares
+
+    def predict_log_proba(self, X: Any, **params: Any) -> Array:
+        """The log of `predict_proba`."""
+        if isinstance(self._asked(X)[0], Forest) or self._votes():
+            with np.errstate(divide="ignore"):
+                return np.log(self.predict_proba(X, **params))
+        return super().predict_log_proba(X, **params)
+
+    def _votes(self) -> bool:
+        check.check_settings(self, {"voting": check.one_of("soft", "hard")})
+        return self.voting == "hard"
+
+    def _targets(self, y: Array, again: bool) -> Array:
+        self._votes()
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        if again and not np.array_equal(classes, self.classes_):
+            raise ValueError(f"A warm start needs the same classes, {self.classes_}.")
+        self.classes_: Array = classes
+        self.n_classes_ = self._width = len(classes)
+        return labels
+
+    def _score_out_of_bag(self, means: Array, y: Array, scored: Array) -> None:
+        self.oob_decision_function_ = means
+        right = means[scored].argmax(axis=1) == y[scored]
+        self.oob_score_ = float(right.mean()) if scored.any() else np.nan

@@ -1,0 +1,128 @@
+"""`bias_variance`."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import check_consistent_length, indexable
+
+from bootmix._runtime.arrays import Array, numeric_array, whole_number
+from bootmix._runtime.batches import KernelPace, run_batches
+from bootmix._runtime.results import describe
+from bootmix._runtime.seeds import draw_seed, scipy_seeding
+from bootmix.ensemble._draws import Draws, take_rows
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BiasVarianceResult:
+    """The result of `bias_variance`. The first four are means over the test rows.
+
+    Attributes
+    ----------
+    error : float
+        The squared error against `y_test`, averaged over the fits.
+    squared_bias : float
+        Of the mean prediction. Without the true function it includes the noise, and `error` is
+        exactly `squared_bias` plus `variance`.
+    variance : float
+    noise : float or None
+    mean_prediction, prediction_variance : ndarray
+        For each test row.
+    """
+
+    error: float
+    squared_bias: float
+    variance: float
+    noise: float | None
+    mean_prediction: Array = field(repr=False)
+    prediction_variance: Array = field(repr=False)
+
+    __repr__ = describe
+
+
+@scipy_seeding
+def bias_variance(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    X_test: Any,
+    y_test: Any,
+    *,
+    true_function: Any = None,
+    n_resamples: int = 200,
+    rng: Any = None,
+    progress: bool = False,
+) -> BiasVarianceResult:
+    """Split a regressor's squared test error, by fitting it to bootstrap samples of (X, y).
+
+    Resamples stand in for new training sets, so the bias is that of the fits' mean on these data.
+
+    Parameters
+    ----------
+    estimator : regressor
+    X, y, X_test, y_test : array_like
+    true_function : callable or array_like, optional
+        The mean of y, as a function of `X_test` or as its values there. It separates the noise
+        from the bias.
+    n_resamples : int, default 200
+    rng : int, Generator, BitGenerator or SeedSequence, optional
+        It also seeds each fit. If it is not passed, ``np.random.seed`` governs.
+    progress : bool, default False
+
+    Returns
+    -------
+    BiasVarianceResult
+        With `error`, `squared_bias`, `variance` and `noise`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from bootmix.ensemble import bias_variance
+    >>> from bootmix.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> data = X[:300], y[:300], X[300:], y[300:]
+    >>> light, heavy = (bias_variance(Ridge(alpha), *data, rng=0) for alpha in (0.01, 10))
+    >>> light.variance > heavy.variance, light.squared_bias < heavy.squared_bias
+    (True, True)
+    """
+    if is_classifier(estimator):
+        raise ValueError("`estimator` must be a regressor: this splits squared error.")
+    n_resamples = whole_number(n_resamples, 2, "`n_resamples` must be an integer of 2 or more.")
+    y, observed = _finite(y, "`y`"), _finite(y_test, "`y_test`")
+    X, y = indexable(X, y)
+    check_consistent_length(X_test, observed)
+    truth = observed
+    if true_function is not None:
+        values = true_function(X_test) if callable(true_function) else true_function
+        truth = _finite(values, "`true_function`", observed.shape)
+    draws = Draws(draw_seed(rng), len(y), len(y))
+    mean, squares = np.zeros((2, *observed.shape))
+
+    def work(start: int, stop: int) -> None:
+        for number, rows in enumerate(draws.rows(range(start, stop)), start):
+            model = draws.seeded(estimator, number).fit(take_rows(X, rows), y[rows])
+            gap = _finite(model.predict(X_test), "The prediction", observed.shape) - mean
+            mean[:] += gap / (number + 1)
+            squares[:] += gap**2 * (number / (number + 1))
+
+    run_batches(work, range(n_resamples), KernelPace(1, 1), "bias_variance" if progress else None)
+    variance = squares / n_resamples
+    return BiasVarianceResult(
+        error=float(np.mean((mean - observed) ** 2 + variance)),
+        squared_bias=float(np.mean((mean - truth) ** 2)),
+        variance=float(variance.mean()),
+        noise=None if true_function is None else float(np.mean((observed - truth) ** 2)),
+        mean_prediction=mean,
+        prediction_variance=variance,
+    )
+
+
+def _finite(values: Any, name: str, shape: tuple[int, ...] | None = None) -> Array:
+    array = numeric_array(values, name).astype(np.float64)
+    if not (array.ndim and array.size and np.isfinite(array).all()):
+        raise ValueError(f"{name} must be an array of finite numbers.")
+    if shape and (len(array), array.size) != (shape[0], math.prod(shape)):
+        raise ValueError(f"{name} has shape {array.shape}, but `y_test` has {shape}.")
+    return array.reshape(shape or array.shape)

@@ -1,0 +1,114 @@
+"""The members of a bagged ensemble, compact or not, behind one way of asking them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import gen_batches
+
+from bootmix._runtime.arrays import Array
+from bootmix.ensemble._draws import Draws
+from bootmix.ensemble._grower import float32_rows
+from bootmix.ensemble._trees import Tree, add_predictions
+
+
+class Forest:
+    """Compact trees. They become scikit-learn's only if someone asks for `estimators`."""
+
+    def __init__(self, trees: list[Tree], template: Any) -> None:
+        self.trees, self.template = trees, template
+
+    def __len__(self) -> int:
+        return len(self.trees)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"trees": self.trees, "template": self.template}
+
+    @cached_property
+    def estimators(self) -> list[Any]:
+        return [tree.export(self.template) for tree in self.trees]
+
+    def add(
+        self, members: range, X: Any, out: Array, votes: bool, skipped: Array | None = None
+    ) -> None:
+        """Add the members' values or votes to `out`, except where `skipped[member, row]`."""
+        trees = self.trees[members.start : members.stop]
+        if not issparse(X):
+            add_predictions(trees, float32_rows(X), out, votes, skipped)
+            return
+        X = X.tocsr()
+        for rows in gen_batches(X.shape[0], max(1, 2**22 // X.shape[1])):
+            add_predictions(trees, float32_rows(X[rows].toarray()), out[rows], votes)
+
+
+class Committee:
+    """Any fitted estimators, each with its columns of X. Classifiers know the classes by number."""
+
+    def __init__(self, estimators: list[Any], columns: list[Array], classifies: bool) -> None:
+        self.estimators, self.columns, self.classifies = estimators, columns, classifies
+
+    def __len__(self) -> int:
+        return len(self.estimators)
+
+    def add(
+        self, members: range, X: Any, out: Array, votes: bool, skipped: Array | None = None
+    ) -> None:
+        for i, member in enumerate(members):
+            rows = np.arange(len(out)) if skipped is None else np.flatnonzero(skipped[i] == 0)
+            if not len(rows):
+                continue
+            estimator, seen = self.estimators[member], X[rows][:, self.columns[member]]
+            if not self.classifies:
+                out[rows] += np.reshape(estimator.predict(seen), (len(rows), -1))
+            elif votes or not hasattr(estimator, "predict_proba"):
+                out[rows, estimator.predict(seen)] += 1
+            else:
+                out[np.ix_(rows, estimator.classes_)] += estimator.predict_proba(seen)
+
+
+def out_of_bag(members: Forest | Committee, draws: Draws, X: Any, width: int, votes: bool) -> Array:
+    """Each row's mean over the members that never saw it; NaN if there are none."""
+    totals, n_unseen = np.zeros((draws.n_rows, width)), np.zeros(draws.n_rows)
+    for batch in gen_batches(len(members), max(1, 2**22 // max(draws.n_rows, draws.n_draws))):
+        numbers = range(batch.start, batch.stop)
+        seen = np.zeros((len(numbers), draws.n_rows), np.uint8)
+        np.put_along_axis(seen, draws.rows(numbers), 1, axis=1)
+        members.add(numbers, X, totals, votes, seen)
+        n_unseen += len(numbers) - seen.sum(axis=0)
+    return totals / np.where(n_unseen, n_unseen, np.nan)[:, None]
+
+
+def jackknife_variance(
+    members: Forest | Committee, draws: Draws, X: Any, width: int, votes: bool
+) -> Array:
+    """The bias-corrected infinitesimal jackknife (Wager, Hastie and Efron 2014), even if negative.
+
+    It sums, over the training rows, the squared covariance of a row's count with the prediction.
+    """
+    size, n = len(members), draws.n_rows
+    counts = np.empty((size, n), np.min_scalar_type(draws.n_draws))
+    for member in range(size):
+        counts[member] = draws.counts(member)
+    # The predictions are centred, so the counts need not be.
+    blocks = list(gen_batches(n, max(1, 2**20 // size)))
+    use_gram = size < min(n, X.shape[0] * width)
+    gram = sum((part := counts[:, b] * 1.0) @ part.T for b in blocks) if use_gram else None
+    # Without replacement the counts vary less than a bootstrap's (Wager and Athey 2018).
+    inflation = 1 if draws.replace_rows else n * (n - 1) / (n - draws.n_draws) ** 2
+
+    variances = np.empty((X.shape[0], width))
+    X = X.tocsr() if issparse(X) else X
+    for rows in gen_batches(len(variances), max(1, 2**22 // (size * width))):
+        each = np.zeros((size, *variances[rows].shape))
+        for member in range(size):
+            members.add(range(member, member + 1), X[rows], each[member], votes)
+        each = (each - each[0]).reshape(size, -1)
+        each -= each.mean(axis=0)
+        if use_gram:
+            raw = np.sum(each * (gram @ each), axis=0)
+        else:
+            raw = sum(np.square(each.T @ counts[:, b]).sum(axis=1) for b in blocks)
+        noise = draws.count_variance() * np.square(each).sum(axis=0)
+        variances[rows] = (inflation * (raw - noise) / size**2).reshape(-1, width)
+    return variances

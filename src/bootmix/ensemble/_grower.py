@@ -1,0 +1,129 @@
+"""Grow the trees that a scikit-learn decision tree's settings describe."""
+
+import math
+from collections.abc import Callable
+from enum import IntEnum
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import is_classifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils import check_array, gen_batches
+from sklearn.utils.class_weight import compute_sample_weight
+
+from bootmix._runtime import kernels
+from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.batches import KernelPace, run_batches
+from bootmix._runtime.threads import thread_count
+from bootmix.ensemble._draws import Draws
+from bootmix.ensemble._trees import NODE, Tree
+
+COMPILED = {
+    "criterion": check.one_of("squared_error", "gini", "entropy", "log_loss"),
+    "splitter": check.one_of("best"),
+    "min_weight_fraction_leaf": check.equal_to(0),
+    "max_leaf_nodes": check.equal_to(None),
+    "min_impurity_decrease": check.equal_to(0),
+    "ccp_alpha": check.equal_to(0),
+    "monotonic_cst": check.equal_to(None),
+}
+
+
+class Criterion(IntEnum):
+    SQUARES = 0
+    SEVERAL_SQUARES = 1
+    GINI = 2
+    ENTROPY = 3
+
+
+def float32_rows(X: Any) -> Array:
+    """As scikit-learn's trees see X."""
+    return check_array(
+        X, dtype=np.float32, order="C", ensure_all_finite="allow-nan", input_name="X"
+    )
+
+
+def compiled_rows(estimator: Any, X: Any, y: Any) -> Array | None:
+    """X for the kernel, or None if it does not cover this estimator or these data."""
+    is_tree = type(estimator) in (DecisionTreeRegressor, DecisionTreeClassifier)
+    if not is_tree or not check.all_hold(estimator, COMPILED) or issparse(X) or issparse(y):
+        return None
+    rows = float32_rows(X)
+    several_labels = is_classifier(estimator) and np.asarray(y).size > len(rows)
+    return None if several_labels or np.isnan(rows.min()) or len(rows) >= 2**30 else rows
+
+
+class Grower:
+    """The problem as trees/grow.pyx reads it. `template` is a fitted tree with the settings."""
+
+    def __init__(self, template: Any, X: Array, y: Array, weights: Array | None = None) -> None:
+        self.sorted, n = _sorted_entries(X), len(X)
+        self.d, self.max_features = template.n_features_in_, template.max_features_
+        self.max_depth = min(template.max_depth or n, n)
+        leaf, split = (
+            min(int(size), n + 1) if isinstance(size, Integral) else math.ceil(size * n)
+            for size in (template.min_samples_leaf, template.min_samples_split)
+        )
+        self.min_leaf, self.min_split = leaf, max(split, 2 * leaf)
+        self.two_classes = False
+        if is_classifier(template):
+            if template.class_weight is not None:
+                by_class = compute_sample_weight(template.class_weight, y)
+                weights = by_class if weights is None else weights * by_class
+            y, self.width = np.searchsorted(template.classes_, y), int(template.n_classes_)
+            self.criterion = Criterion.GINI if template.criterion == "gini" else Criterion.ENTROPY
+            if self.width == 2 and self.criterion == Criterion.GINI:
+                self.two_classes, self.width, self.criterion = True, 1, Criterion.SQUARES
+        else:
+            self.width = template.n_outputs_
+            self.criterion = Criterion.SQUARES if self.width == 1 else Criterion.SEVERAL_SQUARES
+        self.targets = np.ascontiguousarray(y, np.float64)
+        self.weights = check.check_weights(weights, n)
+
+    def grow(
+        self, draws: Draws, members: range, keep: Callable[[list[Tree]], None], most_threads: float
+    ) -> None:
+        """Pass the members' trees to `keep`, batch by batch."""
+        n, depth = draws.n_rows, min(self.max_depth, math.log2(draws.n_draws) + 1)
+        seconds = 1e-9 * self.d * (n + 2 * depth * min(n, draws.n_draws))
+        threads = int(min(thread_count(seconds * len(members)), len(members), most_threads))
+        scratch = np.empty((threads, kernels.grow.scratch_words(self, draws.n_draws)), np.uint64)
+
+        def work(start: int, stop: int) -> None:
+            rows, columns = draws.rows(range(start, stop)), draws.columns(range(start, stop))
+            grown = kernels.grow.grow(self, rows, columns, draws.seed, start, scratch)
+            keep([self._tree(*parts, own) for parts, own in zip(grown, columns, strict=True)])
+
+        largest = threads * max(1, 2**19 // draws.n_draws)
+        run_batches(work, members, KernelPace(seconds, largest))
+
+    def _tree(self, nodes: bytes, leaves: bytes, columns: Array) -> Tree:
+        if not nodes:
+            raise ValueError("A resample drew only rows of zero weight. Leave those rows out.")
+        table = np.frombuffer(leaves).reshape(-1, self.width + 3)
+        values, (weights, counts, squares) = table[:, :-3], table[:, -3:].T
+        values = np.hstack([1 - values, values]) if self.two_classes else values.copy()
+        return Tree(
+            np.frombuffer(nodes, NODE),
+            columns,
+            values,
+            weights.copy(),
+            counts.astype(np.int32),
+            squares.copy(),
+        )
+
+
+def _sorted_entries(X: Array) -> Array:
+    """(feature, row): a value's bits, made to sort as it does, above the number of its row."""
+    entries = np.empty(X.shape[::-1], np.uint64)
+    halves = entries.view(np.int32).reshape(*entries.shape, 2)
+    halves[..., 0] = np.arange(len(X))
+    for rows in gen_batches(len(X), max(1, 2**16 // X.shape[1])):
+        bits = (X[rows] + np.float32(0)).view(np.int32)  # adding 0 turns -0 into 0
+        halves[:, rows, 1] = (bits ^ (bits >> 31 | np.int32(-(2**31)))).T
+    for column in entries:
+        column.sort()
+    return entries

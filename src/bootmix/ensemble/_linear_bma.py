@@ -1,0 +1,197 @@
+"""`LinearBMA`."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from bootmix._runtime import validation as check
+from bootmix._runtime.arrays import require_memory
+from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.results import Summary
+from bootmix._runtime.seeds import draw_seed
+from bootmix.ensemble._subsets import Posterior, Space, enumerate_subsets, sample_subsets
+from bootmix.linear_model._data import new_rows, regression_data
+from bootmix.linear_model._scatter import Scatter, reduce_rows
+from bootmix.linear_model._solution import Solution
+
+SETTINGS = {
+    "criterion": check.one_of("bic", "g-prior"),
+    "model_prior": check.one_of("uniform", "beta-binomial"),
+    "g": check.optional(check.POSITIVE),
+    "method": check.one_of("auto", "enumerate", "gibbs"),
+    "n_draws": check.integer(10),
+    "n_chains": check.integer(2),
+    "n_top": check.integer(1),
+    "random_state": check.SEED,
+}
+ENUMERATED, MOST_ENUMERATED = 25, 36
+
+
+class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Bayesian model averaging of linear regressions on every subset of the columns.
+
+    Every model has an intercept. Those with collinear columns, or with no degree of freedom left
+    for the noise, have probability zero.
+
+    Parameters
+    ----------
+    criterion : {"bic", "g-prior"}, default "bic"
+        Weigh least-squares fits by exp(-BIC / 2), or use the exact posterior under Zellner's prior.
+    model_prior : {"uniform", "beta-binomial"}, default "uniform"
+        Every subset is equally likely, or every size is.
+    g : float, optional
+        Of the g-prior; by default the number of rows.
+    method : {"auto", "enumerate", "gibbs"}, default "auto"
+        "auto" enumerates up to 25 columns, and samples beyond that. "enumerate" takes up to 36.
+    n_draws, n_chains : int, default 10,000 and 4
+        For the sampler: the sweeps that each chain keeps, after a tenth as many.
+    n_top : int, default 10
+        How many models to report.
+    random_state : int or RandomState, optional
+
+    Attributes
+    ----------
+    inclusion_probabilities_ : ndarray of shape (n_features,)
+    coef_, coef_sd_, coef_cov_, intercept_
+        Over all models, in which an absent column's coefficient is 0.
+    top_models_ : boolean ndarray of shape (n_top, n_features)
+        The likeliest first.
+    top_probabilities_ : ndarray of shape (n_top,)
+    noise_variance_ : float
+    method_ : str
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.ensemble import LinearBMA
+    >>> X = np.random.default_rng(0).normal(size=(200, 4))
+    >>> model = LinearBMA().fit(X[:, :3], X[:, 0] + X[:, 3])
+    >>> print(model.inclusion_probabilities_.round(), model.top_models_[0])
+    [1. 0. 0.] [ True False False]
+    """
+
+    def __init__(
+        self,
+        criterion: str = "bic",
+        model_prior: str = "uniform",
+        *,
+        g: float | None = None,
+        method: str = "auto",
+        n_draws: int = 10_000,
+        n_chains: int = 4,
+        n_top: int = 10,
+        random_state: Any = None,
+    ) -> None:
+        self.criterion = criterion
+        self.model_prior = model_prior
+        self.g = g
+        self.method = method
+        self.n_draws = n_draws
+        self.n_chains = n_chains
+        self.n_top = n_top
+        self.random_state = random_state
+
+    @serial_blas()
+    def fit(self, X: Any, y: Any) -> Self:
+        """Average over the subsets."""
+        check.check_settings(self, SETTINGS)
+        X, y = regression_data(self, X, y, ensure_min_samples=4)
+        n, p = X.shape
+        if self.method == "enumerate" and p > MOST_ENUMERATED:
+            raise ValueError(f"2**{p} subsets are too many to enumerate. Use method='gibbs'.")
+        require_memory(8 * (self.n_chains + 5) * p * p, f"X with {p} columns")
+        scatter = reduce_rows(X, y, None, True)
+        if self.criterion == "bic":
+            self._check_for_bic(scatter)
+        columns = np.c_[scatter.rotated, scatter.root]
+        lengths = np.sqrt(np.square(columns).sum(axis=0) + np.r_[scatter.leftover, np.zeros(p)])
+        rounding = (
+            10 * np.finfo(float).eps * np.sqrt(n) * np.abs(np.r_[scatter.y_mean, scatter.x_mean])
+        )
+        scales = np.divide(1, lengths, out=np.zeros(p + 1), where=lengths > rounding)
+        gram = (columns * scales).T @ (columns * scales)
+        gram[0, 0] = 1
+        g = None if self.criterion == "bic" else self.g or n
+        space = Space(gram, n, g, self.model_prior == "beta-binomial")
+        posterior = self._search(space)
+
+        units = space.shrink * lengths[0] * scales[1:]
+        mean, second = -posterior.moments[1:, 0], posterior.moments[1:, 1:]
+        self.coef_ = units * mean
+        self.coef_cov_ = np.outer(units, units) * (
+            second + np.tril(second, -1).T - np.outer(mean, mean)
+        )
+        self.coef_sd_ = np.sqrt(np.maximum(self.coef_cov_.diagonal(), 0))
+        self.intercept_ = float(scatter.y_mean[0] - scatter.x_mean @ self.coef_)
+        self.noise_variance_ = float(posterior.variance * space.shrink * lengths[0] ** 2)
+        self.inclusion_probabilities_ = np.minimum(posterior.inclusion, 1)
+        self.top_models_, self.top_probabilities_ = (
+            posterior.top_subsets,
+            posterior.top_probabilities,
+        )
+        self._x_mean, self._n_rows = scatter.x_mean, n
+        return self
+
+    def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
+        """The averaged prediction and, with `return_std`, its standard deviation.
+
+        That includes the spread between models and, unless ``include_noise=False``, the noise.
+        """
+        X = new_rows(self, X)
+        mean = X @ self.coef_ + self.intercept_
+        if not return_std:
+            return mean
+        centred, noise = X - self._x_mean, self.noise_variance_ * (include_noise + 1 / self._n_rows)
+        return mean, np.sqrt(np.maximum(np.vecdot(centred @ self.coef_cov_, centred), 0) + noise)
+
+    def summary(self) -> Summary:
+        """A printable table of the columns, with their part in the three likeliest models."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(self.coef_))])
+        columns = {
+            "inclusion": self.inclusion_probabilities_,
+            "mean": self.coef_,
+            "sd": self.coef_sd_,
+        }
+        columns |= {f"model {i + 1}": 1 * model for i, model in enumerate(self.top_models_[:3])}
+        chances = ", ".join(f"{chance:.3g}" for chance in self.top_probabilities_[:3])
+        footer = (
+            f"n = {self._n_rows}, intercept {self.intercept_:.4g}, model probabilities {chances}"
+        )
+        return Summary("LinearBMA", list(names), columns, footer)
+
+    def _check_for_bic(self, scatter: Scatter) -> None:
+        full = Solution(scatter)
+        if not full.residual_dof:
+            raise ValueError(
+                f"With {scatter.count} rows, {len(full.coef)} columns can fit y exactly, and BIC "
+                "then favours the largest models. Use criterion='g-prior'."
+            )
+        total = np.square(scatter.rotated).sum() + scatter.leftover[0]
+        if full.residual_squares[0] < 1e-13 * scatter.count * total:
+            warnings.warn(
+                "The columns fit y almost exactly, so rounding error affects the odds between "
+                "models that do. Use criterion='g-prior'.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+
+    def _search(self, space: Space) -> Posterior:
+        sampled = self.method == "gibbs" or (self.method == "auto" and space.p > ENUMERATED)
+        self.method_ = "gibbs" if sampled else "enumerate"
+        if not sampled:
+            return enumerate_subsets(space, self.n_top)
+        seed = draw_seed(None, self.random_state)
+        posterior = sample_subsets(space, self.n_top, self.n_draws, self.n_chains, seed)
+        if posterior.disagreement > 0.03:
+            warnings.warn(
+                "The chains disagree: an inclusion probability has a Monte Carlo error of "
+                f"{posterior.disagreement:.2f}. Raise `n_draws`.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return posterior

@@ -1,0 +1,67 @@
+"""Held-out predictions, and the weights on the simplex that combine them best."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.sparse import issparse
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import PolynomialFeatures
+
+from bootmix._runtime.arrays import Array
+
+
+def least_squares_weights(errors: Array) -> Array:
+    """The w on the simplex that minimises |errors w|.
+
+    Along any ray, the least |errors u|^2 + (sum(u) - 1)^2 grows with that of its point on the
+    simplex, so non-negative least squares finds the best ray exactly.
+    """
+    root = np.asarray(np.linalg.qr(errors, mode="r"))
+    norms = np.linalg.norm(root, axis=0)
+    if not norms.all():
+        return (norms == 0) / np.sum(norms == 0)
+    scales = norms.min() / norms
+    found = nnls(np.vstack([root / norms, scales]), np.append(0 * root[:, 0], 1))[0] * scales
+    return found / found.sum()
+
+
+def log_loss_weights(chances: Array, row_weights: Array) -> Array:
+    """The w on the simplex that maximises the weighted sum of log(chances w), by Newton steps."""
+    chances = np.maximum(chances, 1e-15)
+    w = np.full(chances.shape[1], 1 / chances.shape[1])
+    for _ in range(200):
+        # To second order, log(chances v) is a constant less (chances v / chances w - 2)^2 / 2.
+        ratios = chances / (chances @ w)[:, None]
+        step = least_squares_weights(np.sqrt(row_weights)[:, None] * (ratios - 2)) - w
+        changes = ratios @ step
+        slope = row_weights @ changes
+        if slope < 1e-15 * row_weights.sum():
+            break
+        length = min(1, 0.9 / max(-changes.min(), 1e-300))  # no row's chance falls too far at once
+        while row_weights @ np.log1p(length * changes) < 0.1 * length * slope and length > 1e-9:
+            length /= 2
+        w = w + length * step
+    return w / w.sum()
+
+
+def final_step(model: Any, X: Any) -> tuple[Any, Any]:
+    """The estimator at the end of any pipelines, and X as it sees it."""
+    while isinstance(model, Pipeline):
+        model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
+    return model, X
+
+
+def leave_one_out(model: Any, X: Any, y: Array, weights: Array) -> Array:
+    """Each row's prediction from the others, where that has a closed form; NaN elsewhere."""
+    steps = list(model.named_steps.values()) if isinstance(model, Pipeline) else [model]
+    unknown = np.full(len(y), np.nan)
+    # Any other transformer learns from the row that is to be left out.
+    if not all(type(step) is PolynomialFeatures for step in steps[:-1]):
+        return unknown
+    model, X = final_step(model, X)
+    if issparse(X) or not hasattr(model, "_hat_diagonal"):
+        return unknown
+    if (leverage := model._hat_diagonal(X, weights)) is None:
+        return unknown
+    return y - (y - model.predict(X)) / np.where(leverage < 1 - 1e-6, 1 - leverage, np.nan)

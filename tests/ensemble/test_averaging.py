@@ -1,0 +1,250 @@
+"""`AveragingRegressor`, `AveragingClassifier` and `LinearBMA`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+
+from bootmix import linear_model as linear
+from bootmix._runtime import batches
+from bootmix.ensemble import AveragingClassifier, AveragingRegressor, LinearBMA
+from bootmix.ensemble._stacking import least_squares_weights, leave_one_out, log_loss_weights
+from reference import ensemble as reference
+from regression_cases import class_data, linear_data
+
+X, Y = linear_data(60, 2)
+Y = Y + 0.3 * X[:, 0] ** 2
+
+
+def polynomials(model):
+    return [
+        (f"d{d}", make_pipeline(PolynomialFeatures(d, include_bias=False), model))
+        for d in (1, 2, 3)
+    ]
+
+
+def assert_best_on_simplex(w, gains):
+    """No model gains more than those in use, which all gain alike."""
+    assert w.min() >= 0 and w.sum() == pytest.approx(1)
+    assert gains.max() - gains @ w < 1e-6 * np.abs(gains).max() + 1e-12
+
+
+@given(n=st.integers(1, 40), k=st.integers(1, 8), copies=st.booleans(), seed=st.integers(0))
+def test_the_stacking_weights_are_optimal(n, k, copies, seed):
+    rng = np.random.default_rng(seed)
+    chosen = rng.integers(k, size=k) if copies else np.arange(k)
+    errors = (rng.normal(size=(n, k)) * rng.lognormal(0, 2, k) + rng.normal(size=(n, 1)))[:, chosen]
+    w = least_squares_weights(errors)
+    assert_best_on_simplex(w, -errors.T @ (errors @ w))
+    chances, counts = (
+        (rng.random((n, k)) * (rng.random((n, k)) < 0.8) + 1e-15)[:, chosen],
+        rng.random(n),
+    )
+    w = log_loss_weights(chances, counts)
+    assert_best_on_simplex(w, counts / (chances @ w) @ chances)
+
+
+def test_stacking_by_group():
+    members = [*polynomials(linear.LinearRegression()), ("near", KNeighborsRegressor())]
+    options = {"cv": GroupKFold(3), "groups": np.arange(60) % 7}
+    model = AveragingRegressor(members, cv=options["cv"]).fit(X, Y, groups=options["groups"])
+    errors = np.transpose([cross_val_predict(m, X, Y, **options) - Y for _, m in members])
+    assert_best_on_simplex(model.weights_, -errors.T @ errors @ model.weights_)
+    assert_allclose(model.predict(X), model.weights_ @ [m.predict(X) for m in model.estimators_])
+
+
+def test_stacking_forwards_in_time():
+    model = AveragingRegressor([("line", linear.Ridge())], cv=TimeSeriesSplit(2)).fit(X, Y)
+    errors = [
+        linear.Ridge().fit(X[:t], Y[:t]).predict(X[t : t + 20]) - Y[t : t + 20] for t in (20, 40)
+    ]
+    assert_allclose(model.cv_losses_, np.square(errors).mean())
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_stacking_classifiers_with_a_class_that_a_fold_lacks():
+    rows, y = class_data(120, 3, 3)
+    y = np.array(["a", "b", "c", "rare"])[np.r_[3, y[1:]]]
+    members = [
+        ("logistic", linear.LogisticRegression()),
+        ("near", KNeighborsClassifier()),
+        ("nb", GaussianNB()),
+    ]
+    model = AveragingClassifier(members).fit(rows, y)
+    with pytest.warns(RuntimeWarning, match="Number of classes"):
+        held_out = [cross_val_predict(m, rows, y, method="predict_proba") for _, m in members]
+    chances = np.array(held_out)[:, y[:, None] == model.classes_].T.clip(1e-15)
+    assert_best_on_simplex(model.weights_, 1 / (chances @ model.weights_) @ chances)
+    assert_allclose(model.predict_proba(rows).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("weights", [np.ones(14), 1 + np.arange(14) % 3 / 2])
+@pytest.mark.parametrize(
+    "model",
+    [
+        linear.LinearRegression(),
+        linear.Ridge(2, fit_intercept=False),
+        make_pipeline(PolynomialFeatures(2), linear.LinearRegression()),
+        make_pipeline(PolynomialFeatures(5), linear.Ridge(3)),
+        linear.BayesianLinearRegression(2, 0.5, prior_mean=1),
+    ],
+)
+def test_leave_one_out_equals_refitting(model, weights):
+    splits = [(np.delete(np.arange(14), i), [i]) for i in range(14)]
+    closed, refitted = (
+        AveragingRegressor([("m", model)], cv=cv).fit(X[:14], Y[:14], weights)
+        for cv in ("loo", splits)
+    )
+    assert np.isfinite(leave_one_out(closed.estimators_[0], X[:14], Y[:14], weights)).all()
+    assert_allclose(closed.cv_losses_, refitted.cv_losses_, rtol=1e-6)
+
+
+def test_leave_one_out_keeps_the_precisions_and_refits_where_it_must():
+    def loss(model, X, cv="loo"):
+        return AveragingRegressor([("m", model)], cv=cv).fit(X, Y).cv_losses_
+
+    fit = linear.BayesianRidge().fit(X, Y)
+    assert_allclose(loss(fit, X), loss(linear.Ridge(fit.lambda_ / fit.alpha_), X))
+    alone = np.c_[X, np.arange(60) == 5]
+    for model in (linear.LinearRegression(), make_pipeline(StandardScaler(), linear.Ridge(9))):
+        assert_allclose(loss(model, alone), loss(model, alone, cv=60))
+
+
+def test_posterior_weights_and_the_spread_between_models():
+    members = polynomials(linear.BayesianLinearRegression())
+    model = AveragingRegressor(members, "evidence", prior=[5, 1, 2]).fit(X, Y)
+    fits = [clone(member).fit(X, Y) for _, member in members]
+    w = softmax(np.log([5, 1, 2]) + [fit[-1].log_evidence_ for fit in fits])
+    assert_allclose(model.weights_, w)
+    means, stds = np.swapaxes([fit.predict(3 * X, return_std=True) for fit in fits], 0, 1)
+    assert_allclose(model.predict(3 * X, True)[1] ** 2, w @ (stds**2 + means**2) - (w @ means) ** 2)
+
+    model = AveragingRegressor(polynomials(linear.LinearRegression()), "bic").fit(X, Y)
+    squares = np.square(Y - [member.predict(X) for member in model.estimators_]).sum(axis=1)
+    assert_allclose(
+        model.weights_, softmax(-30 * np.log(squares) - np.log(60) * np.array([2, 5, 9]) / 2)
+    )
+
+
+def test_members_are_parameters():
+    model = AveragingRegressor([("a", linear.Ridge()), ("b", KNeighborsRegressor())], "uniform")
+    search = GridSearchCV(model, {"a__alpha": [1e6, 0.1], "b": ["drop"]}).fit(pd.DataFrame(X), Y)
+    assert search.best_estimator_.named_estimators_.a.alpha == 0.1
+    assert search.best_estimator_.weights_.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"estimators": [linear.Ridge()]}, "list of"),
+        ({"estimators": [("a", linear.Ridge())] * 2}, "must differ"),
+        ({"estimators": [("a", GaussianNB())]}, "must be a regressor"),
+        ({"weights": "evidence"}, "needs `log_evidence_`"),
+        ({"weights": "best"}, "'weights'"),
+        ({"prior": [1]}, "applies only"),
+        ({"weights": "bic", "prior": [1, 2]}, "must be 1 non-negative"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        AveragingRegressor(**{"estimators": [("a", linear.Ridge())], **settings}).fit(X, Y)
+
+
+def correlated(n, p, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p)) + rng.normal(size=(n, 1)) + 3
+    return X, X[:, ::2].sum(axis=1) / 3 + rng.normal(size=n)
+
+
+@given(
+    p=st.integers(1, 8),
+    spare=st.sampled_from([-3, 3, 30]),
+    g=st.sampled_from([None, 0.5, 40]),
+    beta=st.booleans(),
+    flaw=st.sampled_from(["none", "copy", "constant"]),
+    seed=st.integers(0),
+)
+def test_enumeration_equals_the_reference(variant, p, spare, g, beta, flaw, seed):
+    X, y = correlated(max(4, p + spare if g else p + abs(spare)), p, seed)
+    X[:, -1] = {"none": X[:, -1], "copy": 2 * X[:, 0], "constant": 0.1}[flaw]
+    subsets, chances, mean, cov = reference.model_average(X, y, g, beta)
+    model = LinearBMA("g-prior" if g else "bic", "beta-binomial" if beta else "uniform", g=g).fit(
+        X, y
+    )
+    assert_allclose(model.inclusion_probabilities_, chances @ subsets, atol=1e-9)
+    assert_allclose(model.coef_, mean, rtol=1e-6, atol=1e-8)
+    assert_allclose(model.coef_cov_, cov, rtol=1e-5, atol=1e-8)
+    assert_allclose(model.top_probabilities_, np.sort(chances[chances > 0])[::-1][:10], atol=1e-9)
+    assert_allclose(
+        chances[model.top_models_ @ 2 ** np.arange(p)[::-1]], model.top_probabilities_, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize(("n", "criterion"), [(80, "bic"), (12, "g-prior")])
+def test_the_sampler_agrees_with_enumeration(variant, n, criterion):
+    X, y = correlated(n, 19)
+    X[:, 1] = X[:, 0]
+    exact = LinearBMA(criterion, "beta-binomial").fit(X, y)
+    runs = [
+        clone(exact).set_params(method="gibbs", n_draws=2500, random_state=s).fit(X, y)
+        for s in range(12)
+    ]
+    for name in (
+        "inclusion_probabilities_",
+        "coef_",
+        "coef_sd_",
+        "top_probabilities_",
+        "noise_variance_",
+    ):
+        if name == "coef_sd_" and n < 19:  # rare, nearly singular subsets give it a long tail
+            continue
+        values = np.array([getattr(run, name) for run in runs])
+        assert (
+            abs(values.mean(0) - getattr(exact, name)) < 6 * values.std(0) / 11**0.5 + 1e-4
+        ).all()
+
+
+@pytest.mark.parametrize("p", [19, 30])
+def test_one_seed_gives_one_average(p, use_threads, monkeypatch):
+    model, data = LinearBMA(n_draws=2000, random_state=0), correlated(100, p)
+    with use_threads(1):
+        expected = model.fit(*data).coef_cov_
+    monkeypatch.setattr(batches, "BATCH_SECONDS", 1e-3)
+    with use_threads(3):
+        assert_array_equal(model.fit(*data).coef_cov_, expected)
+    assert model.method_ == ("gibbs" if p > 25 else "enumerate")
+
+
+def test_one_certain_model_is_least_squares_in_any_units():
+    X, y = linear_data(200, 2, noise=0.01)
+    X = pd.DataFrame(X * [1e-9, 1e9], columns=["dose", "mass"])
+    model, expected = LinearBMA().fit(X, y), linear.LinearRegression().fit(X, y)
+    assert_allclose(model.coef_sd_, expected.coef_stderr_, rtol=1e-5)
+    assert_allclose(model.predict(X, return_std=True), expected.predict(X, return_std=True))
+    assert model.summary().terms == ["dose", "mass"]
+
+
+def test_hard_data_give_a_result_or_say_why_not():
+    X, _ = correlated(30, 60)
+    y = 3 * X[:, 7] + np.random.default_rng(1).normal(size=30)
+    with pytest.raises(ValueError, match="g-prior"):
+        LinearBMA().fit(X, y)
+    with pytest.raises(ValueError, match="too many"):
+        LinearBMA("g-prior", method="enumerate").fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="disagree"):
+        LinearBMA("g-prior", n_draws=10, random_state=0).fit(X, y)
+    model = LinearBMA("g-prior", "beta-binomial", random_state=0).fit(X, y)
+    assert np.flatnonzero(model.inclusion_probabilities_ > 0.5).tolist() == [7]
+    with pytest.warns(RuntimeWarning, match="almost exactly"):
+        assert_allclose(LinearBMA().fit(X[:, :4], X[:, 0]).coef_, [1, 0, 0, 0], atol=1e-6)
+    assert_array_equal(LinearBMA().fit(X[:, :4], np.full(30, 2.0)).predict(X[:, :4], True)[0], 2)

@@ -1,0 +1,211 @@
+"""`BaggingRegressor` and `BaggingClassifier`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import ensemble as theirs
+from sklearn.base import clone
+from sklearn.datasets import make_friedman1
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Perceptron, Ridge
+from sklearn.metrics import r2_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.tree import DecisionTreeRegressor
+
+from bootmix._runtime import batches
+from bootmix.ensemble import BaggingClassifier, BaggingRegressor
+from reference import ensemble as reference
+
+X, Y = make_friedman1(300, 6, noise=1, random_state=0)
+LABELS = np.array(["low", "mid", "top"])[np.digitize(Y, [12, np.sort(Y)[-1]])]  # one row is "top"
+each_member = pytest.mark.parametrize("member", [None, Ridge(), KNeighborsRegressor(2)], ids=repr)
+
+
+def each_prediction(model, X, method="predict"):
+    pairs = zip(model.estimators_, model.estimators_features_, strict=True)
+    return np.array([getattr(member, method)(X[:, columns]) for member, columns in pairs])
+
+
+def counts_of(model, n=300):
+    return np.array([np.bincount(rows, minlength=n) for rows in model.estimators_samples_])
+
+
+@each_member
+@pytest.mark.parametrize("y", [Y, np.c_[Y, X[:, 0]]], ids=["one", "two"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"max_samples": 0.5, "max_features": 3, "bootstrap": False},
+        {"max_samples": 500, "max_features": 0.99, "bootstrap_features": True},
+    ],
+)
+def test_the_attributes_describe_the_fit(member, y, settings):
+    model = BaggingRegressor(member, 4, random_state=0, **settings).fit(X, y)
+    peer = theirs.BaggingRegressor(member, 4, **settings).fit(X, y)
+    for name in ("estimators_samples_", "estimators_features_"):
+        assert np.shape(getattr(model, name)) == np.shape(getattr(peer, name))
+    assert (counts_of(model).max() > 1) == model.bootstrap and len(model) == 4
+    assert_allclose(model.predict(X), each_prediction(model, X).mean(axis=0))
+    rows, seen = model.estimators_samples_[3], X[:, model.estimators_features_[3]]
+    again = clone(model.estimator_).fit(seen[rows], y[rows])
+    assert_allclose(model[3].predict(seen[rows]), again.predict(seen[rows]), atol=1e-9)
+
+
+@pytest.mark.parametrize("tree", [None, DecisionTreeRegressor(max_features=2)])
+def test_it_predicts_as_well_as_scikit_learns(tree):
+    test = make_friedman1(2000, 6, random_state=1)
+    scores = [
+        kind(tree, 200, random_state=0).fit(X, Y).score(*test)
+        for kind in (BaggingRegressor, theirs.BaggingRegressor)
+    ]
+    assert abs(scores[0] - scores[1]) < 0.012
+
+
+@pytest.mark.parametrize("member", [None, KNeighborsClassifier(4)], ids=repr)
+def test_probabilities_and_votes_with_a_class_that_resamples_miss(member):
+    model = BaggingClassifier(member, 12, random_state=0).fit(X, LABELS)
+    assert (counts_of(model)[:, LABELS == "top"] == 0).any()
+    expected = np.zeros((300, 3))
+    for one in model.estimators_:
+        expected[:, one.classes_] += one.predict_proba(X) / 12
+    assert_allclose(model.predict_proba(X), expected)
+    votes = np.eye(3)[each_prediction(model, X)].mean(axis=0)
+    assert_allclose(model.set_params(voting="hard").predict_proba(X), votes)
+    assert_allclose(np.exp(model.predict_log_proba(X)), votes)
+    assert_array_equal(model.predict(X), model.classes_[votes.argmax(axis=1)])
+
+
+def test_members_without_probabilities_vote():
+    model = BaggingClassifier(Perceptron(), random_state=0).fit(X, Y > 14)
+    assert_allclose(model.predict_proba(X)[:, 1], each_prediction(model, X).mean(axis=0))
+    assert_allclose(
+        model.decision_function(X), each_prediction(model, X, "decision_function").mean(0)
+    )
+
+
+@each_member
+def test_out_of_bag_scores_leave_out_rows_that_never_were(member):
+    with pytest.warns(UserWarning, match="do not have OOB scores"):
+        model = BaggingRegressor(member, 3, oob_score=True, max_features=5, random_state=0).fit(
+            X, Y
+        )
+    unseen = np.ma.array(each_prediction(model, X), mask=counts_of(model) > 0).mean(axis=0)
+    assert_allclose(model.oob_prediction_, unseen.filled(np.nan))
+    assert_allclose(model.oob_score_, r2_score(Y[~unseen.mask], unseen.compressed()))
+
+
+def test_out_of_bag_classes():
+    with pytest.warns(UserWarning, match="do not have OOB scores"):
+        model = BaggingClassifier(n_estimators=3, oob_score=True, random_state=0).fit(X, Y > 14)
+    each = each_prediction(model, X, "predict_proba")[..., 1]
+    unseen = np.ma.array(each, mask=counts_of(model) > 0).mean(axis=0)
+    assert_allclose(model.oob_decision_function_[:, 1], unseen.filled(np.nan))
+    assert_allclose(model.oob_score_, np.ma.mean((unseen > 0.5) == (Y > 14)))
+
+
+@each_member
+def test_a_warm_start_equals_one_larger_fit(member):
+    whole = BaggingRegressor(member, 7, max_features=4, random_state=0).fit(X, Y)
+    model = clone(whole).set_params(n_estimators=3, warm_start=True).fit(X, Y)
+    model.set_params(n_estimators=7).fit(X, Y)
+    assert_array_equal(model.predict(X), whole.predict(X))
+    assert_array_equal(model.estimators_samples_, whole.estimators_samples_)
+    with pytest.warns(UserWarning, match="without increasing"):
+        model.fit(X, Y)
+    with pytest.raises(ValueError, match="larger or equal"):
+        model.set_params(n_estimators=2).fit(X, Y)
+
+
+def test_sparse_or_incomplete_rows_and_mixed_members():
+    model = BaggingRegressor(n_estimators=2, warm_start=True, random_state=0).fit(X, Y)
+    assert_array_equal(model.predict(sparse.csc_array(X)), model.predict(X))
+    model.set_params(n_estimators=4).fit(sparse.csr_array(X), Y)
+    model.set_params(n_estimators=6).fit(np.where(X > 0.95, np.nan, X), Y)
+    assert_allclose(model.predict(X), each_prediction(model, X).mean(axis=0))
+    model.estimators_ = model.estimators_[:1]
+    assert_array_equal(model.predict(X), model[0].predict(X))
+
+
+def test_weights_are_chances_of_being_drawn():
+    weights = np.arange(300) % 3
+    counts = counts_of(BaggingRegressor(n_estimators=50, random_state=0).fit(X, Y, weights))
+    assert not counts[:, weights == 0].any()
+    assert abs(counts[:, weights == 2].sum() / 15_000 - 2 / 3) < 4 * np.sqrt(2 / 9 / 15_000)
+
+
+@pytest.mark.parametrize("n_test", [3, 200])
+def test_the_jackknife_equals_its_definition(n_test):
+    model = BaggingRegressor(n_estimators=100, random_state=0).fit(X[:120], Y[:120])
+    new = X[-n_test:]
+    expected = reference.jackknife_variance(counts_of(model, 120), each_prediction(model, new))
+    with pytest.warns(RuntimeWarning, match="Monte Carlo") if min(expected) < 0 else np.errstate():
+        assert_allclose(model.predict(new, return_std=True)[1] ** 2, expected.clip(0), atol=1e-12)
+
+
+@pytest.mark.parametrize("settings", [{}, {"bootstrap": False, "max_samples": 10}])
+def test_the_jackknife_of_a_bagged_mean_is_its_standard_error(settings):
+    stump = DecisionTreeRegressor(min_samples_split=100)
+    model = BaggingRegressor(stump, 5000, random_state=0, **settings).fit(X[:20], Y[:20])
+    assert_allclose(model.predict(X[:1], return_std=True)[1], Y[:20].std() / 20**0.5, rtol=0.06)
+    model = BaggingClassifier(n_estimators=5000, random_state=0).fit(
+        np.ones((20, 1)), np.arange(20) < 5
+    )
+    assert_allclose(model.predict([[1]], return_std=True)[1], np.sqrt(3 / 16 / 20), rtol=0.06)
+
+
+def test_one_seed_gives_one_answer(use_threads, monkeypatch):
+    def fit():
+        model = BaggingRegressor(n_estimators=40, oob_score=True, random_state=0).fit(X, Y)
+        return np.r_[model.predict(X + 0.01), model.oob_prediction_]
+
+    with use_threads(1):
+        expected = fit()
+    monkeypatch.setattr(batches, "BATCH_SECONDS", 1e-3)
+    with use_threads(3):
+        assert_array_equal(fit(), expected)
+
+
+def test_data_as_users_hold_it():
+    rows, y = np.round(X * 50), np.round(Y)
+    expected = BaggingRegressor(random_state=0).fit(rows, y).predict(rows)
+    forms = [
+        rows.tolist(),
+        pd.DataFrame(rows).astype("Int64"),
+        np.asfortranarray(rows),
+        rows.astype(">f4"),
+    ]
+    for form in forms:
+        model = BaggingRegressor(random_state=0).fit(form, pd.Series(y.astype(int)))
+        assert_array_equal(model.predict(form), expected)
+
+
+def test_metadata_is_routed():
+    class Shifted(DummyRegressor):
+        def fit(self, X, y, shift=0):
+            return super().fit(X, y + shift)
+
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        BaggingRegressor(Shifted()).fit(X, Y, shift=-Y)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = BaggingRegressor(Shifted().set_fit_request(shift=True)).fit(X, Y, shift=-Y)
+    assert not model.predict(X).any()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"n_estimators": 0}, "'n_estimators'"),
+        ({"max_samples": 1.5}, "'max_samples'"),
+        ({"max_samples": 301, "bootstrap": False}, "without replacement"),
+        ({"max_features": 7}, "<= n_features"),
+        ({"oob_score": True, "bootstrap": False}, "bootstrap=True"),
+        ({"estimator": DecisionTreeRegressor(max_depth=0)}, "'max_depth'"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        BaggingRegressor(**settings).fit(X, Y)

@@ -1,0 +1,159 @@
+"""The tree kernel, against the definition and against scikit-learn."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import ensemble as theirs
+from sklearn.base import clone
+from sklearn.datasets import make_friedman1
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
+
+from bootmix.ensemble import BaggingClassifier, BaggingRegressor
+from bootmix.ensemble._forest import Forest
+from reference import ensemble as reference
+from regression_cases import class_data
+
+X, Y = make_friedman1(600, 7, noise=1, random_state=0)
+
+
+def bag(tree, X, y, n_estimators=1, **options):
+    kind = BaggingRegressor if isinstance(tree, DecisionTreeRegressor) else BaggingClassifier
+    model = kind(tree, n_estimators, **{"random_state": 0, **options}).fit(X, y)
+    assert isinstance(model._members, Forest)
+    return model
+
+
+@given(
+    n=st.integers(2, 40),
+    d=st.integers(1, 10),
+    levels=st.sampled_from([1, 2, 5, 1000]),
+    width=st.integers(1, 4),
+    criterion=st.sampled_from(["squared_error", "gini", "entropy"]),
+    limits=st.tuples(st.integers(1, 9), st.integers(2, 6), st.integers(1, 3)),
+    seed=st.integers(0, 1000),
+)
+def test_every_split_is_a_best_one_and_every_leaf_had_to_be(
+    variant, n, d, levels, width, criterion, limits, seed
+):
+    rng = np.random.default_rng(seed)
+    X = np.float32(rng.integers(levels, size=(n, d)) - levels // 2) / 7
+    settings = dict(
+        zip(["max_depth", "min_samples_split", "min_samples_leaf"], limits, strict=True)
+    )
+    if criterion == "squared_error":
+        targets = rng.integers(4, size=(n, width)) / 3
+        tree, y, by_row = DecisionTreeRegressor(**settings), targets.squeeze(), 1
+    else:
+        y = np.unique(rng.integers(width, size=n), return_inverse=True)[1]
+        by_class = rng.uniform(0.2, 3, y.max() + 1)
+        tree = DecisionTreeClassifier(criterion=criterion, class_weight=dict(enumerate(by_class)))
+        tree, targets, by_row = tree.set_params(**settings), np.eye(len(by_class))[y], by_class[y]
+    model = bag(tree, X, y, random_state=seed)
+    weights = np.bincount(model.estimators_samples_[0], minlength=n) * by_row
+    grown = model.estimators_[0].tree_
+
+    def visit(node, rows, depth):
+        part = X[rows], targets[rows], weights[rows]
+        assert_allclose(grown.value[node].ravel(), np.average(part[1], 0, part[2]), atol=1e-12)
+        options = reference.splits(*part, criterion, limits[2])
+        must_stop = (
+            depth == limits[0] or rows.sum() < limits[1] or not np.ptp(part[1], axis=0).any()
+        )
+        assert (grown.feature[node] < 0) == (must_stop or not options)
+        if (j := grown.feature[node]) >= 0:
+            left = X[:, j] <= grown.threshold[node]
+            assert options[j, X[rows & left, j].max()] <= min(options.values()) + 1e-9
+            visit(grown.children_left[node], rows & left, depth + 1)
+            visit(grown.children_right[node], rows & ~left, depth + 1)
+
+    visit(0, weights > 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("tree", "y"),
+    [
+        (DecisionTreeRegressor(min_samples_leaf=8), Y),
+        (
+            DecisionTreeRegressor(min_samples_split=0.1, min_samples_leaf=0.02),
+            np.c_[Y, 9 * X[:, 6]],
+        ),
+        (DecisionTreeClassifier(max_depth=3, class_weight="balanced"), Y > 16),
+        (DecisionTreeClassifier(max_depth=3), Y // 8),
+        (DecisionTreeClassifier(max_depth=3, criterion="entropy"), Y // 8),
+    ],
+)
+def test_it_grows_scikit_learns_tree(variant, tree, y):
+    model = bag(tree, X, y)
+    counts = np.bincount(model.estimators_samples_[0], minlength=len(X))
+    ours, expected = model.estimators_[0], clone(tree).fit(X, y, counts)
+    for name in ["feature", "children_left", "children_right", "n_node_samples", "max_depth"]:
+        assert_array_equal(getattr(ours.tree_, name), getattr(expected.tree_, name))
+    for name in ["threshold", "value", "impurity", "weighted_n_node_samples"]:
+        assert_allclose(getattr(ours.tree_, name), getattr(expected.tree_, name), 2e-7, 1e-12)
+    assert_allclose(ours.feature_importances_, expected.feature_importances_, atol=1e-12)
+    new = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X[::-1] + 0.01)
+    assert_allclose(model.predict(new), expected.predict(new))
+    assert type(ours) is type(tree) and "feature_" in export_text(ours)
+
+
+def test_a_known_tree():
+    model = bag(
+        DecisionTreeRegressor(max_depth=1), [[1], [2], [4], [8]], [0, 2, 10, 12], bootstrap=False
+    )
+    assert_array_equal(model.predict([[3], [3.001]]), [1, 11])
+
+
+def test_ties_and_max_features_pick_features_evenly():
+    copies = np.c_[X[:60, [0, 0, 0]], np.ones(60)]
+    for data, settings in [(copies, {}), (np.c_[X[:60, :3], np.ones(60)], {"max_features": 1})]:
+        model = bag(DecisionTreeRegressor(max_depth=1, **settings), data, Y[:60], 600)
+        roots = np.bincount(
+            [tree.nodes["feature"][0] for tree in model._members.trees], minlength=4
+        )
+        assert np.abs(roots - [200, 200, 200, 0]).max() < 4 * np.sqrt(600 * 2 / 9)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_units_do_not_matter(scale):
+    rows, tree = np.round(X * 64), DecisionTreeRegressor(min_samples_leaf=8)
+    scaled = bag(tree, rows * 2.0 ** np.round(np.log2(scale)), (Y + 1e6) * scale)
+    assert_array_equal(*(m.estimators_[0].tree_.feature for m in (scaled, bag(tree, rows, Y))))
+
+
+def test_neighbouring_floats_and_signed_zeros():
+    one = np.float32(1)
+    x = np.float32([-3e38, -0.0, 0.0, 1e-45, one, np.nextafter(one, 2 * one), 3e38])[:, None]
+    model = bag(DecisionTreeRegressor(), x, range(7), bootstrap=False)
+    assert_array_equal(model.predict(x), [0, 1.5, 1.5, 3, 4, 5, 6])
+
+
+def test_a_very_deep_tree():
+    x, y = np.arange(6000.0)[:, None], np.arange(6000) % 2
+    model = pickle.loads(pickle.dumps(bag(DecisionTreeClassifier(), x, y, bootstrap=False)))
+    assert model.estimators_[0].get_depth() > 3000
+    assert_array_equal(model.predict(x), y)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 10])
+def test_a_pickle_is_under_half_of_scikit_learns(n_classes):
+    name = "BaggingClassifier" if n_classes else "BaggingRegressor"
+    data = class_data(3000, 5, n_classes) if n_classes else (X, Y)
+    ours = bag(DecisionTreeClassifier() if n_classes else DecisionTreeRegressor(), *data, 10)
+    assert ours.estimators_
+    assert len(pickle.dumps(ours)) < len(pickle.dumps(getattr(theirs, name)().fit(*data))) / 2
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("right", 10**6), ("right", 0), ("feature", 7), ("leaf", 10**6)]
+)
+def test_a_damaged_pickle_raises(field, value):
+    model = bag(DecisionTreeRegressor(), X, Y)
+    tree = model._members.trees[0]
+    tree.nodes = tree.nodes.copy()
+    tree.nodes[field][0] = value
+    with pytest.raises(ValueError, match="damaged"):
+        pickle.loads(pickle.dumps(model))
