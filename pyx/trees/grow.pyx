@@ -156,7 +156,9 @@ cdef inline Split best_split(
 
 cdef inline void partition(Work* work, Py_ssize_t d, Task task, Split split) noexcept nogil:
     """A constant feature's list is left out of step, and still shows the children a constant."""
-    cdef Py_ssize_t i, j, side, n_right, n = task.stop - task.start
+    cdef Py_ssize_t i, j, u, n_right, n = task.stop - task.start
+    cdef uint64_t ahead[4]
+    cdef Py_ssize_t side[4]
     cdef uint64_t* entries = work.lists + split.feature * work.stride + task.start
     cdef uint64_t* spare = work.lists + d * work.stride
     cdef unsigned char* sides = work.sides
@@ -167,11 +169,17 @@ cdef inline void partition(Work* work, Py_ssize_t d, Task task, Split split) noe
         entries, n_right = work.lists + j * work.stride + task.start, 0
         if j == split.feature or not varies(entries, n):
             continue
-        for i in range(n):
+        for i in range(0, n - 3, 4):  # loading ahead keeps the loads from waiting on the stores
+            for u in range(4):
+                ahead[u] = entries[i + u]
+                side[u] = sides[<uint32_t> ahead[u]]
+            for u in range(4):
+                entries[i + u - n_right] = spare[n_right] = ahead[u]
+                n_right += side[u]
+        for i in range(n & ~3, n):
             entry = entries[i]
-            side = sides[<uint32_t> entry]
             entries[i - n_right] = spare[n_right] = entry
-            n_right += side
+            n_right += sides[<uint32_t> entry]
         memcpy(entries + split.n_left, spare, n_right * sizeof(uint64_t))
 
 

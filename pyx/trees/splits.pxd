@@ -67,7 +67,7 @@ cdef inline void scan(
             entries[lane] = lists[lane][i]
             weights[lane] = rows[<uint32_t> entries[lane]].weight
             targets[lane] = rows[<uint32_t> entries[lane]].target
-        key = from_bits(ulanes_of(entries) >> 32 | 0x4330000000000000ULL)
+        key = from_bits(ulanes_of(entries) >> 32 | 0x4330000000000000ULL)  # 2^52 plus the value
         if i >= sample.min_leaf:
             rest = vmax(whole - taken, whole * 1e-16)
             if criterion == SQUARES:  # `left` sums the deviations from the node's mean
@@ -79,7 +79,7 @@ cdef inline void scan(
             else:
                 gain = left - x_log_x(taken) - x_log_x(rest)
             gain = where_less(last_key, key, gain, splat(-INFINITY))
-            place = where_less(best, gain, position, place)
+            place = vmax(where_less(best, gain, position, splat(0)), place)
             best = vmax(gain, best)
 
         weight = lanes_of(weights)
