@@ -41,6 +41,8 @@ kernels = {
   'core/probe': unfused,
   'resample/gather': unfused,
   'resample/order': unfused,
+  'resample/schemes': unfused,
+  'resample/summaries': unfused,
   # Left to itself, the compiler packs scattered rows into vectors, which is slower.
   'resample/sums': unfused + ['-fno-tree-slp-vectorize'],
   'subsets/enumeration': fused,

@@ -1,5 +1,8 @@
 """What this CPU can run and how the kernels were built."""
 
+from libc.stdlib cimport atoi, getenv
+
+
 cdef extern from *:
     """
     #if defined(__x86_64__)
@@ -31,5 +34,7 @@ COMPILER = C_COMPILER.decode()
 
 
 def max_threads():
-    """The threads that OpenMP offers the calling thread."""
-    return omp_get_max_threads()
+    """The threads that OpenMP offers the calling thread, and that Slurm has given this task."""
+    cdef const char* slurm = getenv("SLURM_CPUS_PER_TASK")
+    cdef int given = atoi(slurm) if slurm else 0
+    return min(omp_get_max_threads(), given) if given > 0 else omp_get_max_threads()

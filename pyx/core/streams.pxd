@@ -39,11 +39,19 @@ cdef extern from * nogil:
         s[2] ^= shifted, s[3] = ROTATE(s[3], 45); \\
         result; \\
     })
+
+    /* The folded product of wyrand, at half the cost of `mix`. Cython cannot unroll the loop. */
+    static inline void fold_products(uint64_t a, uint64_t b, uint64_t* out, int count) {
+        #pragma GCC unroll 32
+        for (int i = 0; i < count; i++, a += 0x9e3779b97f4a7c15ULL) {
+            unsigned __int128 product = (unsigned __int128) a * (a ^ b);
+            out[i] = (uint64_t) (product >> 64) ^ (uint64_t) product;
+        }
+    }
     """
     uint64_t step "XOSHIRO"(uint64_t* state)
     uvec step_lanes "XOSHIRO"(uvec* state)
-
-    ctypedef uint64_t uint128 "unsigned __int128"
+    void fold_products(uint64_t a, uint64_t b, uint64_t* out, int count)
 
 
 cdef inline uint64_t mix(uint64_t z) noexcept nogil:
@@ -60,11 +68,7 @@ cdef inline void fill_state(
     cdef uint64_t golden = 0x9e3779b97f4a7c15ULL
     cdef uint64_t a = mix(seed.low + golden * unit)
     cdef uint64_t b = mix(seed.high + a + golden * part)
-    cdef int i
-    a += golden * first
-    for i in range(count):  # the folded product of wyrand, at half the cost of `mix`
-        state[i] = <uint64_t> (<uint128> a * (a ^ b) >> 64) ^ (a * (a ^ b))
-        a += golden
+    fold_products(a + golden * first, b, state, count)
 
 
 cdef inline void open_stream(

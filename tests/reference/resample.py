@@ -30,8 +30,9 @@ def jackknife_values(samples, statistic):
     return np.moveaxis(np.array(values), 0, -1)
 
 
-def acceleration(values):
-    influence = values.mean() - values
+def acceleration(*parts):
+    """From the jackknife values of each independent part."""
+    influence = np.concatenate([(1 - 1 / len(part)) * (part.mean() - part) for part in parts])
     return np.sum(influence**3) / (6 * np.sum(influence**2) ** 1.5)
 
 

@@ -13,7 +13,7 @@ def test_small_work_gets_few_threads(use_threads):
         assert [thread_count(seconds) for seconds in (0, 1e-6, 1e-4, 1)] == [1, 1, 4, 8]
 
 
-@pytest.mark.parametrize(("value", "expected"), [("3", 3), ("64", 8), ("", 8), ("2(x3)", 8)])
+@pytest.mark.parametrize(("value", "expected"), [("3", 3), ("64", 8), ("", 8), ("all", 8)])
 def test_slurm_caps_the_count(use_threads, monkeypatch, value, expected):
     with use_threads(8):
         monkeypatch.setenv("SLURM_CPUS_PER_TASK", value)

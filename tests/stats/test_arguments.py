@@ -137,8 +137,12 @@ def test_a_statistic_that_sorts_in_place_leaves_the_data_alone():
 
 
 @pytest.mark.parametrize("error", [ValueError("mine"), StopIteration(), KeyboardInterrupt()])
-@pytest.mark.parametrize("failing_call", [1, 5, 25], ids=["estimate", "resamples", "jackknife"])
-def test_a_statistics_exception_arrives_unchanged(error, failing_call):
+@pytest.mark.parametrize(
+    ("failing_call", "engine"),
+    [(1, "auto"), (5, "auto"), (5, "python"), (25, "python")],
+    ids=["estimate", "check", "resamples", "jackknife"],
+)
+def test_a_statistics_exception_arrives_unchanged(error, failing_call, engine):
     calls = []
 
     def fragile(x):
@@ -148,7 +152,7 @@ def test_a_statistics_exception_arrives_unchanged(error, failing_call):
         return x.mean()
 
     with pytest.raises(type(error)) as caught:
-        bootstrap((X,), fragile, n_resamples=10, rng=0)
+        bootstrap((X,), fragile, n_resamples=10, rng=0, engine=engine)
     assert caught.value is error
 
 
@@ -206,7 +210,7 @@ def test_unpaired_correlation_warns():
         ({"data": (X, X[1:]), "paired": True}, ValueError, "same length"),
         ({"statistic": "mean"}, TypeError, "must be callable"),
         ({"statistic": lambda x: None}, TypeError, "real numbers, but returned None"),
-        ({"statistic": lambda x, axis: x.mean()}, ValueError, "reduce along `axis`"),
+        ({"statistic": lambda x, axis: x.max()}, ValueError, "reduce along `axis`"),
         ({"statistic": lambda x: np.unique(x)}, ValueError, "same shape"),
         ({"statistic": partial(np.quantile, q=50)}, ValueError, "range"),
         ({"axis": 1}, np.exceptions.AxisError, "axis 1"),

@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import classic_data as classic
+from bootmix._runtime import kernels
 from bootmix.stats import bootstrap, correlation
 from bootmix.stats._engines import choose_engine
-from bootmix.stats._intervals import acceleration
+from bootmix.stats._plans import make_plans
 from bootmix.stats._samples import check_samples
 from reference import resample
 
@@ -123,8 +124,10 @@ def test_bca_interval_of_r_boot(x, statistic, level, expected):
     ],
 )
 def test_published_acceleration(data, statistic, expected):
-    engine = choose_engine(check_samples(data, 0, False), statistic, None, None, 1)
-    assert acceleration(map(engine.left_out, range(len(data))), np.array(1.0)) == expected
+    samples = check_samples(data, 0, False)
+    engine = choose_engine(samples, make_plans(None, samples), statistic, None, None, "auto", 1)
+    left_out = map(engine.left_out, range(len(data)))
+    assert kernels.summaries.acceleration(left_out, np.array([[0.0, 1.0]]))[0] == expected
 
 
 def test_acceleration_over_many_chunks():

@@ -20,7 +20,7 @@ CALLS = {
     "many slices": partial(bootstrap, (X.reshape(-1, 30),), np.var),
     "counted ranks": partial(bootstrap, (X[:900],), np.median),
     "spaced ranks": partial(bootstrap, (X,), partial(np.quantile, q=[0.1, 0.6])),
-    "python": partial(bootstrap, (X[:2500],), np.average),
+    "python": partial(bootstrap, (X[:2500],), np.average, engine="python"),
 }
 each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 

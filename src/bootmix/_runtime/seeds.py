@@ -34,7 +34,10 @@ def draw_seed(rng: Any, random_state: Any = None) -> Seed:
             f"`random_state` must be None, an integer, a RandomState or a Generator, "
             f"not {random_state!r}."
         )
-    high, low = divmod(int.from_bytes(source.bytes(16), "little"), 2**64)
+    if isinstance(bits := getattr(source, "bit_generator", None), np.random.PCG64):
+        low, high = bits.random_raw(2).tolist()  # `bytes` takes a tenth of a small bootstrap's time
+    else:
+        high, low = divmod(int.from_bytes(source.bytes(16), "little"), 2**64)
     return Seed(low=low, high=high)
 
 

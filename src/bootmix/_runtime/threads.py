@@ -35,9 +35,7 @@ def thread_count(seconds: float = math.inf) -> int:
     """Threads for work that would take one thread about `seconds`."""
     if _forked:
         return 1
-    slurm = os.environ.get("SLURM_CPUS_PER_TASK", "")
-    allowed = min(max_threads(), cgroup_cpus(), int(slurm) if slurm.isdecimal() else math.inf)
-    return max(1, int(min(allowed, seconds / SECONDS_PER_THREAD)))
+    return int(min(max_threads(), cgroup_cpus(), seconds / SECONDS_PER_THREAD)) or 1
 
 
 @cache

@@ -18,6 +18,7 @@ from bootmix._runtime.arrays import (
 )
 from bootmix._runtime.batches import KernelPace, run_batches
 from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.labels import number_labels
 from bootmix._runtime.results import ConfidenceInterval, describe
 from bootmix._runtime.rows import pack_tiles
 from bootmix._runtime.seeds import draw_seed, scipy_seeding
@@ -251,15 +252,8 @@ def _number_groups(groups: Any, n: int, method: str) -> Array:
             f"method={method!r} takes the errors as independent. With `groups`, use 'pairs', "
             "'bayesian' or 'wild'."
         )
-    labels = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
-    if labels.shape != (n,):
-        raise ValueError(f"`groups` must have one label for each of {n} rows, not {labels.shape}.")
-    numbers: dict[Any, int] = {}  # in order of appearance, so that the labels' type has no effect
-    numbered = np.array([numbers.setdefault(label, len(numbers)) for label in labels.tolist()])
-    # Only a missing label (NaN, NaT, pandas' NA) is not plainly equal to itself.
-    if np.ma.is_masked(groups) or any(v is None or str(v == v) != "True" for v in numbers):
-        raise ValueError("`groups` has missing labels.")
-    if len(numbers) < 2:
+    numbered = number_labels(groups, "`groups`", n)
+    if not numbered.any():
         raise ValueError("`groups` must have two or more clusters.")
     return numbered
 

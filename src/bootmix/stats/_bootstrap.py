@@ -1,11 +1,9 @@
 """`bootstrap`: check the arguments, draw the distribution, and report on it."""
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from bootmix._runtime.arrays import (
     Array,
@@ -18,7 +16,8 @@ from bootmix._runtime.batches import run_batches
 from bootmix._runtime.results import ConfidenceInterval
 from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
 from bootmix.stats._engines import Engine, choose_engine
-from bootmix.stats._intervals import acceleration, bca_levels, quantiles, restore_ties
+from bootmix.stats._intervals import Distribution, restore_ties
+from bootmix.stats._plans import make_plans
 from bootmix.stats._results import BootstrapResult
 from bootmix.stats._samples import check_samples
 
@@ -42,6 +41,8 @@ def bootstrap(
     bootstrap_result: Any = None,
     rng: Any = None,
     random_state: Any = None,
+    scheme: Any = None,
+    engine: str = "auto",
     progress: bool = False,
 ) -> BootstrapResult:
     """Bootstrap a confidence interval for a statistic. A drop-in for `scipy.stats.bootstrap`.
@@ -51,9 +52,9 @@ def bootstrap(
     data : sequence of array_like
         The samples, such as ``(x,)`` or ``(x, y)``. Apart from `axis`, their shapes broadcast.
     statistic : callable
-        Takes one argument per sample and returns a number or an array. NumPy's `mean`, `sum`,
-        `var`, `std`, `median`, `quantile` and `percentile`, and `correlation`, run compiled,
-        also inside a `functools.partial` that sets `ddof` or `q`.
+        Takes one argument per sample and returns a number or an array. It runs compiled if it is
+        made of elementwise NumPy work, known reductions such as `np.mean`, `np.std`, `np.quantile`
+        or `auc`, and arithmetic on those.
     n_resamples : int, default 9999
         How many resamples to draw.
     batch : int, optional
@@ -78,6 +79,10 @@ def bootstrap(
         global state, which ``np.random.seed`` sets.
     random_state : int, RandomState or Generator, optional
         SciPy's older name for `rng`.
+    scheme : Stratified, Clustered, Block, Bayesian or Parametric, optional
+        How to resample, if not row by row. Samples that are not paired take a list, one each.
+    engine : {"auto", "compiled", "python"}, default "auto"
+        "python" calls the statistic on every resample, and "compiled" raises rather than do that.
     progress : bool, default False
         Show a progress bar.
 
@@ -85,7 +90,7 @@ def bootstrap(
     -------
     BootstrapResult
         With `confidence_interval`, `bootstrap_distribution`, `standard_error`, `estimate`,
-        `bias` and `engine`.
+        `bias`, `engine` and `engine_reason`.
 
     Warns
     -----
@@ -113,34 +118,31 @@ def bootstrap(
     if batch is not None:
         batch = whole_number(batch, 1, "`batch` must be a positive integer or None.")
     earlier = _earlier_distribution(bootstrap_result, n_resamples)
+    wanted = _choice(engine, ("auto", "compiled", "python"), "`engine` must be one of")
+    plans = make_plans(scheme, samples)
+    for plan in plans:
+        if method == "bca" and plan.refusal:
+            raise ValueError(f"{plan.refusal} Use method='percentile'.")
     seed = draw_seed(rng, random_state)
 
-    engine = choose_engine(samples, statistic, vectorized, batch, stacklevel=3)
+    chosen = choose_engine(samples, plans, statistic, vectorized, batch, wanted, stacklevel=3)
     if earlier is not None and not isinstance(bootstrap_result, BootstrapResult):
-        engine.estimate = engine.scipys_estimate()
-    distribution = _draw_distribution(engine, seed, n_resamples, earlier, progress)
-    estimate = engine.estimate.astype(distribution.dtype)
-    with np.errstate(all="ignore"):
-        standard_error, bias = _standard_error_and_bias(distribution, estimate)
-        if method == "normal":
-            ends = estimate + np.multiply.outer(ndtri(alpha) * np.array([1, -1]), standard_error)
-        elif method == "bca":
-            ends = _bca_ends(engine, distribution, estimate, alpha, progress)
-        else:
-            levels = np.multiply.outer([alpha, 1 - alpha], np.ones(estimate.shape))
-            ends = quantiles(distribution, levels)
-        if method == "basic":
-            ends = 2 * estimate - ends[::-1]
+        chosen.estimate = chosen.scipys_estimate()
+    distribution = _draw_distribution(chosen, seed, n_resamples, earlier, progress)
+    estimate = chosen.estimate.astype(distribution.dtype)
 
-    ends = np.where(np.isnan(estimate), np.nan, ends).astype(distribution.dtype)
-    if np.isnan(ends).any():
-        _warn_degenerate(_why_no_interval(method, distribution, estimate), stacklevel=3)
-    if alternative == "less":
-        ends[0] = -np.inf
-    elif alternative == "greater":
-        ends[1] = np.inf
+    def jackknife() -> list[Iterable[Array]]:
+        return [own for p in plans for own in p.independent(chosen.left_out(p.part, progress))]
+
+    drawn = Distribution(distribution, estimate)
+    summary = [*drawn.interval(method, alpha, jackknife), drawn.standard_error, drawn.bias]
+    low, high, error, bias = np.array(summary, distribution.dtype).reshape(4, *estimate.shape)
+    if alternative != "two-sided":
+        endless = np.full_like(estimate, np.inf)[()]
+        low, high = (-endless, high) if alternative == "less" else (low, endless)
+    interval = ConfidenceInterval(low, high)
     return BootstrapResult(
-        ConfidenceInterval(*ends), distribution, standard_error, estimate[()], bias, engine.name
+        interval, distribution, error, estimate[()], bias, chosen.name, chosen.reason
     )
 
 
@@ -185,66 +187,6 @@ def _draw_distribution(
 
     if units:
         run_batches(work, units, engine.pace(), "bootstrap" if progress else None)
-        with np.errstate(all="ignore"):
-            restore_ties(
-                distribution[..., units.start :], engine.estimate.astype(distribution.dtype)
-            )
+        estimate = engine.estimate.astype(distribution.dtype).ravel()
+        restore_ties(distribution.reshape(len(estimate), -1)[:, units.start :], estimate)
     return distribution
-
-
-def _standard_error_and_bias(distribution: Array, estimate: Array) -> tuple[Any, Any]:
-    # Measured from a member, a constant distribution has a spread of exactly zero.
-    deviations = np.subtract(distribution, distribution[..., :1], dtype=np.float64)
-    offset = deviations.sum(axis=-1) / deviations.shape[-1]
-    deviations -= offset[..., None]
-    variance = np.square(deviations, out=deviations).sum(axis=-1) / (deviations.shape[-1] - 1)
-    standard_error = np.where(np.isnan(estimate), np.nan, np.sqrt(variance))
-    bias = np.asarray(distribution[..., 0] - estimate + offset)
-    return standard_error.astype(estimate.dtype)[()], bias.astype(estimate.dtype)[()]
-
-
-def _bca_ends(
-    engine: Engine, distribution: Array, estimate: Array, alpha: float, progress: bool
-) -> Array:
-    width = np.asarray(distribution.max(axis=-1) - distribution.min(axis=-1), np.float64)
-    usable = (width > 0) & ~np.isnan(estimate)
-    if not usable.any():
-        return np.full((2, *estimate.shape), np.nan)
-    parts = [engine.left_out(part, progress) for part in range(len(engine.samples.sizes))]
-    accelerated = acceleration(parts, scale=np.where(width < np.inf, width, 1.0))
-    undefined = ~np.isfinite(accelerated)
-    levels = bca_levels(distribution, estimate, np.where(undefined, 0, accelerated), alpha)
-    ends = np.where(usable, quantiles(distribution, levels), np.nan)
-    if (undefined & ~np.isnan(ends)).any():
-        _warn_degenerate(
-            "The BCa acceleration is undefined, because the jackknife values are all equal or "
-            "not finite. It is taken as 0, which gives the bias-corrected percentile interval.",
-            stacklevel=4,
-        )
-    return ends
-
-
-def _why_no_interval(method: str, distribution: Array, estimate: Array) -> str:
-    not_finite = ~np.isfinite(distribution).reshape(-1, distribution.shape[-1]).all(axis=0)
-    if np.isnan(estimate).any():
-        reason = "The statistic is NaN on the data; check the data for missing values."
-    elif not_finite.any():
-        reason = (
-            f"The statistic is NaN or infinite on {not_finite.sum()} of {not_finite.size} "
-            "resamples."
-        )
-    elif not_finite.size == 1:
-        reason = "It needs more than one resample."
-    else:
-        reason = (
-            "The bootstrap distribution is constant, lies wholly on one side of the estimate, or "
-            "is too skewed for this confidence level. Try method='percentile'."
-        )
-    name = "BCa" if method == "bca" else method
-    return f"The {name} confidence interval cannot be calculated. {reason}"
-
-
-def _warn_degenerate(message: str, stacklevel: int) -> None:
-    from scipy.stats import DegenerateDataWarning  # slow to import, and seldom needed
-
-    warnings.warn(DegenerateDataWarning(message), stacklevel=stacklevel + 1)

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,9 +10,12 @@ from bootmix._runtime.arrays import Array
 from bootmix._runtime.batches import KernelPace, Pace, run_batches
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
-from bootmix.stats._correlation import correlation
+from bootmix.stats import _formulas
 from bootmix.stats._known import Formula, check_sample_count, formula_for, unwrap
-from bootmix.stats._python_engine import PythonEngine
+from bootmix.stats._python_engine import PythonEngine, takes
+from bootmix.stats._plans import Dirichlet, Plan, Simulation
+from bootmix.stats._rebind import twin
+from bootmix.stats._traced_engine import TracedEngine
 from bootmix.stats._reductions import SHARED_RESAMPLE_ROWS
 from bootmix.stats._samples import Samples
 
@@ -24,14 +26,19 @@ class CompiledEngine:
     """Runs a formula in float64, whatever the type of the data and of the result."""
 
     name: Literal["compiled", "python"] = "compiled"
+    reason = None
 
     def __init__(
-        self, samples: Samples, statistic: Callable[..., Any], build: Callable[..., Formula]
+        self,
+        samples: Samples,
+        plans: list[Plan],
+        statistic: Callable[..., Any],
+        build: Callable[..., Formula],
     ) -> None:
         arrays = [array.astype(np.float64, copy=False) for array in samples.arrays]
-        self.samples = replace(samples, arrays=arrays)
+        self.samples, self.plans = Samples(arrays, samples.paired, samples.originals), plans
         # The function itself gives the estimate, and so checks its own keywords.
-        self.plain = PythonEngine(self.samples, statistic, vectorized=True, trusted=True)
+        self.plain = PythonEngine(self.samples, plans, statistic, vectorized=True, trusted=True)
         self.formula = build(*(array.reshape(-1, array.shape[-1]) for array in arrays))
         self.reduction = self.formula.reduction
         # NumPy keeps float32, unless `q` is an array of float64.
@@ -52,7 +59,7 @@ class CompiledEngine:
         n = self.reduction.n_rows
         with np.errstate(all="ignore"):
             values = self._finish(self.reduction.resampled(seed, start, stop, threads), n)
-            if n <= SHARED_RESAMPLE_ROWS and np.isnan(values).any():
+            if n <= SHARED_RESAMPLE_ROWS and np.count_nonzero(np.isnan(values)):
                 self._redo_nan(values, seed, start)
         return values
 
@@ -79,17 +86,24 @@ class CompiledEngine:
         run_batches(work, range(len(columns)), self.plain.pace())
 
 
-Engine = CompiledEngine | PythonEngine
+Engine = CompiledEngine | TracedEngine | PythonEngine
 
 
 def choose_engine(
-    samples: Samples, statistic: Any, vectorized: Any, batch: int | None, stacklevel: int
+    samples: Samples,
+    plans: list[Plan],
+    statistic: Any,
+    vectorized: Any,
+    batch: int | None,
+    wanted: str,
+    stacklevel: int,
 ) -> Engine:
     """`stacklevel` is what the caller would give a warning of its own."""
     if not callable(statistic):
         raise TypeError(f"`statistic` must be callable, not {statistic!r:.60}.")
     check_sample_count(statistic, len(samples.arrays))
-    if len(samples.sizes) > 1 and unwrap(statistic)[0] is correlation:
+    function = unwrap(statistic)[0]
+    if len(plans) > 1 and twin(function) in (_formulas.correlation, _formulas.auc):
         warnings.warn(
             "Without `paired=True` the samples are resampled apart, which destroys their "
             "correlation.",
@@ -100,6 +114,26 @@ def choose_engine(
         array.dtype.kind in "biu" or array.dtype in (np.float32, np.float64)
         for array in samples.arrays
     )
-    if build and fits_float64 and len(samples.sizes) == 1:
-        return CompiledEngine(samples, statistic, build)
-    return PythonEngine(samples, statistic, vectorized, batch)
+    if build and fits_float64 and wanted != "python" and [type(plan) for plan in plans] == [Plan]:
+        return CompiledEngine(samples, plans, statistic, build)
+
+    bayesian = isinstance(plans[0], Dirichlet)
+    weighted = bayesian and takes(statistic, "weights") and (not build or wanted == "python")
+    plain = PythonEngine(samples, plans, statistic, vectorized, batch, weighted=weighted)
+    obstacles = {
+        "`engine` is 'python'": wanted == "python",
+        "it takes `weights`": weighted,
+        "a `Parametric` model draws there": any(isinstance(plan, Simulation) for plan in plans),
+        "only samples of one dimension are traced": samples.arrays[0].ndim > 1,
+        "the data's type is not one that the kernels take": not fits_float64,
+    }
+    if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
+        traced = TracedEngine(plain)
+        if not (reason := traced.tape.refusal):
+            return traced
+    plain.reason = f"The statistic runs in Python because {reason}."
+    if wanted == "compiled":
+        raise ValueError(f"`engine` is 'compiled', but the statistic cannot be: {reason}.")
+    if bayesian and not weighted:
+        raise TypeError(f"{plain.reason} With `Bayesian` it must therefore take `weights`.")
+    return plain

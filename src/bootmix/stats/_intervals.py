@@ -1,89 +1,98 @@
 """From a bootstrap distribution to a confidence interval (Efron and Tibshirani 1993, ch. 13-14)."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
+from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
+from bootmix._runtime.threads import thread_count
 
 
 def restore_ties(distribution: Array, estimate: Array) -> None:
-    """Set replicates that differ from the estimate by rounding alone to the estimate itself.
+    """In (slice, replicate), set what differs from the estimate by rounding alone to the estimate.
 
     BCa counts a tie as a half, and on tied data a large share of the replicates are ties.
     Rounding is measured against the estimate and, since that may be zero, against the spread of
     the distribution. The tolerance never exceeds a hundredth of that spread.
     """
-    estimate = estimate[..., None]
-    eps = np.finfo(distribution.dtype).eps
-    rounding = 8 * eps * np.abs(estimate)
-    some = np.sort(distribution[..., :256], axis=-1)
-    tenth = some.shape[-1] // 10
-    distances = np.abs(some[..., [0, tenth, -1 - tenth, -1]] - estimate)
-    spread = np.min(distances, -1, keepdims=True, initial=np.inf, where=distances > rounding)
-    spread[spread == np.inf] = 0
-    tolerance = np.minimum(rounding + max(1e-9, 256 * eps) * spread, 0.01 * spread)
-    deviations = distribution - estimate
-    np.copyto(distribution, estimate, where=np.abs(deviations, out=deviations) <= tolerance)
+    values = distribution.astype(np.float64, copy=False)
+    some, eps = values[:, :256].copy(), float(np.finfo(distribution.dtype).eps)
+    some.sort()
+    kernels.summaries.restore_ties(values, some, estimate.astype(np.float64), eps)
+    if values is not distribution:
+        np.copyto(distribution, estimate[:, None], where=values == estimate[:, None])
 
 
-def quantiles(distribution: Array, levels: Array) -> Array:
-    """Linear quantiles along the last axis, at each slice's own (2, slices...) levels."""
-    ordered = np.sort(distribution, axis=-1).reshape(-1, distribution.shape[-1])
-    last = ordered.shape[1] - 1
-    position = last * levels.reshape(2, -1)
-    undefined = np.isnan(position) | np.isnan(ordered[:, -1])
-    below = np.where(undefined, 0, position).astype(np.intp)
-    slices = np.arange(len(ordered))
-    low, high = ordered[slices, below], ordered[slices, np.minimum(below + 1, last)]
-    weight = position - below
-    values = np.where((low == high) | (weight == 0), low, (1 - weight) * low + weight * high)
-    values[undefined] = np.nan
-    return values.reshape(2, *distribution.shape[:-1])
+class Distribution:
+    """The replicates, sorted, in float64. Everything here has one axis for all the slices."""
+
+    def __init__(self, replicates: Array, estimate: Array) -> None:
+        self.estimate = estimate.astype(np.float64).ravel()
+        self.ordered = replicates.astype(np.float64, "C").reshape(len(self.estimate), -1)
+        threads = thread_count(1e-9 * replicates.size) if len(self.estimate) > 1 else 1
+        self.standard_error, self.bias, self.share_below = kernels.summaries.describe(
+            self.ordered, self.estimate, threads
+        )
+        self.ordered.sort()
+
+    def interval(
+        self, method: str, alpha: float, jackknife: Callable[[], Iterable[Iterable[Array]]]
+    ) -> Array:
+        """(end, slice), with `alpha` in each tail."""
+        with np.errstate(all="ignore"):
+            if method == "normal":
+                ends = self.estimate + np.outer([1, -1], ndtri(alpha) * self.standard_error)
+            elif method == "bca":
+                ends = self._bca(alpha, jackknife)
+            else:
+                levels = np.array([[alpha], [1 - alpha]]).repeat(len(self.estimate), axis=1)
+                ends = kernels.summaries.quantiles(self.ordered, levels)
+                ends[:, np.isnan(self.estimate)] = np.nan
+                ends = 2 * self.estimate - ends[::-1] if method == "basic" else ends
+        if np.count_nonzero(np.isnan(ends)):
+            _warn_degenerate(self._why_no_interval(method), stacklevel=4)
+        return ends
+
+    def _bca(self, alpha: float, jackknife: Callable[[], Iterable[Iterable[Array]]]) -> Array:
+        if not any(0 < share < 1 for share in self.share_below.tolist()):  # spare the jackknife
+            return np.full((2, len(self.estimate)), np.nan)
+        summaries = kernels.summaries
+        acceleration = summaries.acceleration(jackknife(), self.ordered)
+        levels = summaries.bca_levels(ndtri(self.share_below), acceleration, ndtri(alpha))
+        ends, undefined = summaries.quantiles(self.ordered, levels), np.isnan(acceleration)
+        if np.count_nonzero(undefined) and not np.isnan(ends[:, undefined]).all():
+            _warn_degenerate(
+                "The BCa acceleration is undefined, because the jackknife values are all equal or "
+                "not finite. It is taken as 0, which gives the bias-corrected percentile interval.",
+                stacklevel=5,
+            )
+        return ends
+
+    def _why_no_interval(self, method: str) -> str:
+        n_undefined = np.count_nonzero(~np.isfinite(self.ordered), axis=1).max()
+        if np.isnan(self.estimate).any():
+            reason = "The statistic is NaN on the data; check the data for missing values."
+        elif n_undefined:
+            reason = (
+                f"The statistic is NaN or infinite on {n_undefined} of {self.ordered.shape[1]} "
+                "resamples. If those lack a class or a group, as for an AUC, pass "
+                "`scheme=Stratified(labels)`; `Bayesian()` keeps every row in each."
+            )
+        elif self.ordered.shape[1] == 1:
+            reason = "It needs more than one resample."
+        else:
+            reason = (
+                "The bootstrap distribution is constant, lies wholly on one side of the estimate, "
+                "or is too skewed for this confidence level. Try method='percentile'."
+            )
+        name = "BCa" if method == "bca" else method
+        return f"The {name} confidence interval cannot be calculated. {reason}"
 
 
-def _central_sums(chunks: Iterable[Array], scale: Array) -> tuple[int, Array, Array]:
-    """The count of the values, and their sums of squares and cubes about their mean, in `scale`."""
-    n, origin = 0, None
-    first = second = third = np.zeros(scale.shape)
-    for chunk in chunks:
-        if origin is None:
-            origin, eps = chunk[..., :1].astype(np.float64), np.finfo(chunk.dtype).eps
-        deviations = (chunk - origin) / scale[..., None]
-        squares = deviations * deviations
-        n += chunk.shape[-1]
-        first = first + deviations.sum(axis=-1)
-        second = second + squares.sum(axis=-1)
-        third = third + np.einsum("...i,...i->...", squares, deviations)
-    assert origin is not None
-    mean = first / n
-    second, third = second - n * mean**2, third - 3 * mean * second + 2 * n * mean**3
-    # Values that differ by rounding alone would give a skewness at random.
-    flat = second <= n * (eps * origin[..., 0] / scale) ** 2
-    return n, np.where(flat, 0, second), np.where(flat, 0, third)
+def _warn_degenerate(message: str, stacklevel: int) -> None:
+    from scipy.stats import DegenerateDataWarning  # slow to import, and seldom needed
 
-
-def acceleration(parts: Iterable[Iterable[Array]], scale: Array) -> Array:
-    """A sixth of the skewness of the influence values (their eq. 15.36); NaN if it has none.
-
-    Each independent part gives its jackknife values in chunks. Any `scale` near the standard
-    error keeps their cubes in range.
-    """
-    cubes = squares = np.zeros(scale.shape)
-    for chunks in parts:
-        n, second, third = _central_sums(chunks, scale)
-        squares = squares + ((n - 1) / n) ** 2 * second
-        cubes = cubes - ((n - 1) / n) ** 3 * third
-    return cubes / (6 * squares**1.5)
-
-
-def bca_levels(distribution: Array, estimate: Array, accelerated: Array, alpha: float) -> Array:
-    """The levels at which BCa reads the distribution, in place of alpha and 1 - alpha."""
-    estimate = estimate[..., None]
-    axis = -1 if distribution.ndim > 1 else None  # NumPy counts much faster without an axis
-    below = np.count_nonzero(distribution < estimate, axis=axis)
-    below += np.count_nonzero(distribution <= estimate, axis=axis)
-    bias_correction = ndtri(below / (2 * distribution.shape[-1]))
-    z = np.add.outer(ndtri(alpha) * np.array([1, -1]), bias_correction)
-    return np.where(accelerated * z < 1, ndtr(bias_correction + z / (1 - accelerated * z)), np.nan)
+    warnings.warn(DegenerateDataWarning(message), stacklevel=stacklevel + 1)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bootmix.stats._engines import choose_engine
+from bootmix.stats._plans import make_plans
 from bootmix.stats._results import JackknifeResult
 from bootmix.stats._samples import check_samples
 
@@ -40,7 +41,7 @@ def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False)
     3.5 4.667
     """
     samples = check_samples(data, 0, paired)
-    engine = choose_engine(samples, statistic, vectorized=None, batch=None, stacklevel=2)
+    engine = choose_engine(samples, make_plans(None, samples), statistic, None, None, "auto", 2)
     estimate = engine.estimate
     values = np.empty((*estimate.shape, sum(samples.sizes)), engine.dtype)
     bias, variance = np.zeros(estimate.shape), np.zeros(estimate.shape)

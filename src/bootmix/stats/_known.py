@@ -46,7 +46,9 @@ def _sum(x: Array) -> Formula:
     sums = Sums(x, np.arange(len(x))[:, None])
     if sums.n_rows <= SHARED_RESAMPLE_ROWS:
         # A small resample may hold only values far smaller than the centre, which would swamp them.
-        sums.centres *= np.abs(x).min(axis=1) >= np.abs(sums.centres) / 2
+        sums.centres *= 2 * np.minimum.reduce(np.abs(x), axis=1) >= np.abs(sums.centres)
+    if not np.count_nonzero(sums.centres):
+        return Formula(sums, lambda total, n: total)
     return Formula(sums, lambda total, n: total + n * sums.centres[:, None])
 
 

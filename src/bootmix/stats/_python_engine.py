@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from functools import partial
 from numbers import Real
 from time import perf_counter
 from typing import Any, Literal
@@ -13,6 +14,7 @@ from bootmix._runtime.arrays import Array
 from bootmix._runtime.batches import CachePace, Pace, run_batches
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
+from bootmix.stats._plans import Clusters, Dirichlet, Plan
 from bootmix.stats._samples import Samples
 
 CACHE_BYTES = 2**19
@@ -24,32 +26,34 @@ class PythonEngine:
     """Calls the statistic on batches of (slices..., replicate, row)."""
 
     name: Literal["compiled", "python"] = "python"
+    reason: str | None = None
 
     def __init__(
         self,
         samples: Samples,
+        plans: list[Plan],
         statistic: Callable[..., Any],
         vectorized: bool | None,
         batch: int | None = None,
         trusted: bool = False,
+        weighted: bool = False,
     ) -> None:
-        self.samples = samples
+        self.samples, self.plans = samples, plans
         self.statistic = statistic
-        self.vectorized = _takes_axis(statistic) if vectorized is None else vectorized
-        self.batch = batch
+        self.vectorized = takes(statistic, "axis") if vectorized is None else vectorized
+        self.batch = 1 if any(isinstance(plan, Clusters) for plan in plans) else batch
+        self.weighted = weighted
         began = perf_counter()
         # Copies, since a statistic may sort or centre its arguments in place.
-        self.estimate = self._call(
-            samples.arrays if trusted else [a.copy() for a in samples.arrays]
-        )
+        self.estimate = self.call(samples.arrays if trusted else [a.copy() for a in samples.arrays])
         self.seconds_per_call = perf_counter() - began
         self.dtype = self.estimate.dtype
 
     def scipys_estimate(self) -> Array:
         """The estimate to SciPy's last bit, which the layout decides and which decides its ties."""
         if self.samples.paired:
-            return self._call([a[..., np.arange(a.shape[-1])] for a in self.samples.originals])
-        return self._call([a.copy("K") for a in self.samples.originals])
+            return self.call([a[..., np.arange(a.shape[-1])] for a in self.samples.originals])
+        return self.call([a.copy("K") for a in self.samples.originals])
 
     def pace(self) -> Pace:
         unit_bytes = sum(array.nbytes for array in self.samples.arrays)
@@ -63,26 +67,53 @@ class PythonEngine:
         return self.replicates_at(seed, np.arange(start, stop))
 
     def replicates_at(self, seed: Seed, units: Array) -> Array:
+        if self.weighted:
+            weights = [
+                plan.weights(seed, units) for plan in self.plans if isinstance(plan, Dirichlet)
+            ]
+            arrays = [self._repeated(array, len(units)) for array in self.samples.arrays]
+            return self._call_on_batch(arrays, weights)
         resamples = []
-        for index, array in enumerate(self.samples.arrays):
-            threads = thread_count(array.nbytes * len(units) / BYTES_PER_SECOND)
-            part = self.samples.part_of(index)
-            slices = array.reshape(-1, array.shape[-1])
-            if self.vectorized and slices.shape[1] <= min(2 * len(slices), 256):
-                # NumPy reduces many short rows fastest when the slices lie side by side.
-                records = np.ascontiguousarray(slices.T).view(f"V{len(slices) * array.itemsize}")
-                drawn = kernels.gather.resamples(records.reshape(1, -1), seed, units, part, threads)
-                drawn = np.moveaxis(drawn[0, ..., None].view(array.dtype), -1, 0)
+        for plan in self.plans:
+            arrays = self.samples.in_part(plan.part)
+            if type(plan) is Plan:
+                resamples += [self._gathered(array, seed, units, plan.part) for array in arrays]
             else:
-                drawn = kernels.gather.resamples(slices, seed, units, part, threads)
-            resamples.append(drawn.reshape(*array.shape[:-1], len(units), -1))
+                resamples += plan.resample(arrays, seed, units)
         return self._call_on_batch(resamples)
 
+    def _gathered(self, array: Array, seed: Seed, units: Array, part: int) -> Array:
+        threads = thread_count(array.nbytes * len(units) / BYTES_PER_SECOND)
+        slices = array.reshape(-1, array.shape[-1])
+        if self.vectorized and slices.shape[1] <= min(2 * len(slices), 256):
+            # NumPy reduces many short rows fastest when the slices lie side by side.
+            records = np.ascontiguousarray(slices.T).view(f"V{len(slices) * array.itemsize}")
+            drawn = kernels.gather.resamples(records.reshape(1, -1), seed, units, part, threads)
+            drawn = np.moveaxis(drawn[0, ..., None].view(array.dtype), -1, 0)
+        else:
+            drawn = kernels.gather.resamples(slices, seed, units, part, threads)
+        return drawn.reshape(*array.shape[:-1], len(units), -1)
+
+    def without(self, part: int, group: int) -> Array:
+        """The statistic with one of the jackknife's groups left out."""
+        plan = self.plans[part]
+        kept = (np.arange(plan.n) if plan.group_of is None else plan.group_of) != group
+        return self.call(
+            [
+                array[..., kept] if self.samples.part_of(index) == part else array.copy()
+                for index, array in enumerate(self.samples.arrays)
+            ]
+        )
+
     def left_out(self, part: int, progress: bool = False) -> Iterable[Array]:
-        n = self.samples.sizes[part]
+        n, grouped = self.plans[part].n_groups, self.plans[part].group_of is not None
         values = np.empty((*self.estimate.shape, n), self.estimate.dtype)
 
         def work(start: int, stop: int) -> None:
+            if grouped:
+                for group in range(start, stop):
+                    values[..., group] = self.without(part, group)
+                return
             values[..., start:stop] = self._call_on_batch(
                 [
                     _without_each_row(array, start, stop)
@@ -99,8 +130,8 @@ class PythonEngine:
         view = np.broadcast_to(array[..., None, :], (*array.shape[:-1], times, array.shape[-1]))
         return view if self.vectorized else view.copy()
 
-    def _call_on_batch(self, arrays: list[Array]) -> Array:
-        values = self._call(arrays)
+    def _call_on_batch(self, arrays: list[Array], weights: list[Array] | None = None) -> Array:
+        values = self.call(arrays, weights)
         expected = (*self.estimate.shape, arrays[0].shape[-2])
         if values.shape != expected:
             raise ValueError(
@@ -110,18 +141,28 @@ class PythonEngine:
             )
         return values
 
-    def _call(self, arrays: list[Array]) -> Array:
+    def call(self, arrays: list[Array], weights: list[Array] | None = None) -> Array:
         """Reduce the last axis. The statistic's own axes come first in the result."""
+        statistic, shape = self.statistic, arrays[0].shape[:-1]
+        if self.weighted:  # the weights travel as further arrays
+            weights = weights or [np.full(n, 1 / n) for n in self.samples.sizes]
+            statistic = partial(_with_weights, statistic, len(arrays))
+            arrays = arrays + [np.broadcast_to(w, (*shape, w.shape[-1])) for w in weights]
         if self.vectorized:
-            return _real_array(self.statistic(*arrays, axis=-1))
+            return _real_array(statistic(*arrays, axis=-1))
         rows = (array.reshape(-1, array.shape[-1]) for array in arrays)
-        values = _real_array([self.statistic(*row) for row in zip(*rows, strict=True)])
-        return np.moveaxis(values, 0, -1).reshape(values.shape[1:] + arrays[0].shape[:-1])
+        values = _real_array([statistic(*row) for row in zip(*rows, strict=True)])
+        return np.moveaxis(values, 0, -1).reshape(values.shape[1:] + shape)
 
 
-def _takes_axis(statistic: Callable[..., Any]) -> bool:
+def _with_weights(statistic: Any, n_samples: int, *arrays: Array, **options: Any) -> Any:
+    weights = arrays[n_samples:]
+    return statistic(*arrays[:n_samples], weights=weights if weights[1:] else weights[0], **options)
+
+
+def takes(statistic: Callable[..., Any], name: str) -> bool:
     try:
-        return "axis" in inspect.signature(statistic).parameters
+        return name in inspect.signature(statistic).parameters
     except ValueError:  # built-ins such as `max` have no signature
         return False
 

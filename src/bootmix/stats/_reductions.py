@@ -28,50 +28,57 @@ class Reduction(Protocol):
 
 
 def _row_chunks(reduction: Reduction) -> list[slice]:
-    step = max(128, 2**15 // reduction.n_values)
+    step = max(128, 2**15 // max(reduction.n_values, 1))
     return [slice(start, start + step) for start in range(0, reduction.n_rows, step)]
 
 
-def _sum_of_others(terms: Array) -> Array:
-    """What comes before plus what comes after. `total - terms` would cancel at an outlier."""
-    others = np.zeros_like(terms)
-    np.cumsum(terms[:, :-1], axis=1, out=others[:, 1:])
-    others[:, :-1] += np.cumsum(terms[:, :0:-1], axis=1)[:, ::-1]
-    return others
+def typical_values(columns: Array) -> Array:
+    """A member of each: it ignores outliers, and whole numbers differ from it exactly."""
+    n = columns.shape[1]
+    some = columns.copy() if n <= 256 else columns[:, scattered(n, 256)]
+    some.sort()
+    middle = some[:, some.shape[1] // 2]
+    return np.where(np.isfinite(middle), middle, 0.0)
 
 
 class Sums:
     """Sums of products of centred columns. `factors[t]` lists term t's columns, padded with -1."""
 
-    def __init__(self, columns: Array, factors: Array) -> None:
+    def __init__(self, columns: Array, factors: Array, centres: Array | None = None) -> None:
         self.columns, self.factors = columns, factors
         self.n_rows, self.n_values = columns.shape[1], len(factors)
         self.seconds_per_unit = (30 + 0.3 * self.n_rows) * 1e-9 * (1 + self.n_values / 3)
-        # A typical member of each column: unlike the mean it ignores outliers, and the
-        # differences of whole numbers from it are exact.
-        some = columns if self.n_rows <= 256 else columns[:, scattered(self.n_rows, 256)]
-        middle = np.sort(some, axis=1)[:, some.shape[1] // 2]
-        self.centres = np.where(np.isfinite(middle), middle, 0.0)
+        self.centres = typical_values(columns) if centres is None else centres
 
-    def resampled(self, seed: Seed, start: int, stop: int, threads: int) -> Array:
+    def chunks(self) -> list[slice]:
+        return _row_chunks(self)
+
+    def resampled(self, seed: Seed, start: int, stop: int, threads: int, part: int = 0) -> Array:
         return kernels.sums.resampled_sums(
-            self.columns, self.centres, self.factors, seed, start, stop - start, 0, threads
+            self.columns, self.centres, self.factors, seed, start, stop - start, part, threads
         )
 
     def left_out(self) -> Iterator[Array]:
-        chunks = _row_chunks(self)
+        chunks, sum_of_others = _row_chunks(self), kernels.summaries.sum_of_others
         if len(chunks) == 1:
-            yield _sum_of_others(self._terms(chunks[0]))
+            yield sum_of_others(self.terms(chunks[0]))
             return
-        totals = np.stack([self._terms(rows).sum(axis=1) for rows in chunks], axis=1)
-        for rows, elsewhere in zip(chunks, _sum_of_others(totals).T, strict=True):
-            yield _sum_of_others(self._terms(rows)) + elsewhere[:, None]
+        totals = np.stack([self.terms(rows).sum(axis=1) for rows in chunks], axis=1)
+        for rows, elsewhere in zip(chunks, sum_of_others(totals).T, strict=True):
+            yield sum_of_others(self.terms(rows)) + elsewhere[:, None]
 
-    def _terms(self, rows: slice) -> Array:
+    def terms(self, rows: Array | slice) -> Array:
         centred = self.columns[:, rows] - self.centres[:, None]
-        terms = centred[self.factors[:, 0]]
-        for factor in self.factors.T[1:]:
-            terms[factor >= 0] *= centred[factor[factor >= 0]]
+        if self.factors.shape == (1, 1):
+            return centred
+        terms = centred.take(self.factors[:, 0], axis=0)
+        if len(terms) <= 16:  # as for one slice, where masks would cost more than the arithmetic
+            for term, factors in zip(terms, self.factors.tolist(), strict=True):
+                for factor in factors[1 : len(factors) - factors.count(-1)]:
+                    term *= centred[factor]
+            return terms
+        for column in self.factors.T[1:]:
+            terms[column >= 0] *= centred[column[column >= 0]]
         return terms
 
 
@@ -93,9 +100,9 @@ class OrderStatistics:
             self.seconds_per_unit = 30e-9 * (1 + self.n_values)
         self.has_nan = bool(np.isnan(self.ordered[:, -1]).any())  # NaN sorts last
 
-    def resampled(self, seed: Seed, start: int, stop: int, threads: int) -> Array:
+    def resampled(self, seed: Seed, start: int, stop: int, threads: int, part: int = 0) -> Array:
         ranks, position = np.unique(self._ranks_and_top(self.n_rows), return_inverse=True)
-        request = (ranks, seed, start, stop - start, 0, threads)
+        request = (ranks, seed, start, stop - start, part, threads)
         if self.counted:
             values = kernels.order.counted_order_statistics(self.ordered, self.order, *request)
         else:

@@ -25,6 +25,8 @@ class BootstrapResult:
         The mean of the distribution, less the estimate.
     engine : {"compiled", "python"}
         Where the statistic was evaluated.
+    engine_reason : str or None
+        Why that was in Python.
     """
 
     confidence_interval: ConfidenceInterval
@@ -33,6 +35,7 @@ class BootstrapResult:
     estimate: Any
     bias: Any
     engine: Literal["compiled", "python"]
+    engine_reason: str | None = None
 
     __repr__ = describe
 

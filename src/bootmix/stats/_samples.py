@@ -26,6 +26,9 @@ class Samples:
     def part_of(self, sample: int) -> int:
         return 0 if self.paired else sample
 
+    def in_part(self, part: int) -> list[Array]:
+        return self.arrays if self.paired else [self.arrays[part]]
+
 
 def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
     axis = whole_number(axis, -np.inf, "`axis` must be an integer.")
@@ -53,9 +56,8 @@ def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
         arrays = [np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in arrays]
         arrays = _broadcast_slices(arrays)
     _check_sizes(arrays, paired)
-    return Samples(
-        [np.require(a, a.dtype.newbyteorder("="), ["C", "A"]) for a in arrays], bool(paired), arrays
-    )
+    clean = [np.array(a, a.dtype.newbyteorder("="), order="C", copy=not a.flags.aligned or None) for a in arrays]
+    return Samples(clean, bool(paired), arrays)
 
 
 def _broadcast_slices(arrays: list[Array]) -> list[Array]:

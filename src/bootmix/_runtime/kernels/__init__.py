@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from . import refit as refit
     from . import regressions as regressions
     from . import scatter as scatter
+    from . import schemes as schemes
+    from . import summaries as summaries
     from . import sums as sums
     from . import walk as walk
 else:

@@ -1,0 +1,106 @@
+"""Users' own statistics and dependent data: BCa where the peer has it, and 9,999 resamples."""
+
+from functools import partial
+
+import numpy as np
+import rapidstats
+from arch.bootstrap import StationaryBootstrap
+from harness import Case, Peer
+from scipy import stats
+from scipy.signal import lfilter
+from sklearn.metrics import roc_auc_score
+from suite_bootstrap import lognormal, scipy_peers
+
+from bootmix.stats import Block, Clustered, bootstrap
+
+
+def traced(name, statistic, samples, target=None):
+    data = lognormal(10_000, samples)
+    return Case(
+        name, partial(bootstrap, data, statistic, rng=0), scipy_peers(data, statistic, target)
+    )
+
+
+def ratio(name):
+    data, options = lognormal(10_000_000, 2), {"n_resamples": 1000, "rng": 0}
+    ours = partial(bootstrap, data, lambda a, b: a.sum() / b.sum(), paired=True, **options)
+    return Case(
+        name,
+        ours,
+        [Peer("bootmix, np.mean", partial(bootstrap, data[:1], np.mean, **options), 0.4)],
+    )
+
+
+def area(name):
+    rng = np.random.default_rng(0)
+    score = rng.normal(size=10_000)
+    y = score + rng.normal(size=10_000) > 0.5
+    options = {"data": (y, score), "statistic": roc_auc_score, "paired": True, "rng": 0}
+    rapid = rapidstats.Bootstrap(9999, method="percentile", seed=0)
+    return Case(
+        name,
+        partial(bootstrap, **options),
+        [
+            Peer("SciPy", partial(stats.bootstrap, batch=50, **options), 100),
+            Peer("rapidstats, percentile", partial(rapid.roc_auc, y, score)),
+        ],
+    )
+
+
+def blocks(name):
+    x = lfilter([1], [1, -0.6], np.random.default_rng(0).normal(size=10_000))
+    ours = partial(bootstrap, (x,), np.mean, scheme=Block(30, "stationary"), method="percentile")
+    theirs = partial(StationaryBootstrap(30, x, seed=0).conf_int, np.mean, 9999, "percentile")
+    return Case(name, ours, [Peer("arch", theirs, 30)])
+
+
+def clusters(name):
+    def call(n, n_resamples):
+        labels = np.random.default_rng(0).integers(1000, size=n)
+        return partial(
+            bootstrap, lognormal(n), np.mean, scheme=Clustered(labels), n_resamples=n_resamples
+        )
+
+    peers = [
+        Peer("bootmix, 999 resamples", call(1_000_000, 999)),
+        Peer("bootmix, 10,000 rows", call(10_000, 99_999)),
+    ]
+    return Case(name, call(1_000_000, 99_999), peers)
+
+
+def many_calls(name, statistic, target=None):
+    samples = np.random.default_rng(0).lognormal(size=(10_000, 20))
+
+    def run(function):
+        rng = np.random.default_rng(0)
+        for x in samples:
+            function((x,), statistic, n_resamples=1000, rng=rng)
+
+    return Case(
+        name, partial(run, bootstrap), [Peer("SciPy", partial(run, stats.bootstrap), target)]
+    )
+
+
+def difference(a, b, axis):
+    return np.mean(a, axis=axis) - np.mean(b, axis=axis)
+
+
+def cases():
+    yield (
+        "difference of means, 2 x 10,000",
+        partial(traced, statistic=difference, samples=2, target=50),
+    )
+    yield (
+        "mean less median, n = 10,000",
+        partial(traced, statistic=lambda x, axis: x.mean(axis) - np.median(x, axis), samples=1),
+    )
+    yield "ratio, 10 million pairs, 1,000 resamples", ratio
+    yield "AUC, n = 10,000", area
+    yield "stationary block mean, n = 10,000", blocks
+    yield "clustered mean, 1M rows in 1,000, 99,999 resamples", clusters
+    calls = "10,000 calls, n = 20, 1,000 resamples"
+    yield f"{calls}: np.mean", partial(many_calls, statistic=np.mean, target=5)
+    yield (
+        f"{calls}: lambda",
+        partial(many_calls, statistic=lambda x, axis: x.std(axis) / x.mean(axis)),
+    )

@@ -1,0 +1,170 @@
+"""Passes over a bootstrap distribution or a jackknife's values, as (slice, replicate).
+
+On small samples, these steps would cost more in NumPy than the resampling does.
+"""
+
+import numpy as np
+
+from cython.parallel cimport prange
+from libc.math cimport INFINITY, M_SQRT1_2, NAN, erfc, fabs, isfinite, isnan, sqrt
+
+from core.vector cimport VEC, splat, total, vec
+
+
+def restore_ties(
+    double[:, :] distribution, const double[:, ::1] some, const double[::1] estimates, double eps
+):
+    """Set what differs from the estimate by rounding alone to it. `some` are sorted replicates."""
+    cdef Py_ssize_t s, r, last = some.shape[1] - 1, tenth = some.shape[1] // 10
+    cdef double estimate, rounding, spread, distance, tolerance
+    for s in range(distribution.shape[0]):
+        estimate, spread = estimates[s], INFINITY
+        rounding = 8 * eps * fabs(estimate)
+        for r in (0, tenth, last - tenth, last):
+            distance = fabs(some[s, r] - estimate)
+            if rounding < distance < spread:
+                spread = distance
+        if spread == INFINITY:
+            continue
+        tolerance = min(rounding + max(1e-9, 256 * eps) * spread, 0.01 * spread)
+        for r in range(distribution.shape[1]):
+            if fabs(distribution[s, r] - estimate) <= tolerance:
+                distribution[s, r] = estimate
+
+
+cdef inline void add_powers(
+    const double* x, Py_ssize_t n, double origin, double unit, double* sums
+) noexcept nogil:
+    """The first three powers of (x - origin) * unit."""
+    cdef vec d, first = splat(0), second = splat(0), third = splat(0)
+    cdef double e
+    cdef Py_ssize_t i
+    for i in range(n // VEC):
+        d = ((<const vec*> x)[i] - origin) * unit
+        first, second, third = first + d, second + d * d, third + d * d * d
+    sums[0], sums[1], sums[2] = (
+        sums[0] + total(first), sums[1] + total(second), sums[2] + total(third)
+    )
+    for i in range(n - n % VEC, n):
+        e = (x[i] - origin) * unit
+        sums[0], sums[1], sums[2] = sums[0] + e, sums[1] + e * e, sums[2] + e * e * e
+
+
+cdef void describe_slice(
+    const double* x, Py_ssize_t n, double estimate, double* out, Py_ssize_t stride
+) noexcept nogil:
+    cdef double[3] sums = [0, 0, 0]
+    cdef double[3] again = [0, 0, 0]
+    cdef Py_ssize_t i, below = 0, tied = 0
+    # Measured from a member, a constant distribution has a spread of exactly zero.
+    add_powers(x, n, x[0], 1, sums)
+    add_powers(x, n, x[0] + sums[0] / n, 1, again)
+    out[0] = NAN if isnan(estimate) else sqrt(max(0, again[1] - again[0] ** 2 / n) / (n - 1))
+    out[0] += 0 * again[0]  # NaN, if any replicate is not finite
+    out[stride] = (x[0] - estimate) + sums[0] / n
+    for i in range(n):
+        below, tied = below + (x[i] < estimate), tied + (x[i] == estimate)
+    out[2 * stride] = NAN if isnan(estimate) or tied == n else (below + 0.5 * tied) / n
+
+
+def describe(const double[:, ::1] distribution, const double[::1] estimates, int n_threads):
+    """The standard error, the bias, and the share below the estimate, with ties as halves.
+
+    That share is NaN for a distribution that is all ties.
+    """
+    cdef Py_ssize_t s, n_slices = distribution.shape[0]
+    result = np.empty((3, n_slices))
+    cdef double[:, ::1] out = result
+    for s in prange(n_slices, nogil=True, num_threads=n_threads):
+        describe_slice(
+            &distribution[s, 0], distribution.shape[1], estimates[s], &out[0, s], n_slices
+        )
+    return result
+
+
+def quantiles(const double[:, ::1] ordered, const double[:, ::1] levels):
+    """Linear quantiles, at each slice's own (end, slice) levels."""
+    cdef Py_ssize_t end, s, below, last = ordered.shape[1] - 1
+    cdef double weight, low, high
+    result = np.empty((levels.shape[0], ordered.shape[0]))
+    cdef double[:, ::1] out = result
+    for end in range(levels.shape[0]):
+        for s in range(ordered.shape[0]):
+            out[end, s] = NAN
+            if 0 <= levels[end, s] <= 1 and not isnan(ordered[s, last]):
+                below = <Py_ssize_t> (last * levels[end, s])
+                weight = last * levels[end, s] - below
+                low, high = ordered[s, below], ordered[s, min(below + 1, last)]
+                out[end, s] = (
+                    low if low == high or weight == 0 else (1 - weight) * low + weight * high
+                )
+    return result
+
+
+def bca_levels(const double[::1] bias_corrections, const double[:] accelerations, double z_alpha):
+    """Where BCa reads the distribution, as (end, slice). NaN where its formula wraps round."""
+    cdef Py_ssize_t end, s
+    cdef double z, stretch
+    result = np.empty((2, accelerations.shape[0]))
+    cdef double[:, ::1] out = result
+    for end in range(2):
+        for s in range(out.shape[1]):
+            z = bias_corrections[s] + (-z_alpha if end else z_alpha)
+            stretch = 1 if isnan(accelerations[s]) else 1 - accelerations[s] * z
+            z = bias_corrections[s] + z / stretch
+            out[end, s] = 0.5 * erfc(-z * M_SQRT1_2) if stretch > 0 and isfinite(z) else NAN
+    return result
+
+
+def acceleration(parts, const double[:, ::1] ordered):
+    """A sixth of the skewness of the influence values; NaN if it has none.
+
+    Each independent part gives its jackknife values in chunks. They are measured in widths of the
+    `ordered` distribution, which keeps their cubes in range.
+    """
+    cdef Py_ssize_t s, n_slices = ordered.shape[0]
+    cdef const double[:, ::1] values
+    result = np.zeros((n_slices, 7))
+    cdef double[:, ::1] out = result  # cubes, squares, unit, origin, and a part's three sums
+    cdef double n, mean, second, third, eps = 0
+    for s in range(n_slices):
+        out[s, 2] = 1 / (ordered[s, ordered.shape[1] - 1] - ordered[s, 0])
+        out[s, 2] = out[s, 2] if 0 < out[s, 2] < INFINITY else 1
+    for chunks in parts:
+        n = 0
+        for chunk in chunks:
+            values = np.ascontiguousarray(chunk, np.float64).reshape(n_slices, -1)
+            eps = eps or (2.0 ** -52 if chunk.itemsize >= 8 else np.finfo(chunk.dtype).eps)
+            for s in range(n_slices):
+                if not n:
+                    out[s, 3], out[s, 4], out[s, 5], out[s, 6] = values[s, 0], 0, 0, 0
+                add_powers(&values[s, 0], values.shape[1], out[s, 3], out[s, 2], &out[s, 4])
+            n += values.shape[1]
+        for s in range(n_slices):
+            mean = out[s, 4] / n
+            second = out[s, 5] - n * mean * mean
+            third = out[s, 6] - 3 * mean * out[s, 5] + 2 * n * mean * mean * mean
+            # Values that differ by rounding alone would give a skewness at random.
+            if not second <= n * (eps * out[s, 3] * out[s, 2]) ** 2:
+                out[s, 0] -= ((n - 1) / n) ** 3 * third
+                out[s, 1] += ((n - 1) / n) ** 2 * second
+    for s in range(n_slices):
+        out[s, 0] /= 6 * out[s, 1] * sqrt(out[s, 1])
+        out[s, 0] = out[s, 0] if isfinite(out[s, 0]) else NAN
+    return result[:, 0]
+
+
+def sum_of_others(const double[:, :] terms):
+    """What comes before plus what comes after. `total - terms` would cancel at an outlier."""
+    cdef Py_ssize_t t, i, n = terms.shape[1]
+    cdef double running
+    result = np.empty((terms.shape[0], n))
+    cdef double[:, ::1] out = result
+    for t in range(terms.shape[0]):
+        running = 0
+        for i in range(n):
+            out[t, i], running = running, running + terms[t, i]
+        running = 0
+        for i in range(n - 1, -1, -1):
+            out[t, i], running = out[t, i] + running, running + terms[t, i]
+    return result

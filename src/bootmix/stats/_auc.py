@@ -1,0 +1,60 @@
+"""The area under the ROC curve, in the form that `bootstrap` expects of a statistic."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bootmix._runtime.arrays import numeric_array
+
+
+def auc(y_true: ArrayLike, y_score: ArrayLike, axis: int = 0) -> Any:
+    """The chance that a positive outscores a negative, with ties as halves.
+
+    With ``paired=True``, `bootstrap` runs it compiled, and `sklearn.metrics.roc_auc_score` too.
+
+    Parameters
+    ----------
+    y_true : array_like
+        Two values, such as 0 and 1. The greater is the positive class.
+    y_score : array_like
+        Of the same length along `axis`. Their other axes broadcast.
+    axis : int, default 0
+
+    Returns
+    -------
+    float or ndarray
+        NaN where there is only one class, or NaN in the data.
+
+    Examples
+    --------
+    >>> from bootmix.stats import auc
+    >>> print(auc([0, 0, 1, 1], [0.1, 0.4, 0.4, 0.8]))
+    0.875
+    """
+    y, score = numeric_array(y_true, "`y_true`"), numeric_array(y_score, "`y_score`")
+    if np.iscomplexobj(y) or np.iscomplexobj(score):
+        raise TypeError("`y_true` and `y_score` must be real, not complex.")
+    ndim = max(y.ndim, score.ndim)
+    y, score = (np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in (y, score))
+    if (n := y.shape[-1]) != score.shape[-1] or not n:
+        raise ValueError(
+            "`y_true` and `y_score` must be non-empty and of the same length along `axis`, "
+            f"not {n} and {score.shape[-1]}."
+        )
+    y, score = np.broadcast_arrays(y, score)
+    positive, missing = y == y.max(axis=-1, keepdims=True), np.isnan(y) | np.isnan(score)
+    either = positive | (y == y.min(axis=-1, keepdims=True))
+    if not (either.all(axis=-1) | missing.any(axis=-1)).all():
+        raise ValueError("`y_true` must hold two classes. Are the arguments swapped?")
+
+    order = np.argsort(score, axis=-1)
+    score, positive = (np.take_along_axis(a, order, axis=-1) for a in (score, positive))
+    # Twice a mid-rank is the sum of the two ends of its run of ties.
+    ends = np.ones((*score.shape[:-1], n + 1), bool)
+    ends[..., 1:-1] = score[..., 1:] != score[..., :-1]
+    first = np.maximum.accumulate(np.where(ends, np.arange(n + 1), 0), axis=-1)[..., :-1]
+    last = np.minimum.accumulate(np.where(ends, np.arange(n + 1), n)[..., :0:-1], axis=-1)
+    ranks, count = np.sum(first + last[..., ::-1], axis=-1, where=positive), positive.sum(axis=-1)
+    undefined = (count == n) | missing.any(axis=-1)
+    return (ranks - count**2) / np.where(undefined, np.nan, 2.0 * count * (n - count))

@@ -1,0 +1,151 @@
+"""Trace a user's statistic, check the trace against the function, and run it on the kernels."""
+
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.batches import KernelPace, Pace, run_batches
+from bootmix._runtime.seeds import Seed
+from bootmix._runtime.threads import thread_count
+from bootmix.stats._leftovers import settle
+from bootmix.stats._plans import Dirichlet
+from bootmix.stats._python_engine import PythonEngine
+from bootmix.stats._rebind import rebound
+from bootmix.stats._table import Reduced, Table
+from bootmix.stats._tracer import Column, Tape, Untraceable, slots
+
+CHECKED_ROWS = 4096  # the most in a resample that checks the trace
+
+
+class TracedEngine:
+    name: Literal["compiled", "python"] = "compiled"
+    reason = None
+
+    def __init__(self, plain: PythonEngine) -> None:
+        """If the statistic cannot run this way, `tape.refusal` says why."""
+        self.plain, self.samples, self.plans = plain, plain.samples, plain.plans
+        self.estimate, self.dtype = plain.estimate, plain.dtype
+        self.tables = [Table(plan) for plan in self.plans]
+        self.tape = Tape(self.tables)
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            try:
+                self._trace()
+            except (Exception, Untraceable) as error:
+                self.tape.refusal = self.tape.refusal or f"tracing it raised {error!r:.120}"
+            self._settle_leftovers()
+            self.tape.refusal = self.tape.refusal or self._mismatch()
+        for table in [] if self.tape.refusal else self.tables:
+            table.prepare()
+
+    def scipys_estimate(self) -> Array:
+        return self.plain.scipys_estimate()
+
+    def pace(self) -> Pace:
+        largest = max(64 * thread_count(), 2**20 // (1 + len(self.tape.steps)))
+        return KernelPace(1e-8 + sum(table.seconds for table in self.tables), largest)
+
+    def replicates(self, seed: Seed, start: int, stop: int) -> Array:
+        parts = [table.resampled(seed, start, stop) for table in self.tables]
+        values, doubtful = self._finish(parts, stop - start)
+        # Python can redo a replicate if it gets the same resample of each part that is in doubt.
+        same = all(
+            t.shared or not np.any(p.doubtful) for p, t in zip(parts, self.tables, strict=True)
+        )
+        if len(doubtful) and same and not isinstance(self.plans[0], Dirichlet):
+
+            def work(first: int, last: int) -> None:
+                some = doubtful[first:last]
+                values[..., some] = self.plain.replicates_at(seed, start + some)
+
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                run_batches(work, range(len(doubtful)), self.plain.pace())
+        return values
+
+    def left_out(self, part: int, progress: bool = False) -> Iterator[Array]:
+        start = 0
+        for reduced in self.tables[part].left_out():
+            parts = [reduced if other == part else own for other, own in enumerate(self.on_data)]
+            values, doubtful = self._finish(parts, reduced.sums.shape[1])
+            for group in doubtful if np.any(reduced.doubtful) else []:
+                with warnings.catch_warnings(action="ignore"):
+                    values[..., group] = self.plain.without(part, start + group)
+            start += values.shape[-1]
+            yield values
+
+    def _trace(self) -> None:
+        columns = [
+            Column(self.tape, self.samples.part_of(i), array)
+            for i, array in enumerate(self.samples.arrays)
+        ]
+        options = {"axis": -1} if self.plain.vectorized else {}
+        result = np.array(rebound(self.plain.statistic)(*columns, **options), object)
+        self.outputs = slots(result.flat)
+        if not all(isinstance(item, Real) for item in self.outputs):
+            self.tape.refuse("it does not reduce its samples to numbers")
+        if result.shape != self.estimate.shape or not self.tape.steps:
+            self.tape.refuse("its result is not made of reductions of the samples")
+
+    def _settle_leftovers(self) -> None:
+        for stored in [item for made in self.tape.issued if (item := made()) is not None]:
+            self.tape.refusal = self.tape.refusal or "it stores what it is given, or works out"
+            if isinstance(stored, Column):
+                settle(stored, stored.values.copy())
+            else:
+                on_data = [table.on([slice(None)]) for table in self.tables]
+                settle(stored, np.ravel(self.tape.play(on_data, [stored.slot]))[0])
+
+    def _mismatch(self) -> str:
+        """Why the trace cannot be trusted, if it differs from the function on a few resamples."""
+        if not np.isfinite(self.estimate).all():
+            return "it is NaN or infinite on the data"
+        trials = [_some_rows(n, part) for part, n in enumerate(self.samples.sizes)]
+        by_sample = [
+            [array[rows] for rows in trials[self.samples.part_of(index)]]
+            for index, array in enumerate(self.samples.arrays)
+        ]
+        expected = [self.estimate]
+        expected += [self.plain.call(list(arrays)) for arrays in zip(*by_sample, strict=True)]
+        parts = [t.on([slice(None), *rows]) for t, rows in zip(self.tables, trials, strict=True)]
+        self.on_data = [Reduced(p.sums[:, :1], p.answers[:, :1], p.count[0]) for p in parts]
+        values, doubtful = self._finish(parts, len(expected))
+        if any(value.shape != self.estimate.shape for value in expected):
+            return "the shape of its result changes"
+        checked = [trial for trial in range(len(expected)) if not trial or trial not in doubtful]
+        ours = values.reshape(-1, len(expected)).T[checked]
+        theirs = np.array(expected, np.float64).reshape(len(expected), -1)[checked]
+        eps = max(
+            np.finfo(a.dtype if a.dtype.kind == "f" else float).eps
+            for a in [self.estimate, *self.samples.arrays]
+        )
+        spread = np.abs(theirs - theirs[0]).max(axis=0, where=np.isfinite(theirs), initial=0)
+        near = np.abs(ours - theirs) <= 256 * eps * np.abs(theirs) + max(1e-6, 1e4 * eps) * spread
+        alike = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        if (alike | (near & np.isfinite(theirs))).all():
+            return ""
+        return (
+            "its compiled form gave another answer, as it would if the function is random, has "
+            "hidden state, or loses digits to rounding"
+        )
+
+    def _finish(self, parts: list[Reduced], size: int) -> tuple[Array, Array]:
+        """The statistic, as (..., replicate), and the replicates whose digits are in doubt."""
+        values, doubtful = np.empty((len(self.outputs), size)), np.zeros(size, bool)
+        with np.errstate(all="ignore"):
+            for row, result in zip(values, self.tape.play(parts, self.outputs), strict=True):
+                row[:] = result
+        for part in parts:
+            if part.doubtful is not False:
+                doubtful |= part.doubtful
+        return values.reshape(*self.estimate.shape, size), np.flatnonzero(doubtful)
+
+
+@lru_cache(maxsize=64)
+def _some_rows(n: int, part: int) -> list[Array]:
+    """Three resamples. The last is shorter, as a jackknife's samples are."""
+    sizes = [min(n, CHECKED_ROWS) - (trial == 2 and n > 3) for trial in range(3)]
+    return [np.random.default_rng([t, part]).integers(n, size=size) for t, size in enumerate(sizes)]
