@@ -112,7 +112,7 @@ def test_bca_uses_the_schemes_own_jackknife(scheme):
     ]
     values = np.array([X[groups != g].var() for g in np.unique(groups)])
     parts = (
-        [values[LABELS % 3 == s] for s in range(3)] if isinstance(scheme, Stratified) else [values]
+        [values[s == LABELS % 3] for s in range(3)] if isinstance(scheme, Stratified) else [values]
     )
     result = bootstrap((X,), np.var, scheme=scheme, rng=0)
     accelerated = reference.acceleration(*parts)

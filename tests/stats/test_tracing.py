@@ -235,7 +235,7 @@ def test_resamples_with_one_class_are_counted_and_the_remedy_works():
     with pytest.warns(stats.DegenerateDataWarning, match=r"on \d+ of 9999 resamples.*Stratified"):
         bootstrap((rare, X), auc, paired=True, rng=0)
     assert (
-        0 < bootstrap((rare, X), auc, paired=True, scheme=Stratified(rare)).confidence_interval.low
+        bootstrap((rare, X), auc, paired=True, scheme=Stratified(rare)).confidence_interval.low > 0
     )
 
 

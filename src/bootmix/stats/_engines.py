@@ -12,12 +12,12 @@ from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
 from bootmix.stats import _formulas
 from bootmix.stats._known import Formula, check_sample_count, formula_for, unwrap
-from bootmix.stats._python_engine import PythonEngine, takes
 from bootmix.stats._plans import Dirichlet, Plan, Simulation
+from bootmix.stats._python_engine import PythonEngine, takes
 from bootmix.stats._rebind import twin
-from bootmix.stats._traced_engine import TracedEngine
 from bootmix.stats._reductions import SHARED_RESAMPLE_ROWS
 from bootmix.stats._samples import Samples
+from bootmix.stats._traced_engine import TracedEngine
 
 BATCH_VALUES = 2**18
 

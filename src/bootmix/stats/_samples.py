@@ -56,7 +56,10 @@ def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
         arrays = [np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in arrays]
         arrays = _broadcast_slices(arrays)
     _check_sizes(arrays, paired)
-    clean = [np.array(a, a.dtype.newbyteorder("="), order="C", copy=not a.flags.aligned or None) for a in arrays]
+    clean = [
+        np.array(a, a.dtype.newbyteorder("="), order="C", copy=not a.flags.aligned or None)
+        for a in arrays
+    ]
     return Samples(clean, bool(paired), arrays)
 
 
