@@ -17,7 +17,7 @@ def main(paths):
         rows = [row for result in results if result["suite"] == suite for row in table_rows(result)]
         table = "\n".join([HEADER, *("| " + " | ".join(row) + " |" for row in rows)])
         between = f"(?s)(?<=<!-- {suite} -->\n).*?(?=<!-- end -->)"
-        page = re.sub(between, table + "\n", page)
+        page = re.sub(between, table + "\n", page, count=1)
     PAGE.write_text(page)
 
 

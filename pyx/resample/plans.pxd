@@ -78,7 +78,8 @@ cdef inline void draw_dirichlet(const Plan* plan, uint64_t unit, double* out) no
     cdef double total = 0
     open_lanes(&lanes, plan.seed, unit, plan.part)
     while start < plan.size:
-        logs, rounds = <vec*> (out + start), (min(plan.size - start, <Py_ssize_t> CHUNK) - 1) // LANES + 1
+        logs = <vec*> (out + start)
+        rounds = (min(plan.size - start, <Py_ssize_t> CHUNK) - 1) // LANES + 1
         draw_words(&lanes, 0x000fffffffffffffULL, <uint64_t*> logs, rounds)
         for i in range(rounds * (LANES // VEC)):  # 1 - 2^-53 puts each uniform mid-cell, in (0, 1)
             logs[i] = log_positive(

@@ -1,4 +1,4 @@
-"""Resamples under any scheme: as positions, as weights, or as several reductions of their counts."""
+"""Resamples under any scheme: as positions, as weights, or as reductions of their counts."""
 
 import numpy as np
 

@@ -68,7 +68,7 @@ def _moment(x: Column, order: int) -> Value:
 @_of_a_column
 def _var(x: Column, axis: Any = None, *, ddof: float = 0, correction: float = 0) -> Any:
     _check(x, axis)
-    return _moment(x, 2) * (x.size / np.maximum(x.size - (ddof + correction), 0))  # type: ignore[call-overload]
+    return _moment(x, 2) * (x.size / np.maximum(x.size - (ddof + correction), 0))
 
 
 def _std(x: Column, axis: Any = None, **options: float) -> Any:

@@ -92,4 +92,4 @@ SIDES: tuple[Literal["left"], Literal["right"]] = "left", "right"
 def _placements(scores: Array, others: Array) -> Array:
     """How many of the others each score beats, with ties as halves."""
     others = np.sort(others)
-    return sum(others.searchsorted(scores, side) for side in SIDES) / 2
+    return (others.searchsorted(scores, "left") + others.searchsorted(scores, "right")) / 2

@@ -70,7 +70,8 @@ class Table:
         """Choose the kernel, and note whether it draws the resamples that Python would get."""
         plan, n_terms = self.plan, len(self.terms)
         self.counted, self.shared = isinstance(plan, Clusters), True
-        self.seconds, self.draw = 0.0, self._no_reductions
+        self.seconds = 0.0
+        self.draw: Draw = self._no_reductions
         one_column = len({id(query.column) for query in self.queries}) == 1
         only_quantiles = all(query.question == Question.QUANTILE for query in self.queries)
         if self.queries and (

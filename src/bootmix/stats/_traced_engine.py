@@ -53,10 +53,10 @@ class TracedEngine:
         parts = [table.resampled(seed, start, stop) for table in self.tables]
         values, doubtful = self._finish(parts, stop - start)
         # Python can redo a replicate if it gets the same resample of each part that is in doubt.
-        same = all(
-            t.shared or not np.any(p.doubtful) for p, t in zip(parts, self.tables, strict=True)
-        )
-        if len(doubtful) and same and not isinstance(self.plans[0], Dirichlet):
+        for part, table in zip(parts, self.tables, strict=True):
+            if len(doubtful) and not table.shared:
+                doubtful = doubtful[~np.broadcast_to(part.doubtful, stop - start)[doubtful]]
+        if len(doubtful) and not isinstance(self.plans[0], Dirichlet):
 
             def work(first: int, last: int) -> None:
                 some = doubtful[first:last]
