@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -59,5 +60,25 @@ def run_python():
         )
         assert not check or done.returncode == 0, done.stderr
         return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def mpiexec():
+    """`mpiexec(3, script)` runs Python on three ranks, and gives what they print."""
+
+    def run(n_ranks, *arguments, cwd=None, **environment):
+        programs, tests = Path(sys.executable).parent, Path(__file__).parent
+        done = subprocess.run(
+            [programs / "mpiexec", "-n", str(n_ranks), sys.executable, *arguments],
+            env={**os.environ, "PYTHONPATH": str(tests), "MPIEXEC_TIMEOUT": "280", **environment},
+            cwd=cwd,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
     return run

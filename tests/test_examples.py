@@ -21,7 +21,8 @@ def test_bias_and_variance():
     variances = [result.variance for result in found["path"]]
     errors = [result.error for result in found["path"]]
     assert variances == sorted(variances, reverse=True)
-    assert found["path"][-1].squared_bias > 1.5 * found["path"][2].squared_bias
+    biases = [result.squared_bias for result in found["path"]]
+    assert biases[0] < 0.02 and biases[1:] == sorted(biases[1:])
     assert min(errors) < min(errors[0], errors[-1])
     assert found["bagged_tree"].variance < 0.6 * found["tree"].variance
     assert 0.85 < found["bagged_line"].variance / found["line"].variance < 1.25

@@ -142,8 +142,8 @@ cdef bint run_chain(
     cdef Py_ssize_t step, k = model.k, d = model.d
     cdef double* draw
     for step in range(schedule.start, schedule.stop):
-        open_lanes(&lanes, seed, unit, step)
-        open_stream(&stream, seed, unit, step)
+        open_lanes(&lanes, seed, schedule.first_chain + unit, step)
+        open_stream(&stream, seed, schedule.first_chain + unit, step)
         if not sweep(rows, model, prior, &lanes, &stream, scratch):
             return False
         if kept_as(schedule, step) >= 0:

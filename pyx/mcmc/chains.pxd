@@ -7,14 +7,15 @@ from libc.math cimport INFINITY, NAN
 
 cdef struct Schedule:
     Py_ssize_t start, stop, n_warmup, thin
+    Py_ssize_t first_chain, first_draw  # of those that the caller holds
 
 
 cdef inline Py_ssize_t kept_as(Schedule schedule, Py_ssize_t step) noexcept nogil:
     """The draw that this step becomes, or -1."""
     cdef Py_ssize_t since = step - schedule.n_warmup + 1
     if since <= 0 or schedule.thin == 1:
-        return max(since - 1, -1)
-    return since // schedule.thin - 1 if since % schedule.thin == 0 else -1
+        return max(since - 1 - schedule.first_draw, -1)
+    return since // schedule.thin - 1 - schedule.first_draw if since % schedule.thin == 0 else -1
 
 
 cdef struct Compiled:

@@ -109,7 +109,7 @@ cdef Py_ssize_t run_chain(
     cdef Chain chain = Chain(row, row + 2, row + 2 + d, row + 2 + 2 * d, row + 2 + 3 * d, unit)
     cdef Stream stream
     for step in range(schedule.start, schedule.stop):
-        open_stream(&stream, seed, unit, step)
+        open_stream(&stream, seed, schedule.first_chain + unit, step)
         if model.seeding and step % model.segment == 0:
             (<Seeding> model.seeding)(next_word(&stream) >> 32)
         for turn in range(model.n_blocks):
@@ -141,7 +141,7 @@ def advance(sampler, Schedule schedule, double[:, :, ::1] draws, int n_threads):
         for c in range(state.shape[0]):
             b = run_chain(&model, &state[c, 0], seed, c, schedule, &draws[c, 0, 0])
             if b >= 0:
-                sampler.refuse(c, b)
+                sampler.refuse(c, b, schedule.first_chain)
         return
 
     model.seeding = sampler.seeding
@@ -154,4 +154,4 @@ def advance(sampler, Schedule schedule, double[:, :, ::1] draws, int n_threads):
         failed[c] = run_chain(&model, &state[c, 0], seed, c, schedule, &draws[c, 0, 0])
     for c in range(state.shape[0]):
         if failed[c] >= 0:
-            sampler.refuse(c, failed[c])
+            sampler.refuse(c, failed[c], schedule.first_chain)

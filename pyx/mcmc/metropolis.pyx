@@ -94,7 +94,7 @@ cdef bint run_chain(
     cdef Py_ssize_t step, j
     cdef double log_density
     for step in range(schedule.start, schedule.stop):
-        open_stream(&stream, seed, unit, step)
+        open_stream(&stream, seed, schedule.first_chain + unit, step)
         propose(walk, chain, &stream, step)
         for j in range(walk.d):  # a density may write to its argument
             chain.spare[j] = chain.proposed[j]
@@ -129,7 +129,7 @@ def advance(sampler, Schedule schedule, double[:, :, ::1] draws, int n_threads):
         )
     for c in range(state.shape[0]):
         if not sound[c]:
-            sampler.density.refuse(f"chain {c}", sampler.proposed[c])
+            sampler.density.refuse(f"chain {schedule.first_chain + c}", sampler.proposed[c])
 
 
 def advance_in_step(sampler, Schedule schedule, double[:, :, ::1] draws):
@@ -137,24 +137,26 @@ def advance_in_step(sampler, Schedule schedule, double[:, :, ::1] draws):
     cdef Walk walk = view_walk(sampler)
     cdef Seed seed = sampler.seed
     cdef double[:, ::1] state = sampler.state
-    cdef Py_ssize_t c, step, n_chains = state.shape[0]
+    cdef Py_ssize_t c, step, n_chains = state.shape[0], first = schedule.first_chain
     cdef unsigned char[::1] memory = np.empty(n_chains * sizeof(Stream), np.uint8)
     cdef Stream* streams = <Stream*> &memory[0]
     cdef double log_density, log_hastings = 0
     density, proposer, proposed = sampler.density, sampler.proposer, sampler.proposed
     call_on_rows = density.on_rows
+    if proposer is not None:
+        proposer.first_chain = first
     for step in range(schedule.start, schedule.stop):
         for c in range(n_chains):
-            open_stream(streams + c, seed, c, step)
+            open_stream(streams + c, seed, first + c, step)
             if proposer is None:
                 propose(walk, view_chain(&state[c, 0], walk.d), streams + c, step)
             else:
-                proposed[c] = proposer.draw(c, sampler.x[c])
+                proposed[c] = proposer.draw(c, sampler.x[c], step)
         values = call_on_rows(proposed.copy())
         for c in range(n_chains):
             log_density = as_number(values[c])
             if is_faulty(log_density):
-                density.refuse(f"chain {c}", proposed[c], log_density)
+                density.refuse(f"chain {first + c}", proposed[c], log_density)
             if proposer is not None and log_density > -np.inf:
                 log_hastings = proposer.log_hastings(c, sampler.x[c], proposed[c])
             settle(

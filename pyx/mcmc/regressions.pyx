@@ -59,7 +59,7 @@ cdef void run_linear(
     cdef double* u = state + 1
     cdef double sd, error, squares, precision = state[0]
     for step in range(schedule.start, schedule.stop):
-        open_stream(&stream, seed, unit, step)
+        open_stream(&stream, seed, schedule.first_chain + unit, step)
         squares = model.leftover
         for j in range(p):
             u[j] = normal(&stream)
@@ -178,7 +178,7 @@ cdef void run_logistic(
     cdef double weight = log_weight(model, u, scratch) if model.dof else 0
     cdef bint moved
     for step in range(schedule.start, schedule.stop):
-        open_stream(&stream, seed, unit, step)
+        open_stream(&stream, seed, schedule.first_chain + unit, step)
         if model.dof:
             moved = independence_step(model, u, &weight, &stream, scratch)
         else:

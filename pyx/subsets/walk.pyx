@@ -197,7 +197,7 @@ cdef void run_chain(
 
 
 def advance(
-    space, Seed seed, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n_warmup,
+    space, Seed seed, uint64_t first_chain, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n_warmup,
     unsigned char[:, :, ::1] subsets, double[:, ::1] scores, double[:, ::1] sums, int n_threads,
 ):
     """Sweep s of each chain takes its packed subset s to s + 1."""
@@ -209,6 +209,6 @@ def advance(
     cdef Py_ssize_t c
     for c in prange(scores.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
         run_chain(
-            &model, seed, c, start, stop, n_warmup, &subsets[c, 0, 0], &scores[c, 0], &sums[c, 0],
-            &scratch[threadid(), 0],
+            &model, seed, first_chain + c, start, stop, n_warmup, &subsets[c, 0, 0], &scores[c, 0],
+            &sums[c, 0], &scratch[threadid(), 0],
         )

@@ -3,6 +3,8 @@
 from importlib.metadata import version as _version
 
 from bootmix._runtime.config import show_config
+from bootmix._runtime.executors import use_executor
+from bootmix._runtime.records import read_checkpoint
 
-__all__ = ["__version__", "show_config"]
+__all__ = ["__version__", "read_checkpoint", "show_config", "use_executor"]
 __version__ = _version("bootmix")

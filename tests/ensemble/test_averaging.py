@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
@@ -248,3 +249,47 @@ def test_hard_data_give_a_result_or_say_why_not():
     with pytest.warns(RuntimeWarning, match="almost exactly"):
         assert_allclose(LinearBMA().fit(X[:, :4], X[:, 0]).coef_, [1, 0, 0, 0], atol=1e-6)
     assert_array_equal(LinearBMA().fit(X[:, :4], np.full(30, 2.0)).predict(X[:, :4], True)[0], 2)
+
+
+@pytest.mark.parametrize("prior", ["uniform", "beta-binomial"])
+def test_the_sampler_finds_columns_that_only_explain_y_together(prior):
+    rng = np.random.default_rng(0)
+    columns, z = rng.normal(size=(2000, 12)), rng.normal(size=2000)
+    columns[:, 0], target = columns[:, 1:8].sum(axis=1) + 0.02 * z, z + 0.5 * rng.normal(size=2000)
+    sampled, exact = (
+        LinearBMA(model_prior=prior, method=method, random_state=0).fit(columns, target)
+        for method in ("gibbs", "enumerate")
+    )
+    assert exact.inclusion_probabilities_[:8].min() > 0.99
+    assert_allclose(sampled.inclusion_probabilities_, exact.inclusion_probabilities_, atol=0.02)
+
+
+def test_bic_refuses_a_member_that_interpolates():
+    x = np.linspace(-1, 1, 6)[:, None]
+    members = [
+        (f"d{k}", make_pipeline(PolynomialFeatures(k), linear.LinearRegression())) for k in (1, 5)
+    ]
+    with pytest.raises(ValueError, match="'d5' has as many coefficients as rows"):
+        AveragingRegressor(members, "bic").fit(x, np.sin(9 * x[:, 0]))
+
+
+@pytest.mark.parametrize("member", [DummyRegressor(), linear.LinearRegression(positive=True)])
+def test_a_member_that_cannot_give_its_noise_adds_its_error(member):
+    rows, noise = np.hsplit(np.random.default_rng(0).normal(size=(80, 3)), [2])
+    model = AveragingRegressor([("only", member)]).fit(rows, noise[:, 0])
+    assert_allclose(model.predict(rows[:2], return_std=True)[1] ** 2, model.cv_losses_[0])
+
+
+def test_precomputed_distances_and_members_that_pass_weights_on():
+    rows, target = np.hsplit(np.random.default_rng(0).normal(size=(40, 3)), [2])
+    distances = np.linalg.norm(rows[:, None] - rows, axis=2)
+    direct, given = (
+        AveragingRegressor([("k", KNeighborsRegressor(metric=metric))]).fit(data, target[:, 0])
+        for metric, data in [("euclidean", rows), ("precomputed", distances)]
+    )
+    assert_allclose(given.cv_losses_, direct.cv_losses_)
+    searched, plain = (
+        AveragingRegressor([("r", member)], "uniform").fit(rows, target[:, 0], np.arange(40.0))
+        for member in (GridSearchCV(linear.Ridge(), {"alpha": [1.0]}), linear.Ridge())
+    )
+    assert_allclose(searched.predict(rows), plain.predict(rows))

@@ -209,3 +209,11 @@ def test_metadata_is_routed():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         BaggingRegressor(**settings).fit(X, Y)
+
+
+def test_the_jackknife_refuses_members_that_have_left_their_resamples():
+    rows = np.arange(20.0)[:, None]
+    model = BaggingRegressor(random_state=0).fit(rows, rows[:, 0])
+    model.estimators_ = model.estimators_[::-1]
+    with pytest.raises(ValueError, match="as `fit` made them"):
+        model.predict(rows, return_std=True)

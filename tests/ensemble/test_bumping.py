@@ -9,6 +9,7 @@ from sklearn.datasets import load_iris, make_friedman1
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -118,3 +119,58 @@ def test_the_bias_and_variance_of_a_mean():
         bias_variance(GaussianNB(), X, Y, X, Y)
     with pytest.raises(ValueError, match="`true_function` has shape"):
         bias_variance(Ridge(), X, Y, X, Y, true_function=Y[1:])
+
+
+def test_every_candidate_knows_every_class():
+    rows, labels = load_iris(return_X_y=True)
+    labels = np.where(np.arange(150) == 0, 7, labels)
+
+    def prefers_few_classes(model, X, y):
+        return -len(model.classes_)
+
+    pipeline = make_pipeline(DecisionTreeClassifier(max_depth=2))
+    model = Bumping(pipeline, 20, prefers_few_classes, random_state=0).fit(rows, labels)
+    assert_array_equal(model.scores_, -4)
+
+
+def test_a_mixtures_own_methods_and_a_scorer_without_y():
+    rows = load_iris().data
+    model = Bumping(GaussianMixture(2), 3, lambda fit, X: -fit.bic(X), random_state=0)
+    assert model.fit_predict(rows).shape == (150,) and model.sample(4)[0].shape == (4, 4)
+    assert model.best_score_ == -model.bic(rows) == model.score(rows)
+
+
+def test_weights_reach_a_pipeline_and_a_resample_without_any_only_fails():
+    rows, target = make_friedman1(40, random_state=0)
+    weights = np.arange(40.0)
+    inner, outer = (
+        Bumping(model, 0).fit(rows, target, weights) for model in (Ridge(), make_pipeline(Ridge()))
+    )
+    assert_allclose(outer.predict(rows), inner.predict(rows))
+    with pytest.warns(FitFailedWarning, match="zero weight"):
+        Bumping(DecisionTreeRegressor(), 30, random_state=0).fit(rows, target, weights < 2)
+
+
+def test_precomputed_distances_are_resampled_both_ways_or_refused():
+    rows, target = make_friedman1(40, random_state=0)
+    distances = np.linalg.norm(rows[:, None] - rows, axis=2)
+    direct, given = (
+        bias_variance(
+            KNeighborsRegressor(1, metric=metric), data, target, data, target, n_resamples=5, rng=0
+        )
+        for metric, data in [("euclidean", rows), ("precomputed", distances)]
+    )
+    assert given.error == pytest.approx(direct.error)
+    with pytest.raises(ValueError, match="precomputed"):
+        Bumping(KNeighborsRegressor(metric="precomputed")).fit(distances, target)
+
+
+def test_new_noise_shows_that_least_squares_has_no_bias():
+    rng = np.random.default_rng(0)
+    rows, tests = rng.normal(size=(2, 400, 20))
+    data = [item for X in (rows, tests) for item in (X, X[:, 0] + rng.normal(size=400))]
+    result = bias_variance(
+        LinearRegression(), *data, true_function=lambda X: X[:, 0], resample="noise", rng=0
+    )
+    assert result.variance == pytest.approx(21 / 380, rel=0.2)
+    assert result.squared_bias < result.variance / 50

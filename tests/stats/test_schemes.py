@@ -167,7 +167,7 @@ def test_parametric_pairs_and_slices():
         Clustered(LABELS),
         Block(kind="stationary"),
         Bayesian(),
-        Parametric(stats.norm),
+        Parametric(stats.norm(1, 2)),
     ],
 )
 @pytest.mark.parametrize("statistic", [np.std, np.median])
@@ -218,3 +218,24 @@ def test_labels_as_users_hold_them(kind):
 def test_bad_schemes_are_named(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         bootstrap(**{"data": (X,), "statistic": np.mean, **make()})
+
+
+def test_bayesian_never_replaces_a_statistics_own_weights():
+    options, own = {"scheme": Bayesian(), "method": "percentile"}, np.exp(-X)
+    with pytest.raises(TypeError, match="no value of its own"):
+        bootstrap((X,), lambda x, weights=own: np.average(x, weights=weights), **options)
+    paired = bootstrap(
+        (X, own), lambda x, weights: np.average(x, weights=weights), paired=True, **options
+    )
+    assert paired.estimate == pytest.approx(np.average(X, weights=own))
+
+
+def test_parametric_models_must_be_fitted_and_may_reuse_their_array():
+    with pytest.raises(TypeError, match=r"gamma\(\*gamma.fit"):
+        Parametric(stats.gamma)
+    buffer = np.empty(len(X))
+    reused, fresh = (
+        bootstrap((X,), np.mean, scheme=Parametric(model), method="basic", n_resamples=99, rng=0)
+        for model in (lambda r, n: r.standard_normal(out=buffer), lambda r, n: r.standard_normal(n))
+    )
+    assert_array_equal(reused.bootstrap_distribution, fresh.bootstrap_distribution)

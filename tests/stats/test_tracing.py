@@ -57,6 +57,10 @@ PAIRED = [
     lambda x, y: np.corrcoef(x, y)[0, 1],
     lambda x, y: np.cov(x, y)[1, 0] / x.var(ddof=1),
     lambda x, y: x.mean() - np.median(x),
+    lambda x, y: np.array([np.asarray(x, float).mean(), np.mean(y, dtype=float)], dtype=float),
+    lambda x, y: x.clip(min=1).mean() + np.clip(y, a_min=2, a_max=4).sum().item() / np.size(x),
+    lambda x, y: np.cov(x, y, bias=True)[0, 1] + trim_mean(a=x, proportiontocut=0.1) + stats.sem(y),
+    lambda x, y: tuple(stats.pearsonr(x, np.sin(9 * y))),
     lambda x, y: np.quantile(x, [0, 0.3, 1]) / np.percentile(y - x, 75) + y.mean(),
     lambda x, y: np.subtract(*np.percentile(x, [75, 25])),
     lambda x, y: np.log(np.array([np.average(x, weights=y), x @ y / x.shape[0]])),
@@ -160,7 +164,10 @@ def forgiving(x):
         (lambda x: np.sort(x)[5], "numpy.sort"),
         (lambda x: np.add.accumulate(x).mean(), "add.accumulate"),
         (lambda x: np.mean(x * np.arange(60)), "not resampled"),
-        (lambda x: np.asarray(x).mean(), "not known"),
+        (lambda x: np.ascontiguousarray(x).mean(), "does not know"),
+        (lambda x: np.mean([x.mean() > -1, x.mean() > 2.2]), "adds truth values"),
+        (lambda x: (x > 1).sum() & 1, "TypeError"),
+        (lambda x: x.mean() if RNG.random() < 0.99 else 0.0, "random generator"),
         (lambda x: np.mean(x, where=x > 1), "TypeError"),
         (lambda x: np.quantile(x, 0.3, method="lower"), "method other than"),
         (lambda x: x.mean() + 1e-3 * RNG.normal(), "random"),
@@ -252,3 +259,47 @@ def test_a_statistic_that_stores_things_runs_in_python_and_keeps_real_values():
     assert samples.shape == (52, 12)
     assert samples.mean(axis=1).tolist() == means.tolist()
     assert max(size for _, _, size in log) == sizes.min() == 12
+
+
+@pytest.mark.parametrize("scheme", SCHEMES, ids=lambda scheme: type(scheme).__name__)
+@pytest.mark.parametrize(
+    ("outlier", "statistic"),
+    [(1e5, stats.kurtosis), (50, lambda x: np.log(np.exp(x).mean())), (1e20, lambda x: x.mean())],
+)
+def test_an_outlier_leaves_the_resamples_without_it_alone(outlier, statistic, scheme):
+    x = np.where(np.arange(60) == 3, outlier, X)
+    options = {"scheme": scheme, "n_resamples": 100, "rng": 0, "method": "percentile"}
+    ours, plain = (bootstrap((x,), statistic, engine=e, **options) for e in ("compiled", "python"))
+    assert_allclose(ours.bootstrap_distribution, plain.bootstrap_distribution, 1e-8, 1e-9)
+
+
+def test_a_rare_kind_of_row_does_not_upset_the_check():
+    values, converted = np.random.default_rng(0).lognormal(size=100_000), np.arange(100_000) < 20
+    result = bootstrap(
+        (values, converted),
+        lambda v, w: np.average(v, weights=w),
+        paired=True,
+        n_resamples=99,
+        rng=0,
+    )
+    assert result.engine == "compiled"
+    assert result.standard_error == pytest.approx(values[:20].std() / np.sqrt(20), rel=0.3)
+
+
+def test_hidden_noise_shows_in_a_total_of_many_float32():
+    noise = iter(np.random.default_rng(1).normal(0, 2000, 1000).astype("f4"))
+    x = np.random.default_rng(0).normal(100, 1, 100_000).astype("f4")
+    result = bootstrap((x,), lambda x: x.sum() + next(noise), method="basic", n_resamples=20)
+    assert result.engine == "python"
+
+
+def test_infinite_resamples_are_counted_though_the_interval_is_finite():
+    with pytest.warns(stats.DegenerateDataWarning, match=r"infinite on \d+ of 999 resamples"):
+        result = bootstrap(
+            (X, np.arange(60) < 4),
+            lambda a, b: a.sum() / b.sum(),
+            paired=True,
+            rng=0,
+            n_resamples=999,
+        )
+    assert np.isfinite(result.confidence_interval).all()

@@ -1,7 +1,7 @@
 """The batch runner, which drives all work that is made of independent units.
 
-A kernel cannot be interrupted, so the gap between batches is where Ctrl-C and progress happen.
-A unit's result never depends on its batch, which leaves the runner free to size them by the clock.
+A kernel cannot be interrupted, so the gap between batches is where Ctrl-C, progress and checkpoints
+happen. A unit's result never depends on its batch, so the runner is free to size them by the clock.
 """
 
 import math
@@ -14,6 +14,7 @@ from typing import Protocol
 from bootmix._runtime.threads import thread_count
 
 BATCH_SECONDS = 0.2
+ROUND_SECONDS = 4
 
 
 class Pace(Protocol):
@@ -64,8 +65,20 @@ class CachePace:
             self.size = self.best_size
 
 
+class RoundPace:
+    """Rounds of one task for each worker, long enough that the sending costs little."""
+
+    def __init__(self, seconds_per_unit: float, n_workers: int, longest: float) -> None:
+        self.n_workers, self.seconds = n_workers, max(min(ROUND_SECONDS, longest), BATCH_SECONDS)
+        self.size = n_workers * max(1, int(self.seconds / 2 / max(seconds_per_unit, 1e-9)))
+
+    def record(self, seconds: float) -> None:
+        growth = self.seconds / max(seconds, self.seconds / 64)
+        self.size = self.n_workers * max(1, round(self.size * growth / self.n_workers))
+
+
 def run_batches(
-    work: Callable[[int, int], None], units: range, pace: Pace, progress: str | None = None
+    work: Callable[[int, int], object], units: range, pace: Pace, progress: str | None = None
 ) -> None:
     """Call `work(start, stop)` until `units` is covered; `progress` labels a progress bar."""
     with ExitStack() as stack:

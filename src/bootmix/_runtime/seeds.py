@@ -41,6 +41,15 @@ def draw_seed(rng: Any, random_state: Any = None) -> Seed:
     return Seed(low=low, high=high)
 
 
+class _Fresh(np.random.Generator):
+    """Stands for `rng=None`."""
+
+
+def is_given(rng: Any, random_state: Any = None) -> bool:
+    """Whether the user chose a seed, and so would not want a checkpoint's instead."""
+    return (rng is not None and not isinstance(rng, _Fresh)) or random_state is not None
+
+
 def scipy_seeding(function: Callable[P, R]) -> Callable[P, R]:
     """Tell `rng=None`, which SciPy takes for fresh entropy, from `rng` left out."""
 
@@ -53,7 +62,7 @@ def scipy_seeding(function: Callable[P, R]) -> Callable[P, R]:
                     "Specify one of `rng` or `random_state`."
                 )
             if kwargs["rng"] is None:
-                kwargs["rng"] = np.random.default_rng()
+                kwargs["rng"] = _Fresh(np.random.PCG64())
         return function(*args, **kwargs)
 
     return seeded

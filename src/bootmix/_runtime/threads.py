@@ -35,7 +35,7 @@ def thread_count(seconds: float = math.inf) -> int:
     """Threads for work that would take one thread about `seconds`."""
     if _forked:
         return 1
-    return int(min(max_threads(), cgroup_cpus(), seconds / SECONDS_PER_THREAD)) or 1
+    return int(min(max_threads(), cgroup_cpus(), _rank_share, seconds / SECONDS_PER_THREAD)) or 1
 
 
 @cache
@@ -59,3 +59,14 @@ def cgroup_cpus(root: Path = Path("/")) -> float:
                 if quota.isdecimal():  # "max" and -1 mean no quota
                     cpus = min(cpus, math.ceil(int(quota) / int(period)))
     return cpus
+
+
+def _share_of_node() -> float:
+    """The ranks that `mpiexec` starts on a node divide its CPUs, unless they are given a number."""
+    ranks = os.environ.get("MPI_LOCALNRANKS") or os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE")
+    if not ranks or os.environ.get("OMP_NUM_THREADS") or os.environ.get("SLURM_CPUS_PER_TASK"):
+        return math.inf
+    return min(max_threads(), cgroup_cpus()) // int(ranks)
+
+
+_rank_share = _share_of_node()

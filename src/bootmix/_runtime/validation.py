@@ -60,16 +60,16 @@ def check_settings(estimator: object, rules: dict[str, Rule]) -> None:
             )
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    """One non-negative float64 for each row, or None."""
+def check_weights(sample_weight: Any, n_rows: int, shard: bool = False) -> Array | None:
+    """One non-negative float64 for each row, or None. Only a `shard` may have no weight."""
     if sample_weight is None:
         return None
     weights = numeric_array(sample_weight, "`sample_weight`")
     if weights.shape not in [(), (n_rows,)]:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
     weights = np.require(np.broadcast_to(weights, n_rows), np.float64, ["C", "A"])
-    if not (weights.min() >= 0 and weights.sum() < np.inf):
+    if not (weights.min(initial=0) >= 0 and weights.sum() < np.inf):
         raise ValueError("`sample_weight` must be finite and non-negative.")
-    if not weights.max() > 0:
+    if not (shard or weights.max() > 0):
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights

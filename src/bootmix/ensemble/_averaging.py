@@ -5,6 +5,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import softmax
 from sklearn.base import (
     BaseEstimator,
@@ -16,16 +17,15 @@ from sklearn.base import (
     is_regressor,
 )
 from sklearn.model_selection import LeaveOneOut, check_cv
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, check_array, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
 from bootmix.ensemble._bagging import BaggingRegressor
-from bootmix.ensemble._draws import take_rows
+from bootmix.ensemble._draws import facing, take_rows, weight_params
 from bootmix.ensemble._stacking import (
     final_step,
     least_squares_weights,
@@ -143,6 +143,8 @@ class _Averaging(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             folds: list[Any] = [(None, test) for test in np.arange(n)[:, None]]
         else:
             folds = [(np.arange(n)[a], np.arange(n)[b]) for a, b in cv.split(X, y, groups)]
+        if not folds:
+            raise ValueError("`cv` gave no splits. A generator of them can be used only once.")
         rows, columns = np.concatenate([test for _, test in folds]), []
         for model in fitted:
             column = np.full(len(rows), np.nan)
@@ -164,23 +166,31 @@ class _Averaging(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _fitted(member: Any, X: Any, y: Array, weights: Array | None) -> Any:
-    model = last = clone(member)
-    prefix = ""
-    while isinstance(last, Pipeline):
-        prefix, last = f"{prefix}{last.steps[-1][0]}__", last[-1]
-    if weights is not None and not has_fit_parameter(last, "sample_weight"):
-        raise TypeError(f"{type(last).__name__} does not support sample weights.")
-    model.fit(X, y, **({} if weights is None else {f"{prefix}sample_weight": weights}))
+    model = clone(member)
+    model.fit(X, y, **weight_params(model, weights))
     return model
 
 
 def _tested(member: Any, X: Any, y: Array, weights: Any, train: Any, test: Array) -> Array:
     """Predictions or, from a classifier, the probability that it gives each row's own class."""
     train = np.delete(np.arange(len(y)), test) if train is None else train
-    model = _fitted(member, take_rows(X, train), y[train], take_rows(weights, train))
+    fitting, tested = (facing(member, take_rows(X, rows), train) for rows in (train, test))
+    model = _fitted(member, fitting, y[train], take_rows(weights, train))
     if not is_classifier(model):
-        return np.ravel(model.predict(take_rows(X, test)))
-    return np.vecdot(model.predict_proba(take_rows(X, test)), y[test, None] == model.classes_)
+        return np.ravel(model.predict(tested))
+    return np.vecdot(model.predict_proba(tested), y[test, None] == model.classes_)
+
+
+def _moments(member: Any, X: Any, least: float) -> tuple[Array, Any]:
+    """Its mean and variance. A variance that may lack the noise is at least `least`."""
+    model, rows = final_step(member, X)
+    options = inspect.signature(model.predict).parameters
+    ours = "include_noise" in options
+    unable = ours and (issparse(rows) or getattr(model, "_solution", True) is None)
+    if unable or "return_std" not in options or isinstance(model, BaggingRegressor):
+        return model.predict(rows), least
+    mean, std = model.predict(rows, return_std=True)
+    return mean, np.maximum(std**2, 0 if ours else least)
 
 
 def _log_evidences(named: Bunch, method: str, X: Any, y: Array, weights: Array | None) -> Array:
@@ -190,8 +200,13 @@ def _log_evidences(named: Bunch, method: str, X: Any, y: Array, weights: Array |
         needed = "bic" if method == "bic" else "log_evidence_"
         if not hasattr(model, needed):
             raise ValueError(
-                f"weights={method!r} needs `{needed}`, which {name!r} lacks. bootmix's linear "
-                "models have `bic`, and its Bayesian regressions `log_evidence_`."
+                f"weights={method!r} needs `{needed}`, which {name!r} lacks. bootmix's "
+                "LinearRegression, Ridge and LogisticRegression have `bic`, and its "
+                "BayesianLinearRegression and BayesianLogisticRegression `log_evidence_`."
+            )
+        if method == "bic" and getattr(getattr(model, "_solution", None), "residual_dof", 1) < 1e-6:
+            raise ValueError(
+                f"{name!r} has as many coefficients as rows, so its BIC means nothing."
             )
         arguments = (rows, y) if weights is None else (rows, y, weights)
         logs.append(-model.bic(*arguments) / 2 if method == "bic" else model.log_evidence_)
@@ -244,23 +259,16 @@ class AveragingRegressor(RegressorMixin, _Averaging):  # type: ignore[misc]
         """The weighted mean and, with `return_std`, the standard deviation of the mixture.
 
         That adds the spread between the models to each one's own predictive variance, noise
-        included. A member that gives none adds its cross-validated squared error if it was
-        stacked, and otherwise nothing.
+        included. With stacking, a member other than bootmix's linear models adds at least its
+        cross-validated squared error.
         """
         weights, means, variances = [], [], []
         for i, model, weight in self._weighted():
-            last, rows = final_step(model, X) if return_std else (model, X)
-            gives_std = "return_std" in inspect.signature(last.predict).parameters
-            if return_std and gives_std and not isinstance(last, BaggingRegressor):
-                mean, std = last.predict(rows, return_std=True)
-            else:
-                mean = last.predict(rows)
-                std = np.full(
-                    len(mean), 0 if self.cv_losses_ is None else self.cv_losses_[i] ** 0.5
-                )
+            least = 0 if self.cv_losses_ is None else self.cv_losses_[i]
+            mean, variance = _moments(model, X, least) if return_std else (model.predict(X), 0)
             weights.append(weight)
             means.append(np.ravel(mean))
-            variances.append(np.ravel(std) ** 2)
+            variances.append(np.broadcast_to(np.ravel(variance), len(mean)))
         mean = np.dot(weights, means)
         return (
             (mean, np.sqrt(np.dot(weights, variances + (means - mean) ** 2)))

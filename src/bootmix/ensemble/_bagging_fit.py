@@ -1,6 +1,7 @@
 """What the two bagging estimators share: their settings, their fit, and asking their members."""
 
 import warnings
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -15,11 +16,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
+from bootmix._runtime.executors import current_pool
+from bootmix._runtime.jobs import collect
 from bootmix._runtime.seeds import draw_seed
 from bootmix._runtime.threads import thread_count
-from bootmix.ensemble._draws import Draws, fit_on_rows
+from bootmix.ensemble._draws import Draws, OneByOne, fit_on_rows
 from bootmix.ensemble._forest import Committee, Forest, jackknife_variance, out_of_bag
-from bootmix.ensemble._grower import Grower, compiled_rows
+from bootmix.ensemble._grower import Grower, Growing, compiled_rows
 
 SHARE: check.Rule = (
     "an int in the range [1, inf) or a float in the range (0.0, 1.0]",
@@ -59,6 +62,7 @@ class Bagging:
     random_state: Any
     verbose: int
     _members: Forest | Committee
+    _as_drawn: bool  # whether each member is still the one fitted to its resample
     _width: int  # the number of targets or classes
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
@@ -98,6 +102,7 @@ class Bagging:
         self._members = self._extended(earlier, draws, new, X, y, columns, fit_params)
         self.estimators_features_: list[Array] = [own.astype(np.int64) for own in columns]
         self._draws: list[tuple[Draws, range]] = [*(self._draws if earlier else []), (draws, new)]
+        self._as_drawn = not earlier or self._as_drawn
         for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
             vars(self).pop(name, None)
         if self.oob_score:
@@ -115,11 +120,12 @@ class Bagging:
     @property
     def estimators_(self) -> list[Any]:
         """The fitted members. Assign a list to change them; editing one in place has no effect."""
+        check_is_fitted(self, "_members")
         return self._members.estimators
 
     @estimators_.setter
     def estimators_(self, estimators: list[Any]) -> None:
-        self._members = Committee(estimators, [], is_classifier(self))
+        self._members, self._as_drawn = Committee(estimators, [], is_classifier(self)), False
 
     @property
     def estimators_samples_(self) -> list[Array]:
@@ -196,7 +202,9 @@ class Bagging:
             template = clone(estimator).fit(np.zeros((len(labels), draws.n_features)), labels)
             forest = Forest([], template)
             most = self.n_jobs if self.n_jobs and self.n_jobs > 0 else np.inf
-            Grower(template, rows, y).grow(draws, new, forest.trees.extend, most)
+            forest.trees += collect(Growing(Grower(template, rows, y), draws, most), new)
+            if None in forest.trees:
+                raise ValueError("A resample drew only rows of zero weight. Leave those rows out.")
             if self.verbose:
                 print(f"Grew {len(new)} trees.")
             if not earlier:
@@ -207,12 +215,14 @@ class Bagging:
             ):
                 return Forest(earlier.trees + forest.trees, template)
             fitted = forest.estimators
+        elif current_pool():
+            fitted = collect(OneByOne(partial(_fit_member, estimator, draws, X, y, params)), new)
         else:
             # Some estimators share a global generator, so only trees are given threads unasked.
             is_tree = isinstance(estimator, DecisionTreeClassifier | DecisionTreeRegressor)
             jobs = thread_count() if is_tree and self.n_jobs is None else self.n_jobs
             fitted = Parallel(jobs, prefer="threads" if is_tree else None, verbose=self.verbose)(
-                delayed(_fit_member)(estimator, draws, member, X, y, params) for member in new
+                delayed(_fit_member)(estimator, draws, X, y, params, member) for member in new
             )
         return Committee([*(earlier.estimators if earlier else []), *fitted], columns, classifies)
 
@@ -232,9 +242,10 @@ class Bagging:
     def _std(self, X: Any) -> Array:
         (members, X), draws = self._asked(X), self._draws[0][0]
         plans = {(d.n_rows, d.n_draws, d.replace_rows) for d, _ in self._draws}
-        if len(members) < 2 or len(plans) > 1 or not draws.count_variance():
+        if len(members) < 2 or len(plans) > 1 or not (draws.count_variance() and self._as_drawn):
             raise ValueError(
-                "`return_std` needs two or more members, fitted to resamples of one set of rows."
+                "`return_std` needs two or more members, as `fit` made them from resamples of one "
+                "set of rows."
             )
         variances = jackknife_variance(members, draws, X, self._width, self._votes())
         if n_lost := np.sum((variances < 0).any(axis=1)):
@@ -247,7 +258,7 @@ class Bagging:
         return np.sqrt(np.maximum(variances, 0))
 
 
-def _fit_member(estimator: Any, draws: Draws, member: int, X: Any, y: Array, params: Any) -> Any:
+def _fit_member(estimator: Any, draws: Draws, X: Any, y: Array, params: Any, member: int) -> Any:
     one = range(member, member + 1)
     if draws.replace_columns or draws.n_features < draws.n_columns:
         X = X[:, draws.columns(one)[0]]

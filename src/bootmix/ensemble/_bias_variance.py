@@ -12,7 +12,7 @@ from bootmix._runtime.arrays import Array, numeric_array, whole_number
 from bootmix._runtime.batches import KernelPace, run_batches
 from bootmix._runtime.results import describe
 from bootmix._runtime.seeds import draw_seed, scipy_seeding
-from bootmix.ensemble._draws import Draws, take_rows
+from bootmix.ensemble._draws import Draws, facing, take_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,13 +51,15 @@ def bias_variance(
     y_test: Any,
     *,
     true_function: Any = None,
+    resample: str = "rows",
     n_resamples: int = 200,
     rng: Any = None,
     progress: bool = False,
 ) -> BiasVarianceResult:
     """Split a regressor's squared test error, by fitting it to bootstrap samples of (X, y).
 
-    Resamples stand in for new training sets, so the bias is that of the fits' mean on these data.
+    Resamples of the rows stand in for new training sets. They all share this one's luck, so their
+    `squared_bias` includes its error, which for a linear fit is about one more `variance`.
 
     Parameters
     ----------
@@ -66,6 +68,9 @@ def bias_variance(
     true_function : callable or array_like, optional
         The mean of y, as a function of `X_test` or as its values there. It separates the noise
         from the bias.
+    resample : {"rows", "noise"}, default "rows"
+        "noise" keeps X, and adds its errors, with random signs, to a callable `true_function`.
+        That gives the bias itself.
     n_resamples : int, default 200
     rng : int, Generator, BitGenerator or SeedSequence, optional
         It also seeds each fit. If it is not passed, ``np.random.seed`` governs.
@@ -97,13 +102,26 @@ def bias_variance(
     if true_function is not None:
         values = true_function(X_test) if callable(true_function) else true_function
         truth = _finite(values, "`true_function`", observed.shape)
+    if resample not in ("rows", "noise") or (resample == "noise" and not callable(true_function)):
+        raise ValueError("`resample` must be 'rows', or 'noise' with a callable `true_function`.")
+    curve = _finite(true_function(X), "`true_function`", y.shape) if resample == "noise" else y
     draws = Draws(draw_seed(rng), len(y), len(y))
     mean, squares = np.zeros((2, *observed.shape))
 
     def work(start: int, stop: int) -> None:
         for number, rows in enumerate(draws.rows(range(start, stop)), start):
-            model = draws.seeded(estimator, number).fit(take_rows(X, rows), y[rows])
-            gap = _finite(model.predict(X_test), "The prediction", observed.shape) - mean
+            if resample == "noise":
+                rows, targets = np.arange(len(y)), curve + (draws.signs(number) * (y - curve).T).T
+            else:
+                targets = y[rows]
+            model = draws.seeded(estimator, number)
+            model.fit(facing(model, take_rows(X, rows), rows), targets)
+            gap = (
+                _finite(
+                    model.predict(facing(model, X_test, rows)), "The prediction", observed.shape
+                )
+                - mean
+            )
             mean[:] += gap / (number + 1)
             squares[:] += gap**2 * (number / (number + 1))
 
@@ -124,5 +142,5 @@ def _finite(values: Any, name: str, shape: tuple[int, ...] | None = None) -> Arr
     if not (array.ndim and array.size and np.isfinite(array).all()):
         raise ValueError(f"{name} must be an array of finite numbers.")
     if shape and (len(array), array.size) != (shape[0], math.prod(shape)):
-        raise ValueError(f"{name} has shape {array.shape}, but `y_test` has {shape}.")
+        raise ValueError(f"{name} has shape {array.shape}, but its targets have {shape}.")
     return array.reshape(shape or array.shape)

@@ -1,18 +1,23 @@
 """The rows and columns that each member of an ensemble gets, and how it is fitted to them."""
 
+import inspect
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing  # public, despite its name
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags  # the first is public, despite its name
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
+from bootmix._runtime.batches import KernelPace, Pace
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
 
@@ -44,6 +49,9 @@ class Draws:
     def counts(self, member: int) -> Array:
         return np.bincount(self.rows(range(member, member + 1))[0], minlength=self.n_rows)
 
+    def signs(self, member: int) -> Array:
+        return self._generator(member, 3).choice([-1.0, 1.0], self.n_rows)
+
     def columns(self, members: range) -> Array:
         """(member, feature). A member that gets every column gets them in order."""
         d, k = self.n_columns, self.n_features
@@ -73,10 +81,51 @@ class Draws:
         return np.random.default_rng([self.seed["low"], self.seed["high"], member, use])
 
 
+class OneByOne:
+    """The job of calling `fit(member)` for each, under the caller's settings of scikit-learn."""
+
+    seconds = math.inf
+
+    def __init__(self, fit: Callable[[int], Any]) -> None:
+        self.fit, self.config = fit, get_config()
+
+    def pace(self) -> Pace:
+        return KernelPace(1, 1)
+
+    def compute(self, start: int, stop: int) -> list[Any]:
+        with config_context(**self.config):
+            return [self.fit(member) for member in range(start, stop)]
+
+
 def takes_weights(estimator: Any) -> bool:
     if get_config()["enable_metadata_routing"]:
         return bool(get_routing_for_object(estimator).consumes("fit", ["sample_weight"]))
     return bool(has_fit_parameter(estimator, "sample_weight"))
+
+
+def weight_params(estimator: Any, weights: Array | None) -> dict[str, Array]:
+    """The keywords that take `weights` to the estimator's last step."""
+    if weights is None:
+        return {}
+    prefix, routed = "", get_config()["enable_metadata_routing"]
+    while isinstance(estimator, Pipeline) and not routed:
+        prefix, estimator = f"{prefix}{estimator.steps[-1][0]}__", estimator[-1]
+    passes_on = inspect.getfullargspec(inspect.unwrap(estimator.fit)).varkw
+    if not (passes_on or has_fit_parameter(estimator, "sample_weight")):
+        raise TypeError(f"{type(estimator).__name__} does not support sample weights.")
+    return {f"{prefix}sample_weight": weights}
+
+
+def is_pairwise(estimator: Any) -> bool:
+    """Whether the columns of X stand for the training rows, as in a precomputed kernel."""
+    return hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise
+
+
+def facing(estimator: Any, X: Any, train: Array) -> Any:
+    """X as an estimator that is fitted to the rows `train` must see it."""
+    if not is_pairwise(estimator):
+        return X
+    return _safe_indexing(np.asarray(X) if isinstance(X, list) else X, train, axis=1)
 
 
 def take_rows(values: Any, rows: Array) -> Any:

@@ -1,7 +1,6 @@
 """Grow the trees that a scikit-learn decision tree's settings describe."""
 
 import math
-from collections.abc import Callable
 from enum import IntEnum
 from numbers import Integral
 from typing import Any
@@ -16,7 +15,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from bootmix._runtime import kernels
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array
-from bootmix._runtime.batches import KernelPace, run_batches
+from bootmix._runtime.batches import KernelPace, Pace
 from bootmix._runtime.threads import thread_count
 from bootmix.ensemble._draws import Draws
 from bootmix.ensemble._trees import NODE, Tree
@@ -83,26 +82,10 @@ class Grower:
         self.targets = np.ascontiguousarray(y, np.float64)
         self.weights = check.check_weights(weights, n)
 
-    def grow(
-        self, draws: Draws, members: range, keep: Callable[[list[Tree]], None], most_threads: float
-    ) -> None:
-        """Pass the members' trees to `keep`, batch by batch."""
-        n, depth = draws.n_rows, min(self.max_depth, math.log2(draws.n_draws) + 1)
-        seconds = 1e-9 * self.d * (n + 2 * depth * min(n, draws.n_draws))
-        threads = int(min(thread_count(seconds * len(members)), len(members), most_threads))
-        scratch = np.empty((threads, kernels.grow.scratch_words(self, draws.n_draws)), np.uint64)
-
-        def work(start: int, stop: int) -> None:
-            rows, columns = draws.rows(range(start, stop)), draws.columns(range(start, stop))
-            grown = kernels.grow.grow(self, rows, columns, draws.seed, start, scratch)
-            keep([self._tree(*parts, own) for parts, own in zip(grown, columns, strict=True)])
-
-        largest = threads * max(1, 2**19 // draws.n_draws)
-        run_batches(work, members, KernelPace(seconds, largest))
-
-    def _tree(self, nodes: bytes, leaves: bytes, columns: Array) -> Tree:
+    def tree(self, nodes: bytes, leaves: bytes, columns: Array) -> Tree | None:
+        """None if the resample drew only rows of zero weight."""
         if not nodes:
-            raise ValueError("A resample drew only rows of zero weight. Leave those rows out.")
+            return None
         table = np.frombuffer(leaves).reshape(-1, self.width + 3)
         values, (weights, counts, squares) = table[:, :-3], table[:, -3:].T
         values = np.hstack([1 - values, values]) if self.two_classes else values.copy()
@@ -114,6 +97,31 @@ class Grower:
             counts.astype(np.int32),
             squares.copy(),
         )
+
+
+class Growing:
+    """The job of growing each member's tree."""
+
+    def __init__(self, grower: Grower, draws: Draws, most_threads: float = math.inf) -> None:
+        self.grower, self.draws, self.most_threads = grower, draws, most_threads
+        n, depth = draws.n_rows, min(grower.max_depth, math.log2(draws.n_draws) + 1)
+        self.seconds = 1e-9 * grower.d * (n + 2 * depth * min(n, draws.n_draws))
+        self.scratch = np.empty((0, 0), np.uint64)
+
+    def pace(self) -> Pace:
+        return KernelPace(self.seconds, thread_count() * max(1, 2**19 // self.draws.n_draws))
+
+    def compute(self, start: int, stop: int) -> list[Any]:
+        grower, draws, members = self.grower, self.draws, range(start, stop)
+        threads = int(
+            min(thread_count(self.seconds * len(members)), len(members), self.most_threads)
+        )
+        if len(self.scratch) < threads:
+            words = kernels.grow.scratch_words(grower, draws.n_draws)
+            self.scratch = np.empty((threads, words), np.uint64)
+        columns, scratch = draws.columns(members), self.scratch[:threads]
+        grown = kernels.grow.grow(grower, draws.rows(members), columns, draws.seed, start, scratch)
+        return [grower.tree(*parts, own) for parts, own in zip(grown, columns, strict=True)]
 
 
 def _sorted_entries(X: Array) -> Array:

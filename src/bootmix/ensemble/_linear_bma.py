@@ -44,7 +44,7 @@ class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     model_prior : {"uniform", "beta-binomial"}, default "uniform"
         Every subset is equally likely, or every size is.
     g : float, optional
-        Of the g-prior; by default the number of rows.
+        Of the g-prior, and unused by BIC; by default the number of rows.
     method : {"auto", "enumerate", "gibbs"}, default "auto"
         "auto" enumerates up to 25 columns, and samples beyond that. "enumerate" takes up to 36.
     n_draws, n_chains : int, default 10,000 and 4

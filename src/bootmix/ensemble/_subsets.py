@@ -1,13 +1,16 @@
 """The posterior over subsets of the predictors, by enumeration or by sampling."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import betaln
 
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array, require_memory
-from bootmix._runtime.batches import KernelPace, run_batches
+from bootmix._runtime.batches import KernelPace, Pace, run_batches
+from bootmix._runtime.jobs import collect, run_job
 from bootmix._runtime.kernels.merge import add_in_order
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
@@ -44,27 +47,39 @@ class Posterior:
     disagreement: float = 0  # the largest standard error of an inclusion probability
 
 
+class _Blocks:
+    """The job of visiting blocks of subsets, to rank them or to sum weights relative to `top`."""
+
+    def __init__(self, space: Space, n_top: int, top: float = 0) -> None:
+        self.space, self.n_top, self.top = space, n_top, top
+        self.seconds = 8 * 2**space.n_free * 6e-9
+
+    def pace(self) -> Pace:
+        return KernelPace(self.seconds, max(thread_count(), 256))
+
+    def compute(self, start: int, stop: int) -> Any:
+        threads = thread_count(self.seconds * (stop - start))
+        found = kernels.enumeration.search(self.space, start, stop, threads, self.n_top, self.top)
+        return _best(found[0].ravel(), found[1].ravel(), self.n_top) if self.n_top else found
+
+
+def _best(scores: Array, subsets: Array, n_top: int) -> tuple[Array, Array]:
+    best = np.lexsort((subsets, -scores))[: min(n_top, np.sum(scores > -np.inf))]
+    return scores[best], subsets[best]
+
+
 def enumerate_subsets(space: Space, n_top: int) -> Posterior:
     """One pass finds the best subsets, and a second sums weights relative to the very best."""
     p, blocks = space.p, range(max(1, 2 ** (space.p - space.n_free) // 8))
-    seconds = 8 * 2**space.n_free * 6e-9
     scores, subsets = np.empty(0), np.empty(0, np.int64)
     totals = np.zeros((p + 1) * (p + 2) // 2 + p + 1)
 
-    def rank(start: int, stop: int) -> None:
+    def rank(start: int, stop: int, more: tuple[Array, Array]) -> None:
         nonlocal scores, subsets
-        threads = thread_count(seconds * (stop - start))
-        more = kernels.enumeration.search(space, start, stop, threads, min(n_top, 2**p))
-        scores, subsets = np.append(scores, more[0]), np.append(subsets, more[1])
-        best = np.lexsort((subsets, -scores))[: min(n_top, np.sum(scores > -np.inf))]
-        scores, subsets = scores[best], subsets[best]
+        scores, subsets = _best(np.append(scores, more[0]), np.append(subsets, more[1]), n_top)
 
-    def add(start: int, stop: int) -> None:
-        threads = thread_count(seconds * (stop - start))
-        add_in_order(totals, kernels.enumeration.search(space, start, stop, threads, 0, scores[0]))
-
-    for work in (rank, add):
-        run_batches(work, blocks, KernelPace(seconds, max(thread_count(), 256)))
+    run_job(_Blocks(space, min(n_top, 2**p)), blocks, rank)
+    run_job(_Blocks(space, 0, scores[0]), blocks, lambda *batch: add_in_order(totals, batch[2]))
     moments, means = np.zeros((p + 1, p + 1)), totals / totals[0]
     moments[np.tril_indices(p + 1)] = means[: -p - 1]
     members = subsets[:, None] >> np.arange(p) & 1 > 0
@@ -72,23 +87,50 @@ def enumerate_subsets(space: Space, n_top: int) -> Posterior:
     return Posterior(moments, means[-p - 1 : -1], means[-1], members, probabilities)
 
 
+class _Walks:
+    """The job of running whole chains. Each gives its subsets, their scores, and its sums."""
+
+    def __init__(self, space: Space, n_warmup: int, n_steps: int, seed: Seed) -> None:
+        self.space, self.n_warmup, self.n_steps, self.seed = space, n_warmup, n_steps, seed
+        self.seconds = 1e-9 * n_steps * (100 * space.p + 0.05 * space.p**2 * space.most)
+        # Columns that explain y only together are out of reach from the empty model.
+        _, pivots, rank, _ = lapack.dpstrf(space.gram[1:, 1:], tol=1e3 * space.least_pivot)
+        taken = pivots[: min(rank, space.most if space.most == space.p else space.most // 2)] - 1
+        self.large = np.packbits(np.isin(np.arange(space.p), taken), bitorder="little")
+
+    def pace(self) -> Pace:
+        return KernelPace(self.seconds)
+
+    def compute(self, first: int, last: int) -> list[tuple[Array, Array, Array]]:
+        count, q, segment = last - first, self.space.p + 1, kernels.walk.SEGMENT_SWEEPS
+        subsets = np.zeros((count, self.n_steps + 1, (q + 6) // 8), np.uint8)
+        scores, sums = np.zeros((count, self.n_steps + 1)), np.zeros((count, q * q + q + 16))
+        subsets[1 - first % 2 :: 2, 0] = self.large
+        seconds = self.seconds / self.n_steps * segment * count
+
+        def work(start: int, stop: int) -> None:
+            steps = start * segment, min(stop * segment, self.n_steps), self.n_warmup
+            threads = min(count, thread_count(seconds * (stop - start)))
+            kernels.walk.advance(
+                self.space, self.seed, first, *steps, subsets, scores, sums, threads
+            )
+
+        run_batches(work, range(-(-self.n_steps // segment)), KernelPace(seconds))
+        return list(zip(subsets, scores, sums, strict=True))
+
+
 def sample_subsets(space: Space, n_top: int, n_draws: int, n_chains: int, seed: Seed) -> Posterior:
-    """Chains start from the empty model, and discard a tenth as many sweeps as they keep."""
-    p, q, n_warmup, segment = space.p, space.p + 1, n_draws // 10, kernels.walk.SEGMENT_SWEEPS
+    """Chains start from the empty and the largest model in turn, and discard a tenth as warm-up."""
+    p, q, n_warmup = space.p, space.p + 1, n_draws // 10
     n_steps, size = n_warmup + n_draws, -(-p // 8)
     require_memory(
-        n_chains * (8 * q * q + n_steps * (size + 8)), f"`n_draws={n_draws}` on {p} columns"
+        2 * n_chains * (8 * q * q + n_steps * (size + 8)), f"`n_draws={n_draws}` on {p} columns"
     )
-    subsets = np.zeros((n_chains, n_steps + 1, size), np.uint8)
-    scores, sums = np.zeros((n_chains, n_steps + 1)), np.zeros((n_chains, q * q + q + 16))
-    seconds = 1e-9 * segment * n_chains * (100 * p + 0.05 * p * p * space.most)
-
-    def work(start: int, stop: int) -> None:
-        steps = start * segment, min(stop * segment, n_steps), n_warmup
-        threads = min(n_chains, thread_count(seconds * (stop - start)))
-        kernels.walk.advance(space, seed, *steps, subsets, scores, sums, threads)
-
-    run_batches(work, range(-(-n_steps // segment)), KernelPace(seconds))
+    walks = collect(_Walks(space, n_warmup, n_steps, seed), range(n_chains))
+    # A chain that stayed this far down saw nothing of weight, even if it stood for all 2^p subsets.
+    bar = max(scores[n_warmup + 1 :].max() for _, scores, _ in walks) - p * np.log(2) - 20
+    walks = [walk for walk in walks if walk[1][n_warmup + 1 :].max() > bar]
+    subsets, scores, sums = map(np.array, zip(*walks, strict=True))
     by_chain, means = sums[:, q * q : q * q + p] / n_draws, sums.mean(axis=0) / n_draws
     visited = subsets[:, n_warmup + 1 :].reshape(-1, size)
     _, first, visits = np.unique(visited.view(f"V{size}"), return_index=True, return_counts=True)
@@ -102,5 +144,5 @@ def sample_subsets(space: Space, n_top: int, n_draws: int, n_chains: int, seed: 
         means[q * q + p],
         np.unpackbits(visited[first[best]], axis=1, count=p, bitorder="little") > 0,
         odds / odds.sum() * visits[best].sum() / len(visited),
-        float(by_chain.std(axis=0, ddof=1).max() / np.sqrt(n_chains)),
+        float(by_chain.std(axis=0).max() / np.sqrt(max(len(walks) - 1, 1))),
     )

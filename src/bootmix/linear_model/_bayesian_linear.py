@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, whole_number
 from bootmix._runtime.blas import serial_blas
-from bootmix.linear_model._data import new_rows, regression_data, row_variances
+from bootmix._runtime.ranks import Ranks, ranks_of
+from bootmix.linear_model._data import new_rows, row_variances, shard_data
 from bootmix.linear_model._evidence import Spectrum
 from bootmix.linear_model._prior import Prior
 from bootmix.linear_model._scatter import Scatter, reduce_rows
@@ -76,13 +77,18 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
         self.prior_cov = prior_cov
         self.fit_intercept = fit_intercept
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Find the posterior. A row of `sample_weight` 2 counts as two rows."""
-        return self._learn(X, y, sample_weight, None)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
+        """Find the posterior. A row of `sample_weight` 2 counts as two rows.
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        With an mpi4py `comm`, every rank calls this on its own rows, and gets the fit to them all.
+        """
+        with ranks_of(comm) as ranks:
+            return self._learn(X, y, sample_weight, None, ranks)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
         """Add rows. The result is that of one `fit` on all rows so far, precisions included."""
-        return self._learn(X, y, sample_weight, getattr(self, "_scatter", None))
+        with ranks_of(comm) as ranks:
+            return self._learn(X, y, sample_weight, getattr(self, "_scatter", None), ranks)
 
     def predict(
         self,
@@ -151,15 +157,20 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
         return np.c_[self._coef_root(X - self._scatter.x_mean), np.full(len(X), level)]
 
     @serial_blas()
-    def _learn(self, X: Any, y: Any, sample_weight: Any, earlier: Scatter | None) -> Self:
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any, earlier: Scatter | None, ranks: Ranks
+    ) -> Self:
         check.check_settings(self, SETTINGS)
         if earlier and earlier.intercept != self.fit_intercept:
             raise ValueError("`fit_intercept` cannot change between calls of `partial_fit`.")
-        X, y = regression_data(self, X, y, reset=earlier is None)
+        X, y, weights = shard_data(
+            self, X, y, sample_weight, ranks, numeric=True, reset=not earlier
+        )
+        ranks.agree({"the rows fitted so far": earlier and earlier.root})
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, X.shape[1])
-        weights = check.check_weights(sample_weight, len(X))
-        scatter = reduce_rows(X, y, weights, bool(self.fit_intercept))
-        scatter = earlier.merged(scatter) if earlier else scatter
+        counted = len(X) if weights is None else weights.any()
+        own = reduce_rows(X, y, weights, bool(self.fit_intercept)) if counted else None
+        scatter = _merged(earlier, ranks.combine(own, _merged))
 
         # Integrating the intercept out uses up one row, and leaves a factor of 1 / sqrt(n).
         rotated = scatter.rotated[:, 0] - scatter.root @ prior.mean
@@ -183,3 +194,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
                 stacklevel=4,
             )
         return self
+
+
+def _merged(left: Scatter | None, right: Scatter | None) -> Any:
+    return left.merged(right) if left and right else left or right

@@ -11,8 +11,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.ranks import Ranks, ranks_of
 from bootmix._runtime.rows import Rows
-from bootmix.linear_model._data import encode_classes, new_rows, row_variances, training_data
+from bootmix.linear_model._data import encode_classes, new_rows, row_variances, shard_data
 from bootmix.linear_model._logistic import warn_if_unsound
 from bootmix.linear_model._newton import Likelihood, Newton, Optimum
 from bootmix.linear_model._prior import Prior
@@ -67,22 +68,27 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignor
         self.prior_cov = prior_cov
         self.fit_intercept = fit_intercept
 
-    @serial_blas()
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Find the posterior. A row of `sample_weight` 2 counts as two rows."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
+        """Find the posterior. A row of `sample_weight` 2 counts as two rows.
+
+        With an mpi4py `comm`, every rank calls this on its own rows, and gets the fit to them all.
+        """
+        with ranks_of(comm) as ranks, serial_blas():
+            return self._fit(X, y, sample_weight, ranks)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks) -> Self:
         check.check_settings(self, SETTINGS)
-        X, y = training_data(self, X, y)
-        classes, labels = encode_classes(y)
+        X, y, weights = shard_data(self, X, y, sample_weight, ranks, numeric=False)
+        (classes, labels), d = encode_classes(y, ranks), X.shape[1]
         if len(classes) > 2:
             raise ValueError(
                 f"Only binary classification is supported, but y has {len(classes)} classes. Wrap "
                 "the estimator in OneVsRestClassifier."
             )
-        weights, d = check.check_weights(sample_weight, len(X)), X.shape[1]
-        if weights is not None and not np.bincount(labels, weights).all():
+        if not ranks.sum(np.bincount(labels, weights, 2)).all():
             raise ValueError("Only one class has any `sample_weight`; both need some.")
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, d)
-        likelihood = Likelihood(Rows(X, weights), labels, 2, bool(self.fit_intercept))
+        likelihood = Likelihood(Rows(X, weights), labels, 2, bool(self.fit_intercept), ranks)
         laplace = Laplace(likelihood, prior)
         self.weight_precision_ = prior.precision or laplace.best_precision()
         optimum, self.log_evidence_ = laplace.fit(self.weight_precision_)
@@ -137,7 +143,7 @@ class Laplace:
 
     def fit(self, precision: float) -> tuple[Optimum, float]:
         newton = Newton(self.likelihood, precision * self.penalty, self.centre)
-        optimum = newton.solve(self.theta, tol=1e-9, max_iter=200)
+        optimum = newton.solve(self.theta, tol=1e-11, max_iter=200)
         self.theta, root = optimum.theta, optimum.last.inverse[0]
         if root.shape[1] < len(root):
             raise ValueError(
@@ -173,6 +179,6 @@ class Laplace:
         limits, stride = (here - 30, top + 12), np.sign(surplus(here))
         while (ahead := np.clip(here + stride, *limits)) != here:
             if surplus(ahead) * stride <= 0:
-                return float(np.exp(brentq(surplus, here, ahead, xtol=1e-8)))
+                return float(np.exp(brentq(surplus, here, ahead, xtol=1e-10)))
             here, stride = ahead, 1.3 * stride
         return float(np.exp(here))

@@ -16,12 +16,13 @@ from bootmix._runtime.arrays import (
     require_memory,
     whole_number,
 )
-from bootmix._runtime.batches import KernelPace, run_batches
+from bootmix._runtime.batches import KernelPace, Pace
 from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.jobs import fill
 from bootmix._runtime.labels import number_labels
 from bootmix._runtime.results import ConfidenceInterval, describe
 from bootmix._runtime.rows import pack_tiles
-from bootmix._runtime.seeds import draw_seed, scipy_seeding
+from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
 from bootmix._runtime.threads import thread_count
 from bootmix.linear_model._data import FLOATS
 from bootmix.linear_model._scatter import reduce_rows
@@ -168,26 +169,10 @@ def bootstrap_regression(
 
     with serial_blas():
         design = _Design(X, y.astype(np.float64), bool(fit_intercept), alpha, method)
-        n_groups = design.n if numbers is None else int(numbers.max()) + 1
-        seconds = 1e-9 * design.n * (4 + 0.04 * len(design.penalty) ** 2)
         moves = np.empty((d + 1, n_resamples))
-
-        def work(start: int, stop: int) -> None:
-            problem = (
-                design.tiles,
-                design.n,
-                numbers,
-                n_groups,
-                design.penalty,
-                METHODS.index(method),
-            )
-            threads = thread_count(seconds * (stop - start))
-            moves[: len(design.penalty) - 1, start:stop] = kernels.refit.refits(
-                *problem, seed, start, stop - start, threads
-            )
-
-        pace = KernelPace(seconds, max(64, 2**18 // d))
-        run_batches(work, range(n_resamples), pace, "bootstrap" if progress else None)
+        job = _Refits(design, numbers, METHODS.index(method), seed)
+        label = "bootstrap" if progress else None
+        fill(job, moves[: len(design.penalty) - 1], range(n_resamples), label)
         for units in gen_batches(n_resamples, 4096):  # fixed batches, since BLAS's bits follow them
             moves[:, units] = (
                 design.unwhiten @ moves[: len(design.penalty) - 1, units] + design.estimate[:, None]
@@ -244,6 +229,21 @@ class _Design:
                     stacklevel=4,
                 )
         self.n, self.tiles = columns.shape[1], pack_tiles(columns)
+
+
+class _Refits:
+    def __init__(self, design: _Design, groups: Array | None, method: int, seed: Seed) -> None:
+        n_groups = design.n if groups is None else int(groups.max()) + 1
+        self.problem = design.tiles, design.n, groups, n_groups, design.penalty, method, seed
+        self.seconds = 1e-9 * design.n * (4 + 0.04 * len(design.penalty) ** 2)
+        self.largest = max(64, 2**18 // len(design.penalty))
+
+    def pace(self) -> Pace:
+        return KernelPace(self.seconds, self.largest)
+
+    def compute(self, start: int, stop: int) -> Array:
+        threads = thread_count(self.seconds * (stop - start))
+        return kernels.refit.refits(*self.problem, start, stop - start, threads)
 
 
 def _number_groups(groups: Any, n: int, method: str) -> Array:

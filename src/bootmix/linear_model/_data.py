@@ -9,6 +9,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
+from bootmix._runtime.ranks import ALONE, Ranks
+from bootmix._runtime.validation import check_weights
 
 FLOATS = [np.float64, np.float32]
 
@@ -27,12 +29,33 @@ def regression_data(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Arr
     return X, y if y.dtype in FLOATS else y.astype(np.float64)
 
 
-def encode_classes(y: Array) -> tuple[Array, Array]:
+def shard_data(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    ranks: Ranks,
+    numeric: bool,
+    reset: bool = True,
+) -> tuple[Array, Array, Array | None]:
+    """X, y and the weights. Among several ranks, some may have no rows or no weight."""
+    validate = regression_data if numeric else training_data
+    X, y = validate(estimator, X, y, reset=reset, ensure_min_samples=int(not ranks.sharded))
+    weights = check_weights(sample_weight, len(X), ranks.sharded)
+    if ranks.sharded:
+        assert_all_finite(X, input_name="X")  # now, so that the error names its rank
+        ranks.agree_on(estimator)
+        if not ranks.sum(len(X) if weights is None else weights.sum()):
+            raise ValueError("No rank has any rows of non-zero weight.")
+    return X, y, weights
+
+
+def encode_classes(y: Array, ranks: Ranks = ALONE) -> tuple[Array, Array]:
     """The classes, and each row's number among them."""
     classes = np.unique(y) if y.dtype != object else y
     # The classes show the type of target as well as y does, except to warn that they are many.
     check_classification_targets(classes if len(classes) <= 20 else y)
-    classes = np.unique(classes)
+    classes = ranks.combine(np.unique(classes), _union)
     if len(classes) < 2:
         raise ValueError(
             "This solver needs samples of at least 2 classes in the data, but the data contains "
@@ -40,6 +63,14 @@ def encode_classes(y: Array) -> tuple[Array, Array]:
         )
     labels = y == classes[1] if len(classes) == 2 else np.searchsorted(classes, y)
     return classes, labels.astype(np.int32)
+
+
+def _union(left: Array, right: Array) -> Array:
+    if not (len(left) and len(right)):
+        return left if len(left) else right
+    if isinstance(left[0], str) != isinstance(right[0], str):
+        raise ValueError("The labels in y are text on some ranks and numbers on others.")
+    return np.union1d(left, right)
 
 
 def raise_not_finite(X: Array, y: Array) -> NoReturn:

@@ -12,22 +12,27 @@ from scipy.linalg import lapack
 
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array, scattered
+from bootmix._runtime.ranks import ALONE, Ranks
 from bootmix._runtime.rows import Rows
 from bootmix.linear_model._data import raise_not_finite
 
 
 class Likelihood:
-    def __init__(self, rows: Rows, labels: Array, n_classes: int, intercept: bool) -> None:
-        self.rows, self.labels, self.intercept = rows, labels, intercept
+    def __init__(
+        self, rows: Rows, labels: Array, n_classes: int, intercept: bool, ranks: Ranks = ALONE
+    ) -> None:
+        self.rows, self.labels, self.intercept, self.ranks = rows, labels, intercept, ranks
         self.shape = (n_classes - 1, rows.d + 1)
-        self.origin = rows.typical() * intercept
         self.free = np.tile([True] * rows.d + [intercept], n_classes - 1)
         weights = (
             rows.weights
             if rows.subset is None or rows.weights is None
             else rows.weights[rows.subset]
         )
-        self.count = rows.n if weights is None else float(weights.sum())
+        count = rows.n if weights is None else float(weights.sum())
+        typical = rows.typical() if count else np.zeros(rows.d)
+        heaviest = ranks.combine((count, typical), lambda a, b: a if a[0] >= b[0] else b)
+        self.count, self.origin = ranks.sum(count), heaviest[1] * intercept
 
     def __call__(self, theta: Array) -> tuple[float, Array, Array]:
         """Minus the log-likelihood, with its gradient and Hessian, in the free coefficients."""
@@ -41,7 +46,7 @@ class Likelihood:
             self.table(theta),
         )
         seconds = 1e-9 * (10 * m + p + 0.04 * len(pairs) * p * p)
-        sums = self.rows.sum(kernel, 1 + m * p + len(pairs) * p * p, seconds)
+        sums = self.ranks.sum(self.rows.sum(kernel, 1 + m * p + len(pairs) * p * p, seconds))
         # diag(p) - p p' is the sum over pairs of p[a] p[b] (e[a] - e[b])(e[a] - e[b])'.
         hessian = np.zeros((m + 1, p, m + 1, p))
         for (a, b), upper in zip(pairs, sums[1 + m * p :].reshape(-1, p, p), strict=True):
@@ -144,6 +149,7 @@ class Newton:
             start is None
             and max_iter
             and rows.subset is None
+            and not likelihood.ranks.sharded
             and rows.n > max(20_000, 400 * len(zero))
         ):
             # A tenth of the rows brings the start close, for the price of one pass.

@@ -45,6 +45,10 @@ class Density:
         elif not callable(function):
             raise TypeError(f"The log density must be callable, not {function!r:.60}.")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Addresses mean nothing in another process, where `prepare` finds new ones."""
+        return vars(self) | {"compiled": IN_PYTHON, "_memory": None}
+
     def prepare(self, x: Array) -> None:
         """Wrap a Numba function, and time one call at the point `x`."""
         if is_numba(self.function) and not self.vectorized:

@@ -1,31 +1,22 @@
-"""Run a sampler's chains in batches, and look over what they drew."""
+"""Plan a sampler's chains, and look over what they drew."""
 
 import math
 import warnings
-from collections.abc import Callable
-from typing import Any, TypedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from bootmix._runtime.arrays import Array, numeric_array, require_memory, whole_number
-from bootmix._runtime.batches import KernelPace, run_batches
-from bootmix._runtime.seeds import Seed
-from bootmix._runtime.threads import thread_count
+from bootmix._runtime.checkpoints import Checkpoint, open_checkpoint
+from bootmix._runtime.executors import current_pool
+from bootmix._runtime.seeds import Seed, draw_seed, is_given
+from bootmix._runtime.workers import Workers, workers_for
 from bootmix.mcmc._diagnostics import plain_rhat
+from bootmix.mcmc._sampler import Sampler
+from bootmix.mcmc._stage import Stage
 from bootmix.mcmc._trace import Trace
-
-# A cache line between the chains' rows of state, so that their threads share none.
-PADDING = 16
-
-
-class Schedule(TypedDict):
-    start: int
-    stop: int
-    n_warmup: int
-    thin: int
-
-
-Advance = Callable[[Schedule, Array, int], object]
 
 
 class Plan:
@@ -39,45 +30,43 @@ class Plan:
         self.n_warmup = whole_number(n_warmup, 0, "`n_warmup` must be a non-negative integer.")
         self.thin = whole_number(thin, 1, "`thin` must be a positive integer.")
         self.progress = progress
+        self.checkpoint: Checkpoint | None = None
+        self.workers: Workers | None = None
 
     def allocate(self, n_parameters: int) -> Array:
         shape = (self.n_chains, self.n_draws, n_parameters)
         require_memory(8 * math.prod(shape), f"`n_draws={self.n_draws:.6g}`")
+        self.n_parameters = n_parameters
         return np.empty(shape)
 
-    def run(
-        self, advance: Advance, draws: Array, seconds: float, start: int = 0, granule: int = 1
-    ) -> None:
-        """Go from step `start` to the end. `seconds` guesses at one step of one chain."""
+    @contextmanager
+    def begin(self, function: str, rng: Any, checkpoint: Any, **data: Any) -> Iterator[Seed]:
+        """Gives the seed. `data` is what else a checkpoint must have in common with the call."""
+        if checkpoint is None:
+            yield draw_seed(rng)
+            return
+        with open_checkpoint(
+            checkpoint,
+            function,
+            data=data,
+            settings={"n_chains": self.n_chains, "n_warmup": self.n_warmup, "thin": self.thin},
+            shape=(self.n_chains, -1, self.n_parameters),
+            dtype=np.float64,
+            seed=draw_seed(rng),
+            own_seed=is_given(rng),
+        ) as self.checkpoint:
+            yield self.checkpoint.seed
+
+    def run(self, sampler: Sampler, draws: Array, start: int = 0) -> None:
+        """Go from step `start` to the end."""
         steps = range(start, self.n_warmup + self.n_draws * self.thin)
-        self.run_steps(
-            advance, draws, seconds, steps, self.n_warmup, self.thin, "sampling", granule
-        )
+        self.run_stage(sampler, draws, Stage(steps, self.n_warmup, self.thin, final=True))
 
-    def run_steps(
-        self,
-        advance: Advance,
-        draws: Array,
-        seconds: float,
-        steps: range,
-        n_warmup: int,
-        thin: int,
-        label: str,
-        granule: int = 1,
-    ) -> None:
-        """Batches are whole multiples of `granule` steps."""
-        seconds *= self.n_chains * granule
-
-        def work(start: int, stop: int) -> None:
-            first, last = (
-                steps.start + start * granule,
-                min(steps.start + stop * granule, steps.stop),
-            )
-            threads = min(self.n_chains, thread_count(seconds * (stop - start)))
-            advance(Schedule(start=first, stop=last, n_warmup=n_warmup, thin=thin), draws, threads)
-
-        units = range(-(-len(steps) // granule))
-        run_batches(work, units, KernelPace(seconds), label if self.progress else None)
+    def run_stage(self, sampler: Sampler, draws: Array, stage: Stage) -> None:
+        if self.workers is None and (pool := current_pool()):
+            self.workers = workers_for(pool, sampler)
+        label = ("sampling" if stage.final else "warm-up") if self.progress else None
+        stage.run(sampler, draws, self.workers, self.checkpoint, label)
 
     def starts(self, x0: Any) -> Array:
         """(chain, parameter), from a start that they share or one each."""
@@ -121,8 +110,3 @@ def _problem(trace: Trace, thin: int) -> str:
             f"{values.max():.3g}. Run them for longer; the posterior may also have several modes."
         )
     return ""
-
-
-def chain_generators(seed: Seed, n_chains: int) -> list[np.random.Generator]:
-    """For a user's functions to draw from."""
-    return [np.random.default_rng([seed["low"], seed["high"], c]) for c in range(n_chains)]

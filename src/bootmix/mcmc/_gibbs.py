@@ -9,9 +9,18 @@ import numpy as np
 
 from bootmix._runtime.arrays import Array, numeric_array
 from bootmix._runtime.kernels import gibbs as kernel
-from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
+from bootmix._runtime.seeds import Seed, scipy_seeding
 from bootmix.mcmc._callables import Compiled, Density, is_numba
-from bootmix.mcmc._chains import PADDING, Plan, chain_generators
+from bootmix.mcmc._chains import Plan
+from bootmix.mcmc._sampler import (
+    GENERATOR_WORDS,
+    PADDING,
+    Sampler,
+    Schedule,
+    chain_generators,
+    generator_rows,
+    generators_from,
+)
 from bootmix.mcmc._trace import Trace
 
 
@@ -29,6 +38,7 @@ def gibbs(
     args: Any = (),
     rng: Any = None,
     progress: bool = False,
+    checkpoint: Any = None,
 ) -> Trace:
     """Draw from a joint distribution through its full conditionals.
 
@@ -46,7 +56,7 @@ def gibbs(
         The joint ``log_density(x, *args)``, which Metropolis steps need.
     scan : {"systematic", "random"}, default "systematic"
         A sweep updates each block in turn, or as many blocks chosen at random.
-    n_chains, n_warmup, thin, args, rng, progress
+    n_chains, n_warmup, thin, args, rng, progress, checkpoint
         As for `metropolis_hastings`.
 
     Returns
@@ -72,11 +82,12 @@ def gibbs(
     starts = plan.starts(x0)
     d = starts.shape[1]
     draws = plan.allocate(d)
-    sampler = _Sampler(
-        _blocks(conditionals, d), log_density, args, starts, draw_seed(rng), scan == "random"
-    )
-    granule = sampler.segment if sampler.compiled else 1
-    plan.run(partial(kernel.advance, sampler), draws, sampler.seconds, granule=granule)
+    blocks = _blocks(conditionals, d)
+    layout = [(indices, function is None) for indices, function in blocks]
+    data = {"x0": starts, "args": args, "scan": scan, "conditionals": layout}
+    with plan.begin("gibbs", rng, checkpoint, **data) as seed:
+        sampler = _Sampler(blocks, log_density, args, starts, seed, scan == "random")
+        plan.run(sampler, draws)
     for indices, function in sampler.blocks if plan.n_draws >= 50 else []:
         for j in indices if function is None else []:
             if not np.ptp(draws[..., j], axis=1).all():
@@ -111,7 +122,7 @@ def _blocks(conditionals: Any, d: int) -> list[tuple[Array, Any]]:
     return blocks
 
 
-class _Sampler:
+class _Sampler(Sampler):
     """The chains' state, as mcmc/gibbs.pyx reads it."""
 
     def __init__(
@@ -129,22 +140,47 @@ class _Sampler:
         self.starts = np.cumsum([0, *(len(indices) for indices, _ in blocks)])
         self.metropolis = np.array([function is None for _, function in blocks], np.uint8)
         d = starts.shape[1]
-        self.state = np.zeros((len(starts), 2 + 4 * d + PADDING))
-        self.x, scales, _, self.values = (self.state[:, 2 + i * d :][:, :d] for i in range(4))
-        self.x[:], scales[:] = starts, 1
-        self.generators = chain_generators(seed, len(starts))
-        self.error: BaseException | None = None
+        words = generator_rows(chain_generators(seed, len(starts)))
+        self.load(np.hstack([np.zeros((len(starts), 2)), starts, np.ones_like(starts), words]))
         if log_density is not None:
             self.density = Density(log_density, args, vectorized=False)
             self.density.check_starts(starts)
         elif self.metropolis.any():
             raise ValueError("A block without a conditional needs `log_density`.")
-        self.seconds = 1e-5 * len(blocks)
         # Numba's generator is seeded once a segment, which takes microseconds; a batch is whole
         # segments. The size of the problem decides their length, so that the clock cannot.
         size = d + sum(getattr(value, "size", 1) for value in self.args)
         self.segment = 64 if size < 2000 else 1
         self.compiled = self._compile()
+        if self.compiled:
+            self.granule = self.segment
+        else:
+            self.seconds = 1e-3  # Python's functions are not timed, and may be slow
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_memory": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if hasattr(self, "density") and not self.density.compiled["address"]:
+            self.density.prepare(self.x[0])
+        self.compiled = self.compiled and self._compile()
+
+    def save(self) -> Array:
+        return np.hstack(
+            [self.state[:, : 2 + 2 * self.x.shape[1]], generator_rows(self.generators)]
+        )
+
+    def load(self, rows: Array) -> None:
+        own, words = np.hsplit(rows, [-GENERATOR_WORDS])
+        d = own.shape[1] // 2 - 1
+        self.state = np.pad(own, [(0, 0), (0, 2 * d + PADDING)])
+        self.x, _, _, self.values = (self.state[:, 2 + i * d :][:, :d] for i in range(4))
+        self.generators = generators_from(words)
+        self.error: BaseException | None = None
+
+    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+        kernel.advance(self, schedule, draws, threads)
 
     def call(self, chain: int, block: int) -> float:
         """From the kernel: the density if `block` is -1, or else draw that block into `values`."""
@@ -155,10 +191,10 @@ class _Sampler:
         )
         return 0.0
 
-    def refuse(self, chain: int, block: int) -> NoReturn:
+    def refuse(self, chain: int, block: int, first_chain: int) -> NoReturn:
         if self.error:
             raise self.error
-        where, x = f"chain {chain}", self.x[chain]
+        where, x = f"chain {first_chain + chain}", self.x[chain]
         if not self.metropolis[block]:
             if self.compiled:  # a call from Python raises what the compiled one could not
                 self._draw(chain, block, self.generators[chain])

@@ -1,19 +1,19 @@
 """`sample_linear_regression`."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bootmix._runtime import kernels
-from bootmix._runtime.arrays import numeric_array
+from bootmix._runtime.arrays import Array, numeric_array
 from bootmix._runtime.blas import serial_blas
-from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
+from bootmix._runtime.seeds import Seed, scipy_seeding
 from bootmix.linear_model._prior import Prior
 from bootmix.linear_model._scatter import Scatter, reduce_rows
 from bootmix.linear_model._solution import Solution
-from bootmix.mcmc._chains import PADDING, Plan
+from bootmix.mcmc._chains import Plan
 from bootmix.mcmc._regression_data import blocks_for, check_data, coefficient_prior, spread
+from bootmix.mcmc._sampler import PADDING, Sampler, Schedule
 from bootmix.mcmc._trace import Trace
 
 
@@ -32,6 +32,7 @@ def sample_linear_regression(
     thin: int = 1,
     rng: Any = None,
     progress: bool = False,
+    checkpoint: Any = None,
 ) -> Trace:
     """Gibbs-sample a linear regression. After one pass, no step touches the data.
 
@@ -49,7 +50,7 @@ def sample_linear_regression(
     noise_prior : (shape, scale), optional
         The inverse-gamma prior of the noise variance. The default is (0.01, 0.01 s^2), with s^2 the
         least-squares estimate; if that has no degrees of freedom, it is (1, var(y) / 2).
-    n_chains, n_warmup, thin, rng, progress
+    n_chains, n_warmup, thin, rng, progress, checkpoint
         As for `metropolis_hastings`.
 
     Returns
@@ -71,21 +72,21 @@ def sample_linear_regression(
     y, d = y.astype(np.float64), X.shape[1]
     draws = plan.allocate(d + intercept + 1)
     y_spread = float(spread(y, intercept))
-    with serial_blas():
+    data = {"X": X, "y": y, "fit_intercept": intercept, "noise_prior": noise_prior}
+    data |= {"prior_mean": prior_mean, "prior_cov": prior_cov}
+    with serial_blas(), plan.begin("sample_linear_regression", rng, checkpoint, **data) as seed:
         prior = coefficient_prior(X, intercept, prior_mean, prior_cov, 100 * y_spread)
         scatter = reduce_rows(X, y, None, intercept)
         noise = max(Solution(scatter).noise_variance[0], scatter.variance_floor()[0])
         if noise_prior is None:
             noise_prior = (0.01, 0.01 * noise) if noise < np.inf else (1, y_spread**2 / 2)
-        sampler = _Sampler(scatter, prior, noise_prior, draw_seed(rng), plan.n_chains)
-    sampler.state[:, 0] = 1 / min(noise, y_spread**2)
-    plan.run(
-        partial(kernels.regressions.advance_linear, sampler), draws, 1e-9 * (50 + 8 * d + d * d / 4)
-    )
+        sampler = _Sampler(scatter, prior, noise_prior, seed, plan.n_chains)
+        sampler.state[:, 0] = 1 / min(noise, y_spread**2)
+        plan.run(sampler, draws)
     return plan.trace(draws, None, {**blocks_for(d, intercept), "noise_variance": ()})
 
 
-class _Sampler:
+class _Sampler(Sampler):
     """Along the principal axes of the whitened X, the coefficients are independent given the noise.
 
     The last axis, if there is an intercept, is the fit at the mean of X.
@@ -112,3 +113,7 @@ class _Sampler:
         self.basis = np.ascontiguousarray(basis[:p, :p])
         self.origin = np.append(prior.mean, scatter.y_mean - scatter.x_mean @ prior.mean)[:p]
         self.state = np.zeros((n_chains, 1 + p + PADDING))
+        self.seconds = 1e-9 * (50 + 8 * d + d * d / 4)
+
+    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+        kernels.regressions.advance_linear(self, schedule, draws, threads)

@@ -1,7 +1,6 @@
 """`sample_logistic_regression`."""
 
 import warnings
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,14 @@ from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.rows import Rows, pack_tiles
-from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
+from bootmix._runtime.seeds import Seed, scipy_seeding
 from bootmix.linear_model._bayesian_logistic import Laplace
 from bootmix.linear_model._data import encode_classes
 from bootmix.linear_model._newton import Likelihood
 from bootmix.linear_model._prior import Prior
-from bootmix.mcmc._chains import PADDING, Plan, chain_generators
+from bootmix.mcmc._chains import Plan
 from bootmix.mcmc._regression_data import blocks_for, check_data, coefficient_prior
+from bootmix.mcmc._sampler import PADDING, Sampler, Schedule, chain_generators
 from bootmix.mcmc._trace import Trace
 
 
@@ -35,6 +35,7 @@ def sample_logistic_regression(
     thin: int = 1,
     rng: Any = None,
     progress: bool = False,
+    checkpoint: Any = None,
 ) -> Trace:
     """Sample the posterior of a two-class logistic regression.
 
@@ -54,7 +55,7 @@ def sample_logistic_regression(
     prior_mean, prior_cov : number, vector or matrix, optional
         The Gaussian prior of the coefficients. By default they are independent, with mean 0 and
         standard deviation 2.5 / sd(column).
-    n_chains, n_warmup, thin, rng, progress
+    n_chains, n_warmup, thin, rng, progress, checkpoint
         As for `metropolis_hastings`.
 
     Returns
@@ -76,14 +77,15 @@ def sample_logistic_regression(
     classes, labels = encode_classes(y)
     if len(classes) > 2:
         raise ValueError(f"y must have two classes, not {len(classes)}.")
-    n, d = X.shape
+    d = X.shape[1]
     draws = plan.allocate(d + intercept)
     dof = 5 + d if method == "metropolis" else 0
-    with serial_blas():
+    data = {"X": X, "y": labels, "fit_intercept": intercept, "method": method}
+    data |= {"prior_mean": prior_mean, "prior_cov": prior_cov}
+    with serial_blas(), plan.begin("sample_logistic_regression", rng, checkpoint, **data) as seed:
         prior = coefficient_prior(X, intercept, prior_mean, prior_cov, 2.5)
-        sampler = _Sampler(X, labels, prior, intercept, dof, draw_seed(rng), plan.n_chains)
-    seconds = 1e-9 * n * (1 + 0.1 * d if dof else 100 + 0.03 * d * d) + 2e-7
-    plan.run(partial(kernels.regressions.advance_logistic, sampler), draws, seconds)
+        sampler = _Sampler(X, labels, prior, intercept, dof, seed, plan.n_chains)
+        plan.run(sampler, draws)
     steps = plan.n_draws * plan.thin
     if steps >= 200 and (rate := sampler.state[:, 0].mean() / steps) < 0.2:
         warnings.warn(
@@ -95,7 +97,7 @@ def sample_logistic_regression(
     return plan.trace(draws, sampler.state[:, 0], blocks_for(d, intercept))
 
 
-class _Sampler:
+class _Sampler(Sampler):
     """In the coordinates where Laplace's approximation is standard normal."""
 
     def __init__(
@@ -125,3 +127,7 @@ class _Sampler:
         self.state = np.zeros((n_chains, p + 3 + PADDING))
         self.state[:, 1 : 1 + p] = [g.normal(size=p) for g in chain_generators(seed, n_chains)]
         self.state[:, 1 + p] = 1
+        self.seconds = 1e-9 * self.n * (1 + 0.1 * d if dof else 100 + 0.03 * d * d) + 2e-7
+
+    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+        kernels.regressions.advance_logistic(self, schedule, draws, threads)

@@ -9,10 +9,12 @@ import numpy as np
 from bootmix._runtime.arrays import Array, numeric_array
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.kernels import metropolis as kernel
-from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
+from bootmix._runtime.seeds import Seed, scipy_seeding
 from bootmix.mcmc._callables import Density
-from bootmix.mcmc._chains import PADDING, Plan, Schedule, chain_generators
+from bootmix.mcmc._chains import Plan
 from bootmix.mcmc._proposals import Asymmetric, Independent
+from bootmix.mcmc._sampler import PADDING, Sampler, Schedule, chain_generators
+from bootmix.mcmc._stage import Stage
 from bootmix.mcmc._trace import Trace
 
 
@@ -36,6 +38,7 @@ def metropolis_hastings(
     vectorized: bool = False,
     rng: Any = None,
     progress: bool = False,
+    checkpoint: Any = None,
 ) -> Trace:
     """Draw from an unnormalised density by Metropolis-Hastings.
 
@@ -66,6 +69,8 @@ def metropolis_hastings(
     rng : int, Generator, BitGenerator or SeedSequence, optional
         If it is not passed, ``np.random.seed`` governs.
     progress : bool, default False
+    checkpoint : path, optional
+        Save the chains in this file, and resume from it when called again.
 
     Returns
     -------
@@ -89,29 +94,55 @@ def metropolis_hastings(
     plan = Plan(n_draws, n_chains, n_warmup, thin, progress)
     starts = plan.starts(x0)
     draws = plan.allocate(starts.shape[1])
-    sampler = _Sampler(Density(log_density, args, vectorized), starts, draw_seed(rng))
-    if proposal is None:
-        sampler.learn(plan)
-    else:
-        sampler.adopt(proposal)
-    plan.run(sampler.advance, draws, sampler.seconds, start=plan.n_warmup * (proposal is None))
+    density = Density(log_density, args, vectorized)
+    data = {"x0": starts, "args": density.args, "proposal": proposal}
+    with plan.begin("metropolis_hastings", rng, checkpoint, **data) as seed:
+        sampler = _Sampler(density, starts, seed)
+        if proposal is None:
+            sampler.learn(plan)
+        else:
+            sampler.adopt(proposal)
+        plan.run(sampler, draws, start=plan.n_warmup * (proposal is None))
     return plan.trace(draws, sampler.state[:, 1], {"x": (sampler.d,)})
 
 
-class _Sampler:
+class _Sampler(Sampler):
     """The chains' state, as mcmc/metropolis.pyx reads it."""
 
     def __init__(self, density: Density, starts: Array, seed: Seed) -> None:
         self.density, self.seed = density, seed
         self.d = d = starts.shape[1]
-        self.state = np.zeros((len(starts), 2 + 4 * d + PADDING))
-        self.x, self.scales, self.proposed = (self.state[:, 2 + i * d :][:, :d] for i in range(3))
+        self.proposer: Asymmetric | Independent | None = None
+        self.load(np.zeros((len(starts), 2 + 2 * d)))
         self.state[:, 0], self.x[:], self.scales[:] = density.check_starts(starts), starts, 1
         self.seconds = density.seconds + 5e-9 * d
         self.factor: Array | None = None
-        self.proposer: Asymmetric | None = None
+        self.together = density.vectorized
         self.mode, self.first_step = Mode.FROZEN, 0
         self.target = 0.234 + 0.206 / d  # near the best rate in any dimension (Gelman et al. 1996)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if not self.density.compiled["address"]:
+            self.density.prepare(self.x[0])
+
+    def save(self) -> Array:
+        own = self.state[:, : 2 + 2 * self.d]
+        return np.hstack([own, self.proposer.save(self.x)]) if self.proposer else own.copy()
+
+    def load(self, rows: Array) -> None:
+        d, (own, rest) = self.d, np.hsplit(rows, [2 + 2 * self.d])
+        self.state = np.pad(own, [(0, 0), (0, 2 * d + PADDING)])
+        self.x, self.scales, self.proposed = (self.state[:, 2 + i * d :][:, :d] for i in range(3))
+        self.proposer = self.proposer and self.proposer.loaded(rest, self.x)
+
+    def tuning(self) -> dict[str, Any]:
+        return {"factor": self.factor, "mode": self.mode, "first_step": self.first_step}
+
+    def recomputed(self) -> Array:
+        rows = self.save()
+        rows[:, 0] = np.ravel(self.density.on_rows(self.x.copy()))
+        return rows
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
         if self.density.compiled["address"] and not self.proposer:
@@ -120,12 +151,14 @@ class _Sampler:
             kernel.advance_in_step(self, schedule, draws)
 
     def adopt(self, proposal: Any) -> None:
-        d, generators = self.d, chain_generators(self.seed, len(self.x))
+        d = self.d
         if hasattr(proposal, "rvs") and hasattr(proposal, "logpdf"):
-            self.proposer = Independent(proposal, generators, self.x)
+            self.proposer = Independent(proposal, self.seed, self.x)
             return
         if isinstance(proposal, tuple | list) and list(map(callable, proposal)) == [True, True]:
-            self.proposer = Asymmetric(proposal[0], proposal[1], generators)
+            self.proposer = Asymmetric(
+                proposal[0], proposal[1], chain_generators(self.seed, len(self.x))
+            )
             return
         problem = (
             f"`proposal` must be a positive scale, {d} of them, a {d} x {d} covariance, a frozen "
@@ -146,15 +179,17 @@ class _Sampler:
 
     def learn(self, plan: Plan) -> None:
         """Warm up: find each coordinate's scale, then the covariance in windows that double."""
-        edges = (plan.n_warmup * np.array([0, 0.15, 0.2, 0.25, 0.35, 0.55, 0.9, 1])).astype(int)
+        edges = (
+            (plan.n_warmup * np.array([0, 0.15, 0.2, 0.25, 0.35, 0.55, 0.9, 1]))
+            .astype(int)
+            .tolist()
+        )
         covariance = np.eye(self.d)
         for stage, (start, stop) in enumerate(pairwise(edges)):
             self.mode, self.first_step = Mode.SCALING if stage else Mode.BY_COORDINATE, start
             thin = max(1, (stop - start) // (100 * self.d))
             window = np.empty((len(self.x), max(1, (stop - start) // thin), self.d))
-            plan.run_steps(
-                self.advance, window, self.seconds, range(start, stop), start, thin, "warm-up"
-            )
+            plan.run_stage(self, window, Stage(range(start, stop), start, thin, final=False))
             if stage == 0:  # a step of 2.38 conditional standard deviations is accepted at 44%
                 covariance = np.diag(np.median(self.scales, axis=0) ** 2) / 2.38**2
             elif stop < plan.n_warmup and self.state[:, 1].sum() > 2 * len(self.x):

@@ -1,6 +1,7 @@
 """`sample_mixture`."""
 
 import warnings
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from sklearn.utils import check_array
 from bootmix._runtime import kernels
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, numeric_array, refuse_masked, whole_number
+from bootmix._runtime.executors import use_executor
 from bootmix._runtime.rows import Rows
-from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
-from bootmix.mcmc._chains import Plan, Schedule
+from bootmix._runtime.seeds import Seed, scipy_seeding
+from bootmix.mcmc._chains import Plan
 from bootmix.mcmc._regression_data import spread
 from bootmix.mcmc._relabel import relabel
+from bootmix.mcmc._sampler import Sampler, Schedule
 from bootmix.mcmc._trace import Trace
 from bootmix.mixture import GaussianMixture
 from bootmix.mixture._parameters import Parameters, factors_of
@@ -40,6 +43,7 @@ def sample_mixture(
     thin: int = 1,
     rng: Any = None,
     progress: bool = False,
+    checkpoint: Any = None,
 ) -> Trace:
     """Gibbs-sample a Gaussian mixture with full covariances, starting from an EM fit.
 
@@ -62,7 +66,7 @@ def sample_mixture(
     covariance_dof, covariance_scale : optional
         The inverse-Wishart prior of each covariance: by default d + 2, and the scale that makes its
         mean each column's least variance among the sizeable components of the EM fit.
-    n_chains, n_warmup, thin, rng, progress
+    n_chains, n_warmup, thin, rng, progress, checkpoint
         As for `metropolis_hastings`.
 
     Returns
@@ -103,9 +107,19 @@ def sample_mixture(
             "With `weights`, `means` and `covariances` all fixed, nothing is left to draw."
         )
 
-    sampler = _Sampler(X, k, fixed, draw_seed(rng), plan.n_chains)
-    sampler.set_prior(weight_concentration, prior_mean, prior_cov, covariance_dof, covariance_scale)
-    plan.run(sampler.advance, draws, sampler.chains[0].seconds_per_row * len(X) + 1e-6)
+    prior = {
+        "weight_concentration": weight_concentration,
+        "prior_mean": prior_mean,
+        "prior_cov": prior_cov,
+        "covariance_dof": covariance_dof,
+        "covariance_scale": covariance_scale,
+    }
+    with plan.begin(
+        "sample_mixture", rng, checkpoint, X=X, n_components=k, **given, **prior
+    ) as seed:
+        sampler = _Sampler(X, k, fixed, seed, plan.n_chains)
+        sampler.set_prior(*prior.values())
+        plan.run(sampler, draws)
     mixed = Trace(draws, np.ones(plan.n_chains), blocks)
     relabel(mixed["weights"], mixed["means"], mixed["covariances"], list(fixed.values()))
     return plan.trace(draws, None, blocks)
@@ -149,7 +163,18 @@ def _places(fitted: dict[str, Array], fixed: dict[str, Array], pooled: Array) ->
     return linear_sum_assignment(costs * fitted["weights"])[1] if fixed else np.arange(k)
 
 
-class _Sampler:
+def _arrays(chain: Parameters) -> list[Array]:
+    return [
+        chain.weights,
+        chain.means,
+        chain.covariances,
+        chain.factors,
+        chain.centres,
+        chain.derived,
+    ]
+
+
+class _Sampler(Sampler):
     """The chains' state and the prior, as mcmc/allocations.pyx reads them."""
 
     def __init__(
@@ -158,7 +183,10 @@ class _Sampler:
         self.rows, self.fixed, self.seed = Rows(X), fixed, seed
         self.mean, self.spread = X.mean(axis=0, dtype=float), spread(X, intercept=True)
         fit = GaussianMixture(k, n_init=4, reg_covar=1e-10, random_state=seed["low"] % 2**32)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with (
+            use_executor(None),
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ):
             fit.fit((X - self.mean) / self.spread)
         covariances = fit.covariances_ * np.outer(self.spread, self.spread)
         # A prior scale that suited a wide component would swamp the rows of a narrow one.
@@ -180,6 +208,16 @@ class _Sampler:
         ]
         for chain in self.chains:
             chain.covariances[:] = start["covariances"]
+        self.seconds = self.chains[0].seconds_per_row * len(X) + 1e-6
+
+    def save(self) -> Array:
+        return np.array([np.concatenate(_arrays(chain), axis=None) for chain in self.chains])
+
+    def load(self, rows: Array) -> None:
+        self.chains = [deepcopy(self.chains[0]) for _ in rows]
+        for chain, row in zip(self.chains, rows, strict=True):
+            for array in _arrays(chain):
+                array.flat[:], row = row[: array.size], row[array.size :]
 
     def set_prior(self, concentration: Any, mean: Any, cov: Any, dof: Any, scale: Any) -> None:
         d = self.rows.d

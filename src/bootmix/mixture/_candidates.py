@@ -19,7 +19,7 @@ def candidate_scores(
         try:
             resample = mixture._weighted(data.X, weights * (len(weights) / weights.sum()))
             rules = mixture._rules(resample)
-            runs: list[Run] = mixture._starts(resample, rules)
+            runs: list[Run] = mixture._starts(resample)
         except ValueError:
             runs = []
         restarts.append(runs)

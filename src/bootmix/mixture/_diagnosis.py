@@ -15,7 +15,7 @@ def diagnose(parameters: Parameters, data: Data, reg_covar: float) -> list[str]:
     empty = parameters.weights * data.size_in_lightest_rows() < EMPTY_ROWS
     variances = parameters.covariances.reshape(1 if parameters.kind == "tied" else parameters.k, -1)
     # Missing cells feed `reg_covar` back and rounding error back into the variance.
-    floor, digits = (10 * reg_covar, 10) if data.incomplete else ((1 + FLAT) * reg_covar, 13)
+    floor, digits = (10 * reg_covar, 10) if data.any_missing else ((1 + FLAT) * reg_covar, 13)
     if parameters.matrices:
         variances = variances[:, :: parameters.d + 1]
         flat = _flat_matrices(parameters, variances, floor, digits)

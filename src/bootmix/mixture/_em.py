@@ -90,13 +90,13 @@ def best_run(runs: list[Run]) -> Run:
 
 def expected_moments(data: Data, parameters: Parameters) -> Array:
     """The E-step."""
-    if data.incomplete and parameters.kind == "tied":
+    if data.any_missing and parameters.kind == "tied":
         parameters.anchored = False  # incomplete rows keep their second moments by component
     kernel = partial(kernels.em.block_moments, data.complete, parameters)
     totals = data.complete.sum(kernel, parameters.moments_size, parameters.seconds_per_row)
     if data.incomplete:
         totals += incomplete_moments(data.incomplete, parameters)
-    return totals
+    return data.ranks.sum(totals)
 
 
 def run_all(data: Data, runs: list[Run], rules: Rules) -> None:
@@ -104,7 +104,7 @@ def run_all(data: Data, runs: list[Run], rules: Rules) -> None:
     seconds = runs[0].parameters.seconds_per_row * data.complete.n + 1e-6
     # Sharing a pass among threads costs about 0.1 ms, so it must be longer to beat a run each.
     small = seconds < (1e-4 if len(runs) == 1 else 2e-3)
-    if data.incomplete or not small:
+    if data.incomplete or data.ranks.sharded or not small:
         for run in runs:
             while run.running:
                 run.step(partial(expected_moments, data), rules)

@@ -13,12 +13,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, refuse_masked
+from bootmix._runtime.executors import current_pool
+from bootmix._runtime.jobs import collect
+from bootmix._runtime.ranks import ALONE, Ranks, ranks_of
 from bootmix.mixture._diagnosis import diagnose
 from bootmix.mixture._em import TOO_LARGE, Rules, Run, best_run, expected_moments, run_all
 from bootmix.mixture._incomplete import Data, assert_finite
 from bootmix.mixture._parameters import KINDS, Parameters, check_start, factors_of
 from bootmix.mixture._predict import Output, impute, predict
-from bootmix.mixture._start import Starter
+from bootmix.mixture._start import Restarts, Starter
 
 SETTINGS = {
     "n_components": check.integer(1),
@@ -40,7 +43,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     """A Gaussian mixture fitted by EM. A drop-in for `sklearn.mixture.GaussianMixture`.
 
     It has the same parameters, methods and fitted attributes, and with the same `random_state`
-    returns the same fit. It adds `sample_weight` to `fit`, `impute`, and the parameter below.
+    returns the same fit. It adds `sample_weight` and `comm` to `fit`, `impute`, and `missing`.
 
     Parameters
     ----------
@@ -98,14 +101,21 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         )
         self.missing = missing
 
-    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
-        """Fit by EM. A row of `sample_weight` 2 counts as two rows; `y` is ignored."""
-        self._fit(X, sample_weight)
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, comm: Any = None) -> Self:
+        """Fit by EM. A row of `sample_weight` 2 counts as two rows; `y` is ignored.
+
+        With an mpi4py `comm`, every rank calls this on its own rows, and gets the fit to them all.
+        """
+        with ranks_of(comm) as ranks:
+            self._fit(X, sample_weight, ranks)
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Array:
+    def fit_predict(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, comm: Any = None
+    ) -> Array:
         """Fit, and give each row's likeliest component."""
-        data = Data(self._fit(X, sample_weight), None, self.missing == "marginalize")
+        with ranks_of(comm) as ranks:
+            data = Data(self._fit(X, sample_weight, ranks), None, self.missing == "marginalize")
         return predict(data, self._fitted(), "labels", np.float64)
 
     def predict(self, X: Any) -> Array:
@@ -149,7 +159,9 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         tags.input_tags.allow_nan = self.missing == "marginalize"
         return tags
 
-    def _check_rows(self, X: Any, allow_missing: bool, width: int | None) -> Array:
+    def _check_rows(
+        self, X: Any, allow_missing: bool, width: int | None, shard: bool = False
+    ) -> Array:
         """`width` is that of the fitted mixture, or None when fitting."""
         refuse_masked(X, "X")
         rows: Array = validate_data(
@@ -157,7 +169,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             X,
             reset=width is None,
             dtype=[np.float64, np.float32],
-            ensure_min_samples=1 if width else 2,
+            ensure_min_samples=0 if shard else 1 if width else 2,
             ensure_all_finite=False,
         )
         assert_finite(rows, allow_missing)
@@ -180,37 +192,52 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         dtype = dtype or (np.float32 if single else np.float64)
         return predict(Data(X, None, allow_missing), parameters, wanted, dtype)
 
-    def _training_data(self, X: Any, sample_weight: Any, width: int | None) -> Data:
-        X = self._check_rows(X, self.missing == "marginalize", width)
-        return self._weighted(X, check.check_weights(sample_weight, len(X)))
+    def _training_data(
+        self, X: Any, sample_weight: Any, width: int | None, ranks: Ranks = ALONE
+    ) -> Data:
+        X = self._check_rows(X, self.missing == "marginalize", width, ranks.sharded)
+        ranks.agree_on(self)
+        return self._weighted(X, check.check_weights(sample_weight, len(X), ranks.sharded), ranks)
 
-    def _weighted(self, X: Array, weights: Array | None) -> Data:
-        n_rows = len(X) if weights is None else np.count_nonzero(weights)
-        if n_rows < self.n_components:
+    def _weighted(self, X: Array, weights: Array | None, ranks: Ranks = ALONE) -> Data:
+        own = (len(X), len(X)) if weights is None else (np.count_nonzero(weights), weights.sum())
+        n_counted, total, n_rows = map(ranks.sum, (*own, len(X)))
+        if n_counted < self.n_components:
             raise ValueError(
                 f"Expected n_samples >= n_components but got n_components = {self.n_components}, "
-                f"n_samples = {n_rows}" + " of non-zero weight" * (weights is not None)
+                f"n_samples = {n_counted}" + " of non-zero weight" * (weights is not None)
             )
-        if weights is not None and not 1e-3 < weights.mean() < 1e50:
-            weights = weights / weights.mean()  # the M-step takes a count of 1e-6 for empty
-        data = Data(X, weights, self.missing == "marginalize")
+        if not 1e-3 < (mean := total / n_rows) < 1e50:  # the M-step takes a count of 1e-6 for empty
+            weights = (np.ones(len(X)) if weights is None else weights) / mean
+        data = Data(X, weights, self.missing == "marginalize", ranks)
         data.check_columns()
         return data
 
-    def _fit(self, X: Any, sample_weight: Any) -> Array:
+    def _fit(self, X: Any, sample_weight: Any, ranks: Ranks) -> Array:
         check.check_settings(self, SETTINGS)
         last = self._fitted() if self.warm_start and hasattr(self, "converged_") else None
-        data = self._training_data(X, sample_weight, last.d if last else None)
-        rules = self._rules(data)
-        runs = [Run(last, self.lower_bound_)] if last else self._starts(data, rules)
-        if self.verbose:
-            for number, run in enumerate(runs):
+        ranks.agree({"the warm start": last and [last.means, last.factors, self.lower_bound_]})
+        data = self._training_data(X, sample_weight, last.d if last else None, ranks)
+        rules, quiet = self._rules(data), self.max_iter and not self.verbose
+        if (
+            quiet
+            and not last
+            and self.n_init > 1
+            and current_pool()
+            and (starter := self._starter(data))
+        ):
+            restarts = Restarts(data, starter, check_random_state(self.random_state), self.n_init)
+            runs = collect(restarts, range(self.n_init))
+        else:
+            runs = [Run(last, self.lower_bound_)] if last else self._starts(data)
+            if quiet:
+                run_all(data, runs, rules)
+            for number, run in enumerate(runs if self.verbose else []):
                 self._run_aloud(number, run, data, rules)
-        elif self.max_iter:
-            run_all(data, runs, rules)
 
         best = best_run(runs) if self.max_iter else runs[-1]
-        self._keep(best, data.X.dtype)
+        double = ranks.sum(len(data.X) > 0 and data.X.dtype == np.float64)
+        self._keep(best, np.dtype(np.float64 if double else np.float32))
         if self.max_iter:
             self._warn(best, data)
         return data.X
@@ -223,20 +250,23 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             max_iter=self.max_iter,
         )
 
-    def _starts(self, data: Data, rules: Rules) -> list[Run]:
-        kind, k = self.covariance_type, self.n_components
-        given = check_start(
-            kind, k, data.X.shape[1], self.weights_init, self.means_init, self.precisions_init
-        )
-        if len(given) == 3:  # then every restart would be the same
-            return [
-                Run(Parameters(kind, **given)) for _ in range(self.n_init if self.verbose else 1)
-            ]
-        starter = Starter(data.filled(), kind, k, rules)
-        random_state = check_random_state(self.random_state)
-        return [
-            Run(starter.start(self.init_params, random_state, given)) for _ in range(self.n_init)
-        ]
+    def _given(self, d: int) -> dict[str, Array]:
+        given = self.weights_init, self.means_init, self.precisions_init
+        return check_start(self.covariance_type, self.n_components, d, *given)
+
+    def _starter(self, data: Data) -> Starter | None:
+        """None if the whole start is given."""
+        if all(v is not None for v in (self.weights_init, self.means_init, self.precisions_init)):
+            return None
+        kind, k, given = self.covariance_type, self.n_components, self._given(data.X.shape[1])
+        return Starter(data, kind, k, self._rules(data), self.init_params, given)
+
+    def _starts(self, data: Data) -> list[Run]:
+        if starter := self._starter(data):
+            random_state = data.ranks.first(check_random_state(self.random_state))
+            return [Run(starter.start(random_state)) for _ in range(self.n_init)]
+        given, count = self._given(data.X.shape[1]), self.n_init if self.verbose else 1
+        return [Run(Parameters(self.covariance_type, **given)) for _ in range(count)]
 
     def _run_aloud(self, number: int, run: Run, data: Data, rules: Rules) -> None:
         print(f"Initialization {number}")

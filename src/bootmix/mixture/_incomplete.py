@@ -8,6 +8,7 @@ from sklearn.utils import assert_all_finite
 
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
+from bootmix._runtime.ranks import ALONE, Ranks
 from bootmix._runtime.rows import Rows
 from bootmix.mixture._parameters import Parameters
 
@@ -24,43 +25,50 @@ def assert_finite(X: Array, allow_missing: bool) -> None:
 
 
 class Data:
-    """X, split into complete rows and rows with a NaN. Rows of weight 0 are in neither."""
+    """X, split into complete rows and rows with a NaN. Rows of weight 0 are in neither.
 
-    def __init__(self, X: Array, weights: Array | None, allow_missing: bool) -> None:
-        self.X, self.weights = X, weights
-        self.total_weight = len(X) if weights is None else float(weights.sum())
+    X may be one rank's shard. Totals, and what is said of columns, cover all the `ranks`.
+    """
+
+    def __init__(
+        self, X: Array, weights: Array | None, allow_missing: bool, ranks: Ranks = ALONE
+    ) -> None:
+        self.X, self.weights, self.ranks = X, weights, ranks
+        self.total_weight = ranks.sum(len(X) if weights is None else float(weights.sum()))
         self.counted = None if weights is None or weights.all() else weights > 0
         self.incomplete: Rows | None = None
         complete = self.counted
-        if allow_missing and np.isnan(X.min()):
+        if allow_missing and np.isnan(X.min(initial=0)):
             has_nan, counted = np.isnan(X.min(axis=1)), True if complete is None else complete
             complete = ~has_nan & counted
             # Such a row can cost d^3, and a block must be short enough for Ctrl-C to be heard.
             longest = max(4, 2**26 // X.shape[1] ** 3)
             self.incomplete = Rows(X, weights, np.flatnonzero(has_nan & counted), longest)
         self.complete = Rows(X, weights, None if complete is None else np.flatnonzero(complete))
+        self.any_missing = bool(ranks.sum(self.incomplete is not None))
 
     def check_columns(self) -> None:
-        if self.incomplete:
+        if self.any_missing:
             counted = True if self.counted is None else self.counted[:, None]
-            unseen = np.flatnonzero(np.isnan(np.fmin.reduce(self.X, initial=np.nan, where=counted)))
-            if len(unseen):
-                raise ValueError(f"Columns {unseen.tolist()} of X are wholly missing. Drop them.")
+            seen = ~np.isnan(np.fmin.reduce(self.X, initial=np.nan, where=counted))
+            if unseen := np.flatnonzero(~self.ranks.sum(seen)).tolist():
+                raise ValueError(f"Columns {unseen} of X are wholly missing. Drop them.")
 
     def filled(self) -> Rows:
         """The rows that count, with column means in missing cells: good enough for a start."""
         X, weights = self.X, self.weights
         if weights is not None and self.counted is not None:
             X, weights = X[self.counted], weights[self.counted]
-        if self.incomplete:
-            X = np.where(np.isnan(X), np.nanmean(X, axis=0, dtype=float), X)
+        if self.any_missing:
+            missing = np.isnan(X)
+            sums = np.array([X.sum(axis=0, dtype=float, where=~missing), np.sum(~missing, axis=0)])
+            X = np.where(missing, np.divide(*self.ranks.sum(sums)), X)
         return Rows(X, weights)
 
     def size_in_lightest_rows(self) -> float:
-        if self.weights is None:
-            return len(self.X)
-        lightest = self.weights.min(where=self.weights > 0, initial=np.inf)
-        return min(self.total_weight / lightest, 1e6 * len(self.X))
+        weights = np.ones(min(1, len(self.X))) if self.weights is None else self.weights
+        lightest = self.ranks.combine(weights.min(where=weights > 0, initial=np.inf), min)
+        return min(self.total_weight / lightest, 1e6 * self.ranks.sum(len(self.X)))
 
 
 class ByLane:

@@ -7,6 +7,7 @@ import numpy as np
 
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
+from bootmix._runtime.ranks import ALONE, Ranks
 from bootmix._runtime.rows import Rows
 from bootmix.mixture._em import TOO_LARGE
 from bootmix.mixture._parameters import Parameters
@@ -15,50 +16,64 @@ MAX_ITER = 300
 RELATIVE_TOL = 1e-4
 
 
-def one_component(rows: Rows, kind: str, origin: Array) -> Array:
-    """The second moments of the rows about `origin`, per unit of weight."""
-    d = rows.d
-    parameters = Parameters(kind, [1], [origin], [np.eye(d) if kind == "full" else np.ones(d)])
-    kernel = partial(kernels.em.block_moments, rows, parameters)
-    totals = rows.sum(kernel, parameters.moments_size, parameters.seconds_per_row)
-    return totals[2 + d :] / totals[1]
-
-
 class KMeans:
-    def __init__(self, rows: Rows, k: int) -> None:
-        self.rows, self.k = rows, k
+    def __init__(self, rows: Rows, k: int, ranks: Ranks = ALONE) -> None:
+        self.rows, self.k, self.ranks, self.n = rows, k, ranks, ranks.sum(rows.n)
+        self.n_trials = 2 + int(np.log(k))
         self.seconds_per_row = 1e-9 * (2 + rows.d) * (1 + k / 10)
 
     @cached_property
     def mean(self) -> Array:
-        return np.einsum("ij->j", self.rows.X, dtype=np.float64) / self.rows.n
+        return self.ranks.sum(np.einsum("ij->j", self.rows.X, dtype=np.float64)) / self.n
 
     @cached_property
     def variance(self) -> Array:
-        return one_component(self.rows, "diag", self.mean)
+        return self.second_moments("diag", self.mean)
+
+    def second_moments(self, kind: str, origin: Array) -> Array:
+        """Of the rows about `origin`, per unit of weight."""
+        rows, d = self.rows, self.rows.d
+        parameters = Parameters(kind, [1], [origin], [np.eye(d) if kind == "full" else np.ones(d)])
+        kernel = partial(kernels.em.block_moments, rows, parameters)
+        totals = self.ranks.sum(
+            rows.sum(kernel, parameters.moments_size, parameters.seconds_per_row)
+        )
+        return totals[2 + d :] / totals[1]
+
+    def masses(self) -> Array:
+        return np.ones(self.rows.n) if self.rows.weights is None else self.rows.weights.copy()
+
+    def pick(self, masses: Array, uniforms: Array) -> tuple[Array, Array]:
+        """Rows in proportion to their masses, and the numbers of those that this rank holds."""
+        cumulative, rank = np.cumsum(masses), self.ranks.rank
+        totals = self.ranks.gather(cumulative[-1:])
+        holders = np.flatnonzero([len(total) for total in totals])
+        edges = np.cumsum(np.concatenate([[0], *totals]))
+        if not edges[-1] < np.inf:
+            raise ValueError(TOO_LARGE)
+        places = np.searchsorted(edges[1:], targets := uniforms * edges[-1])
+        here = holders[places] == rank
+        numbers = np.searchsorted(cumulative[:-1], (targets - edges[places])[here])
+        points = np.zeros((len(uniforms), self.rows.d))
+        points[here] = self.rows.X[numbers]
+        return self.ranks.sum(points), numbers
 
     def seeds(self, random_state: np.random.RandomState) -> Array:
         """Greedy k-means++ (Arthur and Vassilvitskii 2007): the best of a few draws each time."""
         rows = self.rows
         nearest = np.full(rows.n_blocks * rows.block, np.inf)
 
-        def potentials(candidates: Array, keep: bool) -> Array:
-            points = rows.X[candidates].astype(np.float64, order="C")
+        def potentials(points: Array, keep: bool) -> Array:
             kernel = partial(kernels.kmeans.block_potentials, rows, points, nearest, keep)
             return rows.sum(kernel, len(points), self.seconds_per_row)
 
-        def draw(masses: Array, size: int) -> Array:
-            cumulative = np.cumsum(masses)
-            if not cumulative[-1] < np.inf:
-                raise ValueError(TOO_LARGE)
-            return np.searchsorted(cumulative, random_state.uniform(size=size) * cumulative[-1])
-
-        chosen = draw(np.ones(rows.n) if rows.weights is None else rows.weights, 1)
+        chosen, _ = self.pick(self.masses(), random_state.uniform(size=1))
         while len(chosen) < self.k:
             potentials(chosen[-1:], keep=True)
-            candidates = draw(nearest[: rows.n], 2 + int(np.log(self.k)))
-            chosen = np.append(chosen, candidates[potentials(candidates, keep=False).argmin()])
-        return rows.X[chosen].astype(np.float64, order="C")
+            trials, _ = self.pick(nearest[: rows.n], random_state.uniform(size=self.n_trials))
+            best = self.ranks.sum(potentials(trials, keep=False)).argmin()
+            chosen = np.concatenate([chosen, trials[best : best + 1]])
+        return chosen
 
     def clusters(self, random_state: np.random.RandomState) -> tuple[Array, Array]:
         """Lloyd's algorithm. Returns the centres and each row's label."""
@@ -82,21 +97,23 @@ class KMeans:
         kernel = partial(
             kernels.kmeans.block_clusters, self.rows, self.mean, centres, norms, labels
         )
-        return self.rows.sum(kernel, centres.size + self.k, self.seconds_per_row).reshape(
-            self.k, -1
-        )
+        sums = self.rows.sum(kernel, centres.size + self.k, self.seconds_per_row)
+        return self.ranks.sum(sums).reshape(self.k, -1)
 
     def _refill(self, sums: Array, centres: Array, labels: Array) -> None:
         """Give each empty cluster a row far from its centre, or else the largest's place."""
-        X, weights = self.rows.X, self.rows.weights
+        X, masses = self.rows.X, self.masses()
         distances: Any = sum(
             (X[:, j] - self.mean[j] - centres[labels, j]) ** 2 for j in range(X.shape[1])
         )
         empty = np.flatnonzero(sums[:, -1] == 0)
-        for cluster, row in zip(empty, np.argsort(distances)[::-1], strict=False):
-            if distances[row] > 1e-24 * self.variance.sum():
-                sums[cluster] = np.append(X[row] - self.mean, 1) * (
-                    1 if weights is None else weights[row]
-                )
-                sums[labels[row]] -= sums[cluster]
+        farthest = [
+            (distances[row], labels[row], np.append(X[row] - self.mean, 1) * masses[row])
+            for row in np.argsort(distances)[::-1][: len(empty)]
+        ]
+        farthest = sorted(self.ranks.sum(farthest), key=lambda row: -row[0])
+        for cluster, (distance, label, row) in zip(empty, farthest, strict=False):
+            if distance > 1e-24 * self.variance.sum():
+                sums[cluster] = row
+                sums[label] -= row
         sums[sums[:, -1] <= 0] = sums[sums[:, -1].argmax()]

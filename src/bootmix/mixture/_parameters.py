@@ -30,7 +30,7 @@ class Parameters:
                 f"covariance_type={kind!r}. Fit again, without warm_start."
             )
         self.covariances = np.full_like(self.factors, np.nan)  # until the first M-step
-        self.derived = np.empty(k * (2 + 2 * d))
+        self.derived = np.zeros(k * (2 + 2 * d))
         self.anchored = False
         kernels.em.prepare(self)
 

@@ -1,43 +1,64 @@
 """Where EM starts: each `init_params`, drawing what scikit-learn draws."""
 
 from collections.abc import Callable
+from copy import deepcopy
 
 import numpy as np
 
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
-from bootmix._runtime.rows import Rows
-from bootmix.mixture._em import NOT_POSITIVE, Rules, Run
-from bootmix.mixture._kmeans import KMeans, one_component
+from bootmix._runtime.batches import KernelPace, Pace
+from bootmix.mixture._em import NOT_POSITIVE, Rules, Run, run_all
+from bootmix.mixture._incomplete import Data
+from bootmix.mixture._kmeans import KMeans
 from bootmix.mixture._parameters import Parameters, covariance_shape
 
 
 class Starter:
-    def __init__(self, rows: Rows, kind: str, k: int, rules: Rules) -> None:
-        self.rows, self.kind, self.k, self.rules = rows, kind, k, rules
-        self.kmeans = KMeans(rows, k)
+    def __init__(
+        self, data: Data, kind: str, k: int, rules: Rules, method: str, given: dict[str, Array]
+    ) -> None:
+        self.rows, self.ranks, self.kind, self.k = data.filled(), data.ranks, kind, k
+        self.rules, self.method, self.given = rules, method, given
+        self.kmeans = KMeans(self.rows, k, self.ranks)
 
-    def start(
-        self, method: str, random_state: np.random.RandomState, given: dict[str, Array]
-    ) -> Parameters:
+    def start(self, random_state: np.random.RandomState) -> Parameters:
         """Draw a start, and replace whatever the user has `given`."""
-        need_factors = "factors" not in given
-        if method == "kmeans":
+        need_factors = "factors" not in self.given
+        if self.method == "kmeans":
             centres, labels = self.kmeans.clusters(random_state)
             drawn = self._m_step(centres, lambda rows: {"labels": labels[rows]}, need_factors)
-        elif method == "random":
+        elif self.method == "random":
             drawn = self._from_random_shares(random_state, need_factors)
         else:
-            drawn = self._from_points(self._points(method, random_state), need_factors)
+            drawn = self._from_points(self._points(random_state), need_factors)
         parts = {"weights": drawn.weights, "means": drawn.means, "factors": drawn.factors}
-        start = Parameters(self.kind, **(parts | given))
+        start = Parameters(self.kind, **(parts | self.given))
         if need_factors:
             start.covariances = drawn.covariances
         return start
 
-    def _points(self, method: str, random_state: np.random.RandomState) -> Array:
-        if method == "k-means++":
+    def skip(self, random_state: np.random.RandomState) -> None:
+        """Use up the random numbers that `start` would, without its work."""
+        if self.method == "random_from_data":
+            self._points(random_state)
+        elif self.method == "random":
+            for block in range(self.rows.n_blocks):
+                rows = self.rows.span(block, block + 1)
+                random_state.uniform(size=(rows.stop - rows.start, self.k))
+        else:
+            random_state.uniform(size=1 + (self.k - 1) * self.kmeans.n_trials)
+
+    def _points(self, random_state: np.random.RandomState) -> Array:
+        if self.method == "k-means++":
             return self.kmeans.seeds(random_state)
+        if self.ranks.sharded:  # `choice` would shuffle the numbers of all the ranks' rows
+            masses, points = self.kmeans.masses(), []
+            for _ in range(self.k):
+                point, taken = self.kmeans.pick(masses, random_state.uniform(size=1))
+                masses[taken] = 0
+                points.append(point)
+            return np.concatenate(points)
         weights = self.rows.weights
         p = None if weights is None or np.ptp(weights) == 0 else weights / weights.sum()
         return self.rows.X[random_state.choice(self.rows.n, self.k, replace=False, p=p)]
@@ -72,13 +93,12 @@ class Starter:
                     self.rows, parameters, start, stop, threads, **shares
                 )
 
-            return self.rows.sum(
-                kernel, parameters.moments_size, parameters.seconds_per_row, 4 * self.k
-            )
+            size, seconds = parameters.moments_size, parameters.seconds_per_row
+            return self.ranks.sum(self.rows.sum(kernel, size, seconds, 4 * self.k))
 
         rules = self.rules.copy()
         if not need_factors:  # then a singular covariance does not matter
-            rules["reg_covar"] = 1 + self.kmeans.variance.sum() * self.rows.n
+            rules["reg_covar"] = 1 + self.kmeans.variance.sum() * self.kmeans.n
         run = Run(self._blank(np.ones(self.k), centres))
         run.step(moments, rules)
         return run.parameters
@@ -109,8 +129,31 @@ class Starter:
         """
         mean = self.kmeans.mean
         origin = mean * (mean**2 > 1e8 * self.kmeans.variance)
-        upper = one_component(self.rows, "full", origin).reshape(len(mean), -1)
+        upper = self.kmeans.second_moments("full", origin).reshape(len(mean), -1)
         scatter = (upper + np.triu(upper, 1).T) * self.rules["total_weight"]
-        if self.rows.weights is None or np.ptp(self.rows.weights) == 0:
+        masses = self.kmeans.masses()
+        if np.ptp(self.ranks.sum([masses.min(), masses.max()] if len(masses) else [])) == 0:
             scatter -= (points - origin).T @ (points - origin)
         return scatter / self.k
+
+
+class Restarts:
+    """The job of taking each start to its end."""
+
+    def __init__(
+        self, data: Data, starter: Starter, random_state: np.random.RandomState, n_init: int
+    ) -> None:
+        self.data, self.starter, self.states = data, starter, []
+        for _ in range(n_init):
+            self.states.append(deepcopy(random_state))
+            starter.skip(random_state)
+        _ = starter.kmeans.variance  # here, since the mean's last bits follow the layout of X
+        self.seconds = 1e-3 + 1e-7 * data.X.size * starter.k
+
+    def pace(self) -> Pace:
+        return KernelPace(self.seconds)
+
+    def compute(self, start: int, stop: int) -> list[Run]:
+        runs = [Run(self.starter.start(deepcopy(state))) for state in self.states[start:stop]]
+        run_all(self.data, runs, self.starter.rules)
+        return runs

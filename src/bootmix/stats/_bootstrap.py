@@ -1,23 +1,22 @@
 """`bootstrap`: check the arguments, draw the distribution, and report on it."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import (
-    Array,
-    check_confidence_level,
-    numeric_array,
-    require_memory,
-    whole_number,
-)
-from bootmix._runtime.batches import run_batches
+from bootmix._runtime.arrays import Array, check_confidence_level, whole_number
+from bootmix._runtime.checkpoints import Checkpoint, open_checkpoint
+from bootmix._runtime.jobs import fill
 from bootmix._runtime.results import ConfidenceInterval
-from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
+from bootmix._runtime.seeds import Seed, draw_seed, is_given, scipy_seeding
+from bootmix.stats._earlier import Earlier
 from bootmix.stats._engines import Engine, choose_engine
 from bootmix.stats._intervals import Distribution, restore_ties
 from bootmix.stats._plans import make_plans
+from bootmix.stats._python_engine import Batches, PythonEngine
 from bootmix.stats._results import BootstrapResult
 from bootmix.stats._samples import check_samples
 
@@ -44,6 +43,7 @@ def bootstrap(
     scheme: Any = None,
     engine: str = "auto",
     progress: bool = False,
+    checkpoint: Any = None,
 ) -> BootstrapResult:
     """Bootstrap a confidence interval for a statistic. A drop-in for `scipy.stats.bootstrap`.
 
@@ -72,8 +72,9 @@ def bootstrap(
         "less" gives an interval from minus infinity, and "greater" one to infinity.
     method : {"BCa", "percentile", "basic", "normal"}, default "BCa"
         "normal" is the estimate plus or minus z standard errors.
-    bootstrap_result : BootstrapResult, optional
-        An earlier result, bootmix's or SciPy's, whose distribution is kept and extended.
+    bootstrap_result : BootstrapResult or list of them, optional
+        An earlier result, bootmix's or SciPy's, whose distribution is kept and extended. Those in
+        a list are merged, and must come from these data with different seeds.
     rng : int, Generator, BitGenerator or SeedSequence, optional
         The source of the seed. If neither this nor `random_state` is passed, it is NumPy's
         global state, which ``np.random.seed`` sets.
@@ -85,6 +86,8 @@ def bootstrap(
         "python" calls the statistic on every resample, and "compiled" raises rather than do that.
     progress : bool, default False
         Show a progress bar.
+    checkpoint : path, optional
+        Save the work in this file, and resume from it when called again.
 
     Returns
     -------
@@ -117,7 +120,7 @@ def bootstrap(
     n_resamples = whole_number(n_resamples, 0, "`n_resamples` must be a non-negative integer.")
     if batch is not None:
         batch = whole_number(batch, 1, "`batch` must be a positive integer or None.")
-    earlier = _earlier_distribution(bootstrap_result, n_resamples)
+    earlier = Earlier(bootstrap_result, n_resamples)
     wanted = _choice(engine, ("auto", "compiled", "python"), "`engine` must be one of")
     plans = make_plans(scheme, samples)
     for plan in plans:
@@ -126,23 +129,30 @@ def bootstrap(
     seed = draw_seed(rng, random_state)
 
     chosen = choose_engine(samples, plans, statistic, vectorized, batch, wanted, stacklevel=3)
-    if earlier is not None and not isinstance(bootstrap_result, BootstrapResult):
-        chosen.estimate = chosen.scipys_estimate()
-    distribution = _draw_distribution(chosen, seed, n_resamples, earlier, progress)
-    estimate = chosen.estimate.astype(distribution.dtype)
-
-    def jackknife() -> list[Iterable[Array]]:
-        return [own for p in plans for own in p.independent(chosen.left_out(p.part, progress))]
-
-    drawn = Distribution(distribution, estimate)
-    summary = [*drawn.interval(method, alpha, jackknife), drawn.standard_error, drawn.bias]
+    earlier.compare(chosen)
+    distribution = earlier.extended(chosen, n_resamples)
+    units = range(distribution.shape[-1] - n_resamples, distribution.shape[-1])
+    with _saving(checkpoint, chosen, units, seed, is_given(rng, random_state)) as saved:
+        seed = saved.seed if saved else seed
+        _draw(chosen, seed, distribution, units, progress, saved)
+        estimate = chosen.estimate.astype(distribution.dtype)
+        drawn = Distribution(distribution, estimate)
+        ends = drawn.interval(method, alpha, partial(_jackknife, chosen, progress, saved))
+    summary = [*ends, drawn.standard_error, drawn.bias]
     low, high, error, bias = np.array(summary, distribution.dtype).reshape(4, *estimate.shape)
     if alternative != "two-sided":
         endless = np.full_like(estimate, np.inf)[()]
         low, high = (-endless, high) if alternative == "less" else (low, endless)
     interval = ConfidenceInterval(low, high)
     return BootstrapResult(
-        interval, distribution, error, estimate[()], bias, chosen.name, chosen.reason
+        interval,
+        distribution,
+        error,
+        estimate[()],
+        bias,
+        chosen.name,
+        chosen.reason,
+        earlier.provenance(seed, units),
     )
 
 
@@ -152,41 +162,35 @@ def _choice(value: Any, choices: tuple[str, ...], message: str) -> str:
     return value.lower()
 
 
-def _earlier_distribution(result: Any, n_resamples: int) -> Array | None:
-    if result is not None and not hasattr(result, "bootstrap_distribution"):
-        raise ValueError("`bootstrap_result` must have attribute `bootstrap_distribution'")
-    if result is not None and np.size(result.bootstrap_distribution):
-        return np.atleast_1d(numeric_array(result.bootstrap_distribution, "`bootstrap_result`"))
-    if n_resamples == 0:
-        raise ValueError(
-            "Either `bootstrap_result.bootstrap_distribution.size` or `n_resamples` must be "
-            "positive."
-        )
-    return None
+def _saving(
+    path: Any, engine: Engine, units: range, seed: Seed, own_seed: bool
+) -> AbstractContextManager[Checkpoint | None]:
+    if path is None:
+        return nullcontext()
+    samples = engine.samples
+    return open_checkpoint(
+        path,
+        "bootstrap",
+        data={"data": samples.arrays, "scheme": [plan.identity() for plan in engine.plans]},
+        settings={"paired": samples.paired, "engine": engine.name, "first_resample": units.start},
+        shape=(*engine.estimate.shape, -1),
+        dtype=engine.dtype,
+        seed=seed,
+        own_seed=own_seed,
+    )
 
 
-def _draw_distribution(
-    engine: Engine, seed: Seed, n_resamples: int, earlier: Array | None, progress: bool
-) -> Array:
-    shape, dtype = engine.estimate.shape, engine.dtype
-    if earlier is None:
-        earlier = np.empty((*shape, 0), dtype)
-    if earlier.shape[:-1] != shape:
-        raise ValueError(
-            f"`bootstrap_result` is for a statistic of shape {earlier.shape[:-1]}, not {shape}."
-        )
-    # New units are numbered after the earlier ones, so the same seed extends a run.
-    units = range(earlier.shape[-1], earlier.shape[-1] + n_resamples)
-    # The interval needs a sorted copy of the distribution.
-    require_memory(2 * engine.estimate.nbytes * units.stop, f"`n_resamples={n_resamples:.6g}`")
-    distribution = np.empty((*shape, units.stop), np.result_type(dtype, earlier))
-    distribution[..., : units.start] = earlier
-
-    def work(start: int, stop: int) -> None:
-        distribution[..., start:stop] = engine.replicates(seed, start, stop)
-
+def _draw(
+    engine: Engine, seed: Seed, out: Array, units: range, progress: bool, saved: Checkpoint | None
+) -> None:
     if units:
-        run_batches(work, units, engine.pace(), "bootstrap" if progress else None)
-        estimate = engine.estimate.astype(distribution.dtype).ravel()
-        restore_ties(distribution.reshape(len(estimate), -1)[:, units.start :], estimate)
-    return distribution
+        job = Batches(engine, partial(engine.replicates, seed))
+        fill(job, out, units, "bootstrap" if progress else None, saved)
+        estimate = engine.estimate.astype(out.dtype).ravel()
+        restore_ties(out.reshape(len(estimate), -1)[:, units.start :], estimate)
+
+
+def _jackknife(engine: Engine, progress: bool, saved: Checkpoint | None) -> list[Iterable[Array]]:
+    """Only in Python is it slow enough to show or to save."""
+    options: Any = (progress, saved) if isinstance(engine, PythonEngine) else ()
+    return [own for p in engine.plans for own in p.independent(engine.left_out(p.part, *options))]

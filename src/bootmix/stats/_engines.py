@@ -13,7 +13,7 @@ from bootmix._runtime.threads import thread_count
 from bootmix.stats import _formulas
 from bootmix.stats._known import Formula, check_sample_count, formula_for, unwrap
 from bootmix.stats._plans import Dirichlet, Plan, Simulation
-from bootmix.stats._python_engine import PythonEngine, takes
+from bootmix.stats._python_engine import PythonEngine, takes_weights
 from bootmix.stats._rebind import twin
 from bootmix.stats._reductions import SHARED_RESAMPLE_ROWS
 from bootmix.stats._samples import Samples
@@ -40,12 +40,16 @@ class CompiledEngine:
         # The function itself gives the estimate, and so checks its own keywords.
         self.plain = PythonEngine(self.samples, plans, statistic, vectorized=True, trusted=True)
         self.formula = build(*(array.reshape(-1, array.shape[-1]) for array in arrays))
-        self.reduction = self.formula.reduction
+        self.reduction, self.recipe = self.formula.reduction, (samples, plans, statistic, build)
+        self.seconds = self.reduction.seconds_per_unit
         # NumPy keeps float32, unless `q` is an array of float64.
         single = all(array.dtype == np.float32 for array in samples.arrays)
         single &= type(unwrap(statistic)[1].get("q", 0)) in (int, float, np.float32)
         self.dtype = np.dtype(np.float32 if single else np.float64)
         self.estimate = self.plain.estimate
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledEngine, self.recipe
 
     def scipys_estimate(self) -> Array:
         return self.plain.scipys_estimate()
@@ -63,7 +67,7 @@ class CompiledEngine:
                 self._redo_nan(values, seed, start)
         return values
 
-    def left_out(self, part: int, progress: bool = False) -> Iterator[Array]:
+    def left_out(self, part: int) -> Iterator[Array]:
         n = self.reduction.n_rows
         if n == 2:  # one row remains, which is one side of the centre
             yield from self.plain.left_out(part)
@@ -118,7 +122,11 @@ def choose_engine(
         return CompiledEngine(samples, plans, statistic, build)
 
     bayesian = isinstance(plans[0], Dirichlet)
-    weighted = bayesian and takes(statistic, "weights") and (not build or wanted == "python")
+    weighted = (
+        bayesian
+        and takes_weights(statistic, len(samples.arrays))
+        and (not build or wanted == "python")
+    )
     plain = PythonEngine(samples, plans, statistic, vectorized, batch, weighted=weighted)
     obstacles = {
         "`engine` is 'python'": wanted == "python",
@@ -135,5 +143,8 @@ def choose_engine(
     if wanted == "compiled":
         raise ValueError(f"`engine` is 'compiled', but the statistic cannot be: {reason}.")
     if bayesian and not weighted:
-        raise TypeError(f"{plain.reason} With `Bayesian` it must therefore take `weights`.")
+        raise TypeError(
+            f"{plain.reason} With `Bayesian` it must therefore take `weights`, with no value of "
+            "its own. Pass any weights of yours as a paired sample."
+        )
     return plain

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from functools import partial, wraps
 from math import comb
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import betainc
 
 from bootmix._runtime.arrays import Array
 from bootmix.stats._ranked import Query, Question
@@ -18,6 +19,8 @@ def _of_a_column(rule: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(rule)
     def checked(*args: Any, **options: Any) -> Any:
+        if not args:  # SciPy calls its first argument `a`
+            args = tuple(options.pop(name) for name in ("a", "x", "y_true") if name in options)
         if not (args and isinstance(args[0], Column)):
             raise TypeError(f"{rule.__name__.strip('_')} of something that is not a sample")
         return rule(*args, **options)
@@ -33,8 +36,10 @@ def _check(x: Column, axis: Any, *others: Any) -> None:
 
 
 @_of_a_column
-def _sum(x: Column, axis: Any = None) -> Value:
+def _sum(x: Column, axis: Any = None, dtype: Any = None) -> Value:
     _check(x, axis)
+    if np.dtype(dtype) != np.float64:
+        x.tape.refuse(f"it sums in {np.dtype(dtype)}")
     # A centre would swamp a resample of far smaller values, and spoil a sum that is exactly 0.
     near = x.low >= x.centre / 2 if x.centre > 0 else x.high <= x.centre / 2
     centre = x.centre if near else 0.0
@@ -42,8 +47,8 @@ def _sum(x: Column, axis: Any = None) -> Value:
     return x.reduction(lambda r: r.sums[term] + centre * r.count if centre else r.sums[term])
 
 
-def _mean(x: Column, axis: Any = None) -> Any:
-    return _sum(x, axis) / x.size
+def _mean(x: Column, axis: Any = None, dtype: Any = None) -> Any:
+    return _sum(x, axis, dtype) / x.size
 
 
 def _average(x: Column, axis: Any = None, weights: Any = None) -> Any:
@@ -87,14 +92,29 @@ def correlation(x: Column, y: Column, axis: Any = 0) -> Any:
     return np.clip(_covariance(x, y) / (_std(x) * _std(y)), -1, 1)
 
 
-def _corrcoef(x: Column, y: Column) -> Array:
+def sem(a: Column, axis: Any = 0, ddof: float = 1) -> Any:
+    return _std(a, axis, ddof=ddof) / np.sqrt(a.size)
+
+
+class _Pearson(NamedTuple):
+    statistic: Any
+    pvalue: Any
+
+
+def pearsonr(x: Column, y: Column, *, axis: Any = 0) -> _Pearson:
+    r = correlation(x, y, axis)
+    return _Pearson(r, np.where(x.size > 2, betainc(x.size / 2 - 1, 0.5, 1 - r * r), 1))
+
+
+def _corrcoef(x: Column, y: Column, rowvar: bool = True) -> Array:
     r = correlation(x, y)
     return np.array([[_std(x) / _std(x), r], [r, _std(y) / _std(y)]], object)
 
 
 @_of_a_column
-def _cov(x: Column, y: Column, *, ddof: float = 1) -> Array:
+def _cov(x: Column, y: Column, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Array:
     _check(x, 0, y)
+    ddof = int(not bias) if ddof is None else ddof
     both = _covariance(x, y) * (x.size / (x.size - ddof))
     return np.array([[_var(x, ddof=ddof), both], [both, _var(y, ddof=ddof)]], object)
 
@@ -153,6 +173,17 @@ def _elementwise(function: Callable[..., Any], n_inputs: int, *inputs: Any) -> A
     return next(x for x in inputs if isinstance(x, StandIn)).apply(function, *inputs)
 
 
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for bound, limit in [
+        (a_min, np.maximum),
+        (min, np.maximum),
+        (a_max, np.minimum),
+        (max, np.minimum),
+    ]:
+        x = x if bound is None else limit(x, bound)
+    return x
+
+
 def _stack(values: Any) -> Array:
     return np.array(values, object)  # which a column refuses
 
@@ -176,9 +207,8 @@ RULES.update(
             _sum(x * y) if isinstance(y, Column) and isinstance(x, Column) else x * y
         ),
         np.where: partial(_elementwise, np.where, 3),
-        np.clip: lambda x, low, high: np.minimum(
-            x if low is None else np.maximum(x, low), np.inf if high is None else high
-        ),
+        np.clip: _clip,
+        np.size: lambda x: x.size,
         np.round: lambda x, decimals=0: x.apply(partial(np.round, decimals=decimals), x),
         np.stack: _stack,
     }

@@ -54,6 +54,8 @@ class Distribution:
                 ends = 2 * self.estimate - ends[::-1] if method == "basic" else ends
         if np.count_nonzero(np.isnan(ends)):
             _warn_degenerate(self._why_no_interval(method), stacklevel=4)
+        elif np.count_nonzero(np.isnan(self.standard_error)) and (undefined := self._undefined()):
+            _warn_degenerate(f"The standard error cannot be calculated. {undefined}", stacklevel=4)
         return ends
 
     def _bca(self, alpha: float, jackknife: Callable[[], Iterable[Iterable[Array]]]) -> Array:
@@ -71,16 +73,20 @@ class Distribution:
             )
         return ends
 
+    def _undefined(self) -> str:
+        if not (count := np.count_nonzero(~np.isfinite(self.ordered), axis=1).max()):
+            return ""
+        return (
+            f"The statistic is NaN or infinite on {count} of {self.ordered.shape[1]} resamples. If "
+            "those lack a class or a group, as for an AUC, pass `scheme=Stratified(labels)`; "
+            "`Bayesian()`, with method='percentile', keeps every row in each."
+        )
+
     def _why_no_interval(self, method: str) -> str:
-        n_undefined = np.count_nonzero(~np.isfinite(self.ordered), axis=1).max()
         if np.isnan(self.estimate).any():
             reason = "The statistic is NaN on the data; check the data for missing values."
-        elif n_undefined:
-            reason = (
-                f"The statistic is NaN or infinite on {n_undefined} of {self.ordered.shape[1]} "
-                "resamples. If those lack a class or a group, as for an AUC, pass "
-                "`scheme=Stratified(labels)`; `Bayesian()` keeps every row in each."
-            )
+        elif undefined := self._undefined():
+            reason = undefined
         elif self.ordered.shape[1] == 1:
             reason = "It needs more than one resample."
         else:

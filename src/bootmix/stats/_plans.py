@@ -40,6 +40,10 @@ class Plan:
         """Of the strata, among the positions."""
         return np.array([0, self.size])
 
+    def identity(self) -> list[Any]:
+        """What must be the same for two runs to draw from one distribution."""
+        return [type(self).__name__, self.kind, self.length, self.position_of, self.edges]
+
     def rows(self, seed: Seed, units: Array) -> Array:
         """(unit, row)."""
         return kernels.schemes.positions(
@@ -126,12 +130,13 @@ class Simulation(Plan):
         self.calls, self.last = 1 if is_scipys else self.chunk, (-1, np.empty(0))
 
     def resample(self, arrays: list[Array], seed: Seed, units: Array) -> list[Array]:
-        drawn = []
+        drawn, last = [], self.last  # another thread may replace `self.last`
         for number, place in zip(*np.divmod(units, self.chunk), strict=True):
-            if number != self.last[0]:
+            if number != last[0]:
                 rng = np.random.default_rng([seed["low"], seed["high"], self.part, number])
-                self.last = number, np.concatenate([self._draw(rng) for _ in range(self.calls)], -2)
-            drawn.append(self.last[1][..., place, :])
+                last = number, np.concatenate([self._draw(rng) for _ in range(self.calls)], -2)
+            drawn.append(last[1][..., place, :])
+        self.last = last
         return list(np.stack(drawn, axis=-2))
 
     def _draw(self, rng: np.random.Generator) -> Array:
@@ -145,8 +150,9 @@ class Simulation(Plan):
                 if callable(self.model)
                 else self.model.sample(count, rng=rng)
             )
-        values = numeric_array(drawn, "The draw from `model`")
-        if isinstance(drawn, tuple) and self.shape[0] > 1 and values.ndim > 1:
+        values = numeric_array(drawn, "The draw from `model`").copy()  # it may reuse its array
+        by_sample = isinstance(drawn, tuple) or (isinstance(drawn, list) and len(drawn) != count)
+        if by_sample and self.shape[0] > 1 and values.ndim > 1:
             values = values.swapaxes(0, 1)
         wanted = tuple(size for size in (count, *self.shape[:-1]) if size > 1)
         if values.squeeze().shape != wanted:
@@ -164,6 +170,8 @@ def make_plans(scheme: Any, samples: Samples) -> list[Plan]:
         return [Plan(part, n) for part, n in enumerate(sizes)]
     listed = isinstance(scheme, list | tuple)
     shareable = len(sizes) == 1 or not isinstance(scheme, Stratified | Clustered | Parametric)
+    if listed and len(scheme) > len(sizes) == 1:
+        raise ValueError("`scheme` takes one scheme for a sample; they cannot be combined.")
     if len(scheme) != len(sizes) if listed else not shareable:
         raise ValueError(
             f"`data` has {len(sizes)} independent samples. Give `scheme` a list with one for each "

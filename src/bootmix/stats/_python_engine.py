@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from time import perf_counter
@@ -11,7 +12,9 @@ import numpy as np
 
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
-from bootmix._runtime.batches import CachePace, Pace, run_batches
+from bootmix._runtime.batches import CachePace, Pace
+from bootmix._runtime.checkpoints import Checkpoint
+from bootmix._runtime.jobs import fill
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
 from bootmix.stats._plans import Clusters, Dirichlet, Plan
@@ -20,6 +23,21 @@ from bootmix.stats._samples import Samples
 CACHE_BYTES = 2**19
 LARGEST_BYTES = 2**28
 BYTES_PER_SECOND = 1e10  # roughly, for one thread drawing resamples
+
+
+@dataclass
+class Batches:
+    """A job whose units each cost the engine about what a resample does."""
+
+    engine: Any
+    compute: Callable[[int, int], Array]
+
+    @property
+    def seconds(self) -> float:
+        return self.engine.seconds
+
+    def pace(self) -> Pace:
+        return self.engine.pace()
 
 
 class PythonEngine:
@@ -46,7 +64,7 @@ class PythonEngine:
         began = perf_counter()
         # Copies, since a statistic may sort or centre its arguments in place.
         self.estimate = self.call(samples.arrays if trusted else [a.copy() for a in samples.arrays])
-        self.seconds_per_call = perf_counter() - began
+        self.seconds = perf_counter() - began
         self.dtype = self.estimate.dtype
 
     def scipys_estimate(self) -> Array:
@@ -60,7 +78,7 @@ class PythonEngine:
         largest = (LARGEST_BYTES if self.vectorized else CACHE_BYTES) // unit_bytes
         largest = max(1, min(largest, self.batch or largest))
         # Outgrow the cache at once if one call costs more than filling it does.
-        first = max(CACHE_BYTES, int(self.seconds_per_call * BYTES_PER_SECOND)) // unit_bytes
+        first = max(CACHE_BYTES, int(self.seconds * BYTES_PER_SECOND)) // unit_bytes
         return CachePace(max(1, min(first, largest)), largest)
 
     def replicates(self, seed: Seed, start: int, stop: int) -> Array:
@@ -105,26 +123,26 @@ class PythonEngine:
             ]
         )
 
-    def left_out(self, part: int, progress: bool = False) -> Iterable[Array]:
-        n, grouped = self.plans[part].n_groups, self.plans[part].group_of is not None
-        values = np.empty((*self.estimate.shape, n), self.estimate.dtype)
-
-        def work(start: int, stop: int) -> None:
-            if grouped:
-                for group in range(start, stop):
-                    values[..., group] = self.without(part, group)
-                return
-            values[..., start:stop] = self._call_on_batch(
-                [
-                    _without_each_row(array, start, stop)
-                    if self.samples.part_of(index) == part
-                    else self._repeated(array, stop - start)
-                    for index, array in enumerate(self.samples.arrays)
-                ]
-            )
-
-        run_batches(work, range(n), self.pace(), "jackknife" if progress else None)
+    def left_out(
+        self, part: int, progress: bool = False, checkpoint: Checkpoint | None = None
+    ) -> Iterable[Array]:
+        groups = range(self.plans[part].n_groups)
+        values = np.empty((*self.estimate.shape, len(groups)), self.estimate.dtype)
+        job = Batches(self, partial(self._without_each, part))
+        fill(job, values, groups, "jackknife" if progress else None, checkpoint, series=1 + part)
         return [values]
+
+    def _without_each(self, part: int, start: int, stop: int) -> Array:
+        if self.plans[part].group_of is not None:
+            return np.stack([self.without(part, group) for group in range(start, stop)], axis=-1)
+        return self._call_on_batch(
+            [
+                _without_each_row(array, start, stop)
+                if self.samples.part_of(index) == part
+                else self._repeated(array, stop - start)
+                for index, array in enumerate(self.samples.arrays)
+            ]
+        )
 
     def _repeated(self, array: Array, times: int) -> Array:
         view = np.broadcast_to(array[..., None, :], (*array.shape[:-1], times, array.shape[-1]))
@@ -165,6 +183,16 @@ def takes(statistic: Callable[..., Any], name: str) -> bool:
         return name in inspect.signature(statistic).parameters
     except ValueError:  # built-ins such as `max` have no signature
         return False
+
+
+def takes_weights(statistic: Callable[..., Any], n_samples: int) -> bool:
+    """Not if they are a sample, or have a value that the bootstrap's would replace."""
+    if not takes(statistic, "weights"):
+        return False
+    parameters = inspect.signature(statistic).parameters
+    weights = parameters["weights"]
+    is_sample = weights.kind != weights.KEYWORD_ONLY and "weights" in list(parameters)[:n_samples]
+    return not is_sample and (weights.default is None or weights.default is weights.empty)
 
 
 def _real_array(values: Any) -> Array:

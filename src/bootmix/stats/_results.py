@@ -1,10 +1,17 @@
 """What `bootstrap` and `jackknife` return. Pickles name this module, so the classes stay here."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.results import ConfidenceInterval, describe
+
+
+class Provenance(NamedTuple):
+    """Where a distribution came from, so that results can be merged safely."""
+
+    data: int  # the fingerprint of the samples and their scheme
+    streams: tuple[tuple[int, int, int, int], ...]  # a seed's halves, and its first and last units
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +43,7 @@ class BootstrapResult:
     bias: Any
     engine: Literal["compiled", "python"]
     engine_reason: str | None = None
+    _provenance: Provenance | None = field(default=None, repr=False)
 
     __repr__ = describe
 

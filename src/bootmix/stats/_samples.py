@@ -18,6 +18,9 @@ class Samples:
     paired: bool
     originals: list[Array]  # the same, in the layout and type that the user holds
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Samples, (self.arrays, self.paired, self.arrays)  # a worker needs no originals
+
     @property
     def sizes(self) -> list[int]:
         """The rows in each part. Parts are resampled independently; paired samples form one."""

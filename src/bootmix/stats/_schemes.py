@@ -1,5 +1,6 @@
 """The ways to resample other than row by row, which `bootstrap` takes as `scheme=`."""
 
+import sys
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -130,6 +131,9 @@ class Parametric:
                 "`model` must be a SciPy distribution or a function (rng, n), not "
                 f"{self.model!r:.60}."
             )
+        families = vars(sys.modules["scipy.stats"]) if "scipy.stats" in sys.modules else {}
+        for name in (name for name, family in families.items() if family is self.model):
+            raise TypeError(f"`model` needs its fitted parameters, as in `{name}(*{name}.fit(x))`.")
 
 
 def _politis_white(x: Array, constant: float) -> float:

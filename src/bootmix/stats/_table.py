@@ -84,8 +84,7 @@ class Table:
             self._by_sums(self._cluster_sums())
         elif n_terms and type(plan) is Plan:
             self._by_sums(self.sums)
-        elif n_terms and isinstance(plan, Blocks):
-            running = np.pad(self.sums.terms(slice(None)).cumsum(axis=1), [(0, 0), (1, 0)])
+        elif n_terms and isinstance(plan, Blocks) and (running := self._running_sums()) is not None:
             self.seconds = 1e-9 * plan.n / plan.length * (10 + n_terms)
             self.draw = lambda seed, start, stop, threads: kernels.schemes.block_sums(
                 plan, running, seed, start, stop - start, threads
@@ -138,6 +137,17 @@ class Table:
         totals = [np.bincount(groups, term) for term in self.sums.terms(slice(None))]
         totals += [np.bincount(groups)] * counted
         return np.array(totals, np.float64).reshape(-1, groups.max() + 1)
+
+    def _running_sums(self) -> Array | None:
+        """None if an outlier would swamp the differences that give the blocks after it."""
+        terms = self.sums.terms(slice(None))
+        running = np.pad(terms.cumsum(axis=1), [(0, 0), (1, 0)])
+        for term, sums in zip(terms, running, strict=True):
+            if len(sizes := np.abs(term[term != 0])):
+                small = np.partition(sizes, len(sizes) // 4)[len(sizes) // 4]
+                if not np.abs(sums).max() <= 1e4 * len(sizes) * small:
+                    return None
+        return running
 
     def _cluster_sums(self) -> Sums:
         totals = self._totals(np.asarray(self.plan.group_of), counted=True)

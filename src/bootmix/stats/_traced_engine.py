@@ -1,10 +1,11 @@
 """Trace a user's statistic, check the trace against the function, and run it on the kernels."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from bootmix._runtime.threads import thread_count
 from bootmix.stats._leftovers import settle
 from bootmix.stats._plans import Dirichlet
 from bootmix.stats._python_engine import PythonEngine
-from bootmix.stats._rebind import rebound
+from bootmix.stats._rebind import draws_at_random, rebound
 from bootmix.stats._table import Reduced, Table
 from bootmix.stats._tracer import Column, Tape, Untraceable, slots
 
@@ -33,21 +34,26 @@ class TracedEngine:
         self.tables = [Table(plan) for plan in self.plans]
         self.tape = Tape(self.tables)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            try:
-                self._trace()
-            except (Exception, Untraceable) as error:
-                self.tape.refusal = self.tape.refusal or f"tracing it raised {error!r:.120}"
+            self._attempt(self._trace)
             self._settle_leftovers()
-            self.tape.refusal = self.tape.refusal or self._mismatch()
+            if not self.tape.refusal:
+                self._attempt(self._check)
         for table in [] if self.tape.refusal else self.tables:
             table.prepare()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _traced_again, (self.plain,)
+
+    @property
+    def seconds(self) -> float:
+        return 1e-8 + sum(table.seconds for table in self.tables)
 
     def scipys_estimate(self) -> Array:
         return self.plain.scipys_estimate()
 
     def pace(self) -> Pace:
         largest = max(64 * thread_count(), 2**20 // (1 + len(self.tape.steps)))
-        return KernelPace(1e-8 + sum(table.seconds for table in self.tables), largest)
+        return KernelPace(self.seconds, largest)
 
     def replicates(self, seed: Seed, start: int, stop: int) -> Array:
         parts = [table.resampled(seed, start, stop) for table in self.tables]
@@ -66,7 +72,7 @@ class TracedEngine:
                 run_batches(work, range(len(doubtful)), self.plain.pace())
         return values
 
-    def left_out(self, part: int, progress: bool = False) -> Iterator[Array]:
+    def left_out(self, part: int) -> Iterator[Array]:
         start = 0
         for reduced in self.tables[part].left_out():
             parts = [reduced if other == part else own for other, own in enumerate(self.on_data)]
@@ -77,7 +83,15 @@ class TracedEngine:
             start += values.shape[-1]
             yield values
 
+    def _attempt(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except (Exception, Untraceable) as error:
+            self.tape.refusal = self.tape.refusal or f"tracing it raised {error!r:.120}"
+
     def _trace(self) -> None:
+        if draws_at_random(self.plain.statistic):
+            self.tape.refuse("it refers to a random generator")
         columns = [
             Column(self.tape, self.samples.part_of(i), array)
             for i, array in enumerate(self.samples.arrays)
@@ -97,24 +111,34 @@ class TracedEngine:
                 settle(stored, stored.values.copy())
             else:
                 on_data = [table.on([slice(None)]) for table in self.tables]
-                settle(stored, np.ravel(self.tape.play(on_data, [stored.slot]))[0])
+                value = np.nan
+                with suppress(Exception, Untraceable):
+                    value = np.ravel(self.tape.play(on_data, [stored.slot]))[0]
+                settle(stored, value)
 
-    def _mismatch(self) -> str:
-        """Why the trace cannot be trusted, if it differs from the function on a few resamples."""
-        if not np.isfinite(self.estimate).all():
-            return "it is NaN or infinite on the data"
-        trials = [_some_rows(n, part) for part, n in enumerate(self.samples.sizes)]
+    def _trials(self, most_rows: int) -> tuple[list[Any], list[Array]]:
+        """Each part's rows in a few resamples, and what the function gives for them."""
+        trials = [_some_rows(n, part, most_rows) for part, n in enumerate(self.samples.sizes)]
         by_sample = [
             [array[rows] for rows in trials[self.samples.part_of(index)]]
             for index, array in enumerate(self.samples.arrays)
         ]
-        expected = [self.estimate]
-        expected += [self.plain.call(list(arrays)) for arrays in zip(*by_sample, strict=True)]
+        return trials, [self.plain.call(list(arrays)) for arrays in zip(*by_sample, strict=True)]
+
+    def _check(self) -> None:
+        """Refuse a trace that differs from the function on the data or on a few resamples."""
+        if not np.isfinite(self.estimate).all():
+            self.tape.refuse("it is NaN or infinite on the data")
+        try:
+            trials, expected = self._trials(CHECKED_ROWS)
+        except Exception:  # short resamples may lack a rare kind of row
+            trials, expected = self._trials(max(self.samples.sizes))
+        expected = [self.estimate, *expected]
         parts = [t.on([slice(None), *rows]) for t, rows in zip(self.tables, trials, strict=True)]
         self.on_data = [Reduced(p.sums[:, :1], p.answers[:, :1], p.count[0]) for p in parts]
         values, doubtful = self._finish(parts, len(expected))
         if any(value.shape != self.estimate.shape for value in expected):
-            return "the shape of its result changes"
+            self.tape.refuse("the shape of its result changes")
         checked = [trial for trial in range(len(expected)) if not trial or trial not in doubtful]
         ours = values.reshape(-1, len(expected)).T[checked]
         theirs = np.array(expected, np.float64).reshape(len(expected), -1)[checked]
@@ -122,15 +146,18 @@ class TracedEngine:
             np.finfo(a.dtype if a.dtype.kind == "f" else float).eps
             for a in [self.estimate, *self.samples.arrays]
         )
-        spread = np.abs(theirs - theirs[0]).max(axis=0, where=np.isfinite(theirs), initial=0)
+        # A total over all the rows says nothing of the spread of totals over a few.
+        peers = theirs[1:] if max(self.samples.sizes) > CHECKED_ROWS else theirs
+        spread = np.abs(peers - peers[:1]).max(
+            axis=0, where=np.isfinite(peers - peers[:1]), initial=0
+        )
         near = np.abs(ours - theirs) <= 256 * eps * np.abs(theirs) + max(1e-6, 1e4 * eps) * spread
         alike = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-        if (alike | (near & np.isfinite(theirs))).all():
-            return ""
-        return (
-            "its compiled form gave another answer, as it would if the function is random, has "
-            "hidden state, or loses digits to rounding"
-        )
+        if not (alike | (near & np.isfinite(theirs))).all():
+            self.tape.refuse(
+                "its compiled form gave another answer, as it would if the function is random, "
+                "has hidden state, or loses digits to rounding"
+            )
 
     def _finish(self, parts: list[Reduced], size: int) -> tuple[Array, Array]:
         """The statistic, as (..., replicate), and the replicates whose digits are in doubt."""
@@ -144,8 +171,19 @@ class TracedEngine:
         return values.reshape(*self.estimate.shape, size), np.flatnonzero(doubtful)
 
 
-@lru_cache(maxsize=64)
-def _some_rows(n: int, part: int) -> list[Array]:
+def _traced_again(plain: PythonEngine) -> TracedEngine:
+    engine = TracedEngine(plain)
+    if engine.tape.refusal:
+        raise RuntimeError(f"The statistic is not the same here: {engine.tape.refusal}.")
+    return engine
+
+
+def _some_rows(n: int, part: int, most: int) -> list[Array]:
     """Three resamples. The last is shorter, as a jackknife's samples are."""
-    sizes = [min(n, CHECKED_ROWS) - (trial == 2 and n > 3) for trial in range(3)]
-    return [np.random.default_rng([t, part]).integers(n, size=size) for t, size in enumerate(sizes)]
+    draw = _few_rows if most <= CHECKED_ROWS else _few_rows.__wrapped__
+    return [draw(n, min(n, most) - (trial == 2 and n > 3), trial, part) for trial in range(3)]
+
+
+@lru_cache(maxsize=192)
+def _few_rows(n: int, size: int, *key: int) -> Array:
+    return np.random.default_rng(key).integers(n, size=size)

@@ -59,6 +59,9 @@ class Tape:
         for function, inputs in self.steps:
             given = [parts[inputs]] if isinstance(inputs, int) else map(known, inputs)
             results.append(function(*given))
+            # `np.sum` of a list arrives as additions, but counts the truths that they would merge.
+            if function is np.add and results[-1].dtype == bool:
+                self.refuse("it adds truth values; multiply them by 1 first")
         return list(map(known, outputs))
 
 
@@ -124,7 +127,13 @@ class Value(StandIn):
         """On an array of objects, `np.sqrt` calls each one's `sqrt`."""
         if isinstance(ufunc := vars(np).get(name), np.ufunc):
             return partial(self.apply, ufunc, self)
-        raise AttributeError(f"A reduction's stand-in has no {name!r}")
+        if name == "round":
+            return partial(RULES[np.round], self)
+        if name == "item":
+            return lambda: self
+        if name.startswith("_") or name in ("dtype", "shape", "ndim", "size"):
+            raise AttributeError(f"A reduction's stand-in has no {name!r}")
+        self.tape.refuse(f"it uses `.{name}` of a reduction")
 
 
 class Column(StandIn):
@@ -180,7 +189,7 @@ class Column(StandIn):
         self.tape.refuse(f"it uses `.{name}` of a sample")
 
     __getitem__ = __setitem__ = __iter__ = _refusing("it indexes a sample")
-    __array__ = _refusing("it passes a sample to a function that is not NumPy's own or not known")
+    __array__ = _refusing("it passes a sample to a function that the tracer does not know")
     __len__ = _refusing("it takes `len` of a sample in an inner function; `.size` would compile")
 
     def __matmul__(self, other: Any) -> Any:

@@ -2,7 +2,7 @@ from typing import Any
 
 from bootmix._runtime.arrays import Array
 from bootmix.mcmc._callables import Compiled
-from bootmix.mcmc._chains import Schedule
+from bootmix.mcmc._sampler import Schedule
 
 def advance(sampler: Any, schedule: Schedule, draws: Array, n_threads: int) -> None: ...
 def advance_in_step(sampler: Any, schedule: Schedule, draws: Array) -> None: ...

@@ -8,6 +8,7 @@ SEGMENT_SWEEPS: int
 def advance(
     space: Any,
     seed: Seed,
+    first_chain: int,
     start: int,
     stop: int,
     n_warmup: int,

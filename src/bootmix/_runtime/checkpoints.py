@@ -1,0 +1,211 @@
+"""A checkpoint that is open for one job: whose it is, and when it is saved."""
+
+import fcntl
+import math
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import Any, NoReturn
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.fingerprints import fingerprint
+from bootmix._runtime.records import Record, decode, encode, encode_header
+from bootmix._runtime.seeds import Seed
+
+DEFAULT_SECONDS = 10
+MOST_UNSAVED_BYTES = 2**26
+
+
+class Checkpoint:
+    def __init__(self, path: Path, descriptor: int, header: dict[str, Any], own_seed: bool) -> None:
+        self.path, self.descriptor, self.interval = path, descriptor, _interval()
+        with open(descriptor, "rb", closefd=False) as file:
+            found, self.records, self.end = decode(file.read(), path)
+        if found:
+            self._check_header(found, header, own_seed)
+        self.header = found or header
+        self.seed: Seed = self.header["seed"]
+        self.reached = {record.series: record.stop for record in self.records}
+        self.unsaved: list[Record] = []
+        self.unsaved_bytes, self.saved_at = 0, -math.inf
+
+    def stored(self, series: int, units: range) -> list[Record]:
+        """The records that begin among these units. They are handed over only once."""
+        wanted = [r.series == series and r.start in units for r in self.records]
+        found = [r for r, take in zip(self.records, wanted, strict=True) if take]
+        self.records = [r for r, take in zip(self.records, wanted, strict=True) if not take]
+        return found
+
+    def confirm(self, again: Array, stored: Array) -> None:
+        """Rounding may differ on another machine, but nothing more."""
+        tolerance = max(1e-9, 100 * float(np.finfo(stored.dtype).eps))
+        with np.errstate(all="ignore"):
+            size = np.abs(stored).max(axis=-1, keepdims=True, initial=0, where=np.isfinite(stored))
+            floor = 1e-6 * tolerance * size
+            if not np.allclose(again, stored, tolerance, floor, equal_nan=True):
+                self.refuse(
+                    "another function: work that it holds now gives other numbers, as it also "
+                    "would if the function had randomness of its own"
+                )
+
+    def refuse(self, other: str) -> NoReturn:
+        raise ValueError(
+            f"The checkpoint {self.path} is for {other}. Choose another path, or delete it."
+        )
+
+    def add(self, record: Record) -> None:
+        """Its arrays must stay as they are until the next save."""
+        self.unsaved.append(record)
+        self.unsaved_bytes += record.values.nbytes + record.state.nbytes + 1000
+        if monotonic() - self.saved_at >= self.interval or self.unsaved_bytes > MOST_UNSAVED_BYTES:
+            self.save()
+
+    def save(self) -> None:
+        """A signal may cut in and call this again, which writes the same bytes in one place."""
+        records, end = self.unsaved, self.end
+        if not records:
+            return
+        if not records[0].state.size:
+            values = np.concatenate([record.values for record in records], axis=-1)
+            records = [records[0]._replace(stop=records[-1].stop, values=values)]
+        pieces = [] if end else encode_header(self.header)
+        pieces += [piece for record in records for piece in encode(record)]
+        try:
+            if os.fstat(self.descriptor).st_size > end:
+                os.ftruncate(self.descriptor, end)
+            with open(self.descriptor, "r+b", closefd=False) as file:
+                file.seek(end)
+                file.writelines(pieces)
+            os.fsync(self.descriptor)
+        except OSError as error:
+            self.unsaved = []
+            error.add_note(f"The checkpoint {self.path} keeps what was saved before.")
+            raise
+        end += sum(map(len, pieces))
+        self.end, self.unsaved, self.unsaved_bytes = end, [], 0
+        self.saved_at = monotonic()
+
+    def _check_header(self, found: dict[str, Any], header: dict[str, Any], own_seed: bool) -> None:
+        if found["function"] != header["function"]:
+            self.refuse(f"`{found['function']}`, not `{header['function']}`")
+        for name, value in header["data"].items():
+            if found["data"].get(name) != value:
+                self.refuse(f"other data or settings: `{name}` differs")
+        for name, value in header["settings"].items():
+            if found["settings"].get(name) != value:
+                self.refuse(
+                    f"other settings: {name}={found['settings'].get(name)!r}, not {value!r}"
+                )
+        if (found["shape"], found["dtype"]) != (header["shape"], header["dtype"]):
+            self.refuse("another function, whose results have another shape or type")
+        if own_seed and found["seed"] != header["seed"]:
+            self.refuse("another seed; with no `rng`, its own would be used")
+
+
+@contextmanager
+def open_checkpoint(
+    path: Any,
+    function: str,
+    *,
+    data: dict[str, Any],
+    settings: dict[str, Any],
+    shape: tuple[int, ...],
+    dtype: Any,
+    seed: Seed,
+    own_seed: bool,
+) -> Iterator[Checkpoint]:
+    """`shape` has -1 on the axis that grows. Unless `own_seed`, a stored seed replaces `seed`."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"`checkpoint` must be a path, not {path!r:.60}.")
+    if Path(path).exists() and not Path(path).is_file():
+        raise ValueError(f"`checkpoint` must name a regular file, which {path} is not.")
+    header = {
+        "function": function,
+        "data": {name: fingerprint(value) for name, value in data.items()},
+        "settings": settings,
+        "shape": list(shape),
+        "dtype": np.dtype(dtype).str,
+        "seed": seed,
+    }
+    with _locked(Path(path)) as descriptor:
+        checkpoint = Checkpoint(Path(path), descriptor, header, own_seed)
+        with _saving_on_signals(checkpoint):
+            try:
+                yield checkpoint
+            finally:
+                checkpoint.save()
+
+
+def _interval() -> float:
+    text = os.environ.get("BOOTMIX_CHECKPOINT_SECONDS") or DEFAULT_SECONDS
+    try:
+        if float(text) >= 0:
+            return float(text)
+    except ValueError:
+        pass
+    raise ValueError(f"BOOTMIX_CHECKPOINT_SECONDS must be a number of seconds, not {text!r}.")
+
+
+_descriptors: set[int] = set()
+
+
+def _drop_locks() -> None:
+    """A forked worker would otherwise hold the lock for as long as it lived."""
+    while _descriptors:
+        os.close(_descriptors.pop())
+
+
+os.register_at_fork(after_in_child=_drop_locks)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    _descriptors.add(descriptor)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise RuntimeError(
+                f"Another job is writing the checkpoint {path}. Give each job a path of its own."
+            ) from None
+        yield descriptor
+    finally:
+        _descriptors.discard(descriptor)
+        os.close(descriptor)
+
+
+@contextmanager
+def _saving_on_signals(checkpoint: Checkpoint) -> Iterator[None]:
+    """Only the main thread can set handlers."""
+    numbers = [signal.SIGTERM, signal.SIGINT] * (
+        threading.current_thread() is threading.main_thread()
+    )
+    previous: dict[int, Any] = {number: signal.getsignal(number) for number in numbers}
+    previous = {n: action for n, action in previous.items() if action not in (None, signal.SIG_IGN)}
+    owner = os.getpid()
+
+    def handle(number: int, frame: Any) -> None:
+        try:
+            if os.getpid() == owner:
+                checkpoint.save()
+        finally:
+            if callable(previous[number]):
+                previous[number](number, frame)
+            else:
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
+
+    for number in previous:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number, action in previous.items():
+            signal.signal(number, action)

@@ -1,0 +1,33 @@
+"""A checksum that tells whether two runs were given the same data."""
+
+from numbers import Real
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+
+
+def fingerprint(value: Any, before: int = 0) -> int:
+    """CRC-32 of numbers and text, however they are held. Any other object counts by its type."""
+    if isinstance(value, list | tuple):
+        if not (value and isinstance(value[0], Real) and all(isinstance(v, Real) for v in value)):
+            for item in value:
+                before = fingerprint(item, before)
+            return crc32(b"%d items" % len(value), before)
+    elif isinstance(value, dict):
+        return fingerprint(sorted(value.items(), key=lambda item: str(item[0])), before)
+    elif not (hasattr(value, "__array__") or isinstance(value, Real)):
+        text = value if isinstance(value, str | bytes) else type(value).__name__
+        return crc32(ascii(text).encode(), before)
+
+    array = np.asarray(value)
+    before = crc32(repr(array.shape).encode(), before)
+    if array.dtype == np.float64 and array.flags.c_contiguous:
+        return crc32(array.data, before)
+    if array.dtype == object:
+        return fingerprint([repr(v) if isinstance(v, Real) else v for v in array.flat], before)
+    wide = np.float64 if array.dtype.kind in "biuf" else array.dtype
+    flags: Any = ["buffered", "external_loop", "zerosize_ok"]
+    for chunk in np.nditer(array, flags, None, wide, "C", "same_kind"):
+        before = crc32(np.ascontiguousarray(chunk).view(np.uint8).data, before)
+    return before

@@ -1,0 +1,124 @@
+"""One small call of each thing that an executor or a checkpoint can take, giving its numbers."""
+
+import numpy as np
+from scipy import stats
+from sklearn.base import clone
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+
+from bootmix import mcmc
+from bootmix.ensemble import BaggingClassifier, BaggingRegressor, Bumping, LinearBMA
+from bootmix.linear_model import bootstrap_regression
+from bootmix.mixture import GaussianMixture
+from bootmix.stats import Block, Clustered, Parametric, bootstrap
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(300, 18)) + 4 * (np.arange(300) % 2)[:, None]
+Y = X[:, 0] - X[:, 1] + RNG.normal(size=300)
+LONG = RNG.lognormal(size=5000)
+
+
+def resampling(data, statistic, **options):
+    def run(size=300, **more):
+        result = bootstrap(data, statistic, n_resamples=size, **options, **more)
+        return [result.bootstrap_distribution, result.confidence_interval]
+
+    return run
+
+
+def sampling(function, *args, **options):
+    def run(size=40, **more):
+        trace = function(*args, size, **{"n_chains": 3, "n_warmup": 100, **options, **more})
+        return [trace.draws, trace.acceptance_rate]
+
+    return run
+
+
+def with_numba(sampler):
+    def run(size=40, **more):
+        from numba_models import first, log_density
+
+        if sampler == "gibbs":
+            call = sampling(mcmc.gibbs, [first, None], [0, 0], log_density=log_density, args=(0.5,))
+        else:
+            call = sampling(mcmc.metropolis_hastings, log_density, [0, 0], args=(0.5,))
+        return call(size, **more)
+
+    return run
+
+
+def fitting(estimator, data, target, *attributes):
+    def run(rng):
+        model = make_pipeline(StandardScaler(), clone(estimator).set_params(random_state=rng))
+        model.fit(data, target)
+        return [model.predict(data), *(getattr(model[-1], name) for name in attributes)]
+
+    return run
+
+
+def metropolis(density=lambda x: -x @ x / 2, **options):
+    return sampling(mcmc.metropolis_hastings, density, [0, 1], **options)
+
+
+RESUMABLE = {
+    "mean": resampling((LONG,), np.mean),
+    "medians": resampling((X[:50, :3].astype(np.float32),), np.median),
+    "traced": resampling((LONG, Y), lambda a, b: a.mean() - np.median(b)),
+    "python": resampling(
+        (Y[:40], Y[40:70]), lambda a, b: np.array([a.max() - b.mean(), a[0]]), method="basic"
+    ),
+    "jackknife": resampling((Y[:60],), lambda x: np.abs(x - x.mean()).mean()),
+    "clusters": resampling((Y,), lambda x: x[x > 0].mean(), scheme=Clustered(np.arange(300) % 9)),
+    "blocks": resampling((LONG,), np.std, scheme=Block(9, "stationary")),
+    "parametric": resampling((Y,), np.mean, scheme=Parametric(stats.t(5)), method="basic"),
+    "adaptive": metropolis(thin=3),
+    "vectorized": metropolis(lambda x: -np.square(x).sum(axis=1), vectorized=True),
+    "independence": metropolis(proposal=stats.t(4), n_warmup=500),
+    "asymmetric": metropolis(
+        proposal=(
+            lambda x, rng: x / 2 + rng.normal(size=2) + 0 * rng.integers(9),
+            lambda to, x: -np.square(to - x / 2) / 2,
+        )
+    ),
+    "numba metropolis": with_numba("metropolis"),
+    "gibbs": sampling(
+        mcmc.gibbs,
+        [lambda x, rng: rng.normal(x[1] / 2), None],
+        [0, 0],
+        log_density=lambda x: (x[0] * x[1] - x @ x) / 2,
+        scan="random",
+    ),
+    "numba gibbs": with_numba("gibbs"),
+    "mixture gibbs": sampling(mcmc.sample_mixture, X[:, :2], 2, thin=2),
+    "linear gibbs": sampling(mcmc.sample_linear_regression, X[:, :3], Y),
+    "logistic": sampling(mcmc.sample_logistic_regression, X[:, :3], Y > 0),
+    "polya-gamma": sampling(mcmc.sample_logistic_regression, X[:, :3], Y > 0, method="gibbs"),
+}
+MIXTURES = {
+    f"restarts from {start}": fitting(
+        GaussianMixture(3, n_init=5, init_params=start, tol=0.01), X[:, :2], None, "means_"
+    )
+    for start in ("kmeans", "k-means++", "random", "random_from_data")
+}
+WORKLOADS = {
+    **RESUMABLE,
+    **MIXTURES,
+    "regression": lambda rng: [
+        bootstrap_regression(X, Y, n_resamples=99, rng=rng).coef_distribution
+    ],
+    "bagging": fitting(BaggingRegressor(n_estimators=7, max_features=0.7), X, Y),
+    "bagged classes": fitting(BaggingClassifier(), X, Y > 0, "estimators_samples_"),
+    "bagged neighbours": fitting(BaggingRegressor(KNeighborsRegressor()), X, Y),
+    "bumped trees": fitting(Bumping(DecisionTreeRegressor(max_depth=2), 30), X, Y, "scores_"),
+    "bumped neighbours": fitting(Bumping(KNeighborsRegressor(40), 9), X[:, :2], Y, "scores_"),
+    "bumped mixtures": fitting(Bumping(GaussianMixture(3, tol=0.01), 9), X[:, :2], None, "scores_"),
+    "enumeration": fitting(LinearBMA(), np.c_[X, X[::-1, :2]], Y, "top_probabilities_"),
+    "subset chains": fitting(LinearBMA(method="gibbs", n_draws=500), X, Y, "coef_sd_"),
+}
+
+
+def assert_same(ours, expected):
+    for one, other in zip(ours, expected, strict=True):
+        np.testing.assert_array_equal(one, other, strict=True)
