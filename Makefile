@@ -4,15 +4,18 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 # An editable install rebuilds changed kernels at import, so the build tools stay installed.
-INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/editable --editable
+INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/editable $(SETUP) --editable
+KERNEL_TESTS := tests/runtime/test_streams.py tests/runtime/test_elementary.py \
+    $(wildcard tests/stats/test_[kcstj]*.py) tests/mixture tests/linear_model tests/ensemble \
+    $(wildcard tests/mcmc/test_[dem]*.py) tests/hardening/test_inputs.py tests/cluster/test_checkpoints.py
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint sanitize soak bench dist clean
 
-demo: .venv/built
-	$(BIN)/python docs/examples/demo.py
+demo: .venv/with-plot
+	$(BIN)/python docs/examples/tour.py build/figures
 
 test: .venv/with-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/with-dev
 	$(BIN)/ruff check .
@@ -20,11 +23,31 @@ lint: .venv/with-dev
 	$(BIN)/cython-lint pyx/*/*.pyx pyx/*/*.pxd
 	$(BIN)/mypy
 
+# The kernels' tests, on a second build with bounds checks, AddressSanitizer and UBSan. Needs GCC.
+sanitize: .venv/with-dev
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --upgrade --target build/sanitized \
+	    -Cbuild-dir=build/sanitize -Csetup-args=-Dboundscheck=true -Csetup-args=-Doptimization=1 \
+	    -Csetup-args=-Db_sanitize=address,undefined -Csetup-args=-Db_lundef=false .
+	$(PYTHON) -m venv --without-pip build/sanitizer
+	echo $(CURDIR)/build/sanitized $(CURDIR)/.venv/lib/python*/site-packages | tr ' ' '\n' \
+	    > $$(echo build/sanitizer/lib/python*/site-packages)/paths.pth
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+	    ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 PYTHONMALLOC=malloc \
+	    build/sanitizer/bin/python -m pytest -q -n 2 --dist worksteal --capture=sys $(KERNEL_TESTS)
+
+soak: .venv/with-dev
+	$(BIN)/pytest -q -n 2 -m slow tests/hardening
+
+dist: .venv/built
+	$(BIN)/pip install --quiet build auditwheel patchelf
+	rm -rf dist && $(BIN)/python -m build
+	$(BIN)/auditwheel repair --wheel-dir dist dist/*-linux_*.whl && rm dist/*-linux_*.whl
+
 bench: .venv/with-bench
 	$(BIN)/python bench/run.py $(ARGS)
 
 clean:
-	rm -rf .venv build
+	rm -rf .venv build dist
 
 .venv/built: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -83,7 +83,10 @@ def regression(sampler, n_draws):
 
 
 def cases():
-    yield "ranks: mean, n = 100,000, 100,000 resamples", partial(ranks_against_threads, job="bootstrap")
+    yield (
+        "ranks: mean, n = 100,000, 100,000 resamples",
+        partial(ranks_against_threads, job="bootstrap"),
+    )
     yield "ranks: EM, 1M x 8, 8 components, 40 iterations", partial(ranks_against_threads, job="em")
     yield "checkpoint: that bootstrap", partial(saving, make_call=long_bootstrap)
     python = partial(mcmc.metropolis_hastings, lambda x: -x @ x / 2, np.zeros(5), 200_000, rng=0)
@@ -91,7 +94,10 @@ def cases():
     logistic = partial(regression, mcmc.sample_logistic_regression, 100_000)
     yield "checkpoint: logistic, 5,000 x 9", partial(saving, make_call=logistic)
     linear = partial(regression, mcmc.sample_linear_regression, 1_000_000)
-    yield "checkpoint: linear Gibbs, 350 MB of draws", partial(saving, make_call=linear, target=None)
+    yield (
+        "checkpoint: linear Gibbs, 350 MB of draws",
+        partial(saving, make_call=linear, target=None),
+    )
 
 
 if __name__ == "__main__":

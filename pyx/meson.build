@@ -8,6 +8,7 @@ dependencies = [
   meson.get_compiler('c').find_library('m', required: false),
 ]
 
+cython = find_program('cython')
 cython_args = [
   '-I', meson.current_source_dir(),
   '--shared=' + package + '.cython_shared',
@@ -55,7 +56,7 @@ py.extension_module(
   'cython_shared',
   custom_target(
     output: 'cython_shared.c',
-    command: [find_program('cython'), '-3', '--generate-shared=@OUTPUT@'],
+    command: [cython, '-3', '--generate-shared=@OUTPUT@'],
   ),
   subdir: package_dir,
   install: true,
@@ -78,13 +79,20 @@ foreach path : [
   )
 endforeach
 
+# Cython runs once for each kernel. Only the name of its entry point differs between the variants.
 foreach path, kernel_flags : kernels
+  name = path.split('/')[1]
+  source = custom_target(
+    input: path + '.pyx',
+    output: name + '.c',
+    depfile: name + '.c.dep',
+    command: [cython, '-M', cython_args, '--module-name', package + '.' + name, '@INPUT@', '-o', '@OUTPUT@'],
+  )
   foreach variant, variant_flags : variants
-    name = path.split('/')[1] + '_' + variant
+    rename = '-DPyInit_@0@=PyInit_@0@_@1@'.format(name, variant)
     py.extension_module(
-      name, path + '.pyx',
-      cython_args: cython_args + ['--module-name', package + '.' + name],
-      c_args: ['-fno-math-errno'] + kernel_flags + variant_flags,
+      name + '_' + variant, source,
+      c_args: [rename, '-fno-math-errno'] + kernel_flags + variant_flags,
       include_directories: 'core',
       dependencies: dependencies,
       subdir: package_dir,

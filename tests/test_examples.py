@@ -9,11 +9,13 @@ EXAMPLES = sorted((Path(__file__).parents[1] / "docs/examples").glob("*.py"))
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
-def test_example(script, capsys):
+def test_example(script, capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", [str(script), str(tmp_path)])
     runpy.run_path(str(script), run_name="__main__")
     printed = capsys.readouterr().out
     assert printed
     assert "nan" not in printed.split()
+    assert len(list(tmp_path.glob("*.png"))) == (13 if script.stem == "tour" else 0)
 
 
 def test_bias_and_variance():

@@ -1,6 +1,7 @@
 """`checkpoint=`: resuming, extending, and what is refused."""
 
 import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -75,7 +76,7 @@ def test_saved_work_is_not_done_again(path):
         run()
         calls.clear()
         run()
-        assert 0 < len(calls) < 150
+        assert 0 < len(calls) < 300
 
 
 def test_every_cut_of_a_file_resumes(path, small_records):
@@ -198,3 +199,60 @@ def test_a_fingerprint_follows_the_values_alone(values, data):
     changed = np.array(values)
     changed[data.draw(st.integers(0, len(values) - 1))] += 1
     assert fingerprint(changed) != fingerprint(values)
+
+
+def test_a_signal_that_cuts_into_a_save_does_no_harm(path, small_records, monkeypatch):
+    write, calls, before = os.pwrite, [], signal.signal(signal.SIGTERM, lambda *_: None)
+
+    def interrupted(descriptor, data, place):
+        calls.append(1)
+        if len(calls) % 50 == 3:
+            signal.raise_signal(signal.SIGTERM)
+        return write(descriptor, data[:100], place)
+
+    monkeypatch.setattr(os, "pwrite", interrupted)
+    try:
+        trace = sample(path, n_draws=300)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert_same([read_checkpoint(path).draws], [trace.draws])
+
+
+def test_a_function_with_randomness_of_its_own_is_refused_at_once(path):
+    with pytest.raises(ValueError, match="could not be resumed"):
+        gibbs([lambda x, rng: np.random.normal()], 0, 10, checkpoint=path)
+    with pytest.raises(ValueError, match="could not be resumed"):
+        resample(path, statistic=lambda x: np.random.choice(x))
+
+
+def test_a_bound_that_the_stored_draws_cross_is_noticed(path):
+    far = np.abs(sample(path, x0=0, n_draws=3000, proposal=0.3, rng=0).draws).max()
+    with pytest.raises(ValueError, match="outside the support"):
+        sample(
+            path,
+            lambda x, c: -c * x @ x if abs(x[0]) < far else -np.inf,
+            x0=0,
+            n_draws=3000,
+            proposal=0.3,
+        )
+
+
+def test_fingerprints_tell_odd_arguments_apart():
+    records = [np.array([(1, text)], [("n", int), ("s", object)]) for text in "ab"]
+    values = [
+        np.float64,
+        np.float32,
+        {1, 2},
+        {3},
+        range(2),
+        range(3),
+        1j,
+        2j,
+        10**30,
+        10**31,
+        *records,
+    ]
+    values += [np.array([text], "T") for text in "cd"] + [
+        np.ma.array([1, 2], mask=[m, 0]) for m in (0, 1)
+    ]
+    assert len(set(map(fingerprint, values))) == len(values)

@@ -9,15 +9,19 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 from bootmix import use_executor
 from bootmix._runtime import batches
 from bootmix._runtime.threads import thread_count
-from bootmix.mcmc import metropolis_hastings
+from bootmix.ensemble import BaggingRegressor
+from bootmix.linear_model import BayesianLinearRegression
+from bootmix.mcmc import gibbs, metropolis_hastings
 from bootmix.mixture import GaussianMixture
-from bootmix.stats import Stratified, bootstrap
+from bootmix.stats import Parametric, Stratified, bootstrap
 from workloads import LONG, WORKLOADS, X, assert_same
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 SPAWN = multiprocessing.get_context("spawn")
 
 
@@ -42,9 +46,8 @@ def processes():
 def dask():
     from distributed import Client, LocalCluster
 
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
-        LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster,
+        LocalCluster(n_workers=1, threads_per_worker=2, **LOOPBACK) as cluster,
         Client(cluster) as client,
     ):
         yield client.get_executor()
@@ -233,3 +236,43 @@ def test_a_list_of_results_is_merged():
 def test_results_that_do_not_belong_together_are_refused(other, reason):
     with pytest.raises(ValueError, match=reason):
         part(None, n_resamples=0, bootstrap_result=[part(0), other()])
+
+
+def test_results_from_different_models_are_refused():
+    options = [{"scheme": Parametric(stats.norm(0, sd)), "method": "basic"} for sd in (1, 2)]
+    with pytest.raises(ValueError, match="another scheme"):
+        part(None, bootstrap_result=[part(1, **options[1])], **options[0])
+
+
+def test_a_cluster_without_workers_is_an_error(monkeypatch):
+    from distributed import Client, LocalCluster
+
+    monkeypatch.setattr("bootmix._runtime.workers.PATIENCE_SECONDS", 0.5)
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        use_executor(client.get_executor()),
+        pytest.raises(BrokenExecutor, match="no workers"),
+    ):
+        part(0)
+
+
+def test_workers_treat_arithmetic_errors_as_the_caller_does(executor):
+    with use_executor(executor), np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        part(0, statistic=lambda x: np.log(1.0 * (x[0] == LONG[0])))
+
+
+def test_chains_that_got_copies_of_one_generator_warn(processes):
+    own = np.random.default_rng(0)
+    list(processes.map(time.sleep, [0.2, 0.2]))
+    with use_executor(processes, 4), pytest.warns(RuntimeWarning, match="identical"):
+        gibbs([lambda x, rng: own.normal()], 0, 50, n_warmup=0)
+
+
+def test_a_pool_of_threads_keeps_the_bits_of_a_wide_fit():
+    wide = np.random.default_rng(0).normal(size=(600, 200))
+    model = BaggingRegressor(BayesianLinearRegression(), 2, random_state=0)
+    with threadpool_limits(2, "blas"):
+        here = model.fit(wide[:, 1:], wide[:, 0]).estimators_[0].coef_
+        with ThreadPoolExecutor(1) as pool, use_executor(pool):
+            assert_same([model.fit(wide[:, 1:], wide[:, 0]).estimators_[0].coef_], [here])

@@ -16,7 +16,12 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from bootmix import ensemble
 from bootmix.ensemble import Bumping, bias_variance
-from bootmix.linear_model import LinearRegression, LogisticRegression, Ridge
+from bootmix.linear_model import (
+    BayesianLogisticRegression,
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+)
 from bootmix.mixture import GaussianMixture
 
 X, Y = make_friedman1(300, 6, noise=1, random_state=0)
@@ -101,8 +106,8 @@ def test_it_takes_on_its_estimator():
 
 
 def test_failed_fits_are_counted():
-    with pytest.warns(FitFailedWarning, match="only one class"):
-        model = Bumping(make_pipeline(LogisticRegression()), 20, random_state=0)
+    with pytest.warns(FitFailedWarning, match="Only one class"):
+        model = Bumping(BayesianLogisticRegression(1.0), 20, random_state=0)
         model.fit(X, np.arange(300) == 0)
     assert 0 < np.isnan(model.scores_).sum() < 20 and np.isfinite(model.best_score_)
 

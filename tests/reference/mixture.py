@@ -1,8 +1,7 @@
-"""EM for a Gaussian mixture, one row at a time, with weights and missing cells."""
+"""EM for a Gaussian mixture, with weights and missing cells."""
 
 import numpy as np
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
 
 
 def full_matrices(covariances, kind, k, d):
@@ -13,19 +12,19 @@ def full_matrices(covariances, kind, k, d):
 
 def e_step(X, weights, means, covariances):
     """Log densities, responsibilities, and each row's mean and covariance under each component."""
-    (n, d), k = X.shape, len(weights)
+    (n, d), k, means, covariances = X.shape, len(weights), np.array(means), np.array(covariances)
     joint = np.tile(np.log(weights), (n, 1))
     completed, spread = np.repeat(X[:, None], k, axis=1), np.zeros((n, k, d, d))
     for lost in np.unique(np.isnan(X), axis=0):
         rows, seen = np.flatnonzero((np.isnan(X) == lost).all(axis=1)), ~lost
-        for c, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
-            known, cross = covariance[seen][:, seen], covariance[seen][:, lost]
-            if seen.any():
-                joint[rows, c] += multivariate_normal(mean[seen], known).logpdf(X[rows][:, seen])
-            slopes = np.linalg.solve(known, cross)
-            for row in rows:
-                completed[row, c, lost] = mean[lost] + (X[row, seen] - mean[seen]) @ slopes
-                spread[row, c][np.ix_(lost, lost)] = covariance[lost][:, lost] - cross.T @ slopes
+        known, cross = covariances[:, seen][:, :, seen], covariances[:, seen][:, :, lost]
+        gaps = X[rows][:, seen] - means[:, None, seen]  # (component, row, column)
+        squares = np.sum(gaps * np.linalg.solve(known, gaps.mT).mT, axis=2)
+        joint[rows] -= (squares.T + np.linalg.slogdet(2 * np.pi * known)[1]) / 2
+        slopes = np.linalg.solve(known, cross)
+        completed[np.ix_(rows, range(k), lost)] = (gaps @ slopes).swapaxes(0, 1) + means[:, lost]
+        residual = covariances[:, lost][:, :, lost] - cross.mT @ slopes
+        spread[np.ix_(rows, range(k), lost, lost)] = residual
     log_density = logsumexp(joint, axis=1)
     return log_density, np.exp(joint - log_density[:, None]), completed, spread
 

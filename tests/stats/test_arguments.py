@@ -147,7 +147,7 @@ def test_a_statistics_exception_arrives_unchanged(error, failing_call, engine):
 
     def fragile(x):
         calls.append(1)
-        if len(calls) == failing_call:
+        if len(calls) >= failing_call:
             raise error
         return x.mean()
 

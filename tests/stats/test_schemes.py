@@ -207,7 +207,7 @@ def test_labels_as_users_hold_them(kind):
         (lambda: {"scheme": Block(kind="wild")}, "`kind`"),
         (lambda: {"scheme": Bayesian()}, "method='percentile'"),
         (lambda: {"scheme": Bayesian(), "method": "basic", "statistic": np.ptp}, "take `weights`"),
-        (lambda: {"scheme": Parametric(stats.norm)}, "method='percentile'"),
+        (lambda: {"scheme": Parametric(stats.norm())}, "method='percentile'"),
         (lambda: {"scheme": Parametric(lambda rng, n: [1, 2]), "method": "basic"}, "had shape"),
         (lambda: {"scheme": Parametric(3)}, "SciPy distribution"),
         (lambda: {"scheme": Bayesian}, "an instance"),

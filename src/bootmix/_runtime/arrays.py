@@ -1,6 +1,7 @@
 """Turn what users hold into arrays of numbers, or say why it cannot be done."""
 
 import os
+import resource
 from numbers import Number
 from typing import Any, TypeAlias
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 
-def numeric_array(values: Any, name: str) -> Array:
+def numeric_array(values: Any, name: str, allow_complex: bool = False) -> Array:
     """Return `values` as an array of booleans or numbers, copying only if needed."""
     try:
         array = np.asarray(values)
@@ -24,10 +25,32 @@ def numeric_array(values: Any, name: str) -> Array:
             if not isinstance(item, Number | np.bool_):
                 raise TypeError(f"{name} must be numeric, but holds {item!r:.60}.")
         array = np.array(array.tolist())  # finds the type, unless that is Decimal or Fraction
-        return array.astype(np.float64) if array.dtype == object else array
+        array = array.astype(np.float64) if array.dtype == object else array
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must be numeric, but has dtype {array.dtype}.")
+    if array.dtype.kind == "c" and not allow_complex:
+        raise TypeError(f"{name} must be real, not complex.")
     return array
+
+
+def finite_array(values: Any, name: str, *shapes: tuple[int, ...]) -> Array:
+    """A float64 copy, which has one of the `shapes` if any are given."""
+    array = numeric_array(values, name).astype(np.float64, order="C")
+    if shapes and array.shape not in shapes:
+        allowed = " or ".join(map(str, dict.fromkeys(shapes)))
+        raise ValueError(f"{name} must have shape {allowed}, not {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array
+
+
+def spread(columns: Array, centred: bool = True) -> Array:
+    """Each column's standard deviation, or else its root mean square; 1 where that is zero."""
+    if centred:
+        sizes = np.subtract(columns, columns[0], dtype=float).std(axis=0)
+    else:
+        sizes = np.sqrt(np.square(columns, dtype=float).mean(axis=0))
+    return np.where(sizes > 0, sizes, 1)
 
 
 def refuse_masked(values: Any, name: str, ndim: int = 1) -> None:
@@ -45,12 +68,13 @@ def _has_masked(values: Any, ndim: int) -> bool:
 
 
 def require_memory(n_bytes: int, cause: str) -> None:
-    """Refuse at once a result that this machine could never hold."""
+    """Refuse at once a result that this process could never hold."""
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if n_bytes > installed:
+    allowed = resource.getrlimit(resource.RLIMIT_AS)[0]  # `ulimit -v`, or -1
+    if n_bytes > (most := allowed if 0 < allowed < installed else installed):
         raise ValueError(
             f"{cause} needs {n_bytes / 2**30:.3g} GiB of memory, "
-            f"and this machine has {installed / 2**30:.3g} GiB."
+            f"and this process can have {most / 2**30:.3g} GiB."
         )
 
 

@@ -49,10 +49,13 @@ class Checkpoint:
             size = np.abs(stored).max(axis=-1, keepdims=True, initial=0, where=np.isfinite(stored))
             floor = 1e-6 * tolerance * size
             if not np.allclose(again, stored, tolerance, floor, equal_nan=True):
-                self.refuse(
-                    "another function: work that it holds now gives other numbers, as it also "
-                    "would if the function had randomness of its own"
-                )
+                if not self.end:
+                    raise ValueError(
+                        "This run could not be resumed, because the same work gave other numbers "
+                        "the second time. A function must draw only from the `rng` that it is "
+                        "passed, or else use a fixed seed."
+                    )
+                self.refuse("another function: work that it holds now gives other numbers")
 
     def refuse(self, other: str) -> NoReturn:
         raise ValueError(
@@ -79,15 +82,15 @@ class Checkpoint:
         try:
             if os.fstat(self.descriptor).st_size > end:
                 os.ftruncate(self.descriptor, end)
-            with open(self.descriptor, "r+b", closefd=False) as file:
-                file.seek(end)
-                file.writelines(pieces)
+            for piece in pieces:
+                while len(piece):
+                    written = os.pwrite(self.descriptor, piece, end)
+                    piece, end = piece[written:], end + written
             os.fsync(self.descriptor)
         except OSError as error:
             self.unsaved = []
             error.add_note(f"The checkpoint {self.path} keeps what was saved before.")
             raise
-        end += sum(map(len, pieces))
         self.end, self.unsaved, self.unsaved_bytes = end, [], 0
         self.saved_at = monotonic()
 
@@ -175,6 +178,9 @@ def _locked(path: Path) -> Iterator[int]:
             raise RuntimeError(
                 f"Another job is writing the checkpoint {path}. Give each job a path of its own."
             ) from None
+        except OSError as error:
+            error.add_note(f"A checkpoint needs a file system with `flock`, unlike that of {path}.")
+            raise
         yield descriptor
     finally:
         _descriptors.discard(descriptor)

@@ -44,7 +44,7 @@ def use_executor(executor: Executor | None, n_workers: int | None = None) -> Ite
     >>> with ThreadPoolExecutor(2) as pool, bootmix.use_executor(pool):
     ...     result = bootstrap((range(100),), lambda x: x.max() - x.mean(), rng=0)
     >>> print(result.standard_error.round(1))
-    3.0
+    2.9
     """
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"`executor` must be a concurrent.futures.Executor, not {executor!r:.60}.")
@@ -63,11 +63,11 @@ def current_pool() -> Pool | None:
     if (chosen := _chosen.get()) is None:
         return None
     executor, given = chosen
-    n_workers, sharers = _count(executor)
-    return Pool(executor, given or n_workers, min(sharers, given or sharers))
+    n_workers, sharers = count_workers(executor)
+    return Pool(executor, given or n_workers or 1, min(sharers, given or sharers))
 
 
-def _count(executor: Any) -> tuple[int, int]:
+def count_workers(executor: Any) -> tuple[int, int]:
     """The workers, and the most that share a node. `Executor` has no common way to say."""
     if hasattr(executor, "num_workers"):  # mpi4py, whose ranks already know their share
         return executor.num_workers, 1
@@ -75,6 +75,6 @@ def _count(executor: Any) -> tuple[int, int]:
         by_host: Counter[str | None] = Counter()
         for address, slots in executor._client.nthreads().items():
             by_host[urlsplit(address).hostname] += slots
-        return by_host.total() or 1, max(by_host.values(), default=1)
+        return by_host.total(), max(by_host.values(), default=1)
     n_workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
     return n_workers, n_workers

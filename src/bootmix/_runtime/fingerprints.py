@@ -1,6 +1,6 @@
 """A checksum that tells whether two runs were given the same data."""
 
-from numbers import Real
+from numbers import Number, Real
 from typing import Any
 from zlib import crc32
 
@@ -16,16 +16,22 @@ def fingerprint(value: Any, before: int = 0) -> int:
             return crc32(b"%d items" % len(value), before)
     elif isinstance(value, dict):
         return fingerprint(sorted(value.items(), key=lambda item: str(item[0])), before)
-    elif not (hasattr(value, "__array__") or isinstance(value, Real)):
-        text = value if isinstance(value, str | bytes) else type(value).__name__
+    elif isinstance(value, set | frozenset):
+        return fingerprint(sorted(map(fingerprint, value)), before)
+    elif isinstance(value, np.ma.MaskedArray):
+        return fingerprint([value.data, np.ma.getmaskarray(value)], before)
+    elif isinstance(value, type) or not (hasattr(value, "__array__") or isinstance(value, Number)):
+        named = isinstance(value, str | bytes | range | slice | type)
+        text = value if named else type(value).__name__
         return crc32(ascii(text).encode(), before)
 
     array = np.asarray(value)
     before = crc32(repr(array.shape).encode(), before)
     if array.dtype == np.float64 and array.flags.c_contiguous:
         return crc32(array.data, before)
-    if array.dtype == object:
-        return fingerprint([repr(v) if isinstance(v, Real) else v for v in array.flat], before)
+    if array.dtype.hasobject:
+        items = array.ravel().tolist()
+        return fingerprint([repr(v) if isinstance(v, Number) else v for v in items], before)
     wide = np.float64 if array.dtype.kind in "biuf" else array.dtype
     flags: Any = ["buffered", "external_loop", "zerosize_ok"]
     for chunk in np.nditer(array, flags, None, wide, "C", "same_kind"):

@@ -107,6 +107,8 @@ def fill(
             checkpoint.confirm(job.compute(unit, unit + 1), out[..., unit : unit + 1])
             if perf_counter() - began > 0.1:
                 break
+        if done == units.start:  # find out now, not after the kill
+            checkpoint.confirm(job.compute(done, done + 1), job.compute(done, done + 1))
     if done < units.stop:
         longest = checkpoint.interval if checkpoint else math.inf
         run_job(job, range(done, units.stop), keep, progress, longest)

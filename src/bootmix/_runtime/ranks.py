@@ -69,7 +69,9 @@ class Ranks:
             facts = {f"`{name}`": value for name, value in settings if name != "random_state"}
             facts["the estimator"] = type(estimator).__name__
             facts["the number of features"] = estimator.n_features_in_
-            facts["the feature names"] = getattr(estimator, "feature_names_in_", None)
+            facts["the feature names (an empty shard needs them too)"] = getattr(
+                estimator, "feature_names_in_", None
+            )
             self.agree(facts | {"the CPU variant (set BOOTMIX_SIMD)": kernels.variant})
 
 

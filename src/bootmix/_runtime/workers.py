@@ -3,20 +3,24 @@
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from copy import copy
+from functools import partial
+from time import monotonic
 from typing import Any
 from uuid import uuid4
 
 import cloudpickle
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from bootmix._runtime.executors import Pool, use_executor
+from bootmix._runtime.executors import Pool, count_workers, use_executor
 from bootmix._runtime.failures import Failure
 from bootmix._runtime.threads import thread_count
 
 Call = Callable[[Any], Any]  # takes the job
+PATIENCE_SECONDS = 20  # Dask would wait for ever for a worker to join
 
 
 class Workers:
@@ -32,11 +36,20 @@ class Workers:
         waiting: dict[Future[Any], int] = {}
         with self._dispatching():
             try:
-                first = not self.packed
+                first, seen_at = not self.packed, monotonic()
+                calls = [partial(_under, np.geterr(), call) for call in calls]
                 for number, call in enumerate(calls):
                     waiting[self._submit(call, last, with_job=first)] = number
                 while waiting:
-                    for future in wait(waiting, return_when=FIRST_COMPLETED).done:
+                    done = wait(waiting, PATIENCE_SECONDS / 6, FIRST_COMPLETED).done
+                    if done or count_workers(self.pool.executor)[0]:
+                        seen_at = monotonic()
+                    elif monotonic() - seen_at > PATIENCE_SECONDS:
+                        raise BrokenExecutor(
+                            f"The executor has had no workers for {PATIENCE_SECONDS} s. If they "
+                            "are queued, call `client.wait_for_workers(n)` first."
+                        )
+                    for future in done:
                         number = waiting.pop(future)
                         if (answer := future.result()) is None:  # that worker lacks the job
                             waiting[self._submit(calls[number], last, with_job=True)] = number
@@ -73,6 +86,11 @@ class Workers:
         return cloudpickle.loads(answer)
 
 
+def _under(errors: Any, call: Call, job: Any) -> Any:
+    with np.errstate(**errors):
+        return call(job)
+
+
 _held = threading.local()
 _loading = threading.Lock()  # listing the loaded libraries while a thread loads one can deadlock
 
@@ -88,7 +106,10 @@ def _serve(
                         return None
                     _held.job, _held.key = cloudpickle.loads(packed), key
                 libraries = ThreadpoolController()
-            with libraries.limit(limits=max(1, thread_count() // sharers)):
+            share = max(1, thread_count() // sharers)
+            # `serial_blas` can act only in a main thread, so any other gets a serial BLAS.
+            blas = share if threading.current_thread() is threading.main_thread() else 1
+            with libraries.limit(limits={"openmp": share, "blas": blas}):
                 return cloudpickle.dumps(cloudpickle.loads(call)(_held.job))
     except Exception as error:
         last = True
@@ -108,7 +129,7 @@ class Threads(Workers):
     @contextmanager
     def _dispatching(self) -> Iterator[None]:
         # Threads that overlap in `catch_warnings` leave its filters behind.
-        with warnings.catch_warnings(), self.libraries.limit(limits=self.share, user_api="blas"):
+        with warnings.catch_warnings(), self.libraries.limit(limits=1, user_api="blas"):
             yield
 
     def _submit(self, call: Call, last: bool, with_job: bool) -> Future[Any]:

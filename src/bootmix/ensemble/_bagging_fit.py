@@ -9,13 +9,12 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sklearn.utils import assert_all_finite
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
+from bootmix._runtime.arrays import Array, finite_array, refuse_masked, require_memory
 from bootmix._runtime.executors import current_pool
 from bootmix._runtime.jobs import collect
 from bootmix._runtime.seeds import draw_seed
@@ -85,6 +84,7 @@ class Bagging:
         X, y = validate_data(self, X, y, multi_output=True, reset=not earlier, **ROWS)
         y = self._targets(y, again=bool(earlier))
         draws = self._plan(X.shape[0], X.shape[1], sample_weight, again=bool(earlier))
+        require_memory(1000 * self.n_estimators, f"`n_estimators={self.n_estimators}`")
         new = range(len(earlier or []), self.n_estimators)
         if new.start > new.stop:
             raise ValueError(
@@ -195,8 +195,7 @@ class Bagging:
         )
         if rows is not None:
             if not classifies:
-                y = numeric_array(y, "y").astype(np.float64)
-                assert_all_finite(y, input_name="y")
+                y = finite_array(y, "y")
             # A fit to a few rows checks the settings, and sets the attributes that members share.
             labels = np.arange(self._width).repeat(2) if classifies else y[:1]
             template = clone(estimator).fit(np.zeros((len(labels), draws.n_features)), labels)

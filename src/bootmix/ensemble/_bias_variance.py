@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_consistent_length, indexable
 
-from bootmix._runtime.arrays import Array, numeric_array, whole_number
+from bootmix._runtime.arrays import Array, finite_array, whole_number
 from bootmix._runtime.batches import KernelPace, run_batches
-from bootmix._runtime.results import describe
+from bootmix._runtime.results import describe, tabulate
 from bootmix._runtime.seeds import draw_seed, scipy_seeding
 from bootmix.ensemble._draws import Draws, facing, take_rows
 
@@ -40,6 +40,12 @@ class BiasVarianceResult:
     prediction_variance: Array = field(repr=False)
 
     __repr__ = describe
+
+    def __str__(self) -> str:
+        parts = {"error": self.error, "squared bias": self.squared_bias, "variance": self.variance}
+        parts |= {} if self.noise is None else {"noise": self.noise}
+        footer = "The squared bias includes the noise." * (self.noise is None)
+        return tabulate("Bias and variance", list(parts), {"mean": list(parts.values())}, footer)
 
 
 @scipy_seeding
@@ -138,9 +144,9 @@ def bias_variance(
 
 
 def _finite(values: Any, name: str, shape: tuple[int, ...] | None = None) -> Array:
-    array = numeric_array(values, name).astype(np.float64)
-    if not (array.ndim and array.size and np.isfinite(array).all()):
-        raise ValueError(f"{name} must be an array of finite numbers.")
+    array = finite_array(values, name)
+    if not (array.ndim and array.size):
+        raise ValueError(f"{name} must be an array that is not empty.")
     if shape and (len(array), array.size) != (shape[0], math.prod(shape)):
         raise ValueError(f"{name} has shape {array.shape}, but its targets have {shape}.")
     return array.reshape(shape or array.shape)

@@ -48,7 +48,7 @@ def log_loss_weights(chances: Array, row_weights: Array) -> Array:
 def final_step(model: Any, X: Any) -> tuple[Any, Any]:
     """The estimator at the end of any pipelines, and X as it sees it."""
     while isinstance(model, Pipeline):
-        model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
+        model, X = model[-1], X if X is None or len(model) == 1 else model[:-1].transform(X)
     return model, X
 
 

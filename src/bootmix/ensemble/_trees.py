@@ -38,6 +38,9 @@ class Tree:
         )
         sound &= (nodes["feature"] >= 0) & (nodes["feature"] < len(self.columns))
         leaves = np.array_equal(nodes["leaf"][~inner], np.arange(len(self.values)))
+        leaves &= all(
+            np.shape(a) == self.values.shape[:1] for a in (self.weights, self.counts, self.squares)
+        )
         if not (len(nodes) and sound.all() and leaves and self.values.ndim == 2):
             raise ValueError("This tree's pickle is damaged: its nodes do not form a tree.")
 

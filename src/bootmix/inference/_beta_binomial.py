@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._runtime.arrays import Array, numeric_array, whole_number
+from bootmix._runtime.results import indexed, tabulate
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +15,12 @@ class BetaBinomialResult:
 
     a: Any
     b: Any
+
+    def __str__(self) -> str:
+        law = self.posterior
+        columns = {"mean": law.mean(), "sd": law.std()}
+        columns |= {"95% low": law.ppf(0.025), "95% high": law.isf(0.025)}
+        return tabulate("Beta posterior", indexed("proportion", np.shape(self.a)), columns)
 
     @property
     def posterior(self) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._runtime.arrays import Array, numeric_array
-from bootmix._runtime.results import describe
+from bootmix._runtime.results import describe, indexed, tabulate
 from bootmix.inference._surface import Surface, check_start, troubles
 
 
@@ -32,6 +32,12 @@ class LaplaceResult:
     converged: bool
 
     __repr__ = describe
+
+    def __str__(self) -> str:
+        title = "Laplace's approximation" + ", not converged" * (not self.converged)
+        columns = {"mode": self.mode, "sd": np.sqrt(self.covariance.diagonal())}
+        footer = f"log normalizer {self.log_normalizer:.6g}"
+        return tabulate(title, indexed("x", self.mode.shape), columns, footer)
 
 
 def laplace_approximation(

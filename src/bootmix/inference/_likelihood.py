@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from bootmix._runtime.arrays import Array, check_confidence_level, numeric_array, refuse_masked
-from bootmix._runtime.results import ConfidenceInterval, describe
+from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabulate
 from bootmix.inference._surface import Surface, check_start, troubles
 
 
@@ -53,6 +53,17 @@ class LikelihoodResult:
     _surface: Surface = field(repr=False)
 
     __repr__ = describe
+
+    def __str__(self) -> str:
+        low, high = self.confidence_interval()
+        columns = {"estimate": self.estimate, "std. error": self.standard_error}
+        columns |= {"sandwich": self.sandwich_standard_error, "95% low": low, "95% high": high}
+        title = "Maximum likelihood" + ", not converged" * (not self.converged)
+        footer = (
+            f"n = {self.n_observations}, log-likelihood {self.log_likelihood:.6g}, "
+            f"AIC {self.aic:.6g}, BIC {self.bic:.6g}"
+        )
+        return tabulate(title, indexed("theta", self.estimate.shape), columns, footer)
 
     def confidence_interval(
         self, confidence_level: float = 0.95, method: str = "wald"

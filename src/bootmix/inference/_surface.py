@@ -21,7 +21,9 @@ def check_start(x0: Any, name: str, bounds: Any) -> tuple[Array, Array, Array]:
     """The start as a vector, and the lower and upper bounds."""
     start = numeric_array(x0, f"`{name}`").astype(np.float64)
     if start.ndim > 1 or not start.size or not np.isfinite(start).all():
-        raise ValueError(f"`{name}` must be a finite number or a vector of them.")
+        raise ValueError(
+            f"`{name}` must be a finite number, or a vector of them that is not empty."
+        )
     start = start.ravel()
     if isinstance(bounds, Bounds):
         bounds = np.c_[np.broadcast_arrays(bounds.lb, bounds.ub, start)[:2]]

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, whole_number
+from bootmix._runtime.arrays import Array, require_memory, whole_number
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.ranks import Ranks, ranks_of
 from bootmix.linear_model._data import new_rows, row_variances, shard_data
@@ -109,6 +109,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
         if return_std:
             return mean, np.sqrt(row_variances(X, self._curve_root) + noise)
         if return_cov:
+            require_memory(16 * len(X) ** 2, f"`return_cov` for {len(X)} rows")
             root = self._curve_root(X)
             return mean, root @ root.T + noise * np.eye(len(X))
         return mean
@@ -119,6 +120,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
         n_samples = whole_number(n_samples, 1, "`n_samples` must be a positive integer.")
         is_generator = isinstance(random_state, np.random.Generator)
         rng = random_state if is_generator else check_random_state(random_state)
+        require_memory(16 * n_samples * max(X.shape), f"`n_samples={n_samples:.6g}`")
         root = self._curve_root(X)
         mean = X @ self.coef_ + self.intercept_
         return mean[:, None] + root @ rng.standard_normal((root.shape[1], n_samples))

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import linear_model
 
 from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array
+from bootmix._runtime.arrays import Array, require_memory
 from bootmix._runtime.blas import serial_blas
 from bootmix.linear_model._data import new_rows, regression_data
 from bootmix.linear_model._evidence import Spectrum
@@ -44,6 +44,7 @@ class BayesianRidge(linear_model.BayesianRidge):  # type: ignore[misc]
             return self
         X, y = regression_data(self, X, y)
         weights = check.check_weights(sample_weight, len(X))
+        require_memory(24 * X.shape[1] ** 2, f"`sigma_` for {X.shape[1]} columns")
         with serial_blas():
             scatter = reduce_rows(X, y, weights, bool(self.fit_intercept))
             variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)

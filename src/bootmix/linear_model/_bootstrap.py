@@ -20,7 +20,7 @@ from bootmix._runtime.batches import KernelPace, Pace
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.jobs import fill
 from bootmix._runtime.labels import number_labels
-from bootmix._runtime.results import ConfidenceInterval, describe
+from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabulate
 from bootmix._runtime.rows import pack_tiles
 from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
 from bootmix._runtime.threads import thread_count
@@ -55,6 +55,14 @@ class RegressionBootstrapResult:
     feature_names: list[Any] | None = field(repr=False)
 
     __repr__ = describe
+
+    def __str__(self) -> str:
+        low, high = self.confidence_interval()
+        columns = {"estimate": self.coef, "std. error": self.standard_error}
+        terms = [str(name) for name in self.feature_names or indexed("coef", self.coef.shape)]
+        title = f"Bootstrap of {len(self.intercept_distribution):,} resamples"
+        footer = f"intercept {self.intercept:.4g}, {self.n_rank_deficient} rank-deficient"
+        return tabulate(title, terms, columns | {"95% low": low, "95% high": high}, footer)
 
     def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
         """Percentile intervals for the coefficients."""

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array, scattered
+from bootmix._runtime.arrays import Array, require_memory, scattered
 from bootmix._runtime.ranks import ALONE, Ranks
 from bootmix._runtime.rows import Rows
 from bootmix.linear_model._data import raise_not_finite
@@ -23,6 +23,8 @@ class Likelihood:
     ) -> None:
         self.rows, self.labels, self.intercept, self.ranks = rows, labels, intercept, ranks
         self.shape = (n_classes - 1, rows.d + 1)
+        size = self.shape[0] * self.shape[1]
+        require_memory(64 * size**2, f"The Hessian of {size} coefficients")
         self.free = np.tile([True] * rows.d + [intercept], n_classes - 1)
         weights = (
             rows.weights

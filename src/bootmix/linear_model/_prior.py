@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.arrays import Array, finite_array
 
 
 class Prior:
@@ -12,9 +12,9 @@ class Prior:
 
     def __init__(self, precision: float | None, mean: Any, covariance: Any, d: int) -> None:
         self.precision = 1.0 if precision is None and covariance is not None else precision
-        self.mean = _checked(0 if mean is None else mean, "prior_mean", [(), (d,)]) * np.ones(d)
+        self.mean = finite_array(0 if mean is None else mean, "`prior_mean`", (), (d,)) * np.ones(d)
         shapes = [(), (d,), (d, d)]
-        covariance = _checked(1 if covariance is None else covariance, "prior_cov", shapes)
+        covariance = finite_array(1 if covariance is None else covariance, "`prior_cov`", *shapes)
         problem = "`prior_cov` must be symmetric and positive-definite."
         if covariance.ndim < 2:
             if covariance.min() <= 0:
@@ -34,13 +34,3 @@ class Prior:
 
     def coefficients(self, whitened: Array) -> Array:
         return self.mean + (self.root @ whitened if self.root.ndim == 2 else self.root * whitened)
-
-
-def _checked(values: Any, name: str, shapes: list[tuple[int, ...]]) -> Array:
-    array = numeric_array(values, f"`{name}`").astype(np.float64)
-    if array.shape not in shapes:
-        allowed = " or ".join(map(str, shapes[1:]))
-        raise ValueError(f"`{name}` must be a number or have shape {allowed}, not {array.shape}.")
-    if not np.isfinite(array).all():
-        raise ValueError(f"`{name}` contains NaN or infinity.")
-    return array

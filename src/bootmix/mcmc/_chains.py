@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, numeric_array, require_memory, whole_number
+from bootmix._runtime.arrays import Array, finite_array, require_memory, whole_number
 from bootmix._runtime.checkpoints import Checkpoint, open_checkpoint
 from bootmix._runtime.executors import current_pool
 from bootmix._runtime.seeds import Seed, draw_seed, is_given
@@ -29,6 +29,7 @@ class Plan:
         self.n_chains = whole_number(n_chains, 1, "`n_chains` must be a positive integer.")
         self.n_warmup = whole_number(n_warmup, 0, "`n_warmup` must be a non-negative integer.")
         self.thin = whole_number(thin, 1, "`thin` must be a positive integer.")
+        require_memory(1000 * self.n_chains, f"`n_chains={self.n_chains:.6g}`")
         self.progress = progress
         self.checkpoint: Checkpoint | None = None
         self.workers: Workers | None = None
@@ -70,14 +71,12 @@ class Plan:
 
     def starts(self, x0: Any) -> Array:
         """(chain, parameter), from a start that they share or one each."""
-        x = numeric_array(x0, "`x0`").astype(np.float64)
+        x = finite_array(x0, "`x0`")
         if x.ndim > 2 or not x.size or (x.ndim == 2 and len(x) != self.n_chains):
             raise ValueError(
                 f"`x0` must be a number, a vector, or a row for each of {self.n_chains} chains, "
                 f"not shape {x.shape}."
             )
-        if not np.isfinite(x).all():
-            raise ValueError("`x0` contains NaN or infinity.")
         return np.broadcast_to(x, (self.n_chains, np.atleast_1d(x).shape[-1])).copy()
 
     def trace(
@@ -100,6 +99,10 @@ def _problem(trace: Trace, thin: int) -> str:
         return (
             f"Chains {np.flatnonzero(stuck).tolist()} are stuck: they moved on under 1% of their "
             "draws. Use a longer warm-up, another start, or another proposal or method."
+        )
+    if len({chain.tobytes() for chain in some}) < len(some):
+        return (
+            "Some chains are identical. A function must draw only from the `rng` that it is passed."
         )
     half, moved = some.shape[1] // 2, some - some[:1, :1]
     with np.errstate(all="ignore"):

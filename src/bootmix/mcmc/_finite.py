@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from bootmix._runtime.arrays import Array, numeric_array, require_memory, whole_number
+from bootmix._runtime.arrays import Array, finite_array, numeric_array, require_memory, whole_number
 from bootmix._runtime.batches import KernelPace, run_batches
 from bootmix._runtime.kernels.finite import simulate
 from bootmix._runtime.seeds import draw_seed, scipy_seeding
@@ -26,7 +26,7 @@ class MarkovChain:
 
     def __init__(self, P: Any) -> None:
         given = numeric_array(P, "`P`")
-        self.P = given.astype(np.float64, order="C")
+        self.P = finite_array(given, "`P`")
         if self.P.ndim != 2 or len(self.P) != self.P.shape[1] or not self.P.size:
             raise ValueError(f"`P` must be a square matrix, not shape {self.P.shape}.")
         tolerance = 1e-5 if given.dtype == np.float32 else 1e-8

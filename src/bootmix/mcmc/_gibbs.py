@@ -155,7 +155,7 @@ class _Sampler(Sampler):
         if self.compiled:
             self.granule = self.segment
         else:
-            self.seconds = 1e-3  # Python's functions are not timed, and may be slow
+            self.seconds = 1e-4 * len(blocks)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_memory": None}

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.arrays import Array, numeric_array, spread
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.seeds import Seed, scipy_seeding
 from bootmix.linear_model._prior import Prior
 from bootmix.linear_model._scatter import Scatter, reduce_rows
 from bootmix.linear_model._solution import Solution
 from bootmix.mcmc._chains import Plan
-from bootmix.mcmc._regression_data import blocks_for, check_data, coefficient_prior, spread
+from bootmix.mcmc._regression_data import blocks_for, check_data, coefficient_prior
 from bootmix.mcmc._sampler import PADDING, Sampler, Schedule
 from bootmix.mcmc._trace import Trace
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.arrays import Array, numeric_array, require_memory
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.kernels import metropolis as kernel
 from bootmix._runtime.seeds import Seed, scipy_seeding
@@ -144,6 +144,12 @@ class _Sampler(Sampler):
         rows[:, 0] = np.ravel(self.density.on_rows(self.x.copy()))
         return rows
 
+    def supports(self, draws: Array) -> bool:
+        """A bound that has moved shows at the chains' extremes."""
+        places = np.hstack([draws.argmin(axis=1), draws.argmax(axis=1)])[:, :64]
+        extremes = draws[np.arange(len(draws)), places.T]
+        return all(np.min(self.density.on_rows(points)) > -np.inf for points in extremes)
+
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
         if self.density.compiled["address"] and not self.proposer:
             kernel.advance(self, schedule, draws, threads)
@@ -179,6 +185,7 @@ class _Sampler(Sampler):
 
     def learn(self, plan: Plan) -> None:
         """Warm up: find each coordinate's scale, then the covariance in windows that double."""
+        require_memory(32 * self.d**2, f"Learning a covariance in {self.d} dimensions")
         edges = (
             (plan.n_warmup * np.array([0, 0.15, 0.2, 0.25, 0.35, 0.55, 0.9, 1]))
             .astype(int)

@@ -11,12 +11,11 @@ from sklearn.utils import check_array
 
 from bootmix._runtime import kernels
 from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, numeric_array, refuse_masked, whole_number
+from bootmix._runtime.arrays import Array, finite_array, refuse_masked, spread, whole_number
 from bootmix._runtime.executors import use_executor
 from bootmix._runtime.rows import Rows
 from bootmix._runtime.seeds import Seed, scipy_seeding
 from bootmix.mcmc._chains import Plan
-from bootmix.mcmc._regression_data import spread
 from bootmix.mcmc._relabel import relabel
 from bootmix.mcmc._sampler import Sampler, Schedule
 from bootmix.mcmc._trace import Trace
@@ -126,11 +125,8 @@ def sample_mixture(
 
 
 def _fixed(values: Any, name: str, shape: tuple[int, ...]) -> Array:
-    array = numeric_array(values, f"`{name}`").astype(np.float64)
-    if array.shape != shape and not (array.ndim == 1 and array.size == shape[0] == np.prod(shape)):
-        raise ValueError(f"`{name}` must have shape {shape}, not {array.shape}.")
-    if not np.isfinite(array).all():
-        raise ValueError(f"`{name}` contains NaN or infinity.")
+    flat = shape[:1] if np.prod(shape) == shape[0] else shape
+    array = finite_array(values, f"`{name}`", shape, flat)
     if name == "weights" and (array.min() <= 0 or abs(array.sum() - 1) > 1e-6):
         raise ValueError("`weights` must be positive and sum to 1.")
     for matrix in array.reshape(shape) if name == "covariances" else []:
@@ -140,9 +136,9 @@ def _fixed(values: Any, name: str, shape: tuple[int, ...]) -> Array:
 
 def _matrix(values: Any, name: str, d: int) -> Array:
     """A covariance, from a number, its diagonal or itself."""
-    array = numeric_array(values, f"`{name}`").astype(np.float64)
+    array = finite_array(values, f"`{name}`")
     matrix = array * np.eye(d) if array.shape in [(), (d,)] else array
-    if matrix.shape == (d, d) and np.isfinite(matrix).all() and matrix.diagonal().min() > 0:
+    if matrix.shape == (d, d) and matrix.diagonal().min() > 0:
         scaled = matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
         if np.allclose(scaled, scaled.T) and np.linalg.eigvalsh(scaled)[0] > 0:
             return np.ascontiguousarray(matrix)
@@ -181,7 +177,7 @@ class _Sampler(Sampler):
         self, X: Array, k: int, fixed: dict[str, Array], seed: Seed, n_chains: int
     ) -> None:
         self.rows, self.fixed, self.seed = Rows(X), fixed, seed
-        self.mean, self.spread = X.mean(axis=0, dtype=float), spread(X, intercept=True)
+        self.mean, self.spread = X.mean(axis=0, dtype=float), spread(X)
         fit = GaussianMixture(k, n_init=4, reg_covar=1e-10, random_state=seed["low"] % 2**32)
         with (
             use_executor(None),

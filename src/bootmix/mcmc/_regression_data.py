@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_X_y
 
-from bootmix._runtime.arrays import Array, refuse_masked
+from bootmix._runtime.arrays import Array, refuse_masked, require_memory, spread
 from bootmix.linear_model._data import FLOATS
 from bootmix.linear_model._prior import Prior
 from bootmix.linear_model._scatter import reduce_rows
@@ -18,21 +18,11 @@ def check_data(X: Any, y: Any, y_numeric: bool) -> tuple[Array, Array]:
     return check_X_y(X, y, dtype=FLOATS, y_numeric=y_numeric, ensure_min_samples=2)
 
 
-def spread(columns: Array, intercept: bool) -> Array:
-    """Each column's standard deviation, or root mean square without an intercept; 1 if zero."""
-    moved = columns - columns[0] * intercept
-    sizes = (
-        moved.std(axis=0, dtype=float)
-        if intercept
-        else np.sqrt(np.square(moved, dtype=float).mean(0))
-    )
-    return np.where(sizes > 0, sizes, 1)
-
-
 def coefficient_prior(X: Array, intercept: bool, mean: Any, cov: Any, effect: float) -> Prior:
     """By default, a column's spread times its coefficient has the standard deviation `effect`."""
+    require_memory(48 * X.shape[1] ** 2, f"X with {X.shape[1]} columns")
     if cov is None:
-        sizes = np.where(np.ptp(X, axis=0) == 0, spread(X[:1], False), spread(X, True))
+        sizes = np.where(np.ptp(X, axis=0) == 0, spread(X[:1], False), spread(X))
         cov = (effect / sizes) ** 2
         if not intercept:
             # If columns add up to a constant they are an intercept, which must be free to follow.

@@ -47,6 +47,10 @@ class Sampler:
         """`save`, with whatever follows from the chains' positions worked out again."""
         return self.save()
 
+    def supports(self, draws: Array) -> bool:
+        """Whether it could have drawn these."""
+        return True
+
 
 def chain_generators(seed: Seed, n_chains: int) -> list[np.random.Generator]:
     """For a user's functions to draw from."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,11 @@ class Stage:
             done = self._resume(sampler, draws, checkpoint)
         saving = checkpoint if checkpoint and checkpoint.reached.get(0, 0) < end else None
 
+        if (saving or workers) and granule == 1 and done < end:
+            began = perf_counter()
+            self._rehearse(sampler, draws, done, done + 1)
+            sampler.seconds = max(sampler.seconds, (perf_counter() - began - 1e-3) / len(draws))
+
         def take(start: int, stop: int) -> None:
             if workers:
                 self._send(sampler, draws, start, stop, workers)
@@ -74,28 +80,38 @@ class Stage:
 
         if saving and done == 0 < end:  # a short first record, for `_resume` to repeat
             quick = min(CHECKED_UNITS, BATCH_SECONDS / (sampler.seconds * len(draws)))
-            take(0, done := min(max(granule, int(quick)), end))
+            done = min(max(granule, int(quick)), end)
+            saving.confirm(*(self._rehearse(sampler, draws, 0, done) for _ in range(2)))
+            take(0, done)
         seconds = sampler.seconds * len(draws) * granule
         pace: Pace = KernelPace(seconds)
         if workers:
             pace = RoundPace(seconds, 1, checkpoint.interval if checkpoint else math.inf)
         run_batches(work, range(-(-(end - done) // granule)), pace, progress)
 
+    def _rehearse(self, sampler: Sampler, draws: Array, start: int, stop: int) -> Array:
+        """The state after these steps, which are then undone."""
+        before = sampler.save()
+        self.advance(sampler, draws, start, stop)
+        after = sampler.save()
+        sampler.load(before)
+        return after
+
     def _resume(self, sampler: Sampler, draws: Array, checkpoint: Checkpoint) -> int:
         done, end = self.steps.start, self.steps.stop
         for record in checkpoint.stored(0, self.steps):
             state = record.state.reshape(len(draws), -1)
             if record.start == 0 and record.stop <= end:
-                fresh = sampler.save()
-                self.advance(sampler, draws, 0, record.stop)
-                checkpoint.confirm(sampler.save(), state)
-                sampler.load(fresh)
+                checkpoint.confirm(self._rehearse(sampler, draws, 0, record.stop), state)
             if record.stop > end or (record.stop < end and record.stop % sampler.granule):
                 break
             draws[:, self.kept(done, record.stop)], done, last = record.values, record.stop, state
         if done > self.steps.start:
             sampler.load(last)
             checkpoint.confirm(sampler.recomputed(), last)
+            kept = draws[:, self.kept(self.steps.start, done)]
+            if kept.size and not sampler.supports(kept):
+                checkpoint.refuse("another function: some of its draws are outside the support")
         return done
 
     def _send(

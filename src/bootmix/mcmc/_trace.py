@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bootmix._runtime.arrays import Array, check_confidence_level, numeric_array
-from bootmix._runtime.results import Summary
+from bootmix._runtime.results import Summary, indexed
 from bootmix.mcmc._diagnostics import ess, mcse, rhat
 
 
@@ -65,11 +65,7 @@ class Trace:
     @property
     def names(self) -> list[str]:
         """A name for each parameter, such as "means[0, 1]"."""
-        return [
-            f"{name}{list(index) or ''}"
-            for name, shape in self.blocks.items()
-            for index in np.ndindex(shape)
-        ]
+        return [term for name, shape in self.blocks.items() for term in indexed(name, shape)]
 
     def summary(self, confidence_level: float = 0.95) -> Summary:
         """A printable table of each parameter's posterior, with its diagnostics."""

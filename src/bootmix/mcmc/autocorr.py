@@ -5,6 +5,7 @@ from typing import Any as _Any
 
 import numpy as _np
 
+from bootmix._runtime.arrays import numeric_array as _numeric_array
 from bootmix.mcmc._diagnostics import autocovariance as _autocovariance
 
 __all__ = ["AutocorrError", "integrated_time"]
@@ -25,7 +26,9 @@ def integrated_time(
 
     A chain shorter than `tol` times raises `AutocorrError` or, if `quiet`, logs a warning.
     """
-    x = _np.atleast_1d(x)
+    x = _np.atleast_1d(_numeric_array(x, "`x`")).astype(float, copy=False)
+    if not x.size:
+        raise ValueError("`x` is empty.")
     if x.ndim > 3:
         raise ValueError("invalid dimensions")
     if x.ndim < 3:

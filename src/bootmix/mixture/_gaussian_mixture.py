@@ -1,5 +1,6 @@
 """The `GaussianMixture` estimator."""
 
+import math
 import warnings
 from functools import partial
 from time import perf_counter
@@ -12,14 +13,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, refuse_masked
+from bootmix._runtime.arrays import Array, refuse_masked, require_memory
 from bootmix._runtime.executors import current_pool
 from bootmix._runtime.jobs import collect
 from bootmix._runtime.ranks import ALONE, Ranks, ranks_of
 from bootmix.mixture._diagnosis import diagnose
 from bootmix.mixture._em import TOO_LARGE, Rules, Run, best_run, expected_moments, run_all
 from bootmix.mixture._incomplete import Data, assert_finite
-from bootmix.mixture._parameters import KINDS, Parameters, check_start, factors_of
+from bootmix.mixture._parameters import KINDS, Parameters, check_start, covariance_shape, factors_of
 from bootmix.mixture._predict import Output, impute, predict
 from bootmix.mixture._start import Restarts, Starter
 
@@ -218,6 +219,10 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         last = self._fitted() if self.warm_start and hasattr(self, "converged_") else None
         ranks.agree({"the warm start": last and [last.means, last.factors, self.lower_bound_]})
         data = self._training_data(X, sample_weight, last.d if last else None, ranks)
+        k, d = int(self.n_components), data.X.shape[1]
+        size = 8 * math.prod(covariance_shape(self.covariance_type, k, d)) + 500
+        cause = f"A mixture of {k} components in {d} dimensions, with n_init={self.n_init},"
+        require_memory(2 * size * (int(self.n_init) + 2), cause)
         rules, quiet = self._rules(data), self.max_iter and not self.verbose
         if (
             quiet

@@ -8,6 +8,7 @@ import numpy as np
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.batches import KernelPace, Pace
+from bootmix._runtime.blas import serial_blas
 from bootmix.mixture._em import NOT_POSITIVE, Rules, Run, run_all
 from bootmix.mixture._incomplete import Data
 from bootmix.mixture._kmeans import KMeans
@@ -103,6 +104,7 @@ class Starter:
         run.step(moments, rules)
         return run.parameters
 
+    @serial_blas()
     def _from_points(self, points: Array, need_factors: bool) -> Parameters:
         """Each component owns one row and no other, so its variance is `reg_covar`."""
         start = self._blank(np.full(self.k, 1 / self.rules["total_weight"]), points)

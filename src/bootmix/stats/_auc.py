@@ -33,8 +33,6 @@ def auc(y_true: ArrayLike, y_score: ArrayLike, axis: int = 0) -> Any:
     0.875
     """
     y, score = numeric_array(y_true, "`y_true`"), numeric_array(y_score, "`y_score`")
-    if np.iscomplexobj(y) or np.iscomplexobj(score):
-        raise TypeError("`y_true` and `y_score` must be real, not complex.")
     ndim = max(y.ndim, score.ndim)
     y, score = (np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in (y, score))
     if (n := y.shape[-1]) != score.shape[-1] or not n:

@@ -30,8 +30,6 @@ def correlation(x: ArrayLike, y: ArrayLike, axis: int = 0) -> Any:
     0.8
     """
     x, y = numeric_array(x, "`x`"), numeric_array(y, "`y`")
-    if np.iscomplexobj(x) or np.iscomplexobj(y):
-        raise TypeError("`x` and `y` must be real, not complex.")
     dtype = np.float32 if x.dtype == y.dtype == np.float32 else np.float64
     ndim = max(x.ndim, y.ndim)
     x, y = (np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in (x, y))

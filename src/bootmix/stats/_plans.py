@@ -129,6 +129,11 @@ class Simulation(Plan):
         self.chunk = max(1, 2**14 // arrays[0].size)
         self.calls, self.last = 1 if is_scipys else self.chunk, (-1, np.empty(0))
 
+    def identity(self) -> list[Any]:
+        """A model is known by a few draws, in single precision so that all machines agree."""
+        with np.errstate(all="ignore"):
+            return ["model", self._draw(np.random.default_rng(0)).real.flat[:16].astype(np.float32)]
+
     def resample(self, arrays: list[Array], seed: Seed, units: Array) -> list[Array]:
         drawn, last = [], self.last  # another thread may replace `self.last`
         for number, place in zip(*np.divmod(units, self.chunk), strict=True):
@@ -150,7 +155,7 @@ class Simulation(Plan):
                 if callable(self.model)
                 else self.model.sample(count, rng=rng)
             )
-        values = numeric_array(drawn, "The draw from `model`").copy()  # it may reuse its array
+        values = numeric_array(drawn, "The draw from `model`", True).copy()  # it may be reused
         by_sample = isinstance(drawn, tuple) or (isinstance(drawn, list) and len(drawn) != count)
         if by_sample and self.shape[0] > 1 and values.ndim > 1:
             values = values.swapaxes(0, 1)

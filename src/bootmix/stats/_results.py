@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from bootmix._runtime.arrays import Array
-from bootmix._runtime.results import ConfidenceInterval, describe
+from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabulate
 
 
 class Provenance(NamedTuple):
@@ -47,6 +47,13 @@ class BootstrapResult:
 
     __repr__ = describe
 
+    def __str__(self) -> str:
+        *shape, count = self.bootstrap_distribution.shape
+        columns = {"estimate": self.estimate, "bias": self.bias, "std. error": self.standard_error}
+        columns |= self.confidence_interval._asdict()
+        terms, footer = indexed("statistic", tuple(shape)), self.engine_reason or ""
+        return tabulate(f"Bootstrap of {count:,} resamples", terms, columns, footer)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class JackknifeResult:
@@ -69,3 +76,8 @@ class JackknifeResult:
     values: Array
 
     __repr__ = describe
+
+    def __str__(self) -> str:
+        columns = {"estimate": self.estimate, "bias": self.bias, "std. error": self.standard_error}
+        terms = indexed("statistic", self.values.shape[:-1])
+        return tabulate(f"Jackknife of {self.values.shape[-1]:,} rows", terms, columns)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, numeric_array, whole_number
+from bootmix._runtime.arrays import Array, numeric_array, require_memory, whole_number
 
 MAX_ROWS = 2**32 - 1  # the kernels draw 32-bit indices
 
@@ -46,7 +46,7 @@ def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
 
     arrays = []
     for index, sample in enumerate(data):
-        arrays.append(numeric_array(sample, f"Sample {index} of `data`"))
+        arrays.append(numeric_array(sample, f"Sample {index} of `data`", allow_complex=True))
         if arrays[-1].ndim == 0:
             raise ValueError(
                 "`data` must be a sequence of samples, but holds a single number. "
@@ -59,6 +59,7 @@ def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
         arrays = [np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in arrays]
         arrays = _broadcast_slices(arrays)
     _check_sizes(arrays, paired)
+    require_memory(sum(8 * array.size for array in arrays), "`data`, as float64,")
     clean = [
         np.array(a, a.dtype.newbyteorder("="), order="C", copy=not a.flags.aligned or None)
         for a in arrays

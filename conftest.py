@@ -1,0 +1,16 @@
+"""What the tests and the doctests share. This is read before any library with threads loads."""
+
+import os
+import sys
+
+import pytest
+
+# Tests run side by side and start more processes, so idle threads must not spin.
+os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1", "MPLBACKEND": "agg"}
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

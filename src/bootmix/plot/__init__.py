@@ -1,0 +1,20 @@
+"""One picture for each call. Each takes `ax=` and returns the axes. It needs `bootmix[plot]`."""
+
+from bootmix.plot._distributions import autocorrelation, bootstrap_distribution, trace
+from bootmix.plot._mixtures import em_log_likelihood, mixture_density, mixture_ellipses
+from bootmix.plot._models import bias_variance, inclusion_probabilities, model_comparison
+from bootmix.plot._regressions import posterior_curves, regression_band
+
+__all__ = [
+    "autocorrelation",
+    "bias_variance",
+    "bootstrap_distribution",
+    "em_log_likelihood",
+    "inclusion_probabilities",
+    "mixture_density",
+    "mixture_ellipses",
+    "model_comparison",
+    "posterior_curves",
+    "regression_band",
+    "trace",
+]

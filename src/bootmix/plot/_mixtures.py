@@ -1,0 +1,136 @@
+"""Pictures of a Gaussian mixture, and of EM's climb."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from scipy.stats import norm
+from sklearn.utils import check_array
+
+from bootmix._runtime.arrays import Array, check_confidence_level
+from bootmix.plot._axes import DATA, feature_names, labelled, position, require
+
+
+def mixture_density(
+    model: Any, X: Any = None, *, feature: int | str = 0, ax: Axes | None = None
+) -> Axes:
+    """One feature's density under a mixture, and each component's part in it.
+
+    Parameters
+    ----------
+    model : GaussianMixture
+        Fitted; scikit-learn's will do.
+    X : array_like of shape (n_samples, n_features), optional
+        If given, its histogram is drawn too.
+    feature : int or str, default 0
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from bootmix import mixture, plot
+    >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+    >>> plot.mixture_density(mixture.GaussianMixture(2).fit(X), X).get_ylabel()
+    'density'
+    """
+    means, covariances, (name,), rows = _marginal(model, X, [feature], "feature")
+    sds = np.sqrt(covariances[:, 0])
+    # Each component brings its own points, so that a narrow one is not stepped over.
+    grid = np.sort(means + sds * np.linspace(-4, 4, 200), axis=None)
+    parts = model.weights_[:, None] * norm.pdf(grid, means, sds)
+
+    ax = labelled(ax, name, "density")
+    if rows is not None:
+        seen = rows[~np.isnan(rows)]
+        ax.hist(
+            seen, min(60, 1 + int(2 * np.sqrt(len(seen)))), density=True, color="0.82", label="data"
+        )
+    ax.plot(grid, parts.sum(axis=0), color="black", label="mixture")
+    for number, part in enumerate(parts):
+        ax.plot(grid, part, "--", label=f"component {number}" if len(parts) <= 8 else None)
+    ax.legend()
+    return ax
+
+
+def mixture_ellipses(
+    model: Any,
+    X: Any = None,
+    *,
+    features: tuple[int | str, int | str] = (0, 1),
+    confidence_level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """For two `features`, the ellipse that holds `confidence_level` of each component.
+
+    `model`, `X` and `ax` are as in `mixture_density`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from bootmix import mixture, plot
+    >>> X = load_iris().data
+    >>> plot.mixture_ellipses(mixture.GaussianMixture(2).fit(X), X, features=(0, 2)).get_ylabel()
+    'x2'
+    """
+    radius = np.sqrt(-2 * np.log1p(-check_confidence_level(confidence_level)))
+    if len(features) != 2:
+        raise ValueError(f"`features` must be a pair, not {features!r}.")
+    means, covariances, names, rows = _marginal(model, X, list(features), "features")
+    angles = np.linspace(0, 2 * np.pi, 200)
+
+    ax = labelled(ax, *names)
+    if rows is not None:
+        ax.scatter(*rows.T, **DATA)
+    for number, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
+        variances, axes = np.linalg.eigh(covariance)
+        outline = (
+            radius * axes * np.sqrt(np.maximum(variances, 0)) @ [np.cos(angles), np.sin(angles)]
+        )
+        label = f"component {number}, weight {model.weights_[number]:.2f}"
+        ax.plot(*(mean[:, None] + outline), color=f"C{number}", label=label)
+        ax.scatter(mean[0], mean[1], color=f"C{number}", marker="+", s=80)
+    if len(means) <= 8:
+        ax.legend()
+    return ax
+
+
+def em_log_likelihood(fit: Any, *, ax: Axes | None = None) -> Axes:
+    """The log-likelihood at each iteration, of a `GaussianMixture` or `expectation_maximization`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from bootmix import mixture, plot
+    >>> plot.em_log_likelihood(mixture.GaussianMixture(3).fit(load_iris().data)).get_xlabel()
+    'EM iteration'
+    """
+    if hasattr(fit, "log_likelihood_trace"):
+        heights, label = fit.log_likelihood_trace, "log-likelihood"
+    else:
+        require(fit, "lower_bounds_", "a GaussianMixture or the result of EM")
+        heights, label = fit.lower_bounds_, "mean log-likelihood"
+    ax = labelled(ax, "EM iteration", label)
+    ax.plot(heights, marker="o" if len(heights) <= 50 else "", markersize=4)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax
+
+
+def _marginal(
+    model: Any, X: Any, features: list[int | str], argument: str
+) -> tuple[Array, Array, list[str], Array | None]:
+    """The means, covariances, names and data of these features."""
+    require(model, "covariance_type", "a GaussianMixture")
+    k, d = model.means_.shape
+    names, covariances = feature_names(model, d), model.covariances_
+    chosen = [position(feature, names, argument) for feature in features]
+    if model.covariance_type in ("diag", "spherical"):
+        variances = np.broadcast_to(covariances.reshape(k, -1), (k, d))[:, chosen]
+        covariances = variances[:, None] * np.equal.outer(chosen, chosen)
+    else:
+        covariances = np.broadcast_to(covariances, (k, d, d))[:, chosen][:, :, chosen]
+    if X is not None:
+        X = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
+        if X.shape[1] != d:
+            raise ValueError(f"X has {X.shape[1]} features, but the mixture has {d}.")
+        X = X[:, chosen]
+    return model.means_[:, chosen], covariances, [names[j] for j in chosen], X

@@ -1,0 +1,122 @@
+"""Pictures that compare models."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bootmix.ensemble._stacking import final_step
+from bootmix.plot._axes import feature_names, labelled, require
+
+
+def model_comparison(
+    models: Any, X: Any = None, y: Any = None, *, xlabel: str = "model", ax: Axes | None = None
+) -> Axes:
+    """Each model's log evidence or, given data, its BIC. The best is marked.
+
+    Parameters
+    ----------
+    models : dict, list, AveragingRegressor or AveragingClassifier
+        Fitted models or pipelines, by name or by number.
+    X, y : array_like, optional
+        The data for `bic`. A mixture needs no y.
+    xlabel : str, default "model"
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from bootmix import mixture, plot
+    >>> X = load_iris().data
+    >>> fits = {k: mixture.GaussianMixture(k, random_state=0).fit(X) for k in (1, 2, 3)}
+    >>> plot.model_comparison(fits, X, xlabel="components").get_ylabel()
+    'BIC (lower is better)'
+    """
+    named, values = _by_name(getattr(models, "named_estimators_", models), "models"), []
+    for member in named.values():
+        if X is None:
+            model = final_step(member, None)[0]
+            require(model, "log_evidence_", "models with `log_evidence_`, or data for their BIC")
+            values.append(model.log_evidence_)
+        else:
+            model, rows = final_step(member, X)
+            require(model, "bic", "models with `bic`, or no data, for their evidence")
+            values.append(model.bic(rows) if y is None else model.bic(rows, y))
+
+    ax = labelled(ax, xlabel, "log evidence" if X is None else "BIC (lower is better)")
+    best = np.argmax(values) if X is None else np.argmin(values)
+    ax.plot(values, "o-" if all(isinstance(name, Real) for name in named) else "o")
+    ax.scatter(best, values[best], s=160, facecolors="none", edgecolors="C1", label="best")
+    ax.set_xticks(range(len(named)), map(str, named))
+    ax.legend()
+    return ax
+
+
+def inclusion_probabilities(model: Any, *, most: int = 30, ax: Axes | None = None) -> Axes:
+    """How probable it is that each predictor is in a `LinearBMA`'s model, for the `most` likeliest.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from bootmix import ensemble, plot
+    >>> model = ensemble.LinearBMA().fit(*load_diabetes(return_X_y=True))
+    >>> len(plot.inclusion_probabilities(model).patches)
+    10
+    """
+    require(model, "inclusion_probabilities_", "a LinearBMA")
+    chances = model.inclusion_probabilities_
+    names, order = feature_names(model, len(chances)), np.argsort(-chances, kind="stable")[:most]
+    ax = labelled(ax, "inclusion probability", "predictor")
+    ax.barh(range(len(order)), chances[order], tick_label=[names[j] for j in order])
+    ax.axvline(0.5, color="black", linewidth=0.5, linestyle="--")
+    ax.set(xlim=(0, 1), ylim=(len(order) - 0.4, -0.6))
+    return ax
+
+
+def bias_variance(results: Any, *, xlabel: str = "model", ax: Axes | None = None) -> Axes:
+    """Stack the noise, squared bias and variance of each result of `ensemble.bias_variance`.
+
+    Parameters
+    ----------
+    results : result, or a dict or list of them
+    xlabel : str, default "model"
+    ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from bootmix import ensemble, linear_model, plot
+    >>> data = load_diabetes(return_X_y=True) * 2
+    >>> path = {a: ensemble.bias_variance(linear_model.Ridge(a), *data) for a in (0.01, 1)}
+    >>> plot.bias_variance(path, xlabel="alpha").get_ylabel()
+    'squared error'
+    """
+    named = _by_name({"": results} if hasattr(results, "variance") else results, "results")
+    for result in named.values():
+        require(result, "squared_bias", "results of `bias_variance`")
+    noise, bias, variance = np.transpose(
+        [(result.noise or 0, result.squared_bias, result.variance) for result in named.values()]
+    )
+    ax, places = labelled(ax, xlabel, "squared error"), range(len(named))
+    known = all(result.noise is not None for result in named.values())
+    if known:
+        ax.bar(places, noise, color="0.82", label="noise")
+    lower = noise + bias
+    label = "squared bias" if known else "squared bias and noise"
+    ax.bar(places, bias if known else lower, bottom=noise * known, color="C0", label=label)
+    ax.bar(places, variance, bottom=lower, color="C1", label="variance")
+    ax.set_xticks(places, map(str, named))
+    ax.set_ylim(0, 1.2 * (lower + variance).max() or 1)
+    ax.legend(ncols=3, loc="upper center", fontsize="small")
+    return ax
+
+
+def _by_name(things: Any, argument: str) -> Mapping[Any, Any]:
+    named = dict(enumerate(things)) if isinstance(things, list | tuple) else things
+    if not (isinstance(named, Mapping) and named):
+        raise TypeError(
+            f"`{argument}` must be a dict or list that is not empty, not {things!r:.60}."
+        )
+    return named
