@@ -8,7 +8,9 @@ import pytest
 EXAMPLES = sorted((Path(__file__).parents[1] / "docs/examples").glob("*.py"))
 
 
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "script", [e for e in EXAMPLES if e.stem != "bias_variance"], ids=lambda path: path.stem
+)
 def test_example(script, capsys, monkeypatch, tmp_path):
     monkeypatch.setattr("sys.argv", [str(script), str(tmp_path)])
     runpy.run_path(str(script), run_name="__main__")

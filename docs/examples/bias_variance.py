@@ -24,4 +24,4 @@ path = [split(f"ridge {alpha}", Ridge(alpha)) for alpha in (0.1, 3, 30, 300, 300
 tree = split("tree", DecisionTreeRegressor())
 bagged_tree = split("bagged tree", BaggingRegressor(n_estimators=40))
 line = split("line", LinearRegression())
-bagged_line = split("bagged line", BaggingRegressor(LinearRegression(), n_estimators=40))
+bagged_line = split("bagged line", BaggingRegressor(LinearRegression(), n_estimators=20))

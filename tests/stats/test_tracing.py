@@ -1,6 +1,7 @@
 """Users' own statistics, compiled, against the same functions called on each resample."""
 
 import itertools
+import sys
 from functools import partial
 
 import numpy as np
@@ -303,3 +304,14 @@ def test_infinite_resamples_are_counted_though_the_interval_is_finite():
             n_resamples=999,
         )
     assert np.isfinite(result.confidence_interval).all()
+
+
+def test_a_profiler_that_holds_a_frame_does_not_change_the_engine():
+    frames = []
+
+    def sampled(x):
+        if not isinstance(x, np.ndarray) and not frames:
+            frames.append(sys._getframe())
+        return x.mean()
+
+    assert bootstrap((X,), sampled, n_resamples=99).engine == "compiled"

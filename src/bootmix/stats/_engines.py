@@ -17,7 +17,7 @@ from bootmix.stats._python_engine import PythonEngine, takes_weights
 from bootmix.stats._rebind import twin
 from bootmix.stats._reductions import SHARED_RESAMPLE_ROWS
 from bootmix.stats._samples import Samples
-from bootmix.stats._traced_engine import TracedEngine
+from bootmix.stats._traced_engine import TracedEngine, trace
 
 BATCH_VALUES = 2**18
 
@@ -136,7 +136,7 @@ def choose_engine(
         "the data's type is not one that the kernels take": not fits_float64,
     }
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
-        traced = TracedEngine(plain)
+        traced = trace(plain)
         if not (reason := traced.tape.refusal):
             return traced
     plain.reason = f"The statistic runs in Python because {reason}."

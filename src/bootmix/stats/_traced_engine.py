@@ -21,13 +21,14 @@ from bootmix.stats._table import Reduced, Table
 from bootmix.stats._tracer import Column, Tape, Untraceable, slots
 
 CHECKED_ROWS = 4096  # the most in a resample that checks the trace
+STORES = "it stores what it is given, or works out"
 
 
 class TracedEngine:
     name: Literal["compiled", "python"] = "compiled"
     reason = None
 
-    def __init__(self, plain: PythonEngine) -> None:
+    def __init__(self, plain: PythonEngine, may_store: bool = False) -> None:
         """If the statistic cannot run this way, `tape.refusal` says why."""
         self.plain, self.samples, self.plans = plain, plain.samples, plain.plans
         self.estimate, self.dtype = plain.estimate, plain.dtype
@@ -35,7 +36,8 @@ class TracedEngine:
         self.tape = Tape(self.tables)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             self._attempt(self._trace)
-            self._settle_leftovers()
+            if not may_store:
+                self._settle_leftovers()
             if not self.tape.refusal:
                 self._attempt(self._check)
         for table in [] if self.tape.refusal else self.tables:
@@ -106,7 +108,7 @@ class TracedEngine:
 
     def _settle_leftovers(self) -> None:
         for stored in [item for made in self.tape.issued if (item := made()) is not None]:
-            self.tape.refusal = self.tape.refusal or "it stores what it is given, or works out"
+            self.tape.refusal = self.tape.refusal or STORES
             if isinstance(stored, Column):
                 settle(stored, stored.values.copy())
             else:
@@ -171,8 +173,16 @@ class TracedEngine:
         return values.reshape(*self.estimate.shape, size), np.flatnonzero(doubtful)
 
 
+def trace(plain: PythonEngine) -> TracedEngine:
+    """A sampling profiler, such as Dask's, can hold a stand-in by chance, but not every time."""
+    for _ in range(4):
+        if (engine := TracedEngine(plain)).tape.refusal != STORES:
+            break
+    return engine
+
+
 def _traced_again(plain: PythonEngine) -> TracedEngine:
-    engine = TracedEngine(plain)
+    engine = TracedEngine(plain, may_store=True)
     if engine.tape.refusal:
         raise RuntimeError(f"The statistic is not the same here: {engine.tape.refusal}.")
     return engine
