@@ -1,5 +1,6 @@
 """Time bootmix beside its peers on the same work, and measure its memory."""
 
+import os
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -7,7 +8,17 @@ from dataclasses import dataclass, field
 
 ROUNDS = 5
 ROUND_SECONDS = 0.2  # a quick call repeats for this long in each round
-PATIENCE_SECONDS = 8  # a slow one stops after this much, once it has had two rounds
+PATIENCE_SECONDS = 4  # a slow one stops after this much: after two rounds, or one of twice as long
+
+
+def size(n):
+    """A case's rows, times `--scale`."""
+    return n * int(os.environ["BENCH_SCALE"])
+
+
+def with_peers():
+    """Without them, a case can skip their tuning."""
+    return not os.environ["BENCH_ALONE"]
 
 
 @dataclass
@@ -45,11 +56,11 @@ def on_one_thread(call):
 def best_times(calls):
     """Each call's fastest time. They take turns, so that a noisy spell hits all alike."""
     times = [[] for _ in calls]
-    for finished in range(ROUNDS):
+    for finished in range(ROUNDS if with_peers() else 2):
         for call, seen in zip(calls, times, strict=True):
-            if finished >= 2 and sum(seen) > PATIENCE_SECONDS:
+            if sum(seen) > PATIENCE_SECONDS * (1 if finished >= 2 else 2):
                 continue
-            time.sleep(0.15)  # let the last library's threads stop spinning
+            time.sleep(0.15 * with_peers())  # let the last library's threads stop spinning
             stop = time.perf_counter() + ROUND_SECONDS
             while time.perf_counter() < stop:
                 seen.append(seconds(call))
@@ -67,6 +78,7 @@ def peak_bytes(call):
 
 
 def measure(case):
+    case.peers = case.peers * with_peers()
     ours, *theirs = best_times([case.call, *(peer.call for peer in case.peers)])
     return {
         "case": case.name,

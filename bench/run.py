@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import measure
 
-SUITES = ["bootstrap", "analyses", "mixture", "linear", "mcmc", "ensemble"]
+SUITES = ["bootstrap", "analyses", "mixture", "linear", "mcmc", "ensemble", "cluster", "limits"]
 HEADER = "| Case | bootmix | Peak memory | Peer | Its time | Ratio | Target |\n" + "|---" * 7 + "|"
 THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMBA"]
 
@@ -41,17 +41,21 @@ def main():
     parser.add_argument("--match", default="", help="run only cases with this in their name")
     parser.add_argument("--threads", type=int, default=2, help="for every library (default: 2)")
     parser.add_argument("--json", type=Path, default=Path(__file__).parent / "results/latest.json")
+    parser.add_argument("--alone", action="store_true", help="time bootmix and no peer")
+    parser.add_argument("--scale", type=int, default=1, help="multiply the rows; implies --alone")
     options = parser.parse_args()
+    alone = options.alone or options.scale > 1
+    os.environ |= {"BENCH_SCALE": str(options.scale), "BENCH_ALONE": "yes" * alone}
     for library in THREAD_VARIABLES:  # each is read when its library loads
         os.environ[f"{library}_NUM_THREADS"] = str(options.threads)
 
     from bootmix._runtime.config import configuration
 
-    report = {"configuration": configuration(), "results": []}
+    report = {"configuration": configuration(), "scale": options.scale, "results": []}
     print("; ".join(f"{name}: {value}" for name, value in report["configuration"].items()))
     print("\n" + HEADER)
     options.json.parent.mkdir(parents=True, exist_ok=True)
-    for suite in options.suite or SUITES:
+    for suite in options.suite or SUITES[: -2 if alone else None]:
         for name, make_case in importlib.import_module(f"suite_{suite}").cases():
             if options.match in name:
                 result = measure(make_case(name))

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import rapidstats
 from arch.bootstrap import StationaryBootstrap
-from harness import Case, Peer
+from harness import Case, Peer, size
 from scipy import stats
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
@@ -33,8 +33,8 @@ def ratio(name):
 
 def area(name):
     rng = np.random.default_rng(0)
-    score = rng.normal(size=10_000)
-    y = score + rng.normal(size=10_000) > 0.5
+    score = rng.normal(size=size(10_000))
+    y = score + rng.normal(size=len(score)) > 0.5
     options = {"data": (y, score), "statistic": roc_auc_score, "paired": True, "rng": 0}
     rapid = rapidstats.Bootstrap(9999, method="percentile", seed=0)
     return Case(
@@ -48,7 +48,7 @@ def area(name):
 
 
 def blocks(name):
-    x = lfilter([1], [1, -0.6], np.random.default_rng(0).normal(size=10_000))
+    x = lfilter([1], [1, -0.6], np.random.default_rng(0).normal(size=size(10_000)))
     ours = partial(bootstrap, (x,), np.mean, scheme=Block(30, "stationary"), method="percentile")
     theirs = partial(StationaryBootstrap(30, x, seed=0).conf_int, np.mean, 9999, "percentile")
     return Case(name, ours, [Peer("arch", theirs, 30)])
@@ -56,7 +56,7 @@ def blocks(name):
 
 def clusters(name):
     def call(n, n_resamples):
-        labels = np.random.default_rng(0).integers(1000, size=n)
+        labels = np.random.default_rng(0).integers(1000, size=size(n))
         return partial(
             bootstrap, lognormal(n), np.mean, scheme=Clustered(labels), n_resamples=n_resamples
         )
@@ -69,7 +69,7 @@ def clusters(name):
 
 
 def many_calls(name, statistic, target=None):
-    samples = np.random.default_rng(0).lognormal(size=(10_000, 20))
+    samples = np.random.default_rng(0).lognormal(size=(10_000, size(20)))
 
     def run(function):
         rng = np.random.default_rng(0)

@@ -4,23 +4,25 @@ from functools import partial
 
 import numpy as np
 from foostrap import foostrap
-from harness import Case, Peer, on_one_thread, seconds
+from harness import Case, Peer, on_one_thread, seconds, size, with_peers
 from scipy import stats
 
 from bootmix.stats import bootstrap, correlation
 
 
 def lognormal(n, samples=1):
-    x = np.random.default_rng(0).lognormal(size=(samples, n))
+    x = np.random.default_rng(0).lognormal(size=(samples, size(n)))
     return tuple(np.cumsum(x, axis=0))  # several samples are correlated
 
 
 def scipy_peers(data, statistic, target, **options):
     """SciPy at its defaults, and at the fastest of several batch sizes."""
+    if not with_peers():
+        return []
     call = partial(stats.bootstrap, data, statistic, rng=0, **options)
     batches = [max(1, 2**power // data[0].size) for power in (14, 16, 18, 20, 22)]
     trial = partial(call, method="percentile", n_resamples=min(9999, 2 * batches[-1]))
-    best = min(batches, key=lambda size: min(seconds(partial(trial, batch=size)) for _ in "ab"))
+    best = min(batches, key=lambda batch: min(seconds(partial(trial, batch=batch)) for _ in "ab"))
     return [Peer("SciPy", call, target), Peer(f"SciPy, batch={best}", partial(call, batch=best))]
 
 

@@ -1,12 +1,13 @@
 """The ensembles against scikit-learn, oneDAL and NumPy. Bagging grows 50 full-depth trees."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from itertools import combinations
 
 import numpy as np
-from harness import Case, Peer, on_one_thread
+from harness import Case, Peer, on_one_thread, size, with_peers
 from joblib import Parallel, delayed
 from sklearn import ensemble as theirs
 from sklearn.datasets import make_friedman1
@@ -18,7 +19,7 @@ THREADS = int(os.environ["OMP_NUM_THREADS"])
 
 
 def friedman(n=20_000, d=10, binary=False, seed=0):
-    X, y = make_friedman1(n, d, noise=1, random_state=seed)
+    X, y = make_friedman1(size(n), d, noise=1, random_state=seed)
     return ((X > 0.5) * 1.0 if binary else X), y
 
 
@@ -28,6 +29,8 @@ def regression(name, trees=50, targets=(None, None), **shape):
         "bootmix": ours.BaggingRegressor(n_estimators=trees, random_state=0),
         "scikit-learn": theirs.BaggingRegressor(n_estimators=trees, n_jobs=THREADS, random_state=0),
     }
+    if not with_peers():
+        return Case(name, partial(models["bootmix"].fit, *data))
     if find_spec("sklearnex"):
         from sklearnex.ensemble import RandomForestRegressor
 
@@ -38,7 +41,8 @@ def regression(name, trees=50, targets=(None, None), **shape):
     )
     peers = [Peer(*peer, target) for peer, target in zip(peers, targets, strict=False)]
     alone = [Peer("bootmix, 1 thread", on_one_thread(call))] if targets[0] else []
-    return Case(f"{name} ({score})", call, peers + alone)
+    peers = [replace(peer, name=f"{peer.name} (ours {score.split()[-1]})") for peer in peers]
+    return Case(name, call, peers + alone)
 
 
 def classification(name, n_classes=2, criterion="gini", target=None):
@@ -57,7 +61,9 @@ def classification(name, n_classes=2, criterion="gini", target=None):
 def prediction(name, rows=20_000, target=None):
     data, new = friedman(), friedman(rows, seed=1)[0]
     mine = ours.BaggingRegressor(n_estimators=50).fit(*data)
-    peer = theirs.RandomForestRegressor(50, n_jobs=THREADS if rows > 100 else 1).fit(*data)
+    peer = theirs.RandomForestRegressor(50, n_jobs=THREADS if rows > 100 else 1)
+    if with_peers():
+        peer.fit(*data)
     return Case(
         name,
         partial(mine.predict, new),
@@ -90,8 +96,8 @@ def subsets(name, p=20, target=None):
         root = np.linalg.cholesky(gram[chosen[:, :, None], chosen[:, None]])[:, -1, -1]
         return -500 * np.log(root) - chosen.shape[1] / 2 * np.log(500)
 
-    sizes = (np.array(list(combinations(range(p), k))) for k in range(1, p + 1))
-    batches = [part for size in sizes for part in np.array_split(size, len(size) // 2048 + 1)]
+    by_size = (np.array(list(combinations(range(p), k))) for k in range(1, p + 1))
+    batches = [part for same in by_size for part in np.array_split(same, len(same) // 2048 + 1)]
 
     def batched():
         return Parallel(THREADS, prefer="threads")(map(delayed(score), batches))

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from glum import GeneralizedLinearRegressor
-from harness import Case, Peer, on_one_thread
+from harness import Case, Peer, on_one_thread, size, with_peers
 from sklearn import linear_model as theirs
 
 from bootmix import linear_model as ours
@@ -15,7 +15,7 @@ ACCURACY = 1e-6  # of logistic coefficients, relative to the largest
 def design(n=200_000, d=50, correlation=0.5):
     """Gaussian columns, each correlated with the last, and a signal of about unit size."""
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, d))
+    X = rng.normal(size=(size(n), d))
     for j in range(1, d):
         X[:, j] = correlation * X[:, j - 1] + np.sqrt(1 - correlation**2) * X[:, j]
     return X, X @ rng.normal(size=d) / np.sqrt(d), rng
@@ -37,6 +37,9 @@ def logistic(name, target=None, n_classes=2, **shape):
     X, _, rng = design(**shape)
     utilities = X @ rng.normal(size=(X.shape[1], n_classes)) / np.sqrt(X.shape[1])
     y = (utilities + rng.gumbel(size=utilities.shape)).argmax(axis=1)
+    mine = ours.LogisticRegression()
+    if not with_peers():
+        return Case(name, partial(mine.fit, X, y))
     exact = theirs.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y).coef_
 
     def accurate(make):
@@ -58,14 +61,13 @@ def logistic(name, target=None, n_classes=2, **shape):
     peers.append(
         Peer("lbfgs at its default, less accurate", partial(theirs.LogisticRegression().fit, X, y))
     )
-    mine = ours.LogisticRegression()
     assert np.abs(mine.fit(X, y).coef_ - exact).max() < ACCURACY * np.abs(exact).max()
     return Case(name, partial(mine.fit, X, y), peers, X.nbytes)
 
 
 def pairs_bootstrap(name):
     X, signal, rng = design(1000, 7)
-    y, with_ones = signal + rng.normal(size=1000), np.c_[X, np.ones(1000)]
+    y, with_ones = signal + rng.normal(size=len(X)), np.c_[X, np.ones(len(X))]
 
     def loop():
         return [

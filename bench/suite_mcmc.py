@@ -15,7 +15,7 @@ from pathlib import Path
 import emcee
 import numba
 import numpy as np
-from harness import Case, Peer, Seconds, on_one_thread
+from harness import Case, Peer, Seconds, on_one_thread, size
 
 from bootmix import mcmc
 
@@ -49,7 +49,7 @@ def numba_chain(draws, scale, rng):
 
 
 def metropolis(name, steps=250_000, d=10, target=None):
-    scale = 2.38 / np.sqrt(d)
+    scale, steps = 2.38 / np.sqrt(d), size(steps)
 
     def by_hand(threads):
         draws, generators = np.empty((4, steps, d)), np.random.default_rng(0).spawn(4)
@@ -69,7 +69,7 @@ def ensemble(name, density, target=None, **options):
     start = np.random.default_rng(0).normal(size=(32, 10))
 
     def run(library):
-        library.EnsembleSampler(32, 10, density, **options).run_mcmc(start, 2000)
+        library.EnsembleSampler(32, 10, density, **options).run_mcmc(start, size(2000))
 
     return Case(name, partial(run, mcmc), [Peer("emcee", partial(run, emcee), target)])
 
@@ -93,7 +93,7 @@ def beside_r(name, ours, package, peer, call, target):
 
 
 def mixture(name, n=10_000, d=1, target=None):
-    rng = np.random.default_rng(0)
+    rng, n = np.random.default_rng(0), size(n)
     X = rng.normal(size=(n, d)) + 4 * (rng.random((n, 1)) < 0.4)
     ours = partial(mcmc.sample_mixture, X, 2, 2000, n_warmup=500, rng=0)
     theirs = partial(in_r, "mixture", X, 1000, lambda draws: 10)
@@ -102,13 +102,13 @@ def mixture(name, n=10_000, d=1, target=None):
 
 def regression_data(n, d):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, d))
+    X = rng.normal(size=(size(n), d))
     return X, X @ rng.normal(size=d) / np.sqrt(d), rng
 
 
 def logistic(name, n=1000, d=10, draws=10_000, target=None, **options):
     X, signal, rng = regression_data(n, d)
-    y = (signal + rng.logistic(size=n) > 0) * 1
+    y = (signal + rng.logistic(size=len(X)) > 0) * 1
 
     def per_effective(draws):
         return 10_000 / mcmc.ess(draws).min()
@@ -124,7 +124,7 @@ def logistic(name, n=1000, d=10, draws=10_000, target=None, **options):
 
 def linear(name, n=1000, d=10, target=None):
     X, signal, rng = regression_data(n, d)
-    y = signal + rng.normal(size=n)
+    y = signal + rng.normal(size=len(X))
     ours = partial(mcmc.sample_linear_regression, X, y, 10_000, rng=0)
     theirs = partial(in_r, "linear", np.c_[y, X], 40_000, lambda draws: 1)
     return beside_r(name, ours, "MCMCpack", "MCMCregress", theirs, target)

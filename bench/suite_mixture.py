@@ -5,7 +5,7 @@ from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
-from harness import Case, Peer, on_one_thread
+from harness import Case, Peer, on_one_thread, size
 from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning
 
@@ -17,7 +17,7 @@ warnings.simplefilter("ignore", ConvergenceWarning)
 
 def blobs(n, d, k, spread=2.0):
     """Unit Gaussians that overlap, so that EM is still at work after 20 iterations."""
-    rng = np.random.default_rng(0)
+    rng, n = np.random.default_rng(0), size(n)
     centres = rng.normal(size=(k, d)) * spread * min(1, np.sqrt(4 / d))
     return centres[rng.integers(k, size=n)] + rng.normal(size=(n, d))
 

@@ -257,7 +257,7 @@ def test_a_statistic_that_stores_things_runs_in_python_and_keeps_real_values():
     result = bootstrap((x,), logged, n_resamples=50, method="percentile", rng=0)
     assert "stores" in result.engine_reason
     samples, means, sizes = (np.array(column) for column in zip(*log, strict=True))
-    assert samples.shape == (52, 12)
+    assert samples.shape == (55, 12)  # with the data, and four tries at tracing
     assert samples.mean(axis=1).tolist() == means.tolist()
     assert max(size for _, _, size in log) == sizes.min() == 12
 

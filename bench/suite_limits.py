@@ -1,0 +1,144 @@
+"""Each hot kernel on one thread, against the least time that its work could take on this core.
+
+Arithmetic is held against `dgemm`, with an exponential or a logarithm as 30 operations. Scattered
+access is held against the clock, at two loads or one store a cycle. Times are of the whole call.
+"""
+
+from functools import partial
+
+import numba
+import numpy as np
+from harness import Case, Peer, Seconds, on_one_thread, seconds
+from sklearn.datasets import make_friedman1
+from suite_mcmc import compiled_normal, regression_data
+from suite_mixture import ITERATIONS, blobs, given_start
+
+from bootmix import ensemble, linear_model, mcmc, stats
+from bootmix._runtime import kernels
+from bootmix.mixture import GaussianMixture
+
+SQUARE, LONG, EXP = np.ones((768, 768)), np.ones(20_000_000), 30
+
+
+@numba.njit
+def multiplications(count):
+    """Each waits three cycles for the last."""
+    x = count | 1
+    for _ in range(count):
+        x *= x
+    return x
+
+
+def flops(count):
+    dgemm = on_one_thread(partial(np.matmul, SQUARE, SQUARE.copy()))
+    return Peer(
+        f"{count:.2g} operations at dgemm's rate",
+        lambda: Seconds(seconds(dgemm) * count / (2 * 768**3)),
+    )
+
+
+def cycles(count, each, what):
+    clock = partial(multiplications, 10**7)
+    return Peer(f"{each:g} cycles {what}", lambda: Seconds(seconds(clock) * count * each / 3e7))
+
+
+def reading(n_bytes):
+    stream = on_one_thread(partial(np.dot, LONG, LONG))
+    return Peer("reading X from memory", lambda: Seconds(seconds(stream) * n_bytes / LONG.nbytes))
+
+
+def resampling(statistic, n, each, samples=1):
+    x = np.random.default_rng(0).lognormal(size=n)
+    data = (x > 1, x + x[::-1])[-samples:]
+    return partial(stats.bootstrap, data, statistic, paired=True), cycles(9999 * n, each, "a draw")
+
+
+def gathering():
+    x, seed, units = np.ones((1, 1000)), {"low": 1, "high": 2}, np.arange(64)
+    return lambda: [
+        kernels.gather.resamples(x, seed, units, 0, 1) is None for _ in range(99)
+    ], cycles(99 * 64_000, 1, "a draw")
+
+
+def em(n, d, k, kind):
+    X = blobs(n, d, k)
+    each = k * (EXP + (2 * d * (d + 1) + 4 * d if kind == "full" else 8 * d))
+    return partial(GaussianMixture(**given_start(X, k, kind)).fit, X), flops(n * ITERATIONS * each)
+
+
+def cross_products(n, d):
+    X, y, _ = regression_data(n, d)
+    return partial(linear_model.Ridge().fit, X, y), flops(n * d * (d + 3)), reading(X.nbytes)
+
+
+def newton(n=19_000, d=50):
+    X, signal, rng = regression_data(n, d)
+    call = partial(linear_model.LogisticRegression().fit, X, signal + rng.logistic(size=n) > 0)
+    return call, flops(call().n_iter_[0] * n * (d * (d + 6) + EXP))
+
+
+def refits(n=1000, d=15):
+    X, signal, rng = regression_data(n, d)
+    call = partial(linear_model.bootstrap_regression, X, signal + rng.normal(size=n))
+    return call, flops(9999 * n * (d + 2) * (d + 4))
+
+
+def independence(n=1000, d=10):
+    X, signal, rng = regression_data(n, d)
+    call = partial(mcmc.sample_logistic_regression, X, signal + rng.logistic(size=n) > 0, 9500)
+    return call, flops(40_000 * n * (2 * d + 8 + EXP))
+
+
+def allocations(n=10_000):
+    return partial(mcmc.sample_mixture, blobs(n, 1, 2, 20), 2, 2000), flops(
+        10_000 * n * 2 * (EXP + 10)
+    )
+
+
+def random_walk(d=10):
+    call = partial(mcmc.metropolis_hastings, compiled_normal, np.zeros(d), 10**5, proposal=0.75)
+    return call, cycles(4e5 * (d + 1), 4, "a random number")
+
+
+def trees(growing):
+    X, y = make_friedman1(20_000, noise=1, random_state=0)
+    model = ensemble.BaggingRegressor(random_state=0).fit(X, y)
+    inner = [m.tree_.n_node_samples[m.tree_.feature >= 0].sum() for m in model.estimators_]
+    if growing:
+        return partial(model.fit, X, y), cycles(10 * sum(inner), 4, "to scan and move an entry")
+    visits = sum(member.decision_path(X).nnz for member in model.estimators_)
+    return partial(model.predict, X), cycles(visits, 2, "a node")
+
+
+def subsets(p=22):
+    X, y = make_friedman1(500, p, noise=1, random_state=0)
+    return partial(ensemble.LinearBMA().fit, X, y), flops(2**p * (3 * EXP + 80))
+
+
+def case(name, make):
+    call, *limits = make()
+    return Case(name, on_one_thread(call), limits)
+
+
+def cases():
+    for name, make in {
+        "sums: mean, n = 10,000": partial(resampling, np.mean, 10_000, 1),
+        "order: median, n = 2,000": partial(resampling, np.median, 2000, 1.5),
+        "schemes: AUC, n = 10,000": partial(resampling, stats.auc, 10_000, 2.5, samples=2),
+        "gather: n = 1,000": gathering,
+        "em: 1M x 1, k = 2": partial(em, 1_000_000, 1, 2, "full"),
+        "em: 200,000 x 8, k = 8": partial(em, 200_000, 8, 8, "full"),
+        "em: 20,000 x 64, k = 8": partial(em, 20_000, 64, 8, "full"),
+        "em: 200,000 x 16, k = 16, diag": partial(em, 200_000, 16, 16, "diag"),
+        "scatter: 200,000 x 50": partial(cross_products, 200_000, 50),
+        "scatter: 20,000 x 500": partial(cross_products, 20_000, 500),
+        "logistic: 19,000 x 50": newton,
+        "refit: 1,000 x 15": refits,
+        "regressions: logistic, 1,000 x 10": independence,
+        "allocations: 10,000 x 1, k = 2": allocations,
+        "metropolis: 10-d": random_walk,
+        "grow: 20,000 x 10": partial(trees, growing=True),
+        "descend: 20,000 x 10": partial(trees, growing=False),
+        "enumeration: 22 columns": subsets,
+    }.items():
+        yield name, partial(case, make=make)
