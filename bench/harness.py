@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 ROUNDS = 5
 ROUND_SECONDS = 0.2  # a quick call repeats for this long in each round
-PATIENCE_SECONDS = 4  # a slow one stops after this much: after two rounds, or one of twice as long
+PATIENCE_SECONDS = 3  # a slow one stops after this much, once it has had two rounds
 
 
 def size(n):
@@ -58,7 +58,7 @@ def best_times(calls):
     times = [[] for _ in calls]
     for finished in range(ROUNDS if with_peers() else 2):
         for call, seen in zip(calls, times, strict=True):
-            if sum(seen) > PATIENCE_SECONDS * (1 if finished >= 2 else 2):
+            if finished >= 2 and sum(seen) > PATIENCE_SECONDS:
                 continue
             time.sleep(0.15 * with_peers())  # let the last library's threads stop spinning
             stop = time.perf_counter() + ROUND_SECONDS

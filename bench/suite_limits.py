@@ -67,7 +67,8 @@ def em(n, d, k, kind):
 
 
 def cross_products(n, d):
-    X, y, _ = regression_data(n, d)
+    X, signal, rng = regression_data(n, d)
+    y = signal + rng.normal(size=n)
     return partial(linear_model.Ridge().fit, X, y), flops(n * d * (d + 3)), reading(X.nbytes)
 
 
