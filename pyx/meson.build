@@ -48,7 +48,9 @@ kernels = {
   'resample/sums': unfused + ['-fno-tree-slp-vectorize'],
   'subsets/enumeration': fused,
   'subsets/walk': fused,
-  'trees/grow': unfused,  # so that ties between splits fall the same way
+  # Unfused, so that ties between splits fall the same way. Its lanes are filled one by one, and
+  # eight cost more than twice four.
+  'trees/grow': unfused + meson.get_compiler('c').get_supported_arguments('-mno-avx512f'),
 }
 
 # One copy of Cython's memoryview code serves every module, which halves the build time.
@@ -92,7 +94,7 @@ foreach path, kernel_flags : kernels
     rename = '-DPyInit_@0@=PyInit_@0@_@1@'.format(name, variant)
     py.extension_module(
       name + '_' + variant, source,
-      c_args: [rename, '-fno-math-errno'] + kernel_flags + variant_flags,
+      c_args: [rename, '-fno-math-errno'] + variant_flags + kernel_flags,
       include_directories: 'core',
       dependencies: dependencies,
       subdir: package_dir,

@@ -62,6 +62,7 @@ cdef inline void add_triangle(
     const vec* a, const vec* b, int size, double* out, Py_ssize_t stride
 ) noexcept nogil:
     cdef vec sums[4][4]
+    cdef double[4] middle = [0, 0, 0, 0]
     cdef Py_ssize_t i, j, t
     for j in range(size):
         for i in range(j + 1):
@@ -70,6 +71,15 @@ cdef inline void add_triangle(
         for j in range(size):
             for i in range(j + 1):
                 sums[i][j] += a[i * STRIP + t] * b[j * STRIP + t]
+    if size == 4:  # totals cost less by fours
+        add_totals(out, sums[0][0], sums[0][1], sums[0][2], sums[0][3])
+        add_totals(middle, sums[1][1], sums[1][2], sums[1][3], sums[2][2])
+        for j in range(3):
+            out[stride + 1 + j] += middle[j]
+        out[2 * stride + 2] += middle[3]
+        out[2 * stride + 3] += total(sums[2][3])
+        out[3 * stride + 3] += total(sums[3][3])
+        return
     for j in range(size):
         for i in range(j + 1):
             out[i * stride + j] += total(sums[i][j])
@@ -79,17 +89,22 @@ cdef inline void add_cross_products(
     const vec* a, const vec* b, Py_ssize_t d, double* out
 ) noexcept nogil:
     """out[i, j] += a[i] . b[j] over the tile's rows, on and above the diagonal of a d x d `out`."""
-    cdef Py_ssize_t j = d % 4
+    cdef Py_ssize_t j = d % 4, top = 0, bottom = j + 24
     if j == 1:
         add_triangle(a, b, 1, out, d)
     elif j == 2:
         add_triangle(a, b, 2, out, d)
     elif j == 3:
         add_triangle(a, b, 3, out, d)
-    while j < d:
-        add_four_columns(a, j, b + j * STRIP, out + j, d)
-        add_triangle(a + j * STRIP, b + j * STRIP, 4, out + j * d + j, d)
-        j += 4
+    while top < d:  # a panel of `a` stays in the nearest cache, and `out` is walked along its rows
+        while j < d:
+            add_four_columns(
+                a + top * STRIP, min(j, bottom) - top, b + j * STRIP, out + top * d + j, d
+            )
+            if j < bottom:
+                add_triangle(a + j * STRIP, b + j * STRIP, 4, out + j * d + j, d)
+            j += 4
+        j, top, bottom = bottom, bottom, bottom + 24
 
 
 cdef inline void transform_columns(

@@ -4,7 +4,7 @@
 
 from libc.stdint cimport int64_t
 
-from core.vector cimport VEC, splat, total, vec
+from core.vector cimport VEC, prefetch, splat, total, transpose_pairs, vec
 
 
 cdef extern from *:
@@ -76,6 +76,7 @@ cdef inline Py_ssize_t load_tile(
     cdef Py_ssize_t count = min(rows.n - start, <Py_ssize_t> TILE), group, i, j
     cdef const char* source[8]
     cdef double* out
+    cdef Py_ssize_t n_pairs = rows.d // 2 * (rows.column_stride == 8 and not rows.single)
     if rows.row_stride == sizeof(double) and not (rows.single or rows.subset or count < TILE):
         for j in range(rows.d):
             for i in range(STRIP_USED):
@@ -88,7 +89,14 @@ cdef inline Py_ssize_t load_tile(
                 source[i] = rows.data + rows.row_stride * row_number(
                     rows, start + min(8 * group + i, count - 1)
                 )
-            for j in range(rows.d):
+            for j in range(n_pairs):
+                out = <double*> (tile + 2 * j * STRIP) + 8 * group
+                transpose_pairs(source, 16 * j, out, out + STRIP * VEC)
+                transpose_pairs(source + 4, 16 * j, out + 4, out + STRIP * VEC + 4)
+                # The hardware does not foresee eight short streams, so fetch 16 rows ahead.
+                prefetch(source[0] + 16 * rows.row_stride + 128 * j)
+                prefetch(source[0] + 16 * rows.row_stride + 128 * j + 64)
+            for j in range(2 * n_pairs, rows.d):
                 out = <double*> (tile + j * STRIP) + 8 * group
                 if rows.single:
                     for i in range(8):

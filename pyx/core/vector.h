@@ -68,11 +68,32 @@ static inline double total(vec x) {
 
 /* Adds the totals of four vectors to four doubles. */
 static inline void add_totals(double *out, vec a, vec b, vec c, vec d) {
-#if VEC == 4
+#if VEC == 8
+    vec ab = _mm512_unpacklo_pd(a, b) + _mm512_unpackhi_pd(a, b);
+    vec cd = _mm512_unpacklo_pd(c, d) + _mm512_unpackhi_pd(c, d);
+    vec halves = _mm512_shuffle_f64x2(ab, cd, 0x88) + _mm512_shuffle_f64x2(ab, cd, 0xdd);
+    halves = _mm512_shuffle_f64x2(halves, halves, 0xd8);
+    __m256d sums = _mm512_castpd512_pd256(halves) + _mm512_extractf64x4_pd(halves, 1);
+    _mm256_storeu_pd(out, _mm256_loadu_pd(out) + sums);
+#elif VEC == 4
     vec ab = _mm256_hadd_pd(a, b), cd = _mm256_hadd_pd(c, d);
     *(vec *)out += _mm256_permute2f128_pd(ab, cd, 0x21) + _mm256_blend_pd(ab, cd, 12);
 #else
     out[0] += total(a), out[1] += total(b), out[2] += total(c), out[3] += total(d);
+#endif
+}
+
+/* Two neighbouring doubles from each of four rows become four from each of two strips. */
+static inline void transpose_pairs(const char *const *rows, long at, double *first, double *second) {
+    pair a = *(const pair *)(rows[0] + at), b = *(const pair *)(rows[1] + at);
+    pair c = *(const pair *)(rows[2] + at), d = *(const pair *)(rows[3] + at);
+#if VEC >= 4
+    __m256d ac = _mm256_set_m128d(c, a), bd = _mm256_set_m128d(d, b);
+    _mm256_storeu_pd(first, _mm256_unpacklo_pd(ac, bd));
+    _mm256_storeu_pd(second, _mm256_unpackhi_pd(ac, bd));
+#else
+    ((pair *)first)[0] = (pair){a[0], b[0]}, ((pair *)first)[1] = (pair){c[0], d[0]};
+    ((pair *)second)[0] = (pair){a[1], b[1]}, ((pair *)second)[1] = (pair){c[1], d[1]};
 #endif
 }
 

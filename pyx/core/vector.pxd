@@ -21,6 +21,8 @@ cdef extern from "vector.h" nogil:
     vec vmax(vec a, vec b)
     double total(vec x)
     void add_totals(double* out, vec a, vec b, vec c, vec d)
+    void transpose_pairs(const char** rows, long at, double* first, double* second)
+    void prefetch "__builtin_prefetch"(const void* address)
 
     uvec usplat(uint64_t x)
     uvec multiply_low_halves(uvec a, uvec b)

@@ -36,7 +36,9 @@ class Rows:
         self.n, self.d = len(X if subset is None else subset), X.shape[1]
         # About 64 blocks, to share among threads. The size of the data alone decides it.
         # Kernels that load tiles need whole tiles, so only the others may ask for short blocks.
-        self.block = min(TILE * min(max(-(-self.n // (64 * TILE)), 4), 64), longest)
+        # A block's sums can take d^2 numbers, so it has more rows than columns, if two blocks can.
+        fewest = max(4, -(-min(self.d, self.n // 2) // TILE))
+        self.block = min(TILE * min(max(-(-self.n // (64 * TILE)), fewest), 64), longest)
         self.n_blocks = -(-self.n // self.block)
 
     def typical(self) -> Array:

@@ -7,7 +7,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.blas import serial_blas
-from bootmix.linear_model._scatter import PENALISED_LIMIT, Scatter, graded_svd
+from bootmix.linear_model._scatter import CONDITION_LIMIT, PENALISED_LIMIT, Scatter, graded_svd
 
 
 class Solution:
@@ -34,6 +34,8 @@ class Solution:
             inverse, failed = lapack.dtrtri(scatter.root / size)
             if not failed and np.abs(inverse).max() < 1e100 and np.linalg.norm(inverse) * noise < 1:
                 return False
+        if m < d and self._solve_wide(noise * size.max()):
+            return True
         left, singular, right = np.linalg.svd(scatter.root / size, full_matrices=False)
         self.rank = rank = int(np.sum(singular > noise))
         # Every solution has (size * right) b = targets. Householder QR keeps the rows of small
@@ -45,6 +47,18 @@ class Solution:
         targets = left.T @ scatter.rotated
         self.coef = self.inverse_root @ targets[pivots]
         self.penalised_squares = scatter.leftover + np.square(targets[rank:]).sum(axis=0)
+        return True
+
+    def _solve_wide(self, noise: float) -> bool:
+        """From X X', if the rows are so far from collinear that it keeps its digits."""
+        scatter, first = self.scatter, int(self.scatter.intercept)  # centring takes a dimension
+        squares, axes = np.linalg.eigh(scatter.root @ scatter.root.T)
+        squares, targets = squares[first:], axes.T @ scatter.rotated
+        if not (len(squares) and squares[0] > max(squares[-1] / CONDITION_LIMIT, 4 * noise**2)):
+            return False
+        self.rank, self.inverse_root = len(squares), scatter.root.T @ (axes[:, first:] / squares)
+        self.coef = self.inverse_root @ targets[first:]
+        self.penalised_squares = scatter.leftover + np.square(targets[:first]).sum(axis=0)
         return True
 
     @cached_property
