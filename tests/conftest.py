@@ -32,6 +32,12 @@ def variant(request, monkeypatch):
 
 
 @pytest.fixture
+def variants(monkeypatch):
+    """`for _ in variants():` takes each in turn, so that they can share a slow reference."""
+    return lambda: (monkeypatch.setattr(kernels, "variant", name) for name in VARIANTS)
+
+
+@pytest.fixture
 def use_threads(monkeypatch):
     """`with use_threads(5):` really runs five, whatever this machine's quota."""
     if not OPENMP:

@@ -59,7 +59,7 @@ def test_the_public_names(module):
     shown = {name for name in vars(found) if name[0] != "_" and f"{module}.{name}" not in PUBLIC}
     assert shown <= set(found.__all__)
     manual = "".join(path.read_text() for path in SOURCE.parents[1].glob("docs/*.md"))
-    assert not [name for name in shown if name not in manual]
+    assert not [name for name in found.__all__ if name[0] != "_" and name not in manual]
 
 
 def test_the_shared_tests_feed_every_family():

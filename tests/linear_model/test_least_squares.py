@@ -89,6 +89,18 @@ def test_collinear_columns_give_the_least_norm(dtype, n):
     )
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("gap", [1, 1e-2, 1e-6, 0], ids=lambda gap: f"two rows {gap} apart")
+def test_wide_data_gives_the_pseudo_inverse(intercept, gap):
+    x, y = linear_data(12, 30)
+    x[1] = x[0] + gap * x[1]
+    model = LinearRegression(fit_intercept=intercept).fit(x, y)
+    centred = x - intercept * x.mean(axis=0)
+    expected = np.linalg.pinv(centred, 1e-12) @ (y - intercept * y.mean())
+    assert model.rank_ == 12 - intercept - (gap == 0)
+    assert_allclose(model.coef_, expected, atol=1e-8 * np.abs(expected).max())
+
+
 def test_a_column_of_last_bits_is_constant():
     jitter = np.where(np.arange(60) % 2, 0.3, 0.1 + 0.2)
     assert_allclose(LinearRegression().fit(np.c_[X, jitter], Y).coef_[-1], 0, atol=1e-12)

@@ -32,7 +32,7 @@ def two_clusters(n, d, gap=6.0):
 
 
 @pytest.mark.parametrize("shape", [(15, 3), (6, 8)], ids=["tall", "wide"])
-def test_linear_equals_the_reference(variant, shape):
+def test_linear_equals_the_reference(variants, shape):
     (X, y), d = linear_data(*shape), shape[1]
     mean, cov = np.linspace(-1, 1, d), 0.3 * np.eye(d) + 0.1
     prior = np.append(mean, 0), np.pad(np.linalg.inv(cov), (0, 1))
@@ -40,9 +40,9 @@ def test_linear_equals_the_reference(variant, shape):
         np.c_[X, np.ones(len(X))], y, *prior, 6, 4, np.random.default_rng(0)
     )
     options = {"prior_mean": mean, "prior_cov": cov, "noise_prior": (6, 4)}
-    assert_same_moments(
-        sample_linear_regression(X, y, 5000, rng=0, **options).draws, take(twin, 4000)
-    )
+    expected = take(twin, 4000)
+    for _ in variants():
+        assert_same_moments(sample_linear_regression(X, y, 5000, rng=0, **options).draws, expected)
 
 
 @pytest.mark.parametrize("scale", [1, 1e-8, 1e12])
@@ -103,15 +103,17 @@ def test_the_logistic_methods_agree_on_many_predictors():
     )
 
 
-def test_mixture_equals_the_reference(variant):
+def test_mixture_equals_the_reference(variants):
     X, cov, scale = two_clusters(140, 2, gap=8), np.array([[9.0, 2], [2, 4]]), np.eye(2) + 0.5
     start = np.full(2, 0.5), np.array([[0.0, 0], [8, 8]]), np.array([np.eye(2)] * 2)
     twin = reference.mixture_gibbs(
         X, *start, (3, np.ones(2), cov, 5, scale), np.random.default_rng(0)
     )
     prior = {"prior_mean": 1, "prior_cov": cov, "covariance_dof": 5, "covariance_scale": scale}
-    trace = sample_mixture(X, 2, 3000, weight_concentration=3, rng=0, **prior)
-    assert_same_moments(trace.draws, take(twin, 1600))
+    expected = take(twin, 1600)
+    for _ in variants():
+        trace = sample_mixture(X, 2, 3000, weight_concentration=3, rng=0, **prior)
+        assert_same_moments(trace.draws, expected)
 
 
 def test_mixture_is_calibrated():

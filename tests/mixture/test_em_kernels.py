@@ -28,28 +28,26 @@ pytestmark = unconverged
     weighted=st.booleans(),
     missing=st.sampled_from([0, 0, 0.2]),
 )
-def test_against_the_reference(variant, kind, n, d, k, separation, weighted, missing):
+def test_against_the_reference(variants, kind, n, d, k, separation, weighted, missing):
     rng = np.random.default_rng(n + d)
     X = blobs(n, d, k, separation)
     start = given_start(X, k, kind, max_iter=2, tol=0, reg_covar=0.01, missing="marginalize")
     X[k:40][rng.random((40 - k, d)) < missing] = np.nan
     sample_weight = rng.uniform(0.1, 3, n) if weighted else None
-    fitted = GaussianMixture(**start).fit(X, sample_weight=sample_weight)
-
     initial = (start[name] for name in ("weights_init", "means_init", "precisions_init"))
     expected = reference.em(X, sample_weight if weighted else np.ones(n), *initial, kind, 2, 0.01)
-    found = (fitted.weights_, fitted.means_, fitted.covariances_, fitted.lower_bounds_)
-    for value, truth in zip(found, expected, strict=True):
-        assert_allclose(value, truth, rtol=1e-8, atol=1e-9)
+    matrices = reference.full_matrices(expected[2], kind, k, d)
+    log_density, shares, completed, _ = reference.e_step(X, *expected[:2], matrices)
 
-    matrices = reference.full_matrices(fitted.covariances_, kind, k, d)
-    log_density, shares, completed, _ = reference.e_step(
-        X, fitted.weights_, fitted.means_, matrices
-    )
-    assert_allclose(fitted.score_samples(X), log_density, rtol=1e-8, atol=1e-9)
-    assert_allclose(fitted.predict_proba(X), shares, atol=1e-8)
-    assert_allclose(shares[range(n), fitted.predict(X)], shares.max(axis=1), atol=1e-8)
-    assert_allclose(fitted.impute(X), np.einsum("nk,nkd->nd", shares, completed), atol=1e-6)
+    for _ in variants():
+        fitted = GaussianMixture(**start).fit(X, sample_weight=sample_weight)
+        found = (fitted.weights_, fitted.means_, fitted.covariances_, fitted.lower_bounds_)
+        for value, truth in zip(found, expected, strict=True):
+            assert_allclose(value, truth, rtol=1e-8, atol=1e-9)
+        assert_allclose(fitted.score_samples(X), log_density, rtol=1e-8, atol=1e-9)
+        assert_allclose(fitted.predict_proba(X), shares, atol=1e-8)
+        assert_allclose(shares[range(n), fitted.predict(X)], shares.max(axis=1), atol=1e-8)
+        assert_allclose(fitted.impute(X), np.einsum("nk,nkd->nd", shares, completed), atol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -16,6 +16,16 @@ def test_stats_does_not_import_scikit_learn(run_python):
     assert run_python(code).stdout.strip() == "[]"
 
 
+def test_mcmc_imports_scikit_learn_only_for_its_models(run_python):
+    code = """
+        import sys, bootmix.mcmc as mcmc
+        mcmc.EnsembleSampler(4, 1, lambda x: -x @ x).run_mcmc([[0], [1], [2], [3]], 9)
+        print("sklearn" in sys.modules, set(mcmc.__all__) <= set(dir(mcmc)))
+        print(mcmc.sample_mixture.__name__, "sklearn" in sys.modules)
+    """
+    assert run_python(code).stdout.split() == ["False", "True", "sample_mixture", "True"]
+
+
 def test_environment_forces_a_variant(run_python, variant):
     code = "from bootmix._runtime import kernels; print(kernels.sums.__name__)"
     assert run_python(code, BOOTMIX_SIMD=variant).stdout.strip().endswith(f"sums_{variant}")

@@ -77,7 +77,22 @@ PAIRED = [
 
 @pytest.mark.parametrize("scheme", SCHEMES, ids=lambda scheme: type(scheme).__name__)
 @pytest.mark.parametrize("statistic", PAIRED)
-def test_paired_statistics_under_every_scheme(variant, statistic, scheme):
+def test_paired_statistics_under_every_scheme(statistic, scheme):
+    assert_engines_agree((X, Y), statistic, paired=True, scheme=scheme, n_resamples=60)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES, ids=lambda scheme: type(scheme).__name__)
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        lambda x, y: x.sum() / y.sum(),
+        lambda x, y: correlation(x, y) + stats.kurtosis(y),
+        lambda x, y: np.quantile(x, 0.3),
+        lambda x, y: np.median(y) + x.mean() + trim_mean(x, 0.15) + auc(y > 3, np.round(x)),
+    ],
+    ids=["sums", "products", "order", "mixed"],
+)
+def test_each_reduction_on_every_variant(variant, statistic, scheme):
     assert_engines_agree((X, Y), statistic, paired=True, scheme=scheme, n_resamples=60)
 
 

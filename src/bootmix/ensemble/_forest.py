@@ -41,6 +41,13 @@ class Forest:
         for rows in gen_batches(X.shape[0], max(1, 2**22 // X.shape[1])):
             add_predictions(trees, float32_rows(X[rows].toarray()), out[rows], votes)
 
+    def add_each(self, X: Any, out: Array, votes: bool) -> None:
+        """Add each member's values or votes to `out[member]`."""
+        for rows in gen_batches(X.shape[0], max(1, 2**22 // X.shape[1])):
+            dense = float32_rows(X[rows].toarray() if issparse(X) else X[rows])
+            for tree, own in zip(self.trees, out, strict=True):
+                add_predictions([tree], dense, own[rows], votes)
+
 
 class Committee:
     """Any fitted estimators, each with its columns of X. Classifiers know the classes by number."""
@@ -65,6 +72,10 @@ class Committee:
                 out[rows, estimator.predict(seen)] += 1
             else:
                 out[np.ix_(rows, estimator.classes_)] += estimator.predict_proba(seen)
+
+    def add_each(self, X: Any, out: Array, votes: bool) -> None:
+        for member, own in enumerate(out):
+            self.add(range(member, member + 1), X, own, votes)
 
 
 def out_of_bag(members: Forest | Committee, draws: Draws, X: Any, width: int, votes: bool) -> Array:
@@ -101,8 +112,7 @@ def jackknife_variance(
     X = X.tocsr() if issparse(X) else X
     for rows in gen_batches(len(variances), max(1, 2**22 // (size * width))):
         each = np.zeros((size, *variances[rows].shape))
-        for member in range(size):
-            members.add(range(member, member + 1), X[rows], each[member], votes)
+        members.add_each(X[rows], each, votes)
         each = (each - each[0]).reshape(size, -1)
         each -= each.mean(axis=0)
         if use_gram:

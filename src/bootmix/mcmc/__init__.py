@@ -1,17 +1,28 @@
 """Markov chain Monte Carlo, and its diagnostics. It can stand in for `emcee`."""
 
+import typing as _typing
+from importlib import import_module as _import_module
+
 from bootmix import __version__ as __version__
 from bootmix.mcmc import autocorr, moves
 from bootmix.mcmc._diagnostics import ess, mcse, rhat
 from bootmix.mcmc._ensemble import EnsembleSampler
 from bootmix.mcmc._finite import MarkovChain
 from bootmix.mcmc._gibbs import gibbs
-from bootmix.mcmc._linear import sample_linear_regression
-from bootmix.mcmc._logistic import sample_logistic_regression
 from bootmix.mcmc._metropolis import metropolis_hastings
-from bootmix.mcmc._mixture import sample_mixture
 from bootmix.mcmc._store import State
 from bootmix.mcmc._trace import Trace
+
+# These need scikit-learn, which is slow to import, so they load when first asked for.
+_MODELS = {
+    "sample_linear_regression": "_linear",
+    "sample_logistic_regression": "_logistic",
+    "sample_mixture": "_mixture",
+}
+if _typing.TYPE_CHECKING:
+    from bootmix.mcmc._linear import sample_linear_regression
+    from bootmix.mcmc._logistic import sample_logistic_regression
+    from bootmix.mcmc._mixture import sample_mixture
 
 __all__ = [
     "EnsembleSampler",
@@ -31,7 +42,13 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    return [*globals(), *_MODELS]
+
+
 def __getattr__(name: str) -> object:
+    if name in _MODELS:
+        return getattr(_import_module(f"{__name__}.{_MODELS[name]}"), name)
     advice = "Backends work here: `from emcee import backends`, and pass one as `backend=`."
     if name != "backends":
         advice = "If it is emcee's, import it from emcee, or see `metropolis_hastings`."

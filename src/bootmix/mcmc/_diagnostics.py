@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from bootmix._runtime.arrays import Array, numeric_array
 
@@ -129,6 +128,8 @@ def _split(chains: Array) -> Array:
 
 
 def _normal_scores(x: Array) -> Array:
+    from scipy.stats import rankdata  # slow to import
+
     return ndtri((rankdata(x).reshape(x.shape) - 3 / 8) / (x.size + 1 / 4))
 
 
