@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import rapidstats
 from arch.bootstrap import StationaryBootstrap
-from harness import Case, Peer, size
+from harness import Case, Peer, Seconds, seconds, size
 from scipy import stats
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
@@ -36,13 +36,14 @@ def area(name):
     score = rng.normal(size=size(10_000))
     y = score + rng.normal(size=len(score)) > 0.5
     options = {"data": (y, score), "statistic": roc_auc_score, "paired": True, "rng": 0}
-    rapid = rapidstats.Bootstrap(9999, method="percentile", seed=0)
+    # With 9,999 resamples its engine overflows a stack.
+    rapid = partial(rapidstats.Bootstrap(500, method="percentile", seed=0).roc_auc, y, score)
     return Case(
         name,
         partial(bootstrap, **options),
         [
             Peer("SciPy", partial(stats.bootstrap, batch=50, **options), 100),
-            Peer("rapidstats, percentile", partial(rapid.roc_auc, y, score)),
+            Peer("rapidstats, percentile, scaled from 500", lambda: Seconds(seconds(rapid) * 20)),
         ],
     )
 
