@@ -25,6 +25,7 @@ cdef extern from *:
     }
     """
     const double EDGES[257]
+    bint likely(bint condition) nogil  # Cython's own macro
 
 
 cdef inline double normal_beyond_core(Stream* stream, double x, int layer) noexcept nogil:
@@ -48,7 +49,7 @@ cdef inline double normal(Stream* stream) noexcept nogil:
         word = <int64_t> next_word(stream)
         layer = word & 255
         x = (word >> 11 | 1) * (1.0 / 4503599627370496.0) * EDGES[layer]
-        if fabs(x) < EDGES[layer + 1]:
+        if likely(fabs(x) < EDGES[layer + 1]):  # so that only the rare path saves registers
             return x
         x = normal_beyond_core(stream, x, layer)
         if x == x:
