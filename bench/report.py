@@ -15,12 +15,16 @@ from run import HEADER, SUITES, duration, table_rows
 DOCS = Path(__file__).parents[1] / "docs"
 # The chart's label, the case, and the start of its peer's name.
 HEADLINES = [
-    ("Bootstrap a mean, against SciPy", "mean, n = 10,000", "SciPy"),
-    ("Bootstrap a lambda, against SciPy", "difference of means", "SciPy"),
-    ("Gaussian mixture, against scikit-learn", "200,000 x 8, k = 8, full", "scikit-learn"),
-    ("BayesianRidge, against scikit-learn", "BayesianRidge", "scikit-learn"),
-    ("Bagged trees, against scikit-learn", "bagging, 20,000 x 10", "scikit-learn"),
-    ("Ensemble sampler, against emcee", "ensemble, 32 walkers", "emcee"),
+    ("Bootstrap a mean, n = 10,000, against SciPy", "mean, n = 10,000", "SciPy"),
+    ("Bootstrap a lambda, 2 x 10,000, against SciPy", "difference of means", "SciPy"),
+    (
+        "Gaussian mixture, 200,000 x 8, against scikit-learn",
+        "200,000 x 8, k = 8, full",
+        "scikit-learn",
+    ),
+    ("BayesianRidge, 200,000 x 50, against scikit-learn", "BayesianRidge", "scikit-learn"),
+    ("Bagged trees, 20,000 x 10, against scikit-learn", "bagging, 20,000 x 10", "scikit-learn"),
+    ("Ensemble sampler, Python density, against emcee", "ensemble, 32 walkers", "emcee"),
 ]
 
 
@@ -90,7 +94,7 @@ def chart(results):
         )
         for _, case, peer in HEADLINES
     ]
-    ax = Figure(figsize=(7.5, 2.6), layout="constrained").subplots()
+    ax = Figure(figsize=(8.5, 2.6), layout="constrained").subplots()
     ax.bar_label(ax.barh([label for label, *_ in HEADLINES], ratios), fmt="{:.0f}x", padding=3)
     ax.set(xscale="log", xlim=(1, 2 * max(ratios)), xlabel="times as fast, on two threads")
     ax.xaxis.set_major_formatter("{x:g}")

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from bootmix.stats import jackknife
 from entry_points import ENTRY_POINTS
 
 
@@ -122,3 +123,9 @@ def test_bad_input_gets_a_named_error_or_the_documented_result(name, fault):
         assert not any(one.category is np.exceptions.ComplexWarning for one in caught)
         if fault == "NaN" and argument == 0 and re.fullmatch(ACCEPTED[0][0], name):
             assert np.isnan(result).any()
+
+
+def test_pandas_missing_values_are_nan():
+    frame = pd.DataFrame({"a": [1, 2, None, 6], "b": [True, None, False, True]}).convert_dtypes()
+    assert_allclose(jackknife((frame,), np.nanmean).estimate, [3, 2 / 3])
+    assert_allclose(jackknife((frame["b"],), np.nanmean).estimate, 2 / 3)

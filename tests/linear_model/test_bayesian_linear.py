@@ -174,3 +174,10 @@ def test_warns_when_nothing_is_left_for_the_noise():
 def test_bad_settings(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         BayesianLinearRegression(**settings).fit(X, Y)
+
+
+def test_bayesian_ridges_curve_is_uncertain_at_the_mean():
+    x, y = linear_data(40, 2)
+    model = BayesianRidge().fit(x, y)
+    std = model.predict([x.mean(axis=0)], return_std=True, include_noise=False)[1]
+    assert_allclose(std, (40 * model.alpha_) ** -0.5)

@@ -159,3 +159,60 @@ def test_results_print_as_tables():
             and np.isfinite(np.array(row[len(term) :].split(), float)).all()
         )
     assert "and 10 more" in str(results["statistic[39]"])
+
+
+@pytest.mark.parametrize("centre", [0, 1013.2, -1e9])
+def test_tables_and_legends_have_digits_enough_for_the_interval(centre, ax):
+    result = stats.bootstrap((Y + centre,), np.mean, confidence_level=0.8, method="basic", rng=0)
+    title, headings, row = str(result).splitlines()
+    assert title.endswith("80% basic interval") and headings.split()[-2:] == ["low", "high"]
+    expected = [result.estimate, result.bias, result.standard_error, *result.confidence_interval]
+    assert_allclose(np.array(row.split()[1:], float), expected, 0, result.standard_error / 20)
+    legend = plot.bootstrap_distribution(result, ax=ax).get_legend_handles_labels()[1]
+    assert legend[0] == "80% basic interval ({}, {})".format(*row.split()[-2:])
+
+
+def test_a_distribution_that_is_constant_but_for_rounding(ax):
+    result = stats.bootstrap((Y, 2 * Y + 1), stats.correlation, paired=True, method="percentile")
+    assert plot.bootstrap_distribution(result, ax=ax).patches[0].get_height() == 9999
+
+
+def test_the_band_of_least_squares_is_students(ax):
+    x, y = X.iloc[::30], Y.iloc[::30].to_frame()
+    model = linear_model.LinearRegression().fit(x, y)
+    plot.regression_band(model, x.iloc[:, 0], y, ax=ax)
+    mean, std = model.predict(pd.DataFrame(x.max()).T, return_std=True)
+    across, up = ax.collections[1].get_paths()[0].vertices.T
+    expected = np.ravel(scipy_stats.t.interval(0.95, 3, mean, std))
+    assert_allclose(np.unique(up[across == across.max()]), expected)
+
+
+def test_a_mixture_draws_the_data_that_it_names(ax):
+    model = mixture.GaussianMixture(2).fit(IRIS)
+    plot.mixture_ellipses(model, IRIS, features=(Y.name, 0), ax=ax)
+    assert_array_equal(ax.collections[0].get_offsets(), IRIS.iloc[:, [3, 0]])
+    with pytest.raises(ValueError, match="has the columns"):
+        plot.mixture_density(model, IRIS.iloc[:, ::-1])
+    with pytest.raises(ValueError, match="masked"):
+        plot.mixture_density(model, np.ma.masked_greater(IRIS, 7))
+    bars = plot.mixture_density(mixture.GaussianMixture(2).fit(X), X.iloc[:, 0], ax=ax).patches
+    assert bars[0].get_x() == pytest.approx(X.iloc[:, 0].min())
+
+
+def test_names_and_burn_in_of_an_ensemble(ax):
+    sampler = mcmc.EnsembleSampler(
+        10, 2, lambda p: -(p["a"] ** 2) - p["b"] ** 2, parameter_names=["a", "b"], rng=0
+    )
+    sampler.run_mcmc(IRIS.iloc[:10, :2], 20)
+    line = plot.trace(sampler, "b", discard=5, ax=ax).lines[0]
+    assert_array_equal(line.get_ydata(), sampler.get_chain()[5:, 0, 1])
+    with pytest.raises(ValueError, match="leaves none"):
+        plot.autocorrelation(sampler, discard=20)
+
+
+def test_a_path_of_penalties(ax):
+    path = {alpha: linear_model.Ridge(alpha).fit(X, Y) for alpha in np.logspace(0, 1, 3)}
+    labels = plot.model_comparison(path, X, Y, ax=ax).get_xticklabels()
+    assert [label.get_text() for label in labels] == ["1", "3.16", "10"]
+    with pytest.raises(TypeError, match="needs `y`"):
+        plot.model_comparison(path, X)

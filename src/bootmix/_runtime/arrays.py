@@ -19,6 +19,8 @@ def numeric_array(values: Any, name: str, allow_complex: bool = False) -> Array:
         raise ValueError(f"{name} is ragged: its rows differ in length.") from error
     refuse_masked(values, name, array.ndim)
     if array.dtype == object:
+        if hasattr(values, "isna"):  # pandas' missing values, as it converts a float column's
+            array = np.where(values.isna(), np.nan, array)
         for item in array.flat:
             if isinstance(item, list | tuple | np.ndarray):
                 raise ValueError(f"{name} is ragged: its items are sequences, not numbers.")

@@ -8,6 +8,7 @@ import numpy as np
 from bootmix._runtime.arrays import Array
 
 MOST_ROWS = 40
+LOCATIONS = ("estimate", "mean", "mode", "low", "high")  # how such a column's heading ends
 
 
 class ConfidenceInterval(NamedTuple):
@@ -36,11 +37,21 @@ class Summary:
     footer: str
 
     def __repr__(self) -> str:
-        width = max(map(len, self.terms))
-        lines = [self.title, " " * width + "".join(f"{name:>12}" for name in self.columns)]
-        for term, *values in zip(self.terms, *self.columns.values(), strict=True):
-            lines.append(term.ljust(width) + "".join(f" {value:>11.4g}" for value in values))
-        return "\n".join([*lines, self.footer]).rstrip()
+        width, unknown = max(map(len, self.terms)), np.zeros(len(self.terms))
+        lines = [term.ljust(width) for term in ["", *self.terms]]
+        spreads = self.columns.get("std. error", self.columns.get("sd", unknown))
+        for name, values in self.columns.items():
+            cells = [name, *map(figure, values, spreads if name.endswith(LOCATIONS) else unknown)]
+            width = 1 + max(11, *map(len, cells))
+            lines = [line + cell.rjust(width) for line, cell in zip(lines, cells, strict=True)]
+        return "\n".join([self.title, *lines, self.footer]).rstrip()
+
+
+def figure(value: float, spread: float) -> str:
+    """Four digits, or as many as reach the second digit of the value's uncertainty."""
+    resolved = spread > 0 and spread < abs(value) < np.inf
+    digits = int(np.floor(np.log10(abs(value))) - np.floor(np.log10(spread))) + 2 if resolved else 0
+    return f"{value:.{min(max(digits, 4), 14)}g}"
 
 
 def indexed(name: str, shape: tuple[int, ...]) -> list[str]:

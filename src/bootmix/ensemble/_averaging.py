@@ -24,10 +24,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
+from bootmix._runtime.estimators import final_step
 from bootmix.ensemble._bagging import BaggingRegressor
 from bootmix.ensemble._draws import facing, take_rows, weight_params
 from bootmix.ensemble._stacking import (
-    final_step,
     least_squares_weights,
     leave_one_out,
     log_loss_weights,

@@ -28,6 +28,7 @@ COMPILED = {
     "min_impurity_decrease": check.equal_to(0),
     "ccp_alpha": check.equal_to(0),
     "monotonic_cst": check.equal_to(None),
+    "categorical_features": check.equal_to(None),
 }
 
 

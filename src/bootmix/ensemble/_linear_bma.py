@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import require_memory
 from bootmix._runtime.blas import serial_blas
+from bootmix._runtime.estimators import feature_names
 from bootmix._runtime.results import Summary
 from bootmix._runtime.seeds import draw_seed
 from bootmix.ensemble._subsets import Posterior, Space, enumerate_subsets, sample_subsets
@@ -151,7 +152,6 @@ class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def summary(self) -> Summary:
         """A printable table of the columns, with their part in the three likeliest models."""
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(self.coef_))])
         columns = {
             "inclusion": self.inclusion_probabilities_,
             "mean": self.coef_,
@@ -162,7 +162,7 @@ class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         footer = (
             f"n = {self._n_rows}, intercept {self.intercept_:.4g}, model probabilities {chances}"
         )
-        return Summary("LinearBMA", list(names), columns, footer)
+        return Summary("LinearBMA", feature_names(self, len(self.coef_)), columns, footer)
 
     def _check_for_bic(self, scatter: Scatter) -> None:
         full = Solution(scatter)

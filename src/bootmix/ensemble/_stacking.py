@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from bootmix._runtime.arrays import Array
+from bootmix._runtime.estimators import final_step
 
 
 def least_squares_weights(errors: Array) -> Array:
@@ -43,13 +44,6 @@ def log_loss_weights(chances: Array, row_weights: Array) -> Array:
             length /= 2
         w = w + length * step
     return w / w.sum()
-
-
-def final_step(model: Any, X: Any) -> tuple[Any, Any]:
-    """The estimator at the end of any pipelines, and X as it sees it."""
-    while isinstance(model, Pipeline):
-        model, X = model[-1], X if X is None or len(model) == 1 else model[:-1].transform(X)
-    return model, X
 
 
 def leave_one_out(model: Any, X: Any, y: Array, weights: Array) -> Array:

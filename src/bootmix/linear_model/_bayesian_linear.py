@@ -132,6 +132,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
         """
         root = self._curve_root(new_rows(self, X))
         other = root if X_other is None else self._curve_root(new_rows(self, X_other))
+        require_memory(8 * len(root) * len(other), f"A kernel of {len(root)} x {len(other)}")
         return self.noise_precision_ * root @ other.T
 
     @property

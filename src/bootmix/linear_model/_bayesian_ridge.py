@@ -54,19 +54,21 @@ class BayesianRidge(linear_model.BayesianRidge):  # type: ignore[misc]
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
         """Predict y and, with `return_std`, a standard deviation.
 
-        That includes the noise, unless ``include_noise=False``.
+        As in scikit-learn, that includes the noise and takes the intercept as known. With
+        ``include_noise=False`` it is that of the curve, with the intercept's uncertainty.
         """
         mean = super().predict(X)
         if not return_std:
             return mean
         centred = new_rows(self, X) - self.X_offset_
-        variance = np.vecdot(centred @ self.sigma_, centred) + include_noise / self.alpha_
+        share = 1 if include_noise else self._intercept_share
+        variance = np.vecdot(centred @ self.sigma_, centred) + share / self.alpha_
         return mean, np.sqrt(np.maximum(variance, 0))
 
     def _hat_diagonal(self, X: Any, weights: Array) -> Array:
         """How much each training row's y moves its own fitted value, at these precisions."""
         curve = self.predict(X, return_std=True, include_noise=False)[1] ** 2
-        return weights * (self.alpha_ * curve + self.fit_intercept / weights.sum())
+        return weights * self.alpha_ * curve
 
     def _iterate(self, scatter: Scatter, y_variance: float, dtype: np.dtype[Any]) -> None:
         spectrum = Spectrum(scatter.root, scatter.rotated[:, 0], scatter.leftover[0], scatter.count)
@@ -104,6 +106,7 @@ class BayesianRidge(linear_model.BayesianRidge):  # type: ignore[misc]
             iteration + 1,
         )
         self.X_offset_, self.X_scale_ = scatter.x_mean.astype(dtype), np.ones(len(coef), dtype)
+        self._intercept_share = float(scatter.intercept / scatter.count)  # of the noise variance
         self.scores_: Any = (
             np.array([self._score(spectrum, *at) for at in path]) if self.compute_score else []
         )

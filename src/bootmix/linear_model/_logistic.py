@@ -31,18 +31,20 @@ SEPARATED = (
     "some coefficients and standard errors mean nothing. Add a penalty."
 )
 
+# scikit-learn 1.10 brings `alpha`, which is 1 / C, and solver="auto", and drops `penalty`.
+DEFAULTS = linear_model.LogisticRegression().get_params()
+
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 COMPILED = {
-    "solver": check.one_of("lbfgs", "newton-cg", "newton-cholesky"),
-    "C": ("positive", lambda C: check.POSITIVE[1](C) or check.equal_to(np.inf)[1](C)),
+    "solver": check.one_of(DEFAULTS["solver"], "lbfgs", "newton-cg", "newton-cholesky"),
     "l1_ratio": check.equal_to(0),
-    "dual": check.equal_to(False),
+    "dual": check.equal_to(DEFAULTS["dual"]),
     "n_jobs": check.equal_to(None),
     "tol": check.NON_NEGATIVE,
     "max_iter": check.integer(0),
     "fit_intercept": check.BOOLEAN,
     "warm_start": check.BOOLEAN,
-    "intercept_scaling": check.POSITIVE,
+    "intercept_scaling": check.equal_to(DEFAULTS["intercept_scaling"]),
     "class_weight": ("a weighting", lambda v: isinstance(v, dict) or v in (None, "balanced")),
     "random_state": check.SEED,
     "verbose": check.VERBOSITY,
@@ -83,18 +85,16 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
 
     _solution: _Solution | None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit by penalised maximum likelihood."""
-        self._solution = None
-        penalty = getattr(self, "penalty", "deprecated")
-        plain = penalty in ("deprecated", "l2") or (penalty is None and self.C == 1)
-        watched = any("callbacks" in name for name in vars(self))
-        if plain and not watched and not issparse(X) and check.all_hold(self, COMPILED):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Fit by penalised maximum likelihood. `params` are for scikit-learn's callbacks."""
+        self._solution, strength = None, self._strength()
+        plain = not (params or issparse(X) or any("callbacks" in name for name in vars(self)))
+        if plain and strength is not None and check.all_hold(self, COMPILED):
             rows, targets = training_data(self, X, y)
             classes, labels = encode_classes(targets)
             size = (len(classes) - 1) * (rows.shape[1] + 1)
             if size <= MOST_COEFFICIENTS or self.solver == "newton-cholesky":
-                if penalty != "deprecated":
+                if getattr(self, "penalty", "deprecated") != "deprecated":
                     warnings.warn(
                         "'penalty' was deprecated in version 1.8 of scikit-learn. Leave it out, "
                         "and use C=np.inf instead of penalty=None.",
@@ -102,12 +102,11 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
                         stacklevel=2,
                     )
                 weights = self._weights(sample_weight, classes, targets, labels)
-                self._fit(
-                    Rows(rows, weights), classes, labels, 0 if penalty is None else 1 / self.C
-                )
+                self._fit(Rows(rows, weights), classes, labels, strength)
+                self.solver_ = "newton-cholesky"
                 return self
-        super().fit(X, y, sample_weight)
-        if (penalty is None or np.isinf(self.C)) and self.score(X, y) == 1:
+        super().fit(X, y, sample_weight, **params)
+        if strength == 0 and self.score(X, y) == 1:
             warnings.warn(SEPARATED, ConvergenceWarning, stacklevel=2)
         return self
 
@@ -138,6 +137,20 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
         tags = super().__sklearn_tags__()
         tags.array_api_support = False
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle made beside an earlier scikit-learn lacks the later settings.
+        super().__setstate__(DEFAULTS | state)
+
+    def _strength(self) -> float | None:
+        """Of the L2 penalty, however it was given; None if scikit-learn must judge the settings."""
+        penalty, alpha = getattr(self, "penalty", "deprecated"), getattr(self, "alpha", 1)
+        if penalty not in ("deprecated", "l2"):
+            return 0 if penalty is None and check.equal_to(1)[1](self.C) else None
+        if "alpha" in DEFAULTS and check.equal_to("deprecated")[1](self.C):
+            return alpha if check.NON_NEGATIVE[1](alpha) else None
+        positive = check.POSITIVE[1](self.C) or check.equal_to(np.inf)[1](self.C)
+        return 1 / self.C if positive and check.equal_to(1)[1](alpha) else None
 
     def _n_parameters(self) -> float:
         return self._solved().n_parameters

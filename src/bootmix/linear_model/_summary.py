@@ -7,6 +7,7 @@ from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
 from bootmix._runtime.arrays import Array, check_confidence_level
+from bootmix._runtime.estimators import feature_names
 from bootmix._runtime.results import Summary
 from bootmix._runtime.validation import check_weights
 
@@ -56,7 +57,7 @@ class Reporting:
         self, errors: tuple[Any, Array], dof: float, outputs: Any, level: float, footer: str
     ) -> Summary:
         """`errors` are those of the intercept and the coefficients; infinite `dof` gives z."""
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        names = feature_names(self, self.n_features_in_)
         names = ["intercept", *names][not self.fit_intercept :]
         estimate, error = (
             np.c_[np.broadcast_to(first, len(outputs)), np.atleast_2d(rest)][

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bootmix._runtime.arrays import Array, whole_number
-from bootmix._runtime.results import indexed
+from bootmix._runtime.results import figure, indexed
 from bootmix.mcmc._diagnostics import autocovariance
-from bootmix.plot._axes import labelled, position, require
+from bootmix.plot._axes import histogram, labelled, position, require
 
 
 def bootstrap_distribution(result: Any, which: int | str = 0, *, ax: Axes | None = None) -> Axes:
@@ -29,7 +29,9 @@ def bootstrap_distribution(result: Any, which: int | str = 0, *, ax: Axes | None
     >>> plot.bootstrap_distribution(stats.bootstrap((range(50),), np.std)).get_ylabel()
     'resamples'
     """
+    kind = getattr(result, "_kind", "interval")
     if hasattr(result, "coef_distribution"):
+        kind = "95% percentile interval"
         draws, ends, estimate = result.coef_distribution, result.confidence_interval(), result.coef
         names = [str(name) for name in result.feature_names or indexed("coef", estimate.shape)]
     else:
@@ -40,28 +42,31 @@ def bootstrap_distribution(result: Any, which: int | str = 0, *, ax: Axes | None
     values, (low, high) = draws.reshape(len(names), -1)[j], (np.ravel(end)[j] for end in ends)
 
     ax = labelled(ax, names[j], "resamples")
-    ax.hist(values[np.isfinite(values)], bins=min(60, 1 + int(np.sqrt(len(values)))), alpha=0.8)
+    spread = histogram(ax, values, alpha=0.8)
     if low <= high:
         shown = np.where(np.isinf([low, high]), ax.get_xlim(), [low, high])
-        label = f"interval ({low:.4g}, {high:.4g})"
+        label = f"{kind} ({figure(low, spread)}, {figure(high, spread)})"
         ax.axvspan(shown[0], shown[1], color="C1", alpha=0.2, zorder=0, label=label)
     if estimate is not None:
-        ax.axvline(
-            np.ravel(estimate)[j], color="black", label=f"estimate {np.ravel(estimate)[j]:.4g}"
-        )
+        centre = np.ravel(estimate)[j]
+        ax.axvline(centre, color="black", label=f"estimate {figure(centre, spread)}")
     ax.margins(y=0.25)
     ax.legend(loc="upper right")
     return ax
 
 
-def trace(chains: Any, parameter: int | str = 0, *, ax: Axes | None = None) -> Axes:
+def trace(
+    chains: Any, parameter: int | str = 0, *, discard: int = 0, ax: Axes | None = None
+) -> Axes:
     """Each chain's draws in order.
 
     Parameters
     ----------
     chains : Trace or EnsembleSampler
     parameter : int or str, default 0
-        Its number, or one of `Trace.names`.
+        Its number, or one of `Trace.names` or of the sampler's list of `parameter_names`.
+    discard : int, default 0
+        How many draws to leave out at the start of each chain.
     ax : matplotlib.axes.Axes, optional
 
     Examples
@@ -71,12 +76,17 @@ def trace(chains: Any, parameter: int | str = 0, *, ax: Axes | None = None) -> A
     >>> plot.trace(chains, "x[1]").get_ylabel()
     'x[1]'
     """
-    draws, name = _parameter(chains, parameter)
+    draws, name = _parameter(chains, parameter, discard)
     return _by_chain(labelled(ax, "draw", name), draws, linewidth=0.5, alpha=0.7)
 
 
 def autocorrelation(
-    chains: Any, parameter: int | str = 0, *, max_lag: int = 50, ax: Axes | None = None
+    chains: Any,
+    parameter: int | str = 0,
+    *,
+    max_lag: int = 50,
+    discard: int = 0,
+    ax: Axes | None = None,
 ) -> Axes:
     """Each chain's autocorrelation, up to `max_lag`. The other arguments are those of `trace`.
 
@@ -87,7 +97,7 @@ def autocorrelation(
     >>> plot.autocorrelation(chains).get_xlabel()
     'lag'
     """
-    draws, name = _parameter(chains, parameter)
+    draws, name = _parameter(chains, parameter, discard)
     max_lag = whole_number(max_lag, 1, "`max_lag` must be a positive integer.")
     covariances = autocovariance(draws)[:, : max_lag + 1]
     variances = np.where(covariances[:, :1] > 0, covariances[:, :1], np.nan)
@@ -96,15 +106,19 @@ def autocorrelation(
     return ax
 
 
-def _parameter(chains: Any, parameter: int | str) -> tuple[Array, str]:
+def _parameter(chains: Any, parameter: int | str, discard: int) -> tuple[Array, str]:
     if hasattr(chains, "get_chain"):
         draws = chains.get_chain().swapaxes(0, 1)
-        names = indexed("x", draws.shape[2:])
+        given = getattr(chains, "_names", None)
+        names = given if isinstance(given, list) else indexed("x", draws.shape[2:])
     else:
         require(chains, "blocks", "a Trace or an EnsembleSampler")
         draws, names = chains.draws, chains.names
     j = position(parameter, names, "parameter")
-    return draws[..., j], names[j]
+    discard = whole_number(discard, 0, "`discard` must be a non-negative integer.")
+    if discard >= draws.shape[1]:
+        raise ValueError(f"`discard={discard}` leaves none of the {draws.shape[1]} draws.")
+    return draws[:, discard:, j], names[j]
 
 
 def _by_chain(ax: Axes, values: Array, **style: Any) -> Axes:

@@ -8,8 +8,9 @@ from matplotlib.ticker import MaxNLocator
 from scipy.stats import norm
 from sklearn.utils import check_array
 
-from bootmix._runtime.arrays import Array, check_confidence_level
-from bootmix.plot._axes import DATA, feature_names, labelled, position, require
+from bootmix._runtime.arrays import Array, check_confidence_level, refuse_masked
+from bootmix._runtime.estimators import feature_names, final_step
+from bootmix.plot._axes import DATA, histogram, labelled, position, require
 
 
 def mixture_density(
@@ -41,10 +42,7 @@ def mixture_density(
 
     ax = labelled(ax, name, "density")
     if rows is not None:
-        seen = rows[~np.isnan(rows)]
-        ax.hist(
-            seen, min(60, 1 + int(2 * np.sqrt(len(seen)))), density=True, color="0.82", label="data"
-        )
+        histogram(ax, rows, density=True, color="0.82", label="data")
     ax.plot(grid, parts.sum(axis=0), color="black", label="mixture")
     for number, part in enumerate(parts):
         ax.plot(grid, part, "--", label=f"component {number}" if len(parts) <= 8 else None)
@@ -104,6 +102,7 @@ def em_log_likelihood(fit: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.em_log_likelihood(mixture.GaussianMixture(3).fit(load_iris().data)).get_xlabel()
     'EM iteration'
     """
+    fit = final_step(fit, None)[0]
     if hasattr(fit, "log_likelihood_trace"):
         heights, label = fit.log_likelihood_trace, "log-likelihood"
     else:
@@ -129,7 +128,14 @@ def _marginal(
     else:
         covariances = np.broadcast_to(covariances, (k, d, d))[:, chosen][:, :, chosen]
     if X is not None:
-        X = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
+        refuse_masked(X, "X", 2)
+        given = [str(name) for name in getattr(X, "columns", names)]
+        if hasattr(model, "feature_names_in_") and given != names:
+            raise ValueError(f"X has the columns {given}, but the mixture's features are {names}.")
+        X = check_array(
+            X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_2d=d > 1, input_name="X"
+        )
+        X = X.reshape(len(X), -1)
         if X.shape[1] != d:
             raise ValueError(f"X has {X.shape[1]} features, but the mixture has {d}.")
         X = X[:, chosen]

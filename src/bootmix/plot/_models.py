@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.utils import get_tags
 
-from bootmix.ensemble._stacking import final_step
-from bootmix.plot._axes import feature_names, labelled, require
+from bootmix._runtime.arrays import whole_number
+from bootmix._runtime.estimators import feature_names, final_step
+from bootmix.plot._axes import labelled, require, tick_labels
 
 
 def model_comparison(
@@ -43,13 +45,15 @@ def model_comparison(
         else:
             model, rows = final_step(member, X)
             require(model, "bic", "models with `bic`, or no data, for their evidence")
+            if y is None and get_tags(model).target_tags.required:
+                raise TypeError(f"The BIC of a {type(model).__name__} needs `y`.")
             values.append(model.bic(rows) if y is None else model.bic(rows, y))
 
     ax = labelled(ax, xlabel, "log evidence" if X is None else "BIC (lower is better)")
     best = np.argmax(values) if X is None else np.argmin(values)
     ax.plot(values, "o-" if all(isinstance(name, Real) for name in named) else "o")
     ax.scatter(best, values[best], s=160, facecolors="none", edgecolors="C1", label="best")
-    ax.set_xticks(range(len(named)), map(str, named))
+    ax.set_xticks(range(len(named)), tick_labels(named))
     ax.legend()
     return ax
 
@@ -65,6 +69,10 @@ def inclusion_probabilities(model: Any, *, most: int = 30, ax: Axes | None = Non
     >>> len(plot.inclusion_probabilities(model).patches)
     10
     """
+    model, most = (
+        final_step(model, None)[0],
+        whole_number(most, 1, "`most` must be a positive integer."),
+    )
     require(model, "inclusion_probabilities_", "a LinearBMA")
     chances = model.inclusion_probabilities_
     names, order = feature_names(model, len(chances)), np.argsort(-chances, kind="stable")[:most]
@@ -107,7 +115,7 @@ def bias_variance(results: Any, *, xlabel: str = "model", ax: Axes | None = None
     label = "squared bias" if known else "squared bias and noise"
     ax.bar(places, bias if known else lower, bottom=noise * known, color="C0", label=label)
     ax.bar(places, variance, bottom=lower, color="C1", label="variance")
-    ax.set_xticks(places, map(str, named))
+    ax.set_xticks(places, tick_labels(named))
     ax.set_ylim(0, 1.2 * (lower + variance).max() or 1)
     ax.legend(ncols=3, loc="upper center", fontsize="small")
     return ax

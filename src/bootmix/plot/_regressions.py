@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import ndtri
+from scipy.special import stdtrit
 from sklearn.utils import check_array, check_consistent_length
 
-from bootmix._runtime.arrays import Array, check_confidence_level, whole_number
-from bootmix.ensemble._stacking import final_step
+from bootmix._runtime.arrays import Array, check_confidence_level, refuse_masked, whole_number
+from bootmix._runtime.estimators import final_step
+from bootmix.ensemble import BaggingRegressor
 from bootmix.plot._axes import DATA, labelled, require
 
 
@@ -29,7 +30,7 @@ def regression_band(
     ----------
     model
         A fitted regressor or pipeline with ``predict(X, return_std=True)``, whose bands are
-        Gaussian; or the result of `bootstrap_regression`.
+        Student's for least squares and otherwise Gaussian; or the result of `bootstrap_regression`.
     x : array_like of shape (n,) or (n, 1)
         The picture covers its range.
     y : array_like of shape (n,), optional
@@ -47,7 +48,7 @@ def regression_band(
     'y'
     """
     level = check_confidence_level(confidence_level)
-    grid, rows = _grid(x, basis)
+    grid, rows = _grid(model, x, basis)
     if hasattr(model, "band"):
         bands = {"the curve": model.band(rows, level)}
         mean = check_array(rows) @ model.coef + model.intercept
@@ -58,12 +59,15 @@ def regression_band(
         if "return_std" not in options:
             raise TypeError(f"{type(model).__name__} gives no `return_std`, and so no band.")
         mean, std = model.predict(rows, return_std=True)
-        stds = {"the prediction": std}
+        stds = {"the curve" if isinstance(model, BaggingRegressor) else "the prediction": std}
         if "include_noise" in options:
             curve = model.predict(rows, return_std=True, include_noise=False)[1]
             stds = {"a new y": std, "the curve": curve}
-        z = ndtri((1 + level) / 2)
-        bands = {name: (mean - z * std, mean + z * std) for name, std in stds.items()}
+        if mean.size != len(grid):
+            raise ValueError(f"This picture is for one target, but the model has {mean.shape[1]}.")
+        dof = getattr(getattr(model, "_solution", None), "residual_dof", 0) or np.inf
+        mean, t = mean.ravel(), stdtrit(dof, (1 + level) / 2)
+        bands = {name: (mean - t * s.ravel(), mean + t * s.ravel()) for name, s in stds.items()}
 
     ax = _with_data(ax, x, y)
     for name, (low, high) in bands.items():
@@ -93,6 +97,7 @@ def posterior_curves(
         `sample_linear_regression`.
     n_curves : int, default 30
     rng : int or Generator, optional
+        By default the curves differ at each call.
 
     Examples
     --------
@@ -103,10 +108,16 @@ def posterior_curves(
     10
     """
     n_curves = whole_number(n_curves, 1, "`n_curves` must be a positive integer.")
-    (grid, rows), rng = _grid(x, basis), np.random.default_rng(rng)
+    (grid, rows), rng = _grid(model, x, basis), np.random.default_rng(rng)
     if "noise_variance" in getattr(model, "blocks", ()):
         chosen = tuple(rng.integers(size, size=n_curves) for size in model.draws.shape[:2])
-        curves = check_array(rows) @ model["coef"][chosen].T
+        rows, coef = check_array(rows), model["coef"][chosen]
+        if rows.shape[1] != coef.shape[1]:
+            raise ValueError(
+                f"The trace has {coef.shape[1]} coefficients, but x gives {rows.shape[1]}. If X "
+                "was made from x, pass `basis`."
+            )
+        curves = rows @ coef.T
         curves += model["intercept"][chosen] if "intercept" in model else 0
     else:
         model, rows = final_step(model, rows)
@@ -120,16 +131,19 @@ def posterior_curves(
 
 
 def _column(values: Any, name: str) -> Array:
+    refuse_masked(values, name, 2)
     array = check_array(values, dtype=np.float64, ensure_2d=False, input_name=name)
     if array.size != len(array):
         raise ValueError(f"`{name}` must be one variable, but has shape {array.shape}.")
     return array.ravel()
 
 
-def _grid(x: Any, basis: Callable[[Any], Any] | None) -> tuple[Array, Any]:
+def _grid(model: Any, x: Any, basis: Callable[[Any], Any] | None) -> tuple[Array, Any]:
     """Points across x, and the model's rows for them, which keep a DataFrame's column name."""
     values = _column(x, "x")
     grid = np.linspace(values.min(), values.max(), 200)
+    if hasattr(x, "to_frame") and hasattr(model, "feature_names_in_") and not basis:
+        x = x.to_frame()
     rows = type(x)(dict.fromkeys(x.columns, grid)) if hasattr(x, "columns") else grid[:, None]
     return grid, basis(rows) if basis else rows
 

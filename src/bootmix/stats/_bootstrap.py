@@ -153,6 +153,7 @@ def bootstrap(
         chosen.name,
         chosen.reason,
         earlier.provenance(seed, units),
+        f"{100 * float(confidence_level):g}% {method.replace('bca', 'BCa')} interval",
     )
 
 

@@ -44,6 +44,7 @@ class BootstrapResult:
     engine: Literal["compiled", "python"]
     engine_reason: str | None = None
     _provenance: Provenance | None = field(default=None, repr=False)
+    _kind: str = field(default="interval", repr=False)  # such as "95% BCa interval"
 
     __repr__ = describe
 
@@ -52,7 +53,7 @@ class BootstrapResult:
         columns = {"estimate": self.estimate, "bias": self.bias, "std. error": self.standard_error}
         columns |= self.confidence_interval._asdict()
         terms, footer = indexed("statistic", tuple(shape)), self.engine_reason or ""
-        return tabulate(f"Bootstrap of {count:,} resamples", terms, columns, footer)
+        return tabulate(f"Bootstrap of {count:,} resamples, {self._kind}", terms, columns, footer)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
