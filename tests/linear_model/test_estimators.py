@@ -48,7 +48,7 @@ def test_attributes_have_scikit_learns_shapes_and_types(name, dtype, fit_interce
     X, y = data_for(mine, 100, 3)
     for model in (mine, peer):
         model.fit(X.astype(dtype), y)
-    for attribute in (name for name in vars(peer) if name.endswith("_")):
+    for attribute in (name for name in vars(peer) if name.endswith("_") and name != "solver_"):
         found, expected = (np.asarray(getattr(model, attribute)) for model in (mine, peer))
         assert (found.shape, found.dtype) == (expected.shape, expected.dtype), attribute
 

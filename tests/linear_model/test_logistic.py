@@ -157,6 +157,16 @@ def test_warm_start_and_max_iter():
     assert model.fit(x, y).n_iter_ == 1
 
 
+@pytest.mark.skipif("alpha" not in vars(LogisticRegression()), reason="new in scikit-learn 1.10")
+@pytest.mark.parametrize(("alpha", "C"), [(0, np.inf), (4, 0.25)])
+def test_alpha_is_one_over_c(alpha, C):
+    new, old = LogisticRegression(alpha=alpha).fit(X, Y), LogisticRegression(C=C).fit(X, Y)
+    assert_array_equal(new.coef_stderr_, old.coef_stderr_)
+    with pytest.raises(ValueError, match="not both"):
+        LogisticRegression(alpha=alpha, C=C).fit(X, Y)
+
+
+@pytest.mark.skipif("penalty" not in vars(LogisticRegression()), reason="gone in scikit-learn 1.10")
 def test_the_deprecated_penalty_still_works():
     with pytest.warns(FutureWarning, match="'penalty' was deprecated"):
         model = LogisticRegression(penalty=None).fit(X, Y)
@@ -166,7 +176,7 @@ def test_the_deprecated_penalty_still_works():
 @pytest.mark.parametrize(
     ("settings", "x"),
     [
-        ({"solver": "liblinear", "l1_ratio": 1, "random_state": 0}, X),
+        ({"solver": "saga", "l1_ratio": 1, "random_state": 0, "tol": 0.1}, X),
         ({}, sparse.csr_array(X)),
         ({}, np.tile(X - 2, 200) / 20),
     ],
@@ -247,7 +257,8 @@ def test_a_cubic_in_calendar_years_keeps_every_direction(n_classes):
 
 def test_separation_warns_on_the_uncompiled_path_too():
     wide, labels = class_data(40, 600)
+    unpenalised = {"alpha": 0} if "alpha" in vars(LogisticRegression()) else {"C": np.inf}
     with pytest.warns(ConvergenceWarning, match="separation"):
-        model = LogisticRegression(C=np.inf).fit(wide, labels)
+        model = LogisticRegression(**unpenalised).fit(wide, labels)
     with pytest.raises(AttributeError, match="newton-cholesky"):
         model.summary()

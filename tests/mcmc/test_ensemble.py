@@ -180,7 +180,11 @@ def test_a_real_ctrl_c_stops_a_compiled_run(run_python):
         from bootmix.mcmc import EnsembleSampler
         sampler = EnsembleSampler(8, 2, numba.njit(lambda x: -np.sum(x * x)))
         sampler.run_mcmc(np.random.rand(8, 2), 1)
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        def interrupt():
+            while sampler.iteration < 2:
+                time.sleep(0.05)
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Thread(target=interrupt, daemon=True).start()
         began = time.time()
         try:
             sampler.run_mcmc(None, 100_000, thin_by=10_000)
@@ -196,8 +200,9 @@ def test_a_real_ctrl_c_stops_a_compiled_run(run_python):
 def test_corner_and_arviz_accept_it():
     sampler = run(with_blobs, 200)
     data = arviz.from_emcee(sampler, var_names=["a", "b"], blob_names=["first", "sum"])
-    assert_array_equal(data.posterior["b"], sampler.chain[..., 1])
-    for drawn in (sampler, sampler.get_chain(flat=True)):
+    assert_array_equal(data.posterior["b"].transpose("chain", "draw"), sampler.chain[..., 1])
+    takes_samplers = arviz.__version__.startswith("0.")  # corner leaves them to ArviZ
+    for drawn in [sampler.get_chain(flat=True)] + [sampler] * takes_samplers:
         assert len(corner.corner(drawn, fig=Figure()).axes) == 4
 
 

@@ -9,7 +9,6 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
-from sklearn.tree import DecisionTreeRegressor
 
 import bootmix
 from bootmix import ensemble, inference, linear_model, mcmc, mixture, stats
@@ -61,7 +60,7 @@ def everything(folder):
         ),
         ensemble.BaggingRegressor(n_estimators=3),
         ensemble.BaggingRegressor(linear_model.Ridge(), 3),
-        ensemble.Bumping(DecisionTreeRegressor(max_depth=2), 3),
+        ensemble.Bumping(linear_model.Ridge(), 3),
         ensemble.AveragingRegressor(ridges),
         ensemble.LinearBMA(),
         mixture.GaussianMixture(2, random_state=0),
@@ -103,6 +102,8 @@ def answers(thing):
         thing, linear_model.Ridge | linear_model.BayesianLinearRegression | ensemble.LinearBMA
     ):
         found["std"] = thing.predict(X, return_std=True)[1]
+    if isinstance(thing, ensemble.BaggingRegressor):
+        found["member"] = thing.estimators_[0].predict(X)
     if hasattr(thing, "_surface"):
         found["profile"] = thing.confidence_interval(method="profile")
     if hasattr(thing, "get_chain"):

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.parallel import Parallel, delayed
@@ -20,7 +20,7 @@ from bootmix._runtime.jobs import collect
 from bootmix._runtime.seeds import draw_seed
 from bootmix._runtime.threads import thread_count
 from bootmix.ensemble._draws import Draws, OneByOne, fit_on_rows
-from bootmix.ensemble._forest import Committee, Forest, jackknife_variance, out_of_bag
+from bootmix.ensemble._forest import Committee, Forest, jackknife_variance, out_of_bag, template_of
 from bootmix.ensemble._grower import Grower, Growing, compiled_rows
 
 SHARE: check.Rule = (
@@ -196,9 +196,7 @@ class Bagging:
         if rows is not None:
             if not classifies:
                 y = finite_array(y, "y")
-            # A fit to a few rows checks the settings, and sets the attributes that members share.
-            labels = np.arange(self._width).repeat(2) if classifies else y[:1]
-            template = clone(estimator).fit(np.zeros((len(labels), draws.n_features)), labels)
+            template = template_of(estimator, draws.n_features, self._width)
             forest = Forest([], template)
             most = self.n_jobs if self.n_jobs and self.n_jobs > 0 else np.inf
             forest.trees += collect(Growing(Grower(template, rows, y), draws, most), new)

@@ -5,12 +5,19 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.base import clone, is_classifier
 from sklearn.utils import gen_batches
 
 from bootmix._runtime.arrays import Array
 from bootmix.ensemble._draws import Draws
 from bootmix.ensemble._grower import float32_rows
 from bootmix.ensemble._trees import Tree, add_predictions
+
+
+def template_of(estimator: Any, d: int, width: int) -> Any:
+    """A fit to a few rows checks the settings, and sets the attributes that members share."""
+    y = np.arange(width).repeat(2) if is_classifier(estimator) else np.zeros((1, width))
+    return clone(estimator).fit(np.zeros((len(y), d)), y)
 
 
 class Forest:
@@ -23,7 +30,16 @@ class Forest:
         return len(self.trees)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"trees": self.trees, "template": self.template}
+        # A fitted tree of scikit-learn's does not open beside its later versions, but settings do.
+        template = self.template
+        width = int(getattr(template, "n_classes_", template.n_outputs_))
+        recipe = type(template), template.get_params(), template.n_features_in_, width
+        return {"trees": self.trees, "recipe": recipe}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.trees, (kind, settings, d, width) = state["trees"], state["recipe"]
+        known = {name: settings[name] for name in settings.keys() & kind().get_params()}
+        self.template = template_of(kind(**known), d, width)
 
     @cached_property
     def estimators(self) -> list[Any]:
