@@ -292,11 +292,11 @@ def grow(
         draws.shape[1], grower.d, grower.width, grower.max_depth, grower.min_split,
         grower.min_leaf, grower.max_features, <Criterion> <int> grower.criterion,
     )
-    cdef Py_ssize_t t, failures = 0, n_trees = draws.shape[0]
+    cdef Py_ssize_t t, failures = 0, n_trees = draws.shape[0], n_threads = scratch.shape[0]
     cdef unsigned char[::1] memory = np.zeros(n_trees * sizeof(Grown), np.uint8)
     cdef Grown* trees = <Grown*> &memory[0]
     cdef Grown tree
-    for t in prange(n_trees, nogil=True, num_threads=scratch.shape[0], schedule="dynamic"):
+    for t in prange(n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
         tree = trees[t]  # the thread's own copy, since neighbours share a cache line
         failures += not grow_tree(
             &problem, view_work(&problem, &scratch[threadid(), 0]), &draws[t, 0], &columns[t, 0],
