@@ -80,7 +80,7 @@ class Grower:
         else:
             self.width = template.n_outputs_
             self.criterion = Criterion.SQUARES if self.width == 1 else Criterion.SEVERAL_SQUARES
-        self.targets = np.ascontiguousarray(y, np.float64)
+        self.targets = np.require(y, np.float64, ["C", "A", "E"])
         self.weights = check.check_weights(weights, n)
 
     def tree(self, nodes: bytes, leaves: bytes, columns: Array) -> Tree | None:

@@ -28,8 +28,8 @@ class Tree:
     def __setstate__(self, state: dict[str, Array]) -> None:
         """The kernels trust a tree, so one that comes from outside is checked."""
         vars(self).update(state)
-        self.nodes = nodes = np.ascontiguousarray(self.nodes, NODE)
-        self.values = np.ascontiguousarray(self.values, np.float64)
+        self.nodes = nodes = np.require(self.nodes, NODE, ["C", "A"])
+        self.values = np.require(self.values, np.float64, ["C", "A"])
         place, inner = np.arange(len(nodes)), nodes["leaf"] < 0
         sound = np.where(
             inner,
