@@ -42,9 +42,9 @@ cdef inline bint is_faulty(double log_density) noexcept nogil:
 
 
 cdef inline double as_number(value) except? -1:
+    if not isinstance(value, float) and getattr(value, "size", 0) == 1:
+        value = value.item()
     try:
         return value
     except TypeError:
-        if getattr(value, "size", 0) != 1:
-            raise TypeError(f"A log density must be one number, not {value!r:.80}.") from None
-        return value.item()
+        raise TypeError(f"A log density must be one number, not {value!r:.80}.") from None

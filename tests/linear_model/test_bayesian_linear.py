@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import linear_model as theirs
@@ -38,9 +39,9 @@ def test_bayesian_ridge_equals_scikit_learns(shape, weighted, settings):
         assert_allclose(
             getattr(ours, name), getattr(peer, name), rtol=1e-7, atol=1e-10, err_msg=name
         )
-    assert_allclose(
-        ours.predict(x + 1, return_std=True), peer.predict(x + 1, return_std=True), rtol=1e-7
-    )
+    compared = 1 if sklearn.__version__.startswith("1.8.") else 2  # its std does not centre X
+    found, expected = (model.predict(x + 1, return_std=True)[:compared] for model in (ours, peer))
+    assert_allclose(found, expected, rtol=1e-7)
 
 
 @each_shape

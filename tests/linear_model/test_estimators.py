@@ -45,10 +45,12 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_attributes_have_scikit_learns_shapes_and_types(name, dtype, fit_intercept):
     mine, peer = (getattr(module, name)(fit_intercept=fit_intercept) for module in (ours, theirs))
+    if name == "LogisticRegression":
+        peer.solver = "newton-cholesky"  # in scikit-learn 1.8, lbfgs gives float64
     X, y = data_for(mine, 100, 3)
     for model in (mine, peer):
         model.fit(X.astype(dtype), y)
-    for attribute in (name for name in vars(peer) if name.endswith("_") and name != "solver_"):
+    for attribute in (name for name in vars(peer) if name.endswith("_")):
         found, expected = (np.asarray(getattr(model, attribute)) for model in (mine, peer))
         assert (found.shape, found.dtype) == (expected.shape, expected.dtype), attribute
 
