@@ -67,23 +67,25 @@ def best_times(calls):
     return [min(seen) for seen in times]
 
 
-def peak_bytes(call):
-    """The peak of what Python and NumPy allocate, which includes the kernels' scratch."""
+def traced(call):
+    """Its time, and the peak of what Python and NumPy allocate, with the kernels' scratch."""
     tracemalloc.start()
     try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
+        return seconds(call), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 
 
 def measure(case):
     case.peers = case.peers * with_peers()
-    ours, *theirs = best_times([case.call, *(peer.call for peer in case.peers)])
+    (ours, peak), theirs = traced(case.call) if size(1) > 1 else (0, 0), []
+    if ours < PATIENCE_SECONDS:  # or else one call is enough to show the growth
+        ours, *theirs = best_times([case.call, *(peer.call for peer in case.peers)])
+        peak = traced(case.call)[1]
     return {
         "case": case.name,
         "seconds": ours,
-        "peak_bytes": peak_bytes(case.call),
+        "peak_bytes": peak,
         "input_bytes": case.input_bytes,
         "memory_target": case.memory_target,
         "peers": [

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import rapidstats
 from arch.bootstrap import StationaryBootstrap
-from harness import Case, Peer, Seconds, seconds, size
+from harness import Case, Peer, Seconds, seconds, size, with_peers
 from scipy import stats
 from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
@@ -99,6 +99,8 @@ def cases():
     yield "AUC, n = 10,000", area
     yield "stationary block mean, n = 10,000", blocks
     yield "clustered mean, 1M rows in 1,000, 99,999 resamples", clusters
+    if not with_peers():  # the rest time Python, not a kernel
+        return
     calls = "10,000 calls, n = 20, 1,000 resamples"
     yield f"{calls}: np.mean", partial(many_calls, statistic=np.mean, target=5)
     yield (
