@@ -79,7 +79,7 @@ def traced(call):
 def measure(case):
     case.peers = case.peers * with_peers()
     (ours, peak), theirs = traced(case.call) if size(1) > 1 else (0, 0), []
-    if ours < PATIENCE_SECONDS:  # or else one call is enough to show the growth
+    if ours < 10:  # or else one call is enough to show the growth
         ours, *theirs = best_times([case.call, *(peer.call for peer in case.peers)])
         peak = traced(case.call)[1]
     return {

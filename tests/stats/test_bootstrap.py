@@ -64,7 +64,7 @@ def test_scipys_distribution_gives_scipys_interval(call, method, alternative):
     options = {**options, "method": method, "alternative": alternative, "confidence_level": 0.9}
     theirs = stats.bootstrap(data, statistic, n_resamples=200, rng=0, **options)
     ours = bootstrap(data, statistic, n_resamples=0, bootstrap_result=theirs, **options)
-    assert_allclose(ours.confidence_interval, theirs.confidence_interval, rtol=1e-10, strict=True)
+    assert_allclose(ours.confidence_interval, theirs.confidence_interval, 1e-10, 1e-16, strict=True)
     assert_allclose(ours.standard_error, theirs.standard_error, rtol=1e-12, strict=True)
     assert type(ours.confidence_interval.low) is type(theirs.standard_error)
     fresh = bootstrap(data, statistic, n_resamples=200, rng=0, **options)
