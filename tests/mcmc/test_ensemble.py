@@ -180,6 +180,7 @@ def test_a_real_ctrl_c_stops_a_compiled_run(run_python):
         from bootmix.mcmc import EnsembleSampler
         sampler = EnsembleSampler(8, 2, numba.njit(lambda x: -np.sum(x * x)))
         sampler.run_mcmc(np.random.rand(8, 2), 1)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         def interrupt():
             while sampler.iteration < 2:
                 time.sleep(0.05)
