@@ -14,7 +14,7 @@ from core.vector cimport VEC, from_bits, index32, uvec, vec
 
 
 cdef enum Kind:  # in the order of bootmix.stats._plans.Kind
-    STRATA, CIRCULAR, MOVING, STATIONARY, DIRICHLET, LEAVE_OUT
+    STRATA, CIRCULAR, MOVING, STATIONARY, DIRICHLET, LEAVE_OUT, REPLACE_ONE
 
 
 cdef struct Plan:
@@ -100,9 +100,14 @@ cdef inline void draw_counts(
     cdef Py_ssize_t i
     if plan.kind == DIRICHLET:
         draw_dirichlet(plan, unit, counts)
-    elif plan.kind == LEAVE_OUT:
+    elif plan.kind == LEAVE_OUT or plan.kind == REPLACE_ONE:
         for i in range(plan.size):
             counts[i] = <uint64_t> i != unit
+        if plan.kind == REPLACE_ONE:  # by the first of its stratum
+            i = 0
+            while <uint64_t> plan.edges[i + 1] <= unit:
+                i += 1
+            counts[plan.edges[i]] += 1
     else:
         draw_positions(plan, unit, positions)
         memset(counts, 0, plan.size * sizeof(double))

@@ -6,7 +6,7 @@ On small samples, these steps would cost more in NumPy than the resampling does.
 import numpy as np
 
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, M_SQRT1_2, NAN, erfc, fabs, isfinite, isnan, sqrt
+from libc.math cimport INFINITY, M_SQRT1_2, NAN, erfc, fabs, frexp, isfinite, isnan, ldexp, sqrt
 
 from core.vector cimport VEC, splat, total, vec
 
@@ -50,18 +50,38 @@ cdef inline void add_powers(
         sums[0], sums[1], sums[2] = sums[0] + e, sums[1] + e * e, sums[2] + e * e * e
 
 
+cdef inline double farthest(const double* x, Py_ssize_t n) noexcept nogil:
+    """The greatest distance from the first value."""
+    cdef double distance = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        distance = max(distance, fabs(x[i] - x[0]))
+    return distance
+
+
+cdef inline double power_of_two_near(double size) noexcept nogil:
+    cdef int exponent = 0
+    if isfinite(size):
+        frexp(size, &exponent)
+    return ldexp(1, min(max(exponent, -1000), 1000))
+
+
 cdef void describe_slice(
     const double* x, Py_ssize_t n, double estimate, double* out, Py_ssize_t stride
 ) noexcept nogil:
     cdef double[3] sums = [0, 0, 0]
     cdef double[3] again = [0, 0, 0]
     cdef Py_ssize_t i, below = 0, tied = 0
+    cdef double unit = 1
     # Measured from a member, a constant distribution has a spread of exactly zero.
-    add_powers(x, n, x[0], 1, sums)
-    add_powers(x, n, x[0] + sums[0] / n, 1, again)
-    out[0] = NAN if isnan(estimate) else sqrt(max(0, again[1] - again[0] ** 2 / n) / (n - 1))
+    add_powers(x, n, x[0], unit, sums)
+    if not 1e-200 < sums[1] < 1e200:  # measure again, in units that keep the squares in range
+        unit, sums[0] = 1 / power_of_two_near(farthest(x, n)), 0
+        add_powers(x, n, x[0], unit, sums)
+    add_powers(x, n, x[0] + sums[0] / n / unit, unit, again)
+    out[0] = NAN if isnan(estimate) else sqrt(max(0, again[1] - again[0] ** 2 / n) / (n - 1)) / unit
     out[0] += 0 * again[0]  # NaN, if any replicate is not finite
-    out[stride] = (x[0] - estimate) + sums[0] / n
+    out[stride] = (x[0] - estimate) + sums[0] / n / unit
     for i in range(n):
         below, tied = below + (x[i] < estimate), tied + (x[i] == estimate)
     out[2 * stride] = NAN if isnan(estimate) or tied == n else (below + 0.5 * tied) / n

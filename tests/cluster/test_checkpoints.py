@@ -131,7 +131,9 @@ def sample(path, density=lambda x, c: -c * x @ x, **options):
     [
         (resample, {"data": Y[::-1]}, "`data` differs"),
         (resample, {"scheme": Block(3)}, "`scheme` differs"),
-        (resample, {"statistic": np.mean}, "engine='python', not 'compiled'"),
+        (resample, {"statistic": np.mean}, "another function"),
+        (resample, {"statistic": np.mean, "engine": "compiled"}, "engine='python', not 'compiled'"),
+        (sample, {"n_chains": 8}, "n_chains=4, not 8"),
         (resample, {"statistic": lambda x: x[x > 0.1].mean()}, "another function"),
         (resample, {"statistic": lambda x: x[:2]}, "another shape"),
         (resample, {"rng": 5}, "another seed"),

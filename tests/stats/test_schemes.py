@@ -29,6 +29,7 @@ def drawn_rows(scheme, n=12):
     return seen[1:]
 
 
+@pytest.mark.filterwarnings("ignore:There are too few")
 def test_what_each_scheme_draws():
     labels = np.array([0, 1, 1, 2, 0, 2, 2, 1, 3, 2, 0, 2])
     assert (labels[np.array(drawn_rows(Stratified(labels)))] == labels).all()
@@ -51,7 +52,9 @@ def test_standard_errors_in_closed_form(variant):
         return result.standard_error
 
     within = X - (np.bincount(LABELS, X) / np.bincount(LABELS))[LABELS]
-    assert_allclose(error(Stratified(LABELS)), within.std() / 20, MONTE_CARLO)
+    sizes = np.bincount(LABELS)[LABELS]
+    unbiased = np.mean(within**2 * sizes / (sizes - 1))
+    assert_allclose(error(Stratified(LABELS)), np.sqrt(unbiased / 400), MONTE_CARLO)
     assert_allclose(
         error(Clustered(LABELS), np.sum), np.bincount(LABELS, X).std() * 30**0.5, MONTE_CARLO
     )

@@ -29,7 +29,9 @@ SCHEMES = [
     Block(3.5, "stationary"),
 ]
 
-pytestmark = pytest.mark.filterwarnings("ignore:The BCa acceleration is undefined")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The BCa acceleration is undefined", "ignore:There are too few clusters"
+)
 
 
 def assert_engines_agree(data, statistic, rtol=1e-9, **options):
@@ -182,7 +184,7 @@ def forgiving(x):
         (lambda x: np.mean(x * np.arange(60)), "not resampled"),
         (lambda x: np.ascontiguousarray(x).mean(), "does not know"),
         (lambda x: np.mean([x.mean() > -1, x.mean() > 2.2]), "adds truth values"),
-        (lambda x: (x > 1).sum() & 1, "TypeError"),
+        (lambda x: x.mean() + (len(x) & 1), "TypeError"),
         (lambda x: x.mean() if RNG.random() < 0.99 else 0.0, "random generator"),
         (lambda x: np.mean(x, where=x > 1), "TypeError"),
         (lambda x: np.quantile(x, 0.3, method="lower"), "method other than"),

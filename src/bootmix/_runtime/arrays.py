@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+TIMES = np.datetime64, np.timedelta64
 
 
 def numeric_array(values: Any, name: str, allow_complex: bool = False) -> Array:
@@ -17,7 +18,7 @@ def numeric_array(values: Any, name: str, allow_complex: bool = False) -> Array:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length.") from error
-    refuse_masked(values, name, array.ndim)
+    refuse_masked(values, name, array.ndim, times=False)  # all times are refused below
     if array.dtype == object:
         if hasattr(values, "isna"):  # pandas' missing values, as it converts a float column's
             array = np.where(values.isna(), np.nan, array)
@@ -46,21 +47,64 @@ def finite_array(values: Any, name: str, *shapes: tuple[int, ...]) -> Array:
     return array
 
 
+def power_of_two_near(sizes: Array) -> Array:
+    """Units that keep squares of such sizes in range. Dividing by one changes no digit."""
+    return np.ldexp(1.0, np.clip(np.frexp(sizes)[1], -1000, 1000))
+
+
+def standard_deviation(values: Array, axis: int) -> Array:
+    """As `values.std(axis)`, even where the squares would underflow or overflow."""
+    unit = power_of_two_near(np.abs(values).max(axis=axis, keepdims=True))
+    return (values / unit).std(axis=axis) * unit.squeeze(axis)
+
+
 def spread(columns: Array, centred: bool = True) -> Array:
     """Each column's standard deviation, or else its root mean square; 1 where that is zero."""
     if centred:
-        sizes = np.subtract(columns, columns[0], dtype=float).std(axis=0)
+        sizes = standard_deviation(np.subtract(columns, columns[0], dtype=float), axis=0)
     else:
-        sizes = np.sqrt(np.square(columns, dtype=float).mean(axis=0))
+        unit = power_of_two_near(np.abs(columns, dtype=float).max(axis=0))
+        sizes = np.sqrt(np.square(columns / unit).mean(axis=0)) * unit
     return np.where(sizes > 0, sizes, 1)
 
 
-def refuse_masked(values: Any, name: str, ndim: int = 1) -> None:
-    """NumPy and scikit-learn drop a mask in silence. Lists are searched down to `ndim` - 1."""
+def refuse_masked(values: Any, name: str, ndim: int = 1, times: bool = True) -> None:
+    """Refuse the missing values that NumPy and scikit-learn would turn into numbers in silence.
+
+    They drop a mask, and read NaT as -9.2e18. Lists are searched down to `ndim` - 1. Pass
+    `times=False` for data that goes to a user's own code, which may deal with NaT.
+    """
     if _has_masked(values, ndim):
         raise ValueError(
             f"{name} has masked values. Remove them first, for example with `.compressed()`."
         )
+    if times and _has_nat(values):
+        raise ValueError(
+            f"{name} has a missing date or duration (NaT). Drop those rows, or convert the times "
+            "to floats, as dividing durations by a unit does, so that it becomes NaN."
+        )
+
+
+def _has_nat(values: Any) -> bool:
+    if hasattr(values, "columns") and hasattr(values, "dtypes"):
+        columns = zip(values.columns, values.dtypes, strict=True)
+        suspects = [name for name, dtype in columns if getattr(dtype, "kind", "O") in "mMO"]
+        return any(_has_nat(np.asarray(values[name])) for name in suspects)
+    if isinstance(values, list | tuple):
+        return _begins_with_times(values) and any(map(_has_nat, values))
+    if not hasattr(values, "__array__"):
+        return False
+    if (array := np.asarray(values)).dtype != object:
+        return array.dtype.kind in "mM" and bool(np.isnat(array).any())
+    if not any(kind in TIMES or kind.__name__ == "NaTType" for kind in set(map(type, array.flat))):
+        return False
+    return any(str(item) == "NaT" for item in array.flat)  # NumPy's or pandas'
+
+
+def _begins_with_times(rows: Any) -> bool:
+    """A long list is slow to search, so its first row must show a time."""
+    cells = rows[0] if rows and isinstance(rows[0], list | tuple) else rows[:1]
+    return any(hasattr(cell, "dtype") and np.asarray(cell).dtype.kind in "mM" for cell in cells)
 
 
 def _has_masked(values: Any, ndim: int) -> bool:

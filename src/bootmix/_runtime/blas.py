@@ -11,11 +11,13 @@ from threading import current_thread, main_thread
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
+from bootmix._runtime.threads import limit_threads
+
 _blas = ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     # The limit is the whole process's, so threads that set it in turn would leave it set.
-    with _blas.limit(limits=1) if current_thread() is main_thread() else nullcontext():
+    with limit_threads(_blas, "blas", 1) if current_thread() is main_thread() else nullcontext():
         yield

@@ -1,6 +1,5 @@
 """A checkpoint that is open for one job: whose it is, and when it is saved."""
 
-import fcntl
 import math
 import os
 import signal
@@ -15,7 +14,9 @@ import numpy as np
 
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.fingerprints import fingerprint
+from bootmix._runtime.locks import locked
 from bootmix._runtime.records import Record, decode, encode, encode_header
+from bootmix._runtime.rounding import agree_to_rounding
 from bootmix._runtime.seeds import Seed
 
 DEFAULT_SECONDS = 10
@@ -42,20 +43,17 @@ class Checkpoint:
         self.records = [r for r, take in zip(self.records, wanted, strict=True) if not take]
         return found
 
-    def confirm(self, again: Array, stored: Array) -> None:
-        """Rounding may differ on another machine, but nothing more."""
-        tolerance = max(1e-9, 100 * float(np.finfo(stored.dtype).eps))
-        with np.errstate(all="ignore"):
-            size = np.abs(stored).max(axis=-1, keepdims=True, initial=0, where=np.isfinite(stored))
-            floor = 1e-6 * tolerance * size
-            if not np.allclose(again, stored, tolerance, floor, equal_nan=True):
-                if not self.end:
-                    raise ValueError(
-                        "This run could not be resumed, because the same work gave other numbers "
-                        "the second time. A function must draw only from the `rng` that it is "
-                        "passed, or else use a fixed seed."
-                    )
-                self.refuse("another function: work that it holds now gives other numbers")
+    def confirm(self, again: Array, stored: Array, spread: Array) -> None:
+        """Refuse work that gives other numbers. `spread` is how far such numbers vary."""
+        if agree_to_rounding(again, stored, spread):
+            return
+        if not self.end:
+            raise ValueError(
+                "This run could not be resumed, because the same work gave other numbers the "
+                "second time. A function must draw only from the `rng` that it is passed, or else "
+                "use a fixed seed."
+            )
+        self.refuse("another function: work that it holds now gives other numbers")
 
     def refuse(self, other: str) -> NoReturn:
         raise ValueError(
@@ -97,18 +95,21 @@ class Checkpoint:
     def _check_header(self, found: dict[str, Any], header: dict[str, Any], own_seed: bool) -> None:
         if found["function"] != header["function"]:
             self.refuse(f"`{found['function']}`, not `{header['function']}`")
+        # The starts follow from `n_chains`, and the engine from the data, so causes come first.
+        for name in sorted(header["settings"].keys() - {"engine"}):
+            self._check_setting(name, found, header)
         for name, value in header["data"].items():
             if found["data"].get(name) != value:
                 self.refuse(f"other data or settings: `{name}` differs")
-        for name, value in header["settings"].items():
-            if found["settings"].get(name) != value:
-                self.refuse(
-                    f"other settings: {name}={found['settings'].get(name)!r}, not {value!r}"
-                )
+        self._check_setting("engine", found, header)
         if (found["shape"], found["dtype"]) != (header["shape"], header["dtype"]):
             self.refuse("another function, whose results have another shape or type")
         if own_seed and found["seed"] != header["seed"]:
             self.refuse("another seed; with no `rng`, its own would be used")
+
+    def _check_setting(self, name: str, found: dict[str, Any], header: dict[str, Any]) -> None:
+        if (stored := found["settings"].get(name)) != (given := header["settings"].get(name)):
+            self.refuse(f"other settings: {name}={stored!r}, not {given!r}")
 
 
 @contextmanager
@@ -136,7 +137,7 @@ def open_checkpoint(
         "dtype": np.dtype(dtype).str,
         "seed": seed,
     }
-    with _locked(Path(path)) as descriptor:
+    with locked(Path(path)) as descriptor:
         checkpoint = Checkpoint(Path(path), descriptor, header, own_seed)
         with _saving_on_signals(checkpoint):
             try:
@@ -153,38 +154,6 @@ def _interval() -> float:
     except ValueError:
         pass
     raise ValueError(f"BOOTMIX_CHECKPOINT_SECONDS must be a number of seconds, not {text!r}.")
-
-
-_descriptors: set[int] = set()
-
-
-def _drop_locks() -> None:
-    """A forked worker would otherwise hold the lock for as long as it lived."""
-    while _descriptors:
-        os.close(_descriptors.pop())
-
-
-os.register_at_fork(after_in_child=_drop_locks)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    _descriptors.add(descriptor)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise RuntimeError(
-                f"Another job is writing the checkpoint {path}. Give each job a path of its own."
-            ) from None
-        except OSError as error:
-            error.add_note(f"A checkpoint needs a file system with `flock`, unlike that of {path}.")
-            raise
-        yield descriptor
-    finally:
-        _descriptors.discard(descriptor)
-        os.close(descriptor)
 
 
 @contextmanager

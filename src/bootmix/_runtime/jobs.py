@@ -14,6 +14,7 @@ from bootmix._runtime.batches import BATCH_SECONDS, Pace, RoundPace, run_batches
 from bootmix._runtime.checkpoints import Checkpoint
 from bootmix._runtime.executors import current_pool
 from bootmix._runtime.records import Record
+from bootmix._runtime.rounding import spread_of_draws
 from bootmix._runtime.workers import workers_for
 
 CHECKED_UNITS = 16  # the most that are done again to notice a changed function
@@ -102,13 +103,15 @@ def fill(
         done = min(record.stop, units.stop)
         out[..., record.start : done] = record.values[..., : done - record.start]
     if checkpoint and not series:
-        began = perf_counter()
+        began, spread = perf_counter(), spread_of_draws(out[..., units.start : done])
         for unit in range(units.start, min(done, units.start + CHECKED_UNITS)):
-            checkpoint.confirm(job.compute(unit, unit + 1), out[..., unit : unit + 1])
+            checkpoint.confirm(job.compute(unit, unit + 1), out[..., unit : unit + 1], spread)
             if perf_counter() - began > 0.1:
                 break
         if done == units.start:  # find out now, not after the kill
-            checkpoint.confirm(job.compute(done, done + 1), job.compute(done, done + 1))
+            first = job.compute(done, done + 1)
+            spread = spread_of_draws(job.compute(done, min(done + 2, units.stop)))
+            checkpoint.confirm(job.compute(done, done + 1), first, spread)
     if done < units.stop:
         longest = checkpoint.interval if checkpoint else math.inf
         run_job(job, range(done, units.stop), keep, progress, longest)

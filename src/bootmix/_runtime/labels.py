@@ -7,9 +7,14 @@ import numpy as np
 from bootmix._runtime.arrays import Array
 
 
+def label_array(labels: Any) -> Array:
+    """A list's labels stay as they are, where NumPy would turn 1 and "1" into the same text."""
+    return np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
+
+
 def number_labels(labels: Any, name: str, n: int) -> Array:
     """From 0 in order of appearance, so that the labels' type has no effect on the draws."""
-    values = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
+    values = label_array(labels)
     if values.shape != (n,):
         raise ValueError(f"{name} must have one label for each of {n} rows, not {values.shape}.")
     if values.dtype.kind in "biuf":

@@ -5,6 +5,7 @@ leave one another's filters in force for good. The filter used here matches noth
 `muted` block, so it does no harm even if another library's `catch_warnings` keeps a copy of it.
 """
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,10 +27,19 @@ class _MutedWarning(Warning, metaclass=_MatchesWhileMuted):
 
 
 @contextmanager
-def muted() -> Iterator[list[type]]:
-    """Ignore this thread's warnings. The list that it gives collects their categories."""
+def muted(beginning: str = "") -> Iterator[list[type]]:
+    """Ignore this thread's warnings, or only those whose message has this `beginning`.
+
+    The list that it gives collects the categories of the warnings raised meanwhile.
+    """
     filters: Any = warnings.filters
-    entry = ("ignore", None, _MutedWarning, None, 0)
+    entry = (
+        "ignore",
+        re.compile(re.escape(beginning)) if beginning else None,
+        _MutedWarning,
+        None,
+        0,
+    )
     silenced: list[type] = []
     token = _silenced.set(silenced)
     filters.insert(0, entry)

@@ -92,6 +92,15 @@ def _record_at(data: bytes, at: int) -> tuple[list[int], memoryview, memoryview]
     return (place, body[:n_values], body[n_values:]) if whole else None
 
 
+def stored_settings(path: Any) -> dict[str, Any]:
+    """The settings in a checkpoint's header. If there are none, opening it will tell why."""
+    if not (isinstance(path, str | os.PathLike) and os.path.isfile(path)):
+        return {}
+    with open(path, "rb") as file:
+        found = _record_at(file.read(2**16), len(PREAMBLE))
+    return json.loads(bytes(found[1]))["settings"] if found else {}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class SavedDraws:
     """The result of `read_checkpoint`.

@@ -2,9 +2,13 @@
 
 import math
 import os
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from bootmix._runtime.kernels.machine import max_threads
 
@@ -31,11 +35,33 @@ def _note_fork() -> None:
 os.register_at_fork(after_in_child=_note_fork)
 
 
+# What OpenMP offered before a limit on BLAS lowered it; see `limit_threads`.
+_offered: ContextVar[int] = ContextVar("offered", default=0)
+
+
 def thread_count(seconds: float = math.inf) -> int:
     """Threads for work that would take one thread about `seconds`."""
     if _forked:
         return 1
-    return int(min(max_threads(), cgroup_cpus(), _rank_share, seconds / SECONDS_PER_THREAD)) or 1
+    offered = _offered.get() or max_threads()
+    return int(min(offered, cgroup_cpus(), _rank_share, seconds / SECONDS_PER_THREAD)) or 1
+
+
+@contextmanager
+def limit_threads(libraries: Any, user_api: str, most: int) -> Iterator[None]:
+    """Lower the limits of a ThreadpoolController's "blas" or "openmp" libraries, and raise none.
+
+    An OpenBLAS that is built on OpenMP shares OpenMP's limit, so lowering its limit would take the
+    kernels' threads too. They are told their number, so they can keep it.
+    """
+    before = max_threads()
+    with ExitStack() as stack:
+        for library in libraries.lib_controllers:
+            if library.user_api == user_api and (library.num_threads or 0) > most:
+                stack.enter_context(libraries.select(filepath=library.filepath).limit(limits=most))
+        if user_api == "blas" and max_threads() < before:
+            stack.callback(_offered.reset, _offered.set(_offered.get() or before))
+        yield
 
 
 @cache
@@ -66,7 +92,9 @@ def _share_of_node() -> float:
     ranks = os.environ.get("MPI_LOCALNRANKS") or os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE")
     if not ranks or os.environ.get("OMP_NUM_THREADS") or os.environ.get("SLURM_CPUS_PER_TASK"):
         return math.inf
-    return min(max_threads(), cgroup_cpus()) // int(ranks)
+    # A rank that the launcher has bound sees only its own share, so count the launcher's CPUs.
+    cpus = len(os.sched_getaffinity(os.getppid())) if sys.platform == "linux" else max_threads()
+    return min(max(cpus, max_threads()), cgroup_cpus()) // int(ranks)
 
 
 _rank_share = _share_of_node()

@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import copy
 from functools import partial
 from time import monotonic
@@ -17,7 +17,8 @@ from threadpoolctl import ThreadpoolController
 
 from bootmix._runtime.executors import Pool, count_workers, use_executor
 from bootmix._runtime.failures import Failure
-from bootmix._runtime.threads import thread_count
+from bootmix._runtime.muting import muted
+from bootmix._runtime.threads import limit_threads, thread_count
 
 Call = Callable[[Any], Any]  # takes the job
 PATIENCE_SECONDS = 20  # Dask would wait for ever for a worker to join
@@ -62,9 +63,7 @@ class Workers:
 
     @contextmanager
     def _dispatching(self) -> Iterator[None]:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")  # Dask's, about the data
-            yield
+        yield
 
     def _submit(self, call: Call, last: bool, with_job: bool) -> Future[Any]:
         try:
@@ -76,9 +75,9 @@ class Workers:
             )
             raise
         job = self.packed if with_job else None
-        return self.pool.executor.submit(
-            _serve, self.key, job, cloudpickle.dumps(call), self.pool.sharers, last
-        )
+        task = _serve, self.key, job, cloudpickle.dumps(call), self.pool.sharers, last
+        with muted("Sending large graph"):  # Dask's warning about the data
+            return self.pool.executor.submit(*task)
 
     def _unpack(self, answer: Any) -> Any:
         if isinstance(answer, Failure):
@@ -109,7 +108,7 @@ def _serve(
             share = max(1, thread_count() // sharers)
             # `serial_blas` can act only in a main thread, so any other gets a serial BLAS.
             blas = share if threading.current_thread() is threading.main_thread() else 1
-            with libraries.limit(limits={"openmp": share, "blas": blas}):
+            with limit_threads(libraries, "openmp", share), limit_threads(libraries, "blas", blas):
                 return cloudpickle.dumps(cloudpickle.loads(call)(_held.job))
     except Exception as error:
         last = True
@@ -128,16 +127,16 @@ class Threads(Workers):
 
     @contextmanager
     def _dispatching(self) -> Iterator[None]:
-        # Threads that overlap in `catch_warnings` leave its filters behind.
-        with warnings.catch_warnings(), self.libraries.limit(limits=1, user_api="blas"):
+        # scikit-learn swaps the process's warning filters, and workers that overlap in that leave
+        # the wrong ones behind. Only one thread can put them back without the same risk.
+        in_main = threading.current_thread() is threading.main_thread()
+        restoring = warnings.catch_warnings() if in_main else nullcontext()
+        with restoring, limit_threads(self.libraries, "blas", 1):
             yield
 
     def _submit(self, call: Call, last: bool, with_job: bool) -> Future[Any]:
         def serve() -> tuple[Any]:
-            with (
-                use_executor(None),
-                self.libraries.select(user_api="openmp").limit(limits=self.share),
-            ):
+            with use_executor(None), limit_threads(self.libraries, "openmp", self.share):
                 return (call(copy(self.job)),)
 
         return self.pool.executor.submit(serve)

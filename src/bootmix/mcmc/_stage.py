@@ -13,9 +13,19 @@ from bootmix._runtime.batches import BATCH_SECONDS, KernelPace, Pace, RoundPace,
 from bootmix._runtime.checkpoints import Checkpoint
 from bootmix._runtime.jobs import CHECKED_UNITS, shares
 from bootmix._runtime.records import Record
+from bootmix._runtime.rounding import spread_of_draws
 from bootmix._runtime.threads import thread_count
 from bootmix._runtime.workers import Workers
 from bootmix.mcmc._sampler import Sampler, Schedule
+
+
+def _spread(before: Array, after: Array) -> Array:
+    """How far each value of the chains' state varies, among the chains and over some steps."""
+    spread, size = spread_of_draws(np.vstack([after[:128], before[:128]]).T).T, np.abs(after)
+    # A value that never moved may still be rounded otherwise elsewhere, and one near zero may be
+    # nothing but the rounding error of the others.
+    largest = size.max(axis=1, keepdims=True, where=np.isfinite(size), initial=0)
+    return np.where(spread > 0, spread, 1e-2 * size) + 1e-8 * largest
 
 
 @dataclass(frozen=True)
@@ -81,7 +91,8 @@ class Stage:
         if saving and done == 0 < end:  # a short first record, for `_resume` to repeat
             quick = min(CHECKED_UNITS, BATCH_SECONDS / (sampler.seconds * len(draws)))
             done = min(max(granule, int(quick)), end)
-            saving.confirm(*(self._rehearse(sampler, draws, 0, done) for _ in range(2)))
+            first, again = (self._rehearse(sampler, draws, 0, done) for _ in range(2))
+            saving.confirm(again, first, _spread(sampler.save(), first))
             take(0, done)
         seconds = sampler.seconds * len(draws) * granule
         pace: Pace = KernelPace(seconds)
@@ -98,17 +109,18 @@ class Stage:
         return after
 
     def _resume(self, sampler: Sampler, draws: Array, checkpoint: Checkpoint) -> int:
-        done, end = self.steps.start, self.steps.stop
+        done, end, initial = self.steps.start, self.steps.stop, sampler.save()
         for record in checkpoint.stored(0, self.steps):
             state = record.state.reshape(len(draws), -1)
             if record.start == 0 and record.stop <= end:
-                checkpoint.confirm(self._rehearse(sampler, draws, 0, record.stop), state)
+                again = self._rehearse(sampler, draws, 0, record.stop)
+                checkpoint.confirm(again, state, _spread(initial, state))
             if record.stop > end or (record.stop < end and record.stop % sampler.granule):
                 break
             draws[:, self.kept(done, record.stop)], done, last = record.values, record.stop, state
         if done > self.steps.start:
             sampler.load(last)
-            checkpoint.confirm(sampler.recomputed(), last)
+            checkpoint.confirm(sampler.recomputed(), last, _spread(initial, last))
             kept = draws[:, self.kept(self.steps.start, done)]
             if kept.size and not sampler.supports(kept):
                 checkpoint.refuse("another function: some of its draws are outside the support")

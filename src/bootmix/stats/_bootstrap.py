@@ -1,5 +1,6 @@
 """`bootstrap`: check the arguments, draw the distribution, and report on it."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 from bootmix._runtime.arrays import Array, check_confidence_level, whole_number
 from bootmix._runtime.checkpoints import Checkpoint, open_checkpoint
 from bootmix._runtime.jobs import fill
+from bootmix._runtime.records import stored_settings
 from bootmix._runtime.results import ConfidenceInterval
 from bootmix._runtime.seeds import Seed, draw_seed, is_given, scipy_seeding
 from bootmix.stats._earlier import Earlier
@@ -19,6 +21,8 @@ from bootmix.stats._plans import make_plans
 from bootmix.stats._python_engine import Batches, PythonEngine
 from bootmix.stats._results import BootstrapResult
 from bootmix.stats._samples import check_samples
+from bootmix.stats._small_strata import widening
+from bootmix.stats._warnings import doubts_about_design, doubts_about_range
 
 METHODS = ("percentile", "basic", "bca", "normal")
 ALTERNATIVES = ("two-sided", "less", "greater")
@@ -99,6 +103,9 @@ def bootstrap(
     -----
     scipy.stats.DegenerateDataWarning
         If the interval is NaN, or if BCa's acceleration is undefined and taken as zero.
+    RuntimeWarning
+        If there are too few clusters or blocks, if independent samples share cluster labels, or if
+        the statistic underflows or overflows.
 
     Examples
     --------
@@ -128,7 +135,8 @@ def bootstrap(
             raise ValueError(f"{plan.refusal} Use method='percentile'.")
     seed = draw_seed(rng, random_state)
 
-    chosen = choose_engine(samples, plans, statistic, vectorized, batch, wanted, stacklevel=3)
+    resumed = None if checkpoint is None else stored_settings(checkpoint).get("engine")
+    chosen = choose_engine(samples, plans, statistic, vectorized, batch, wanted, 3, resumed)
     earlier.compare(chosen)
     distribution = earlier.extended(chosen, n_resamples)
     units = range(distribution.shape[-1] - n_resamples, distribution.shape[-1])
@@ -138,7 +146,12 @@ def bootstrap(
         estimate = chosen.estimate.astype(distribution.dtype)
         drawn = Distribution(distribution, estimate)
         ends = drawn.interval(method, alpha, partial(_jackknife, chosen, progress, saved))
-    summary = [*ends, drawn.standard_error, drawn.bias]
+    error = drawn.standard_error
+    if (factor := widening(chosen, error)) is not None:
+        ends, error = drawn.widened(ends, method, factor), factor * error
+    for message in doubts_about_design(plans) + doubts_about_range(chosen, error):
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    summary = [*ends, error, drawn.bias]
     low, high, error, bias = np.array(summary, distribution.dtype).reshape(4, *estimate.shape)
     if alternative != "two-sided":
         endless = np.full_like(estimate, np.inf)[()]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.arrays import Array, numeric_array, power_of_two_near
 
 
 def correlation(x: ArrayLike, y: ArrayLike, axis: int = 0) -> Any:
@@ -46,8 +46,7 @@ def correlation(x: ArrayLike, y: ArrayLike, axis: int = 0) -> Any:
 def rescaled(values: Array) -> Array:
     """Divide each slice, exactly, by a power of two near its size, so squares stay in range."""
     size = np.fmax(np.fmax.reduce(values, axis=-1), -np.fmin.reduce(values, axis=-1))
-    scale = np.ldexp(1.0, -np.maximum(np.frexp(size)[1], -1000))
-    return values * scale[..., None]
+    return values * (1 / power_of_two_near(size))[..., None]
 
 
 def _deviations(values: Array) -> Array:

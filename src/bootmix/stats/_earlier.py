@@ -7,6 +7,7 @@ import numpy as np
 
 from bootmix._runtime.arrays import Array, numeric_array, require_memory
 from bootmix._runtime.fingerprints import fingerprint
+from bootmix._runtime.rounding import agree_to_rounding, spread_of_draws
 from bootmix._runtime.seeds import Seed
 from bootmix.stats._engines import Engine
 from bootmix.stats._plans import Plan
@@ -77,10 +78,8 @@ class Earlier:
                 )
             if source.data != self.data:
                 raise ValueError(f"{which} is from different data, or another scheme or pairing.")
-            rounding = max(1e-9, 100 * float(np.finfo(result.estimate.dtype).eps))
-            floor = rounding * np.nan_to_num(result.standard_error)
-            if np.shape(result.estimate) != estimate.shape or not np.allclose(
-                result.estimate, estimate, rounding, floor, equal_nan=True
+            if np.shape(result.estimate) != estimate.shape or not agree_to_rounding(
+                estimate, result.estimate, spread_of_draws(result.bootstrap_distribution)[..., 0]
             ):
                 raise ValueError(f"{which} is for another statistic: its estimate differs.")
         streams = sorted((s, i) for i, source in enumerate(self.sources) for s in source.streams)

@@ -11,10 +11,10 @@ from bootmix._runtime.batches import KernelPace, Pace, run_batches
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
 from bootmix.stats import _formulas
-from bootmix.stats._known import Formula, check_sample_count, formula_for, unwrap
+from bootmix.stats._known import Formula, can_wrap_round, check_sample_count, formula_for, unwrap
 from bootmix.stats._plans import Dirichlet, Plan, Simulation
 from bootmix.stats._python_engine import PythonEngine, takes_weights
-from bootmix.stats._rebind import twin
+from bootmix.stats._rebind import rule_for
 from bootmix.stats._reductions import SHARED_RESAMPLE_ROWS
 from bootmix.stats._samples import Samples
 from bootmix.stats._traced_engine import TracedEngine, trace
@@ -101,13 +101,17 @@ def choose_engine(
     batch: int | None,
     wanted: str,
     stacklevel: int,
+    resumed: str | None = None,
 ) -> Engine:
-    """`stacklevel` is what the caller would give a warning of its own."""
+    """`stacklevel` is what the caller would give a warning of its own.
+
+    `resumed` is the engine that wrote the checkpoint being resumed, which is kept where it can be.
+    """
     if not callable(statistic):
         raise TypeError(f"`statistic` must be callable, not {statistic!r:.60}.")
     check_sample_count(statistic, len(samples.arrays))
     function = unwrap(statistic)[0]
-    if len(plans) > 1 and twin(function) in (_formulas.correlation, _formulas.auc):
+    if len(plans) > 1 and rule_for(function) in (_formulas.correlation, _formulas.auc):
         warnings.warn(
             "Without `paired=True` the samples are resampled apart, which destroys their "
             "correlation.",
@@ -118,18 +122,28 @@ def choose_engine(
         array.dtype.kind in "biu" or array.dtype in (np.float32, np.float64)
         for array in samples.arrays
     )
-    if build and fits_float64 and wanted != "python" and [type(plan) for plan in plans] == [Plan]:
+    in_python = wanted == "python" or (wanted, resumed) == ("auto", "python")
+    wraps_round = build and resumed != "compiled" and can_wrap_round(function, samples.arrays[0])
+    if wraps_round:
+        warnings.warn(
+            f"`{function.__name__}` can overflow on these {samples.arrays[0].dtype} values, and "
+            "NumPy then wraps round to a wrong answer. Convert the sample to float.",
+            RuntimeWarning,
+            stacklevel=stacklevel + 1,
+        )
+    by_rows = [type(plan) for plan in plans] == [Plan]
+    if build and fits_float64 and by_rows and not (in_python or wraps_round):
         return CompiledEngine(samples, plans, statistic, build)
 
     bayesian = isinstance(plans[0], Dirichlet)
     weighted = (
-        bayesian
-        and takes_weights(statistic, len(samples.arrays))
-        and (not build or wanted == "python")
+        bayesian and takes_weights(statistic, len(samples.arrays)) and (not build or in_python)
     )
     plain = PythonEngine(samples, plans, statistic, vectorized, batch, weighted=weighted)
     obstacles = {
         "`engine` is 'python'": wanted == "python",
+        "its checkpoint was begun there": in_python,
+        "its integers can overflow": wraps_round and not bayesian,
         "it takes `weights`": weighted,
         "a `Parametric` model draws there": any(isinstance(plan, Simulation) for plan in plans),
         "only samples of one dimension are traced": samples.arrays[0].ndim > 1,
@@ -137,7 +151,17 @@ def choose_engine(
     }
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
         traced = trace(plain)
-        if not (reason := traced.tape.refusal):
+        # Python has no other form of a statistic without `weights`, or of a checkpoint's draws.
+        if traced.hidden and not traced.tape.refusal and (bayesian or resumed == "compiled"):
+            remedy = "Give it a `weights` argument" if bayesian else "Use a new `checkpoint`"
+            warnings.warn(
+                f"The compiled statistic may differ from your function on some resamples, because "
+                f"{traced.hidden}. {remedy}, so that it can run in Python.",
+                RuntimeWarning,
+                stacklevel=stacklevel + 1,
+            )
+            return traced
+        if not (reason := traced.tape.refusal or traced.hidden):
             return traced
     plain.reason = f"The statistic runs in Python because {reason}."
     if wanted == "compiled":

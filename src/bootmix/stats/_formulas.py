@@ -9,9 +9,12 @@ import numpy as np
 from scipy.special import betainc
 
 from bootmix._runtime.arrays import Array
-from bootmix.stats._ranked import Query, Question
+from bootmix.stats._plans import Dirichlet
+from bootmix.stats._ranked import Query, Question, gaps_can_overflow
 from bootmix.stats._table import Reduced
-from bootmix.stats._tracer import RULES, Column, StandIn, Value
+from bootmix.stats._tracer import RULES, Column, StandIn, Value, typed
+
+MEDIAN = np.array(0.5)  # which NumPy finds by a mean of floats, not by a gap between integers
 
 
 def _of_a_column(rule: Callable[..., Any]) -> Callable[..., Any]:
@@ -52,7 +55,9 @@ def _mean(x: Column, axis: Any = None, dtype: Any = None) -> Any:
 
 
 def _average(x: Column, axis: Any = None, weights: Any = None) -> Any:
-    return _mean(x, axis) if weights is None else _sum(x * weights, axis) / _sum(weights)
+    if weights is None:
+        return _mean(x, axis)
+    return _sum(np.multiply(x.astype(float), weights), axis) / _sum(weights)
 
 
 def _moment(x: Column, order: int) -> Value:
@@ -146,6 +151,8 @@ def _quantile(x: Column, q: Any, axis: Any = None, *, method: str = "linear") ->
     levels = np.array(q, np.float64)
     if method != "linear" or not (levels.size and 0 <= levels.min() <= levels.max() <= 1):
         x.tape.refuse("it takes a quantile by a method other than 'linear', or out of range")
+    if q is not MEDIAN and not isinstance(x.table.plan, Dirichlet) and gaps_can_overflow(x.values):
+        x.tape.refuse(f"the gaps between its values can overflow {x.values.dtype}")
     values = [_ask(x, Question.QUANTILE, level=level) for level in levels.flat]
     return np.array(values, object).reshape(levels.shape)[()]
 
@@ -184,28 +191,33 @@ def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return x
 
 
+def _dot(x: Any, y: Any) -> Any:
+    if isinstance(x, Column) and isinstance(y, Column):
+        return typed(lambda x, y: _sum(x * y), np.dot, x, y)
+    return np.multiply(x, y)
+
+
 def _stack(values: Any) -> Array:
     return np.array(values, object)  # which a column refuses
 
 
+REDUCTIONS: dict[Any, Callable[..., Any]] = {
+    np.sum: _sum,
+    np.mean: _mean,
+    np.average: _average,
+    np.var: _var,
+    np.std: _std,
+    np.corrcoef: _corrcoef,
+    np.cov: _cov,
+    np.quantile: _quantile,
+    np.percentile: lambda x, q, *args, **options: _quantile(x, np.divide(q, 100), *args, **options),
+    np.median: lambda x, axis=None: _quantile(x, MEDIAN, axis),
+    np.count_nonzero: lambda x, axis=None: _sum(x != 0, axis),
+}
+RULES.update({original: partial(typed, rule, original) for original, rule in REDUCTIONS.items()})
 RULES.update(
     {
-        np.sum: _sum,
-        np.mean: _mean,
-        np.average: _average,
-        np.var: _var,
-        np.std: _std,
-        np.corrcoef: _corrcoef,
-        np.cov: _cov,
-        np.quantile: _quantile,
-        np.percentile: lambda x, q, *args, **options: _quantile(
-            x, np.divide(q, 100), *args, **options
-        ),
-        np.median: lambda x, axis=None: _quantile(x, 0.5, axis),
-        np.count_nonzero: lambda x, axis=None: _sum(x != 0, axis),
-        np.dot: lambda x, y: (
-            _sum(x * y) if isinstance(y, Column) and isinstance(x, Column) else x * y
-        ),
+        np.dot: _dot,
         np.where: partial(_elementwise, np.where, 3),
         np.clip: _clip,
         np.size: lambda x: x.size,

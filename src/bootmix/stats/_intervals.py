@@ -37,41 +37,59 @@ class Distribution:
             self.ordered, self.estimate, threads
         )
         self.ordered.sort()
+        self.acceleration: Array | None = None  # until BCa needs it
 
     def interval(
         self, method: str, alpha: float, jackknife: Callable[[], Iterable[Iterable[Array]]]
     ) -> Array:
         """(end, slice), with `alpha` in each tail."""
-        with np.errstate(all="ignore"):
-            if method == "normal":
-                ends = self.estimate + np.outer([1, -1], ndtri(alpha) * self.standard_error)
-            elif method == "bca":
-                ends = self._bca(alpha, jackknife)
-            else:
-                levels = np.array([[alpha], [1 - alpha]]).repeat(len(self.estimate), axis=1)
-                ends = kernels.summaries.quantiles(self.ordered, levels)
-                ends[:, np.isnan(self.estimate)] = np.nan
-                ends = 2 * self.estimate - ends[::-1] if method == "basic" else ends
+        if method == "bca" and any(0 < share < 1 for share in self.share_below.tolist()):
+            with np.errstate(all="ignore"):
+                self.acceleration = kernels.summaries.acceleration(jackknife(), self.ordered)
+        ends = self._ends(method, alpha)
+        if self.acceleration is not None:
+            undefined = np.isnan(self.acceleration)
+            if np.count_nonzero(undefined) and not np.isnan(ends[:, undefined]).all():
+                _warn_degenerate(
+                    "The BCa acceleration is undefined, because the jackknife values are all equal "
+                    "or not finite. It is taken as 0, which gives the bias-corrected percentile "
+                    "interval.",
+                    stacklevel=4,
+                )
         if np.count_nonzero(np.isnan(ends)):
             _warn_degenerate(self._why_no_interval(method), stacklevel=4)
-        elif np.count_nonzero(np.isnan(self.standard_error)) and (undefined := self._undefined()):
-            _warn_degenerate(f"The standard error cannot be calculated. {undefined}", stacklevel=4)
+        elif np.count_nonzero(np.isnan(self.standard_error)) and (reason := self._undefined()):
+            _warn_degenerate(f"The standard error cannot be calculated. {reason}", stacklevel=4)
         return ends
 
-    def _bca(self, alpha: float, jackknife: Callable[[], Iterable[Iterable[Array]]]) -> Array:
-        if not any(0 < share < 1 for share in self.share_below.tolist()):  # spare the jackknife
-            return np.full((2, len(self.estimate)), np.nan)
+    def widened(self, ends: Array, method: str, factor: Array) -> Array:
+        """The ends of `interval`, moved away from its median by `factor`.
+
+        Ends that are read off the distribution stay within its range, and so among the values
+        that the statistic can take.
+        """
+        with np.errstate(all="ignore"):
+            median = self._ends(method, 0.5)
+            wider = median + factor * (ends - median)
+        if method in ("bca", "percentile"):
+            wider = np.clip(wider, self.ordered[:, 0], self.ordered[:, -1])
+        return np.where(np.isfinite(median), wider, ends)
+
+    def _ends(self, method: str, alpha: float) -> Array:
         summaries = kernels.summaries
-        acceleration = summaries.acceleration(jackknife(), self.ordered)
-        levels = summaries.bca_levels(ndtri(self.share_below), acceleration, ndtri(alpha))
-        ends, undefined = summaries.quantiles(self.ordered, levels), np.isnan(acceleration)
-        if np.count_nonzero(undefined) and not np.isnan(ends[:, undefined]).all():
-            _warn_degenerate(
-                "The BCa acceleration is undefined, because the jackknife values are all equal or "
-                "not finite. It is taken as 0, which gives the bias-corrected percentile interval.",
-                stacklevel=5,
-            )
-        return ends
+        with np.errstate(all="ignore"):
+            if method == "normal":
+                return self.estimate + np.outer([1, -1], ndtri(alpha) * self.standard_error)
+            if method == "bca":
+                if self.acceleration is None:
+                    return np.full((2, len(self.estimate)), np.nan)
+                bias_corrections = ndtri(self.share_below)
+                levels = summaries.bca_levels(bias_corrections, self.acceleration, ndtri(alpha))
+                return summaries.quantiles(self.ordered, levels)
+            levels = np.array([[alpha], [1 - alpha]]).repeat(len(self.estimate), axis=1)
+            ends = summaries.quantiles(self.ordered, levels)
+            ends[:, np.isnan(self.estimate)] = np.nan
+            return 2 * self.estimate - ends[::-1] if method == "basic" else ends
 
     def _undefined(self) -> str:
         if not (count := np.count_nonzero(~np.isfinite(self.ordered), axis=1).max()):

@@ -1,14 +1,17 @@
 """The jackknife's estimates of bias and standard error."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from bootmix._runtime.arrays import standard_deviation
 from bootmix.stats._engines import choose_engine
 from bootmix.stats._plans import make_plans
 from bootmix.stats._results import JackknifeResult
 from bootmix.stats._samples import check_samples
+from bootmix.stats._warnings import doubts_about_range
 
 
 def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False) -> JackknifeResult:
@@ -44,7 +47,7 @@ def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False)
     engine = choose_engine(samples, make_plans(None, samples), statistic, None, None, "auto", 2)
     estimate = engine.estimate
     values = np.empty((*estimate.shape, sum(samples.sizes)), engine.dtype)
-    bias, variance = np.zeros(estimate.shape), np.zeros(estimate.shape)
+    bias, error = np.zeros(estimate.shape), np.zeros(estimate.shape)
     start = 0
     with np.errstate(all="ignore"):
         for part, n in enumerate(samples.sizes):
@@ -53,6 +56,8 @@ def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False)
             start += n
             left_out -= estimate[..., None]
             bias += (n - 1) * left_out.mean(axis=-1)
-            variance += (n - 1) * left_out.var(axis=-1)
-    summary = np.array([estimate, bias, np.sqrt(variance)], engine.dtype)
+            error = np.hypot(error, np.sqrt(n - 1) * standard_deviation(left_out, axis=-1))
+    for message in doubts_about_range(engine, error):
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    summary = np.array([estimate, bias, error], engine.dtype)
     return JackknifeResult(summary[0], summary[1], summary[2], values)

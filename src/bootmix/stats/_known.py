@@ -9,6 +9,7 @@ import numpy as np
 
 from bootmix._runtime.arrays import Array
 from bootmix.stats._correlation import correlation, rescaled
+from bootmix.stats._ranked import gaps_can_overflow
 from bootmix.stats._reductions import SHARED_RESAMPLE_ROWS, OrderStatistics, Reduction, Sums
 
 
@@ -137,6 +138,14 @@ def check_sample_count(statistic: Any, n_samples: int) -> None:
                 f"`{known.__name__}` takes {arity} sample{'s' * (arity > 1)}, but `data` holds "
                 f"{n_samples}. Pass one sample `x` as `(x,)`."
             )
+
+
+def can_wrap_round(function: Any, sample: Array) -> bool:
+    """Whether NumPy's own result on some resample could overflow the sample's integer type."""
+    if function is np.sum and sample.dtype.kind in "iu":
+        largest = max(int(sample.max()), -int(sample.min()))
+        return largest * sample.shape[-1] > np.iinfo(f"{sample.dtype.kind}8").max
+    return function in (np.quantile, np.percentile) and gaps_can_overflow(sample)
 
 
 def formula_for(statistic: Any) -> Callable[..., Formula] | None:

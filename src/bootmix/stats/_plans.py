@@ -9,7 +9,7 @@ import numpy as np
 
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array, numeric_array
-from bootmix._runtime.labels import number_labels
+from bootmix._runtime.labels import label_array, number_labels
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
 from bootmix.stats._samples import Samples
@@ -23,6 +23,7 @@ class Kind(IntEnum):
     STATIONARY = 3
     DIRICHLET = 4
     LEAVE_OUT = 5
+    REPLACE_ONE = 6
 
 
 class Plan:
@@ -34,6 +35,7 @@ class Plan:
 
     def __init__(self, part: int, n: int) -> None:
         self.part, self.n, self.size, self.n_groups = part, n, n, n
+        self.most_rows = n  # in a resample
 
     @cached_property
     def edges(self) -> Array:
@@ -64,7 +66,8 @@ class Strata(Plan):
         super().__init__(part, len(numbers))
         self.order = np.argsort(numbers, kind="stable")
         self.position_of = np.argsort(self.order)
-        self.edges = np.r_[0, np.bincount(numbers).cumsum()]
+        self.sizes = np.bincount(numbers)
+        self.edges = np.r_[0, self.sizes.cumsum()]
         if len(self.edges) > self.n:
             raise ValueError("Every stratum has one row, so every resample would be the data.")
 
@@ -75,18 +78,34 @@ class Strata(Plan):
         values = np.concatenate(list(left_out), axis=-1)[..., self.order]
         return [[own] for own in np.split(values, self.edges[1:-1], axis=-1) if own.shape[-1] > 1]
 
+    def rows_with_one_replaced(self, positions: Array) -> Array:
+        """(position, row): the data's rows, with the first of its stratum in each one's place."""
+        firsts = self.edges[self.edges.searchsorted(positions, "right") - 1]
+        rows = np.tile(np.arange(self.n), (len(positions), 1))
+        rows[np.arange(len(positions)), self.order[positions]] = self.order[firsts]
+        return rows
+
 
 class Clusters(Plan):
-    def __init__(self, part: int, numbers: Array) -> None:
-        super().__init__(part, len(numbers))
-        self.position_of = self.group_of = numbers
-        self.sizes = np.bincount(numbers)
+    def __init__(self, part: int, labels: Any, n: int) -> None:
+        super().__init__(part, n)
+        self.position_of = self.group_of = number_labels(labels, "`Clustered`", n)
+        self.labels, self.sizes = labels, np.bincount(self.group_of)
         self.size = self.n_groups = len(self.sizes)
+        self.most_rows = self.size * int(self.sizes.max())
         self.order: Array | None = None
         if self.size < 2:
             raise ValueError(
                 "`Clustered` needs two or more clusters, but its labels are all alike."
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"labels": None}  # a worker needs only their numbers
+
+    def distinct_labels(self) -> set[Any]:
+        a_row_of_each = np.empty(self.size, np.intp)
+        a_row_of_each[self.group_of] = np.arange(self.n)
+        return set(label_array(self.labels)[a_row_of_each].tolist())
 
     def rows(self, seed: Seed, units: Array) -> Array:
         """For one unit at a time, since resamples differ in length."""
@@ -196,7 +215,7 @@ def _plan(scheme: Any, part: int, arrays: list[Array]) -> Plan:
         case Stratified(labels):
             return Strata(part, number_labels(labels, "`Stratified`", n))
         case Clustered(labels):
-            return Clusters(part, number_labels(labels, "`Clustered`", n))
+            return Clusters(part, labels, n)
         case Block():
             return Blocks(part, scheme, arrays)
         case Bayesian():

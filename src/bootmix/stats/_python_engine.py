@@ -17,7 +17,7 @@ from bootmix._runtime.checkpoints import Checkpoint
 from bootmix._runtime.jobs import fill
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
-from bootmix.stats._plans import Clusters, Dirichlet, Plan
+from bootmix.stats._plans import Clusters, Dirichlet, Plan, Strata
 from bootmix.stats._samples import Samples
 
 CACHE_BYTES = 2**19
@@ -66,6 +66,11 @@ class PythonEngine:
         self.estimate = self.call(samples.arrays if trusted else [a.copy() for a in samples.arrays])
         self.seconds = perf_counter() - began
         self.dtype = self.estimate.dtype
+
+    @property
+    def plain(self) -> "PythonEngine":
+        """Every engine has a `plain` one, which calls the user's function."""
+        return self
 
     def scipys_estimate(self) -> Array:
         """The estimate to SciPy's last bit, which the layout decides and which decides its ties."""
@@ -131,6 +136,24 @@ class PythonEngine:
         job = Batches(self, partial(self._without_each, part))
         fill(job, values, groups, "jackknife" if progress else None, checkpoint, series=1 + part)
         return [values]
+
+    def replaced(self, plan: Strata, positions: Array) -> Array:
+        """The statistic with the row at each position replaced by the first of its stratum."""
+        values = np.empty((*self.estimate.shape, len(positions)), self.estimate.dtype)
+        job = Batches(self, partial(self._replacing_each, plan, positions))
+        fill(job, values, range(len(positions)), None)
+        return values
+
+    def _replacing_each(self, plan: Strata, positions: Array, start: int, stop: int) -> Array:
+        rows = plan.rows_with_one_replaced(positions[start:stop])
+        return self._call_on_batch(
+            [
+                array.take(rows, axis=-1)
+                if self.samples.part_of(index) == plan.part
+                else self._repeated(array, stop - start)
+                for index, array in enumerate(self.samples.arrays)
+            ]
+        )
 
     def _without_each(self, part: int, start: int, stop: int) -> Array:
         if self.plans[part].group_of is not None:

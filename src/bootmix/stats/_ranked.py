@@ -16,6 +16,13 @@ class Question(IntEnum):
     AUC = 2
 
 
+def gaps_can_overflow(values: Array) -> bool:
+    """Whether NumPy's quantiles can wrap round, as they subtract integers in their own type."""
+    if values.dtype.kind != "i":
+        return False
+    return int(values.max()) - int(values.min()) > np.iinfo(values.dtype).max
+
+
 class Sorted:
     """A column that is sorted when first needed, and only once."""
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bootmix.stats import _formulas
-from bootmix.stats._tracer import Column, Value
+from bootmix.stats._tracer import Column, Value, example_of, typed
 
 # By (module, name), so that no module is imported for this.
 TWINS = {
@@ -32,10 +32,31 @@ class _Float:
     dtype = np.dtype(float)  # so that NumPy still takes it for a type
 
     def __call__(self, x: Any) -> Any:
-        return x * 1.0 if isinstance(x, Value) else float(x)
+        return x.converted(float) if isinstance(x, Value) else float(x)
+
+    def __or__(self, other: Any) -> Any:
+        return float | other
+
+    def __ror__(self, other: Any) -> Any:
+        return other | float
+
+    def __instancecheck__(self, thing: Any) -> bool:
+        return isinstance(thing, float)
 
 
-BUILTINS = {"len": lambda x: x.size if isinstance(x, Column) else len(x), "float": _Float()}
+def _getattr(thing: Any, name: str, *default: Any) -> Any:
+    example = example_of(thing)
+    return getattr(thing, name) if hasattr(example, name) else getattr(example, name, *default)
+
+
+# Each answers for a stand-in as the built-in would for the array or number that it stands for.
+BUILTINS = {
+    "len": lambda x: x.size if isinstance(x, Column) else len(x),
+    "float": _Float(),
+    "isinstance": lambda x, kinds: isinstance(example_of(x), kinds),
+    "hasattr": lambda x, name: hasattr(example_of(x), name),
+    "getattr": _getattr,
+}
 
 
 class _NumPy:
@@ -46,10 +67,12 @@ class _NumPy:
 def _converted(convert: Any, values: Any, dtype: Any = None, **options: Any) -> Any:
     if isinstance(values, Column) and not options:
         return values if dtype is None else values.astype(dtype)
-    if isinstance(values, list | tuple) and dtype is not None and np.dtype(dtype) == float:
+    if isinstance(values, list | tuple) and (dtype is None or np.dtype(dtype) == float):
         boxed = np.array(values, object, **options)
         if any(isinstance(item, Value) for item in boxed.flat):
-            return boxed * 1.0
+            kind = np.array([example_of(item) for item in boxed.flat], dtype).dtype.type
+            items = [x.converted(kind) if isinstance(x, Value) else kind(x) for x in boxed.flat]
+            return np.array(items, object).reshape(boxed.shape)
     return convert(values, dtype, **options)
 
 
@@ -61,26 +84,18 @@ class _Package:
         return twin(getattr(self._module, name))
 
 
-def twin(thing: Any) -> Any:
-    if isinstance(thing, ModuleType):
-        return _Package(thing) if thing.__name__ in PACKAGES else thing
+def rule_for(thing: Any) -> Any:
+    """The formula that stands for this function of another library's, or None."""
     for (module, name), formula in TWINS.items() if isinstance(thing, FunctionType) else []:
         if getattr(sys.modules.get(module), name, None) is thing:
             return formula
-    return thing
+    return None
 
 
-def draws_at_random(statistic: Any) -> bool:
-    """Whether its own code names a generator. A few checks could miss a branch taken by chance."""
-    held = [*statistic.args, *statistic.keywords.values()] if type(statistic) is partial else []
-    function = statistic.func if type(statistic) is partial else statistic
-    if isinstance(function, FunctionType):
-        names = function.__code__.co_names
-        if "random" in names:
-            return True
-        held += [*map(function.__globals__.get, names), *(function.__defaults__ or ())]
-        held += [cell.cell_contents for cell in function.__closure__ or ()]
-    return any(isinstance(item, np.random.Generator | np.random.RandomState) for item in held)
+def twin(thing: Any) -> Any:
+    if isinstance(thing, ModuleType):
+        return _Package(thing) if thing.__name__ in PACKAGES else thing
+    return partial(typed, rule, thing) if (rule := rule_for(thing)) else thing
 
 
 def rebound(statistic: Any) -> Any:
@@ -92,11 +107,10 @@ def rebound(statistic: Any) -> Any:
     changes = {name: twin(names[name]) for name in code.co_names if name in names}
     if CONVERSIONS.intersection(code.co_names):
         changes |= {name: _NumPy() for name, value in changes.items() if value is np}
-    builtins = {"len": BUILTINS["len"]} if "isinstance" in code.co_names else BUILTINS
     cells = tuple(
         cell if (new := twin(cell.cell_contents)) is cell.cell_contents else CellType(new)
         for cell in statistic.__closure__ or ()
     )
-    copy = FunctionType(code, builtins | names | changes, None, statistic.__defaults__, cells)
+    copy = FunctionType(code, BUILTINS | names | changes, None, statistic.__defaults__, cells)
     copy.__kwdefaults__ = statistic.__kwdefaults__
     return copy

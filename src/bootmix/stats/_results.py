@@ -25,7 +25,7 @@ class BootstrapResult:
     bootstrap_distribution : ndarray
         The statistic on each resample, along the last axis.
     standard_error : float or ndarray
-        The standard deviation of the distribution.
+        The standard deviation of the distribution, widened if `Stratified` has small strata.
     estimate : float or ndarray
         The statistic on the data.
     bias : float or ndarray

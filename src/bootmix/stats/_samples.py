@@ -73,7 +73,9 @@ def _broadcast_slices(arrays: list[Array]) -> list[Array]:
         shape = np.broadcast_shapes(*shapes)
     except ValueError:
         raise ValueError(
-            f"Array shapes are incompatible for broadcasting. Apart from `axis` they are {shapes}."
+            f"Array shapes are incompatible for broadcasting. Apart from `axis` they are {shapes}. "
+            "To resample the rows of a matrix X together with a vector y, pass `(np.arange(n),)` "
+            "and index both inside the statistic, or use `bootstrap_regression`."
         ) from None
     return [np.broadcast_to(array, shape + array.shape[-1:]) for array in arrays]
 

@@ -14,13 +14,16 @@ from bootmix._runtime.arrays import Array, numeric_array
 class Stratified:
     """Resample within each stratum, so that each keeps its size and its places among the rows.
 
+    Resampling n rows gives (n - 1) / n of their variance, so for strata of under 100 rows the
+    standard error and the interval are widened to match. The distribution is left as drawn.
+
     Examples
     --------
     >>> import numpy as np
     >>> from bootmix.stats import Stratified, bootstrap
     >>> x, site = [1, 2, 3, 101, 102, 103], ["north"] * 3 + ["south"] * 3
     >>> print(bootstrap((x,), np.mean, scheme=Stratified(site), rng=0).standard_error.round(1))
-    0.3
+    0.4
     """
 
     labels: Any
@@ -30,13 +33,15 @@ class Stratified:
 class Clustered:
     """Draw whole clusters. One that is drawn twice counts twice, and resamples vary in length.
 
+    With under 30 clusters the interval tends to be too short, and `bootstrap` warns.
+
     Examples
     --------
     >>> import numpy as np
     >>> from bootmix.stats import Clustered, bootstrap
-    >>> x, person = np.arange(12).repeat(50), np.arange(12).repeat(50)
+    >>> x, person = np.arange(48).repeat(50), np.arange(48).repeat(50)
     >>> print(bootstrap((x,), np.mean, scheme=Clustered(person), rng=0).standard_error.round(1))
-    1.0
+    2.0
     """
 
     labels: Any

@@ -1,6 +1,7 @@
 """The reductions that a traced statistic asks of one part's rows, all taken over one resample."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -17,6 +18,7 @@ from bootmix.stats._ranked import Query, Question
 from bootmix.stats._reductions import SHARED_RESAMPLE_ROWS, OrderStatistics, Sums
 
 Draw = Callable[[Seed, int, int, int], Array]  # (seed, start, stop, threads) to (value, replicate)
+NO_SEED = Seed(low=0, high=0)  # for resamples that are not random
 
 
 @dataclass
@@ -118,12 +120,30 @@ class Table:
 
         def work(start: int, stop: int) -> None:
             found[:, start:stop] = draw(
-                Seed(low=0, high=0), start, stop, thread_count(seconds * (stop - start))
+                NO_SEED, start, stop, thread_count(seconds * (stop - start))
             )
 
         if self.queries:
             run_batches(work, range(plan.n_groups), KernelPace(seconds))
         yield Reduced(sums[:-1], found, sums[-1])
+
+    def replaced(self, positions: Array) -> Reduced:
+        """With the row at each of these rising positions replaced by the first of its stratum."""
+        plan = copy(self.plan)
+        plan.kind = Kind.REPLACE_ONE
+        terms = self._totals(np.asarray(plan.position_of), counted=False)
+        draw = self._counting(plan, plan.position_of, terms)
+        values = np.empty((len(terms) + len(self.queries), len(positions)))
+
+        def work(start: int, stop: int) -> None:
+            some = positions[start:stop]
+            runs = np.split(some, np.flatnonzero(np.diff(some) > 1) + 1)
+            values[:, start:stop] = np.hstack(
+                [draw(NO_SEED, r[0], r[-1] + 1, thread_count(self.seconds * len(r))) for r in runs]
+            )
+
+        run_batches(work, range(len(positions)), KernelPace(self.seconds + 1e-8))
+        return self._split(values, plan.n)
 
     def _split(self, values: Array, count: int | None) -> Reduced:
         """The values are the sums, the number of rows unless that is `count`, and the answers."""

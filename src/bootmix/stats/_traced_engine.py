@@ -1,6 +1,5 @@
 """Trace a user's statistic, check the trace against the function, and run it on the kernels."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -11,12 +10,14 @@ import numpy as np
 
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.batches import KernelPace, Pace, run_batches
+from bootmix._runtime.muting import muted
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
+from bootmix.stats._bytecode import RANDOM, hidden_behaviour
 from bootmix.stats._leftovers import settle
-from bootmix.stats._plans import Dirichlet
+from bootmix.stats._plans import Dirichlet, Strata
 from bootmix.stats._python_engine import PythonEngine
-from bootmix.stats._rebind import draws_at_random, rebound
+from bootmix.stats._rebind import rebound
 from bootmix.stats._table import Reduced, Table
 from bootmix.stats._tracer import Column, Tape, Untraceable, slots
 
@@ -29,12 +30,16 @@ class TracedEngine:
     reason = None
 
     def __init__(self, plain: PythonEngine, may_store: bool = False) -> None:
-        """If the statistic cannot run this way, `tape.refusal` says why."""
+        """If the statistic cannot run this way, `tape.refusal` says why.
+
+        If it can, but its code could do what no trace shows, `hidden` says that.
+        """
+        self.hidden = hidden_behaviour(plain.statistic)
         self.plain, self.samples, self.plans = plain, plain.samples, plain.plans
         self.estimate, self.dtype = plain.estimate, plain.dtype
         self.tables = [Table(plan) for plan in self.plans]
         self.tape = Tape(self.tables)
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"), muted():
             self._attempt(self._trace)
             if not may_store:
                 self._settle_leftovers()
@@ -70,7 +75,7 @@ class TracedEngine:
                 some = doubtful[first:last]
                 values[..., some] = self.plain.replicates_at(seed, start + some)
 
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"), muted():
                 run_batches(work, range(len(doubtful)), self.plain.pace())
         return values
 
@@ -80,10 +85,16 @@ class TracedEngine:
             parts = [reduced if other == part else own for other, own in enumerate(self.on_data)]
             values, doubtful = self._finish(parts, reduced.sums.shape[1])
             for group in doubtful if np.any(reduced.doubtful) else []:
-                with warnings.catch_warnings(action="ignore"):
+                with muted():
                     values[..., group] = self.plain.without(part, start + group)
             start += values.shape[-1]
             yield values
+
+    def replaced(self, plan: Strata, positions: Array) -> Array:
+        """As `PythonEngine.replaced`."""
+        parts = list(self.on_data)
+        parts[plan.part] = self.tables[plan.part].replaced(positions)
+        return self._finish(parts, len(positions))[0]
 
     def _attempt(self, step: Callable[[], None]) -> None:
         try:
@@ -92,8 +103,8 @@ class TracedEngine:
             self.tape.refusal = self.tape.refusal or f"tracing it raised {error!r:.120}"
 
     def _trace(self) -> None:
-        if draws_at_random(self.plain.statistic):
-            self.tape.refuse("it refers to a random generator")
+        if self.hidden == RANDOM:  # tracing it would use up the generator's numbers
+            self.tape.refuse(RANDOM)
         columns = [
             Column(self.tape, self.samples.part_of(i), array)
             for i, array in enumerate(self.samples.arrays)

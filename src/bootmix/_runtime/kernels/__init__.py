@@ -6,8 +6,11 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from bootmix._runtime.binding import unbound
+
 # Importing `machine` loads OpenMP, which threadpoolctl can only limit once it is loaded.
-from bootmix._runtime.kernels.machine import VARIANTS
+with unbound():
+    from bootmix._runtime.kernels.machine import VARIANTS
 
 variant = os.environ.get("BOOTMIX_SIMD") or VARIANTS[-1]
 if variant not in VARIANTS:

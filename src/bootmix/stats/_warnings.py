@@ -1,0 +1,76 @@
+"""Reasons to doubt a bootstrap or jackknife that its numbers do not show."""
+
+from itertools import combinations
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.muting import muted
+from bootmix.stats._engines import Engine
+from bootmix.stats._plans import Blocks, Clusters, Plan, Strata
+
+# With fewer, a 95% interval for the mean of normal data covers under about 93% and 90%.
+FEWEST_CLUSTERS, FEWEST_BLOCKS = 30, 12
+FEWEST_EFFECTIVE_CLUSTERS = 20
+MOST_LONE_ROWS = 0.1  # as a share of all rows; it takes about 5% off the standard error
+
+
+def doubts_about_design(plans: list[Plan]) -> list[str]:
+    """A message for each reason that the intervals under these schemes may not cover."""
+    messages = [message for plan in plans if (message := _too_few_units(plan))]
+    clustered = [plan for plan in plans if isinstance(plan, Clusters)]
+    for one, other in combinations(clustered, 2):
+        if shared := len(one.distinct_labels() & other.distinct_labels()):
+            messages.append(
+                f"Samples {one.part} and {other.part} of `data` share {shared} cluster labels, but "
+                "are resampled independently. If those are the same clusters, the interval is "
+                "wrong: pass the samples with `paired=True` and one `Clustered`, stacking their "
+                "rows beside an indicator column if they differ in length. If they are different "
+                "clusters, give them different labels."
+            )
+    return list(dict.fromkeys(messages))
+
+
+def _too_few_units(plan: Plan) -> str:
+    if isinstance(plan, Clusters):
+        effective = plan.n**2 / np.square(plan.sizes, dtype=float).sum()  # Kish's
+        if plan.size < FEWEST_CLUSTERS:
+            return (
+                f"There are too few clusters: `scheme` has {plan.size}, and with under "
+                f"{FEWEST_CLUSTERS} the interval tends to be too short. Collect more, or use a t "
+                "interval on the clusters' own values."
+            )
+        if effective < FEWEST_EFFECTIVE_CLUSTERS:
+            return (
+                f"There are too few clusters in effect: the {plan.size} in `scheme` are so unequal "
+                f"that they count as {effective:.3g}, so the interval tends to be too short. "
+                "Analyse the largest separately, or bootstrap one value for each cluster."
+            )
+    if isinstance(plan, Blocks) and plan.n_groups < FEWEST_BLOCKS and plan.length > 1:
+        return (
+            f"There are too few blocks: the series holds {plan.n_groups} of length "
+            f"{plan.length:.4g}, and with under {FEWEST_BLOCKS} the interval tends to be too "
+            "short. Use a longer series, or a shorter `length` if its dependence allows."
+        )
+    if isinstance(plan, Strata) and (lone := np.sum(plan.sizes == 1)) > MOST_LONE_ROWS * plan.n:
+        return (
+            f"{lone} strata in `scheme` have one row, which never varies, so the interval leaves "
+            "out their sampling error. Merge them with similar strata."
+        )
+    return ""
+
+
+def doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:
+    """A message if an error of zero, or none at all, may come from underflow or overflow."""
+    if all(0 < error < np.inf for error in np.ravel(standard_error).tolist()):
+        return []
+    events: list[str] = []
+    noting = np.errstate(under="call", over="call", call=lambda event, _: events.append(event))
+    with muted(), np.errstate(all="ignore"), noting:
+        estimate = engine.plain.call([array.copy() for array in engine.samples.arrays])
+    if not events or (np.isfinite(estimate) & (estimate != 0)).all():
+        return []
+    return [
+        f"`statistic` meets {events[0]} on these data, so its result may be wrongly zero, infinite "
+        "or NaN. Scale the data so that their size is nearer to 1."
+    ]

@@ -1,0 +1,284 @@
+"""A compiled statistic gives what Python gives, or else it runs in Python."""
+
+import contextlib
+import functools
+import numbers
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from bootmix.stats import Bayesian, Clustered, bootstrap, jackknife
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+# About one resample in fifty misses all four claims, which three trial resamples do not show.
+CLAIMS = np.r_[np.zeros(96), 1, 2, 3, 4]
+OPTIONS = {"paired": True, "method": "percentile", "n_resamples": 400, "rng": 0}
+
+
+def engine_of(data, statistic, rtol=1e-9, **options):
+    """The engine that is chosen, once its replicates are seen to be Python's."""
+    chosen, python = (
+        bootstrap(data, statistic, engine=engine, **OPTIONS | options)
+        for engine in ("auto", "python")
+    )
+    assert_allclose(chosen.bootstrap_distribution, python.bootstrap_distribution, rtol, strict=True)
+    return chosen.engine
+
+
+def by_type(x):
+    return 0.0 if type(x) is np.ndarray and not x.any() else 1 / x.mean()
+
+
+def by_class(x):
+    return 0.0 if x.__class__.__name__ == "ndarray" and not x.any() else 1 / x.mean()
+
+
+def by_instance(x):
+    return 0.0 if isinstance(x, np.ndarray) and not x.any() else 1 / x.mean()
+
+
+def by_number(x):
+    mean = x.mean()
+    return 0.0 if isinstance(mean, numbers.Real) and mean == 0 else 1 / mean
+
+
+def by_attribute(x):
+    mean = x.mean()
+    return 0.0 if hasattr(mean, "dtype") and mean == 0 else 1 / mean
+
+
+def by_match(x):
+    match x.mean():
+        case float(0.0):
+            return 0.0
+        case mean:
+            return 1 / mean
+
+
+def by_identity(x):
+    return 0.0 if (x.sum() > 0) is np.False_ else 1 / x.mean()
+
+
+def by_handler(x):
+    try:
+        return 1 / float(x.mean())
+    except ZeroDivisionError:
+        return 0.0
+
+
+def by_suppression(x):
+    with contextlib.suppress(ZeroDivisionError):
+        return 1 / float(x.mean())
+    return 0.0
+
+
+def by_local_import(x):
+    import pandas
+
+    ratio = x.std() / x.mean()
+    return 0.0 if pandas.isna(ratio) else ratio
+
+
+@functools.singledispatch
+def inverse(value):
+    return 1 / value
+
+
+inverse.register(float, lambda value: 1 / value if value else 0.0)
+
+
+@dataclass
+class Report:
+    rule: object
+
+    def __call__(self, x):
+        return self.apply(x)
+
+    def apply(self, x):
+        return self.rule(x)
+
+
+RULES = {"safe": by_handler}
+GUARDED = {
+    "type": by_type,
+    "__class__": by_class,
+    "isinstance": by_instance,
+    "an abstract class": by_number,
+    "hasattr": by_attribute,
+    "match": by_match,
+    "is": by_identity,
+    "except": by_handler,
+    "suppress": by_suppression,
+    "an import": by_local_import,
+    "singledispatch": lambda x: inverse(x.mean()),
+    "isscalar": lambda x: 0.0 if np.isscalar(x.mean()) and not x.any() else 1 / x.mean(),
+    "pandas": lambda x: 0.0 if pd.isna(x.std() / x.mean()) else x.std() / x.mean(),
+    "compiled pandas": lambda x: 0.0 if pd.api.types.is_float(m := x.mean()) and not m else 1 / m,
+    "text": lambda x: 0.0 if str(x.mean()) == "0.0" else 1 / x.mean(),
+    "nan_to_num": lambda x: np.nan_to_num([x.std() / x.mean(), x.mean()]),
+    "values": lambda x: x.mean() / (1 + getattr(x, "values", x).max()),
+    "a container": lambda x: RULES["safe"](x),
+}
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda f: f, lambda f: lambda x: f(x), Report, lambda f: Report(f).apply, functools.partial],
+    ids=["itself", "helper", "object", "method", "partial"],
+)
+@pytest.mark.parametrize("name", GUARDED)
+def test_what_can_tell_a_trace_from_an_array_runs_in_python(name, wrap):
+    assert engine_of((CLAIMS,), wrap(GUARDED[name])) == "python"
+
+
+def unwrapping(x):
+    x = np.array(x) if isinstance(x, list | float) else getattr(x, "values", x)
+    return x.mean() if hasattr(x, "mean") else np.nan
+
+
+def quiet_ratio(x, floor=None):
+    with np.errstate(divide="ignore"):
+        return 1 / (x.mean() if floor is None else np.maximum(x.mean(), floor))
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        unwrapping,
+        quiet_ratio,
+        Report(quiet_ratio),
+        lambda x: x.mean() + stats.norm.ppf(0.975) * x.std() / len(x) ** 0.5,
+        lambda x: np.diff([x.mean(), x.std()]),
+    ],
+)
+def test_harmless_code_stays_compiled(statistic):
+    assert engine_of((CLAIMS,), statistic) == "compiled"
+
+
+def test_the_reason_names_the_helper():
+    def forgiving(x):
+        try:
+            return 1 / x.mean()
+        except FloatingPointError:
+            return 0.0
+
+    result = bootstrap((CLAIMS,), lambda x: 2 * forgiving(x), **OPTIONS)
+    assert "`forgiving` has a `try` statement" in result.engine_reason
+
+
+def test_a_generator_that_a_helper_holds_is_found():
+    rng = np.random.default_rng(0)
+    jitter = Report(lambda x: x.mean() + (rng.random() < 1e-3))
+    assert "random generator" in bootstrap((CLAIMS,), jitter, **OPTIONS).engine_reason
+
+
+def test_a_bayesian_bootstrap_that_only_compiles_warns():
+    with pytest.warns(RuntimeWarning, match="`try` statement.*`weights`"):
+        assert bootstrap((CLAIMS,), by_handler, scheme=Bayesian(), **OPTIONS).engine == "compiled"
+
+
+RARE, COMMON = np.repeat([0, 1], [96, 4]), np.arange(100) % 9 + 1
+EARLY, LATE = np.arange(100) <= 13, np.arange(100) >= 13
+
+
+@pytest.mark.parametrize(
+    ("data", "statistic"),
+    [
+        ((COMMON, RARE), lambda a, b: a.sum() // b.sum()),
+        ((COMMON, RARE), lambda a, b: a.sum() % b.sum()),
+        ((COMMON, RARE), lambda a, b: len(a) // np.count_nonzero(b)),
+        ((COMMON, RARE), lambda a, b: a.sum() ** 8 & 255),
+        ((COMMON, RARE), lambda a, b: len(a) ** 12 / (1 + b.mean())),
+        ((COMMON, RARE), lambda a, b: (float(a.mean()) > 5) + (b.sum().item() > 3) + b.mean()),
+        ((RARE.astype("u1"), COMMON.astype("u1")), lambda a, b: a.sum() - (b > 8).sum(dtype=float)),
+        ((RARE.astype("u1"), RARE[::-1].astype("u1")), lambda a, b: (a.sum() + 5 - b.sum()) * 1.0),
+        ((EARLY, LATE), lambda a, b: np.dot(a, b) * 1.0),
+        ((EARLY, LATE), lambda a, b: (a @ b) * 1.0),
+        (((COMMON > 6).astype("i1") * 2,) * 2, lambda a, b: a.dot(b) * 1.0),
+        (
+            ((RARE * 100 + 1).astype("i1"), COMMON.astype("i1")),
+            lambda a, b: np.average(a, weights=b),
+        ),
+        ((RARE.astype("f4"),), lambda x: (x.mean() + 2**21) - 2**21),
+        ((RARE.astype("f4"),), lambda x: np.exp(x.sum() * 11) / len(x)),
+        ((RARE.astype("f4"),), lambda x: 1.0 * (x.mean() == 0.07) + x.sum()),
+    ],
+)
+def test_arithmetic_on_reductions_follows_numpys_types(data, statistic):
+    assert engine_of(data, statistic, 1e-6) == "compiled"
+
+
+@pytest.mark.parametrize(
+    ("sample", "statistic"),
+    [
+        (RARE * 2**60 + COMMON, lambda x: x.sum() % 1000),
+        (RARE * 2**52 + COMMON, lambda x: x.sum() % 1000),
+        (np.where(np.arange(100) < 42, -100, 100).astype("i1"), lambda x: np.quantile(x, 0.5)),
+    ],
+)
+def test_integers_that_float64_cannot_follow_run_in_python(sample, statistic):
+    assert engine_of((sample,), statistic) == "python"
+
+
+@pytest.mark.parametrize(
+    ("sample", "statistic"),
+    [
+        (RARE * 2**60, np.sum),
+        (np.repeat([-100, 100], 50).astype("i1"), functools.partial(np.percentile, q=50)),
+    ],
+)
+def test_a_bare_function_that_numpy_would_overflow_warns(sample, statistic):
+    with pytest.warns(RuntimeWarning, match="Convert the sample to float"):
+        assert engine_of((sample,), statistic) == "python"
+
+
+SCALARS = ["a.sum()", "b.sum()", "np.dot(a, b)", "len(a)", "np.count_nonzero(b)", "3", "0.5"]
+SCALARS += ["np.median(a)", "(a > b).sum()", "(b.sum() > 3)"]
+
+
+@settings(max_examples=150)
+@given(
+    terms=st.lists(st.sampled_from(SCALARS), min_size=3, max_size=3),
+    operators=st.lists(
+        st.sampled_from(["+", "-", "*", "/", "//", "%", ">"]), min_size=2, max_size=2
+    ),
+    dtypes=st.lists(
+        st.sampled_from(["?", "i1", "u1", "i4", "i8", "f4", "f8"]), min_size=2, max_size=2
+    ),
+    scheme=st.sampled_from([None, Clustered(np.arange(100) % 40)]),
+)
+def test_generated_arithmetic_in_every_type(terms, operators, dtypes, scheme):
+    statistic = eval("lambda a, b: ({0} {3} {1}) {4} {2}".format(*terms, *operators))
+    data = COMMON.astype(dtypes[0]), (RARE * 40).astype(dtypes[1])
+    try:
+        bootstrap(data, statistic, engine="python", **OPTIONS | {"scheme": scheme})
+    except (TypeError, ArithmeticError):  # there is no answer to agree with
+        return
+    engine_of(data, statistic, 1e-5, scheme=scheme)
+
+
+def test_the_jackknife_follows_the_same_rules():
+    x = np.r_[np.zeros(9), 5]
+    assert_allclose(jackknife((x,), by_handler).values, [9 / 5] * 9 + [0])
+    counts = jackknife((COMMON[:10], x.astype(int)), lambda a, b: a.sum() // b.sum(), paired=True)
+    assert counts.values[-1] == 0
+
+
+def test_a_compiled_checkpoint_of_a_function_now_sent_to_python_resumes(tmp_path, monkeypatch):
+    x, options = np.arange(1.0, 5000), OPTIONS | {"checkpoint": tmp_path / "saved"}
+    with monkeypatch.context() as as_released:
+        as_released.setattr("bootmix.stats._traced_engine.hidden_behaviour", lambda _: "")
+        expected = bootstrap((x,), by_handler, **OPTIONS).bootstrap_distribution
+        bootstrap((x,), by_handler, **options | {"n_resamples": 100})
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        resumed = bootstrap((x,), by_handler, **options)
+    assert_allclose(resumed.bootstrap_distribution, expected, 0)
+    assert "Use a new `checkpoint`" in str(caught[0].message)
