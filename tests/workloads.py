@@ -70,7 +70,7 @@ RESUMABLE = {
         (Y[:40], Y[40:70]), lambda a, b: np.array([a.max() - b.mean(), a[0]]), method="basic"
     ),
     "jackknife": resampling((Y[:60],), lambda x: np.abs(x - x.mean()).mean()),
-    "clusters": resampling((Y,), lambda x: x[x > 0].mean(), scheme=Clustered(np.arange(300) % 9)),
+    "clusters": resampling((Y,), lambda x: x[x > 0].mean(), scheme=Clustered(np.arange(300) % 31)),
     "blocks": resampling((LONG,), np.std, scheme=Block(9, "stationary")),
     "parametric": resampling((Y,), np.mean, scheme=Parametric(stats.t(5)), method="basic"),
     "adaptive": metropolis(thin=3),

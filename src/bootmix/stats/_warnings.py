@@ -9,7 +9,7 @@ from bootmix._runtime.muting import muted
 from bootmix.stats._engines import Engine
 from bootmix.stats._plans import Blocks, Clusters, Plan, Strata
 
-# With fewer, a 95% interval for the mean of normal data covers under about 93% and 90%.
+# With this many, a 95% interval for the mean of normal data covers about 92% and 90% of the time.
 FEWEST_CLUSTERS, FEWEST_BLOCKS = 30, 12
 FEWEST_EFFECTIVE_CLUSTERS = 20
 MOST_LONE_ROWS = 0.1  # as a share of all rows; it takes about 5% off the standard error
