@@ -109,9 +109,8 @@ def fill(
             if perf_counter() - began > 0.1:
                 break
         if done == units.start:  # find out now, not after the kill
-            first = job.compute(done, done + 1)
-            spread = spread_of_draws(job.compute(done, min(done + 2, units.stop)))
-            checkpoint.confirm(job.compute(done, done + 1), first, spread)
+            first, again = (job.compute(done, done + 1) for _ in range(2))
+            checkpoint.confirm(again, first, np.abs(first) / 100)  # their spread is not yet known
     if done < units.stop:
         longest = checkpoint.interval if checkpoint else math.inf
         run_job(job, range(done, units.stop), keep, progress, longest)

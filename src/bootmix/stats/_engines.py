@@ -152,16 +152,16 @@ def choose_engine(
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
         traced = trace(plain)
         # Python has no other form of a statistic without `weights`, or of a checkpoint's draws.
-        if traced.hidden and not traced.tape.refusal and (bayesian or resumed == "compiled"):
+        if traced.tape.doubt and not traced.tape.refusal and (bayesian or resumed == "compiled"):
             remedy = "Give it a `weights` argument" if bayesian else "Use a new `checkpoint`"
             warnings.warn(
                 f"The compiled statistic may differ from your function on some resamples, because "
-                f"{traced.hidden}. {remedy}, so that it can run in Python.",
+                f"{traced.tape.doubt}. {remedy}, so that it can run in Python.",
                 RuntimeWarning,
                 stacklevel=stacklevel + 1,
             )
             return traced
-        if not (reason := traced.tape.refusal or traced.hidden):
+        if not (reason := traced.tape.refusal or traced.tape.doubt):
             return traced
     plain.reason = f"The statistic runs in Python because {reason}."
     if wanted == "compiled":

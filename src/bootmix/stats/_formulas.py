@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import betainc
 
 from bootmix._runtime.arrays import Array
-from bootmix.stats._plans import Dirichlet
 from bootmix.stats._ranked import Query, Question, gaps_can_overflow
 from bootmix.stats._table import Reduced
 from bootmix.stats._tracer import RULES, Column, StandIn, Value, typed
@@ -151,8 +150,8 @@ def _quantile(x: Column, q: Any, axis: Any = None, *, method: str = "linear") ->
     levels = np.array(q, np.float64)
     if method != "linear" or not (levels.size and 0 <= levels.min() <= levels.max() <= 1):
         x.tape.refuse("it takes a quantile by a method other than 'linear', or out of range")
-    if q is not MEDIAN and not isinstance(x.table.plan, Dirichlet) and gaps_can_overflow(x.values):
-        x.tape.refuse(f"the gaps between its values can overflow {x.values.dtype}")
+    if q is not MEDIAN and gaps_can_overflow(x.values):
+        x.tape.doubt = f"the gaps between its values can overflow {x.values.dtype}"
     values = [_ask(x, Question.QUANTILE, level=level) for level in levels.flat]
     return np.array(values, object).reshape(levels.shape)[()]
 

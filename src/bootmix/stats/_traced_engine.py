@@ -30,15 +30,12 @@ class TracedEngine:
     reason = None
 
     def __init__(self, plain: PythonEngine, may_store: bool = False) -> None:
-        """If the statistic cannot run this way, `tape.refusal` says why.
-
-        If it can, but its code could do what no trace shows, `hidden` says that.
-        """
-        self.hidden = hidden_behaviour(plain.statistic)
+        """If the statistic cannot or should not run this way, the tape says why."""
         self.plain, self.samples, self.plans = plain, plain.samples, plain.plans
         self.estimate, self.dtype = plain.estimate, plain.dtype
         self.tables = [Table(plan) for plan in self.plans]
         self.tape = Tape(self.tables)
+        self.tape.doubt = hidden_behaviour(plain.statistic)
         with np.errstate(all="ignore"), muted():
             self._attempt(self._trace)
             if not may_store:
@@ -103,7 +100,7 @@ class TracedEngine:
             self.tape.refusal = self.tape.refusal or f"tracing it raised {error!r:.120}"
 
     def _trace(self) -> None:
-        if self.hidden == RANDOM:  # tracing it would use up the generator's numbers
+        if self.tape.doubt == RANDOM:  # tracing it would use up the generator's numbers
             self.tape.refuse(RANDOM)
         columns = [
             Column(self.tape, self.samples.part_of(i), array)

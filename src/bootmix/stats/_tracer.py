@@ -42,6 +42,7 @@ class Tape:
 
     def __init__(self, tables: list[Table]) -> None:
         self.tables, self.refusal = tables, ""
+        self.doubt = ""  # why a finished trace may differ from the function on some resample
         self.steps: list[tuple[Callable[..., Any], Any]] = []
         self.issued: list[ref[Value | Column]] = []  # to find those that the statistic stores
 
@@ -103,7 +104,7 @@ def typed(
     if not issubclass(kind, float | np.floating):
         largest = np.prod([max(1, np.abs(x.numbers).max()) for x in columns])
         if original is not np.count_nonzero and largest * columns[0].table.plan.most_rows > 2**52:
-            columns[0].tape.refuse("its integer sums can be too large for float64 to hold exactly")
+            columns[0].tape.doubt = "its integer sums can be too large for float64 to hold exactly"
     convert = np.frompyfunc(lambda value: value.converted(kind), 1, 1)
     if isinstance(result, tuple):
         return type(result)(*(value.converted(kind) for value in result))
