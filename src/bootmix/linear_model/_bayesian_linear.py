@@ -13,10 +13,12 @@ from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, require_memory, whole_number
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.ranks import Ranks, ranks_of
-from bootmix.linear_model._data import new_rows, row_variances, shard_data
-from bootmix.linear_model._evidence import Spectrum
+from bootmix.linear_model._data import new_rows, shard_data
+from bootmix.linear_model._evidence import Spectrum, require_precisions, require_squares
+from bootmix.linear_model._prediction import RegressorScore, linear_predictor, row_deviations
 from bootmix.linear_model._prior import Prior
 from bootmix.linear_model._scatter import Scatter, reduce_rows
+from bootmix.linear_model._units import raise_out_of_range
 
 SETTINGS = {
     "weight_precision": check.optional(check.POSITIVE),
@@ -25,7 +27,7 @@ SETTINGS = {
 }
 
 
-class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class BayesianLinearRegression(RegressorScore, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Linear regression with a Gaussian prior, and precisions set by the evidence.
 
     The coefficients have the prior N(`prior_mean`, `prior_cov` / `weight_precision`), and the
@@ -105,9 +107,9 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
         if return_std and return_cov:
             raise ValueError("At most one of `return_std` and `return_cov` can be requested.")
         X = new_rows(self, X)
-        mean, noise = X @ self.coef_ + self.intercept_, include_noise / self.noise_precision_
+        mean, noise = self._mean(X), include_noise / self.noise_precision_
         if return_std:
-            return mean, np.sqrt(row_variances(X, self._curve_root) + noise)
+            return mean, np.hypot(row_deviations(X, self._curve_root), np.sqrt(noise))
         if return_cov:
             require_memory(16 * len(X) ** 2, f"`return_cov` for {len(X)} rows")
             root = self._curve_root(X)
@@ -122,8 +124,7 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
         rng = random_state if is_generator else check_random_state(random_state)
         require_memory(16 * n_samples * max(X.shape), f"`n_samples={n_samples:.6g}`")
         root = self._curve_root(X)
-        mean = X @ self.coef_ + self.intercept_
-        return mean[:, None] + root @ rng.standard_normal((root.shape[1], n_samples))
+        return self._mean(X)[:, None] + root @ rng.standard_normal((root.shape[1], n_samples))
 
     def equivalent_kernel(self, X: Any, X_other: Any = None) -> Array:
         """The weight that the prediction at each row of X gives an observation at each of X_other.
@@ -143,7 +144,11 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
 
     def _hat_diagonal(self, X: Any, weights: Array) -> Array:
         """How much each training row's y moves its own fitted value, at these precisions."""
-        return weights * self.noise_precision_ * row_variances(new_rows(self, X), self._curve_root)
+        curve = row_deviations(new_rows(self, X), self._curve_root)
+        return np.square(np.sqrt(weights * self.noise_precision_) * curve)
+
+    def _mean(self, X: Array) -> Array:
+        return linear_predictor(self, X, lambda rows: rows @ self.coef_ + self.intercept_)
 
     def _coef_root(self, X: Array) -> Array:
         """F, with F F' the posterior covariance of X @ coef."""
@@ -174,21 +179,29 @@ class BayesianLinearRegression(RegressorMixin, BaseEstimator):  # type: ignore[m
         counted = len(X) if weights is None else weights.any()
         own = reduce_rows(X, y, weights, bool(self.fit_intercept)) if counted else None
         scatter = _merged(earlier, ranks.combine(own, _merged))
+        unknown = prior.precision is None, self.noise_precision is None
+        require_squares(scatter, X if unknown[0] else None, y if any(unknown) else None, weights)
 
         # Integrating the intercept out uses up one row, and leaves a factor of 1 / sqrt(n).
         rotated = scatter.rotated[:, 0] - scatter.root @ prior.mean
         n = scatter.count - scatter.intercept
-        spectrum = Spectrum(prior.whiten(scatter.root), rotated, scatter.leftover[0], n)
-        floor = scatter.variance_floor()[0]
-        alpha, beta, self.n_iter_ = spectrum.maximize(prior.precision, self.noise_precision, floor)
+        with np.errstate(all="ignore"):
+            spectrum = Spectrum(prior.whiten(scatter.root), rotated, scatter.leftover[0], n)
+            floor = scatter.variance_floor()[0]
+            alpha, beta, n_iter = spectrum.maximize(prior.precision, self.noise_precision, floor)
+            require_precisions(alpha, beta)
+            log_evidence = spectrum.log_evidence(alpha, beta)
+        if not np.isfinite(log_evidence):
+            raise_out_of_range("the evidence")
 
+        self.n_iter_ = n_iter
         self._scatter, self._spectrum, self._prior = scatter, spectrum, prior
         self.weight_precision_, self.noise_precision_ = alpha, beta
         self.coef_ = prior.coefficients(spectrum.weights(alpha, beta) @ spectrum.axes)
         self.intercept_ = float(scatter.y_mean[0] - scatter.x_mean @ self.coef_)
         self.effective_dof_ = float(spectrum.gamma(alpha, beta))
         level = 0.5 * np.log(scatter.count) * scatter.intercept
-        self.log_evidence_ = float(spectrum.log_evidence(alpha, beta) - level)
+        self.log_evidence_ = float(log_evidence - level)
         if self.noise_precision is None and n - self.effective_dof_ < 0.01:
             warnings.warn(
                 "The fit leaves no degrees of freedom for the noise, so its uncertainty is too "

@@ -13,15 +13,17 @@ from bootmix._runtime.arrays import Array
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.ranks import Ranks, ranks_of
 from bootmix._runtime.rows import Rows
-from bootmix.linear_model._data import encode_classes, new_rows, row_variances, shard_data
+from bootmix.linear_model._data import encode_classes, new_rows, shard_data, varies
 from bootmix.linear_model._logistic import warn_if_unsound
 from bootmix.linear_model._newton import Likelihood, Newton, Optimum
+from bootmix.linear_model._prediction import ClassifierScore, row_deviations, unit_rows
 from bootmix.linear_model._prior import Prior
+from bootmix.linear_model._units import raise_out_of_range, row_norms
 
 SETTINGS = {"weight_precision": check.optional(check.POSITIVE), "fit_intercept": check.BOOLEAN}
 
 
-class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class BayesianLogisticRegression(ClassifierScore, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Two-class logistic regression with a Gaussian prior and a Laplace posterior.
 
     The coefficients have the prior N(`prior_mean`, `prior_cov` / `weight_precision`), and the
@@ -79,14 +81,14 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignor
     def _fit(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks) -> Self:
         check.check_settings(self, SETTINGS)
         X, y, weights = shard_data(self, X, y, sample_weight, ranks, numeric=False)
-        (classes, labels), d = encode_classes(y, ranks), X.shape[1]
+        (classes, labels), d = encode_classes(y, ranks, weights), X.shape[1]
+        if np.count_nonzero(ranks.sum(np.bincount(labels, weights, len(classes)))) < 2:
+            raise ValueError("Only one class has any `sample_weight`; two need some.")
         if len(classes) > 2:
             raise ValueError(
                 f"Only binary classification is supported, but y has {len(classes)} classes. Wrap "
                 "the estimator in OneVsRestClassifier."
             )
-        if not ranks.sum(np.bincount(labels, weights, 2)).all():
-            raise ValueError("Only one class has any `sample_weight`; both need some.")
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, d)
         likelihood = Likelihood(Rows(X, weights), labels, 2, bool(self.fit_intercept), ranks)
         laplace = Laplace(likelihood, prior)
@@ -105,8 +107,19 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignor
         """mean / sqrt(1 + pi variance / 8), from the posterior of the linear predictor."""
         X = new_rows(self, X)
         root, d = self._root, X.shape[1]
-        variance = row_variances(X, lambda rows: (rows - self._origin) @ root[:d] + root[d:].sum(0))
-        return (X @ self.coef_[0] + self.intercept_) / np.sqrt(1 + np.pi * variance / 8)
+        slopes, level, factor = root[:d], root[d:].sum(axis=0), np.sqrt(np.pi / 8)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = X @ self.coef_[0] + self.intercept_
+            sd = row_deviations(X, lambda rows: (rows - self._origin) @ slopes + level)
+            result = mean / np.hypot(1, factor * sd)
+        if (far := ~(np.isfinite(mean) & np.isfinite(sd))).any():
+            # The mean and the deviation both grow with the row, and their ratio stays finite.
+            rows, unit = unit_rows(X[far])
+            shrink = np.ldexp(1.0, -unit)
+            sd = row_norms((rows - shrink * self._origin) @ slopes + shrink * level)
+            mean = rows @ self.coef_[0] + shrink[:, 0] * self.intercept_
+            result[far] = mean / np.hypot(shrink[:, 0], factor * sd)
+        return result
 
     def predict_proba(self, X: Any) -> Array:
         """The sigmoid of `decision_function`, which approximates the mean over the posterior."""
@@ -147,8 +160,8 @@ class Laplace:
         self.theta, root = optimum.theta, optimum.last.inverse[0]
         if root.shape[1] < len(root):
             raise ValueError(
-                "X has collinear columns, and the prior is too weak to tell them apart. Drop some, "
-                "scale X, or raise `weight_precision`."
+                "X has collinear columns or separates the classes, and on its scale the prior is "
+                "too weak to settle the coefficients. Drop columns, scale X, or narrow the prior."
             )
         volume = np.linalg.slogdet(root)[1] + 0.5 * self.d * np.log(precision)
         return optimum, float(volume + self.constant - optimum.last.objective)
@@ -162,8 +175,11 @@ class Laplace:
         at_zero = Newton(self.likelihood, 0 * self.penalty).first_point(None, 0)
         curvature = at_zero.hessian.diagonal()[: self.d]
         curvature = curvature[curvature > 0]
-        if not curvature.size:
+        rows, count = self.likelihood.rows, self.likelihood.count
+        if not curvature.size and not varies(rows.X, rows.weights, self.likelihood.intercept):
             return 1.0
+        if not 1e-290 * max(count, 1) < curvature.max(initial=0) < 1e300:
+            raise_out_of_range("`weight_precision_`")
 
         @cache
         def surplus(log_precision: float) -> float:
@@ -175,7 +191,7 @@ class Laplace:
 
         # Start where a typical column moves the logit by about 1, and walk until the sign changes.
         top = np.log(curvature.max())
-        here = max(np.log(np.median(curvature) / self.likelihood.count), top - 24)
+        here = max(np.log(np.median(curvature) / count), top - 24)
         limits, stride = (here - 30, top + 12), np.sign(surplus(here))
         while (ahead := np.clip(here + stride, *limits)) != here:
             if surplus(ahead) * stride <= 0:

@@ -1,16 +1,21 @@
 """`BayesianRidge`."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
 
 from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, require_memory
+from bootmix._runtime.arrays import Array, refuse_masked, require_memory
 from bootmix._runtime.blas import serial_blas
-from bootmix.linear_model._data import new_rows, regression_data
-from bootmix.linear_model._evidence import Spectrum
+from bootmix.linear_model._data import new_rows, regression_data, weighted_rows
+from bootmix.linear_model._evidence import Spectrum, require_precisions, require_squares
+from bootmix.linear_model._prediction import RegressorScore, linear_predictor, unit_rows
+from bootmix.linear_model._ridge_iteration import Iteration, Precisions, in_own_units
 from bootmix.linear_model._scatter import Scatter, reduce_rows
+from bootmix.linear_model._units import storage_type
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 COMPILED = {
@@ -23,12 +28,21 @@ COMPILED = {
 }
 
 
-class BayesianRidge(linear_model.BayesianRidge):  # type: ignore[misc]
+class BayesianRidge(RegressorScore, linear_model.BayesianRidge):  # type: ignore[misc]
     """Ridge with estimated precisions. A drop-in for `sklearn.linear_model.BayesianRidge`.
 
     It makes the same iterations, but none of them touches the data. The standard deviation from
     ``predict(X, return_std=True)`` includes the noise. As in scikit-learn, `alpha_` is the
     precision of the noise and `lambda_` that of the weights.
+
+    scikit-learn's start, `tol` and default hyperpriors suppose slopes and noise of about 1. Where
+    the data's units are so far from that as to spoil the answer, the iterations are made again
+    with those three measured in the units of the data.
+
+    Warns
+    -----
+    sklearn.exceptions.ConvergenceWarning
+        If a given `lambda_init` leads to a poor fit, or the weights leave nothing for the noise.
 
     Examples
     --------
@@ -39,16 +53,21 @@ class BayesianRidge(linear_model.BayesianRidge):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the precisions and the posterior."""
+        refuse_masked(X, "X")
+        refuse_masked(y, "y")
         if not check.all_hold(self, COMPILED):
             super().fit(X, y, sample_weight)
             return self
         X, y = regression_data(self, X, y)
         weights = check.check_weights(sample_weight, len(X))
         require_memory(24 * X.shape[1] ** 2, f"`sigma_` for {X.shape[1]} columns")
-        with serial_blas():
+        with serial_blas(), np.errstate(all="ignore"):
             scatter = reduce_rows(X, y, weights, bool(self.fit_intercept))
+            require_squares(scatter, X, y, weights)
+            weights, y = weighted_rows(weights, y.astype(np.float64, copy=False))
             variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-            self._iterate(scatter, float(variance), X.dtype)
+            iteration, path = self._iterate(scatter, float(variance))
+            self._keep(scatter, iteration, path, X.dtype)
         return self
 
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
@@ -57,62 +76,81 @@ class BayesianRidge(linear_model.BayesianRidge):  # type: ignore[misc]
         As in scikit-learn, that includes the noise and takes the intercept as known. With
         ``include_noise=False`` it is that of the curve, with the intercept's uncertainty.
         """
-        mean = super().predict(X)
+        mean = linear_predictor(self, X, super().predict)
         if not return_std:
             return mean
         centred = new_rows(self, X) - self.X_offset_
         share = 1 if include_noise else self._intercept_share
-        variance = np.vecdot(centred @ self.sigma_, centred) + share / self.alpha_
-        return mean, np.sqrt(np.maximum(variance, 0))
+        level = np.sqrt(share / float(self.alpha_))
+        with np.errstate(all="ignore"):
+            variance = np.vecdot(centred @ self.sigma_, centred)
+        if np.isfinite(variance).all():
+            std = np.hypot(np.sqrt(np.maximum(variance, 0)), level)
+        else:
+            rows, unit = unit_rows(centred)
+            slopes = np.sqrt(np.maximum(np.vecdot(rows @ self.sigma_, rows), 0))
+            std = np.hypot(np.ldexp(slopes, unit[:, 0]), level)
+        return mean, std.astype(storage_type(variance.dtype, std))
 
     def _hat_diagonal(self, X: Any, weights: Array) -> Array:
         """How much each training row's y moves its own fitted value, at these precisions."""
         curve = self.predict(X, return_std=True, include_noise=False)[1] ** 2
         return weights * self.alpha_ * curve
 
-    def _iterate(self, scatter: Scatter, y_variance: float, dtype: np.dtype[Any]) -> None:
-        spectrum = Spectrum(scatter.root, scatter.rotated[:, 0], scatter.leftover[0], scatter.count)
-        noise = self.alpha_init or 1 / (y_variance + np.finfo(float).eps)
-        prior = self.lambda_init or 1.0
-        floor, tiny = scatter.count * scatter.variance_floor()[0], 1e-100  # for no hyperprior
-        path, previous = [(prior, noise)], None
-        for iteration in range(self.max_iter):
-            coef = spectrum.weights(prior, noise) @ spectrum.axes
-            gamma, squares = spectrum.gamma(prior, noise), spectrum.residual_squares(prior, noise)
-            prior = max(gamma + 2 * self.lambda_1, tiny) / max(
-                coef @ coef + 2 * self.lambda_2, tiny
+    def _iterate(self, scatter: Scatter, y_variance: float) -> tuple[Iteration, list[Precisions]]:
+        iteration = Iteration(
+            Spectrum(scatter.root, scatter.rotated[:, 0], scatter.leftover[0], scatter.count),
+            (self.lambda_init or 1.0, self.alpha_init or 1 / (y_variance + np.finfo(float).eps)),
+            self.tol,
+            self.max_iter,
+            self.alpha_1,
+            self.alpha_2,
+            self.lambda_1,
+            self.lambda_2,
+            scatter.count * scatter.variance_floor()[0],
+        )
+        path, converged = iteration.run()
+        cut_short = not converged and self.max_iter < 300  # by the user's own choice
+        better = None if cut_short else in_own_units(iteration, path[-1], scatter, self.alpha_init)
+        if better and self.lambda_init is None:
+            iteration, (path, converged) = better, better.run()
+        elif better:
+            warnings.warn(
+                f"From `lambda_init={self.lambda_init:.3g}`, the fit stops far from the evidence's "
+                "maximum, because that start, `tol` or the hyperpriors do not suit the scale of "
+                "the data. Leave `lambda_init` as None, or standardise X and y.",
+                ConvergenceWarning,
+                stacklevel=3,
             )
-            noise = (scatter.count - gamma + 2 * self.alpha_1) / (
-                squares + 2 * self.alpha_2 or floor
+        if min(path[-1]) < 0:
+            warnings.warn(
+                "The fit leaves no degrees of freedom for the noise, so a precision is negative. "
+                "Weights count as rows: scale `sample_weight` to a mean of 1.",
+                ConvergenceWarning,
+                stacklevel=3,
             )
-            path.append((prior, noise))
-            if previous is not None and np.abs(coef - previous).sum() < self.tol:
-                if self.verbose:
-                    print("Convergence after ", iteration, " iterations")
-                break
-            previous = coef
+        require_precisions(*np.abs(path[-1]))
+        if converged and self.verbose:
+            print("Convergence after ", len(path) - 2, " iterations")
+        return iteration, path
 
-        coef = spectrum.weights(prior, noise) @ spectrum.axes
+    def _keep(
+        self, scatter: Scatter, iteration: Iteration, path: list[Precisions], dtype: np.dtype[Any]
+    ) -> None:
+        spectrum, (prior, noise) = iteration.spectrum, path[-1]
         axes = spectrum.axes
+        coef = spectrum.weights(prior, noise) @ axes
         sigma = axes.T / (prior + noise * spectrum.eigenvalues) @ axes
         if len(axes) < len(coef):
             sigma += (np.eye(len(coef)) - axes.T @ axes) / prior
+        intercept = scatter.y_mean[0] - scatter.x_mean @ coef
+        dtype = storage_type(dtype, coef, intercept, sigma.diagonal(), prior, noise)
         self.coef_, self.sigma_ = coef.astype(dtype), sigma.astype(dtype)
-        intercept = dtype.type(scatter.y_mean[0] - scatter.x_mean @ coef)
-        self.intercept_ = intercept if self.fit_intercept else 0.0
-        self.alpha_, self.lambda_, self.n_iter_ = (
-            dtype.type(noise),
-            dtype.type(prior),
-            iteration + 1,
-        )
+        self.intercept_ = dtype.type(intercept) if self.fit_intercept else 0.0
+        self.alpha_, self.lambda_ = dtype.type(noise), dtype.type(prior)
+        self.n_iter_ = len(path) - 1
         self.X_offset_, self.X_scale_ = scatter.x_mean.astype(dtype), np.ones(len(coef), dtype)
         self._intercept_share = float(scatter.intercept / scatter.count)  # of the noise variance
         self.scores_: Any = (
-            np.array([self._score(spectrum, *at) for at in path]) if self.compute_score else []
+            np.array([iteration.score(*at) for at in path]) if self.compute_score else []
         )
-
-    def _score(self, spectrum: Spectrum, prior: float, noise: float) -> float:
-        """The log evidence, plus the unnormalised log hyperpriors."""
-        hyperpriors = self.lambda_1 * np.log(prior) - self.lambda_2 * prior
-        hyperpriors += self.alpha_1 * np.log(noise) - self.alpha_2 * noise
-        return spectrum.log_evidence(prior, noise) + hyperpriors

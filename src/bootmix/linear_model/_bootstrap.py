@@ -1,6 +1,5 @@
 """`bootstrap_regression`."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,9 +23,12 @@ from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabu
 from bootmix._runtime.rows import pack_tiles
 from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
 from bootmix._runtime.threads import thread_count
+from bootmix.linear_model._bootstrap_warnings import listed, warn_of_band, warn_of_fit
 from bootmix.linear_model._data import FLOATS
-from bootmix.linear_model._scatter import reduce_rows
-from bootmix.linear_model._solution import Solution
+from bootmix.linear_model._influence import Influence
+from bootmix.linear_model._rank import identified
+from bootmix.linear_model._solution import least_squares
+from bootmix.linear_model._units import Units, divided, exponent
 
 METHODS = ("pairs", "bayesian", "residual", "wild", "parametric")
 
@@ -53,6 +55,9 @@ class RegressionBootstrapResult:
     intercept_distribution: Array
     n_rank_deficient: int
     feature_names: list[Any] | None = field(repr=False)
+    _influence: Influence | None = field(default=None, repr=False)
+    _units: Units = field(default=Units(), repr=False)
+    _notes: str = field(default="", repr=False)
 
     __repr__ = describe
 
@@ -62,6 +67,7 @@ class RegressionBootstrapResult:
         terms = [str(name) for name in self.feature_names or indexed("coef", self.coef.shape)]
         title = f"Bootstrap of {len(self.intercept_distribution):,} resamples"
         footer = f"intercept {self.intercept:.4g}, {self.n_rank_deficient} rank-deficient"
+        footer += self._notes
         return tabulate(title, terms, columns | {"95% low": low, "95% high": high}, footer)
 
     def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
@@ -75,16 +81,20 @@ class RegressionBootstrapResult:
         """(low, high) for the fitted curve, without noise, at each row of `X_new`.
 
         The band is made of percentile intervals or, if `simultaneous`, is the fit plus or minus
-        the multiple of its standard error that holds whole curves at that rate.
+        the multiple of its standard error that holds whole curves at that rate. It warns of
+        rows at which too few rows or clusters of the data decide the fit.
         """
         level = check_confidence_level(confidence_level)
         names = list(getattr(X_new, "columns", [])) or None
         if names and self.feature_names and names != self.feature_names:
             raise ValueError(f"`X_new` has the columns {names}, not {self.feature_names}.")
         refuse_masked(X_new, "`X_new`")
-        X = check_array(X_new, input_name="X_new")
+        X = check_array(X_new, dtype=FLOATS, input_name="X_new")
         if X.shape[1] != len(self.coef):
             raise ValueError(f"`X_new` has {X.shape[1]} features, but X had {len(self.coef)}.")
+        # The warning of rank-deficient resamples has said already that a few rows decide the fit.
+        if self._influence is not None and not self.n_rank_deficient:
+            warn_of_band(self._influence, divided(X, self._units.x))
         kept = ~np.isnan(self.intercept_distribution)
         coef_moves = self.coef_distribution[:, kept] - self.coef[:, None]
         intercept_moves = self.intercept_distribution[kept] - self.intercept
@@ -93,7 +103,8 @@ class RegressionBootstrapResult:
         for rows in gen_batches(len(X), max(1, 2**20 // len(largest))):
             moves = X[rows] @ coef_moves + intercept_moves
             if simultaneous:
-                error = moves.std(axis=1)
+                unit = exponent(np.abs(moves).max(axis=1))  # so that no square overflows
+                error = np.ldexp(np.ldexp(moves, -unit[:, None]).std(axis=1), unit)
                 reach[:, rows] = -error, error
                 ratios = np.abs(moves) / np.where(error > 0, error, np.inf)[:, None]
                 largest = np.maximum(largest, ratios.max(axis=0))
@@ -148,7 +159,8 @@ def bootstrap_regression(
     Warns
     -----
     RuntimeWarning
-        If some resamples have a lower rank than X, or one row determines a coefficient.
+        If there are fewer than 30 clusters, a few rows or clusters decide a coefficient, or some
+        resamples have a lower rank than X.
 
     Examples
     --------
@@ -176,7 +188,7 @@ def bootstrap_regression(
     seed = draw_seed(rng)
 
     with serial_blas():
-        design = _Design(X, y.astype(np.float64), bool(fit_intercept), alpha, method)
+        design = _Design(X, y.astype(np.float64), bool(fit_intercept), alpha, method, numbers)
         moves = np.empty((d + 1, n_resamples))
         job = _Refits(design, numbers, METHODS.index(method), seed)
         label = "bootstrap" if progress else None
@@ -188,24 +200,52 @@ def bootstrap_regression(
 
     deficient = np.isnan(moves).any(axis=0)
     moves[:, deficient] = np.nan
-    _report_deficient(int(deficient.sum()), n_resamples)
-    error = moves[:d].std(axis=1, ddof=1, where=~deficient)
-    coef, intercept = design.estimate[:d], float(design.estimate[d])
+    n_deficient = int(deficient.sum())
+    terms = names or indexed("coef", (d,))
+    warn_of_fit(design.influence, design.n_alone, terms, n_deficient, n_resamples)
+    unit = exponent(np.abs(moves).max(axis=1, where=~deficient, initial=0))
+    error = np.array(
+        [
+            np.ldexp(row, -power).std(ddof=1, where=~deficient)
+            for row, power in zip(moves, unit, strict=True)
+        ]
+    )
+    units = design.units
+    back = units.y - np.append(np.broadcast_to(units.x, d), 0)
+    estimate, error = np.ldexp(design.estimate, back), np.ldexp(error, unit + back)
+    np.ldexp(moves, back[:, None], out=moves)
     return RegressionBootstrapResult(
-        coef, intercept, error, moves[:d], moves[d], int(deficient.sum()), names
+        estimate[:d],
+        float(estimate[d]),
+        error[:d],
+        moves[:d],
+        moves[d],
+        n_deficient,
+        names,
+        design.influence,
+        units,
+        design.notes(terms),
     )
 
 
 class _Design:
     """The problem as linear/refit.pyx takes it. Coefficients end with the intercept."""
 
-    def __init__(self, X: Array, y: Array, intercept: bool, alpha: float, method: str) -> None:
-        (n, d), solution = X.shape, Solution(reduce_rows(X, y, None, intercept, alpha), alpha)
-        if solution.residual_dof < 1e-9 or solution.n_parameters == 0:
+    def __init__(
+        self, X: Array, y: Array, intercept: bool, alpha: float, method: str, groups: Array | None
+    ) -> None:
+        (n, d), solution = X.shape, least_squares(X, y, None, intercept, alpha, dual=False)
+        if solution.residual_dof < 1e-9:
             raise ValueError(
-                f"X must have more rows than coefficients, and some of those; it has {n} and "
+                f"X must have more rows than coefficients; it has {n} and "
                 f"{solution.n_parameters:.0f}. Add rows or raise `alpha`."
             )
+        if solution.n_parameters == 0:
+            raise ValueError("X is zero on the scale of this fit, and there is no intercept.")
+        self.solution, self.units, alpha = solution, solution.units, solution.ridge
+        X, y = divided(X, self.units.x), divided(y, self.units.y)
+        self.influence: Influence | None = None
+        self.n_alone = 0  # rows with no residual, which this method takes to have no error
         mean, root, coef = solution.scatter.x_mean, solution.inverse_root, solution.coef[:, 0]
         self.estimate = np.append(coef, solution.intercept)
         p = root.shape[1] + intercept
@@ -227,16 +267,21 @@ class _Design:
             np.matmul(root.T, centred.T, out=columns[: root.shape[1]])
             columns[root.shape[1] : p], columns[p] = n**-0.5, residuals
             del centred
-            leverage = np.einsum("ij,ij->j", columns[:p], columns[:p])
-            if method in ("bayesian", "wild") and (alone := np.sum(leverage > 1 - 1e-8)):
-                warnings.warn(
-                    f"{alone} rows each determine a coefficient alone, so they have no residual "
-                    f"and method={method!r} understates its error. Drop or pool rare columns, or "
-                    "use method='residual'.",
-                    RuntimeWarning,
-                    stacklevel=4,
-                )
+            if method != "residual":
+                leverage = np.einsum("ij,ij->j", columns[:p], columns[:p])
+                self.influence = Influence(columns[:p], leverage, groups, self.unwhiten)
+                self.n_alone = 0 if method == "pairs" else int(np.sum(leverage > 1 - 1e-8))
         self.n, self.tiles = columns.shape[1], pack_tiles(columns)
+
+    def notes(self, names: list[Any]) -> str:
+        """The lines that the printed table needs under it."""
+        if self.solution.ridge:
+            return "\nThe penalty biases the estimates and their intervals towards zero."
+        known = identified(self.solution.scatter, self.solution.rank)[:-1]
+        if known.all():
+            return ""
+        unknown = listed([names[j] for j in np.flatnonzero(~known)])
+        return f"\nNot identified, so the intervals are for the values of least norm: {unknown}"
 
 
 class _Refits:
@@ -264,17 +309,3 @@ def _number_groups(groups: Any, n: int, method: str) -> Array:
     if not numbered.any():
         raise ValueError("`groups` must have two or more clusters.")
     return numbered
-
-
-def _report_deficient(count: int, n_resamples: int) -> None:
-    message = (
-        f"{count} of {n_resamples} resamples are rank-deficient, because few rows or clusters "
-        "determine some coefficient. Drop or pool rare columns, raise `alpha`, or use "
-        "method='residual' if the errors are independent with one variance."
-    )
-    if n_resamples - count < 2:
-        raise ValueError(message)
-    if count:
-        warnings.warn(
-            f"{message} They are NaN, and summaries leave them out.", RuntimeWarning, stacklevel=4
-        )

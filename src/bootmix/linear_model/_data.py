@@ -1,16 +1,16 @@
 """Check the data that the regressions are given."""
 
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
-from sklearn.utils import assert_all_finite, gen_batches
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
 from bootmix._runtime.ranks import ALONE, Ranks
 from bootmix._runtime.validation import check_weights
+from bootmix.linear_model._units import raise_out_of_range
 
 FLOATS = [np.float64, np.float32]
 
@@ -50,18 +50,26 @@ def shard_data(
     return X, y, weights
 
 
-def encode_classes(y: Array, ranks: Ranks = ALONE) -> tuple[Array, Array]:
-    """The classes, and each row's number among them."""
+def encode_classes(
+    y: Array, ranks: Ranks = ALONE, weights: Array | None = None
+) -> tuple[Array, Array]:
+    """The classes, and each row's number among them.
+
+    A class without weight is left out, so long as two remain. Its rows get any valid number.
+    """
     classes = np.unique(y) if y.dtype != object else y
     # The classes show the type of target as well as y does, except to warn that they are many.
     check_classification_targets(classes if len(classes) <= 20 else y)
     classes = ranks.combine(np.unique(classes), _union)
+    if len(classes) > 2 and (weights is not None or ranks.sharded):
+        weighted = ranks.sum(np.bincount(np.searchsorted(classes, y), weights, len(classes))) > 0
+        classes = classes[weighted] if weighted.sum() >= 2 else classes
     if len(classes) < 2:
         raise ValueError(
             "This solver needs samples of at least 2 classes in the data, but the data contains "
             f"only one class: {classes[0]!r}"
         )
-    labels = y == classes[1] if len(classes) == 2 else np.searchsorted(classes, y)
+    labels = y == classes[1] if len(classes) == 2 else np.searchsorted(classes[:-1], y)
     return classes, labels.astype(np.int32)
 
 
@@ -75,18 +83,31 @@ def _union(left: Array, right: Array) -> Array:
 
 def raise_not_finite(X: Array, y: Array) -> NoReturn:
     """Say why the sums over the data are not finite."""
-    assert_all_finite(X, input_name="X")
-    assert_all_finite(y, input_name="y")
-    raise ValueError("The data has values whose squares overflow, or NaN. Scale it.")
+    with np.errstate(all="ignore"):
+        assert_all_finite(X, input_name="X")
+        assert_all_finite(y, input_name="y")
+    raise_out_of_range("its sums of squares")
+
+
+def weighted_rows(weights: Array | None, *arrays: Array) -> tuple[Any, ...]:
+    """The weights and then each array, without the rows of weight zero."""
+    if weights is None or weights.all():
+        return weights, *arrays
+    return tuple(array[weights > 0] for array in (weights, *arrays))
+
+
+def is_wide(X: Array, weights: Array | None) -> bool:
+    return (len(X) if weights is None else np.count_nonzero(weights)) <= X.shape[1]
+
+
+def varies(data: Array, weights: Array | None, intercept: bool) -> bool:
+    """Whether anything is left of the rows that count, once an intercept has been fitted."""
+    _, data = weighted_rows(weights, data)
+    return bool((data != (data[:1] if intercept else 0)).any())
 
 
 def new_rows(estimator: Any, X: Any) -> Array:
     check_is_fitted(estimator)
     refuse_masked(X, "X")
-    return validate_data(estimator, X, dtype=FLOATS, reset=False)
-
-
-def row_variances(X: Array, root: Callable[[Array], Array]) -> Array:
-    """The squared length of each row of `root(X)`, which is never held whole."""
-    batches = gen_batches(len(X), max(1, 2**18 // X.shape[1]))
-    return np.concatenate([np.square(root(X[rows])).sum(axis=1) for rows in batches])
+    with np.errstate(invalid="ignore"):  # its test for NaN sums X, which may overflow
+        return validate_data(estimator, X, dtype=FLOATS, reset=False)

@@ -8,9 +8,27 @@ from typing import Any
 import numpy as np
 
 from bootmix._runtime.arrays import Array
-from bootmix.linear_model._scatter import graded_svd
+from bootmix.linear_model._data import varies
+from bootmix.linear_model._scatter import Scatter, graded_svd
+from bootmix.linear_model._units import raise_out_of_range
 
 MAX_ITER = 1000
+
+
+def require_squares(
+    scatter: Scatter, X: Array | None, y: Array | None, weights: Array | None
+) -> None:
+    """Refuse X or y, if given, whose squares have underflowed. No precision can be set by those."""
+    sizes = np.square(scatter.root).sum(), scatter.total_squares()[0]
+    for name, data, squares in zip("Xy", (X, y), sizes, strict=True):
+        vanished = squares < 1e-295 * max(scatter.count, 1)
+        if data is not None and vanished and varies(data, weights, scatter.intercept):
+            raise_out_of_range(f"the squares of {name}")
+
+
+def require_precisions(*precisions: float) -> None:
+    if not all(1e-307 < precision < np.inf for precision in precisions):
+        raise_out_of_range("the precisions")
 
 
 class Spectrum:
@@ -51,6 +69,7 @@ class Spectrum:
             return alpha, beta, 0
         positive = self.eigenvalues[self.eigenvalues > 0] if self.eigenvalues[0] else np.ones(1)
         largest_ratio = 1e12 * positive[0]
+        require_precisions(largest_ratio)
         # Wherever alpha / beta is far below every eigenvalue, one step finds the maximum.
         ratios = np.exp(np.arange(np.log(positive[-1]) - 12, np.log(largest_ratio), 0.5))[:, None]
         if alpha is None and beta is None:
@@ -63,7 +82,7 @@ class Spectrum:
                 else np.minimum(alpha / ratios, 1 / floor)
             )
         alphas = ratios * betas if alpha is None else np.full_like(ratios, alpha)
-        best = self.log_evidence(alphas, betas).argmax()
+        best = np.nan_to_num(self.log_evidence(alphas, betas), nan=-np.inf).argmax()
         a, b = alphas[best, 0], betas[best, 0]
 
         for n_iter in range(1, MAX_ITER + 1):  # noqa: B007

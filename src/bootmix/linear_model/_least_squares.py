@@ -8,13 +8,15 @@ from scipy.sparse import issparse
 from sklearn import linear_model
 
 from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.results import Summary
-from bootmix.linear_model._data import new_rows, regression_data, row_variances
-from bootmix.linear_model._scatter import reduce_rows
-from bootmix.linear_model._solution import Solution, WideRidgeSolution
-from bootmix.linear_model._summary import Reporting
+from bootmix.linear_model._data import new_rows, regression_data
+from bootmix.linear_model._prediction import RegressorScore, linear_predictor, row_deviations
+from bootmix.linear_model._rank import identified
+from bootmix.linear_model._solution import Solution, WideRidgeSolution, least_squares
+from bootmix.linear_model._summary import Caveats, Reporting
+from bootmix.linear_model._units import divided, row_norms, storage_type
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 COMPILED = {
@@ -24,7 +26,7 @@ COMPILED = {
 }
 
 
-class _LeastSquares(Reporting):
+class _LeastSquares(Reporting, RegressorScore):
     _solution: Solution | None
 
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
@@ -33,22 +35,24 @@ class _LeastSquares(Reporting):
         That includes the noise, so it is the spread of a new observation. With
         ``include_noise=False`` it is the standard error of the fitted curve.
         """
-        mean = super().predict(X)  # type: ignore[misc]
+        mean = linear_predictor(self, X, super().predict)  # type: ignore[misc]
         if not return_std:
             return mean
-        std = self._std(self._leverage(new_rows(self, X)) + include_noise)
-        return mean, std.reshape(mean.shape).astype(mean.dtype)
+        std = self._std(np.hypot(self._curve_spread(new_rows(self, X)), float(include_noise)))
+        std = np.ldexp(std, self._solved().units.y)
+        return mean, std.reshape(mean.shape).astype(storage_type(mean.dtype, std))
 
     @property
     def coef_stderr_(self) -> Array:
         """Standard errors, for errors that are independent and of one variance."""
-        return self._std(np.square(self._solved().spread[0]).sum(axis=1)).T.reshape(
-            self.coef_.shape
-        )
+        solution = self._solved()
+        errors = solution.units.of_coef(self._std(row_norms(solution.spread[0])))
+        return errors.T.reshape(self.coef_.shape)
 
     @property
     def intercept_stderr_(self) -> Any:
-        error = self._std(self._leverage(np.zeros((1, self.n_features_in_))))[0]
+        error = self._std(self._curve_spread(np.zeros((1, self.n_features_in_))))[0]
+        error = np.ldexp(error, self._solved().units.y)
         return error if np.ndim(self.intercept_) else error[0]
 
     @property
@@ -58,23 +62,36 @@ class _LeastSquares(Reporting):
         return float(self._gaussian(solution.residual_squares, solution.scatter.count))
 
     def summary(self, confidence_level: float = 0.95) -> Summary:
-        """A printable table of the coefficients, with t tests and intervals."""
+        """A printable table of the coefficients, with t tests and intervals.
+
+        Those are NaN under a penalty, and for a term that is not identified. The footer says why.
+        """
         solution = self._solved()
-        noise = ", ".join(f"{sd:.4g}" for sd in np.sqrt(solution.noise_variance))
+        deviations = np.ldexp(np.sqrt(solution.noise_variance), solution.units.y)
+        noise = ", ".join(f"{sd:.4g}" for sd in deviations)
         footer = (
             f"n = {solution.scatter.count:.10g}, residual sd {noise} on "
             f"{solution.residual_dof:.8g} degrees of freedom, "
             f"log-likelihood {self.log_likelihood_:.6g}"
         )
-        errors = self.intercept_stderr_, self.coef_stderr_
+        caveats, rank, d = Caveats(), solution.design_rank(), self.n_features_in_
+        if solution.ridge:
+            value = solution.ridge * np.square(solution.coef).sum(axis=0)
+            size = np.max(value / solution.likeliest_variance)
+            caveats.penalty(d - solution.spread[1], size, "LinearRegression")
+        caveats.rank(rank, d, None if solution.ridge else identified(solution.scatter, rank))
         outputs = [f"y{j}" for j in range(solution.coef.shape[1])]
-        return self._table(errors, solution.residual_dof, outputs, confidence_level, footer)
+        return self._table(solution.residual_dof, outputs, confidence_level, footer, caveats)
 
-    def _leverage(self, X: Array) -> Array:
-        solution = self._solved()
-        scatter, root = solution.scatter, solution.spread[0]
-        variances = row_variances(X, lambda rows: (rows - scatter.x_mean) @ root)
-        return variances + scatter.intercept / scatter.count
+    def _curve_spread(self, X: Array) -> Array:
+        """The standard error of the fit at each row, over the noise's standard deviation."""
+        scatter = self._solved().scatter
+        slopes = self._row_spreads(X, self._solved().spread[0])
+        return np.hypot(slopes, scatter.intercept / np.sqrt(scatter.count))
+
+    def _row_spreads(self, X: Array, root: Array) -> Array:
+        unit, mean = self._solved().units.x, self._solved().scatter.x_mean
+        return row_deviations(X, lambda rows: (divided(rows, unit) - mean) @ root)
 
     def _hat_diagonal(self, X: Any, weights: Array) -> Array | None:
         """How much each training row's y moves its own fitted value."""
@@ -82,27 +99,32 @@ class _LeastSquares(Reporting):
             return None
         level = weights * solution.scatter.intercept / solution.scatter.count
         if isinstance(solution, WideRidgeSolution):
-            return level + solution.axes**2 @ (solution.squares * solution.shrink)
-        mean, root = solution.scatter.x_mean, solution.inverse_root
-        return level + weights * row_variances(new_rows(self, X), lambda rows: (rows - mean) @ root)
+            # Rows of weight zero were left out, except by the release that made some pickles.
+            rows = weights > 0 if len(solution.axes) < len(weights) else slice(None)
+            level[rows] += solution.axes**2 @ (solution.squares * solution.shrink)
+            return level
+        spreads = self._row_spreads(new_rows(self, X), solution.inverse_root)
+        return level + np.square(np.sqrt(weights) * spreads)
 
-    def _std(self, variances: Array) -> Array:
-        """(row, target), from variances in units of the noise's."""
-        noise = np.where(variances[:, None] > 0, self._solved().noise_variance, 0)
-        return np.sqrt(variances[:, None] * noise)
+    def _std(self, spreads: Array) -> Array:
+        """(row, target), from standard deviations in units of the noise's."""
+        noise = np.where(spreads[:, None] > 0, self._solved().noise_variance, 0)
+        return spreads[:, None] * np.sqrt(noise)
 
     def _gaussian(self, squares: Array, n: float) -> Array:
-        variance = self._solved().likeliest_variance
-        return -0.5 * np.sum(n * np.log(2 * np.pi * variance) + squares / variance, axis=-1)
+        variance, unit = self._solved().likeliest_variance, self._solved().units.y
+        logs = np.log(2 * np.pi * variance) + unit * np.log(4)
+        return -0.5 * np.sum(n * logs + squares / variance, axis=-1)
 
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
         solution, X, y = self._solved(), new_rows(self, X), numeric_array(y, "y")
-        fitted = X @ solution.coef + solution.intercept
+        fitted = divided(X, solution.units.x) @ solution.coef + solution.intercept
         if y.size != fitted.size or len(y) != len(X) or not np.isfinite(y).all():
             raise ValueError(
                 f"y must be finite and of shape {fitted.shape}; its shape is {y.shape}."
             )
-        return self._gaussian(np.square(y.reshape(fitted.shape) - fitted), 1)
+        residuals = divided(y.reshape(fitted.shape), solution.units.y) - fitted
+        return self._gaussian(np.square(residuals), 1)
 
     def _n_parameters(self) -> float:
         solution = self._solved()
@@ -114,10 +136,11 @@ class _LeastSquares(Reporting):
     ) -> Solution:
         X, y = regression_data(self, X, y, multi_output=True)
         weights = check.check_weights(sample_weight, len(X))
-        wide = len(X) <= X.shape[1]
-        scatter = reduce_rows(X, y, weights, bool(self.fit_intercept), 0 if wide else ridge)
-        solution = (WideRidgeSolution if wide and ridge else Solution)(scatter, ridge)
-        coef, intercept = solution.coef.T.astype(X.dtype), solution.intercept.astype(X.dtype)
+        solution = least_squares(X, y, weights, bool(self.fit_intercept), ridge)
+        coef = solution.units.of_coef(solution.coef).T
+        intercept = np.ldexp(solution.intercept, solution.units.y)
+        dtype = storage_type(X.dtype, coef, intercept)
+        coef, intercept = coef.astype(dtype), intercept.astype(dtype)
         self.coef_ = coef[0] if y.ndim == 1 or (flatten_column and len(coef) == 1) else coef
         self.intercept_ = (
             0.0 if not self.fit_intercept else intercept[0] if y.ndim == 1 else intercept
@@ -148,6 +171,8 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: i
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit by least squares."""
+        refuse_masked(X, "X")
+        refuse_masked(y, "y")
         self.__dict__.pop("singular_", None)
         self._solution = None
         if issparse(X) or not check.all_hold(self, COMPILED | {"tol": check.equal_to(1e-6)}):
@@ -159,7 +184,9 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: i
     @cached_property
     def singular_(self) -> Array:
         """The singular values of the centred, weighted X."""
-        return np.linalg.svdvals(self._solved().scatter.root).astype(self.coef_.dtype)
+        solution = self._solved()
+        values = np.linalg.svdvals(np.ldexp(solution.scatter.root, solution.units.x))
+        return values.astype(storage_type(self.coef_.dtype, values[0]))
 
 
 class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
@@ -167,7 +194,8 @@ class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
 
     It has the additions of `LinearRegression`; the standard deviation from `predict` includes the
     noise. Standard errors give the sampling spread of the shrunken coefficients, not their bias,
-    and the number of parameters is the trace of the hat matrix.
+    so `summary` gives no tests or intervals. The number of parameters is the trace of the hat
+    matrix.
 
     Examples
     --------
@@ -178,6 +206,8 @@ class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit by penalised least squares."""
+        refuse_masked(X, "X")
+        refuse_masked(y, "y")
         self._solution = None
         compiled = COMPILED | {
             "alpha": check.NON_NEGATIVE,

@@ -13,15 +13,16 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import column_or_1d
 
 from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array
+from bootmix._runtime.arrays import Array, refuse_masked
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.results import Summary
 from bootmix._runtime.rows import Rows
 from bootmix.linear_model._data import encode_classes, new_rows, training_data
-from bootmix.linear_model._newton import Likelihood, Newton, Optimum
-from bootmix.linear_model._scatter import reduce_rows
-from bootmix.linear_model._solution import Solution
-from bootmix.linear_model._summary import Reporting
+from bootmix.linear_model._logistic_fit import Problem
+from bootmix.linear_model._newton import Optimum
+from bootmix.linear_model._prediction import ClassifierScore, linear_predictor
+from bootmix.linear_model._summary import Caveats, Reporting
+from bootmix.linear_model._units import storage_type
 
 # Beyond this many coefficients a Hessian costs more than the iterations that it saves.
 MOST_COEFFICIENTS = 512
@@ -58,15 +59,18 @@ class _Solution:
     n_parameters: float
     count: float
     rank: int
+    identified: Array | None = None  # each feature, then the intercept
+    divergent: Array | None = None  # under separation, which of `errors` mean nothing
+    converged: bool = True
 
 
-class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: ignore[misc]
+class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegression):  # type: ignore[misc]
     """Logistic regression by Newton's method. A drop-in for scikit-learn's.
 
     It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic` and `summary`.
     Standard errors come from the inverse Hessian of the penalised loss, so ``C=np.inf`` gives the
-    classical ones. Weights count as rows, class weights too. With three or more classes, the
-    coefficients sum to zero over the classes.
+    classical ones, and is needed for tests and intervals. Weights count as rows, class weights
+    too. With three or more classes, the coefficients sum to zero over the classes.
 
     Warns
     -----
@@ -87,11 +91,14 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit by penalised maximum likelihood. `params` are for scikit-learn's callbacks."""
+        refuse_masked(X, "X")
+        refuse_masked(y, "y")
         self._solution, strength = None, self._strength()
         plain = not (params or issparse(X) or any("callbacks" in name for name in vars(self)))
         if plain and strength is not None and check.all_hold(self, COMPILED):
             rows, targets = training_data(self, X, y)
-            classes, labels = encode_classes(targets)
+            weights = check.check_weights(sample_weight, len(rows))
+            classes, labels = encode_classes(targets, weights=weights)
             size = (len(classes) - 1) * (rows.shape[1] + 1)
             if size <= MOST_COEFFICIENTS or self.solver == "newton-cholesky":
                 if getattr(self, "penalty", "deprecated") != "deprecated":
@@ -101,14 +108,26 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
                         FutureWarning,
                         stacklevel=2,
                     )
-                weights = self._weights(sample_weight, classes, targets, labels)
+                weights = self._weights(weights, classes, targets, labels)
                 self._fit(Rows(rows, weights), classes, labels, strength)
                 self.solver_ = "newton-cholesky"
                 return self
         super().fit(X, y, sample_weight, **params)
-        if strength == 0 and self.score(X, y) == 1:
+        if strength == 0 and self._fits_exactly(X, y, sample_weight):
             warnings.warn(SEPARATED, ConvergenceWarning, stacklevel=2)
         return self
+
+    def decision_function(self, X: Any) -> Array:
+        """The logits. A row of them that would overflow is scaled down to about 1e300."""
+        return linear_predictor(self, X, super().decision_function, saturate=True)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The log of each class's probability, finite even where that probability rounds to 0."""
+        chances = self.predict_proba(X)
+        if chances.all():
+            return np.log(chances)
+        logits = self.decision_function(X)
+        return log_softmax(np.c_[np.zeros_like(logits), logits][:, -len(self.classes_) :], axis=1)
 
     @property
     def coef_stderr_(self) -> Array:
@@ -124,14 +143,46 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
         return self._solved().log_likelihood
 
     def summary(self, confidence_level: float = 0.95) -> Summary:
-        """A printable table of the coefficients, with Wald tests and intervals."""
+        """A printable table of the coefficients, with Wald tests and intervals.
+
+        Those are NaN under a penalty, the default one included, and for a term that is not
+        identified or that separation sends to infinity. The footer says why.
+        """
         solution = self._solved()
         footer = f"n = {solution.count:.10g}, log-likelihood {solution.log_likelihood:.6g}"
-        errors, outputs = (
-            (self.intercept_stderr_, self.coef_stderr_),
-            self.classes_[-len(self.coef_) :],
-        )
-        return self._table(errors, np.inf, outputs, confidence_level, footer)
+        outputs = self.classes_[-len(self.coef_) :]
+        return self._table(np.inf, outputs, confidence_level, footer, self._caveats())
+
+    def _caveats(self) -> Caveats:
+        solution, caveats, d = self._solved(), Caveats(), self.n_features_in_
+        full = (len(self.classes_) - 1) * (solution.rank + self.fit_intercept)
+        lost, strength = full - solution.n_parameters, self._strength() or 0
+        known = np.zeros(d + 1, bool) if solution.identified is None else solution.identified
+        if strength:
+            with np.errstate(over="ignore"):
+                size = strength * np.square(self.coef_, dtype=float).sum()
+            remedy = "alpha=0" if "alpha" in DEFAULTS else "C=np.inf"
+            caveats.penalty(lost + d - solution.rank, size, remedy)
+        caveats.rank(solution.rank, d, None if strength else known)
+        if solution.divergent is not None:
+            caveats.add(
+                "The classes show separation: a term with no finite estimate has NaN for its test "
+                "and interval.",
+                solution.divergent,
+            )
+        elif not solution.converged:
+            caveats.add("The fit has not converged, so tests and intervals are NaN.")
+        if self.class_weight is not None:
+            caveats.add(
+                "`class_weight` counts as rows, so the errors are not those of your sample. "
+                "Bootstrap the fit for those.",
+                False,
+            )
+        return caveats
+
+    def _fits_exactly(self, X: Any, y: Any, sample_weight: Any) -> bool:
+        wrong = self.predict(X) != column_or_1d(y)
+        return not np.any(wrong if sample_weight is None else wrong * np.asarray(sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -155,83 +206,65 @@ class LogisticRegression(Reporting, linear_model.LogisticRegression):  # type: i
     def _n_parameters(self) -> float:
         return self._solved().n_parameters
 
+    def _log_likelihood_on(self, X: Any, y: Any, sample_weight: Any) -> tuple[float, float]:
+        refuse_masked(y, "y")
+        y = column_or_1d(y)
+        if (weights := check.check_weights(sample_weight, len(y))) is not None:
+            y = np.where(weights > 0, y, self.classes_[:1])  # their class may be unknown
+        return super()._log_likelihood_on(X, y, sample_weight)
+
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
-        logits, y = (
-            new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_,
-            column_or_1d(y),
-        )
+        logits = new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_
         if len(y) != len(logits) or not np.isin(y, self.classes_).all():
             raise ValueError(f"y must hold one of {self.classes_} for each of the rows of X.")
         logits = np.c_[np.zeros(len(y)), logits][:, -len(self.classes_) :]
         return log_softmax(logits, axis=1)[y[:, None] == self.classes_]
 
-    def _weights(self, sample_weight: Any, classes: Array, y: Array, labels: Array) -> Array | None:
-        weights = check.check_weights(sample_weight, len(y))
-        if self.class_weight is None:
+    def _weights(
+        self, weights: Array | None, classes: Array, y: Array, labels: Array
+    ) -> Array | None:
+        if (weighting := self.class_weight) is None:
             return weights
-        by_class = compute_class_weight(
-            self.class_weight, classes=classes, y=y, sample_weight=weights
-        )
+        if isinstance(weighting, dict):  # it may name a class that has no weight
+            by_class = compute_class_weight(weighting, classes=(every := np.unique(y)), y=y)
+            by_class = by_class[np.searchsorted(every, classes)]
+        else:
+            totals = np.bincount(labels, weights, len(classes))
+            by_class = totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
         return check.check_weights(by_class[labels] * (1 if weights is None else weights), len(y))
 
     @serial_blas()
     def _fit(self, rows: Rows, classes: Array, labels: Array, strength: float) -> None:
-        k, intercept, start = len(classes), bool(self.fit_intercept), self._start(classes, rows.d)
-        # From logits against the first class, to the rows of coef_.
-        contrasts = np.ones((1, 1)) if k == 2 else (np.eye(k) - 1 / k)[:, 1:]
-        # The last Hessian gives the standard errors, and on few rows another step costs nothing.
-        tol = self.tol * min(0.1, rows.n / 1e6)
-
-        def solve(rows: Rows, metric: Array, start: Array | None) -> tuple[Newton, Optimum]:
-            likelihood = Likelihood(rows, labels, k, intercept)
-            norm = np.kron(contrasts.T @ contrasts, np.pad(metric, (0, 1)))
-            newton = Newton(likelihood, strength * norm[likelihood.free][:, likelihood.free])
-            if start is not None:
-                start = np.c_[start[:, :-1], start @ np.append(likelihood.origin, 1)]
-                start = start.ravel()[likelihood.free]
-            return newton, newton.solve(start, tol, self.max_iter)
-
-        newton, optimum = solve(rows, np.eye(rows.d), start)
-        axes, mean, rank = None, np.zeros(rows.d), rows.d
-        if optimum.last.inverse[1]:
-            # The Hessian squares the condition of X. Orthonormal columns with the same span keep
-            # every real direction, and of equal fits they give that of least norm.
-            design = Solution(reduce_rows(rows.X, np.zeros(rows.n), rows.weights, intercept))
-            if rank := design.rank:
-                axes, mean, root = design.inverse_root, design.scatter.x_mean, design.scatter.root
-                if start is not None:
-                    start = np.c_[
-                        start[:, :-1] @ root.T @ (root @ axes), start @ np.append(mean, 1)
-                    ]
-                whitened = Rows((rows.X - mean) @ axes, rows.weights)
-                newton, optimum = solve(whitened, axes.T @ axes, start)
-        warn_if_unsound(optimum, stacklevel=5)
-        likelihood, root, theta = newton.likelihood, optimum.last.inverse[0], optimum.theta
-
-        def reported(vectors: Array) -> Array:
-            tables = np.array([likelihood.table(v) for v in vectors]).reshape(-1, *likelihood.shape)
-            coef, level = tables[..., :-1], tables[..., -1] - tables[..., :-1] @ likelihood.origin
-            coef = coef if axes is None else coef @ axes.T
-            return contrasts @ np.dstack([coef, level - coef @ mean])
-
-        table = reported(theta[None])[0].astype(rows.X.dtype)
-        self.classes_, self.coef_, self.intercept_ = (
-            classes,
-            table[:, :-1].copy(),
-            table[:, -1].copy(),
-        )
-        self.n_iter_ = np.array([optimum.n_iter], np.int32)
-        last = optimum.last
-        slope = last.gradient - newton.penalty @ last.theta
+        n = rows.n if rows.weights is None else np.count_nonzero(rows.weights)
+        fit = Problem(
+            rows,
+            labels,
+            len(classes),
+            bool(self.fit_intercept),
+            np.full(rows.d, float(strength)),
+            self._start(classes, rows.d),
+            # The last Hessian gives the standard errors. On few rows another step costs nothing.
+            self.tol * min(0.1, n / 1e6),
+            self.max_iter,
+            float(np.finfo(rows.X.dtype).eps),
+        ).fit()
+        warn_if_unsound(fit.optimum, stacklevel=5)
+        table = fit.table.astype(storage_type(rows.X.dtype, fit.table))
+        self.classes_ = classes
+        self.coef_, self.intercept_ = table[:, :-1].copy(), table[:, -1].copy()
+        self.n_iter_ = np.array([fit.optimum.n_iter], np.int32)
         self._solution = _Solution(
-            np.sqrt(np.square(reported(root.T)).sum(axis=0)),
-            -float(last.loss + slope @ (optimum.theta - last.theta)),
-            root.shape[1] - float(np.sum(root * (newton.penalty @ root))),
-            likelihood.count,
-            rank,
+            fit.errors,
+            fit.log_likelihood,
+            fit.n_parameters,
+            rows.n if rows.weights is None else float(rows.weights.sum()),
+            fit.rank,
+            fit.identified,
+            fit.divergent,
+            fit.optimum.converged,
         )
         if self.verbose:
-            print(f"Newton's method took {optimum.n_iter} iterations.")
+            print(f"Newton's method took {fit.optimum.n_iter} iterations.")
 
     def _start(self, classes: Array, d: int) -> Array | None:
         """The logits against the first class: coefficients, then the intercept."""

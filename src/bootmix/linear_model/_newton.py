@@ -75,6 +75,7 @@ class Point:
     objective: float
     gradient: Array
     hessian: Array
+    curvature: Array  # the Hessian of the loss alone
 
     @cached_property
     def inverse(self) -> tuple[Array, bool]:
@@ -109,7 +110,7 @@ class Newton:
         loss, gradient, hessian = self.likelihood(theta)
         pull = self.penalty @ (theta - self.centre)
         objective = loss + float(pull @ (theta - self.centre)) / 2
-        return Point(theta, loss, objective, gradient + pull, hessian + self.penalty)
+        return Point(theta, loss, objective, gradient + pull, hessian + self.penalty, hessian)
 
     def solve(self, start: Array | None, tol: float, max_iter: int) -> Optimum:
         """Stop when a step would move the logits by under `tol`, in weighted root mean square."""

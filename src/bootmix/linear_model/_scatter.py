@@ -9,7 +9,7 @@ from scipy.linalg import lapack, solve_triangular
 from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.rows import Rows
-from bootmix.linear_model._data import raise_not_finite
+from bootmix.linear_model._data import is_wide, raise_not_finite, weighted_rows
 
 # X'X squares the condition number. Up to this it costs two digits more than QR would.
 CONDITION_LIMIT = 1e4
@@ -61,12 +61,18 @@ class Scatter:
         d, t = self.rotated.shape
         root = np.vstack([self.root, np.sqrt(ridge) * np.eye(d)])
         rotated = np.vstack([self.rotated, np.zeros((d, t))])
+        # QR keeps the digits of a column that the penalty swamps only if it pivots on the penalty.
+        weak = np.flatnonzero(np.square(self.root).sum(axis=0) * CONDITION_LIMIT < ridge)
+        for rows in (root, rotated):
+            rows[weak], rows[weak - d] = rows[weak - d], rows[weak]
         return replace(self, root=root, rotated=rotated, unpenalised=self.root).compressed()
+
+    def total_squares(self) -> Array:
+        return np.square(self.rotated).sum(axis=0) + self.leftover
 
     def variance_floor(self) -> Array:
         """The least noise variance that the rounding of Y lets anyone see."""
-        squares = np.square(self.rotated).sum(axis=0) + self.leftover
-        size = self.y_mean**2 + squares / self.count
+        size = self.y_mean**2 + self.total_squares() / self.count
         return (30 * np.finfo(float).eps) ** 2 * np.where(size > 0, size, 1)
 
 
@@ -74,6 +80,10 @@ def reduce_rows(
     X: Array, y: Array, weights: Array | None, intercept: bool, ridge: float = 0
 ) -> Scatter:
     """With a `ridge` penalty, the result includes the rows sqrt(ridge) I that express it."""
+    if weights is not None and is_wide(X, weights):
+        if not np.isfinite(X).all():
+            raise_not_finite(X, y)
+        weights, X, y = weighted_rows(weights, X, y)
     x_rows, y_rows = Rows(X, weights), Rows(y.reshape(len(y), -1))
     (n, d), t = X.shape, y_rows.d
     origin = np.r_[x_rows.typical(), Rows(y_rows.X, weights).typical()] * intercept

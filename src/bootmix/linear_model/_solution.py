@@ -1,5 +1,6 @@
 """Solve a reduced least-squares problem, and work out its uncertainty on demand."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,11 +8,31 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.blas import serial_blas
-from bootmix.linear_model._scatter import CONDITION_LIMIT, PENALISED_LIMIT, Scatter, graded_svd
+from bootmix.linear_model._data import is_wide, weighted_rows
+from bootmix.linear_model._rank import gram_rank, rounding_error
+from bootmix.linear_model._scatter import (
+    CONDITION_LIMIT,
+    PENALISED_LIMIT,
+    Scatter,
+    graded_svd,
+    reduce_rows,
+)
+from bootmix.linear_model._units import (
+    RangeError,
+    Units,
+    column_exponents,
+    divided,
+    exponent,
+    is_extreme,
+    raise_out_of_range,
+    row_norms,
+)
 
 
 class Solution:
     """The coefficients of least norm, as (feature, target). `scatter` includes the `ridge` rows."""
+
+    units = Units()  # in which the problem is stated
 
     def __init__(self, scatter: Scatter, ridge: float = 0) -> None:
         self.scatter, self.ridge = scatter, ridge
@@ -25,10 +46,7 @@ class Solution:
         """Solve it if X has no full rank."""
         scatter = self.scatter
         m, d = scatter.root.shape
-        # Against its size before centring, every column has the same rounding error.
-        size = np.sqrt(np.square(scatter.root).sum(axis=0) + scatter.count * scatter.x_mean**2)
-        size[size == 0] = 1
-        noise = 3e-14 * np.sqrt(d) + scatter.resolution * (1 + np.sqrt(d / m))
+        size, noise = rounding_error(scatter)
         if m == d and not np.tril(scatter.root, -1).any():
             # The inverse's norm bounds the least singular value, for far less work than the SVD.
             inverse, failed = lapack.dtrtri(scatter.root / size)
@@ -81,6 +99,17 @@ class Solution:
         kept = np.maximum(1 - shrunk, 0)
         return self.inverse_root @ axes * np.sqrt(kept), kept.sum()
 
+    @serial_blas()
+    def design_rank(self) -> int:
+        """The rank of X itself, which a penalty hides."""
+        scatter = self.scatter
+        if not self.ridge:
+            return self.rank
+        if scatter.unpenalised is not None:
+            return _rank_of(scatter, scatter.unpenalised)
+        gram = scatter.root.T @ scatter.root
+        return gram_rank(gram - self.ridge * np.eye(len(gram)), gram.diagonal())
+
     @property
     def residual_squares(self) -> Array:
         return np.maximum(self.penalised_squares - self.ridge * np.square(self.coef).sum(axis=0), 0)
@@ -126,6 +155,10 @@ class WideRidgeSolution(Solution):
         self.intercept = scatter.y_mean - scatter.x_mean @ self.coef
         self.penalised_squares = ridge / (self.squares + ridge) @ targets**2
 
+    @serial_blas()
+    def design_rank(self) -> int:
+        return _rank_of(self.scatter, self.scatter.root)
+
     def _lift(self, dual: Array) -> Array:
         if self.lifted is None:
             return self.scatter.root.T @ (self.axes @ dual)
@@ -135,3 +168,68 @@ class WideRidgeSolution(Solution):
     @serial_blas()
     def spread(self) -> tuple[Array, float]:
         return self._lift(np.diag(self.shrink)), float(self.squares @ self.shrink)
+
+
+def _rank_of(scatter: Scatter, root: Array) -> int:
+    unit = exponent(np.maximum(np.abs(root).max(axis=0), np.abs(scatter.x_mean)))
+    root, mean = np.ldexp(root, -unit), np.ldexp(scatter.x_mean, -unit)
+    size, noise = rounding_error(replace(scatter, root=root, x_mean=mean))
+    return int(np.sum(np.linalg.svdvals(root / size) > noise))
+
+
+def least_squares(
+    X: Array, y: Array, weights: Array | None, intercept: bool, ridge: float, dual: bool = True
+) -> Solution:
+    """Solve in the data's own units or, if they are extreme, in the `units` of the result.
+
+    `dual` allows a `WideRidgeSolution`.
+    """
+    y = y.reshape(len(y), -1)
+    dual = dual and ridge > 0 and is_wide(X, weights)
+    kind = WideRidgeSolution if dual else Solution
+    try:
+        scatter = reduce_rows(X, y, weights, intercept, 0 if dual else ridge)
+    except RangeError:
+        pass
+    else:
+        if not _needs_units(scatter, X, y, 0 if dual else ridge):
+            return kind(scatter, ridge)
+
+    weights, X, y = weighted_rows(weights, X, y)
+    # Extreme weights leave the squares and the weighted squares equally far from 1.
+    shift = 0 if weights is None else int(exponent(weights.max())) // 4
+    units = Units(column_exponents(X, "X") + shift, column_exponents(y, "y") + shift)
+    scatter = reduce_rows(divided(X, units.x), divided(y, units.y), weights, intercept)
+    scatter = replace(scatter, resolution=float(np.finfo(X.dtype).eps), regular=False)
+    if ridge:
+        # All columns take the unit that brings the penalty near 1, except those that would then
+        # be over 2 ** 70 times as large. The penalty has no effect on them in either unit.
+        common = int(exponent(ridge)) // 2 - shift
+        x_units = np.maximum(common, units.x - 130)
+        root, mean = (np.ldexp(part, units.x - x_units) for part in (scatter.root, scatter.x_mean))
+        scatter = replace(scatter, root=root, x_mean=mean)
+        units, ridge = Units(x_units, units.y), float(np.ldexp(ridge, -2 * common))
+        scatter = scatter if dual else scatter.penalised(ridge)
+    solution = kind(scatter, ridge)
+    solution.units = units
+    with np.errstate(over="ignore"):
+        coef, level = units.of_coef(solution.coef), np.ldexp(solution.intercept, units.y)
+    root = scatter.root if scatter.unpenalised is None else scatter.unpenalised
+    effects = np.abs(solution.coef) * row_norms(root.T)[:, None]
+    lost = (np.abs(coef) < 1e-310) & (effects > 1e-10 * np.sqrt(scatter.total_squares()))
+    if not (np.isfinite(coef).all() and np.isfinite(level).all()) or lost.any():
+        raise_out_of_range("the coefficients")
+    return solution
+
+
+def _needs_units(scatter: Scatter, X: Array, y: Array, ridge: float) -> bool:
+    root = scatter.root if scatter.unpenalised is None else scatter.unpenalised
+    level = np.sqrt(scatter.count)
+    with np.errstate(over="ignore"):
+        x_sizes = np.abs(root).max(axis=0)
+        if scatter.unpenalised is None:  # the penalty is all that is left of a vanished column
+            x_sizes[x_sizes == np.sqrt(ridge)] = 0
+        x_sizes += level * np.abs(scatter.x_mean)
+        y_sizes = np.abs(scatter.rotated).max(axis=0) + np.sqrt(scatter.leftover)
+        y_sizes += level * np.abs(scatter.y_mean)
+    return is_extreme(x_sizes, X) or is_extreme(y_sizes, y) or not 1e-60 < scatter.count < 1e60

@@ -1,5 +1,6 @@
 """What the likelihood estimators report: criteria, and a table of coefficients."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,49 @@ from bootmix._runtime.arrays import Array, check_confidence_level
 from bootmix._runtime.estimators import feature_names
 from bootmix._runtime.results import Summary
 from bootmix._runtime.validation import check_weights
+from bootmix.linear_model._data import weighted_rows
+
+
+@dataclass
+class Caveats:
+    """Which terms get no test or interval, and the notes that say why.
+
+    `untested` broadcasts to (output, feature then intercept).
+    """
+
+    untested: Any = False
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, note: str, untested: Any = True) -> None:
+        self.untested = self.untested | untested
+        self.notes.append(note)
+
+    def penalty(self, lost: float, size: float, remedy: str) -> None:
+        """The penalty takes away `lost` parameters, and its value is `size` in deviance.
+
+        The product of those bounds the squared bias, in units of the standard error.
+        """
+        if lost < 1e-6 and lost * size < 1e-4:
+            self.add("The penalty is too small to affect the tests.", False)
+        else:
+            self.add(
+                "The penalty biases the estimates towards zero, so tests and intervals would not "
+                f"hold, and are NaN.\nFor classical ones, fit with {remedy}."
+            )
+
+    def rank(self, rank: int, d: int, identified: Array | None) -> None:
+        """`identified` is None for a penalised fit."""
+        if rank == d:
+            return
+        note = f"X has rank {rank} of {d}: collinear columns' coefficients are not identified"
+        if identified is None:
+            self.add(f"{note}, and only the penalty decides them.")
+        else:
+            self.add(
+                f"{note}.\nThey are those of least norm, and a term that is not identified has "
+                "NaN for its test and interval.",
+                ~identified,
+            )
 
 
 class Reporting:
@@ -17,6 +61,8 @@ class Reporting:
 
     coef_: Array
     intercept_: Any
+    coef_stderr_: Any
+    intercept_stderr_: Any
     fit_intercept: bool
     n_features_in_: int
     _solution: Any
@@ -32,9 +78,11 @@ class Reporting:
         return float(-2 * log_likelihood + 2 * self._n_parameters())
 
     def _log_likelihood_on(self, X: Any, y: Any, sample_weight: Any) -> tuple[float, float]:
-        terms = self._log_likelihoods(X, y)
+        with np.errstate(over="ignore"):  # a row that far out has the log-likelihood -inf
+            terms = self._log_likelihoods(X, y)
         weights = check_weights(sample_weight, len(terms))
         count = len(terms) if weights is None else weights.sum()
+        weights, terms = weighted_rows(weights, terms)
         return float(np.average(terms, weights=weights) * count), count
 
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
@@ -54,21 +102,27 @@ class Reporting:
         return self._solution
 
     def _table(
-        self, errors: tuple[Any, Array], dof: float, outputs: Any, level: float, footer: str
+        self, dof: float, outputs: Any, level: float, footer: str, caveats: Caveats
     ) -> Summary:
-        """`errors` are those of the intercept and the coefficients; infinite `dof` gives z."""
+        """Infinite `dof` gives z tests."""
         names = feature_names(self, self.n_features_in_)
         names = ["intercept", *names][not self.fit_intercept :]
-        estimate, error = (
+        untested = np.broadcast_to(caveats.untested, (len(outputs), self.n_features_in_ + 1))
+        estimate, error, untested = (
             np.c_[np.broadcast_to(first, len(outputs)), np.atleast_2d(rest)][
                 :, -len(names) :
             ].ravel()
-            for first, rest in [(self.intercept_, self.coef_), errors]
+            for first, rest in [
+                (self.intercept_, self.coef_),
+                (self.intercept_stderr_, self.coef_stderr_),
+                (untested[:, -1], untested[:, :-1]),
+            ]
         )
         law = stats.t(max(dof, 1e-9)) if dof < np.inf else stats.norm()
         reach = law.isf((1 - check_confidence_level(level)) / 2) * error
         with np.errstate(all="ignore"):
             ratio = np.where(estimate == 0, 0, estimate / error)
+        ratio[untested] = reach[untested] = np.nan
         columns = {
             "estimate": estimate,
             "std. error": error,
@@ -77,10 +131,6 @@ class Reporting:
             f"{100 * level:g}% low": estimate - reach,
             f"{100 * level:g}% high": estimate + reach,
         }
-        if (rank := self._solved().rank) < self.n_features_in_:
-            footer += (
-                f"\nX has rank {rank} of {self.n_features_in_}: collinear columns' coefficients "
-                "are those of least norm, and are not identified"
-            )
+        footer = "\n".join([footer, *caveats.notes])
         terms = [f"{o}: {name}" if len(outputs) > 1 else name for o in outputs for name in names]
         return Summary(type(self).__name__, terms, columns, footer)

@@ -1,0 +1,72 @@
+"""How many rows or clusters in effect decide a coefficient, or the fit at a point.
+
+An estimate is a weighted sum of y, and each cluster contributes a share of its variance. The
+effective number of clusters is one over the sum of the squared shares. When it is small, the fit
+passes close to those clusters, and resampling cannot see their error.
+"""
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from bootmix._runtime.arrays import Array
+from bootmix.linear_model._units import row_norms
+
+# A cluster's share is at most its leverage, so clusters with less than this hardly count.
+LEAST_LEVERAGE = 0.02
+
+
+class Influence:
+    """Holds only the clusters of high leverage, each in no more rows than there are columns.
+
+    `columns` is the whitened design, as (column, row), and `unwhiten` takes its coefficients to
+    those of X, which end with the intercept.
+    """
+
+    def __init__(
+        self, columns: Array, leverage: Array, groups: Array | None, unwhiten: Array
+    ) -> None:
+        p = len(columns)
+        self.unwhiten, self.gram, self.clustered = unwhiten, columns @ columns.T, groups is not None
+        leverage = leverage if groups is None else np.bincount(groups, leverage)
+        heavy = np.flatnonzero(leverage > LEAST_LEVERAGE * leverage.sum() / p)
+        self.n_clusters = len(leverage)
+        if groups is None:
+            self.rows, self.starts, self.fewest = columns[:, heavy].T, np.arange(len(heavy)), 3
+            return
+        self.fewest = 8 if self.n_clusters < 45 else 5
+        sums = np.array([np.bincount(groups, column) for column in columns])
+        self.sums, self.sums_gram = sums[:, heavy].T, sums @ sums.T
+        members = np.flatnonzero(np.isin(groups, heavy))
+        members = members[np.argsort(groups[members], kind="stable")]
+        parts = np.split(members, np.flatnonzero(np.diff(groups[members])) + 1)
+        blocks = [columns[:, part].T for part in parts]
+        blocks = [np.asarray(np.linalg.qr(b, mode="r")) if len(b) > p else b for b in blocks]
+        self.rows = np.vstack(blocks)
+        self.starts = np.cumsum([0, *map(len, blocks)])[: len(heavy)]
+
+    @property
+    def unit(self) -> str:
+        return "clusters" if self.clustered else "rows"
+
+    def decided_by_few(self, directions: Array) -> Array:
+        """For each row v of `directions`, whether too few decide v' (whitened coefficients)."""
+        few = np.zeros(len(directions), bool)
+        if not len(self.starts):
+            return few
+        for batch in gen_batches(len(directions), max(1, 2**20 // len(self.rows))):
+            lengths = row_norms(directions[batch])
+            v = directions[batch] / np.where(lengths > 0, lengths, 1)[:, None]
+            parts = np.add.reduceat(np.square(v @ self.rows.T), self.starts, axis=1)
+            total = np.vecdot(v @ self.gram, v)
+            few[batch] = _fewer_than(self.fewest, parts, total)
+            if self.clustered:
+                # Again, for errors of which half belongs to the cluster. That shows up fixed
+                # effects, but exaggerates the differences in size between ordinary clusters.
+                parts += np.square(v @ self.sums.T)
+                few[batch] |= _fewer_than(2.5, parts, total + np.vecdot(v @ self.sums_gram, v))
+        return few
+
+
+def _fewer_than(count: float, parts: Array, total: Array) -> Array:
+    shares = parts / np.where(total > 0, total, np.inf)[:, None]
+    return count * np.square(shares).sum(axis=1) > 1
