@@ -14,3 +14,14 @@ def class_data(n, d, n_classes=2, seed=0):
     X = rng.normal(size=(n, d))
     utilities = X @ rng.normal(size=(d, n_classes)) / np.sqrt(d) + rng.gumbel(size=(n, n_classes))
     return X + 2, utilities.argmax(axis=1)
+
+
+def clustered_data(rng, sizes):
+    """X, y and the labels. The first column and half the noise belong to the cluster.
+
+    Both slopes are 1, and the intercept is 0.
+    """
+    groups = np.arange(len(sizes)).repeat(sizes)
+    x, noise = rng.normal(size=(2, len(sizes)))[:, groups]
+    X = np.c_[x, rng.normal(size=len(groups))]
+    return X, X.sum(axis=1) + noise + rng.normal(size=len(groups)), groups

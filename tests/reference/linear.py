@@ -47,3 +47,12 @@ def residual_refits(X, y, seed, n_units, intercept):
     )
     drawn = resamples(errors, seed, range(n_units))
     return np.transpose([np.append(*least_squares(X, fitted + e, ones, intercept)) for e in drawn])
+
+
+def effective_clusters(X, groups, ridge):
+    """For each coefficient, one over the sum of the clusters' squared shares of its variance."""
+    design = with_ones(X)
+    penalty = ridge * np.diag([1] * X.shape[1] + [0])
+    estimator = np.linalg.solve(design.T @ design + penalty, design.T)
+    variances = np.square(estimator) @ (groups[:, None] == np.unique(groups))
+    return variances.sum(axis=1) ** 2 / np.square(variances).sum(axis=1)

@@ -1,5 +1,6 @@
 """`BayesianLogisticRegression`."""
 
+import warnings
 from functools import cache
 from typing import Any, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, log_expit
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array
@@ -95,6 +97,13 @@ class BayesianLogisticRegression(ClassifierScore, ClassifierMixin, BaseEstimator
         self.weight_precision_ = prior.precision or laplace.best_precision()
         optimum, self.log_evidence_ = laplace.fit(self.weight_precision_)
         warn_if_unsound(optimum, stacklevel=4)
+        if prior.precision is None and likelihood.count < 1.01:
+            warnings.warn(
+                "`sample_weight` adds up to one row or less, which is too little to set "
+                "`weight_precision`. Weights count as rows: scale them to a mean of 1.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
 
         table = likelihood.table(optimum.theta)
         self.classes_, self.coef_ = classes, table[:, :d]

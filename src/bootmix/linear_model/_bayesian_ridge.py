@@ -66,7 +66,7 @@ class BayesianRidge(RegressorScore, linear_model.BayesianRidge):  # type: ignore
             require_squares(scatter, X, y, weights)
             weights, y = weighted_rows(weights, y.astype(np.float64, copy=False))
             variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
-            iteration, path = self._iterate(scatter, float(variance))
+            iteration, path = self._iterate(scatter, float(variance), weights is not None)
             self._keep(scatter, iteration, path, X.dtype)
         return self
 
@@ -97,7 +97,9 @@ class BayesianRidge(RegressorScore, linear_model.BayesianRidge):  # type: ignore
         curve = self.predict(X, return_std=True, include_noise=False)[1] ** 2
         return weights * self.alpha_ * curve
 
-    def _iterate(self, scatter: Scatter, y_variance: float) -> tuple[Iteration, list[Precisions]]:
+    def _iterate(
+        self, scatter: Scatter, y_variance: float, weighted: bool
+    ) -> tuple[Iteration, list[Precisions]]:
         iteration = Iteration(
             Spectrum(scatter.root, scatter.rotated[:, 0], scatter.leftover[0], scatter.count),
             (self.lambda_init or 1.0, self.alpha_init or 1 / (y_variance + np.finfo(float).eps)),
@@ -122,9 +124,9 @@ class BayesianRidge(RegressorScore, linear_model.BayesianRidge):  # type: ignore
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        if min(path[-1]) < 0:
+        if min(path[-1]) < 0 or (weighted and scatter.count < 1.01):
             warnings.warn(
-                "The fit leaves no degrees of freedom for the noise, so a precision is negative. "
+                "The fit leaves no degrees of freedom for the noise, so it cannot be trusted. "
                 "Weights count as rows: scale `sample_weight` to a mean of 1.",
                 ConvergenceWarning,
                 stacklevel=3,

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_X_y, gen_batches
 
-from bootmix._runtime import kernels
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import (
     Array,
@@ -15,19 +14,19 @@ from bootmix._runtime.arrays import (
     require_memory,
     whole_number,
 )
-from bootmix._runtime.batches import KernelPace, Pace
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.jobs import fill
 from bootmix._runtime.labels import number_labels
 from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabulate
-from bootmix._runtime.rows import pack_tiles
-from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
-from bootmix._runtime.threads import thread_count
-from bootmix.linear_model._bootstrap_warnings import listed, warn_of_band, warn_of_fit
+from bootmix._runtime.seeds import draw_seed, scipy_seeding
+from bootmix.linear_model._bootstrap_warnings import (
+    too_few_residuals,
+    warn_of_band,
+    warn_of_fit,
+)
 from bootmix.linear_model._data import FLOATS
 from bootmix.linear_model._influence import Influence
-from bootmix.linear_model._rank import identified
-from bootmix.linear_model._solution import least_squares
+from bootmix.linear_model._refits import Design, Refits
 from bootmix.linear_model._units import Units, divided, exponent
 
 METHODS = ("pairs", "bayesian", "residual", "wild", "parametric")
@@ -159,8 +158,8 @@ def bootstrap_regression(
     Warns
     -----
     RuntimeWarning
-        If there are fewer than 30 clusters, a few rows or clusters decide a coefficient, or some
-        resamples have a lower rank than X.
+        If there are fewer than 30 clusters, a few rows or clusters decide a coefficient, the rows
+        are too few for the method, or some resamples have a lower rank than X.
 
     Examples
     --------
@@ -188,9 +187,9 @@ def bootstrap_regression(
     seed = draw_seed(rng)
 
     with serial_blas():
-        design = _Design(X, y.astype(np.float64), bool(fit_intercept), alpha, method, numbers)
+        design = Design(X, y.astype(np.float64), bool(fit_intercept), alpha, method, numbers)
         moves = np.empty((d + 1, n_resamples))
-        job = _Refits(design, numbers, METHODS.index(method), seed)
+        job = Refits(design, numbers, METHODS.index(method), seed)
         label = "bootstrap" if progress else None
         fill(job, moves[: len(design.penalty) - 1], range(n_resamples), label)
         for units in gen_batches(n_resamples, 4096):  # fixed batches, since BLAS's bits follow them
@@ -202,7 +201,8 @@ def bootstrap_regression(
     moves[:, deficient] = np.nan
     n_deficient = int(deficient.sum())
     terms = names or indexed("coef", (d,))
-    warn_of_fit(design.influence, design.n_alone, terms, n_deficient, n_resamples)
+    reasons = too_few_residuals(method, n, design.solution.n_parameters, design.n_alone)
+    warn_of_fit(design.influence, reasons, terms, n_deficient, n_resamples)
     unit = exponent(np.abs(moves).max(axis=1, where=~deficient, initial=0))
     error = np.array(
         [
@@ -226,77 +226,6 @@ def bootstrap_regression(
         units,
         design.notes(terms),
     )
-
-
-class _Design:
-    """The problem as linear/refit.pyx takes it. Coefficients end with the intercept."""
-
-    def __init__(
-        self, X: Array, y: Array, intercept: bool, alpha: float, method: str, groups: Array | None
-    ) -> None:
-        (n, d), solution = X.shape, least_squares(X, y, None, intercept, alpha, dual=False)
-        if solution.residual_dof < 1e-9:
-            raise ValueError(
-                f"X must have more rows than coefficients; it has {n} and "
-                f"{solution.n_parameters:.0f}. Add rows or raise `alpha`."
-            )
-        if solution.n_parameters == 0:
-            raise ValueError("X is zero on the scale of this fit, and there is no intercept.")
-        self.solution, self.units, alpha = solution, solution.units, solution.ridge
-        X, y = divided(X, self.units.x), divided(y, self.units.y)
-        self.influence: Influence | None = None
-        self.n_alone = 0  # rows with no residual, which this method takes to have no error
-        mean, root, coef = solution.scatter.x_mean, solution.inverse_root, solution.coef[:, 0]
-        self.estimate = np.append(coef, solution.intercept)
-        p = root.shape[1] + intercept
-        self.unwhiten = np.block([[root, np.zeros((d, 1))], [-mean @ root, n**-0.5]])[:, :p]
-        shrunk = np.c_[self.unwhiten[:d], -coef]
-        self.penalty = alpha * shrunk.T @ shrunk
-
-        if method == "parametric":
-            # Z' noise is Gaussian, so p rows with the cross-products of Z can stand for all n.
-            values, axes = np.linalg.eigh(np.eye(p) - self.penalty[:p, :p])
-            noise = np.full(p, np.sqrt(solution.noise_variance[0]))
-            columns = np.vstack([axes * np.sqrt(np.maximum(values, 0)), noise])
-        else:
-            centred = X - mean
-            residuals = y - solution.scatter.y_mean - centred @ coef
-            if method == "residual":
-                residuals = (residuals - residuals.mean()) * np.sqrt(n / solution.residual_dof)
-            columns = np.empty((p + 1, n))
-            np.matmul(root.T, centred.T, out=columns[: root.shape[1]])
-            columns[root.shape[1] : p], columns[p] = n**-0.5, residuals
-            del centred
-            if method != "residual":
-                leverage = np.einsum("ij,ij->j", columns[:p], columns[:p])
-                self.influence = Influence(columns[:p], leverage, groups, self.unwhiten)
-                self.n_alone = 0 if method == "pairs" else int(np.sum(leverage > 1 - 1e-8))
-        self.n, self.tiles = columns.shape[1], pack_tiles(columns)
-
-    def notes(self, names: list[Any]) -> str:
-        """The lines that the printed table needs under it."""
-        if self.solution.ridge:
-            return "\nThe penalty biases the estimates and their intervals towards zero."
-        known = identified(self.solution.scatter, self.solution.rank)[:-1]
-        if known.all():
-            return ""
-        unknown = listed([names[j] for j in np.flatnonzero(~known)])
-        return f"\nNot identified, so the intervals are for the values of least norm: {unknown}"
-
-
-class _Refits:
-    def __init__(self, design: _Design, groups: Array | None, method: int, seed: Seed) -> None:
-        n_groups = design.n if groups is None else int(groups.max()) + 1
-        self.problem = design.tiles, design.n, groups, n_groups, design.penalty, method, seed
-        self.seconds = 1e-9 * design.n * (4 + 0.04 * len(design.penalty) ** 2)
-        self.largest = max(64, 2**18 // len(design.penalty))
-
-    def pace(self) -> Pace:
-        return KernelPace(self.seconds, self.largest)
-
-    def compute(self, start: int, stop: int) -> Array:
-        threads = thread_count(self.seconds * (stop - start))
-        return kernels.refit.refits(*self.problem, start, stop - start, threads)
 
 
 def _number_groups(groups: Any, n: int, method: str) -> Array:

@@ -6,28 +6,50 @@ from typing import Any
 import numpy as np
 
 from bootmix._runtime.arrays import Array
-from bootmix.linear_model._influence import Influence
+from bootmix.linear_model._influence import ONE_OR_TWO, Influence
 
 FEWEST_CLUSTERS = 30
 
 
 def warn_of_band(influence: Influence, X: Array) -> None:
-    few = influence.decided_by_few(X @ influence.unwhiten[:-1] + influence.unwhiten[-1])
+    # Among many points some are unlucky, so the bar is lower than for a coefficient.
+    few = influence.decided_by_few(X @ influence.unwhiten[:-1] + influence.unwhiten[-1], ONE_OR_TWO)
     if few.any():
         warnings.warn(
             f"At {few.sum()} of the {len(X)} rows of `X_new` ({listed(np.flatnonzero(few))}), "
-            f"fewer than {influence.fewest} {influence.unit} of the data in effect decide the "
+            f"one or two {influence.unit} of the data in effect decide the "
             f"fit, so the band is too narrow there. {_remedy(influence.clustered)}",
             RuntimeWarning,
             stacklevel=3,
         )
 
 
+def too_few_residuals(method: str, n: int, n_parameters: float, n_alone: int) -> list[str]:
+    """Why the residuals understate the errors, if they do. `n_alone` rows have none at all."""
+    if method in ("bayesian", "wild"):
+        if n_alone:
+            return [f"{n_alone} rows each determine a coefficient alone, and have no residual."]
+        if n_parameters > n / 5:
+            return [
+                f"With {n_parameters:.3g} coefficients for {n} rows, the residuals are smaller "
+                f"than the errors, and method={method!r} gives intervals that are too narrow."
+            ]
+    elif method != "pairs" and n - n_parameters < 5:
+        return [
+            f"Only {n - n_parameters:.3g} degrees of freedom are left for the noise, and "
+            f"method={method!r} takes its variance as known, so the intervals are too narrow."
+        ]
+    return []
+
+
 def warn_of_fit(
-    influence: Influence | None, n_alone: int, names: list[Any], n_deficient: int, n_resamples: int
+    influence: Influence | None,
+    reasons: list[str],
+    names: list[Any],
+    n_deficient: int,
+    n_resamples: int,
 ) -> None:
-    """One warning, with every reason to distrust the intervals."""
-    reasons = []
+    """One warning, with these `reasons` to distrust the intervals and any others."""
     clustered = influence is not None and influence.clustered
     deficient = (
         f"{n_deficient} of {n_resamples} resamples are rank-deficient, because few "
@@ -36,20 +58,22 @@ def warn_of_fit(
     if n_resamples - n_deficient < 2:
         raise ValueError(f"{deficient} {_remedy(clustered)}")
     if n_deficient:
-        reasons.append(f"{deficient} They are NaN, and summaries leave them out.")
-    if n_alone:
-        reasons.append(f"{n_alone} rows each determine a coefficient alone, and have no residual.")
+        reasons = [f"{deficient} They are NaN, and summaries leave them out.", *reasons]
     if influence is not None:
         if clustered and influence.n_clusters < FEWEST_CLUSTERS:
             reasons.append(
                 f"`groups` has only {influence.n_clusters} clusters. With so few clusters (under "
                 f"{FEWEST_CLUSTERS}), standard errors are too small and intervals too narrow."
             )
-        terms = [*names, "the intercept"]
-        if few := [terms[j] for j in np.flatnonzero(influence.decided_by_few(influence.unwhiten))]:
+        fewest = 3 if not clustered else 8 if influence.n_clusters < 45 else 5
+        terms, decided = (
+            [*names, "the intercept"],
+            influence.decided_by_few(influence.unwhiten, fewest),
+        )
+        if few := [terms[j] for j in np.flatnonzero(decided)]:
             reasons.append(
-                f"Fewer than {influence.fewest} {influence.unit} in effect decide {listed(few)}, "
-                "so resampling understates the error there."
+                f"Fewer than {fewest} {influence.unit} in effect decide {listed(few)}, so "
+                "resampling understates the error there."
             )
     if reasons:
         warnings.warn(" ".join([*reasons, _remedy(clustered)]), RuntimeWarning, stacklevel=4)
@@ -62,8 +86,8 @@ def _remedy(clustered: bool) -> str:
             "LinearRegression to the clusters' means."
         )
     return (
-        "Drop or pool rare columns, transform skewed ones, or use method='residual' if the errors "
-        "are independent with one variance."
+        "Add rows, drop or pool rare columns, or transform skewed ones. If the errors are "
+        "independent with one variance, the intervals of LinearRegression's `summary()` hold."
     )
 
 

@@ -13,6 +13,7 @@ from bootmix.linear_model._units import row_norms
 
 # A cluster's share is at most its leverage, so clusters with less than this hardly count.
 LEAST_LEVERAGE = 0.02
+ONE_OR_TWO = 2.5  # an effective number below this
 
 
 class Influence:
@@ -31,9 +32,8 @@ class Influence:
         heavy = np.flatnonzero(leverage > LEAST_LEVERAGE * leverage.sum() / p)
         self.n_clusters = len(leverage)
         if groups is None:
-            self.rows, self.starts, self.fewest = columns[:, heavy].T, np.arange(len(heavy)), 3
+            self.rows, self.starts = columns[:, heavy].T, np.arange(len(heavy))
             return
-        self.fewest = 8 if self.n_clusters < 45 else 5
         sums = np.array([np.bincount(groups, column) for column in columns])
         self.sums, self.sums_gram = sums[:, heavy].T, sums @ sums.T
         members = np.flatnonzero(np.isin(groups, heavy))
@@ -48,8 +48,8 @@ class Influence:
     def unit(self) -> str:
         return "clusters" if self.clustered else "rows"
 
-    def decided_by_few(self, directions: Array) -> Array:
-        """For each row v of `directions`, whether too few decide v' (whitened coefficients)."""
+    def decided_by_few(self, directions: Array, fewest: float) -> Array:
+        """For each row v of `directions`, whether under `fewest` decide v' (whitened coef)."""
         few = np.zeros(len(directions), bool)
         if not len(self.starts):
             return few
@@ -58,12 +58,14 @@ class Influence:
             v = directions[batch] / np.where(lengths > 0, lengths, 1)[:, None]
             parts = np.add.reduceat(np.square(v @ self.rows.T), self.starts, axis=1)
             total = np.vecdot(v @ self.gram, v)
-            few[batch] = _fewer_than(self.fewest, parts, total)
+            few[batch] = _fewer_than(fewest, parts, total)
             if self.clustered:
                 # Again, for errors of which half belongs to the cluster. That shows up fixed
                 # effects, but exaggerates the differences in size between ordinary clusters.
                 parts += np.square(v @ self.sums.T)
-                few[batch] |= _fewer_than(2.5, parts, total + np.vecdot(v @ self.sums_gram, v))
+                few[batch] |= _fewer_than(
+                    ONE_OR_TWO, parts, total + np.vecdot(v @ self.sums_gram, v)
+                )
         return few
 
 

@@ -29,7 +29,7 @@ MOST_COEFFICIENTS = 512
 
 SEPARATED = (
     "The classes show perfect or quasi-complete separation, so the likelihood has no maximum and "
-    "some coefficients and standard errors mean nothing. Add a penalty."
+    "some coefficients and standard errors mean nothing. Add a penalty that suits the scale of X."
 )
 
 # scikit-learn 1.10 brings `alpha`, which is 1 / C, and solver="auto", and drops `penalty`.

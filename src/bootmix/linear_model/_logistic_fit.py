@@ -11,7 +11,7 @@ from bootmix.linear_model._data import weighted_rows
 from bootmix.linear_model._newton import Likelihood, Newton, Optimum
 from bootmix.linear_model._rank import gram_rank, identified
 from bootmix.linear_model._scatter import reduce_rows
-from bootmix.linear_model._solution import Solution
+from bootmix.linear_model._solution import Solution, least_squares
 from bootmix.linear_model._units import (
     RangeError,
     column_exponents,
@@ -69,7 +69,7 @@ class Problem:
         heavy = 0 if weights is None else int(exponent(weights.max())) // 2
         units = column_exponents(X, "X")
         if self.strengths.any():  # a small column's penalty grows as the column does
-            units = np.maximum(units, exponent(self.strengths) // 2 - heavy - 200)
+            units = np.maximum(units, exponent(self.strengths) // 2 - heavy)
         rows = Rows(divided(X, units), None if weights is None else np.ldexp(weights, -2 * heavy))
         strengths, units = np.ldexp(self.strengths, -2 * (units + heavy)), np.append(units, 0)
         with np.errstate(over="ignore"):
@@ -84,6 +84,9 @@ class Problem:
             )
         if not np.isfinite(fit.table).all():
             raise_out_of_range("the coefficients")
+        if self.strengths.any():  # so small columns stayed small, and the Hessian hides them
+            design = least_squares(X, np.zeros(len(X)), weights, self.intercept, 0)
+            fit = fit._replace(rank=design.rank)
         return fit
 
     @property

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bootmix.linear_model._evidence import Spectrum
+from bootmix.linear_model._evidence import Spectrum, require_precisions
 from bootmix.linear_model._scatter import Scatter
 
 DEFAULT_RATE = 1e-6  # of `alpha_2` and `lambda_2`
-ORDINARY = 1e3  # the defaults suit squared slopes and variances within this factor of 1
+# The defaults suit these squared slopes, and a variance of y above this one.
+SMALL_SLOPES, LARGE_SLOPES, SMALL_VARIANCE = 1e-5, 1e3, 1e-3
 
 Precisions = tuple[float, float]  # of the weights, then of the noise
 
@@ -68,9 +69,10 @@ def in_own_units(
         return None
     # The squared slopes at which a typical column, or the smallest, would explain all of y.
     typical, steepest = total / columns.mean(), total / columns.min()
-    small_noise, small_slopes = variance < 1 / ORDINARY, typical < 1 / ORDINARY
-    if not (small_noise or small_slopes or steepest > ORDINARY):
+    small_noise, small_slopes = variance < SMALL_VARIANCE, typical < SMALL_SLOPES
+    if not (small_noise or small_slopes or steepest > LARGE_SLOPES):
         return None
+    require_precisions(1 / typical)
     noise_rate = small_noise and plain.alpha_2 == DEFAULT_RATE
     prior_rate = plain.lambda_2 == DEFAULT_RATE
     scaled = replace(
@@ -86,7 +88,7 @@ def in_own_units(
         plain, alpha_2=plain.alpha_2 * (not noise_rate), lambda_2=plain.lambda_2 * (not prior_rate)
     )
     best = scaled.run()[0][-1]
-    if steepest > ORDINARY * typical and spectrum.n > len(spectrum.singular) + 1:
+    if steepest > 1e3 * typical and spectrum.n > len(spectrum.singular) + 1:
         # Columns in very different units give the evidence several maxima.
         other = replace(scaled, start=(1 / steepest, scaled.start[1]))
         if judge.score(*(other_end := other.run()[0][-1])) > judge.score(*best) + 2:

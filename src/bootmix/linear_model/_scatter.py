@@ -59,13 +59,26 @@ class Scatter:
 
     def penalised(self, ridge: float) -> "Scatter":
         d, t = self.rotated.shape
-        root = np.vstack([self.root, np.sqrt(ridge) * np.eye(d)])
-        rotated = np.vstack([self.rotated, np.zeros((d, t))])
+        root = np.vstack([self.root, self._null_rows(ridge), np.sqrt(ridge) * np.eye(d)])
+        rotated = np.vstack([self.rotated, np.zeros((len(root) - len(self.root), t))])
         # QR keeps the digits of a column that the penalty swamps only if it pivots on the penalty.
         weak = np.flatnonzero(np.square(self.root).sum(axis=0) * CONDITION_LIMIT < ridge)
         for rows in (root, rotated):
             rows[weak], rows[weak - d] = rows[weak - d], rows[weak]
         return replace(self, root=root, rotated=rotated, unpenalised=self.root).compressed()
+
+    def _null_rows(self, ridge: float) -> Array:
+        """A heavy penalty on the null space of X, if rounding would overpower the ridge there.
+
+        That leaves the solution as it is, since a ridge has no component in the null space.
+        """
+        size, m = np.linalg.norm(self.root, axis=0), len(self.root)
+        collinear = np.abs(self.root.diagonal()) < 1e-13 * size[:m]
+        if not (collinear & (size[:m] ** 2 > 1e10 * ridge)).any():
+            return self.root[:0]
+        _, singular, right = graded_svd(self.root)
+        null = right[singular == 0]
+        return null * (np.abs(null) @ size)[:, None]
 
     def total_squares(self) -> Array:
         return np.square(self.rotated).sum(axis=0) + self.leftover

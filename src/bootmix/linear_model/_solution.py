@@ -151,7 +151,7 @@ class WideRidgeSolution(Solution):
         self.squares = np.maximum(squares, 0)
         self.shrink = (self.squares > 0) / (self.squares + ridge)
         targets = self.axes.T @ scatter.rotated
-        self.coef = self._lift(targets * self.shrink[:, None])
+        self.coef = self._lift(targets)
         self.intercept = scatter.y_mean - scatter.x_mean @ self.coef
         self.penalised_squares = ridge / (self.squares + ridge) @ targets**2
 
@@ -159,15 +159,19 @@ class WideRidgeSolution(Solution):
     def design_rank(self) -> int:
         return _rank_of(self.scatter, self.scatter.root)
 
-    def _lift(self, dual: Array) -> Array:
-        if self.lifted is None:
-            return self.scatter.root.T @ (self.axes @ dual)
-        return self.lifted.T @ dual
+    def _lift(self, targets: Array) -> Array:
+        """The coefficients, from targets along the axes."""
+        root, dual = self.scatter.root, targets * self.shrink[:, None]
+        coef = root.T @ (self.axes @ dual) if self.lifted is None else self.lifted.T @ dual
+        # A column too small to show in X X' has the coefficient x' residuals / ridge.
+        faint = np.einsum("ij,ij->j", root, root) < 1e-60 * self.ridge
+        coef[faint] = root[:, faint].T @ self.axes / (self.squares + self.ridge) @ targets
+        return coef
 
     @cached_property
     @serial_blas()
     def spread(self) -> tuple[Array, float]:
-        return self._lift(np.diag(self.shrink)), float(self.squares @ self.shrink)
+        return self._lift(np.eye(len(self.shrink))), float(self.squares @ self.shrink)
 
 
 def _rank_of(scatter: Scatter, root: Array) -> int:
@@ -228,7 +232,7 @@ def _needs_units(scatter: Scatter, X: Array, y: Array, ridge: float) -> bool:
     with np.errstate(over="ignore"):
         x_sizes = np.abs(root).max(axis=0)
         if scatter.unpenalised is None:  # the penalty is all that is left of a vanished column
-            x_sizes[x_sizes == np.sqrt(ridge)] = 0
+            x_sizes[np.abs(x_sizes - np.sqrt(ridge)) < 1e-12 * x_sizes] = 0
         x_sizes += level * np.abs(scatter.x_mean)
         y_sizes = np.abs(scatter.rotated).max(axis=0) + np.sqrt(scatter.leftover)
         y_sizes += level * np.abs(scatter.y_mean)
