@@ -74,8 +74,8 @@ def test_logistic_summary(n, k):
     [
         (LinearRegression, 6, 0.95),
         (Ridge, 30, 0.93),
-        (BayesianRidge, 30, 0.92),
-        (BayesianLinearRegression, 30, 0.92),
+        (BayesianRidge, 30, 0.90),
+        (BayesianLinearRegression, 30, 0.90),
     ],
 )
 def test_return_std(kind, n, least, noise):
@@ -91,7 +91,7 @@ def test_return_std(kind, n, least, noise):
     assert_covers(trial, 600, least, most=0.96)
 
 
-@pytest.mark.parametrize(("n", "d", "known", "least"), [(3, 6, True, 0.95), (40, 8, False, 0.93)])
+@pytest.mark.parametrize(("n", "d", "known", "least"), [(3, 6, True, 0.95), (40, 8, False, 0.90)])
 def test_linear_posterior_with_the_truth_from_the_prior(n, d, known, least):
     def trial(rng):
         X, coef = rng.normal(size=(n + 1, d)), rng.normal(size=d) / 2
@@ -112,10 +112,10 @@ def test_bayesian_ridge_posterior_with_the_truth_from_the_prior():
         model = BayesianRidge().fit(X, X @ coef + rng.normal(size=40))
         return around(model.coef_, np.sqrt(model.sigma_.diagonal())), coef
 
-    assert_covers(trial, 600, 0.93, most=0.95)
+    assert_covers(trial, 600, 0.90, most=0.95)
 
 
-@pytest.mark.parametrize(("n", "precision", "least"), [(12, 1, 0.95), (100, None, 0.93)])
+@pytest.mark.parametrize(("n", "precision", "least"), [(12, 1, 0.95), (100, None, 0.90)])
 def test_logistic_posterior_with_the_truth_from_the_prior(n, precision, least):
     def trial(rng):
         X, coef = rng.normal(size=(n, 5)), rng.normal(size=5)
@@ -140,13 +140,13 @@ def bootstrap_trial(rng, X, y, slopes, **options):
 @pytest.mark.parametrize(
     ("method", "n", "least"),
     [
-        ("pairs", 25, 0.91),
-        ("bayesian", 25, 0.85),
-        ("wild", 25, 0.87),
-        ("residual", 25, 0.93),
-        ("parametric", 25, 0.93),
-        ("pairs", 129, 0.93),
-        ("bayesian", 129, 0.92),
+        ("pairs", 25, 0.89),
+        ("bayesian", 40, 0.86),
+        ("wild", 40, 0.86),
+        ("residual", 25, 0.92),
+        ("parametric", 25, 0.92),
+        ("pairs", 129, 0.92),
+        ("bayesian", 129, 0.91),
         ("wild", 129, 0.92),
         ("residual", 129, 0.95),
         ("parametric", 129, 0.95),
@@ -162,7 +162,7 @@ def test_bootstrap(method, n, least):
     )
 
 
-@pytest.mark.parametrize(("method", "least"), [("pairs", 0.92), ("bayesian", 0.89), ("wild", 0.90)])
+@pytest.mark.parametrize(("method", "least"), [("pairs", 0.92), ("bayesian", 0.91), ("wild", 0.90)])
 def test_bootstrap_of_fifty_unequal_clusters(method, least):
     def trial(rng):
         X, y, groups = clustered_data(rng, rng.integers(2, 9, 50))

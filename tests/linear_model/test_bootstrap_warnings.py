@@ -73,7 +73,11 @@ def test_a_band_warns_only_where_few_rows_decide_it():
 
 @pytest.mark.parametrize(
     ("method", "n", "d", "cause"),
-    [("wild", 200, 60, "61 coefficients for 200 rows"), ("parametric", 6, 2, "Only 3 degrees")],
+    [
+        ("wild", 200, 60, "61 coefficients for 200 rows"),
+        ("bayesian", 25, 1, "for 25 rows"),
+        ("parametric", 6, 2, "Only 3 degrees"),
+    ],
 )
 def test_too_few_rows(method, n, d, cause):
     assert cause in warning_of(*linear_data(n, d), method=method)[0]

@@ -179,8 +179,12 @@ class BayesianLinearRegression(RegressorScore, RegressorMixin, BaseEstimator):  
         counted = len(X) if weights is None else weights.any()
         own = reduce_rows(X, y, weights, bool(self.fit_intercept)) if counted else None
         scatter = _merged(earlier, ranks.combine(own, _merged))
-        unknown = prior.precision is None, self.noise_precision is None
-        require_squares(scatter, X if unknown[0] else None, y if any(unknown) else None, weights)
+        require_squares(
+            scatter,
+            X if prior.precision is None else None,
+            y if self.noise_precision is None else None,
+            weights,
+        )
 
         # Integrating the intercept out uses up one row, and leaves a factor of 1 / sqrt(n).
         rotated = scatter.rotated[:, 0] - scatter.root @ prior.mean

@@ -8,7 +8,7 @@ import numpy as np
 from bootmix._runtime.arrays import Array
 from bootmix.linear_model._influence import ONE_OR_TWO, Influence
 
-FEWEST_CLUSTERS = 30
+FEWEST_CLUSTERS = 30  # without `groups`, each row is a cluster
 
 
 def warn_of_band(influence: Influence, X: Array) -> None:
@@ -29,7 +29,7 @@ def too_few_residuals(method: str, n: int, n_parameters: float, n_alone: int) ->
     if method in ("bayesian", "wild"):
         if n_alone:
             return [f"{n_alone} rows each determine a coefficient alone, and have no residual."]
-        if n_parameters > n / 5:
+        if n < max(5 * n_parameters, FEWEST_CLUSTERS):
             return [
                 f"With {n_parameters:.3g} coefficients for {n} rows, the residuals are smaller "
                 f"than the errors, and method={method!r} gives intervals that are too narrow."
