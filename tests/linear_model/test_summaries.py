@@ -134,3 +134,10 @@ def test_a_class_of_weight_zero_is_absent(model, absent):
     assert_allclose(weighted.predict_proba(x), fewer.predict_proba(x), rtol=1e-6)
     if hasattr(model, "bic"):
         assert_allclose(weighted.bic(x, y, kept), fewer.bic(x[kept], y[kept]))
+
+
+def test_a_single_class_with_weight_is_named_as_the_cause():
+    with pytest.warns(ConvergenceWarning, match="A class has no weight") as caught:
+        model = LogisticRegression().fit(X, LABELS, LABELS)
+    assert caught[0].filename == __file__
+    assert model.predict(X).all()

@@ -122,6 +122,8 @@ def test_a_penalty_on_tiny_columns_leaves_their_covariance_with_y(n, unit):
     assert_allclose(
         ridge.coef_stderr_ / unit, np.linalg.norm(centred, axis=0) * Y[:n].std(ddof=1) / 2
     )
+    bayes = BayesianLinearRegression(2, 1).fit(X[:n] * unit, Y[:n])
+    assert_allclose(bayes.coef_, ridge.coef_)
     logistic = LogisticRegression().fit(X[:n] * unit, labels)
     assert_allclose(logistic.coef_[0] / unit, centred.T @ labels, rtol=1e-5)
     assert ("rank" in logistic.summary().footer) == ("rank" in ridge.summary().footer) == (n == 3)

@@ -1,6 +1,7 @@
 """`BayesianLinearRegression`."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from bootmix.linear_model._evidence import Spectrum, require_precisions, require
 from bootmix.linear_model._prediction import RegressorScore, linear_predictor, row_deviations
 from bootmix.linear_model._prior import Prior
 from bootmix.linear_model._scatter import Scatter, reduce_rows
-from bootmix.linear_model._units import raise_out_of_range
+from bootmix.linear_model._units import exponent, raise_out_of_range
 
 SETTINGS = {
     "weight_precision": check.optional(check.POSITIVE),
@@ -177,7 +178,7 @@ class BayesianLinearRegression(RegressorScore, RegressorMixin, BaseEstimator):  
         ranks.agree({"the rows fitted so far": earlier and earlier.root})
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, X.shape[1])
         counted = len(X) if weights is None else weights.any()
-        own = reduce_rows(X, y, weights, bool(self.fit_intercept)) if counted else None
+        own = _reduced(X, y, weights, bool(self.fit_intercept)) if counted else None
         scatter = _merged(earlier, ranks.combine(own, _merged))
         require_squares(
             scatter,
@@ -214,6 +215,17 @@ class BayesianLinearRegression(RegressorScore, RegressorMixin, BaseEstimator):  
                 stacklevel=4,
             )
         return self
+
+
+def _reduced(X: Array, y: Array, weights: Array | None, intercept: bool) -> Scatter:
+    """`reduce_rows`, done again in a smaller unit of X if its squares have underflowed."""
+    scatter = reduce_rows(X, y, weights, intercept)
+    if np.abs(scatter.root).max() < 1e-140 and 0 < (size := np.abs(X).max()) < 1e-140:
+        unit = exponent(size)
+        scatter = reduce_rows(np.ldexp(X, -unit), y, weights, intercept)
+        root, mean = np.ldexp(scatter.root, unit), np.ldexp(scatter.x_mean, unit)
+        return replace(scatter, root=root, x_mean=mean)
+    return scatter
 
 
 def _merged(left: Scatter | None, right: Scatter | None) -> Any:

@@ -248,7 +248,15 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
             self.max_iter,
             float(np.finfo(rows.X.dtype).eps),
         ).fit()
-        warn_if_unsound(fit.optimum, stacklevel=5)
+        if fit.optimum.converged or np.bincount(labels, rows.weights, len(classes)).all():
+            warn_if_unsound(fit.optimum, stacklevel=5)
+        else:
+            warnings.warn(
+                "A class has no weight, so the fit cannot converge. Give it some in "
+                "`sample_weight` and `class_weight`, or drop its rows.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
         table = fit.table.astype(storage_type(rows.X.dtype, fit.table))
         self.classes_ = classes
         self.coef_, self.intercept_ = table[:, :-1].copy(), table[:, -1].copy()

@@ -27,7 +27,7 @@ class Design:
         if solution.residual_dof < 1e-9:
             raise ValueError(
                 f"X must have more rows than coefficients; it has {n} and "
-                f"{solution.n_parameters:.0f}. Add rows or raise `alpha`."
+                f"{min(solution.n_parameters, d + intercept):.0f}. Add rows or raise `alpha`."
             )
         if solution.n_parameters == 0:
             raise ValueError("X is zero on the scale of this fit, and there is no intercept.")
