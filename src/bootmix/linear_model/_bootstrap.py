@@ -1,13 +1,11 @@
 """`bootstrap_regression`."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array, check_X_y, gen_batches
 
-from bootmix._runtime import kernels
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import (
     Array,
@@ -16,17 +14,20 @@ from bootmix._runtime.arrays import (
     require_memory,
     whole_number,
 )
-from bootmix._runtime.batches import KernelPace, Pace
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.jobs import fill
 from bootmix._runtime.labels import number_labels
 from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabulate
-from bootmix._runtime.rows import pack_tiles
-from bootmix._runtime.seeds import Seed, draw_seed, scipy_seeding
-from bootmix._runtime.threads import thread_count
+from bootmix._runtime.seeds import draw_seed, scipy_seeding
+from bootmix.linear_model._bootstrap_warnings import (
+    too_few_residuals,
+    warn_of_band,
+    warn_of_fit,
+)
 from bootmix.linear_model._data import FLOATS
-from bootmix.linear_model._scatter import reduce_rows
-from bootmix.linear_model._solution import Solution
+from bootmix.linear_model._influence import Influence
+from bootmix.linear_model._refits import Design, Refits
+from bootmix.linear_model._units import Units, divided, exponent
 
 METHODS = ("pairs", "bayesian", "residual", "wild", "parametric")
 
@@ -53,6 +54,9 @@ class RegressionBootstrapResult:
     intercept_distribution: Array
     n_rank_deficient: int
     feature_names: list[Any] | None = field(repr=False)
+    _influence: Influence | None = field(default=None, repr=False)
+    _units: Units = field(default=Units(), repr=False)
+    _notes: str = field(default="", repr=False)
 
     __repr__ = describe
 
@@ -62,6 +66,7 @@ class RegressionBootstrapResult:
         terms = [str(name) for name in self.feature_names or indexed("coef", self.coef.shape)]
         title = f"Bootstrap of {len(self.intercept_distribution):,} resamples"
         footer = f"intercept {self.intercept:.4g}, {self.n_rank_deficient} rank-deficient"
+        footer += self._notes
         return tabulate(title, terms, columns | {"95% low": low, "95% high": high}, footer)
 
     def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
@@ -75,16 +80,20 @@ class RegressionBootstrapResult:
         """(low, high) for the fitted curve, without noise, at each row of `X_new`.
 
         The band is made of percentile intervals or, if `simultaneous`, is the fit plus or minus
-        the multiple of its standard error that holds whole curves at that rate.
+        the multiple of its standard error that holds whole curves at that rate. It warns of
+        rows at which too few rows or clusters of the data decide the fit.
         """
         level = check_confidence_level(confidence_level)
         names = list(getattr(X_new, "columns", [])) or None
         if names and self.feature_names and names != self.feature_names:
             raise ValueError(f"`X_new` has the columns {names}, not {self.feature_names}.")
         refuse_masked(X_new, "`X_new`")
-        X = check_array(X_new, input_name="X_new")
+        X = check_array(X_new, dtype=FLOATS, input_name="X_new")
         if X.shape[1] != len(self.coef):
             raise ValueError(f"`X_new` has {X.shape[1]} features, but X had {len(self.coef)}.")
+        # The warning of rank-deficient resamples has said already that a few rows decide the fit.
+        if self._influence is not None and not self.n_rank_deficient:
+            warn_of_band(self._influence, divided(X, self._units.x))
         kept = ~np.isnan(self.intercept_distribution)
         coef_moves = self.coef_distribution[:, kept] - self.coef[:, None]
         intercept_moves = self.intercept_distribution[kept] - self.intercept
@@ -93,7 +102,8 @@ class RegressionBootstrapResult:
         for rows in gen_batches(len(X), max(1, 2**20 // len(largest))):
             moves = X[rows] @ coef_moves + intercept_moves
             if simultaneous:
-                error = moves.std(axis=1)
+                unit = exponent(np.abs(moves).max(axis=1))  # so that no square overflows
+                error = np.ldexp(np.ldexp(moves, -unit[:, None]).std(axis=1), unit)
                 reach[:, rows] = -error, error
                 ratios = np.abs(moves) / np.where(error > 0, error, np.inf)[:, None]
                 largest = np.maximum(largest, ratios.max(axis=0))
@@ -148,7 +158,8 @@ def bootstrap_regression(
     Warns
     -----
     RuntimeWarning
-        If some resamples have a lower rank than X, or one row determines a coefficient.
+        If there are fewer than 30 clusters, a few rows or clusters decide a coefficient, the rows
+        are too few for the method, or some resamples have a lower rank than X.
 
     Examples
     --------
@@ -176,9 +187,9 @@ def bootstrap_regression(
     seed = draw_seed(rng)
 
     with serial_blas():
-        design = _Design(X, y.astype(np.float64), bool(fit_intercept), alpha, method)
+        design = Design(X, y.astype(np.float64), bool(fit_intercept), alpha, method, numbers)
         moves = np.empty((d + 1, n_resamples))
-        job = _Refits(design, numbers, METHODS.index(method), seed)
+        job = Refits(design, numbers, METHODS.index(method), seed)
         label = "bootstrap" if progress else None
         fill(job, moves[: len(design.penalty) - 1], range(n_resamples), label)
         for units in gen_batches(n_resamples, 4096):  # fixed batches, since BLAS's bits follow them
@@ -188,70 +199,33 @@ def bootstrap_regression(
 
     deficient = np.isnan(moves).any(axis=0)
     moves[:, deficient] = np.nan
-    _report_deficient(int(deficient.sum()), n_resamples)
-    error = moves[:d].std(axis=1, ddof=1, where=~deficient)
-    coef, intercept = design.estimate[:d], float(design.estimate[d])
-    return RegressionBootstrapResult(
-        coef, intercept, error, moves[:d], moves[d], int(deficient.sum()), names
+    n_deficient = int(deficient.sum())
+    terms = names or indexed("coef", (d,))
+    reasons = too_few_residuals(method, n, design.solution.n_parameters, design.n_alone)
+    warn_of_fit(design.influence, reasons, terms, n_deficient, n_resamples)
+    unit = exponent(np.abs(moves).max(axis=1, where=~deficient, initial=0))
+    error = np.array(
+        [
+            np.ldexp(row, -power).std(ddof=1, where=~deficient)
+            for row, power in zip(moves, unit, strict=True)
+        ]
     )
-
-
-class _Design:
-    """The problem as linear/refit.pyx takes it. Coefficients end with the intercept."""
-
-    def __init__(self, X: Array, y: Array, intercept: bool, alpha: float, method: str) -> None:
-        (n, d), solution = X.shape, Solution(reduce_rows(X, y, None, intercept, alpha), alpha)
-        if solution.residual_dof < 1e-9 or solution.n_parameters == 0:
-            raise ValueError(
-                f"X must have more rows than coefficients, and some of those; it has {n} and "
-                f"{solution.n_parameters:.0f}. Add rows or raise `alpha`."
-            )
-        mean, root, coef = solution.scatter.x_mean, solution.inverse_root, solution.coef[:, 0]
-        self.estimate = np.append(coef, solution.intercept)
-        p = root.shape[1] + intercept
-        self.unwhiten = np.block([[root, np.zeros((d, 1))], [-mean @ root, n**-0.5]])[:, :p]
-        shrunk = np.c_[self.unwhiten[:d], -coef]
-        self.penalty = alpha * shrunk.T @ shrunk
-
-        if method == "parametric":
-            # Z' noise is Gaussian, so p rows with the cross-products of Z can stand for all n.
-            values, axes = np.linalg.eigh(np.eye(p) - self.penalty[:p, :p])
-            noise = np.full(p, np.sqrt(solution.noise_variance[0]))
-            columns = np.vstack([axes * np.sqrt(np.maximum(values, 0)), noise])
-        else:
-            centred = X - mean
-            residuals = y - solution.scatter.y_mean - centred @ coef
-            if method == "residual":
-                residuals = (residuals - residuals.mean()) * np.sqrt(n / solution.residual_dof)
-            columns = np.empty((p + 1, n))
-            np.matmul(root.T, centred.T, out=columns[: root.shape[1]])
-            columns[root.shape[1] : p], columns[p] = n**-0.5, residuals
-            del centred
-            leverage = np.einsum("ij,ij->j", columns[:p], columns[:p])
-            if method in ("bayesian", "wild") and (alone := np.sum(leverage > 1 - 1e-8)):
-                warnings.warn(
-                    f"{alone} rows each determine a coefficient alone, so they have no residual "
-                    f"and method={method!r} understates its error. Drop or pool rare columns, or "
-                    "use method='residual'.",
-                    RuntimeWarning,
-                    stacklevel=4,
-                )
-        self.n, self.tiles = columns.shape[1], pack_tiles(columns)
-
-
-class _Refits:
-    def __init__(self, design: _Design, groups: Array | None, method: int, seed: Seed) -> None:
-        n_groups = design.n if groups is None else int(groups.max()) + 1
-        self.problem = design.tiles, design.n, groups, n_groups, design.penalty, method, seed
-        self.seconds = 1e-9 * design.n * (4 + 0.04 * len(design.penalty) ** 2)
-        self.largest = max(64, 2**18 // len(design.penalty))
-
-    def pace(self) -> Pace:
-        return KernelPace(self.seconds, self.largest)
-
-    def compute(self, start: int, stop: int) -> Array:
-        threads = thread_count(self.seconds * (stop - start))
-        return kernels.refit.refits(*self.problem, start, stop - start, threads)
+    units = design.units
+    back = units.y - np.append(np.broadcast_to(units.x, d), 0)
+    estimate, error = np.ldexp(design.estimate, back), np.ldexp(error, unit + back)
+    np.ldexp(moves, back[:, None], out=moves)
+    return RegressionBootstrapResult(
+        estimate[:d],
+        float(estimate[d]),
+        error[:d],
+        moves[:d],
+        moves[d],
+        n_deficient,
+        names,
+        design.influence,
+        units,
+        design.notes(terms),
+    )
 
 
 def _number_groups(groups: Any, n: int, method: str) -> Array:
@@ -264,17 +238,3 @@ def _number_groups(groups: Any, n: int, method: str) -> Array:
     if not numbered.any():
         raise ValueError("`groups` must have two or more clusters.")
     return numbered
-
-
-def _report_deficient(count: int, n_resamples: int) -> None:
-    message = (
-        f"{count} of {n_resamples} resamples are rank-deficient, because few rows or clusters "
-        "determine some coefficient. Drop or pool rare columns, raise `alpha`, or use "
-        "method='residual' if the errors are independent with one variance."
-    )
-    if n_resamples - count < 2:
-        raise ValueError(message)
-    if count:
-        warnings.warn(
-            f"{message} They are NaN, and summaries leave them out.", RuntimeWarning, stacklevel=4
-        )
