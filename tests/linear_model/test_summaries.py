@@ -114,26 +114,21 @@ def test_rows_of_weight_zero_are_absent_from_a_regression(model, kept, outlier):
     assert_allclose(weighted._hat_diagonal(x, weights), leverage, rtol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        LogisticRegression(),
-        LogisticRegression(C=np.inf),
-        LogisticRegression(class_weight="balanced"),
-        LogisticRegression(class_weight={0: 2, 1: 1, 2: 3}),
-        linear_model.BayesianLogisticRegression(),
-    ],
-    ids=repr,
-)
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 2, 1: 1, 2: 3}], ids=str)
 @pytest.mark.parametrize("absent", [0, 1, 2])
-def test_a_class_of_weight_zero_is_absent(model, absent):
+def test_a_class_of_weight_zero_keeps_its_column_and_is_never_predicted(class_weight, absent):
     x, y = class_data(150, 2, 3)
+    chances = LogisticRegression(class_weight=class_weight).fit(x, y, y != absent).predict_proba(x)
+    assert chances.shape == (150, 3) and chances[:, absent].max() < 1e-9
+
+
+@pytest.mark.parametrize("absent", [0, 1, 2])
+def test_a_class_of_weight_zero_does_not_count_against_a_two_class_model(absent):
+    (x, y), model = class_data(150, 2, 3), linear_model.BayesianLogisticRegression()
     kept = y != absent
     weighted, fewer = clone(model).fit(x, y, kept), clone(model).fit(x[kept], y[kept])
     assert_array_equal(weighted.classes_, fewer.classes_)
     assert_allclose(weighted.predict_proba(x), fewer.predict_proba(x), rtol=1e-6)
-    if hasattr(model, "bic"):
-        assert_allclose(weighted.bic(x, y, kept), fewer.bic(x[kept], y[kept]))
 
 
 def test_a_single_class_with_weight_is_named_as_the_cause():

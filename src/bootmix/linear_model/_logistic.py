@@ -98,7 +98,7 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
         if plain and strength is not None and check.all_hold(self, COMPILED):
             rows, targets = training_data(self, X, y)
             weights = check.check_weights(sample_weight, len(rows))
-            classes, labels = encode_classes(targets, weights=weights)
+            classes, labels = encode_classes(targets)  # with any of no weight, as in scikit-learn
             size = (len(classes) - 1) * (rows.shape[1] + 1)
             if size <= MOST_COEFFICIENTS or self.solver == "newton-cholesky":
                 if getattr(self, "penalty", "deprecated") != "deprecated":
@@ -206,15 +206,9 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
     def _n_parameters(self) -> float:
         return self._solved().n_parameters
 
-    def _log_likelihood_on(self, X: Any, y: Any, sample_weight: Any) -> tuple[float, float]:
-        refuse_masked(y, "y")
-        y = column_or_1d(y)
-        if (weights := check.check_weights(sample_weight, len(y))) is not None:
-            y = np.where(weights > 0, y, self.classes_[:1])  # their class may be unknown
-        return super()._log_likelihood_on(X, y, sample_weight)
-
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
-        logits = new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_
+        refuse_masked(y, "y")
+        y, logits = column_or_1d(y), new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_
         if len(y) != len(logits) or not np.isin(y, self.classes_).all():
             raise ValueError(f"y must hold one of {self.classes_} for each of the rows of X.")
         logits = np.c_[np.zeros(len(y)), logits][:, -len(self.classes_) :]
@@ -225,10 +219,9 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
     ) -> Array | None:
         if (weighting := self.class_weight) is None:
             return weights
-        if isinstance(weighting, dict):  # it may name a class that has no weight
-            by_class = compute_class_weight(weighting, classes=(every := np.unique(y)), y=y)
-            by_class = by_class[np.searchsorted(every, classes)]
-        else:
+        if isinstance(weighting, dict):
+            by_class = compute_class_weight(weighting, classes=classes, y=y)
+        else:  # "balanced", where a class of no weight must not divide by zero
             totals = np.bincount(labels, weights, len(classes))
             by_class = totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
         return check.check_weights(by_class[labels] * (1 if weights is None else weights), len(y))
