@@ -39,3 +39,11 @@ def assert_same_fit(ours, theirs, tolerance=1e-8):
     for name in [*ATTRIBUTES, "lower_bound_", "lower_bounds_"]:
         found, expected = getattr(ours, name), getattr(theirs, name)
         assert_allclose(found, expected, rtol=tolerance, atol=tolerance, err_msg=name, strict=True)
+
+
+def bands(n, k, d):
+    """Long parallel bands, which k-means cuts across, and each row's band."""
+    rows, labels = np.random.default_rng(0).normal(size=(n, d)), np.arange(n) % k
+    rows[:, 0] *= 5 * k
+    rows[:, -1] = 0.3 * rows[:, -1] + 3 * labels
+    return rows, labels

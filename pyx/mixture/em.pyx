@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from core.elementary cimport log_positive
 from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, row_number, view_rows
-from core.vector cimport VEC, ceil_div, splat, vec, where_less
+from core.vector cimport VEC, ceil_div, splat, total, vec, where_less
 from mixture.model cimport (
     AGAIN, OVERFLOWED, SINGULAR, UPDATED, Model, Moments, Outcome,
     derive, maximize, moments_size, view_model, view_moments,
@@ -202,15 +202,28 @@ cdef inline void best_components(const Model* model, Tile tile, vec* out) noexce
             out[t] = where_less(tile.shares[c * STRIP + t], tile.peak[t], out[t], splat(c))
 
 
-cdef void predict_block(
-    const Rows* rows, const Model* model, Py_ssize_t block, double* scratch,
+cdef inline bint any_peak_below(Tile tile, Py_ssize_t count, double floor) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef vec below = splat(0)
+    for i in range(count // VEC):
+        below = where_less(tile.peak[i], splat(floor), splat(1), below)
+    for i in range(count - count % VEC, count):
+        if (<double*> tile.peak)[i] < floor:
+            return True
+    return total(below) > 0
+
+
+cdef int predict_block(
+    const Rows* rows, const Model* model, Py_ssize_t block, double floor, double* scratch,
     int64_t* labels, floating* log_density, floating* shares,
 ) noexcept nogil:
     cdef Tile tile = view_tile(model, scratch)
     cdef Py_ssize_t count, i, c, row, start = block * rows.block
+    cdef bint below = False
     while start < block_end(rows, block):
         count = load_tile(rows, start, tile.x, tile.weights)
         log_densities(model, tile)
+        below |= any_peak_below(tile, count, floor)
         if labels:
             best_components(model, tile, tile.normaliser)
             for i in range(count):
@@ -229,21 +242,27 @@ cdef void predict_block(
                 for c in range(model.k):
                     shares[row * model.k + c] = (<double*> (tile.shares + c * STRIP))[i]
         start += count
+    return below
 
 
 def predict(
     source, parameters, Py_ssize_t start, Py_ssize_t stop, int n_threads,
-    int64_t[::1] labels, floating[::1] log_density, floating[:, ::1] shares,
+    int64_t[::1] labels, floating[::1] log_density, floating[:, ::1] shares, double floor,
 ):
-    """Fill, for these blocks, the one output that is not empty."""
+    """Fill, for these blocks, the one output that is not empty.
+
+    Returns whether some row has a log weight + log density below `floor` in every component.
+    """
     cdef Rows rows = view_rows(source)
     cdef Model model = view_model(parameters)
     cdef double[:, ::1] scratch = np.empty((n_threads, tile_doubles(&model)))
     cdef int64_t* labels_out = &labels[0] if labels.shape[0] else NULL
     cdef floating* density_out = &log_density[0] if log_density.shape[0] else NULL
     cdef floating* shares_out = &shares[0, 0] if shares.shape[0] else NULL
-    cdef Py_ssize_t block
+    cdef Py_ssize_t block, n_below = 0
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        predict_block(
-            &rows, &model, block, &scratch[threadid(), 0], labels_out, density_out, shares_out
+        n_below += predict_block(
+            &rows, &model, block, floor, &scratch[threadid(), 0],
+            labels_out, density_out, shares_out,
         )
+    return n_below > 0

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from bootmix._runtime.arrays import Array
+from bootmix._runtime.rows import Rows
 from bootmix.mixture._em import Run, Status, best_run, expected_moments, run_side_by_side
 from bootmix.mixture._gaussian_mixture import GaussianMixture
 from bootmix.mixture._incomplete import Data
@@ -14,22 +15,21 @@ def candidate_scores(
     data: Data, candidates: Iterable[tuple[GaussianMixture, Array]]
 ) -> list[float]:
     """The mean log density of complete `data` under each fit to its weights; NaN if that fails."""
-    sources, restarts = {}, []
-    for mixture, weights in candidates:
+    sources: dict[Run, Rows] = {}
+    fits, scores = {}, []
+    for number, (mixture, weights) in enumerate(candidates):
+        scores.append(np.nan)
         try:
             resample = mixture._weighted(data.X, weights * (len(weights) / weights.sum()))
-            rules = mixture._rules(resample)
-            runs: list[Run] = mixture._starts(resample)
+            rules, runs = mixture._rules(resample), mixture._starts(resample)
         except ValueError:
-            runs = []
-        restarts.append(runs)
-        for run in runs:
-            sources[run] = resample.complete
+            continue
+        fits[number] = mixture, resample, runs
+        sources |= dict.fromkeys(runs, resample.complete)
     if sources:
         run_side_by_side(sources, rules)
-    return [
-        expected_moments(data, best_run(runs).parameters)[0] / data.total_weight
-        if runs and all(run.progress["status"] <= Status.EXHAUSTED for run in runs)
-        else np.nan
-        for runs in restarts
-    ]
+    for number, (mixture, resample, runs) in fits.items():
+        if all(run.progress["status"] <= Status.EXHAUSTED for run in runs):
+            best = mixture._checked(best_run(runs), resample)
+            scores[number] = expected_moments(data, best.parameters)[0] / data.total_weight
+    return scores

@@ -8,6 +8,7 @@ from bootmix.mixture._parameters import Parameters
 
 EMPTY_ROWS = 1e-3  # an empty component explains less than this much of one row
 FLAT = 1e-3  # a flat direction's own variance is less than this share of `reg_covar`
+DEFAULT_REG_COVAR = 1e-6  # a larger one was chosen, and is meant to matter
 
 
 def diagnose(parameters: Parameters, data: Data, reg_covar: float) -> list[str]:
@@ -42,6 +43,19 @@ def diagnose(parameters: Parameters, data: Data, reg_covar: float) -> list[str]:
         f"Component{'s' * int(which.sum() > 1)} {', '.join(map(str, np.flatnonzero(which)))} {text}"
         for which, text in messages
         if which.any()
+    ]
+
+
+def swamped(parameters: Parameters, reg_covar: float) -> list[str]:
+    """A message if some column's units are so large that `reg_covar` blurs its clusters."""
+    variances = parameters.covariances.reshape(1 if parameters.kind == "tied" else parameters.k, -1)
+    widest = variances[:, :: parameters.d + 1 if parameters.matrices else 1].max(axis=0)
+    if reg_covar > DEFAULT_REG_COVAR or widest.min() > 3 * reg_covar:
+        return []
+    columns = np.flatnonzero(np.broadcast_to(widest, parameters.d) <= 3 * reg_covar).tolist()
+    return [
+        f"Columns {columns} of X vary so little that reg_covar={reg_covar:g} makes up over a third "
+        "of every component's variance. Scale the input data, or lower reg_covar."
     ]
 
 

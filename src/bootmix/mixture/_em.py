@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
+from time import perf_counter
 from typing import TypedDict
 
 import numpy as np
@@ -126,3 +127,22 @@ def run_side_by_side(runs: dict[Run, Rows], rules: Rules) -> None:
     seconds = sum(run.parameters.seconds_per_row * rows.n + 1e-6 for run, rows in runs.items())
     while any(run.running for run in runs):
         run_batches(work, range(min(rules["max_iter"], 1000)), KernelPace(seconds))
+
+
+def run_aloud(number: int, run: Run, data: Data, rules: Rules, verbose: int, interval: int) -> None:
+    """Take one run to its end, printing what scikit-learn prints."""
+    print(f"Initialization {number}")
+    if not rules["max_iter"]:
+        return
+    began = printed = perf_counter()
+    while run.running:
+        before = run.progress["lower_bound"]
+        run.step(partial(expected_moments, data), rules)
+        if run.progress["n_iter"] % interval == 0:
+            now, change = perf_counter(), run.progress["lower_bound"] - before
+            detail = f"\t time lapse {now - printed:.5f}s\t ll change {change:.5f}"
+            print(f"  Iteration {run.progress['n_iter']}" + detail * (verbose > 1))
+            printed = now
+    outcome = "converged" if run.converged else "did not converge"
+    detail = f" time lapse {perf_counter() - began:.5f}s\t lower bound {run.lower_bounds[-1]:.5f}."
+    print(f"Initialization {outcome}." + detail * (verbose > 1))

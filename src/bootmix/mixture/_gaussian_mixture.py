@@ -2,8 +2,6 @@
 
 import math
 import warnings
-from functools import partial
-from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +15,13 @@ from bootmix._runtime.arrays import Array, refuse_masked, require_memory
 from bootmix._runtime.executors import current_pool
 from bootmix._runtime.jobs import collect
 from bootmix._runtime.ranks import ALONE, Ranks, ranks_of
-from bootmix.mixture._diagnosis import diagnose
-from bootmix.mixture._em import TOO_LARGE, Rules, Run, best_run, expected_moments, run_all
-from bootmix.mixture._incomplete import Data, assert_finite
+from bootmix.mixture._diagnosis import diagnose, swamped
+from bootmix.mixture._em import TOO_LARGE, Rules, Run, best_run, run_all, run_aloud
+from bootmix.mixture._incomplete import TOO_SMALL, Data, assert_finite
 from bootmix.mixture._parameters import KINDS, Parameters, check_start, covariance_shape, factors_of
 from bootmix.mixture._predict import Output, impute, predict
+from bootmix.mixture._sampling import sample
+from bootmix.mixture._second_start import second_run
 from bootmix.mixture._start import Restarts, Starter
 
 SETTINGS = {
@@ -44,7 +44,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     """A Gaussian mixture fitted by EM. A drop-in for `sklearn.mixture.GaussianMixture`.
 
     It has the same parameters, methods and fitted attributes, and with the same `random_state`
-    returns the same fit. It adds `sample_weight` and `comm` to `fit`, `impute`, and `missing`.
+    returns the same fit, unless the k-means start has cut across the clusters and another start
+    is decisively better. It adds `sample_weight` and `comm` to `fit`, `impute`, and `missing`.
 
     Parameters
     ----------
@@ -55,7 +56,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     Warns
     -----
     sklearn.exceptions.ConvergenceWarning
-        If EM has not converged, or a component has emptied or collapsed.
+        If EM has not converged, or a component has emptied or collapsed, or `reg_covar` swamps a
+        column.
 
     Examples
     --------
@@ -64,6 +66,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     >>> GaussianMixture(2, random_state=0).fit(X).means_.ravel().round(3)
     array([5., 1.])
     """
+
+    _may_start_again = True  # False keeps the fit from k-means, for results that must not change
 
     def __init__(
         self,
@@ -135,15 +139,21 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         """The mean log density of the rows."""
         log_density = self._predict(X, "log_density", np.float64)
         weights = check.check_weights(sample_weight, len(log_density))
+        if weights is not None:  # a row of no weight may have a log density of -inf
+            log_density, weights = log_density[weights > 0], weights[weights > 0] / weights.max()
         return float(np.average(log_density, weights=weights))
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion on `X`. Lower is better."""
-        return float(super().bic(X if hasattr(X, "shape") else np.asarray(X)))
+        return float(super().bic(_shaped(X)))
 
     def aic(self, X: Any) -> float:
         """Akaike's information criterion on `X`. Lower is better."""
-        return float(super().aic(X if hasattr(X, "shape") else np.asarray(X)))
+        return float(super().aic(_shaped(X)))
+
+    def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
+        """Rows drawn from the mixture, in order of their components, and those components."""
+        return sample(self, n_samples)
 
     def impute(self, X: Any) -> Array:
         """A copy of `X` as an array, with each NaN replaced by its mean given the rest of its row.
@@ -164,7 +174,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         self, X: Any, allow_missing: bool, width: int | None, shard: bool = False
     ) -> Array:
         """`width` is that of the fitted mixture, or None when fitting."""
-        refuse_masked(X, "X")
+        refuse_masked(X, "X", 2)
         rows: Array = validate_data(
             self,
             X,
@@ -202,13 +212,14 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
 
     def _weighted(self, X: Array, weights: Array | None, ranks: Ranks = ALONE) -> Data:
         own = (len(X), len(X)) if weights is None else (np.count_nonzero(weights), weights.sum())
-        n_counted, total, n_rows = map(ranks.sum, (*own, len(X)))
+        n_counted, total = ranks.sum(int(own[0])), ranks.sum(float(own[1]))
         if n_counted < self.n_components:
             raise ValueError(
                 f"Expected n_samples >= n_components but got n_components = {self.n_components}, "
                 f"n_samples = {n_counted}" + " of non-zero weight" * (weights is not None)
             )
-        if not 1e-3 < (mean := total / n_rows) < 1e50:  # the M-step takes a count of 1e-6 for empty
+        # The M-step takes a count of 1e-6 for empty.
+        if not 1e-3 < (mean := total / n_counted) < 1e50:
             weights = (np.ones(len(X)) if weights is None else weights) / mean
         data = Data(X, weights, self.missing == "marginalize", ranks)
         data.check_columns()
@@ -223,6 +234,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         size = 8 * math.prod(covariance_shape(self.covariance_type, k, d)) + 500
         cause = f"A mixture of {k} components in {d} dimensions, with n_init={self.n_init},"
         require_memory(2 * size * (int(self.n_init) + 2), cause)
+        if self.reg_covar < np.finfo(float).tiny:
+            data.check_spread(pooled=self.covariance_type == "spherical")
         rules, quiet = self._rules(data), self.max_iter and not self.verbose
         if (
             quiet
@@ -238,9 +251,13 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             if quiet:
                 run_all(data, runs, rules)
             for number, run in enumerate(runs if self.verbose else []):
-                self._run_aloud(number, run, data, rules)
+                run_aloud(number, run, data, rules, self.verbose, self.verbose_interval)
 
         best = best_run(runs) if self.max_iter else runs[-1]
+        if self.max_iter and not last:
+            first, best = best, self._checked(best, data)
+            if self.verbose and best is not first:
+                print("k-means cut across the clusters, so a better start was used.")
         double = ranks.sum(len(data.X) > 0 and data.X.dtype == np.float64)
         self._keep(best, np.dtype(np.float64 if double else np.float32))
         if self.max_iter:
@@ -273,32 +290,26 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         given, count = self._given(data.X.shape[1]), self.n_init if self.verbose else 1
         return [Run(Parameters(self.covariance_type, **given)) for _ in range(count)]
 
-    def _run_aloud(self, number: int, run: Run, data: Data, rules: Rules) -> None:
-        print(f"Initialization {number}")
-        if not self.max_iter:
-            return
-        began = printed = perf_counter()
-        while run.running:
-            before = run.progress["lower_bound"]
-            run.step(partial(expected_moments, data), rules)
-            if run.progress["n_iter"] % self.verbose_interval == 0:
-                now, change = perf_counter(), run.progress["lower_bound"] - before
-                detail = f"\t time lapse {now - printed:.5f}s\t ll change {change:.5f}"
-                print(f"  Iteration {run.progress['n_iter']}" + detail * (self.verbose > 1))
-                printed = now
-        outcome = "converged" if run.converged else "did not converge"
-        detail = (
-            f" time lapse {perf_counter() - began:.5f}s\t lower bound {run.lower_bounds[-1]:.5f}."
-        )
-        print(f"Initialization {outcome}." + detail * (self.verbose > 1))
+    def _checked(self, best: Run, data: Data) -> Run:
+        """`best`, or a far better run if it began from k-means and that failed."""
+        given = self.weights_init, self.means_init, self.precisions_init
+        own_start = self.init_params != "kmeans" or any(part is not None for part in given)
+        if own_start or not self._may_start_again:
+            return best
+        return second_run(best, data, self._rules(data)) or best
 
     def _keep(self, run: Run, dtype: np.dtype[Any]) -> None:
         parameters = run.parameters
-        precisions, covariances = parameters.precisions(), parameters.covariances
+        with np.errstate(over="ignore", invalid="ignore"):
+            precisions, covariances = parameters.precisions(), parameters.covariances
+        if not (sharpest := np.abs(precisions).max()) < np.inf:
+            raise ValueError(TOO_SMALL)
         if np.isnan(covariances.flat[0]):  # no M-step has run
             covariances = np.linalg.inv(precisions) if parameters.matrices else 1 / precisions
         if np.abs(covariances).max() > np.finfo(dtype).max:
             raise ValueError(TOO_LARGE)
+        if sharpest > 1 / float(np.finfo(dtype).tiny):  # float32 would round a variance to 0
+            dtype = np.dtype(np.float64)
         self.weights_ = parameters.weights.astype(dtype)
         self.means_ = parameters.means.astype(dtype)
         self.covariances_ = covariances.astype(dtype)
@@ -309,7 +320,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -np.inf
 
     def _warn(self, run: Run, data: Data) -> None:
-        messages = diagnose(run.parameters, data, self.reg_covar)
+        fit = run.parameters
+        messages = diagnose(fit, data, self.reg_covar) or swamped(fit, self.reg_covar)
         if not run.converged:
             messages.append(
                 "Best performing initialization did not converge. Try different init parameters, "
@@ -317,3 +329,8 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             )
         for message in messages:
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _shaped(X: Any) -> Any:
+    refuse_masked(X, "X", 2)
+    return X if hasattr(X, "shape") else np.asarray(X)

@@ -10,7 +10,12 @@ from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.ranks import ALONE, Ranks
 from bootmix._runtime.rows import Rows
+from bootmix.mixture._far_rows import FAR, describe_far
 from bootmix.mixture._parameters import Parameters
+
+TOO_SMALL = (
+    "X varies so little that its squares underflow. Scale the input data, or increase reg_covar."
+)
 
 
 def assert_finite(X: Array, allow_missing: bool) -> None:
@@ -43,7 +48,8 @@ class Data:
             complete = ~has_nan & counted
             # Such a row can cost d^3, and a block must be short enough for Ctrl-C to be heard.
             longest = max(4, 2**26 // X.shape[1] ** 3)
-            self.incomplete = Rows(X, weights, np.flatnonzero(has_nan & counted), longest)
+            if len(numbers := np.flatnonzero(has_nan & counted)):
+                self.incomplete = Rows(X, weights, numbers, longest)
         self.complete = Rows(X, weights, None if complete is None else np.flatnonzero(complete))
         self.any_missing = bool(ranks.sum(self.incomplete is not None))
 
@@ -54,6 +60,19 @@ class Data:
             if unseen := np.flatnonzero(~self.ranks.sum(seen)).tolist():
                 raise ValueError(f"Columns {unseen} of X are wholly missing. Drop them.")
 
+    def check_spread(self, pooled: bool) -> None:
+        """Without `reg_covar`, a variance that underflows would pass for a collapsed component.
+
+        If the columns' variances are `pooled`, only the widest matters.
+        """
+        counted = True if self.counted is None else self.counted[:, None]
+        low = self.ranks.combine(np.fmin.reduce(self.X, initial=np.inf, where=counted), np.fmin)
+        high = self.ranks.combine(np.fmax.reduce(self.X, initial=-np.inf, where=counted), np.fmax)
+        halves = high.astype(float) / 2 - low.astype(float) / 2  # a whole range could overflow
+        if any(0 < half < 1e-155 for half in ([halves.max()] if pooled else halves)):
+            raise ValueError(TOO_SMALL)
+
+    @np.errstate(over="ignore", invalid="ignore")  # the start reports an overflow
     def filled(self) -> Rows:
         """The rows that count, with column means in missing cells: good enough for a start."""
         X, weights = self.X, self.weights
@@ -68,7 +87,8 @@ class Data:
     def size_in_lightest_rows(self) -> float:
         weights = np.ones(min(1, len(self.X))) if self.weights is None else self.weights
         lightest = self.ranks.combine(weights.min(where=weights > 0, initial=np.inf), min)
-        return min(self.total_weight / lightest, 1e6 * self.ranks.sum(len(self.X)))
+        n = len(self.X) if self.counted is None else np.count_nonzero(self.counted)
+        return min(self.total_weight / lightest, 1e6 * self.ranks.sum(n))
 
 
 class ByLane:
@@ -112,6 +132,10 @@ def describe(
         assert rows.subset is not None
         found = kernels.incomplete.describe(rows, by_lane, start, stop, threads)
         numbers = rows.subset[rows.span(start, stop)]
-        store(numbers, found[:, 0], found[:, 1 : 1 + d], found[:, 1 + d : 1 + d + parameters.k])
+        log_density, cells, shares, _ = np.split(found, [1, 1 + d, 1 + d + parameters.k], axis=1)
+        if (far := ~(log_density[:, 0] >= FAR)).any():
+            redone = describe_far(rows.X[numbers[far]], parameters)
+            log_density[far, 0], cells[far], shares[far] = redone
+        store(numbers, log_density[:, 0], cells, shares)
 
     rows.sweep(work, by_lane.seconds_per_row, 8 * (d + parameters.k) * rows.block)

@@ -9,7 +9,7 @@ from bootmix._runtime import kernels
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.batches import KernelPace, Pace
 from bootmix._runtime.blas import serial_blas
-from bootmix.mixture._em import NOT_POSITIVE, Rules, Run, run_all
+from bootmix.mixture._em import NOT_POSITIVE, TOO_LARGE, Rules, Run, run_all
 from bootmix.mixture._incomplete import Data
 from bootmix.mixture._kmeans import KMeans
 from bootmix.mixture._parameters import Parameters, covariance_shape
@@ -23,12 +23,12 @@ class Starter:
         self.rules, self.method, self.given = rules, method, given
         self.kmeans = KMeans(self.rows, k, self.ranks)
 
+    @np.errstate(over="ignore", invalid="ignore")  # an overflow is raised as TOO_LARGE
     def start(self, random_state: np.random.RandomState) -> Parameters:
         """Draw a start, and replace whatever the user has `given`."""
         need_factors = "factors" not in self.given
         if self.method == "kmeans":
-            centres, labels = self.kmeans.clusters(random_state)
-            drawn = self._m_step(centres, lambda rows: {"labels": labels[rows]}, need_factors)
+            drawn = self.from_labels(*self.kmeans.clusters(random_state), need_factors)
         elif self.method == "random":
             drawn = self._from_random_shares(random_state, need_factors)
         else:
@@ -38,6 +38,10 @@ class Starter:
         if need_factors:
             start.covariances = drawn.covariances
         return start
+
+    def from_labels(self, centres: Array, labels: Array, need_factors: bool = True) -> Parameters:
+        """A component for each cluster. Its moments are first taken about its centre."""
+        return self._m_step(centres, lambda rows: {"labels": labels[rows]}, need_factors)
 
     def skip(self, random_state: np.random.RandomState) -> None:
         """Use up the random numbers that `start` would, without its work."""
@@ -129,8 +133,10 @@ class Starter:
 
         Data far from zero would make that singular, so there it is taken about the mean.
         """
-        mean = self.kmeans.mean
-        origin = mean * (mean**2 > 1e8 * self.kmeans.variance)
+        mean, variance = self.kmeans.mean, self.kmeans.variance
+        if not np.isfinite(variance).all():
+            raise ValueError(TOO_LARGE)
+        origin = mean * (np.abs(mean) > 1e4 * np.sqrt(variance))
         upper = self.kmeans.second_moments("full", origin).reshape(len(mean), -1)
         scatter = (upper + np.triu(upper, 1).T) * self.rules["total_weight"]
         masses = self.kmeans.masses()

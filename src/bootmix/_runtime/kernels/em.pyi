@@ -30,4 +30,5 @@ def predict(
     labels: Array,
     log_density: Array,
     shares: Array,
-) -> None: ...
+    floor: float,
+) -> bool: ...
