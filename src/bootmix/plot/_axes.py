@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,8 +18,14 @@ DATA: dict[str, Any] = {"color": "0.45", "s": 12, "linewidths": 0}
 
 def labelled(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     ax = pyplot.subplots(layout="constrained")[1] if ax is None else ax
-    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.set_xlabel(xlabel, **as_text([xlabel]))
+    ax.set_ylabel(ylabel, **as_text([ylabel]))
     return ax
+
+
+def as_text(names: Iterable[Any]) -> dict[str, Any]:
+    """The style that keeps Matplotlib from reading dollar signs in these names as mathtext."""
+    return {"parse_math": False} if any("$" in str(name) for name in names) else {}
 
 
 def histogram(ax: Axes, values: Array, **style: Any) -> float:
@@ -26,12 +33,19 @@ def histogram(ax: Axes, values: Array, **style: Any) -> float:
     values = values[np.isfinite(values)].astype(float)
     if not len(values):
         return 0
-    if np.ptp(values) <= 1e-12 * abs(values[0]):  # no bin can be as narrow as rounding error
+    if np.ptp(values) <= 1e-13 * abs(values[0]):  # no bin can be as narrow as rounding error
         reach = 0.01 * abs(values[0])
         ax.hist(values, 1, range=(values[0] - reach, values[0] + reach), **style)
         return 0
     ax.hist(values, min(60, 1 + int(2 * np.sqrt(len(values)))), **style)
-    return float(values.std())
+    return float(np.ptp(values) * in_own_units(values).std())
+
+
+def in_own_units(values: Array) -> Array:
+    """Shifted and scaled to a range of 1, so that squares neither overflow nor underflow."""
+    values = values.astype(float)
+    finite = values[np.isfinite(values)]
+    return (values - finite[0]) / (np.ptp(finite) or 1) if len(finite) else values
 
 
 def require(thing: Any, attribute: str, what: str) -> None:
@@ -51,5 +65,7 @@ def position(choice: Any, names: Sequence[str], argument: str) -> int:
     raise ValueError(f"`{argument}` must be below {len(names)}, or one of {shown}; not {choice!r}.")
 
 
-def tick_labels(names: Iterable[Any]) -> list[str]:
-    return [f"{name:.3g}" if isinstance(name, float) else str(name) for name in names]
+def name_ticks(axis: Axis, names: Iterable[Any]) -> None:
+    """Put the names at 0, 1, 2 and so on."""
+    labels = [f"{name:.3g}" if isinstance(name, float) else str(name) for name in names]
+    axis.set_ticks(range(len(labels)), labels, **as_text(labels))

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from bootmix._runtime.arrays import Array, whole_number
 from bootmix._runtime.results import figure, indexed
 from bootmix.mcmc._diagnostics import autocovariance
-from bootmix.plot._axes import histogram, labelled, position, require
+from bootmix.plot._axes import histogram, in_own_units, labelled, position, require
 
 
 def bootstrap_distribution(result: Any, which: int | str = 0, *, ax: Axes | None = None) -> Axes:
@@ -99,7 +99,7 @@ def autocorrelation(
     """
     draws, name = _parameter(chains, parameter, discard)
     max_lag = whole_number(max_lag, 1, "`max_lag` must be a positive integer.")
-    covariances = autocovariance(draws)[:, : max_lag + 1]
+    covariances = autocovariance(in_own_units(draws))[:, : max_lag + 1]
     variances = np.where(covariances[:, :1] > 0, covariances[:, :1], np.nan)
     ax = _by_chain(labelled(ax, "lag", f"autocorrelation of {name}"), covariances / variances)
     ax.axhline(0, color="black", linewidth=0.5)

@@ -9,8 +9,8 @@ from scipy.stats import norm
 from sklearn.utils import check_array
 
 from bootmix._runtime.arrays import Array, check_confidence_level, refuse_masked
-from bootmix._runtime.estimators import feature_names, final_step
 from bootmix.plot._axes import DATA, histogram, labelled, position, require
+from bootmix.plot._wrappers import Unwrapped, unwrap
 
 
 def mixture_density(
@@ -21,7 +21,8 @@ def mixture_density(
     Parameters
     ----------
     model : GaussianMixture
-        Fitted; scikit-learn's will do.
+        Fitted; scikit-learn's will do. It may be inside a pipeline, `Bumping` or a search. The
+        picture is then of the features that the mixture sees, and X is transformed to them.
     X : array_like of shape (n_samples, n_features), optional
         If given, its histogram is drawn too.
     feature : int or str, default 0
@@ -34,11 +35,11 @@ def mixture_density(
     >>> plot.mixture_density(mixture.GaussianMixture(2).fit(X), X).get_ylabel()
     'density'
     """
-    means, covariances, (name,), rows = _marginal(model, X, [feature], "feature")
+    weights, means, covariances, (name,), rows = _marginal(model, X, [feature], "feature")
     sds = np.sqrt(covariances[:, 0])
     # Each component brings its own points, so that a narrow one is not stepped over.
     grid = np.sort(means + sds * np.linspace(-4, 4, 200), axis=None)
-    parts = model.weights_[:, None] * norm.pdf(grid, means, sds)
+    parts = weights[:, None] * norm.pdf(grid, means, sds)
 
     ax = labelled(ax, name, "density")
     if rows is not None:
@@ -73,18 +74,19 @@ def mixture_ellipses(
     radius = np.sqrt(-2 * np.log1p(-check_confidence_level(confidence_level)))
     if len(features) != 2:
         raise ValueError(f"`features` must be a pair, not {features!r}.")
-    means, covariances, names, rows = _marginal(model, X, list(features), "features")
+    weights, means, covariances, names, rows = _marginal(model, X, list(features), "features")
     angles = np.linspace(0, 2 * np.pi, 200)
 
     ax = labelled(ax, *names)
     if rows is not None:
         ax.scatter(*rows.T, **DATA)
     for number, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
-        variances, axes = np.linalg.eigh(covariance)
-        outline = (
-            radius * axes * np.sqrt(np.maximum(variances, 0)) @ [np.cos(angles), np.sin(angles)]
-        )
-        label = f"component {number}, weight {model.weights_[number]:.2f}"
+        # The correlations keep their digits when the two features are in very different units.
+        sds = np.sqrt(covariance.diagonal())[:, None]
+        variances, axes = np.linalg.eigh(covariance / sds / sds.T)
+        root = sds * axes * np.sqrt(np.maximum(variances, 0))
+        outline = radius * root @ [np.cos(angles), np.sin(angles)]
+        label = f"component {number}, weight {weights[number]:.2f}"
         ax.plot(*(mean[:, None] + outline), color=f"C{number}", label=label)
         ax.scatter(mean[0], mean[1], color=f"C{number}", marker="+", s=80)
     if len(means) <= 8:
@@ -102,7 +104,7 @@ def em_log_likelihood(fit: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.em_log_likelihood(mixture.GaussianMixture(3).fit(load_iris().data)).get_xlabel()
     'EM iteration'
     """
-    fit = final_step(fit, None)[0]
+    fit = unwrap(fit).model
     if hasattr(fit, "log_likelihood_trace"):
         heights, label = fit.log_likelihood_trace, "log-likelihood"
     else:
@@ -115,28 +117,40 @@ def em_log_likelihood(fit: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _marginal(
-    model: Any, X: Any, features: list[int | str], argument: str
-) -> tuple[Array, Array, list[str], Array | None]:
-    """The means, covariances, names and data of these features."""
-    require(model, "covariance_type", "a GaussianMixture")
-    k, d = model.means_.shape
-    names, covariances = feature_names(model, d), model.covariances_
+    wrapped: Any, X: Any, features: list[int | str], argument: str
+) -> tuple[Array, Array, Array, list[str], Array | None]:
+    """The weights, and the means, covariances, names and data of these features."""
+    inner = unwrap(wrapped)
+    require(model := inner.model, "covariance_type", "a GaussianMixture")
+    means, covariances = np.asarray(model.means_, float), np.asarray(model.covariances_, float)
+    k, d = means.shape
+    names = inner.feature_names(d)
     chosen = [position(feature, names, argument) for feature in features]
     if model.covariance_type in ("diag", "spherical"):
         variances = np.broadcast_to(covariances.reshape(k, -1), (k, d))[:, chosen]
         covariances = variances[:, None] * np.equal.outer(chosen, chosen)
     else:
         covariances = np.broadcast_to(covariances, (k, d, d))[:, chosen][:, :, chosen]
-    if X is not None:
-        refuse_masked(X, "X", 2)
-        given = [str(name) for name in getattr(X, "columns", names)]
-        if hasattr(model, "feature_names_in_") and given != names:
-            raise ValueError(f"X has the columns {given}, but the mixture's features are {names}.")
-        X = check_array(
-            X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_2d=d > 1, input_name="X"
-        )
-        X = X.reshape(len(X), -1)
-        if X.shape[1] != d:
-            raise ValueError(f"X has {X.shape[1]} features, but the mixture has {d}.")
-        X = X[:, chosen]
-    return model.means_[:, chosen], covariances, [names[j] for j in chosen], X
+    rows = None if X is None else _rows(inner, X, names)[:, chosen]
+    return model.weights_, means[:, chosen], covariances, [names[j] for j in chosen], rows
+
+
+def _rows(inner: Unwrapped, X: Any, names: list[str]) -> Array:
+    """X as the mixture sees it. A single variable need not be a column."""
+    refuse_masked(X, "X", 2)
+    if inner.transformers and getattr(inner.transformers[0], "n_features_in_", 0) == 1:
+        if hasattr(X, "to_frame") and inner.takes_names:
+            X = X.to_frame()
+        elif np.ndim(X) == 1:
+            X = np.asarray(X)[:, None]
+    X, d = inner.transform(X), len(names)
+    given = [str(name) for name in getattr(X, "columns", names)]
+    if hasattr(inner.model, "feature_names_in_") and given != names:
+        raise ValueError(f"X has the columns {given}, but the mixture's features are {names}.")
+    rows: Array = check_array(
+        X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_2d=d > 1, input_name="X"
+    )
+    rows = rows.reshape(len(rows), -1)
+    if rows.shape[1] != d:
+        raise ValueError(f"X has {rows.shape[1]} features, but the mixture has {d}.")
+    return rows

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
 
-from bootmix._runtime.arrays import whole_number
-from bootmix._runtime.estimators import feature_names, final_step
-from bootmix.plot._axes import labelled, require, tick_labels
+from bootmix._runtime.arrays import refuse_masked, whole_number
+from bootmix.ensemble import AveragingClassifier, AveragingRegressor
+from bootmix.plot._axes import labelled, name_ticks, require
+from bootmix.plot._wrappers import unwrap
 
 
 def model_comparison(
@@ -18,10 +21,14 @@ def model_comparison(
 ) -> Axes:
     """Each model's log evidence or, given data, its BIC. The best is marked.
 
+    For an averaging estimator whose members do not all have that, it shows their weights instead,
+    each labelled with the member's cross-validated loss if the weights come from stacking.
+
     Parameters
     ----------
     models : dict, list, AveragingRegressor or AveragingClassifier
-        Fitted models or pipelines, by name or by number.
+        Fitted models, by name or by number. Each, or the averaging estimator, may be inside a
+        pipeline, `Bumping` or a search.
     X, y : array_like, optional
         The data for `bic`. A mixture needs no y.
     xlabel : str, default "model"
@@ -36,25 +43,45 @@ def model_comparison(
     >>> plot.model_comparison(fits, X, xlabel="components").get_ylabel()
     'BIC (lower is better)'
     """
-    named, values = _by_name(getattr(models, "named_estimators_", models), "models"), []
-    for member in named.values():
+    refuse_masked(X, "X", 2)
+    refuse_masked(y, "y")
+    outer = unwrap(models)
+    if isinstance(outer.model, BaseEstimator):
+        check_is_fitted(outer.model)
+    named = _by_name(getattr(outer.model, "named_estimators_", models), "models")
+    members, needed = list(map(unwrap, named.values())), "log_evidence_" if X is None else "bic"
+    averages = isinstance(outer.model, AveragingRegressor | AveragingClassifier)
+    if averages and not all(hasattr(member.model, needed) for member in members):
+        return _weights(outer.model, labelled(ax, xlabel, "weight"))
+
+    X, values = outer.transform(X), []
+    for member in members:
+        model = member.model
         if X is None:
-            model = final_step(member, None)[0]
             require(model, "log_evidence_", "models with `log_evidence_`, or data for their BIC")
             values.append(model.log_evidence_)
         else:
-            model, rows = final_step(member, X)
             require(model, "bic", "models with `bic`, or no data, for their evidence")
             if y is None and get_tags(model).target_tags.required:
                 raise TypeError(f"The BIC of a {type(model).__name__} needs `y`.")
+            rows = member.transform(X)
             values.append(model.bic(rows) if y is None else model.bic(rows, y))
 
     ax = labelled(ax, xlabel, "log evidence" if X is None else "BIC (lower is better)")
     best = np.argmax(values) if X is None else np.argmin(values)
     ax.plot(values, "o-" if all(isinstance(name, Real) for name in named) else "o")
     ax.scatter(best, values[best], s=160, facecolors="none", edgecolors="C1", label="best")
-    ax.set_xticks(range(len(named)), tick_labels(named))
+    name_ticks(ax.xaxis, named)
     ax.legend()
+    return ax
+
+
+def _weights(average: Any, ax: Axes) -> Axes:
+    bars = ax.bar(range(len(average.weights_)), average.weights_)
+    if average.cv_losses_ is not None:
+        ax.bar_label(bars, [f"CV loss\n{loss:.4g}" for loss in average.cv_losses_], padding=2)
+    name_ticks(ax.xaxis, average.named_estimators_)
+    ax.margins(y=0.15)
     return ax
 
 
@@ -69,15 +96,13 @@ def inclusion_probabilities(model: Any, *, most: int = 30, ax: Axes | None = Non
     >>> len(plot.inclusion_probabilities(model).patches)
     10
     """
-    model, most = (
-        final_step(model, None)[0],
-        whole_number(most, 1, "`most` must be a positive integer."),
-    )
-    require(model, "inclusion_probabilities_", "a LinearBMA")
-    chances = model.inclusion_probabilities_
-    names, order = feature_names(model, len(chances)), np.argsort(-chances, kind="stable")[:most]
+    inner, most = unwrap(model), whole_number(most, 1, "`most` must be a positive integer.")
+    require(inner.model, "inclusion_probabilities_", "a LinearBMA")
+    chances = inner.model.inclusion_probabilities_
+    names, order = inner.feature_names(len(chances)), np.argsort(-chances, kind="stable")[:most]
     ax = labelled(ax, "inclusion probability", "predictor")
-    ax.barh(range(len(order)), chances[order], tick_label=[names[j] for j in order])
+    ax.barh(range(len(order)), chances[order])
+    name_ticks(ax.yaxis, [names[j] for j in order])
     ax.axvline(0.5, color="black", linewidth=0.5, linestyle="--")
     ax.set(xlim=(0, 1), ylim=(len(order) - 0.4, -0.6))
     return ax
@@ -115,7 +140,7 @@ def bias_variance(results: Any, *, xlabel: str = "model", ax: Axes | None = None
     label = "squared bias" if known else "squared bias and noise"
     ax.bar(places, bias if known else lower, bottom=noise * known, color="C0", label=label)
     ax.bar(places, variance, bottom=lower, color="C1", label="variance")
-    ax.set_xticks(places, tick_labels(named))
+    name_ticks(ax.xaxis, named)
     ax.set_ylim(0, 1.2 * (lower + variance).max() or 1)
     ax.legend(ncols=3, loc="upper center", fontsize="small")
     return ax

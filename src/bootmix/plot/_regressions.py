@@ -10,9 +10,9 @@ from scipy.special import stdtrit
 from sklearn.utils import check_array, check_consistent_length
 
 from bootmix._runtime.arrays import Array, check_confidence_level, refuse_masked, whole_number
-from bootmix._runtime.estimators import final_step
 from bootmix.ensemble import BaggingRegressor
 from bootmix.plot._axes import DATA, labelled, require
+from bootmix.plot._wrappers import Unwrapped, unwrap
 
 
 def regression_band(
@@ -29,8 +29,9 @@ def regression_band(
     Parameters
     ----------
     model
-        A fitted regressor or pipeline with ``predict(X, return_std=True)``, whose bands are
-        Student's for least squares and otherwise Gaussian; or the result of `bootstrap_regression`.
+        A fitted regressor with ``predict(X, return_std=True)``, whose bands are Student's for
+        least squares and otherwise Gaussian; or the result of `bootstrap_regression`. A regressor
+        may be inside a pipeline, `Bumping` or a search.
     x : array_like of shape (n,) or (n, 1)
         The picture covers its range.
     y : array_like of shape (n,), optional
@@ -48,13 +49,13 @@ def regression_band(
     'y'
     """
     level = check_confidence_level(confidence_level)
-    grid, rows = _grid(model, x, basis)
+    inner = unwrap(model)
+    model, (grid, rows) = inner.model, _grid(inner, x, basis)
     if hasattr(model, "band"):
         bands = {"the curve": model.band(rows, level)}
         mean = check_array(rows) @ model.coef + model.intercept
     else:
         require(model, "predict", "a regressor or the result of `bootstrap_regression`")
-        model, rows = final_step(model, rows)
         options = inspect.signature(model.predict).parameters
         if "return_std" not in options:
             raise TypeError(f"{type(model).__name__} gives no `return_std`, and so no band.")
@@ -93,8 +94,8 @@ def posterior_curves(
     Parameters
     ----------
     model
-        A fitted `BayesianLinearRegression`, or a pipeline that ends in one; or the `Trace` of
-        `sample_linear_regression`.
+        A fitted `BayesianLinearRegression`, alone or inside a pipeline, `Bumping` or a search; or
+        the `Trace` of `sample_linear_regression`.
     n_curves : int, default 30
     rng : int or Generator, optional
         By default the curves differ at each call.
@@ -108,7 +109,8 @@ def posterior_curves(
     10
     """
     n_curves = whole_number(n_curves, 1, "`n_curves` must be a positive integer.")
-    (grid, rows), rng = _grid(model, x, basis), np.random.default_rng(rng)
+    inner, rng = unwrap(model), np.random.default_rng(rng)
+    model, (grid, rows) = inner.model, _grid(inner, x, basis)
     if "noise_variance" in getattr(model, "blocks", ()):
         chosen = tuple(rng.integers(size, size=n_curves) for size in model.draws.shape[:2])
         rows, coef = check_array(rows), model["coef"][chosen]
@@ -120,7 +122,6 @@ def posterior_curves(
         curves = rows @ coef.T
         curves += model["intercept"][chosen] if "intercept" in model else 0
     else:
-        model, rows = final_step(model, rows)
         require(model, "sample_y", "a Bayesian linear regression, or its Trace")
         curves = model.sample_y(rows, n_curves, int(rng.integers(2**32)))
 
@@ -138,14 +139,14 @@ def _column(values: Any, name: str) -> Array:
     return array.ravel()
 
 
-def _grid(model: Any, x: Any, basis: Callable[[Any], Any] | None) -> tuple[Array, Any]:
+def _grid(inner: Unwrapped, x: Any, basis: Callable[[Any], Any] | None) -> tuple[Array, Any]:
     """Points across x, and the model's rows for them, which keep a DataFrame's column name."""
     values = _column(x, "x")
     grid = np.linspace(values.min(), values.max(), 200)
-    if hasattr(x, "to_frame") and hasattr(model, "feature_names_in_") and not basis:
+    if hasattr(x, "to_frame") and inner.takes_names and not basis:
         x = x.to_frame()
     rows = type(x)(dict.fromkeys(x.columns, grid)) if hasattr(x, "columns") else grid[:, None]
-    return grid, basis(rows) if basis else rows
+    return grid, inner.transform(basis(rows) if basis else rows)
 
 
 def _with_data(ax: Axes | None, x: Any, y: Any) -> Axes:
