@@ -18,7 +18,7 @@ LAYERS = [
     ["plot"],
 ]
 PUBLIC = {
-    "": "__version__ read_checkpoint show_config use_executor",
+    "": "__version__ read_checkpoint show_config to_sklearn use_executor",
     ".stats": "Bayesian Block Clustered Parametric Stratified auc bootstrap correlation jackknife",
     ".inference": "beta_binomial expectation_maximization laplace_approximation maximum_likelihood",
     ".mixture": "GaussianMixture",
