@@ -23,7 +23,7 @@ def sample(model: Any, n_samples: int) -> tuple[Array, Array]:
     # NumPy factors a covariance by its SVD, which loses a column in far smaller units.
     covariances = np.broadcast_to(model.covariances_, (k, d, d)).astype(float)
     sds = np.sqrt(np.einsum("cii->ci", covariances))
-    if (sds.max(axis=1) < 1e6 * sds.min(axis=1)).all() or not sds.all():
+    if (sds.max(axis=1) < 1e7 * sds.min(axis=1)).all() or not sds.all():
         return mixture.GaussianMixture.sample(model, n_samples)
     standard = mixture.GaussianMixture(k, random_state=model.random_state)
     standard.weights_, standard.means_ = model.weights_, np.zeros((k, d))
