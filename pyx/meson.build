@@ -67,7 +67,7 @@ py.extension_module(
 # These have no vector code, so they are built once.
 foreach path : [
   'core/machine', 'core/merge', 'mcmc/ensemble', 'mcmc/finite', 'mcmc/gibbs', 'mcmc/metropolis',
-  'trees/descend',
+  'trees/choices', 'trees/descend',
 ]
   name = path.split('/')[1]
   py.extension_module(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn import ensemble
-from sklearn.metrics import r2_score
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
@@ -13,6 +13,8 @@ from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array
 from bootmix.ensemble._bagging_fit import Bagging
 from bootmix.ensemble._forest import Forest
+from bootmix.ensemble._parallel import filters_kept
+from bootmix.ensemble._scales import r_squared
 
 
 class BaggingRegressor(Bagging, ensemble.BaggingRegressor):  # type: ignore[misc]
@@ -30,14 +32,20 @@ class BaggingRegressor(Bagging, ensemble.BaggingRegressor):  # type: ignore[misc
     0.9
     """
 
+    @filters_kept()
     def predict(self, X: Any, return_std: bool = False, **params: Any) -> Any:
         """The members' mean and, with `return_std`, its standard error.
 
-        That is the sampling error of the fitted function, by the bias-corrected infinitesimal
-        jackknife. It is not prediction error: it leaves out both the noise and the bias.
+        That is the sampling error of the fitted function, by the jackknife, with the Monte Carlo
+        error of having only so many members. It is not prediction error: it leaves out both the
+        noise and the bias.
         """
-        mean = super().predict(X, **params) if params else self._flat(self._mean(X))
-        return (mean, self._flat(self._std(X))) if return_std else mean
+        mean, errors = self._predictions("predict", X, return_std, params)
+        return (self._flat(mean), self._flat(errors)) if return_std else self._flat(mean)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R²."""
+        return r_squared(y, self.predict(X), sample_weight)
 
     def _flat(self, values: Array) -> Array:
         return values[:, 0] if self._width == 1 else values
@@ -53,7 +61,11 @@ class BaggingRegressor(Bagging, ensemble.BaggingRegressor):  # type: ignore[misc
 
     def _score_out_of_bag(self, means: Array, y: Array, scored: Array) -> None:
         self.oob_prediction_ = self._flat(means)
-        self.oob_score_ = r2_score(y[scored], means[scored]) if scored.sum() > 1 else np.nan
+        self.oob_score_ = r_squared(y[scored], means[scored]) if scored.sum() > 1 else np.nan
+
+
+def _members_decide(model: Any) -> bool:
+    return hasattr(getattr(model, "estimator_", model.estimator), "decision_function")
 
 
 class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[misc]
@@ -108,29 +120,53 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[mi
         )
         self.voting = voting
 
+    @filters_kept()
     def predict(self, X: Any, return_std: bool = False, **params: Any) -> Any:
         """The likeliest class and, with `return_std`, the sampling error of its probability."""
-        best = self.predict_proba(X, **params).argmax(axis=1)
-        labels = self.classes_[best]
-        return (labels, self._std(X)[np.arange(len(best)), best]) if return_std else labels
+        if not return_std:
+            best = self.predict_proba(X, **params).argmax(axis=1)
+            return self.classes_[best]
+        shares, errors = self._predictions("predict", X, return_std, params)
+        best = shares.argmax(axis=1)
+        return self.classes_[best], errors[np.arange(len(best)), best]
 
+    @filters_kept()
     def predict_proba(self, X: Any, return_std: bool = False, **params: Any) -> Any:
         """Each class's probability and, with `return_std`, its standard error.
 
-        That is sampling error, by the bias-corrected infinitesimal jackknife, and not prediction
-        error.
+        That is sampling error, as in `BaggingRegressor.predict`, and not prediction error.
         """
-        if params and self._votes():
-            raise ValueError("Metadata for the members' predictions needs voting='soft'.")
-        shares = super().predict_proba(X, **params) if params else self._mean(X)
-        return (shares, self._std(X)) if return_std else shares
+        shares, errors = self._predictions("predict_proba", X, return_std, params)
+        return (shares, errors) if return_std else shares
 
+    @filters_kept()
     def predict_log_proba(self, X: Any, **params: Any) -> Array:
         """The log of `predict_proba`."""
-        if isinstance(self._asked(X)[0], Forest) or self._votes():
+        members, rows = self._asked(X)
+        has_logs = hasattr(self.estimator_, "predict_log_proba")
+        if isinstance(members, Forest) or self._votes() or not has_logs:
             with np.errstate(divide="ignore"):
                 return np.log(self.predict_proba(X, **params))
-        return super().predict_log_proba(X, **params)
+        params = self._routed("predict_log_proba", params)
+        logs = np.full((rows.shape[0], self._width), -np.inf)
+        for member, columns in zip(self.estimators_, self.estimators_features_, strict=True):
+            own = member.predict_log_proba(rows[:, columns], **params)
+            logs[:, member.classes_] = np.logaddexp(logs[:, member.classes_], own)
+        return logs - np.log(len(members))
+
+    @available_if(_members_decide)  # type: ignore[untyped-decorator]
+    @filters_kept()
+    def decision_function(self, X: Any, **params: Any) -> Array:
+        """The mean of the members' decision functions."""
+        rows, params = self._asked(X)[1], self._routed("decision_function", params)
+        pairs = zip(self.estimators_, self.estimators_features_, strict=True)
+        total: Any = sum(m.decision_function(rows[:, columns], **params) for m, columns in pairs)
+        return total / len(self)
+
+    def _routed(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        if params and method != "decision_function" and self._votes():
+            raise ValueError("Metadata for the members' predictions needs voting='soft'.")
+        return super()._routed(method, params)
 
     def _votes(self) -> bool:
         check.check_settings(self, {"voting": check.one_of("soft", "hard")})

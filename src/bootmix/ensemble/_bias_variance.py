@@ -8,11 +8,14 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_consistent_length, indexable
 
-from bootmix._runtime.arrays import Array, finite_array, whole_number
+from bootmix._runtime.arrays import Array, finite_array, refuse_masked, whole_number
 from bootmix._runtime.batches import KernelPace, run_batches
 from bootmix._runtime.results import describe, tabulate
 from bootmix._runtime.seeds import draw_seed, scipy_seeding
-from bootmix.ensemble._draws import Draws, facing, take_rows
+from bootmix.ensemble._draws import Draws
+from bootmix.ensemble._fitting import facing, take_rows
+from bootmix.ensemble._parallel import filters_kept
+from bootmix.ensemble._scales import warn_of_lost_splits, warn_of_lost_squares
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +52,7 @@ class BiasVarianceResult:
 
 
 @scipy_seeding
+@filters_kept()
 def bias_variance(
     estimator: Any,
     X: Any,
@@ -102,6 +106,8 @@ def bias_variance(
         raise ValueError("`estimator` must be a regressor: this splits squared error.")
     n_resamples = whole_number(n_resamples, 2, "`n_resamples` must be an integer of 2 or more.")
     y, observed = _finite(y, "`y`"), _finite(y_test, "`y_test`")
+    refuse_masked(X, "X")
+    refuse_masked(X_test, "X_test")
     X, y = indexable(X, y)
     check_consistent_length(X_test, observed)
     truth = observed
@@ -111,6 +117,8 @@ def bias_variance(
     if resample not in ("rows", "noise") or (resample == "noise" and not callable(true_function)):
         raise ValueError("`resample` must be 'rows', or 'noise' with a callable `true_function`.")
     curve = _finite(true_function(X), "`true_function`", y.shape) if resample == "noise" else y
+    warn_of_lost_squares(y, "the error and its parts are lost", stacklevel=4)
+    warn_of_lost_splits(estimator, X, y, compiled=False, stacklevel=4)
     draws = Draws(draw_seed(rng), len(y), len(y))
     mean, squares = np.zeros((2, *observed.shape))
 

@@ -5,9 +5,11 @@ from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_regressor
 from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import check_scoring
 from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,6 +17,17 @@ from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import refuse_masked, require_memory
 from bootmix.ensemble._candidates import Problem, Search, scored
 from bootmix.ensemble._grower import compiled_rows
+from bootmix.ensemble._parallel import filters_kept
+from bootmix.ensemble._routing import (
+    add_own_requests,
+    check_metadata,
+    has_chosen,
+    mapping,
+    requests,
+    routed,
+    score_params,
+)
+from bootmix.ensemble._scales import beyond_scikit_learn, warn_of_lost_splits, warn_of_lost_squares
 
 SETTINGS = {
     "estimator": ("an object with 'fit'", lambda v: hasattr(v, "fit")),
@@ -22,12 +35,27 @@ SETTINGS = {
     "scoring": check.optional(("a str or a callable", lambda v: isinstance(v, str) or callable(v))),
     "random_state": check.SEED,
 }
+ROUTED_METHODS = (
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+    "transform",
+    "inverse_transform",
+)
 
 
 def _delegate(name: str) -> Any:
+    @filters_kept()
     def method(self: "Bumping", *args: Any, **options: Any) -> Any:
         check_is_fitted(self)
-        return getattr(self.best_estimator_, name)(*args, **options)
+        if args:
+            refuse_masked(args[0], "X")
+        keywords: dict[str, Any] = {}
+        for key, value in options.items():  # an alias gives way to the estimator's own name
+            requested = name in ROUTED_METHODS and routed(self.estimator, name, {}, **{key: value})
+            keywords |= requested or {key: value}
+        return getattr(self.best_estimator_, name)(*args, **keywords)
 
     method.__name__, method.__doc__ = name, f"`{name}` of the best estimator."
     return available_if(
@@ -78,35 +106,73 @@ class Bumping(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.scoring = scoring
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Search. `sample_weight` goes to every fit and every score."""
+    @filters_kept()
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
+        """Search. `sample_weight` goes to every fit and every score, unless they decline it.
+
+        With metadata routing, `params` go to the estimator and the scorer, as they request.
+        """
         check.check_settings(self, SETTINGS)
+        check_metadata(self, "fit", params)
         require_memory(8 * self.n_resamples, f"`n_resamples={self.n_resamples}`")
         refuse_masked(X, "X")
         refuse_masked(y, "y")
-        search = Search(Problem(self, X, y, sample_weight), self.n_resamples)
-        members = range(1, self.n_resamples + 1)
-        if members and (rows := compiled_rows(self.estimator, X, y)) is not None:
-            search.among_trees(members, rows, own_score=self.scoring is None)
+        problem = Problem(self, X, y, sample_weight, params)
+        search, X, y = Search(problem, self.n_resamples), problem.X, problem.y
+        members, rows = range(1, self.n_resamples + 1), None
+        if members and problem.params.keys() <= {"sample_weight"}:
+            rows = compiled_rows(self.estimator, X, y)
+        warn_of_lost_splits(self.estimator, X, y, compiled=rows is not None, stacklevel=3)
+        if y is not None and hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self):
+            warn_of_lost_squares(y, "scikit-learn's R² and squared error mean nothing", stacklevel=3)
+        if rows is not None:
+            regrow = bool(beyond_scikit_learn(self.estimator, X, y))
+            search.among_trees(members, rows, self.scoring is None, regrow)
         elif not (self.scoring is None and search.among_mixtures(members)):
             search.among_any(members)
         if n_failed := np.isnan(search.scores[1:]).sum():
             warnings.warn(
                 f"{n_failed} of {self.n_resamples} fits failed or scored NaN. {search.failure}",
                 FitFailedWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
-        for message in search.best.warned:
-            warnings.warn(message, stacklevel=2)
+        search.repeat_warnings()
         self.best_estimator_, self.best_index_ = search.best.model, search.best_index
         self.scores_, self.scorer_ = search.scores, search.problem.scorer
         self.best_score_ = float(self.scores_[self.best_index_])
         return self
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    @filters_kept()
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
         """The best estimator's score, by `scoring`."""
         check_is_fitted(self)
-        return scored(self.scorer_, self.best_estimator_, X, y, sample_weight)
+        check_metadata(self, "score", params)
+        keywords = score_params(self.scorer_, sample_weight, params)
+        return scored(self.scorer_, self.best_estimator_, X, y, keywords)
+
+    def get_metadata_routing(self) -> Any:
+        """The routes to the estimator and to the scorer."""
+        scorer = check_scoring(self.estimator, self.scoring, allow_none=True)
+        fits = ("fit", "fit_transform", "fit_predict")
+        to_estimator = [(name, "fit") for name in fits] + [(name, name) for name in ROUTED_METHODS]
+        to_estimator += [("fit_transform", "transform"), ("fit_predict", "predict")]
+        to_scorer = [(name, "score") for name in (*fits, "score")]
+        router = MetadataRouter(owner=self)
+        router.add(estimator=self.estimator, method_mapping=mapping(to_estimator))
+        router.add(scorer=scorer, method_mapping=mapping(to_scorer))
+        chosen = {
+            "fit": has_chosen(self.estimator, "fit", "sample_weight"),
+            "score": has_chosen(scorer, "score", "sample_weight"),
+        }
+        defaults = {(name, "sample_weight"): UNUSED for name in chosen if chosen[name]}
+        return add_own_requests(router, self, defaults)
+
+    def _fit_then(
+        self, method: str, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
+    ) -> Any:
+        later = {name: v for name, v in params.items() if requests(self.estimator, method, name)}
+        first = {k: v for k, v in params.items() if k not in later or requests(self, "fit", k)}
+        return getattr(self.fit(X, y, sample_weight, **first), method)(X, **later)
 
     predict = _delegate("predict")
     predict_proba = _delegate("predict_proba")
@@ -122,14 +188,14 @@ class Bumping(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     feature_names_in_ = property(lambda self: self.best_estimator_.feature_names_in_)
 
     @available_if(lambda self: hasattr(self.estimator, "transform"))  # type: ignore[untyped-decorator]
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Any:
         """Search, then transform X."""
-        return self.fit(X, y, sample_weight).transform(X)
+        return self._fit_then("transform", X, y, sample_weight, params)
 
     @available_if(lambda self: hasattr(self.estimator, "fit_predict"))  # type: ignore[untyped-decorator]
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Any:
         """Search, then predict for X."""
-        return self.fit(X, y, sample_weight).predict(X)
+        return self._fit_then("predict", X, y, sample_weight, params)
 
     @available_if(lambda self: hasattr(self.estimator, "set_output"))  # type: ignore[untyped-decorator]
     def set_output(self, *, transform: str | None = None) -> Self:

@@ -1,7 +1,7 @@
 """Bumping's search: fit and score each candidate, and keep the best."""
 
 import math
-import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +15,29 @@ from bootmix._runtime.batches import KernelPace, Pace
 from bootmix._runtime.executors import use_executor
 from bootmix._runtime.jobs import Job, run_job
 from bootmix._runtime.kernels.descend import losses
+from bootmix._runtime.muting import muted
 from bootmix._runtime.seeds import draw_seed
 from bootmix._runtime.threads import thread_count
-from bootmix.ensemble._draws import (
-    Draws,
-    OneByOne,
+from bootmix.ensemble._draws import Draws
+from bootmix.ensemble._fitting import (
+    count_rows,
     fit_on_rows,
     is_pairwise,
-    takes_weights,
-    weight_params,
+    rows_with_weight,
+    take_params,
+    take_rows,
 )
 from bootmix.ensemble._grower import Grower, Growing
+from bootmix.ensemble._parallel import OneByOne
+from bootmix.ensemble._routing import (
+    fit_params,
+    has_chosen,
+    score_params,
+    takes_weights,
+    weight_params,
+    weights_in,
+)
+from bootmix.ensemble._scales import safe_unit
 from bootmix.mixture import GaussianMixture
 from bootmix.mixture._candidates import candidate_scores
 from bootmix.mixture._incomplete import Data
@@ -36,68 +48,112 @@ NO_WEIGHT = "A resample drew only rows of zero weight."
 class Candidate(NamedTuple):
     score: float
     model: Any = None
-    warned: tuple[Any, ...] = ()
+    warned: bool = False
     failure: str = ""
 
 
-def scored(scorer: Any, model: Any, X: Any, y: Any, weights: Any) -> float:
-    params = {} if weights is None else {"sample_weight": weights}
+def scored(scorer: Any, model: Any, X: Any, y: Any, params: dict[str, Any]) -> float:
     return scorer(model, X, **params) if y is None else scorer(model, X, y, **params)
 
 
 class Problem:
-    def __init__(self, settings: Any, X: Any, y: Any, sample_weight: Any) -> None:
+    """The data, and the keywords of each fit and of each score."""
+
+    def __init__(
+        self, settings: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
+    ) -> None:
         self.estimator, (self.X, self.y) = settings.estimator, indexable(X, y)
         self.scorer = check_scoring(self.estimator, settings.scoring)
-        n = self.X.shape[0] if hasattr(self.X, "shape") else len(self.X)
-        self.weights = check.check_weights(sample_weight, n)
-        self.params = weight_params(self.estimator, self.weights)
+        weights = check.check_weights(sample_weight, count_rows(self.X))
+        self.params = fit_params(self.estimator, weights, params)
+        self.score_params = score_params(self.scorer, weights, params)
+        if weights is not None and not has_chosen(self.estimator, "fit", "sample_weight"):
+            self.params = self.params or weight_params(self.estimator, weights)
+        self._read_weights()
+        self._drop_weightless_rows()
         self.one_of_each: Array = np.empty(0, np.int32)
         if not takes_weights(self.estimator):
             if is_pairwise(self.estimator):
                 raise ValueError("With a precomputed X, `estimator` must take `sample_weight`.")
-            if is_classifier(self.estimator) and np.ndim(y) == 1:
+            if is_classifier(self.estimator) and np.ndim(self.y) == 1:
                 _, self.one_of_each, self.labels = np.unique(
-                    y, return_index=True, return_inverse=True
+                    self.y, return_index=True, return_inverse=True
                 )
+        n = count_rows(self.X)
         self.draws = Draws(draw_seed(None, settings.random_state), n, n)
+        if self.weights is not None and (count := int(np.count_nonzero(self.weights))) < n:
+            self.draws = replace(self.draws, n_draws=count, chances=(self.weights > 0) / count)
+
+    def _read_weights(self) -> None:
+        self.weights, self.score_weights = (
+            check.check_weights(weights_in(params), count_rows(self.X))
+            for params in (self.params, self.score_params)
+        )
+
+    def _drop_weightless_rows(self) -> None:
+        """A fit without y may label its rows, and a precomputed X has a column for each."""
+        if self.weights is None or self.score_weights is None:
+            return
+        if self.y is None or is_pairwise(self.estimator):
+            return
+        labels = self.y if is_classifier(self.estimator) else None
+        kept = rows_with_weight(self.weights + self.score_weights, labels)
+        if kept is not None:
+            self.X, self.y = take_rows(self.X, kept), take_rows(self.y, kept)
+            self.params = take_params(self.params, kept, len(self.weights))
+            self.score_params = take_params(self.score_params, kept, len(self.weights))
+            self._read_weights()
 
     def score(self, model: Any) -> float:
-        return float(scored(self.scorer, model, self.X, self.y, self.weights))
+        return float(scored(self.scorer, model, self.X, self.y, self.score_params))
 
-    def fit_plain(self) -> Candidate:
-        model = self.draws.seeded(self.estimator, 0, keep_given=True)
-        with warnings.catch_warnings(record=True, action="always") as caught:
+    def fitted(self, member: int) -> Any:
+        """Member 0 is fitted to the data themselves."""
+        model = self.draws.seeded(self.estimator, member, keep_given=not member)
+        if not member:
             model.fit(self.X, self.y, **self.params)
-        return Candidate(self.score(model), model, tuple(one.message for one in caught))
-
-    def fit(self, member: int) -> Candidate:
+            return model
         rows = self.draws.rows(range(member, member + 1))[0]
         if len(self.one_of_each):  # a fit must know every class
             rows = np.append(rows, np.delete(self.one_of_each, self.labels[rows]))
-        model = self.draws.seeded(self.estimator, member)
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        return fit_on_rows(model, self.X, self.y, rows, self.params)
+
+    def candidate(self, member: int) -> Candidate:
+        with muted() as silenced:
             try:
-                score = self.score(fit_on_rows(model, self.X, self.y, rows, self.params))
+                model = self.fitted(member)
+                score = self.score(model)
             except ValueError as error:  # as when a resample has one class
+                if not member:
+                    raise
                 return Candidate(np.nan, failure=f"The last said: {error}")
-        return Candidate(score, model, tuple(one.message for one in caught))
+        return Candidate(score, model, bool(silenced))
 
 
 class Search:
     def __init__(self, problem: Problem, n_resamples: int) -> None:
-        self.problem, self.best, self.best_index = problem, problem.fit_plain(), 0
+        self.problem, self.best, self.best_index = problem, problem.candidate(0), 0
         self.scores, self.failure = np.full(n_resamples + 1, np.nan), ""
         self.scores[0] = self.best.score
 
     def among_any(self, members: range) -> None:
-        self._run(_Fits(self.problem.fit), members)
+        # This keeps the filter in place for a pool's threads. One's own could be swapped out by
+        # another's `catch_warnings`, inside scikit-learn.
+        with muted():
+            self._run(_Fits(self.problem.candidate), members)
 
-    def among_trees(self, members: range, X: Array, own_score: bool) -> None:
+    def among_trees(self, members: range, X: Array, own_score: bool, regrow: bool) -> None:
+        """With `regrow`, the kernel's tree of all the rows replaces scikit-learn's plain fit."""
         plain = self.best.model
-        self._run(_Trees(self.problem, plain, X, own_score), members)
-        if self.best_index:
-            self.best = Candidate(self.best.score, self.best.model.export(plain))
+        job = _Trees(self.problem, plain, X, own_score)
+        if regrow:
+            resamples = job.draws
+            job.draws = replace(resamples, n_draws=len(X), replace_rows=False, chances=None)
+            (self.best,) = job.compute(0, 1)
+            job.draws, self.scores[0] = resamples, self.best.score
+        self._run(job, members)
+        if self.best_index or regrow:
+            self.best = Candidate(self.best.score, job.exported(self.best.model))
 
     def among_mixtures(self, members: range) -> bool:
         """False if the kernel does not cover the estimator."""
@@ -106,6 +162,7 @@ class Search:
             type(plain.model) is not GaussianMixture
             or plain.model.verbose
             or not plain.model.max_iter
+            or weights_in(problem.params) is not weights_in(problem.score_params)
         ):
             return False
         data = plain.model._training_data(problem.X, problem.weights, plain.model.n_features_in_)
@@ -117,6 +174,11 @@ class Search:
             with use_executor(None):
                 self.among_any(range(winner, winner + 1))
         return True
+
+    def repeat_warnings(self) -> None:
+        """The search is muted, so a winner that warned is fitted again for the user to hear it."""
+        if self.best.warned:
+            self.problem.score(self.problem.fitted(self.best_index))
 
     def _run(self, job: Job, members: range) -> None:
         def keep(start: int, stop: int, candidates: list[Candidate]) -> None:
@@ -156,21 +218,26 @@ class _Fits(OneByOne, _Sieve):
 
 class _Trees(Growing, _Sieve):
     def __init__(self, problem: Problem, plain: Any, X: Array, own_score: bool) -> None:
-        self.plain, self.X, self.weights = plain, X, problem.weights
+        self.plain, self.X, self.weights = plain, X, problem.score_weights
+        if self.weights is not None:
+            self.weights = self.weights / safe_unit(self.weights)
         self.problem, self.classifies = None if own_score else problem, is_classifier(plain)
         y = np.asarray(problem.y).ravel() if self.classifies else np.asarray(problem.y, np.float64)
-        grower = Grower(plain, X, y, self.weights)
-        super().__init__(grower, Draws(problem.draws.seed, len(X), len(X), grower.d, grower.d))
+        grower = Grower(plain, X, y, problem.weights)
+        super().__init__(grower, replace(problem.draws, n_columns=grower.d, n_features=grower.d))
         self.null_loss = len(X) if self.weights is None else self.weights.sum()  # which scores 0
         if not self.classifies:
             centred = grower.targets - np.average(grower.targets, axis=0, weights=self.weights)
             self.null_loss *= np.average(centred**2, axis=0, weights=self.weights)
 
+    def exported(self, tree: Any) -> Any:
+        return self.grower.in_own_units(tree).export(self.plain)
+
     def compute(self, start: int, stop: int) -> list[Candidate]:
         grown = super().compute(start, stop)
         trees = [tree for tree in grown if tree]
         if self.problem or not trees:
-            scores: Any = [self.problem and self.problem.score(t.export(self.plain)) for t in trees]
+            scores: Any = [self.problem and self.problem.score(self.exported(t)) for t in trees]
         else:
             threads, null = thread_count(1e-8 * len(self.X) * len(trees)), self.null_loss
             lost = losses(

@@ -1,11 +1,12 @@
 """The members of a bagged ensemble, compact or not, behind one way of asking them."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
+from sklearn.tree import BaseDecisionTree
 from sklearn.utils import gen_batches
 
 from bootmix._runtime.arrays import Array
@@ -45,6 +46,12 @@ class Forest:
     def estimators(self) -> list[Any]:
         return [tree.export(self.template) for tree in self.trees]
 
+    def splits(self, n_members: int) -> tuple[Array, Array]:
+        """The column of X and the threshold of each split in the first members."""
+        inner = [(tree, tree.nodes[tree.nodes["leaf"] < 0]) for tree in self.trees[:n_members]]
+        columns = np.concatenate([tree.columns[nodes["feature"]] for tree, nodes in inner])
+        return columns, np.concatenate([nodes["threshold"] for _, nodes in inner])
+
     def add(
         self, members: range, X: Any, out: Array, votes: bool, skipped: Array | None = None
     ) -> None:
@@ -74,27 +81,50 @@ class Committee:
     def __len__(self) -> int:
         return len(self.estimators)
 
+    def splits(self, n_members: int) -> tuple[Array, Array]:
+        """As `Forest.splits`. Only a plain tree has any."""
+        columns, thresholds = [np.empty(0, int)], [np.empty(0)]
+        for estimator, own in zip(self.estimators[:n_members], self.columns, strict=False):
+            if isinstance(estimator, BaseDecisionTree):
+                tree = estimator.tree_
+                inner = (tree.feature >= 0) & np.isfinite(tree.threshold)
+                columns.append(own[tree.feature[inner]])
+                thresholds.append(tree.threshold[inner])
+        return np.concatenate(columns), np.concatenate(thresholds)
+
     def add(
-        self, members: range, X: Any, out: Array, votes: bool, skipped: Array | None = None
+        self,
+        members: range,
+        X: Any,
+        out: Array,
+        votes: bool,
+        skipped: Array | None = None,
+        params: dict[str, Any] | None = None,
     ) -> None:
+        params = params or {}
         for i, member in enumerate(members):
             rows = np.arange(len(out)) if skipped is None else np.flatnonzero(skipped[i] == 0)
             if not len(rows):
                 continue
             estimator, seen = self.estimators[member], X[rows][:, self.columns[member]]
             if not self.classifies:
-                out[rows] += np.reshape(estimator.predict(seen), (len(rows), -1))
+                out[rows] += np.reshape(estimator.predict(seen, **params), (len(rows), -1))
             elif votes or not hasattr(estimator, "predict_proba"):
-                out[rows, estimator.predict(seen)] += 1
+                out[rows, estimator.predict(seen, **params)] += 1
             else:
-                out[np.ix_(rows, estimator.classes_)] += estimator.predict_proba(seen)
+                out[np.ix_(rows, estimator.classes_)] += estimator.predict_proba(seen, **params)
 
-    def add_each(self, X: Any, out: Array, votes: bool) -> None:
+    def add_each(
+        self, X: Any, out: Array, votes: bool, params: dict[str, Any] | None = None
+    ) -> None:
         for member, own in enumerate(out):
-            self.add(range(member, member + 1), X, own, votes)
+            self.add(range(member, member + 1), X, own, votes, params=params)
 
 
-def out_of_bag(members: Forest | Committee, draws: Draws, X: Any, width: int, votes: bool) -> Array:
+Members: TypeAlias = Forest | Committee
+
+
+def out_of_bag(members: Members, draws: Draws, X: Any, width: int, votes: bool) -> Array:
     """Each row's mean over the members that never saw it; NaN if there are none."""
     totals, n_unseen = np.zeros((draws.n_rows, width)), np.zeros(draws.n_rows)
     for batch in gen_batches(len(members), max(1, 2**22 // max(draws.n_rows, draws.n_draws))):
@@ -104,37 +134,3 @@ def out_of_bag(members: Forest | Committee, draws: Draws, X: Any, width: int, vo
         members.add(numbers, X, totals, votes, seen)
         n_unseen += len(numbers) - seen.sum(axis=0)
     return totals / np.where(n_unseen, n_unseen, np.nan)[:, None]
-
-
-def jackknife_variance(
-    members: Forest | Committee, draws: Draws, X: Any, width: int, votes: bool
-) -> Array:
-    """The bias-corrected infinitesimal jackknife (Wager, Hastie and Efron 2014), even if negative.
-
-    It sums, over the training rows, the squared covariance of a row's count with the prediction.
-    """
-    size, n = len(members), draws.n_rows
-    counts = np.empty((size, n), np.min_scalar_type(draws.n_draws))
-    for member in range(size):
-        counts[member] = draws.counts(member)
-    # The predictions are centred, so the counts need not be.
-    blocks = list(gen_batches(n, max(1, 2**20 // size)))
-    use_gram = size < min(n, X.shape[0] * width)
-    gram = sum((part := counts[:, b] * 1.0) @ part.T for b in blocks) if use_gram else None
-    # Without replacement the counts vary less than a bootstrap's (Wager and Athey 2018).
-    inflation = 1 if draws.replace_rows else n * (n - 1) / (n - draws.n_draws) ** 2
-
-    variances = np.empty((X.shape[0], width))
-    X = X.tocsr() if issparse(X) else X
-    for rows in gen_batches(len(variances), max(1, 2**22 // (size * width))):
-        each = np.zeros((size, *variances[rows].shape))
-        members.add_each(X[rows], each, votes)
-        each = (each - each[0]).reshape(size, -1)
-        each -= each.mean(axis=0)
-        if use_gram:
-            raw = np.sum(each * (gram @ each), axis=0)
-        else:
-            raw = sum(np.square(each.T @ counts[:, b]).sum(axis=1) for b in blocks)
-        noise = draws.count_variance() * np.square(each).sum(axis=0)
-        variances[rows] = (inflation * (raw - noise) / size**2).reshape(-1, width)
-    return variances

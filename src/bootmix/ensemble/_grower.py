@@ -1,6 +1,7 @@
 """Grow the trees that a scikit-learn decision tree's settings describe."""
 
 import math
+from dataclasses import replace
 from enum import IntEnum
 from numbers import Integral
 from typing import Any
@@ -18,6 +19,7 @@ from bootmix._runtime.arrays import Array
 from bootmix._runtime.batches import KernelPace, Pace
 from bootmix._runtime.threads import thread_count
 from bootmix.ensemble._draws import Draws
+from bootmix.ensemble._scales import safe_unit
 from bootmix.ensemble._trees import NODE, Tree
 
 COMPILED = {
@@ -80,8 +82,24 @@ class Grower:
         else:
             self.width = template.n_outputs_
             self.criterion = Criterion.SQUARES if self.width == 1 else Criterion.SEVERAL_SQUARES
+        # The kernel works in units where squares neither overflow nor underflow.
         self.targets = np.require(y, np.float64, ["C", "A", "E"])
+        self.unit = safe_unit(self.targets)
+        if self.unit != 1:
+            self.targets = self.targets / self.unit
         self.weights = check.check_weights(weights, n)
+        self.weight_unit = 1.0 if self.weights is None else safe_unit(self.weights)
+        if self.weights is not None:
+            self.weights = self.weights / self.weight_unit
+
+    def in_own_units(self, tree: Tree) -> Tree:
+        """A tree from the kernel, in the units of y and of the weights."""
+        if self.unit == self.weight_unit == 1:
+            return tree
+        with np.errstate(over="ignore", under="ignore"):  # only the impurities can be lost
+            squares = tree.squares * self.weight_unit * self.unit * self.unit
+        values, weights = tree.values * self.unit, tree.weights * self.weight_unit
+        return replace(tree, values=values, weights=weights, squares=squares)
 
     def tree(self, nodes: bytes, leaves: bytes, columns: Array) -> Tree | None:
         """None if the resample drew only rows of zero weight."""

@@ -1,15 +1,55 @@
 """Held-out predictions, and the weights on the simplex that combine them best."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
 from scipy.sparse import issparse
+from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
+from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array
 from bootmix._runtime.estimators import final_step
+from bootmix.ensemble._fitting import facing, take_params, take_rows
+from bootmix.ensemble._folds import Fold
+from bootmix.ensemble._parallel import call_each
+from bootmix.ensemble._routing import weights_in
+
+
+def fitted_clone(member: Any, X: Any, y: Array, params: dict[str, Any]) -> Any:
+    model = clone(member)
+    model.fit(X, y, **params)
+    return model
+
+
+def held_out(
+    model: Any, X: Any, y: Array, params: dict[str, Any], folds: list[Fold], n_jobs: int | None
+) -> Array:
+    """What a fitted member says of each fold's test rows, when it is fitted without them."""
+    said = np.full(sum(len(test) for _, test in folds), np.nan)
+    if folds[0][0] is None and len(folds) == len(y) and not is_classifier(model):
+        weights = check.check_weights(weights_in(params), len(y))
+        said = leave_one_out(model, X, y, np.ones(len(y)) if weights is None else weights)
+        folds = [folds[row] for row in np.flatnonzero(np.isnan(said))]
+    if folds:
+        calls = (partial(_tested, model, X, y, params, *fold) for fold in folds)
+        said[np.isnan(said)] = np.concatenate(call_each(calls, n_jobs))
+    if not np.isfinite(said).all():
+        raise ValueError(f"{model} predicted NaN or infinity for held-out rows.")
+    return said
+
+
+def _tested(member: Any, X: Any, y: Array, params: Any, train: Any, test: Array) -> Array:
+    """Predictions or, from a classifier, the probability that it gives each row's own class."""
+    train = np.delete(np.arange(len(y)), test) if train is None else train
+    fitting, tested = (facing(member, take_rows(X, rows), train) for rows in (train, test))
+    model = fitted_clone(member, fitting, y[train], take_params(params, train, len(y)))
+    if not is_classifier(model):
+        return np.ravel(model.predict(tested))
+    return np.vecdot(model.predict_proba(tested), y[test, None] == model.classes_)
 
 
 def least_squares_weights(errors: Array) -> Array:

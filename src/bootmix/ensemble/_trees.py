@@ -44,6 +44,10 @@ class Tree:
         if not (len(nodes) and sound.all() and leaves and self.values.ndim == 2):
             raise ValueError("This tree's pickle is damaged: its nodes do not form a tree.")
 
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in vars(self).values())
+
     def export(self, template: Any) -> Any:
         """A copy of a fitted scikit-learn tree that holds this one, made as pickle does it."""
         nodes, leaf, width = self.nodes, self.nodes["leaf"] >= 0, self.values.shape[1]
