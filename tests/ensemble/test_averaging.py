@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
+from sklearn import config_context
+from sklearn import model_selection as splitters
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, UnsetMetadataPassedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -62,6 +64,123 @@ def test_stacking_by_group():
     errors = np.transpose([cross_val_predict(m, X, Y, **options) - Y for _, m in members])
     assert_best_on_simplex(model.weights_, -errors.T @ errors @ model.weights_)
     assert_allclose(model.predict(X), model.weights_ @ [m.predict(X) for m in model.estimators_])
+
+
+GROUPS, WEIGHTS = np.arange(60) % 6, 1.0 + np.arange(60) % 7
+PAIR = [("line", linear.Ridge()), ("mean", DummyRegressor())]
+
+
+@pytest.mark.parametrize(
+    ("cv", "meant"),
+    [
+        ("loo", splitters.LeaveOneGroupOut()),
+        (splitters.LeaveOneOut(), splitters.LeaveOneGroupOut()),
+        (10, splitters.LeaveOneGroupOut()),
+        (3, GroupKFold(3)),
+        (
+            splitters.KFold(3, shuffle=True, random_state=0),
+            GroupKFold(3, shuffle=True, random_state=0),
+        ),
+    ],
+)
+def test_groups_are_held_out_whole(cv, meant):
+    found, expected = (AveragingRegressor(PAIR, cv=c).fit(X, Y, groups=GROUPS) for c in (cv, meant))
+    assert_allclose(found.cv_losses_, expected.cv_losses_)
+
+
+def test_a_classifiers_groups_are_stratified():
+    found, expected = (
+        AveragingClassifier([("nb", GaussianNB())], cv=cv).fit(
+            X, np.greater(Y, Y.mean()), groups=GROUPS
+        )
+        for cv in (3, splitters.StratifiedGroupKFold(3))
+    )
+    assert_allclose(found.cv_losses_, expected.cv_losses_)
+
+
+@pytest.mark.parametrize(
+    ("settings", "groups"),
+    [
+        ({"weights": "uniform"}, GROUPS),
+        ({"cv": TimeSeriesSplit(2)}, GROUPS),
+        ({"cv": [(range(30), range(30, 60))]}, GROUPS),
+        ({"cv": "loo"}, np.zeros(60)),
+    ],
+)
+def test_groups_that_are_not_held_out_warn(settings, groups):
+    with pytest.warns(UserWarning, match="`groups`") as caught:
+        AveragingRegressor(PAIR, **settings).fit(X, Y, groups=groups)
+    assert [one.filename for one in caught] == [__file__]
+
+
+@pytest.mark.parametrize("cv", [4, "loo", "given"])
+def test_rows_of_zero_weight_are_absent(cv):
+    members = [*PAIR, ("scaled", make_pipeline(StandardScaler(), linear.Ridge(30)))]
+    kept, folds = np.arange(60) >= 25, np.arange(60) % 3
+    given = [splitters.PredefinedSplit(folds), splitters.PredefinedSplit(folds[kept])]
+    first, second = (
+        AveragingRegressor(members, cv=c) for c in (given if cv == "given" else [cv] * 2)
+    )
+    first.fit(np.where(kept[:, None], X, 1e6), np.where(kept, Y, 1e200), kept * WEIGHTS)
+    second.fit(X[kept], Y[kept], WEIGHTS[kept])
+    assert_allclose(first.cv_losses_, second.cv_losses_)
+    assert_allclose(first.predict(X), second.predict(X))
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_stacking_targets_whose_squares_are_out_of_range(scale):
+    model = AveragingRegressor([(f"k{k}", KNeighborsRegressor(k)) for k in (1, 9)])
+    with pytest.warns(RuntimeWarning, match="`cv_losses_` is lost"):
+        scaled = clone(model).fit(X, Y * scale)
+    assert_allclose(np.divide(scaled.predict(X, True), scale), model.fit(X, Y).predict(X, True))
+    assert scaled.score(X, Y * scale) == pytest.approx(model.score(X, Y))
+
+
+@pytest.fixture
+def routing():
+    with config_context(enable_metadata_routing=True):
+        yield
+
+
+def test_each_member_chooses_its_weights(routing):
+    wishes = {"takes": True, "declines": False, "renames": "other", "unset": None}
+    members = [(n, linear.Ridge().set_fit_request(sample_weight=w)) for n, w in wishes.items()]
+    model = AveragingRegressor([*members, ("cannot", KNeighborsRegressor())], cv="loo")
+    make_pipeline(model).fit(X, Y, sample_weight=WEIGHTS, other=1 / WEIGHTS)
+    for i, weights in enumerate([WEIGHTS, None, 1 / WEIGHTS, WEIGHTS]):
+        assert_allclose(model.estimators_[i].coef_, linear.Ridge().fit(X, Y, weights).coef_)
+    closed = model.cv_losses_
+    model.set_params(cv=60).fit(X, Y, WEIGHTS, other=1 / WEIGHTS)
+    assert_allclose(closed, model.cv_losses_)
+
+
+def test_weights_that_no_member_has_chosen(routing):
+    model = AveragingRegressor(PAIR)
+    with pytest.raises(UnsetMetadataPassedError):
+        make_pipeline(model).fit(X, Y, sample_weight=WEIGHTS)
+    make_pipeline(model.set_fit_request(sample_weight=True)).fit(X, Y, sample_weight=WEIGHTS)
+    assert_allclose(model.estimators_[1].constant_, np.average(Y, weights=WEIGHTS))
+
+
+def test_groups_are_routed_to_the_splitter(routing):
+    expected = AveragingRegressor(PAIR, cv=GroupKFold(3)).fit(X, Y, groups=GROUPS).cv_losses_
+    renamed = GroupKFold(3).set_split_request(groups="sites")
+    for cv, name in [(GroupKFold(3), "groups"), (3, "groups"), (renamed, "sites")]:
+        pipeline = make_pipeline(AveragingRegressor(PAIR, cv=cv)).fit(X, Y, **{name: GROUPS})
+        assert_allclose(pipeline[0].cv_losses_, expected)
+
+
+def test_other_metadata_is_cut_by_fold(routing):
+    class Shifted(DummyRegressor):
+        def fit(self, X, y, shift=0):
+            return super().fit(X, y + shift)
+
+    with pytest.raises(UnsetMetadataPassedError):
+        AveragingRegressor([("m", Shifted())]).fit(X, Y, shift=-Y)
+    model = AveragingRegressor([("m", Shifted().set_fit_request(shift=True))])
+    assert_allclose(model.fit(X, Y, shift=list(-Y)).cv_losses_, np.mean(Y**2))
+    with pytest.raises(TypeError, match="unexpected argument"):
+        model.fit(X, Y, unknown=Y)
 
 
 def test_stacking_forwards_in_time():

@@ -1,5 +1,7 @@
 """`BaggingRegressor` and `BaggingClassifier`."""
 
+import zlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,13 +12,15 @@ from sklearn import ensemble as theirs
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import Perceptron, Ridge
+from sklearn.linear_model import BayesianRidge, LogisticRegression, Perceptron, Ridge
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
-from bootmix._runtime import batches
-from bootmix.ensemble import BaggingClassifier, BaggingRegressor
+from bootmix._runtime import arrays, batches
+from bootmix._runtime.kernels.choices import choose
+from bootmix.ensemble import BaggingClassifier, BaggingRegressor, _jackknife, _members
 from reference import ensemble as reference
 
 X, Y = make_friedman1(300, 6, noise=1, random_state=0)
@@ -134,16 +138,114 @@ def test_weights_are_chances_of_being_drawn():
     weights = np.arange(300) % 3
     counts = counts_of(BaggingRegressor(n_estimators=50, random_state=0).fit(X, Y, weights))
     assert not counts[:, weights == 0].any()
-    assert abs(counts[:, weights == 2].sum() / 15_000 - 2 / 3) < 4 * np.sqrt(2 / 9 / 15_000)
+    assert abs(counts[:, weights == 2].sum() / 10_000 - 2 / 3) < 4 * np.sqrt(2 / 9 / 10_000)
 
 
-@pytest.mark.parametrize("n_test", [3, 200])
-def test_the_jackknife_equals_its_definition(n_test):
-    model = BaggingRegressor(n_estimators=100, random_state=0).fit(X[:120], Y[:120])
-    new = X[-n_test:]
-    expected = reference.jackknife_variance(counts_of(model, 120), each_prediction(model, new))
-    with pytest.warns(RuntimeWarning, match="Monte Carlo") if min(expected) < 0 else np.errstate():
-        assert_allclose(model.predict(new, return_std=True)[1] ** 2, expected.clip(0), atol=1e-12)
+@pytest.mark.parametrize("max_samples", [None, 0.5])
+@pytest.mark.parametrize(
+    "member", [DecisionTreeRegressor(min_samples_leaf=0.05), KNeighborsRegressor(2)], ids=repr
+)
+def test_rows_of_zero_weight_are_absent(member, max_samples):
+    weights = np.arange(300) % 3 * 1.0
+    kept, y = weights > 0, np.where(weights > 0, Y, 1e200)
+    model = BaggingRegressor(member, 25, max_samples=max_samples, oob_score=True, random_state=0)
+    with_them, without = clone(model).fit(X, y, weights), model.fit(X[kept], y[kept], weights[kept])
+    assert with_them.oob_score_ == pytest.approx(without.oob_score_)
+    assert_array_equal(
+        with_them.estimators_samples_, np.flatnonzero(kept)[without.estimators_samples_]
+    )
+    with pytest.warns(RuntimeWarning, match="Monte Carlo"):
+        assert_allclose(with_them.predict(X, True), without.predict(X, True))
+
+
+def test_a_class_without_weight_keeps_its_column():
+    model = BaggingClassifier(LogisticRegression(), 2, random_state=0)
+    model.fit(X, LABELS, LABELS != "top")
+    assert model.decision_function(X).shape == model.predict_proba(X).shape == (300, 3)
+    assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("n", "settings", "weighted", "checksum"),
+    [
+        (40, {}, False, 3862283409),
+        (40, {"max_samples": 25}, False, 2302093972),
+        (40, {"max_samples": 25, "bootstrap": False}, False, 1775943020),
+        (40, {"bootstrap": False}, False, 2570492929),
+        (12000, {"max_samples": 240, "bootstrap": False}, False, 3618422124),
+        (12000, {"max_samples": 241, "bootstrap": False}, False, 3158653473),
+        (12000, {"bootstrap": False}, False, 2048684978),
+        (40, {"max_samples": 40}, True, 2561542846),
+        (40, {"max_samples": 25, "bootstrap": False}, True, 418401016),
+        (40, {"max_features": 3}, False, 1770107813),
+        (40, {"bootstrap_features": True}, False, 1675795648),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:When fitting BaggingRegressor with sample_weight")
+def test_the_draws_are_those_of_the_first_release(n, settings, weighted, checksum, monkeypatch):
+    monkeypatch.setattr(np.random, "default_rng", None)  # NumPy may change what it gives
+    model = BaggingRegressor(ExtraTreeRegressor(max_depth=1), 3, random_state=7, **settings)
+    model.fit(np.zeros((n, 5)), np.zeros(n), np.arange(n) % 4 if weighted else None)
+    seeds = [member.random_state for member in model]
+    drawn = np.c_[model.estimators_samples_, model.estimators_features_, seeds]
+    assert zlib.crc32(drawn.astype("<i8").tobytes()) == checksum
+
+
+@pytest.mark.parametrize(
+    ("n", "count", "replace"),
+    [
+        (1, 3, True),
+        (3 * 2**29, 99, True),
+        (2**31, 5, True),
+        (9, 0, False),
+        (9, 9, False),
+        (10_001, 200, False),
+        (10_001, 201, False),
+    ],
+)
+def test_the_kernel_chooses_as_its_definition_does(n, count, replace):
+    streams = [np.random.PCG64(seed) for seed in range(5)]
+    states = [
+        [word for name in ("state", "inc") for word in divmod(bits.state["state"][name], 2**64)]
+        for bits in streams
+    ]
+    found = choose(np.array(states, np.uint64), n, count, replace, 2)
+    assert found.tolist() == [reference.choose(bits, n, count, replace) for bits in streams]
+
+
+def test_with_many_members_the_jackknife_nears_its_definition():
+    model = BaggingRegressor(n_estimators=3000, random_state=0).fit(X[:20], Y[:20])
+    each = np.array([tree.tree_.predict(np.float32(X[-9:])).ravel() for tree in model])
+    expected = reference.jackknife_variance(counts_of(model, 20), each)
+    # The two differ in using the expected or the actual number of members that lack a row.
+    assert_allclose(model.predict(X[-9:], True)[1] ** 2, expected, rtol=4 * np.sqrt(2 / 3000))
+
+
+def test_a_rows_standard_error_does_not_depend_on_the_other_rows():
+    model = BaggingRegressor(n_estimators=220, random_state=0).fit(X, Y)
+    assert_allclose(model.predict(X[:1] / 2, True)[1], model.predict(X / 2, True)[1][:1])
+
+
+@pytest.mark.parametrize("n_estimators", [2, 10])
+def test_few_members_warn_and_give_zero_only_where_they_agree(n_estimators):
+    model = BaggingClassifier(None, n_estimators, random_state=0).fit(X[:200], Y[:200] > 14)
+    with pytest.warns(RuntimeWarning, match=r"Use at least \d+ estimators") as caught:
+        errors = model.predict_proba(X, return_std=True)[1]
+    assert caught[0].filename == __file__
+    assert_array_equal(errors > 0, np.ptp(each_prediction(model, X, "predict_proba"), axis=0) > 0)
+
+
+@pytest.mark.parametrize("settings", [{}, {"bootstrap": False, "max_samples": 0.5}])
+def test_the_standard_errors_of_trees_match_their_spread_over_data_sets(settings):
+    fits = (
+        BaggingRegressor(None, 120, random_state=seed, **settings)
+        .fit(*make_friedman1(80, 6, noise=1, random_state=seed + 1))
+        .predict(X, return_std=True)
+        for seed in range(40)
+    )
+    means, errors = np.swapaxes(list(fits), 0, 1)
+    # Forty data sets give each spread to 11%, and the rows hold a dozen or more unrelated ones.
+    assert errors.mean() / means.std(axis=0, ddof=1).mean() == pytest.approx(1, abs=0.12)
 
 
 @pytest.mark.parametrize("settings", [{}, {"bootstrap": False, "max_samples": 10}])
@@ -193,6 +295,50 @@ def test_metadata_is_routed():
     with sklearn.config_context(enable_metadata_routing=True):
         model = BaggingRegressor(Shifted().set_fit_request(shift=True)).fit(X, Y, shift=-Y)
     assert not model.predict(X).any()
+
+
+def test_return_std_and_weights_are_routed_through_a_pipeline():
+    with sklearn.config_context(enable_metadata_routing=True):
+        regressor = BaggingRegressor(n_estimators=99).set_predict_request(return_std=True)
+        found = make_pipeline(regressor).fit(X[:40], Y[:40]).predict(X, return_std=True)
+        assert_array_equal(found, regressor.predict(X, return_std=True))
+        classifier = BaggingClassifier(n_estimators=99).set_predict_proba_request(return_std="sd")
+        found = make_pipeline(classifier).fit(X[:40], Y[:40] > 14).predict_proba(X, sd=True)
+        assert_array_equal(found, classifier.predict_proba(X, return_std=True))
+        nearest = BaggingRegressor(KNeighborsRegressor()).set_fit_request(sample_weight=True)
+        for model in (nearest, BaggingRegressor(BayesianRidge())):
+            make_pipeline(model).fit(X, Y, sample_weight=np.arange(300) < 50)
+            assert np.max(model.estimators_samples_) < 50
+
+
+def test_metadata_for_predictions_reaches_the_standard_errors():
+    class Scaled(Ridge):
+        def predict(self, X, factor=1):
+            return super().predict(X) * factor
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = BaggingRegressor(Scaled().set_predict_request(factor=True), 30).fit(X[:20], Y[:20])
+        assert_allclose(model.predict(X, True, factor=3), 3 * np.array(model.predict(X, True)))
+
+
+@pytest.mark.parametrize("kind", [DecisionTreeRegressor, ExtraTreeRegressor])
+def test_an_ensemble_is_refused_by_the_size_of_its_members(kind, monkeypatch):
+    def with_little_memory(n_bytes, cause):
+        arrays.require_memory(2**60 * (n_bytes > 10**6), cause)
+
+    monkeypatch.setattr(_members, "require_memory", with_little_memory)
+    with pytest.raises(ValueError, match="`n_estimators=200`, at"):
+        BaggingRegressor(kind(), 200).fit(X, Y)
+    assert len(BaggingRegressor(kind(max_depth=1), 200).fit(X, Y)) == 200
+    assert len(BaggingRegressor(kind(), 200).fit(X > 0.5, X[:, 0] > 0.5)) == 200
+
+
+def test_the_counts_for_return_std_are_refused_by_name(monkeypatch):
+    monkeypatch.setattr(
+        _jackknife, "require_memory", lambda size, cause: arrays.require_memory(size << 40, cause)
+    )
+    with pytest.raises(ValueError, match="`return_std`, with `n_estimators=99`"):
+        BaggingRegressor(n_estimators=99).fit(X[:20], Y[:20]).predict(X, return_std=True)
 
 
 @pytest.mark.parametrize(

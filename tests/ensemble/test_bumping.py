@@ -1,20 +1,29 @@
 """`Bumping`, `bias_variance`, and scikit-learn's checks of every ensemble."""
 
+import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
+from multiprocessing import get_context
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import is_classifier, is_regressor
+from sklearn import config_context
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.datasets import load_iris, make_friedman1
 from sklearn.dummy import DummyRegressor
-from sklearn.exceptions import FitFailedWarning
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning, UnsetMetadataPassedError
+from sklearn.linear_model import Lasso
+from sklearn.metrics import get_scorer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from bootmix import ensemble
+from bootmix import ensemble, use_executor
 from bootmix.ensemble import Bumping, bias_variance
 from bootmix.linear_model import (
     BayesianLogisticRegression,
@@ -145,15 +154,142 @@ def test_a_mixtures_own_methods_and_a_scorer_without_y():
     assert model.best_score_ == -model.bic(rows) == model.score(rows)
 
 
-def test_weights_reach_a_pipeline_and_a_resample_without_any_only_fails():
+def test_weights_reach_a_pipeline():
     rows, target = make_friedman1(40, random_state=0)
     weights = np.arange(40.0)
     inner, outer = (
         Bumping(model, 0).fit(rows, target, weights) for model in (Ridge(), make_pipeline(Ridge()))
     )
     assert_allclose(outer.predict(rows), inner.predict(rows))
-    with pytest.warns(FitFailedWarning, match="zero weight"):
-        Bumping(DecisionTreeRegressor(), 30, random_state=0).fit(rows, target, weights < 2)
+
+
+@pytest.mark.parametrize(
+    "estimator", [DecisionTreeRegressor(max_depth=2), make_pipeline(Ridge())], ids=repr
+)
+def test_rows_of_zero_weight_are_absent(estimator):
+    kept, model = np.arange(300) % 5 == 0, Bumping(estimator, 9, random_state=0)
+    weighted = clone(model).fit(X, np.where(kept, Y, 1e200), kept)
+    assert_allclose(weighted.scores_, model.fit(X[kept], Y[kept]).scores_)
+
+
+def test_a_fit_without_y_draws_only_rows_with_weight():
+    sizes, kept = [], np.arange(150) < 20
+
+    class Counting(GaussianMixture):
+        def fit(self, X, y=None, sample_weight=None):
+            sizes.append(sample_weight.sum())
+            return super().fit(X, sample_weight=sample_weight)
+
+    compiled, generic = (
+        Bumping(kind(), 5, random_state=0).fit(IRIS, sample_weight=kept)
+        for kind in (GaussianMixture, Counting)
+    )
+    assert sizes == [20] * 6
+    assert_allclose(compiled.scores_, generic.scores_)
+
+
+class Noisy(DummyRegressor):
+    def fit(self, X, y, sample_weight=None):
+        super().fit(X, y, sample_weight)
+        warnings.warn(f"{self.constant_.item()}", stacklevel=1)
+        return self
+
+
+@pytest.mark.parametrize("pool", [nullcontext, lambda: ThreadPoolExecutor(3)])
+def test_only_the_winners_warnings_are_heard(pool):
+    model = Bumping(Noisy(), 30, lambda fit, X, y: fit.constant_.item(), random_state=0)
+    with pool() as executor, use_executor(executor), pytest.warns(UserWarning) as caught:
+        model.fit(X, Y)
+    assert model.best_index_ and [str(one.message) for one in caught] == [f"{model.best_score_}"]
+
+
+def test_the_winners_warnings_come_back_from_another_process():
+    model = Bumping(Lasso(1e-9, max_iter=1), 4, lambda fit, X, y: -fit.score(X, y), random_state=0)
+    with (
+        ProcessPoolExecutor(1, get_context("spawn")) as pool,
+        use_executor(pool),
+        pytest.warns(ConvergenceWarning) as caught,
+    ):
+        model.fit(X, Y)
+    assert model.best_index_ and len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Bumping(DecisionTreeRegressor(max_depth=2), 3),
+        Bumping(Lasso(), 3),
+        ensemble.BaggingRegressor(DecisionTreeRegressor(splitter="random"), 3, n_jobs=2),
+        ensemble.AveragingRegressor([("a", Ridge()), ("b", Lasso())], cv=2),
+    ],
+    ids=["bumped trees", "bumping", "bagging", "stacking"],
+)
+def test_calls_from_threads_leave_the_warning_filters_alone(model):
+    def call(_):
+        return clone(model).fit(X[:30], Y[:30]).predict(X[:3])
+
+    call(0)  # imports may add filters of their own
+    before, interval = list(warnings.filters), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(call, range(24)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert warnings.filters == before
+
+
+@pytest.mark.parametrize("kind", [Ridge, lambda: DecisionTreeRegressor(max_depth=2)])
+def test_the_estimator_and_the_scorer_each_choose_their_weights(kind):
+    weights = 1.0 + np.arange(300) % 7
+    with config_context(enable_metadata_routing=True):
+        for fits, scores in [(True, False), (False, True), ("w", "w")]:
+            estimator = kind().set_fit_request(sample_weight=fits)
+            scorer = clone(get_scorer("r2"), safe=False).set_score_request(sample_weight=scores)
+            model = Bumping(estimator, 3, scorer, random_state=0)
+            make_pipeline(model).fit(X, Y, **{"w" if fits == "w" else "sample_weight": weights})
+            plain = kind().fit(X, Y, weights if fits else None)
+            expected = plain.score(X, Y, weights if scores else None)
+            assert model.scores_[0] == pytest.approx(expected)
+        unset = Bumping(kind(), 0).fit(X, Y, weights)
+    assert_allclose(unset.predict(X), kind().fit(X, Y, weights).predict(X))
+
+
+def test_other_metadata_follows_the_rows():
+    class Shifted(DummyRegressor):
+        def fit(self, X, y, shift=0):
+            return super().fit(X, y + shift)
+
+        def predict(self, X, plus=0):
+            return super().predict(X) + plus
+
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        Bumping(Shifted()).fit(X, Y, shift=-Y)
+    with config_context(enable_metadata_routing=True):
+        with pytest.raises(UnsetMetadataPassedError):
+            Bumping(Shifted()).fit(X, Y, shift=-Y)
+        estimator = Shifted().set_fit_request(shift=True).set_predict_request(plus="extra")
+        pipeline = make_pipeline(Bumping(estimator, 5)).fit(X, Y, shift=-Y)
+        assert not np.ptp(pipeline[0].scores_)
+        assert_array_equal(pipeline.predict(X, extra=2), 2)
+
+
+def test_bias_variance_far_from_zero():
+    plain, shifted = (
+        bias_variance(Ridge(), X, y, X, y, n_resamples=5, rng=0) for y in (Y, Y + 1e9)
+    )
+    assert_allclose([shifted.error, shifted.variance], [plain.error, plain.variance], rtol=1e-5)
+    with pytest.warns(RuntimeWarning, match="Rescale y"):
+        bias_variance(DummyRegressor(), X, Y * 1e-170, X, Y * 1e-170, n_resamples=2)
+    with pytest.raises(ValueError, match="X_test has masked"):
+        bias_variance(Ridge(), X, Y, np.ma.masked_less(X, 0.1), Y)
+
+
+def test_the_random_signs_are_those_of_the_first_release():
+    rows, y = np.zeros((9, 1)), 2.0 ** np.arange(9)
+    options = {"true_function": lambda X: X[:, 0], "resample": "noise", "n_resamples": 4, "rng": 0}
+    result = bias_variance(DummyRegressor(), rows, y, rows, y, **options)
+    assert result.variance == pytest.approx(1433.6388888888887)
 
 
 def test_precomputed_distances_are_resampled_both_ways_or_refused():

@@ -12,7 +12,13 @@ from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
 
-from bootmix.ensemble import BaggingClassifier, BaggingRegressor
+from bootmix.ensemble import (
+    AveragingRegressor,
+    BaggingClassifier,
+    BaggingRegressor,
+    Bumping,
+    bias_variance,
+)
 from bootmix.ensemble._forest import Forest
 from reference import ensemble as reference
 from regression_cases import class_data
@@ -122,6 +128,66 @@ def test_units_do_not_matter(scale):
     rows, tree = np.round(X * 64), DecisionTreeRegressor(min_samples_leaf=8)
     scaled = bag(tree, rows * 2.0 ** np.round(np.log2(scale)), (Y + 1e6) * scale)
     assert_array_equal(*(m.estimators_[0].tree_.feature for m in (scaled, bag(tree, rows, Y))))
+
+
+@pytest.mark.parametrize("scale", [2.0**-565, 2.0**565], ids=["1e-170", "1e170"])
+def test_targets_whose_squares_are_out_of_range(scale):
+    plain, scaled = (
+        bag(DecisionTreeRegressor(), X[:60], y, 80, oob_score=True)
+        for y in (Y[:60], Y[:60] * scale)
+    )
+    assert_allclose(np.divide(scaled.predict(X, True), scale), plain.predict(X, True))
+    assert_allclose(scaled.estimators_[0].predict(X) / scale, plain.estimators_[0].predict(X))
+    assert_allclose(
+        [scaled.oob_score_, scaled.score(X, Y * scale)], [plain.oob_score_, plain.score(X, Y)]
+    )
+    bumping = Bumping(DecisionTreeRegressor(max_depth=2), 9, random_state=0)
+    with pytest.warns(RuntimeWarning, match="Rescale y"):
+        assert_allclose(clone(bumping).fit(X, Y * scale).scores_, bumping.fit(X, Y).scores_)
+    assert_allclose(clone(bumping).fit(X, Y, np.full(600, scale)).scores_, bumping.scores_)
+
+
+@pytest.mark.parametrize(
+    ("rows", "y"), [(X, Y + 1e10), (X, Y * 1e-10), (X * 2.0**-40, Y)], ids=["offset", "y", "X"]
+)
+def test_bumping_grows_its_own_plain_tree_where_scikit_learns_would_fail(rows, y):
+    model = Bumping(DecisionTreeRegressor(max_depth=3), 2, random_state=0)
+    assert_allclose(clone(model).fit(rows, y).scores_, model.fit(X, Y).scores_, rtol=1e-5)
+
+
+USES_OF_TREES = {
+    "bagging": lambda tree, X, y: BaggingRegressor(tree, 2).fit(X, y),
+    "bumping": lambda tree, X, y: Bumping(tree, 2).fit(X, y),
+    "stacking": lambda tree, X, y: AveragingRegressor([("tree", tree)], cv=2).fit(X, y),
+    "bias_variance": lambda tree, X, y: bias_variance(tree, X, y, X, y, n_resamples=2),
+}
+
+
+@pytest.mark.parametrize("use", USES_OF_TREES)
+@pytest.mark.parametrize(
+    ("splitter", "rows", "y", "message"),
+    [
+        ("best", 1.7e9 + 600 * X, Y, "float32"),
+        ("best", np.where(X < 0.1, 0, 1.7e9 + 600 * X), Y, "float32"),
+        ("best", X * 1e-170, Y, "float32|Rescale X"),
+        ("random", X * 1e-10, Y, "Rescale X"),
+        ("random", X, Y * 1e-10, "rescale y"),
+        ("random", X, Y + 1e12, "rescale y"),
+    ],
+    ids=["timestamps", "some zeros", "flushed", "small X", "small y", "offset y"],
+)
+def test_splits_that_are_lost_warn_with_the_cause(use, splitter, rows, y, message):
+    with pytest.warns(RuntimeWarning, match=message) as caught:
+        USES_OF_TREES[use](DecisionTreeRegressor(splitter=splitter, max_depth=2), rows, y)
+    assert {one.filename for one in caught} == {__file__}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("use", USES_OF_TREES)
+def test_rounding_noise_and_timestamps_over_years_do_not_warn(use):
+    steps, tenths = np.diff(np.linspace(0, 7, 601)), np.round(X[:, 0] * 3) * 0.1 + X[:, 1] - X[:, 1]
+    rows = np.c_[X, steps, tenths, 1.7e9 + 1e8 * X[:, 2]]
+    assert USES_OF_TREES[use](DecisionTreeRegressor(max_depth=2), rows, Y + 2000) is not None
 
 
 def test_neighbouring_floats_and_signed_zeros():

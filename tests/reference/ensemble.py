@@ -1,4 +1,4 @@
-"""CART, the infinitesimal jackknife, and averaging over subsets, from their definitions."""
+"""CART, draws, the jackknife, and averaging over subsets, from their definitions."""
 
 from itertools import product
 
@@ -24,11 +24,47 @@ def splits(X, targets, weights, criterion, min_leaf):
     }
 
 
+def choose(bits, n, count, replace):
+    """`count` integers below n, from a bit generator's words, each split into two halves."""
+
+    def halves():
+        while True:
+            yield from reversed(divmod(int(bits.random_raw()), 2**32))
+
+    stream = halves()
+
+    def below(bound):
+        products = (half * bound for half in stream)
+        return 0 if bound == 1 else next(p >> 32 for p in products if p % 2**32 >= 2**32 % bound)
+
+    if replace:
+        return [below(n) for _ in range(count)]
+    if n > 10_000 and count > n // 50:
+        items = list(range(n))
+    else:  # Floyd's method
+        items = []
+        for last in range(n - count, n):
+            item = below(last + 1)
+            items.append(last if item in items else item)
+    for i in reversed(range(len(items) - count, len(items))):
+        j = below(i + 1)
+        items[i], items[j] = items[j], items[i]
+    return items[len(items) - count :]
+
+
 def jackknife_variance(counts, predictions):
-    """From (member, training row) and (member, test row), for bootstrap samples."""
-    size, n = counts.shape
-    covariances = (counts - counts.mean(axis=0)).T @ (predictions - predictions.mean(axis=0)) / size
-    return np.square(covariances).sum(axis=0) - (n - 1) * predictions.var(axis=0) / size
+    """From (member, training row) and (member, test row), for very many bootstrap samples.
+
+    It is the mean of the infinitesimal jackknife and the jackknife-after-bootstrap, each less its
+    Monte Carlo bias, plus the Monte Carlo variance of the ensemble.
+    """
+    (size, n), gaps = counts.shape, predictions - predictions.mean(axis=0)
+    monte_carlo = predictions.var(axis=0) / size
+    infinitesimal = np.square(counts.T @ gaps / size).sum(axis=0) - (n - 1) * monte_carlo
+    without_row = np.array([gaps[column == 0].mean(axis=0) for column in counts.T])
+    odds = (1 - 1 / n) ** -n - 1
+    after_bootstrap = (n - 1) * (np.square(without_row).mean(axis=0) - odds * monte_carlo)
+    return (infinitesimal + after_bootstrap) / 2 + monte_carlo
 
 
 def model_average(X, y, g=None, beta_binomial=False):

@@ -27,7 +27,12 @@ from bootmix.ensemble._routing import (
     routed,
     score_params,
 )
-from bootmix.ensemble._scales import beyond_scikit_learn, warn_of_lost_splits, warn_of_lost_squares
+from bootmix.ensemble._scales import (
+    beyond_scikit_learn,
+    safe_unit,
+    warn_of_lost_splits,
+    warn_of_lost_squares,
+)
 
 SETTINGS = {
     "estimator": ("an object with 'fit'", lambda v: hasattr(v, "fit")),
@@ -124,9 +129,12 @@ class Bumping(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             rows = compiled_rows(self.estimator, X, y)
         warn_of_lost_splits(self.estimator, X, y, compiled=rows is not None, stacklevel=3)
         if y is not None and hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self):
-            warn_of_lost_squares(y, "scikit-learn's R² and squared error mean nothing", stacklevel=3)
+            warn_of_lost_squares(
+                y, "scikit-learn's R² and squared error mean nothing", stacklevel=3
+            )
         if rows is not None:
-            regrow = bool(beyond_scikit_learn(self.estimator, X, y))
+            far_weights = problem.weights is not None and safe_unit(problem.weights) != 1
+            regrow = far_weights or bool(beyond_scikit_learn(self.estimator, X, y))
             search.among_trees(members, rows, self.scoring is None, regrow)
         elif not (self.scoring is None and search.among_mixtures(members)):
             search.among_any(members)

@@ -58,8 +58,9 @@ class Jackknife:
         # The mean and shape of the ratio's gamma prior. `for_mean` is the ratio of a bagged mean,
         # and near that of any smooth member. In simulations a tree's was 0.1 to 0.8 of it. Members
         # that get different columns also differ for reasons that have nothing to do with the rows.
-        erratic = trees or draws.replace_columns or draws.n_features < draws.n_columns
-        self.usual, self.shape = (0.3 * for_mean, 2.0) if erratic else (for_mean, 4.0)
+        columns_differ = draws.replace_columns or draws.n_features < draws.n_columns
+        share, self.shape = (0.3, 2.0) if trees else (0.15, 1.5) if columns_differ else (1, 4.0)
+        self.usual = share * for_mean
         self.for_mean, self.trees = for_mean, trees
 
     def members_needed(self) -> int:
@@ -68,7 +69,7 @@ class Jackknife:
 
     def standard_errors(self, members: Members, X: Any, width: int, **asking: Any) -> Array:
         """(row of X, target or class). `asking` goes to the members."""
-        size, usual = self.size, self.usual
+        size, usual, discount = self.size, self.usual, 1.0
         probes = _probes(members, X.shape[1], self.draws) if self.trees else None
         sums = _SquaredCovariances(self, (X.shape[0] + N_PROBES * self.trees) * width)
 
@@ -79,16 +80,15 @@ class Jackknife:
 
         if probes is not None:
             usual = self._pooled(sums, *predictions(probes, votes=asking["votes"]))
-        errors, discount = np.empty((X.shape[0], width)), self._discount(usual)
+            discount = self._discount(usual)
+        errors = np.empty((X.shape[0], width))
         X = X.tocsr() if issparse(X) else X
         # Metadata for the members' predictions goes with all of X.
         step = len(errors) if asking.get("params") else max(1, 2**22 // (size * width))
         for rows in gen_batches(len(errors), step):
             each, spread = predictions(X[rows], **asking)
             ratio = _shrunk(sums.ratios(each), self._ratio_variance(), usual, self.shape)
-            errors[rows] = (spread * np.sqrt(discount * ratio + 1 / size)).reshape(
-                -1, width
-            )
+            errors[rows] = (spread * np.sqrt(discount * ratio + 1 / size)).reshape(-1, width)
         return errors
 
     def _ratio_variance(self) -> float:
@@ -108,7 +108,7 @@ class Jackknife:
 
     def _discount(self, usual: float) -> float:
         """Without replacement there is only the jackknife, which runs high for trees."""
-        if self.draws.replace_rows or not self.trees:
+        if self.draws.replace_rows:
             return 1
         # The share of the members' variance that is linear in the counts is 1 for a mean, whose
         # jackknife is right. For the nearest neighbour it is 1 / (1 + left_out), and the jackknife

@@ -80,13 +80,16 @@ def beyond_scikit_learn(estimator: Any, X: Any, y: Any) -> str:
 
 def _merged_in_float32(X: Any) -> str:
     values = np.sort(_sampled(X), axis=0)
-    with np.errstate(all="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         narrow = values.astype(np.float32)
-        gaps = np.diff(values, axis=0) / np.maximum(np.abs(values[1:]), np.abs(values[:-1]))
-    merged = (narrow[1:] == narrow[:-1]) & (gaps > 0)
+    differ = values[1:] != values[:-1]
+    merged = differ & (narrow[1:] == narrow[:-1])
+    lost = 4 * merged.sum(axis=0) > differ.sum(axis=0)
+    if not lost.any():
+        return ""
     # A few values that differ only by float64's own rounding are meant to be equal.
-    meant = (merged.sum(axis=0) > 16) | (merged & (gaps > 1e-11)).any(axis=0)
-    lost = meant & (4 * merged.sum(axis=0) > np.sum(gaps > 0, axis=0))
+    apart = ~np.isclose(values[1:], values[:-1], rtol=1e-11, atol=0)
+    lost &= (merged.sum(axis=0) > 16) | (merged & apart).any(axis=0)
     if not lost.any():
         return ""
     low, high = values[[0, -1], lost.argmax()].tolist()
@@ -109,4 +112,6 @@ def _sampled(data: Any) -> Array:
         except (TypeError, ValueError):  # whether these are usable is for the estimator to say
             return np.zeros((1, 1))
     sample = np.asarray(sample, np.float64).reshape(len(rows), -1)
-    return np.where(np.isnan(sample), np.nan_to_num(np.fmax.reduce(sample)), sample)
+    if (missing := np.isnan(sample)).any():
+        return np.where(missing, np.nan_to_num(np.fmax.reduce(sample)), sample)
+    return sample
