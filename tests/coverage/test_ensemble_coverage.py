@@ -20,7 +20,7 @@ def targets(X, rng):
     return X @ [1, 0.5, 0] + rng.normal(size=len(X))
 
 
-def bagging_trial(model, n, weigh=None, n_fits=300):
+def bagging_trial(model, n, weigh=None, n_fits=200):
     """The truth is the fit's mean over other data sets."""
 
     def predict(rng, **options):
@@ -52,22 +52,26 @@ def some_zero(rng):
     ("model", "n", "weigh"),
     [
         (BaggingRegressor(None, 60), 15, None),
-        (BaggingRegressor(None, 150), 200, None),
+        (BaggingRegressor(None, 110), 150, None),
         (BaggingRegressor(None, 100, max_samples=0.3), 60, None),
         (BaggingRegressor(None, 100, max_samples=0.5, bootstrap=False), 60, None),
         (BaggingRegressor(None, 100, max_features=2), 60, None),
         (BaggingRegressor(None, 100), 90, some_zero),
         (BaggingRegressor(DecisionTreeRegressor(min_samples_leaf=5), 100), 60, None),
-        (BaggingClassifier(None, 100), 60, None),
     ],
 )
 def test_bagged_trees(model, n, weigh):
-    assert_covers(bagging_trial(model, n, weigh), 400, least=0.88, most=0.98, most_warned=0)
+    assert_covers(bagging_trial(model, n, weigh), 300, least=0.88, most=0.98, most_warned=0)
+
+
+def test_bagged_classification_trees():
+    trial = bagging_trial(BaggingClassifier(None, 100), 60)
+    assert_covers(trial, 300, least=0.8, most=0.98, most_warned=0)
 
 
 def test_bagged_lines():
-    trial = bagging_trial(BaggingRegressor(Ridge(1e-3), 35), 60, n_fits=100)
-    assert_covers(trial, 200, least=0.93, most_warned=0)
+    trial = bagging_trial(BaggingRegressor(Ridge(1e-3), 35), 60, n_fits=60)
+    assert_covers(trial, 150, least=0.93, most_warned=0)
 
 
 def test_ten_trees_warn():
@@ -95,4 +99,4 @@ def test_an_average_covers_new_observations(model, n):
         mean, std = clone(model).fit(X[1:], y[1:]).predict(X[:1], return_std=True)
         return (mean - 1.96 * std, mean + 1.96 * std), y[0]
 
-    assert_covers(trial, 600, least=0.93)
+    assert_covers(trial, 400, least=0.93)

@@ -214,11 +214,11 @@ def test_the_kernel_chooses_as_its_definition_does(n, count, replace):
 
 
 def test_with_many_members_the_jackknife_nears_its_definition():
-    model = BaggingRegressor(n_estimators=3000, random_state=0).fit(X[:20], Y[:20])
-    each = np.array([tree.tree_.predict(np.float32(X[-9:])).ravel() for tree in model])
+    model = BaggingRegressor(n_estimators=3000, random_state=0).fit(X[:20, :1], Y[:20])
+    each = np.array([tree.tree_.predict(np.float32(X[-9:, :1])).ravel() for tree in model])
     expected = reference.jackknife_variance(counts_of(model, 20), each)
     # The two differ in using the expected or the actual number of members that lack a row.
-    assert_allclose(model.predict(X[-9:], True)[1] ** 2, expected, rtol=4 * np.sqrt(2 / 3000))
+    assert_allclose(model.predict(X[-9:, :1], True)[1] ** 2, expected, rtol=4 * np.sqrt(2 / 3000))
 
 
 def test_a_rows_standard_error_does_not_depend_on_the_other_rows():

@@ -69,7 +69,7 @@ class Jackknife:
 
     def standard_errors(self, members: Members, X: Any, width: int, **asking: Any) -> Array:
         """(row of X, target or class). `asking` goes to the members."""
-        size, usual, discount = self.size, self.usual, 1.0
+        size, usual, shape, discount = self.size, self.usual, self.shape, 1.0
         probes = _probes(members, X.shape[1], self.draws) if self.trees else None
         sums = _SquaredCovariances(self, (X.shape[0] + N_PROBES * self.trees) * width)
 
@@ -80,14 +80,14 @@ class Jackknife:
 
         if probes is not None:
             usual = self._pooled(sums, *predictions(probes, votes=asking["votes"]))
-            discount = self._discount(usual)
+            shape, discount = 2 * shape, self._discount(usual)  # a measured ratio is the surer
         errors = np.empty((X.shape[0], width))
         X = X.tocsr() if issparse(X) else X
         # Metadata for the members' predictions goes with all of X.
         step = len(errors) if asking.get("params") else max(1, 2**22 // (size * width))
         for rows in gen_batches(len(errors), step):
             each, spread = predictions(X[rows], **asking)
-            ratio = _shrunk(sums.ratios(each), self._ratio_variance(), usual, self.shape)
+            ratio = _shrunk(sums.ratios(each), self._ratio_variance(), usual, shape)
             errors[rows] = (spread * np.sqrt(discount * ratio + 1 / size)).reshape(-1, width)
         return errors
 
@@ -107,15 +107,18 @@ class Jackknife:
         return float(_shrunk(sums.ratios(each) @ shares, variance, self.usual, self.shape))
 
     def _discount(self, usual: float) -> float:
-        """Without replacement there is only the jackknife, which runs high for trees."""
-        if self.draws.replace_rows:
-            return 1
+        """The estimate runs high for trees, the more so the lower their ratio is.
+
+        The two exponents here are fitted to simulations.
+        """
+        if self.draws.replace_rows:  # it is right for the nearest neighbour, whose ratio is 0.8
+            return min(1, usual / (0.8 * self.for_mean)) ** 0.07
         # The share of the members' variance that is linear in the counts is 1 for a mean, whose
         # jackknife is right. For the nearest neighbour it is 1 / (1 + left_out), and the jackknife
         # is 2 / (1 + left_out) times the truth. Between those, interpolate.
         left_out, linear = 1 - self.draws.n_draws / self.draws.n_rows, usual / self.for_mean
         roughness = min(max((1 - linear) * (1 + left_out) / left_out, 0), 1)
-        # Deep trees on nearly all the rows run higher still. This exponent is from simulations.
+        # Deep trees on nearly all the rows run higher still.
         further = min(1, linear * (1 + left_out)) ** (2.5 * max(0, 0.3 - left_out))
         return (1 - roughness * (1 - left_out) / 2) * further
 
