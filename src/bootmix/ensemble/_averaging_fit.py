@@ -68,7 +68,7 @@ class Averaging(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         keywords = self._member_params(members, row_weights, groups, params)
         kept = None
         if all(weights_in(own) is row_weights for own in keywords):
-            kept = rows_with_weight(row_weights, y if is_classifier(self) else None)
+            kept = rows_with_weight(row_weights, X, y, is_classifier(self))
             kept = None if any(map(is_pairwise, members.values())) else kept
         whole = X, y
         if kept is not None:

@@ -94,9 +94,8 @@ class Bagging:
 
         default = DecisionTreeClassifier() if is_classifier(self) else DecisionTreeRegressor()
         self.estimator_ = default if self.estimator is None else self.estimator
-        labels = y if is_classifier(self) else None
-        kept = None if is_pairwise(self.estimator_) else rows_with_weight(draws.chances, labels)
-        if kept is None:
+        kept = rows_with_weight(draws.chances, X, y, is_classifier(self))
+        if kept is None or is_pairwise(self.estimator_):
             self._members = add_members(self, earlier, draws, new, X, y, fit_params)
         else:
             data = X[kept], y[kept], take_params(fit_params, kept, len(y))

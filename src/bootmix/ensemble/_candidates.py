@@ -96,8 +96,8 @@ class Problem:
             return
         if self.y is None or is_pairwise(self.estimator):
             return
-        labels = self.y if is_classifier(self.estimator) else None
-        kept = rows_with_weight(self.weights + self.score_weights, labels)
+        weights = self.weights + self.score_weights
+        kept = rows_with_weight(weights, self.X, self.y, is_classifier(self.estimator))
         if kept is not None:
             self.X, self.y = take_rows(self.X, kept), take_rows(self.y, kept)
             self.params = take_params(self.params, kept, len(self.weights))

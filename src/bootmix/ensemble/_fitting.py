@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils import _safe_indexing, get_tags  # the first is public, despite its name
+from sklearn.utils import _safe_indexing, check_array, get_tags  # all public, despite a name
 
 from bootmix._runtime.arrays import Array
 from bootmix.ensemble._routing import takes_weights
@@ -45,11 +45,17 @@ def take_params(params: dict[str, Any], rows: Array, n: int) -> dict[str, Any]:
     return {name: take_rows(v, rows) if is_by_row(v) else v for name, v in params.items()}
 
 
-def rows_with_weight(weights: Array | None, labels: Any = None) -> Array | None:
+def rows_with_weight(weights: Array | None, X: Any, y: Any, classifies: bool) -> Array | None:
     """The rows to keep, or None for all. A class without any weight keeps one, to stay known."""
     if weights is None or (kept := weights > 0).all():
         return None
-    for column in [] if labels is None else np.reshape(np.asarray(labels), (len(kept), -1)).T:
+    try:
+        for data in (X, y):
+            others = take_rows(data, np.flatnonzero(~kept))
+            check_array(others, accept_sparse="csr", dtype=None, ensure_2d=False, allow_nd=True)
+    except (TypeError, ValueError):  # NaN or infinity is for the estimator to accept or refuse
+        return None
+    for column in np.reshape(np.asarray(y), (len(kept), -1)).T if classifies else []:
         _, first, classes = np.unique(column, return_index=True, return_inverse=True)
         kept[np.delete(first, classes[kept])] = True
     return np.flatnonzero(kept)

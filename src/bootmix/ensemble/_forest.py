@@ -85,7 +85,8 @@ class Committee:
         """As `Forest.splits`. Only a plain tree has any."""
         columns, thresholds = [np.empty(0, int)], [np.empty(0)]
         for estimator, own in zip(self.estimators[:n_members], self.columns, strict=False):
-            if isinstance(estimator, BaseDecisionTree):
+            is_numeric = getattr(estimator, "categorical_features", None) is None
+            if isinstance(estimator, BaseDecisionTree) and is_numeric:
                 tree = estimator.tree_
                 inner = (tree.feature >= 0) & np.isfinite(tree.threshold)
                 columns.append(own[tree.feature[inner]])
