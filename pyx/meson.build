@@ -35,6 +35,7 @@ kernels = {
   'linear/refit': fused,
   'linear/scatter': fused,
   'mcmc/allocations': fused,
+  'mcmc/diagnostics': fused,
   'mcmc/regressions': fused,
   'mixture/em': fused,
   'mixture/incomplete': fused,

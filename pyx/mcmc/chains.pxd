@@ -2,7 +2,7 @@
 #
 # Step s of chain c draws from the stream (seed, c, s), so a chain's state is only its position.
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, fabs
 
 
 cdef struct Schedule:
@@ -39,6 +39,14 @@ cdef inline double evaluate(Compiled density, double* x, Py_ssize_t d) noexcept 
 
 cdef inline bint is_faulty(double log_density) noexcept nogil:
     return not log_density < INFINITY
+
+
+cdef inline bint all_finite(const double* x, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(d):
+        if not fabs(x[j]) < INFINITY:
+            return False
+    return True
 
 
 cdef inline double as_number(value) except? -1:

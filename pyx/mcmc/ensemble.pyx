@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 
 from core.streams cimport Seed, Stream, open_stream
 from core.variates cimport index_below, normal, uniform
-from mcmc.chains cimport Compiled, as_number, evaluate, is_faulty
+from mcmc.chains cimport Compiled, all_finite, as_number, evaluate, is_faulty
 
 
 cdef struct Move:
@@ -83,7 +83,7 @@ cdef inline void propose(
 cdef inline Py_ssize_t settle(
     Ensemble ensemble, Stream* stream, Py_ssize_t first, Py_ssize_t size
 ) noexcept nogil:
-    """Accept or reject. Returns the member of the set whose density is faulty, or -1."""
+    """Accept or reject. Returns the member of the set whose density or move is faulty, or -1."""
     cdef Py_ssize_t i, walker, d = ensemble.d
     cdef double log_ratio
     for i in range(size):
@@ -93,6 +93,8 @@ cdef inline Py_ssize_t settle(
         log_ratio = ensemble.log_factors[i] + ensemble.values[i] - ensemble.log_prob[walker]
         ensemble.accepted[walker] = log_ratio >= 0 or log(uniform(stream)) < log_ratio
         if ensemble.accepted[walker]:
+            if not all_finite(ensemble.proposed + i * d, d):
+                return i
             memcpy(ensemble.coords + walker * d, ensemble.proposed + i * d, d * sizeof(double))
             ensemble.log_prob[walker] = ensemble.values[i]
     return -1

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 from core.streams cimport Seed, Stream, next_word, open_stream
 from core.variates cimport index_below, normal, uniform
-from mcmc.chains cimport Compiled, Schedule, Writing, evaluate, is_faulty, kept_as
+from mcmc.chains cimport Compiled, Schedule, Writing, all_finite, evaluate, is_faulty, kept_as
 
 
 ctypedef void (*Seeding)(uint32_t seed) noexcept nogil
@@ -67,9 +67,8 @@ cdef bint draw_block(const Model* model, Chain chain, Py_ssize_t b) noexcept nog
         (<Writing> conditional.address)(
             chain.argument, model.d, chain.values, <void*> conditional.data
         )
-    for i in range(size):
-        if not fabs(chain.values[i]) < INFINITY:
-            return False
+    if not all_finite(chain.values, size):
+        return False
     for i in range(size):
         chain.x[model.members[model.starts[b] + i]] = chain.values[i]
     return True
@@ -94,6 +93,8 @@ cdef bint walk_block(
             chain.scales[j] *= exp(3 * (exp(min(there - here, 0)) - 0.44) / sqrt(1.0 + step))
         chain.counts[0] += warm
         if log(uniform(stream)) < there - here:
+            if not all_finite(chain.x + j, 1):
+                return False
             here = there
             chain.counts[1] += warm
         else:

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 from core.streams cimport Seed, Stream, open_stream
 from core.variates cimport normal, uniform
-from mcmc.chains cimport Compiled, Schedule, as_number, evaluate, is_faulty, kept_as
+from mcmc.chains cimport Compiled, Schedule, all_finite, as_number, evaluate, is_faulty, kept_as
 
 
 cdef enum Mode:  # in the order of bootmix.mcmc._metropolis.Mode
@@ -68,13 +68,16 @@ cdef inline void adapt(Walk walk, Chain chain, Py_ssize_t step, double log_ratio
         chain.scales[j] *= change
 
 
-cdef inline void settle(
+cdef inline bint settle(
     Walk walk, Chain chain, Stream* stream, Schedule schedule, Py_ssize_t step,
     double log_density, double log_hastings, double* draws,
 ) noexcept nogil:
+    """Accept or reject. Returns False if the chain would move to a point that is not finite."""
     cdef double log_ratio = log_density - chain.log_density[0] + log_hastings
     cdef Py_ssize_t j, draw = kept_as(schedule, step)
     if log_ratio >= 0 or log(uniform(stream)) < log_ratio:
+        if not all_finite(chain.proposed, walk.d):
+            return False
         for j in range(walk.d):
             chain.x[j] = chain.proposed[j]
         chain.log_density[0] = log_density
@@ -84,6 +87,7 @@ cdef inline void settle(
     if draw >= 0:
         for j in range(walk.d):
             draws[draw * walk.d + j] = chain.x[j]
+    return True
 
 
 cdef bint run_chain(
@@ -101,7 +105,8 @@ cdef bint run_chain(
         log_density = evaluate(density, chain.spare, walk.d)
         if is_faulty(log_density):
             return False
-        settle(walk, chain, &stream, schedule, step, log_density, 0, draws)
+        if not settle(walk, chain, &stream, schedule, step, log_density, 0, draws):
+            return False
     return True
 
 
@@ -159,10 +164,11 @@ def advance_in_step(sampler, Schedule schedule, double[:, :, ::1] draws):
                 density.refuse(f"chain {first + c}", proposed[c], log_density)
             if proposer is not None and log_density > -np.inf:
                 log_hastings = proposer.log_hastings(c, sampler.x[c], proposed[c])
-            settle(
+            if not settle(
                 walk, view_chain(&state[c, 0], walk.d), streams + c, schedule, step, log_density,
                 log_hastings, &draws[c, 0, 0],
-            )
+            ):
+                density.refuse(f"chain {first + c}", proposed[c])
             if proposer is not None:
                 log_hastings = 0
 

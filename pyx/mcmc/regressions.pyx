@@ -48,6 +48,7 @@ cdef struct Linear:
     const double* targets
     const double* prior
     double leftover, shape, scale  # the noise's conditional is inverse gamma with this shape
+    double y_unit
 
 
 cdef void run_linear(
@@ -72,7 +73,7 @@ cdef void run_linear(
         draw = kept_as(schedule, step)
         if draw >= 0:
             store(frame, u, draws + draw * (p + 1))
-            draws[draw * (p + 1) + p] = 1 / precision
+            draws[draw * (p + 1) + p] = 1 / precision * model.y_unit * model.y_unit
     state[0] = precision
 
 
@@ -81,7 +82,7 @@ def advance_linear(sampler, Schedule schedule, double[:, :, ::1] draws, int n_th
     cdef Frame frame = view_frame(sampler)
     cdef Linear model = Linear(
         doubles(sampler.singular), doubles(sampler.targets), doubles(sampler.prior),
-        sampler.leftover, sampler.shape, sampler.scale,
+        sampler.leftover, sampler.shape, sampler.scale, sampler.y_unit,
     )
     cdef Seed seed = sampler.seed
     cdef double[:, ::1] state = sampler.state

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
+from bootmix._runtime import batches
 from bootmix._runtime.seeds import draw_seed
-from bootmix.mcmc import MarkovChain, ess, mcse, rhat
+from bootmix.mcmc import MarkovChain, Trace, autocorr, ess, mcse, rhat
 from reference import mcmc as reference
 from sampling_harness import assert_mean
 
@@ -32,6 +33,59 @@ def test_they_equal_arviz(chains, n, rho, ties, seed):
     assert_allclose(ess(x, "mean"), arviz.ess(x, method="mean"))
     assert_allclose(rhat(x), arviz.rhat(x, method="rank"))
     assert_allclose(mcse(x), arviz.mcse(x, method="mean"))
+
+
+def table(draws):
+    return Trace(draws, np.ones(len(draws)), {"x": draws.shape[2:]}).summary().columns
+
+
+def awkward(chains, n):
+    """Quantities with short and long memory, ties, repeats, wide ranges and signed zeros."""
+    x = autoregression(0.5, (chains, n))
+    slow, repeated = autoregression(0.999, (chains, n)), x.repeat(5, axis=1)[:, :n]
+    wide = np.sign(x) * np.exp(np.clip(60 * x, -300, 300))
+    return np.stack([x, slow, repeated, x.round(), x > 1, wide, slow**9, 0 * x + 0], axis=2)
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (2, 17), (3, 300), (70, 9), (4, 4001), (1, 140_000)])
+def test_the_kernel_equals_the_reference(variants, shape):
+    draws = awkward(*shape)
+    expected = [reference.diagnose(quantity) for quantity in np.moveaxis(draws, 2, 0)]
+    for _ in variants():
+        for name, values in table(draws).items():
+            assert_allclose(values, [row[name] for row in expected], 1e-9, 1e-14, err_msg=name)
+
+
+def test_threads_batches_and_layout_change_no_bit(use_threads, monkeypatch):
+    draws = awkward(4, 5000)
+    with use_threads(1):
+        expected = table(draws)
+    monkeypatch.setattr(batches, "BATCH_SECONDS", 1e-3)
+    with use_threads(3):
+        np.testing.assert_equal(table(np.asfortranarray(draws)), expected)
+    assert_array_equal(rhat(draws), expected["rhat"])
+    assert_array_equal(ess(draws, "tail"), expected["tail ess"])
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1), (0, 1e-170), (0, 1e170), (0, 1e307)])
+def test_they_follow_a_shift_or_a_change_of_units(offset, scale):
+    x = autoregression(0.7, (4, 1001, 2))
+    moved = offset + scale * x
+    for name, values in table(moved).items():
+        values = values - offset if name.endswith(("mean", "low", "high")) else values
+        values = values if name.endswith(("ess", "rhat")) else values / scale
+        assert_allclose(values, table(x)[name], rtol=1e-5, atol=1e-6, err_msg=name)
+    for method in ("ess", "batch_means", "ar1", "iid"):
+        assert_allclose(mcse(moved, method) / scale, mcse(x, method), rtol=1e-5)
+    times = [autocorr.integrated_time(draws.swapaxes(0, 1)) for draws in (moved, x)]
+    assert_allclose(*times, rtol=1e-5)
+
+
+def test_a_walker_that_never_moved_has_no_autocorrelation_time():
+    x = autoregression(0, (500, 4, 2))
+    x[:, 0, 1] = 0.1
+    with pytest.warns(RuntimeWarning, match=r"Parameters \[1\].*never moved"):
+        assert np.isnan(autocorr.integrated_time(x)).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("method", ["ess", "batch_means", "ar1"])

@@ -1,6 +1,7 @@
 """A user's log density, whether Python, vectorised, a LowLevelCallable or Numba's."""
 
 import ctypes
+from contextlib import AbstractContextManager
 from time import perf_counter
 from typing import Any, NoReturn, TypedDict
 
@@ -9,6 +10,7 @@ from scipy import LowLevelCallable
 
 from bootmix._runtime.arrays import Array, numeric_array
 from bootmix._runtime.kernels.metropolis import call_compiled
+from bootmix.mcmc._numba_threads import turn
 
 SIGNATURES = ("double (int, double *, void *)", "double (int, double *)")
 
@@ -28,8 +30,35 @@ def is_numba(function: Any) -> bool:
     return type(function).__module__.startswith("numba.") and hasattr(function, "py_func")
 
 
+def code_version(function: Any) -> int:
+    """It changes when a Numba function is recompiled."""
+    if not is_numba(function):
+        return 0
+    from bootmix.mcmc._numba import version
+
+    return version(function)
+
+
+def picklable(function: Any) -> Any:
+    if not is_numba(function):
+        return function
+    from bootmix.mcmc._numba import for_pickling
+
+    return for_pickling(function)
+
+
+def require_finite(where: str, x: Array) -> None:
+    if lost := np.flatnonzero(~np.isfinite(x)).tolist():
+        raise ValueError(
+            f"Parameters {lost} ran off to infinity for {where}. The density is improper, or "
+            "ignores those parameters. Give each of them a proper prior."
+        )
+
+
 class Density:
     """`compiled` points into memory that this object keeps alive."""
+
+    parallel: bool | None = None  # whether it starts Numba's threads, where that is known
 
     def __init__(self, function: Any, args: Any, vectorized: bool, kwargs: Any = None) -> None:
         self.function, self.vectorized = function, vectorized
@@ -47,20 +76,22 @@ class Density:
 
     def __getstate__(self) -> dict[str, Any]:
         """Addresses mean nothing in another process, where `prepare` finds new ones."""
-        return vars(self) | {"compiled": IN_PYTHON, "_memory": None}
+        return vars(self) | {
+"function": picklable(self.function), "compiled": IN_PYTHON, "_memory": None}
 
     def prepare(self, x: Array) -> None:
         """Wrap a Numba function, and time one call at the point `x`."""
         if is_numba(self.function) and not self.vectorized:
             from bootmix.mcmc._numba import wrap
 
-            self.compiled, self._memory = wrap(self.function, self.args, self.kwargs)
+            self.compiled, self.parallel, self._memory = wrap(self.function, self.args, self.kwargs)
         if self.compiled["address"]:
             times = []
             for _ in range(2):
-                began = perf_counter()
-                call_compiled(self.compiled, x.copy())
-                times.append(perf_counter() - began)
+                with turn(self.parallel):
+                    began = perf_counter()
+                    call_compiled(self.compiled, x.copy())
+                    times.append(perf_counter() - began)
             self.seconds = max(min(times) - 2e-6, 5e-8)  # less the cost of the call from Python
 
     def __call__(self, x: Array) -> Any:
@@ -88,9 +119,15 @@ class Density:
             )
         return values.ravel()
 
+    def turn(self) -> AbstractContextManager[Any]:
+        """For calls from Python. Until a Numba function is compiled, it may prove to be parallel."""
+        fresh = is_numba(self.function) and not self.function.overloads
+        return turn(fresh or self.parallel)
+
     def check_starts(self, points: Array) -> Array:
-        began = perf_counter()
-        values = numeric_array(self.on_rows(points.copy()), "The log density").astype(np.float64)
+        with self.turn():
+            began = perf_counter()
+            values = numeric_array(self.on_rows(points.copy()), "The log density").astype(float)
         self.seconds = (perf_counter() - began) / len(points)
         if values.size != len(points):
             raise ValueError(
@@ -107,6 +144,7 @@ class Density:
         return values.ravel()
 
     def refuse(self, where: str, x: Array, value: float | None = None) -> NoReturn:
+        require_finite(where, x)
         if self.compiled["address"]:  # a call from Python raises what the compiled one could not
             try:
                 again = self(x.copy())

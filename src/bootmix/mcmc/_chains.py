@@ -1,6 +1,5 @@
-"""Plan a sampler's chains, and look over what they drew."""
+"""Plan a sampler's chains, run them, and make a trace of their draws."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from bootmix._runtime.checkpoints import Checkpoint, open_checkpoint
 from bootmix._runtime.executors import current_pool
 from bootmix._runtime.seeds import Seed, draw_seed, is_given
 from bootmix._runtime.workers import Workers, workers_for
-from bootmix.mcmc._diagnostics import plain_rhat
+from bootmix.mcmc._convergence import FEWEST_DRAWS, NOT_CONVERGED, find_problem
 from bootmix.mcmc._sampler import Sampler
 from bootmix.mcmc._stage import Stage
 from bootmix.mcmc._trace import Trace
@@ -34,11 +33,15 @@ class Plan:
         self.checkpoint: Checkpoint | None = None
         self.workers: Workers | None = None
 
-    def allocate(self, n_parameters: int) -> Array:
-        shape = (self.n_chains, self.n_draws, n_parameters)
-        require_memory(8 * math.prod(shape), f"`n_draws={self.n_draws:.6g}`")
+    def allocate(self, n_parameters: int, scratch: int = 0) -> Array:
+        """Each chain needs `scratch` numbers besides its draws."""
+        if self.n_chains * 250 > self.n_draws:  # which is further from 4 chains of 1,000 draws
+            cause = f"`n_chains={self.n_chains:.6g}`, with {self.n_draws:.6g} draws each,"
+        else:
+            cause = f"`n_draws={self.n_draws:.6g}`, for each of {self.n_chains} chains,"
+        require_memory(8 * self.n_chains * ((self.n_draws + 8) * n_parameters + scratch), cause)
         self.n_parameters = n_parameters
-        return np.empty(shape)
+        return np.empty((self.n_chains, self.n_draws, n_parameters))
 
     @contextmanager
     def begin(self, function: str, rng: Any, checkpoint: Any, **data: Any) -> Iterator[Seed]:
@@ -80,36 +83,19 @@ class Plan:
         return np.broadcast_to(x, (self.n_chains, np.atleast_1d(x).shape[-1])).copy()
 
     def trace(
-        self, draws: Array, accepted: Array | None, blocks: dict[str, tuple[int, ...]]
+        self,
+        sampler: Sampler,
+        draws: Array,
+        accepted: Array | None,
+        blocks: dict[str, tuple[int, ...]],
+        problem: str = "",
     ) -> Trace:
-        """Warn of chains that are stuck or disagree. `accepted` counts steps after warm-up."""
+        """Warn of the caller's `problem` or another. `accepted` counts steps after warm-up."""
         steps = self.n_draws * self.thin
         rate = np.ones(self.n_chains) if accepted is None else accepted / steps
         trace = Trace(draws, rate, blocks)
-        if self.n_draws >= 50 and (problem := _problem(trace, self.thin)):
-            warnings.warn(problem, RuntimeWarning, stacklevel=4)
+        if not problem and self.n_draws >= FEWEST_DRAWS:
+            problem = find_problem(trace, sampler, self.thin)
+        if problem:
+            warnings.warn(f"{NOT_CONVERGED}. {problem}", RuntimeWarning, stacklevel=4)
         return trace
-
-
-def _problem(trace: Trace, thin: int) -> str:
-    # The full diagnostics can cost more than the sampling; this catches the gross failures.
-    some = trace.draws[:, :: max(1, trace.draws.shape[1] // 200)]
-    stuck = (trace.acceptance_rate * thin < 0.01) | (some == some[:, :1]).all(axis=(1, 2))
-    if stuck.any():
-        return (
-            f"Chains {np.flatnonzero(stuck).tolist()} are stuck: they moved on under 1% of their "
-            "draws. Use a longer warm-up, another start, or another proposal or method."
-        )
-    if len({chain.tobytes() for chain in some}) < len(some):
-        return (
-            "Some chains are identical. A function must draw only from the `rng` that it is passed."
-        )
-    half, moved = some.shape[1] // 2, some - some[:1, :1]
-    with np.errstate(all="ignore"):
-        values = np.nan_to_num(plain_rhat(np.concatenate([moved[:, :half], moved[:, -half:]])))
-    if values.max() > 1.1:
-        return (
-            f"The chains disagree about {trace.names[values.argmax()]}, with R-hat "
-            f"{values.max():.3g}. Run them for longer; the posterior may also have several modes."
-        )
-    return ""

@@ -1,14 +1,12 @@
 """Effective sample size, R-hat and Monte Carlo error (Vehtari et al. 2021)."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import fft
-from scipy.special import ndtri
 
 from bootmix._runtime.arrays import Array, numeric_array
+from bootmix.mcmc._chain_statistics import diagnose, require_draws, standardised
 
 
 def ess(draws: Any, method: str = "bulk") -> Any:
@@ -29,12 +27,9 @@ def ess(draws: Any, method: str = "bulk") -> Any:
     >>> print(ess(twice_each).round(-4))
     20000.0
     """
-    methods = {
-        "bulk": lambda x: _ess(_normal_scores(_split(x))),
-        "tail": lambda x: min(_ess(_split(x <= q) * 1.0) for q in np.quantile(x, [0.05, 0.95])),
-        "mean": lambda x: _ess(_split(x)),
-    }
-    return _each_quantity(methods, method, draws)
+    _check_method(method, ("bulk", "tail", "mean"))
+    found = diagnose(_checked(draws), "moments" if method == "mean" else method)
+    return {"bulk": found.bulk_ess, "tail": found.tail_ess, "mean": found.mean_ess}[method]
 
 
 def rhat(draws: Any) -> Any:
@@ -50,13 +45,7 @@ def rhat(draws: Any) -> Any:
     >>> print(rhat(np.random.default_rng(0).normal(size=(4, 1000))).round(2))
     1.0
     """
-
-    def ranked(x: Array) -> float:
-        halves = _split(x)
-        folded = np.abs(halves - np.median(halves))
-        return np.fmax(*(plain_rhat(_normal_scores(values)) for values in (halves, folded)))
-
-    return _each_quantity({"rank": ranked}, "rank", draws)
+    return diagnose(_checked(draws), "rhat").rhat
 
 
 def mcse(draws: Any, method: str = "ess") -> Any:
@@ -77,37 +66,27 @@ def mcse(draws: Any, method: str = "ess") -> Any:
     >>> print(mcse(np.random.default_rng(0).normal(size=10_000), method="iid").round(3))
     0.01
     """
-    methods = {
-        "ess": lambda x: x.std(ddof=1) / np.sqrt(_ess(_split(x))),
-        "batch_means": _batch_means_error,
-        "ar1": _ar1_error,
-        "iid": lambda x: x.std(ddof=1) / np.sqrt(x.size),
-    }
-    return _each_quantity(methods, method, draws)
+    errors = {"batch_means": _batch_means_error, "ar1": _ar1_error, "iid": _iid_error}
+    _check_method(method, ("ess", *errors))
+    x = _checked(draws)
+    if method == "ess":
+        return diagnose(x, "moments").mcse
+    values = np.full(x.shape[2:], np.nan)
+    for index in np.ndindex(values.shape):
+        if np.isfinite(quantity := x[:, :, *index]).all():
+            scaled, unit = standardised(quantity)
+            values[index] = errors[method](scaled) * unit
+    return values[()]
 
 
-def autocovariance(chains: Array) -> Array:
-    n = chains.shape[-1]
-    length = fft.next_fast_len(2 * n, real=True)
-    spectrum = fft.rfft(chains - chains.mean(axis=-1, keepdims=True), length)
-    return fft.irfft(spectrum.real**2 + spectrum.imag**2, length)[..., :n] / n
-
-
-def plain_rhat(chains: Array) -> Any:
-    n = chains.shape[1]
-    between, within = (
-        chains.mean(axis=1).var(axis=0, ddof=1),
-        chains.var(axis=1, ddof=1).mean(axis=0),
-    )
-    return np.sqrt(between / within + (n - 1) / n)
-
-
-def _each_quantity(methods: dict[str, Any], method: str, draws: Any) -> Any:
+def _check_method(method: str, methods: tuple[str, ...]) -> None:
     if method not in methods:
-        raise ValueError(f"`method` must be one of {tuple(methods)}, not {method!r}.")
+        raise ValueError(f"`method` must be one of {methods}, not {method!r}.")
+
+
+def _checked(draws: Any) -> Array:
     x = np.atleast_2d(numeric_array(draws, "`draws`")).astype(np.float64, copy=False)
-    if x.shape[1] < 4 or not len(x):
-        raise ValueError(f"`draws` must be (chain, draw) with 4 or more draws, not {x.shape}.")
+    require_draws(x)
     if len(x) > max(x.shape[1], 64):
         warnings.warn(
             f"`draws` has {len(x)} chains of {x.shape[1]} draws. Are its first two axes swapped? "
@@ -115,38 +94,11 @@ def _each_quantity(methods: dict[str, Any], method: str, draws: Any) -> Any:
             RuntimeWarning,
             stacklevel=3,
         )
-    function: Callable[[Array], float] = methods[method]
-    quantities = np.moveaxis(x.reshape(*x.shape[:2], -1), 2, 0)
-    with np.errstate(all="ignore"):
-        values = [function(q) if np.isfinite(q).all() else np.nan for q in quantities]
-    return np.array(values, float).reshape(x.shape[2:])[()]
+    return x
 
 
-def _split(chains: Array) -> Array:
-    half = chains.shape[1] // 2
-    return np.concatenate([chains[:, :half], chains[:, -half:]])
-
-
-def _normal_scores(x: Array) -> Array:
-    from scipy.stats import rankdata  # slow to import
-
-    return ndtri((rankdata(x).reshape(x.shape) - 3 / 8) / (x.size + 1 / 4))
-
-
-def _ess(chains: Array) -> float:
-    """Geyer's rule: add the autocorrelations in pairs while those are positive, never rising."""
-    if not np.ptp(chains):
-        return chains.size
-    n = chains.shape[1]
-    covariances = autocovariance(chains).mean(axis=0)
-    within = covariances[0] * n / (n - 1)
-    rho = 1 - (within - covariances) / (covariances[0] + chains.mean(axis=1).var(ddof=1))
-    rho[0] = 1
-    pairs = rho[: 2 * max(1, (n - 1) // 2)].reshape(-1, 2).sum(axis=1)
-    last = np.append(np.flatnonzero(pairs <= 0), len(pairs) - 1)[0]
-    tail = rho[2 * last] if pairs[last] >= 0 else max(rho[2 * last], 0)
-    time = 2 * np.minimum.accumulate(pairs[:last]).sum() - 1 + tail
-    return chains.size / max(time, 1 / np.log10(chains.size))
+def _iid_error(x: Array) -> float:
+    return x.std(ddof=1) / np.sqrt(x.size)
 
 
 def _batch_means_error(x: Array) -> float:

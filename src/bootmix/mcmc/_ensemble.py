@@ -1,5 +1,6 @@
 """`EnsembleSampler`."""
 
+import sys
 from collections.abc import Iterator, Sized
 from itertools import count
 from typing import Any
@@ -36,6 +37,9 @@ class EnsembleSampler(Readable):
     >>> print(sampler.get_chain(discard=100, flat=True).std().round(1))
     1.0
     """
+
+    _has_called = False  # whether a pool has called the density
+    _code_version: int | None = None  # of the density, when it last ran in this process
 
     def __init__(
         self,
@@ -89,7 +93,7 @@ class EnsembleSampler(Readable):
     def log_prob_fn(self, function: Any) -> None:
         if not isinstance(function, LogProbability):
             function = LogProbability(function, None, None, self._names, self.ndim)
-        self._function = function
+        self._function, self._has_called = function, False
 
     @property
     def random_state(self) -> tuple[str, int, int, int]:
@@ -152,9 +156,14 @@ class EnsembleSampler(Readable):
         """The log density at each row of `coords`, and the blobs or None."""
         if self.pool is None or self.vectorize:
             density = self.log_prob_fn.density(self.vectorize)
-            results = density(coords) if self.vectorize else density.on_rows(coords)
+            with density.turn():
+                results = density(coords) if self.vectorize else density.on_rows(coords)
         else:
-            results = list(self.pool.map(self.log_prob_fn, coords))
+            # Only a first call shows whether the density starts Numba's threads, so it goes alone.
+            alone = "numba" in sys.modules and not self._has_called
+            parts = [coords[:1], coords[1:]] if alone else [coords]
+            results = [value for part in parts for value in self.pool.map(self.log_prob_fn, part)]
+            self._has_called = True
         if not isinstance(results, Sized) or len(results) != len(coords):
             raise ValueError(f"log_prob_fn must return a value for each of {len(coords)} rows.")
         if isinstance(results, np.ndarray) and results.ndim == 1 and results.dtype.kind == "f":
@@ -180,4 +189,4 @@ class EnsembleSampler(Readable):
     acor = property(lambda self: self.get_autocorr_time())
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"pool": None}
+        return vars(self) | {"pool": None, "_has_called": False, "_code_version": None}

@@ -1,4 +1,4 @@
-"""What an `EnsembleSampler` is given: its moves, its density, and a start."""
+"""What an `EnsembleSampler` is given: its moves and its density."""
 
 from collections.abc import Iterable
 from dataclasses import fields
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._runtime.arrays import Array
-from bootmix.mcmc._callables import Density
+from bootmix.mcmc._callables import Density, picklable
 from bootmix.mcmc.moves import DEMove, StretchMove
 
 
@@ -58,16 +58,6 @@ def move_table(moves: list[tuple[Any, float]], nwalkers: int, ndim: int) -> Arra
     )
 
 
-def check_independent(coords: Array) -> None:
-    centred = coords - coords.mean(axis=0)
-    sizes = np.abs(centred).max(axis=0)
-    if not sizes.all() or np.linalg.cond(centred / sizes) > 1e8:
-        raise ValueError(
-            "Initial state has a large condition number. Make sure that your walkers are linearly "
-            "independent for the best performance"
-        )
-
-
 class LogProbability:
     """The user's function with its arguments, under emcee's names for them."""
 
@@ -82,9 +72,13 @@ class LogProbability:
             raise ValueError(f"`parameter_names` must name each of {ndim} parameters, once.")
 
     def __call__(self, x: Array) -> Any:
-        if self.names:
-            return self.f({name: x[j] for name, j in self.names.items()}, *self.args, **self.kwargs)
-        return Density(self.f, self.args, False, self.kwargs)(x)
+        density = Density(self.f, self.args, False, self.kwargs)
+        point: Any = {name: x[j] for name, j in self.names.items()} if self.names else x
+        with density.turn():  # a pool may call this from several threads
+            return density(point)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"f": picklable(self.f)}
 
     def density(self, vectorized: bool) -> Density:
         return (

@@ -10,8 +10,11 @@ from tqdm.auto import tqdm
 from bootmix._runtime.arrays import Array, numeric_array, whole_number
 from bootmix._runtime.kernels.ensemble import advance
 from bootmix._runtime.threads import thread_count
-from bootmix.mcmc._ensemble_model import check_independent, move_table, refuse_arguments
+from bootmix.mcmc._callables import code_version
+from bootmix.mcmc._ensemble_model import move_table, refuse_arguments
+from bootmix.mcmc._numba_threads import turn, usable_threads
 from bootmix.mcmc._store import State, Store
+from bootmix.mcmc._walkers import check_independent, confinement, disagreement
 
 
 class Run:
@@ -34,6 +37,7 @@ class Run:
         self.sampler, self.store = sampler, store
         self.thin = whole_number(thin_by, 1, "Invalid thinning argument.")
         self.moves = move_table(sampler._moves, sampler.nwalkers, sampler.ndim)
+        self.function = sampler.log_prob_fn.f
         self.density = sampler.log_prob_fn.density(sampler.vectorize)
         self.state = self._checked(State(initial_state, copy=True), not skip_initial_state_check)
         sampler.random_state = self.state.random_state
@@ -55,8 +59,23 @@ class Run:
             raise ValueError("At least one parameter value was NaN or infinite")
         if independence:
             check_independent(coords)
+        if problem := confinement(coords):
+            warnings.warn(problem, RuntimeWarning, stacklevel=4)
+        self._evaluate(state)
+        if outside := np.flatnonzero(state.log_prob == -np.inf).tolist():
+            warnings.warn(
+                f"Walkers {outside} start outside the support.", RuntimeWarning, stacklevel=4
+            )
+        return state
+
+    def _is_recompiled(self) -> bool:
+        return self.sampler._code_version not in (None, code_version(self.function))
+
+    def _evaluate(self, state: State) -> None:
+        """Give the state its log densities, unless it has those of the density's present code."""
+        sampler, coords = self.sampler, state.coords
         self.density.seconds = 1e-3  # until it has been timed
-        if state.log_prob is None:
+        if state.log_prob is None or self._is_recompiled():
             began = perf_counter()
             state.log_prob, state.blobs = sampler.compute_log_prob(coords.copy())
             self.density.seconds = (perf_counter() - began) / len(coords)
@@ -65,19 +84,17 @@ class Run:
             raise ValueError("incompatible input dimensions")
         for walker in np.flatnonzero(~(values < np.inf)):
             self.density.refuse(f"walker {walker}", coords[walker], values[walker])
-        outside = np.flatnonzero(values == -np.inf).tolist()
-        if len(outside) == len(values):
+        if (values == -np.inf).all():
             raise ValueError("Every walker starts outside the support.")
-        if outside:
-            warnings.warn(
-                f"Walkers {outside} start outside the support.", RuntimeWarning, stacklevel=4
-            )
         if state.blobs is None:
             self.density.prepare(coords[values.argmax()])
-        return state
+        sampler._code_version = code_version(self.function)
 
     def take(self, count: int) -> None:
         """With blobs, `count` must be 1."""
+        if self._is_recompiled():  # between two steps of `sample`
+            self.state = State(self.state, copy=True)
+            self._evaluate(self.state)
         backend, n = self.sampler.backend, self.sampler.nwalkers
         if self.store and isinstance(backend, Store):
             backend.grow(count, self.state.blobs)  # in case of a reset since this run began
@@ -91,6 +108,9 @@ class Run:
         blobs = None if self.state.blobs is None else self.state.blobs.copy()
         sampler, density = self.sampler, self.density
         threads = min(n // 2, thread_count(density.seconds * n * 2))
+        threads = usable_threads(density.parallel, threads)
+        # A pool's threads take their own turns.
+        pooled = sampler.pool is not None and not density.compiled["address"]
         plain = blobs is None and sampler.pool is None and not sampler.vectorize
 
         def steps(first: int, thin: int, finished: Array) -> None:
@@ -101,7 +121,8 @@ class Run:
                 self._on_set,
                 density.refuse,
             )
-            advance(*problem, *callbacks, chain, log_probs, accepted, finished, threads)
+            with turn(False if pooled and not sampler.vectorize else density.parallel):
+                advance(*problem, *callbacks, chain, log_probs, accepted, finished, threads)
 
         try:
             if blobs is None:
@@ -117,25 +138,19 @@ class Run:
                 self._keep(chain[:finished], log_probs[:finished], accepted[:finished], blobs)
 
     def review(self) -> None:
-        """Warn, once, of walkers that never moved or, late in a long run, never met."""
+        """Warn, once, of walkers that never moved or, late in a long run, never met or settled."""
         if self.warned or self.taken < 100:
             return
         message = ""
         if (stuck := np.flatnonzero(self.accepted == 0)).size:
-            message = f"Walkers {stuck.tolist()} are stuck and never moved."
+            message = f"Walkers {stuck.tolist()} are stuck and never moved. "
+            message += "Start them near one mode, or run for longer."
         elif self.store and (half := min(self.taken, self.sampler.iteration) // 2) >= 500:
             late = self.sampler.get_chain(discard=self.sampler.iteration - half, thin=half // 100)
-            lows, highs = late.min(axis=0), late.max(axis=0)
-            apart = lows.max(axis=0) - highs.min(axis=0) > np.median(highs - lows, axis=0) / 2
-            if apart.any():
-                message = (
-                    f"The walkers disagree about parameters {np.flatnonzero(apart).tolist()}: in "
-                    f"the last {half} steps, some stayed far from others."
-                )
+            message = disagreement(late, half)
         if message:
             self.warned = True
-            advice = "Start them near one mode, or run for longer."
-            warnings.warn(f"{message} {advice}", RuntimeWarning, stacklevel=3)
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def _on_set(self, points: Array, walkers: Array) -> Any:
         if self.state.blobs is None and self.sampler.pool is None:

@@ -1,17 +1,19 @@
 """`gibbs`."""
 
-import warnings
+from contextlib import suppress
 from functools import partial
 from time import perf_counter
-from typing import Any, NoReturn
+from types import FunctionType
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from bootmix._runtime.arrays import Array, numeric_array
 from bootmix._runtime.kernels import gibbs as kernel
 from bootmix._runtime.seeds import Seed, scipy_seeding
-from bootmix.mcmc._callables import Compiled, Density, is_numba
+from bootmix.mcmc._callables import Compiled, Density, is_numba, picklable, require_finite
 from bootmix.mcmc._chains import Plan
+from bootmix.mcmc._numba_threads import turn, usable_threads
 from bootmix.mcmc._sampler import (
     GENERATOR_WORDS,
     PADDING,
@@ -48,7 +50,7 @@ def gibbs(
         A function for each coordinate, or pairs ``(indices, function)`` for blocks.
         ``function(x, rng, *args)`` returns new values for its block, given the whole vector x.
         None in its place asks for Metropolis steps. If all are Numba ``@njit`` functions, they run
-        on all threads, provided that they use only methods that Generator and ``np.random`` share.
+        on all threads, provided that they use only the draws of Numba's ``np.random``.
     x0 : float or array of shape (d,) or (n_chains, d)
     n_draws : int
         Sweeps kept for each chain.
@@ -88,14 +90,9 @@ def gibbs(
     with plan.begin("gibbs", rng, checkpoint, **data) as seed:
         sampler = _Sampler(blocks, log_density, args, starts, seed, scan == "random")
         plan.run(sampler, draws)
-    for indices, function in sampler.blocks if plan.n_draws >= 50 else []:
-        for j in indices if function is None else []:
-            if not np.ptp(draws[..., j], axis=1).all():
-                message = f"x[{j}] is stuck: Metropolis steps never moved it. Is it discrete?"
-                warnings.warn(message, RuntimeWarning, stacklevel=3)
     tried, accepted = sampler.state[:, :2].T
     rate = np.divide(accepted, tried, out=np.ones(len(tried)), where=tried > 0)
-    return plan.trace(draws, rate * plan.n_draws * plan.thin, {"x": (d,)})
+    return plan.trace(sampler, draws, rate * plan.n_draws * plan.thin, {"x": (d,)})
 
 
 def _blocks(conditionals: Any, d: int) -> list[tuple[Array, Any]]:
@@ -120,6 +117,14 @@ def _blocks(conditionals: Any, d: int) -> list[tuple[Array, Any]]:
     if missed := sorted(set(range(d)).difference(*(indices for indices, _ in blocks))):
         raise ValueError(f"`conditionals` never updates the coordinates {missed}.")
     return blocks
+
+
+def _rng_for(function: Any, generator: np.random.Generator) -> np.random.Generator:
+    if type(function) is FunctionType or not is_numba(function):
+        return generator
+    from bootmix.mcmc._numba_rng import Generator
+
+    return Generator(generator.bit_generator)
 
 
 class _Sampler(Sampler):
@@ -151,6 +156,7 @@ class _Sampler(Sampler):
         # segments. The size of the problem decides their length, so that the clock cannot.
         size = d + sum(getattr(value, "size", 1) for value in self.args)
         self.segment = 64 if size < 2000 else 1
+        self.parallel: bool | None = None
         self.compiled = self._compile()
         if self.compiled:
             self.granule = self.segment
@@ -158,7 +164,14 @@ class _Sampler(Sampler):
             self.seconds = 1e-4 * len(blocks)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_memory": None}
+        blocks = [(indices, picklable(function)) for indices, function in self.blocks]
+        return vars(self) | {"blocks": blocks, "_memory": None}
+
+    def __copy__(self) -> Self:
+        """In this process, the compiled functions stay where they are."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -180,14 +193,33 @@ class _Sampler(Sampler):
         self.error: BaseException | None = None
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
-        kernel.advance(self, schedule, draws, threads)
+        with turn(self.parallel):
+            kernel.advance(self, schedule, draws, usable_threads(self.parallel, threads))
+
+    def frozen(self, still: Array, last: Array) -> str:
+        for indices, function in self.blocks:
+            if function is None and (stuck := indices[still[:, indices].any(axis=0)]).size:
+                return f"x[{stuck[0]}] is stuck: Metropolis steps never moved it. Is it discrete?"
+        # A conditional may well give a constant, but not one that follows the start of the chain.
+        everywhere, x = still.all(axis=0), last[0]
+        nudged = np.where(everywhere, np.nextafter(x, np.inf), x)
+        for block, (indices, function) in enumerate(self.blocks):
+            if function is not None and everywhere[indices].any():
+                with turn(self.parallel), suppress(Exception):  # it need not accept that point
+                    drawn = self._draw(nudged, block, np.random.default_rng(0))
+                    if (stuck := indices[everywhere[indices] & (drawn == nudged[indices])]).size:
+                        return (
+                            f"x[{stuck[0]}] is stuck: conditional {block} only hands back the "
+                            "value that it was given. To fix a parameter, return a constant."
+                        )
+        return ""
 
     def call(self, chain: int, block: int) -> float:
         """From the kernel: the density if `block` is -1, or else draw that block into `values`."""
         if block < 0:
             return float(np.asarray(self.density(self.x[chain].copy())).item())
         self.values[chain, : len(self.blocks[block][0])] = self._draw(
-            chain, block, self.generators[chain]
+            self.x[chain], block, self.generators[chain]
         )
         return 0.0
 
@@ -197,19 +229,21 @@ class _Sampler(Sampler):
         where, x = f"chain {first_chain + chain}", self.x[chain]
         if not self.metropolis[block]:
             if self.compiled:  # a call from Python raises what the compiled one could not
-                self._draw(chain, block, self.generators[chain])
+                self._draw(x, block, self.generators[chain])
             raise ValueError(
-                f"Conditional {block} failed, or drew NaN or infinity, for {where} at {x}."
+                f"Conditional {block} failed, or drew NaN or infinity, for {where} at {x}. "
+                "If the chain has run off, the joint density is improper."
             )
+        require_finite(where, x)
         if (value := self.call(chain, -1)) == -np.inf:
             raise ValueError(
                 f"The conditionals took {where} to {x}, outside the density's support."
             )
         self.density.refuse(where, x, value)
 
-    def _draw(self, chain: int, block: int, generator: np.random.Generator) -> Any:
+    def _draw(self, x: Array, block: int, generator: np.random.Generator) -> Any:
         indices, function = self.blocks[block]
-        values = function(self.x[chain].copy(), generator, *self.args)
+        values = function(x.copy(), _rng_for(function, generator), *self.args)
         if isinstance(values, float) and len(indices) == 1:
             return values
         values = numeric_array(values, f"The result of conditional {block}").ravel()
@@ -222,21 +256,25 @@ class _Sampler(Sampler):
     def _compile(self) -> list[Compiled] | None:
         if not all(function is None or is_numba(function) for _, function in self.blocks):
             return None
-        compiled, self._memory, self.seeding, self.seconds = [], [], 0, 0.0
+        from bootmix.mcmc._numba import Wrapped, seeding, wrap
+
+        self._memory, self.seeding, self.seconds = [], 0, 0.0
         for indices, function in self.blocks:
             if function is None:
-                compiled.append(self.density.compiled)
+                self._memory.append(Wrapped(self.density.compiled, self.density.parallel))
                 self.seconds += self.density.seconds * (1 + len(indices))
                 continue
-            from bootmix.mcmc._numba import seeding, wrap
-
-            trial = partial(function, self.x[0].copy(), np.random.default_rng(0), *self.args)
-            size = len(indices) if np.ndim(trial()) or len(indices) > 1 else 0
-            began = perf_counter()
-            trial()
+            rng = _rng_for(function, np.random.default_rng(0))
+            trial = partial(function, self.x[0].copy(), rng, *self.args)
+            with turn(not function.overloads or None):
+                size = len(indices) if np.ndim(trial()) or len(indices) > 1 else 0
+                began = perf_counter()
+                trial()
             self.seconds += max(perf_counter() - began - 5e-5, 1e-7)  # less the cost of the call
-            pointer, memory = wrap(function, self.args, {}, size)
-            compiled.append(pointer)
-            self._memory.append(memory)
+            self._memory.append(wrap(function, self.args, {}, size))
             self.seeding = seeding().address
-        return compiled if all(pointer["address"] for pointer in compiled) else None
+        if not all(wrapped.compiled["address"] for wrapped in self._memory):
+            return None
+        kinds = {wrapped.parallel for wrapped in self._memory}
+        self.parallel = True in kinds or (None if None in kinds else False)
+        return [wrapped.compiled for wrapped in self._memory]

@@ -12,7 +12,7 @@ from bootmix.linear_model._prior import Prior
 from bootmix.linear_model._scatter import Scatter, reduce_rows
 from bootmix.linear_model._solution import Solution
 from bootmix.mcmc._chains import Plan
-from bootmix.mcmc._regression_data import blocks_for, check_data, coefficient_prior
+from bootmix.mcmc._regression_data import blocks_for, check_data, require_in_range, scaled_problem, unit_for
 from bootmix.mcmc._sampler import PADDING, Sampler, Schedule
 from bootmix.mcmc._trace import Trace
 
@@ -71,19 +71,37 @@ def sample_linear_regression(
     X, y = check_data(X, y, y_numeric=True)
     y, d = y.astype(np.float64), X.shape[1]
     draws = plan.allocate(d + intercept + 1)
-    y_spread = float(spread(y, intercept))
     data = {"X": X, "y": y, "fit_intercept": intercept, "noise_prior": noise_prior}
     data |= {"prior_mean": prior_mean, "prior_cov": prior_cov}
     with serial_blas(), plan.begin("sample_linear_regression", rng, checkpoint, **data) as seed:
-        prior = coefficient_prior(X, intercept, prior_mean, prior_cov, 100 * y_spread)
+        y_unit = float(unit_for(np.abs(y).max()))
+        y = y / y_unit
+        y_spread = float(spread(y, intercept))
+        if not 1e-153 < y_spread * y_unit < 1e153:
+            raise ValueError(
+                f"y is on a scale of {y_spread * y_unit:.0e}, so its noise variance is beyond the "
+                "range of floats. Rescale y."
+            )
+        X, prior, units = scaled_problem(X, intercept, prior_mean, prior_cov, 100 * y_spread, y_unit)
         scatter = reduce_rows(X, y, None, intercept)
         noise = max(Solution(scatter).noise_variance[0], scatter.variance_floor()[0])
         if noise_prior is None:
             noise_prior = (0.01, 0.01 * noise) if noise < np.inf else (1, y_spread**2 / 2)
+        else:
+            noise_prior = _checked_noise_prior(noise_prior) / [1, y_unit] / [1, y_unit]
         sampler = _Sampler(scatter, prior, noise_prior, seed, plan.n_chains)
+        sampler.report_in(units, y_unit)
         sampler.state[:, 0] = 1 / min(noise, y_spread**2)
         plan.run(sampler, draws)
-    return plan.trace(draws, None, {**blocks_for(d, intercept), "noise_variance": ()})
+    require_in_range(draws)
+    return plan.trace(sampler, draws, None, {**blocks_for(d, intercept), "noise_variance": ()})
+
+
+def _checked_noise_prior(values: Any) -> Array:
+    prior = numeric_array(values, "`noise_prior`")
+    if prior.shape != (2,) or not (prior.min() > 0 and prior.max() < np.inf):
+        raise ValueError("`noise_prior` must be a positive shape and scale.")
+    return prior
 
 
 class _Sampler(Sampler):
@@ -95,9 +113,6 @@ class _Sampler(Sampler):
     def __init__(
         self, scatter: Scatter, prior: Prior, noise_prior: Any, seed: Seed, n_chains: int
     ) -> None:
-        noise_prior = numeric_array(noise_prior, "`noise_prior`")
-        if noise_prior.shape != (2,) or not (noise_prior.min() > 0 and noise_prior.max() < np.inf):
-            raise ValueError("`noise_prior` must be a positive shape and scale.")
         self.shape, self.scale = noise_prior[0] + scatter.count / 2, noise_prior[1]
         self.leftover, self.seed = scatter.leftover[0], seed
         d, p = len(prior.mean), len(prior.mean) + scatter.intercept
@@ -111,9 +126,17 @@ class _Sampler(Sampler):
         moves = axes @ prior.whiten(np.eye(d)).T
         basis = np.block([[moves, -moves @ scatter.x_mean[:, None]], [np.zeros(d), 1]])
         self.basis = np.ascontiguousarray(basis[:p, :p])
+        # Along an axis where the prior is vastly wider than the likelihood, squares would overflow.
+        stretch = np.maximum(unit_for(self.singular), 1)
+        self.singular, self.prior = self.singular / stretch, self.prior / stretch / stretch
+        self.basis /= stretch[:, None]
         self.origin = np.append(prior.mean, scatter.y_mean - scatter.x_mean @ prior.mean)[:p]
         self.state = np.zeros((n_chains, 1 + p + PADDING))
         self.seconds = 1e-9 * (50 + 8 * d + d * d / 4)
+
+    def report_in(self, coefficient_units: Array, y_unit: float) -> None:
+        units = np.append(coefficient_units, y_unit)[: len(self.origin)]
+        self.basis, self.origin, self.y_unit = self.basis * units, self.origin * units, y_unit
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
         kernels.regressions.advance_linear(self, schedule, draws, threads)

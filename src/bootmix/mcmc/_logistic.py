@@ -1,6 +1,5 @@
 """`sample_logistic_regression`."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from bootmix.linear_model._data import encode_classes
 from bootmix.linear_model._newton import Likelihood
 from bootmix.linear_model._prior import Prior
 from bootmix.mcmc._chains import Plan
-from bootmix.mcmc._regression_data import blocks_for, check_data, coefficient_prior
+from bootmix.mcmc._regression_data import blocks_for, check_data, require_in_range, scaled_problem
 from bootmix.mcmc._sampler import PADDING, Sampler, Schedule, chain_generators
 from bootmix.mcmc._trace import Trace
 
@@ -78,23 +77,24 @@ def sample_logistic_regression(
     if len(classes) > 2:
         raise ValueError(f"y must have two classes, not {len(classes)}.")
     d = X.shape[1]
-    draws = plan.allocate(d + intercept)
+    draws = plan.allocate(d + intercept, scratch=(d + 3) * (d + 139) + 512)
     dof = 5 + d if method == "metropolis" else 0
     data = {"X": X, "y": labels, "fit_intercept": intercept, "method": method}
     data |= {"prior_mean": prior_mean, "prior_cov": prior_cov}
     with serial_blas(), plan.begin("sample_logistic_regression", rng, checkpoint, **data) as seed:
-        prior = coefficient_prior(X, intercept, prior_mean, prior_cov, 2.5)
+        X, prior, units = scaled_problem(X, intercept, prior_mean, prior_cov, 2.5)
         sampler = _Sampler(X, labels, prior, intercept, dof, seed, plan.n_chains)
+        sampler.basis[:, :d] *= units
+        sampler.origin[:d] *= units
         plan.run(sampler, draws)
-    steps = plan.n_draws * plan.thin
+    require_in_range(draws)
+    steps, problem = plan.n_draws * plan.thin, ""
     if steps >= 200 and (rate := sampler.state[:, 0].mean() / steps) < 0.2:
-        warnings.warn(
+        problem = (
             f"Only {rate:.0%} of the proposals were accepted: the posterior is far from Gaussian, "
-            "and its tails may be missed. Use method='gibbs'.",
-            RuntimeWarning,
-            stacklevel=3,
+            "and its tails may be missed. Use method='gibbs'."
         )
-    return plan.trace(draws, sampler.state[:, 0], blocks_for(d, intercept))
+    return plan.trace(sampler, draws, sampler.state[:, 0], blocks_for(d, intercept), problem)
 
 
 class _Sampler(Sampler):

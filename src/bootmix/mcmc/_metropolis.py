@@ -10,8 +10,9 @@ from bootmix._runtime.arrays import Array, numeric_array, require_memory
 from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.kernels import metropolis as kernel
 from bootmix._runtime.seeds import Seed, scipy_seeding
-from bootmix.mcmc._callables import Density
+from bootmix.mcmc._callables import Density, require_finite
 from bootmix.mcmc._chains import Plan
+from bootmix.mcmc._numba_threads import turn, usable_threads
 from bootmix.mcmc._proposals import Asymmetric, Independent
 from bootmix.mcmc._sampler import PADDING, Sampler, Schedule, chain_generators
 from bootmix.mcmc._stage import Stage
@@ -80,7 +81,8 @@ def metropolis_hastings(
     Warns
     -----
     RuntimeWarning
-        If chains are stuck or disagree.
+        Beginning "The chains may not have converged", if a chain or a parameter is stuck, R-hat is
+        over 1.01, or there are too few effective draws. A run of under 50 draws is not judged.
 
     Examples
     --------
@@ -103,7 +105,7 @@ def metropolis_hastings(
         else:
             sampler.adopt(proposal)
         plan.run(sampler, draws, start=plan.n_warmup * (proposal is None))
-    return plan.trace(draws, sampler.state[:, 1], {"x": (sampler.d,)})
+    return plan.trace(sampler, draws, sampler.state[:, 1], {"x": (sampler.d,)})
 
 
 class _Sampler(Sampler):
@@ -141,20 +143,33 @@ class _Sampler(Sampler):
 
     def recomputed(self) -> Array:
         rows = self.save()
-        rows[:, 0] = np.ravel(self.density.on_rows(self.x.copy()))
+        with self.density.turn():
+            rows[:, 0] = np.ravel(self.density.on_rows(self.x.copy()))
         return rows
 
     def supports(self, draws: Array) -> bool:
         """A bound that has moved shows at the chains' extremes."""
         places = np.hstack([draws.argmin(axis=1), draws.argmax(axis=1)])[:, :64]
         extremes = draws[np.arange(len(draws)), places.T]
-        return all(np.min(self.density.on_rows(points)) > -np.inf for points in extremes)
+        with self.density.turn():
+            return all(np.min(self.density.on_rows(points)) > -np.inf for points in extremes)
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
-        if self.density.compiled["address"] and not self.proposer:
-            kernel.advance(self, schedule, draws, threads)
-        else:
-            kernel.advance_in_step(self, schedule, draws)
+        with turn(parallel := self.density.parallel):
+            if self.density.compiled["address"] and not self.proposer:
+                kernel.advance(self, schedule, draws, usable_threads(parallel, threads))
+            else:
+                kernel.advance_in_step(self, schedule, draws)
+
+    def frozen(self, still: Array, last: Array) -> str:
+        if isinstance(self.proposer, Asymmetric):  # a discrete parameter may be all but certain
+            still = still & ~self.proposer.steps_by_integers(last[0])
+        if not still.any():
+            return ""
+        return (
+            f"x[{still.sum(axis=0).argmax()}] is stuck: it never moved, though others did. Either "
+            "`proposal` leaves it alone, or its steps are too small to change a number of its size."
+        )
 
     def adopt(self, proposal: Any) -> None:
         d = self.d
@@ -191,33 +206,55 @@ class _Sampler(Sampler):
             .astype(int)
             .tolist()
         )
-        covariance = np.eye(self.d)
+        covariance, units = np.eye(self.d), np.ones(self.d)
         for stage, (start, stop) in enumerate(pairwise(edges)):
             self.mode, self.first_step = Mode.SCALING if stage else Mode.BY_COORDINATE, start
             thin = max(1, (stop - start) // (100 * self.d))
             window = np.empty((len(self.x), max(1, (stop - start) // thin), self.d))
             plan.run_stage(self, window, Stage(range(start, stop), start, thin, final=False))
             if stage == 0:  # a step of 2.38 conditional standard deviations is accepted at 44%
-                covariance = np.diag(np.median(self.scales, axis=0) ** 2) / 2.38**2
+                steps = self._first_steps()
+                units = np.ldexp(1.0, np.frexp(steps)[1])  # which keep the squares in range
+                covariance = np.diag((steps / units) ** 2) / 2.38**2
             elif stop < plan.n_warmup and self.state[:, 1].sum() > 2 * len(self.x):
-                covariance = self._blend(covariance, window)
+                covariance = self._blend(covariance, window, units)
             else:
                 continue
-            self._use(covariance)
+            self._use(covariance, units)
         self.mode, self.state[:, 1] = Mode.FROZEN, 0
 
+    def _first_steps(self) -> Array:
+        """The step for each coordinate. One that has run far from 1 may have much further to go."""
+        steps = np.median(self.scales, axis=0)
+        for j in np.flatnonzero((steps < 1e-12) | (steps > 1e12)):
+            step, too_long = steps[j], self._is_too_long(j, steps[j])
+            while 1e-300 < step < 1e300 and self._is_too_long(j, step) == too_long:
+                step *= 0.25 if too_long else 4
+            if 1e-300 < step < 1e300 and not 1e-12 < step / steps[j] < 1e12:
+                steps[j] = step
+        return steps
+
+    @np.errstate(all="ignore")
+    def _is_too_long(self, j: int, step: float) -> bool:
+        """Whether, for most chains, the density falls steeply on both sides of coordinate j."""
+        move = np.where(np.arange(self.d) == j, step, 0)
+        with self.density.turn():
+            sides = [np.ravel(self.density.on_rows(self.x + sign * move)) for sign in (1, -1)]
+        return bool(np.mean(np.fmax(*sides) > self.state[:, 0] - 2) < 0.5)
+
     @serial_blas()
-    def _blend(self, covariance: Array, window: Array) -> Array:
+    @np.errstate(over="ignore", invalid="ignore")
+    def _blend(self, covariance: Array, window: Array, units: Array) -> Array:
         """The window's covariance within chains, with the last as a prior worth 2 d^2 moves."""
+        window = window / units
         centred = (window - window.mean(axis=1, keepdims=True)).reshape(-1, self.d)
         share = 1 / (1 + 2 * self.d**2 / self.state[:, 1].sum())
         last = covariance * min(1, np.median(self.scales) ** 2 * self.d / 2.38**2)
         return share * centred.T @ centred / len(centred) + (1 - share) * last
 
     @serial_blas()
-    def _use(self, covariance: Array) -> None:
-        if not np.isfinite(covariance).all():
-            raise ValueError("The chains ran off to infinity, so the density may be improper.")
+    def _use(self, covariance: Array, units: Array) -> None:
+        require_finite("the chains during warm-up", covariance.diagonal())
         steadied = covariance + 1e-13 * np.diag(covariance.diagonal()) + 1e-300 * np.eye(self.d)
-        self.factor = np.ascontiguousarray(np.linalg.cholesky(steadied).T)
+        self.factor = np.ascontiguousarray(np.linalg.cholesky(steadied).T * units)
         self.scales[:], self.state[:, 1] = 2.38 / np.sqrt(self.d), 0

@@ -1,18 +1,17 @@
 """`sample_mixture`."""
 
-import warnings
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
 from bootmix._runtime import kernels
 from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, finite_array, refuse_masked, spread, whole_number
 from bootmix._runtime.executors import use_executor
+from bootmix._runtime.muting import muted
 from bootmix._runtime.rows import Rows
 from bootmix._runtime.seeds import Seed, scipy_seeding
 from bootmix.mcmc._chains import Plan
@@ -94,7 +93,8 @@ def sample_mixture(
         "means": (k, d),
         "covariances": (k, d, d),
     }
-    draws = plan.allocate(k * (1 + d + d * d))
+    draws = plan.allocate(k * (1 + d + d * d), scratch=136 * (2 * d + k + 4) + 1000)
+    _check_scale(X)
     given = {"weights": weights, "means": means, "covariances": covariances}
     fixed = {
         name: _fixed(values, name, blocks[name])
@@ -119,9 +119,25 @@ def sample_mixture(
         sampler = _Sampler(X, k, fixed, seed, plan.n_chains)
         sampler.set_prior(*prior.values())
         plan.run(sampler, draws)
+    if not np.isfinite(draws).all():
+        raise ValueError(
+            "The draws overflowed, because the prior is too wide for a component with no rows. "
+            "Raise `covariance_dof`, or rescale X."
+        )
     mixed = Trace(draws, np.ones(plan.n_chains), blocks)
     relabel(mixed["weights"], mixed["means"], mixed["covariances"], list(fixed.values()))
-    return plan.trace(draws, None, blocks)
+    return plan.trace(sampler, draws, None, blocks)
+
+
+def _check_scale(X: Array) -> None:
+    low, high = X.min(axis=0).astype(float), X.max(axis=0).astype(float)
+    widths = high / 2 - low / 2
+    sizes = np.where(widths > 0, widths, np.maximum(np.abs(high), 1))
+    for column in np.flatnonzero((sizes < 1e-140) | (sizes > 1e140)):
+        raise ValueError(
+            f"Column {column} of X is on a scale of {sizes[column]:.0e}, so its variances are too "
+            "near the limits of floats. Rescale X."
+        )
 
 
 def _fixed(values: Any, name: str, shape: tuple[int, ...]) -> Array:
@@ -139,7 +155,7 @@ def _matrix(values: Any, name: str, d: int) -> Array:
     array = finite_array(values, f"`{name}`")
     matrix = array * np.eye(d) if array.shape in [(), (d,)] else array
     if matrix.shape == (d, d) and matrix.diagonal().min() > 0:
-        scaled = matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+        scaled = matrix / np.outer(*[np.sqrt(matrix.diagonal())] * 2)
         if np.allclose(scaled, scaled.T) and np.linalg.eigvalsh(scaled)[0] > 0:
             return np.ascontiguousarray(matrix)
     raise ValueError(f"`{name}` must be symmetric and positive-definite, in {d} dimensions.")
@@ -179,10 +195,7 @@ class _Sampler(Sampler):
         self.rows, self.fixed, self.seed = Rows(X), fixed, seed
         self.mean, self.spread = X.mean(axis=0, dtype=float), spread(X)
         fit = GaussianMixture(k, n_init=4, reg_covar=1e-10, random_state=seed["low"] % 2**32)
-        with (
-            use_executor(None),
-            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        ):
+        with use_executor(None), muted():
             fit.fit((X - self.mean) / self.spread)
         covariances = fit.covariances_ * np.outer(self.spread, self.spread)
         # A prior scale that suited a wide component would swamp the rows of a narrow one.

@@ -47,8 +47,20 @@ class Asymmetric(_Proposer):
         proposed = np.asarray(self._draw(x.copy(), self.generators[chain]), np.float64)
         if proposed.size != x.size or not np.isfinite(proposed).all():
             number = self.first_chain + chain
-            raise ValueError(f"`proposal` gave {proposed} for chain {number} at {x}.")
+            raise ValueError(
+                f"`proposal` gave {proposed} for chain {number} at {x}, not {x.size} finite values. "
+                "If the chain has run off, the density is improper or ignores a parameter."
+            )
         return proposed.ravel()
+
+    def steps_by_integers(self, x: Array) -> Array:
+        """Which coordinates it offers to change, and only by whole numbers."""
+        rng = np.random.default_rng(0)
+        moved, whole = np.zeros(len(x), bool), np.ones(len(x), bool)
+        for _ in range(100 + 20 * len(x)):
+            step = np.ravel(self._draw(x.copy(), rng)) - x
+            moved, whole = moved | (step != 0), whole & (step == np.round(step))
+        return moved & whole
 
     def _term(self, chain: int, to: Array, start: Array) -> float:
         return float(np.sum(self._log_density(to.copy(), start.copy())))

@@ -51,6 +51,13 @@ class Sampler:
         """Whether it could have drawn these."""
         return True
 
+    def frozen(self, still: Array, last: Array) -> str:
+        """Say which parameter should have moved and did not, if any. A model may hold some fixed.
+
+        `still` marks those that never moved and `last` is the last draw, as (chain, parameter).
+        """
+        return ""
+
 
 def chain_generators(seed: Seed, n_chains: int) -> list[np.random.Generator]:
     """For a user's functions to draw from."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from bootmix._runtime.arrays import Array, check_confidence_level, numeric_array
 from bootmix._runtime.results import Summary, indexed
-from bootmix.mcmc._diagnostics import ess, mcse, rhat
+from bootmix.mcmc._chain_statistics import diagnose
 
 
 class Expectation(NamedTuple):
@@ -29,7 +29,7 @@ class Trace:
     acceptance_rate : ndarray of shape (chain,)
         After warm-up; 1 for Gibbs steps.
     blocks : dict
-        Each block's name and shape, in the order of the parameters.
+        Each block's name and shape, in the order of the parameters, all of which they must cover.
 
     Examples
     --------
@@ -45,6 +45,15 @@ class Trace:
     draws: Array
     acceptance_rate: Array
     blocks: dict[str, tuple[int, ...]]
+
+    def __post_init__(self) -> None:
+        if len(shape := np.shape(self.draws)) != 3:
+            raise ValueError(f"`draws` must be (chain, draw, parameter), not shape {shape}.")
+        if (covered := sum(int(np.prod(block)) for block in self.blocks.values())) != shape[2]:
+            raise ValueError(
+                f"`blocks` describes {covered} parameters, but `draws` has {shape[2]}. Give each "
+                "parameter a place in one block."
+            )
 
     def __getitem__(self, name: str) -> Array:
         start = 0
@@ -69,17 +78,17 @@ class Trace:
 
     def summary(self, confidence_level: float = 0.95) -> Summary:
         """A printable table of each parameter's posterior, with its diagnostics."""
-        level, draws = check_confidence_level(confidence_level), self.draws
-        low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
+        level = check_confidence_level(confidence_level)
+        found = diagnose(self.draws, "moments", "bulk", "tail", "rhat", level=level)
         columns = {
-            "mean": draws.mean(axis=(0, 1)),
-            "sd": draws.std(axis=(0, 1), ddof=1),
-            f"{100 * level:g}% low": low,
-            f"{100 * level:g}% high": high,
-            "mcse": mcse(draws),
-            "bulk ess": ess(draws),
-            "tail ess": ess(draws, "tail"),
-            "rhat": rhat(draws),
+            "mean": found.mean,
+            "sd": found.sd,
+            f"{100 * level:g}% low": found.low,
+            f"{100 * level:g}% high": found.high,
+            "mcse": found.mcse,
+            "bulk ess": found.bulk_ess,
+            "tail ess": found.tail_ess,
+            "rhat": found.rhat,
         }
         footer = f"acceptance rate {self.acceptance_rate.mean():.2f}"
         return Summary(repr(self), self.names, columns, footer)
@@ -96,7 +105,8 @@ class Trace:
                 f"A vectorized `h` must return a row for each draw, not {values.shape}."
             )
         by_chain = values.reshape(self.draws.shape[:2] + values.shape[1:])
-        return Expectation(values.mean(axis=0), mcse(by_chain))
+        found = diagnose(by_chain, "moments")
+        return Expectation(found.mean, found.mcse)
 
     def to_arviz(self) -> Any:
         """The blocks as the posterior of an InferenceData (ArviZ 0.x) or a DataTree (1.x)."""

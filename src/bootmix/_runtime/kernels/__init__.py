@@ -24,6 +24,7 @@ def _load(name: str, variant: str) -> ModuleType:
 
 if TYPE_CHECKING:
     from . import allocations as allocations
+    from . import diagnostics as diagnostics
     from . import em as em
     from . import enumeration as enumeration
     from . import gather as gather
