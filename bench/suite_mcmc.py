@@ -16,6 +16,7 @@ import emcee
 import numba
 import numpy as np
 from harness import Case, Peer, Seconds, on_one_thread, size
+from scipy.signal import lfilter
 
 from bootmix import mcmc
 
@@ -130,6 +131,12 @@ def linear(name, n=1000, d=10, target=None):
     return beside_r(name, ours, "MCMCpack", "MCMCregress", theirs, target)
 
 
+def diagnostics(name, draws=10_000, d=10):
+    noise = np.random.default_rng(0).normal(size=(4, size(draws), d))
+    trace = mcmc.Trace(lfilter([1], [1, -0.8], noise, axis=1), np.ones(4), {"x": (d,)})
+    return Case(name, trace.summary, [Peer("bootmix, 1 thread", on_one_thread(trace.summary))])
+
+
 def cases():
     yield "Metropolis, 10-d, Numba, 4 x 250,000 steps", partial(metropolis, target=2)
     yield "Metropolis, 2-d, Numba, 4 x 250,000 steps", partial(metropolis, d=2)
@@ -150,3 +157,4 @@ def cases():
         partial(logistic, n=500, d=80, draws=1000, method="gibbs"),
     )
     yield "linear Gibbs, 1,000 x 10, 40,000 draws", partial(linear, target=20)
+    yield "summary of a trace, 4 x 10,000 x 10", diagnostics

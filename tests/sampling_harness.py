@@ -1,9 +1,13 @@
 """Judge draws against known answers, in Monte Carlo standard errors."""
 
 import numpy as np
+import pytest
 from scipy import stats
 
 LIMIT = 4.5  # standard errors; a sound sampler passes a hundred such checks 999 times in 1,000
+
+# For a test that compares runs, which need not be long enough to converge.
+short_run = pytest.mark.filterwarnings("ignore:The chains may not have converged")
 
 
 def batch_error(values):

@@ -190,19 +190,22 @@ cdef void write_scores(
     const Run* runs, Py_ssize_t count, const double* scores, Py_ssize_t size, double* series
 ) noexcept nogil:
     """Give each draw the normal score of its rank, which ties share."""
-    cdef Py_ssize_t i, r, tied, twice, first = 0, stop = 0, below = 0
+    cdef Py_ssize_t i, r, tied, twice, stop, first = 0, below = 0
     cdef double score
     while first < count:
-        tied = 0
+        tied, stop = length_of(runs[first]), first + 1
         while stop < count and runs[stop].value == runs[first].value:
             tied += length_of(runs[stop])
             stop += 1
         if tied:
             twice = 2 * below + tied - 1  # the first rank plus the last, from 0
             score = scores[twice] if twice < size else -scores[2 * size - 2 - twice]
-            for r in range(first, stop):
-                for i in range(length_of(runs[r])):
-                    series[place_of(runs[r]) + i] = score
+            if tied == 1 and stop == first + 1:
+                series[place_of(runs[first])] = score
+            else:
+                for r in range(first, stop):
+                    for i in range(length_of(runs[r])):
+                        series[place_of(runs[r]) + i] = score
         first, below = stop, below + tied
 
 

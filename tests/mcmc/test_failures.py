@@ -1,5 +1,6 @@
 """Chains that fail say so, and sound ones say nothing."""
 
+import re
 import warnings
 
 import numba
@@ -108,7 +109,8 @@ def test_the_warning_follows_the_summary(n_chains, n_draws):
         table = {name: values[0] for name, values in trace.summary().columns.items()}
         least, said = min(table["bulk ess"], table["tail ess"]), [str(w.message) for w in caught]
         if table["rhat"] > 1.01:
-            assert f"R-hat {table['rhat']:.4g}" in said[0] and caught[0].filename == __file__
+            assert_allclose(float(re.search("R-hat (.*?),", said[0])[1]), table["rhat"], 5e-4)
+            assert caught[0].filename == __file__
         elif least < min(100 * n_chains, 1000):
             assert f"ESS is {least:.4g}" in said[0]
         else:

@@ -16,7 +16,7 @@ from bootmix._runtime import batches
 from bootmix._runtime.seeds import draw_seed
 from bootmix.mcmc import ess, gibbs, metropolis_hastings
 from reference import mcmc as reference
-from sampling_harness import assert_mean
+from sampling_harness import assert_mean, short_run
 
 
 def normal(x):
@@ -47,6 +47,7 @@ def test_the_kernel_equals_the_reference(d, n_warmup, thin, seed):
         assert_allclose(trace.acceptance_rate[chain], moved.mean())
 
 
+@short_run
 def test_every_kind_of_density_gives_the_same_draws():
     @numba.cfunc("float64(intc, CPointer(float64), voidptr)")
     def low_level(d, x, data):
@@ -71,6 +72,7 @@ def test_every_kind_of_density_gives_the_same_draws():
     "args",
     [(np.arange(6.0).reshape(2, 3).T, 2), (np.arange(6).reshape(3, 2), np.float32(2.5))],
 )
+@short_run
 def test_numba_arguments_run_compiled_whatever_their_layout(args, monkeypatch):
     def density(x, table, scale):
         return -np.sum((table[:, 1] - x[0]) ** 2) / scale
@@ -91,6 +93,7 @@ def test_numba_arguments_run_compiled_whatever_their_layout(args, monkeypatch):
         lambda: gibbs([redraw, None], [0, 0], 300, log_density=normal, scan="random", rng=1),
     ],
 )
+@short_run
 def test_one_seed_gives_one_answer(sample, use_threads, monkeypatch):
     with use_threads(1):
         expected = sample().draws
@@ -155,6 +158,7 @@ def test_an_exception_is_never_taken_for_a_value(kind):
 
 
 @each_kind
+@short_run
 def test_a_density_may_write_to_its_argument(kind):
     def spoiling(x):
         x *= x
@@ -246,6 +250,7 @@ def test_a_trace(capsys):
         trace["coef"]
 
 
+@short_run
 def test_a_numba_function_that_writes_to_its_arguments_is_not_shared_by_threads(use_threads):
     def density(x, y, work):
         work[:] = y - x[0]

@@ -16,7 +16,7 @@ from bootmix.mcmc._relabel import relabel
 from reference import mcmc as reference
 from reference.linear import with_ones
 from regression_cases import class_data, linear_data
-from sampling_harness import assert_calibrated, assert_mean, assert_same_moments
+from sampling_harness import assert_calibrated, assert_mean, assert_same_moments, short_run
 
 each_method = pytest.mark.parametrize("method", ["metropolis", "gibbs"])
 ONE_CHAIN = {"n_chains": 1, "n_warmup": 100, "thin": 20}  # for 19 nearly independent draws
@@ -144,6 +144,7 @@ def test_a_means_variance_shrinks_with_its_count():
     assert (trace["weights"] == [0.4, 0.6]).all() and (trace["covariances"] == 1.5).all()
 
 
+@short_run
 def test_fixed_components_keep_their_places_and_find_their_rows():
     rng = np.random.default_rng(0)
     x = np.r_[rng.normal(0, 3, 800), rng.normal(30, 0.5, 200)]
@@ -181,6 +182,7 @@ DATA = np.round(4 * X + 40 * (np.arange(200) % 2)[:, None])
 
 
 @pytest.mark.parametrize("name", MODELS)
+@short_run
 def test_one_seed_gives_one_answer(name, use_threads, monkeypatch):
     with use_threads(1):
         expected = MODELS[name](DATA, rng=1).draws
@@ -190,6 +192,7 @@ def test_one_seed_gives_one_answer(name, use_threads, monkeypatch):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@short_run
 def test_data_as_users_hold_it(name):
     expected = MODELS[name](DATA, rng=1).draws
     strided = DATA.repeat(2, axis=1)[:, ::2]

@@ -44,8 +44,9 @@ def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:
     found = diagnose(draws, "bulk", "tail", "rhat")
     rhat = np.where(found.rhat > MOST_RHAT, found.rhat, 0)
     if rhat.any():
+        worst = f"{rhat.max():.{4 if rhat.max() > 1.0105 else 7}g}"
         return (
-            f"They disagree about {trace.names[rhat.argmax()]}, with R-hat {rhat.max():.4g}, which "
+            f"They disagree about {trace.names[rhat.argmax()]}, with R-hat {worst}, which "
             f"should be {MOST_RHAT} at most. Raise `n_draws` or `n_warmup`. If that does not help, "
             "the posterior may have several modes, or be improper."
         )

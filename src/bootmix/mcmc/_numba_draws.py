@@ -41,7 +41,7 @@ def _log_of_gamma(rng: Any, value: float, shape: float) -> float:
 @register_jitable
 def beta_by_gammas(rng: Any, a: float, b: float) -> float:
     part, rest = gamma(rng, a, 1.0), gamma(rng, b, 1.0)
-    if min(part, rest) >= TINY or max(part, rest) > 1e-280:
+    if part > 1e-280 or min(part, rest) >= TINY:
         return part / (part + rest)
     return _share(_log_of_gamma(rng, part, a), _log_of_gamma(rng, rest, b))
 
@@ -52,7 +52,7 @@ def beta_by_powers(rng: Any, a: float, b: float) -> float:
     while max(a, b) <= 1:
         u, v = rng.random(), rng.random()
         part, rest = u ** (1 / a), v ** (1 / b)
-        if part + rest < TINY:
+        if part < 1e-280 and min(part, rest) < TINY and part + rest <= 1:
             return _share(math.log(u) / a, math.log(v) / b)
         if part + rest <= 1:
             return part / (part + rest)
@@ -79,7 +79,7 @@ def poisson(rng: Any, lam: float) -> int:
     count = 0
     while lam > HUGE:
         early = int(lam - 40 * math.sqrt(lam))
-        count, lam = count + early, lam - gamma(rng, early, 1.0)
+        count, lam = count + early, lam - gamma(rng, float(early), 1.0)
     return count + rng.poisson(lam)
 
 
@@ -94,7 +94,7 @@ def binomial(rng: Any, n: int, p: float) -> int:
     count, n = 0, int(n)
     while n > 10**8:
         rank = n // 2
-        middle = beta_by_gammas(rng, rank, n + 1 - rank)
+        middle = beta_by_gammas(rng, float(rank), float(n + 1 - rank))
         if middle <= p:
             count, n, p = count + rank, n - rank, (p - middle) / (1 - middle)
         else:

@@ -104,7 +104,7 @@ def bounds(low: Any, high: Any) -> Any:
     """The two ends that `randint` was given, or else 0 and the one."""
 
 
-@extending.overload(bounds)
+@extending.overload(bounds, strict=False)
 def _bounds(low: Any, high: Any) -> Any:
     if isinstance(high, types.Integer):
         return lambda low, high: (low, high)
@@ -115,7 +115,7 @@ def shape_of(size: Any) -> Any:
     """`size` as a tuple."""
 
 
-@extending.overload(shape_of)
+@extending.overload(shape_of, strict=False)
 def _shape_of(size: Any) -> Any:
     return (lambda size: (size,)) if isinstance(size, types.Integer) else lambda size: size
 
