@@ -63,6 +63,7 @@ LAWS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["compiled", "python"])
 def test_draws_at_extreme_parameters_follow_their_laws(path):
     one = numba.njit(extreme)
@@ -207,6 +208,4 @@ def test_parallel_functions_give_the_draws_of_one_thread(run_python):
         with threadpool_limits(1):
             assert (np.array(results) == everything()).all()
     """
-    run_python(
-        code, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS="2", OMP_NUM_THREADS="2"
-    )
+    run_python(code, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS="2", OMP_NUM_THREADS="2")

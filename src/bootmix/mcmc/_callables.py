@@ -77,7 +77,10 @@ class Density:
     def __getstate__(self) -> dict[str, Any]:
         """Addresses mean nothing in another process, where `prepare` finds new ones."""
         return vars(self) | {
-"function": picklable(self.function), "compiled": IN_PYTHON, "_memory": None}
+            "function": picklable(self.function),
+            "compiled": IN_PYTHON,
+            "_memory": None,
+        }
 
     def prepare(self, x: Array) -> None:
         """Wrap a Numba function, and time one call at the point `x`."""
@@ -120,7 +123,7 @@ class Density:
         return values.ravel()
 
     def turn(self) -> AbstractContextManager[Any]:
-        """For calls from Python. Until a Numba function is compiled, it may prove to be parallel."""
+        """For calls from Python. A Numba function that is not yet compiled may be parallel."""
         fresh = is_numba(self.function) and not self.function.overloads
         return turn(fresh or self.parallel)
 

@@ -201,7 +201,7 @@ class _Sampler(Sampler):
             if function is None and (stuck := indices[still[:, indices].any(axis=0)]).size:
                 return f"x[{stuck[0]}] is stuck: Metropolis steps never moved it. Is it discrete?"
         # A conditional may well give a constant, but not one that follows the start of the chain.
-        everywhere, x = still.all(axis=0), last[0]
+        everywhere, x = np.asarray(still.all(axis=0)), last[0]
         nudged = np.where(everywhere, np.nextafter(x, np.inf), x)
         for block, (indices, function) in enumerate(self.blocks):
             if function is not None and everywhere[indices].any():

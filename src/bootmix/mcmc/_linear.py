@@ -12,7 +12,13 @@ from bootmix.linear_model._prior import Prior
 from bootmix.linear_model._scatter import Scatter, reduce_rows
 from bootmix.linear_model._solution import Solution
 from bootmix.mcmc._chains import Plan
-from bootmix.mcmc._regression_data import blocks_for, check_data, require_in_range, scaled_problem, unit_for
+from bootmix.mcmc._regression_data import (
+    blocks_for,
+    check_data,
+    require_in_range,
+    scaled_problem,
+    unit_for,
+)
 from bootmix.mcmc._sampler import PADDING, Sampler, Schedule
 from bootmix.mcmc._trace import Trace
 
@@ -82,7 +88,9 @@ def sample_linear_regression(
                 f"y is on a scale of {y_spread * y_unit:.0e}, so its noise variance is beyond the "
                 "range of floats. Rescale y."
             )
-        X, prior, units = scaled_problem(X, intercept, prior_mean, prior_cov, 100 * y_spread, y_unit)
+        X, prior, units = scaled_problem(
+            X, intercept, prior_mean, prior_cov, 100 * y_spread, y_unit
+        )
         scatter = reduce_rows(X, y, None, intercept)
         noise = max(Solution(scatter).noise_variance[0], scatter.variance_floor()[0])
         if noise_prior is None:

@@ -226,7 +226,7 @@ class _Sampler(Sampler):
     def _first_steps(self) -> Array:
         """The step for each coordinate. One that has run far from 1 may have much further to go."""
         steps = np.median(self.scales, axis=0)
-        for j in np.flatnonzero((steps < 1e-12) | (steps > 1e12)):
+        for j in np.flatnonzero((steps < 1e-12) | (steps > 1e12)).tolist():
             step, too_long = steps[j], self._is_too_long(j, steps[j])
             while 1e-300 < step < 1e300 and self._is_too_long(j, step) == too_long:
                 step *= 0.25 if too_long else 4

@@ -4,6 +4,8 @@ Each takes an `rng`, which is Numba's `np.random` or a Generator. Where it can, 
 random numbers as the draw that it stands in for.
 """
 
+# mypy: allow-untyped-decorators
+
 import math
 from typing import Any
 

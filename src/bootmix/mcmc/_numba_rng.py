@@ -4,6 +4,8 @@ Both give Numba's own draws, except at parameters where those are wrong. The Gen
 draws that Numba offers only in `np.random`. Numba's own types and functions are left as they are.
 """
 
+# mypy: allow-untyped-decorators
+
 import sys
 from types import ModuleType
 from typing import Any
@@ -20,7 +22,11 @@ CORRECTED = {
     "binomial": ("n, p", "n > 10**9 and 0 < p < 1 and (n > HUGE or n * min(p, 1 - p) <= 30)", ""),
     "chisquare": ("df", "df > HUGE", ""),
     "f": ("dfnum, dfden", "max(dfnum, dfden) > HUGE", ""),
-    "gamma": ("shape, scale", "min(shape, scale) >= 0 and (shape > HUGE or shape * scale == 0)", ""),
+    "gamma": (
+        "shape, scale",
+        "min(shape, scale) >= 0 and (shape > HUGE or shape * scale == 0)",
+        "",
+    ),
     "geometric": ("p", "0 < p < 1e-9", ""),
     "negative_binomial": ("n, p", "n > 0 and 0 < p <= 1 and (p == 1 or n > HUGE * p)", ""),
     "poisson": ("lam", "lam > HUGE", ""),

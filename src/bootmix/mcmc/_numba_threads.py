@@ -23,7 +23,7 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 
 def runs_alone(parallel: bool | None) -> bool:
-    """`parallel` says whether the function starts Numba's threads, or is None if that is unknown."""
+    """`parallel` says whether the function starts Numba's threads, or is None if unknown."""
     if parallel is not None:
         return parallel
     try:

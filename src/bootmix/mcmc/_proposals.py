@@ -48,8 +48,8 @@ class Asymmetric(_Proposer):
         if proposed.size != x.size or not np.isfinite(proposed).all():
             number = self.first_chain + chain
             raise ValueError(
-                f"`proposal` gave {proposed} for chain {number} at {x}, not {x.size} finite values. "
-                "If the chain has run off, the density is improper or ignores a parameter."
+                f"`proposal` gave {proposed} for chain {number} at {x}, not {x.size} finite "
+                "values. If the chain has run off, the density is improper or ignores a parameter."
             )
         return proposed.ravel()
 

@@ -19,7 +19,7 @@ def check_data(X: Any, y: Any, y_numeric: bool) -> tuple[Array, Array]:
 
 
 def unit_for(size: Any) -> Any:
-    """1 for an ordinary size. For an extreme one, a power of 2 near it: dividing by that is exact."""
+    """1 for an ordinary size, and for an extreme one a power of 2 near it, which divides exactly."""
     exponent = np.frexp(size)[1]
     return np.ldexp(1.0, np.where(np.abs(exponent) > 200, exponent - 1, 0))
 
@@ -48,7 +48,11 @@ def scaled_problem(
         )
     X = X if (x_units == 1).all() else X / x_units
     if cov is None:
-        return X, Prior(1.0, mean, _default_cov(X, low == high, intercept, effect), len(mean)), units
+        return (
+            X,
+            Prior(1.0, mean, _default_cov(X, low == high, intercept, effect), len(mean)),
+            units,
+        )
     given.mean, given.root = mean, root
     return X, given, units
 
