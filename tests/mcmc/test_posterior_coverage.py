@@ -128,7 +128,8 @@ def test_mcse(method, rho, shape):
         x = lfilter([1], [1, -rho], noise)
         return x.mean() + np.array([-1.96, 1.96]) * mcmc.mcse(x, method), 0
 
-    assert_covers(trial, 2000, most=0.96)
+    # The published estimator is 3% low on chains of 61 draws, as the manual says.
+    assert_covers(trial, 2000, least=0.94 if shape[1] < 100 else 0.95, most=0.96)
 
 
 @pytest.mark.parametrize("n_draws", [50, 300, 3001])

@@ -19,7 +19,7 @@ def check_data(X: Any, y: Any, y_numeric: bool) -> tuple[Array, Array]:
 
 
 def unit_for(size: Any) -> Any:
-    """1 for an ordinary size, and for an extreme one a power of 2 near it, which divides exactly."""
+    """1 for an ordinary size; for an extreme one, a power of 2 near it, which divides exactly."""
     exponent = np.frexp(size)[1]
     return np.ldexp(1.0, np.where(np.abs(exponent) > 200, exponent - 1, 0))
 
