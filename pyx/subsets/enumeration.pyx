@@ -4,12 +4,15 @@ Index 0 is y, and matrices are packed lower triangles. Deciding on the last pred
 problem with one fewer: the leading triangle if it is out, and its Schur complement if it is in.
 On the way back, v = (-1, coefficients) gains b[m] = -a[m, :m] . v / a[m, m] plus independent noise,
 which extends the moments of v by a row. Each lane of a vector has its own choice of the last few.
+
+Cross-products square the condition number, so nearly collinear predictors take the same path on a
+triangular factor instead. ensemble/_design.py describes it, and the rule for collinear subsets.
 """
 
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -25,11 +28,13 @@ cdef extern from *:
 cdef struct Model:
     # With k predictors, the log posterior is by_size[k] - power log(offset + rss), and the
     # coefficients' covariance is scales[k] (offset + rss) inverse(X'X).
-    const double* gram
+    const double* matrix  # the cross-products, or their factor
     const double* by_size
     const double* scales
     Py_ssize_t p, n_free  # a unit is a choice of the last p - n_free
     double power, offset, least_rss, least_pivot
+    const double* tolerances  # this and the next are NULL, except with a factor
+    const double* to_coefficients
 
 
 cdef struct Search:
@@ -78,21 +83,46 @@ cdef inline vec weigh(
     return score * search.scales[size] * spread
 
 
+cdef inline vec taken_by_lanes(const Search* search, Py_ssize_t m) noexcept nogil:
+    """1 in the lanes whose unit has predictor m, and 0 in the others."""
+    cdef vec taken = splat(0)
+    cdef Py_ssize_t lane
+    for lane in range(VEC):
+        (<double*> &taken)[lane] = (search.first_unit + lane) >> (m - 1 - search.model.n_free) & 1
+    return taken
+
+
+cdef inline void extend(
+    vec* moments, const vec* inner, Py_ssize_t m, const vec* row, vec inverse, vec variance
+) noexcept nogil:
+    """Add `inner` and the row of a new entry, -inverse row . v plus noise of inverse variance."""
+    cdef Py_ssize_t i, j, n = triangle(m)
+    cdef vec entry, corner = variance
+    for i in range(m):
+        entry = splat(0)
+        for j in range(i + 1):
+            entry -= inner[triangle(i) + j] * row[j]
+            moments[triangle(i) + j] += inner[triangle(i) + j]
+        for j in range(i + 1, m):
+            entry -= inner[triangle(j) + i] * row[j]
+        moments[n + i] += entry * inverse
+        corner -= entry * inverse * row[i]
+    moments[n + m] += corner * inverse
+
+
 cdef vec visit(
     Search* search, Py_ssize_t m, const vec* a, vec barred, Py_ssize_t size, int64_t subset,
     vec* moments, vec* scratch,
 ) noexcept nogil:
     """Add the weighted v v' over the subsets of predictors 1..m; return their weighted variance."""
-    cdef Py_ssize_t i, j, lane, n = triangle(m)
+    cdef Py_ssize_t i, j, n = triangle(m)
     cdef const vec* row = a + n
     cdef vec* reduced = scratch
     cdef vec* inner = scratch + n
-    cdef vec taken = splat(1), variance, other = splat(0), inverse, entry, corner
+    cdef vec taken = splat(1), variance, other = splat(0), inverse, entry
     cdef bint free = m <= search.model.n_free
     if not free:
-        for lane in range(VEC):
-            i = search.first_unit + lane
-            (<double*> &taken)[lane] = i >> (m - 1 - search.model.n_free) & 1
+        taken = taken_by_lanes(search, m)
     elif m == 1:
         other = weigh(search, a[0], barred, size, subset, moments)
     else:
@@ -116,18 +146,80 @@ cdef vec visit(
         return variance
 
     search.inclusions[m - 1] += taken * inner[0]
-    corner = variance
-    for i in range(m):
-        entry = splat(0)
-        for j in range(i + 1):
-            entry -= inner[triangle(i) + j] * row[j]
-            moments[triangle(i) + j] += inner[triangle(i) + j]
-        for j in range(i + 1, m):
-            entry -= inner[triangle(j) + i] * row[j]
-        moments[n + i] += entry * inverse
-        corner -= entry * inverse * row[i]
-    moments[n + m] += corner * inverse
+    extend(moments, inner, m, row, inverse, variance)
     return variance + other
+
+
+cdef inline void rotate_in(vec* out, const vec* factor, vec* row, Py_ssize_t m) noexcept nogil:
+    """The factor with `row` absorbed by Givens rotations, which overwrite the row."""
+    cdef Py_ssize_t i, j, lane
+    cdef vec diagonal, length, cosine, sine
+    for i in range(m - 1, -1, -1):
+        diagonal = factor[triangle(i) + i] + 1e-100  # so that two zeros need no rotation
+        length = diagonal * diagonal + row[i] * row[i]
+        for lane in range(VEC):
+            (<double*> &length)[lane] = 1 / sqrt((<double*> &length)[lane])
+        cosine, sine = diagonal * length, row[i] * length
+        for j in range(i + 1):
+            out[triangle(i) + j] = cosine * factor[triangle(i) + j] + sine * row[j]
+            row[j] = cosine * row[j] - sine * factor[triangle(i) + j]
+
+
+cdef vec visit_factor(
+    Search* search, Py_ssize_t m, const vec* factor, const vec* errors, vec collinearity,
+    Py_ssize_t size, int64_t subset, vec* moments, vec* scratch,
+) noexcept nogil:
+    """As `visit`, for a = factor' factor and the moments of z, where v = to_coefficients z.
+
+    A predictor that is in leaves the leading triangle, and one that is out adds its row to that.
+    `errors` is the covariance of the rounding errors in the columns' residuals.
+    """
+    cdef Py_ssize_t i, j, inside, n = triangle(m)
+    cdef const double* to_coefficients = search.model.to_coefficients
+    cdef vec* reduced = scratch
+    cdef vec* new_errors = scratch + n
+    cdef vec* inner = scratch + 2 * n
+    cdef vec* row = scratch + 3 * n
+    cdef vec taken, inverse, after, variance, entry, both = splat(0)
+    cdef bint free = m <= search.model.n_free
+    cdef double unit
+    if m == 0:
+        entry = where_less(collinearity, splat(1), splat(0), splat(-INFINITY))
+        return weigh(search, factor[0] * factor[0], entry, size, subset, moments)
+    for inside in range(1 + free):
+        taken = splat(inside) if free else taken_by_lanes(search, m)
+        if not inside:
+            for i in range(m):
+                row[i] = (1 - taken) * factor[n + i]
+            rotate_in(reduced, factor, row, m)
+        inverse = taken / (factor[n + m] + 1e-100)
+        after = collinearity + vmax(errors[n + m], splat(1e-30)) * inverse * inverse
+        inverse = where_less(after, splat(1), inverse, splat(0))
+        for i in range(m):
+            row[i] = factor[n + i] * inverse
+            entry = row[i] * errors[n + m] - errors[n + i]
+            for j in range(i + 1):
+                new_errors[triangle(i) + j] = (
+                    errors[triangle(i) + j] + entry * row[j] - row[i] * errors[n + j]
+                )
+                inner[triangle(i) + j] = splat(0)
+        variance = visit_factor(
+            search, m - 1, factor if inside else reduced, new_errors, after, size + inside,
+            subset | <int64_t> inside << (m - 1), inner, row + m,
+        )
+        both += variance
+        if search.n_best:
+            continue
+        search.inclusions[m - 1] += taken * inner[0]
+        # v[m] is -row . v plus noise; say the same of z.
+        unit = 1 / to_coefficients[n + m]
+        for j in range(m):
+            entry = splat(to_coefficients[n + j])
+            for i in range(j, m):
+                entry += row[i] * to_coefficients[triangle(i) + j]
+            row[j] = entry * unit
+        extend(moments, inner, m, row, splat(1), variance * (inverse * unit) * (inverse * unit))
+    return both
 
 
 cdef void search_units(
@@ -137,13 +229,14 @@ cdef void search_units(
     cdef Search search = Search(model, first_unit, NULL, NULL, NULL, peak, scores, subsets, n_best)
     cdef Py_ssize_t i, lane, size, p = model.p, n = triangle(p + 1)
     cdef vec* moments = scratch + n
+    cdef vec* rest
     cdef vec variance
     search.inclusions = moments + n
     search.by_size = search.inclusions + p
     search.scales = search.by_size + p + 1
     memset(moments, 0, (n + p) * sizeof(vec))
     for i in range(n):
-        scratch[i] = splat(model.gram[i])
+        scratch[i] = splat(model.matrix[i])
     for lane in range(VEC):
         for i in range(model.n_free + 1):
             (<double*> (search.by_size + i))[lane] = -INFINITY
@@ -152,7 +245,14 @@ cdef void search_units(
                 size = i + bit_count(search.first_unit + lane)
                 (<double*> (search.by_size + i))[lane] = model.by_size[size]
                 (<double*> (search.scales + i))[lane] = model.scales[size]
-    variance = visit(&search, p, scratch, splat(0), 0, 0, moments, search.scales + p + 1)
+    rest = search.scales + p + 1
+    if model.tolerances:
+        memset(rest, 0, n * sizeof(vec))
+        for i in range(p + 1):
+            rest[triangle(i) + i] = splat(model.tolerances[i] * model.tolerances[i])
+        variance = visit_factor(&search, p, scratch, rest, splat(0), 0, 0, moments, rest + n)
+    else:
+        variance = visit(&search, p, scratch, splat(0), 0, 0, moments, rest)
     if not n_best:
         for i in range(n + p):
             sums[i] = total(moments[i])
@@ -164,18 +264,23 @@ def search(space, int64_t start, int64_t stop, int n_threads, Py_ssize_t n_best=
 
     The sums, weighted by exp(score - peak), are the moments, the inclusions and the variance.
     """
-    packed = np.ascontiguousarray(space.gram[np.tril_indices(space.p + 1)])
+    factor, lower = space.factor, np.tril_indices(space.p + 1)
+    packed = (space.gram if factor is None else factor.triangle())[lower]
     cdef Model model = Model(
         doubles(packed), doubles(space.by_size), doubles(space.scales), space.p, space.n_free,
-        space.power, space.offset, space.least_rss, space.least_pivot,
+        space.power, space.offset, space.least_rss, space.least_pivot, NULL, NULL,
     )
+    if factor is not None:
+        to_coefficients = factor.to_coefficients[lower]
+        model.tolerances = doubles(factor.tolerances)
+        model.to_coefficients = doubles(to_coefficients)
     cdef Py_ssize_t task, p = model.p, n_tasks = ceil_div(8 * (stop - start), VEC)
     cdef Py_ssize_t n = triangle(p + 1)
     scores, subsets = np.full((n_tasks, n_best + 8), -np.inf), np.zeros((n_tasks, n_best + 8), int)
     sums = np.empty((n_tasks, n + p + 1))
     cdef double[:, ::1] scores_out = scores, sums_out = sums
     cdef int64_t[:, ::1] subsets_out = subsets
-    cdef double[:, ::1] scratch = np.empty((n_threads, VEC * n * (p + 5) + 512))
+    cdef double[:, ::1] scratch = np.empty((n_threads, VEC * n * (p + 8) + 512))
     for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="dynamic"):
         search_units(
             model, 8 * start + task * VEC, peak, n_best, &scores_out[task, 0],

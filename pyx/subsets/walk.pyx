@@ -2,12 +2,15 @@
 
 Index 0 is y. A chain keeps the regression of every column on the k that are in, so that a proposal
 costs O(1) and an accepted one O(k p). enumeration.pyx describes the score.
+
+Those updates square the condition number. So with nearly collinear predictors, a chain keeps a QR
+factorisation instead, and works the regressions out afresh after each move.
 """
 
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, exp, log
+from libc.math cimport INFINITY, copysign, exp, log, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
@@ -28,6 +31,10 @@ cdef struct Model:
     const double* scales
     Py_ssize_t q, most  # q = p + 1 columns, of which at most `most` are in
     double power, offset, least_rss, least_pivot
+    const double* root  # this and the rest are as in ensemble/_design.py's `Factor`, or NULL
+    const double* tolerances
+    const double* from_coefficients  # transposed
+    Py_ssize_t n_rows  # of the root
 
 
 cdef struct Fit:
@@ -39,6 +46,8 @@ cdef struct Fit:
     double* squares  # of each column's residuals
     double* crosses  # of those with the residuals of y
     double* spare
+    double* root  # reflected so that the members' columns form an upper triangle
+    double* inverse_root  # of that triangle, with rows `most` apart
 
 
 cdef inline void subtract(
@@ -49,10 +58,70 @@ cdef inline void subtract(
         row[i] -= factor * other[i]
 
 
+cdef void reflect(
+    const Model* model, Fit* fit, Py_ssize_t a, Py_ssize_t stop
+) noexcept nogil:
+    """Clear member a's column in the rows from a + 1 to `stop`, by Householder's reflection."""
+    cdef Py_ssize_t i, q = model.q, j = fit.members[a]
+    cdef double* root = fit.root
+    cdef double length = 0, weight
+    for i in range(a, stop):
+        length += root[i * q + j] * root[i * q + j]
+    length = copysign(sqrt(length), root[a * q + j])
+    root[a * q + j] += length
+    weight = 1 / (length * root[a * q + j])
+    memset(fit.spare, 0, q * sizeof(double))
+    for i in range(a, stop):
+        subtract(fit.spare, -weight * root[i * q + j], root + i * q, q)
+    for i in range(a, stop):
+        subtract(root + i * q, root[i * q + j], fit.spare, q)
+        root[i * q + j] = 0
+    root[a * q + j] = -length
+
+
+cdef void solve(const Model* model, Fit* fit) noexcept nogil:
+    """Work out all the regressions from the reflected root."""
+    cdef Py_ssize_t a, b, i, q = model.q, k = fit.k, most = model.most
+    cdef double* row
+    cdef double* own
+    cdef double entry
+    memset(fit.squares, 0, q * sizeof(double))
+    memset(fit.crosses, 0, q * sizeof(double))
+    for a in range(k, model.n_rows):
+        row = fit.root + a * q
+        subtract(fit.crosses, -row[0], row, q)
+        for i in range(q):
+            fit.squares[i] += row[i] * row[i]
+    for a in range(k - 1, -1, -1):
+        row, own = fit.coefficients + a * q, fit.inverse_root + a * most
+        memcpy(row, fit.root + a * q, q * sizeof(double))
+        memset(own, 0, k * sizeof(double))
+        own[a] = 1
+        for b in range(a + 1, k):
+            entry = fit.root[a * q + fit.members[b]]
+            subtract(row, entry, fit.coefficients + b * q, q)
+            subtract(own + b, entry, fit.inverse_root + b * most + b, k - b)
+        entry = 1 / fit.root[a * q + fit.members[a]]
+        for i in range(q):
+            row[i] *= entry
+        for i in range(k):
+            own[i] *= entry
+        for b in range(a, k):
+            entry = 0
+            for i in range(b, k):
+                entry += own[i] * fit.inverse_root[b * most + i]
+            fit.inverse[a * most + b] = fit.inverse[b * most + a] = entry
+
+
 cdef void add(const Model* model, Fit* fit, Py_ssize_t j) noexcept nogil:
     cdef Py_ssize_t a, i, q = model.q, k = fit.k, most = model.most
     cdef double* row = fit.coefficients + k * q
     cdef double pivot, with_y
+    fit.members[k], fit.places[j], fit.k = j, k, k + 1
+    if model.root:
+        reflect(model, fit, k, model.n_rows)
+        solve(model, fit)
+        return
     memcpy(row, model.gram + j * q, q * sizeof(double))
     for a in range(k):
         subtract(row, model.gram[j * q + fit.members[a]], fit.coefficients + a * q, q)
@@ -67,7 +136,6 @@ cdef void add(const Model* model, Fit* fit, Py_ssize_t j) noexcept nogil:
         subtract(fit.inverse + a * most, -fit.spare[a] * pivot, fit.spare, k)
         fit.inverse[a * most + k] = fit.inverse[k * most + a] = -fit.spare[a] * pivot
     fit.inverse[k * most + k] = pivot
-    fit.members[k], fit.places[j], fit.k = j, k, k + 1
 
 
 cdef void drop(const Model* model, Fit* fit, Py_ssize_t j) noexcept nogil:
@@ -75,20 +143,45 @@ cdef void drop(const Model* model, Fit* fit, Py_ssize_t j) noexcept nogil:
     cdef double* row = fit.coefficients + a * q
     cdef double* own = fit.inverse + a * most
     cdef double pivot = 1 / own[a], with_y = row[0]
+    fit.members[a], fit.places[fit.members[last]] = fit.members[last], a
+    fit.places[j], fit.k = -1, last
+    if model.root:
+        for b in range(a, last):
+            reflect(model, fit, b, last + 1)
+        solve(model, fit)
+        return
     for i in range(q):
         fit.squares[i] += row[i] * row[i] * pivot
         fit.crosses[i] += row[i] * with_y * pivot
-    for b in range(fit.k):
+    for b in range(last + 1):
         if b != a:
             subtract(fit.coefficients + b * q, own[b] * pivot, row, q)
-            subtract(fit.inverse + b * most, own[b] * pivot, own, fit.k)
+            subtract(fit.inverse + b * most, own[b] * pivot, own, last + 1)
     if a != last:  # the last member takes its place
         memcpy(row, fit.coefficients + last * q, q * sizeof(double))
-        memcpy(own, fit.inverse + last * most, fit.k * sizeof(double))
+        memcpy(own, fit.inverse + last * most, (last + 1) * sizeof(double))
         for b in range(last):
             fit.inverse[b * most + a] = fit.inverse[b * most + last]
-    fit.members[a], fit.places[fit.members[last]] = fit.members[last], a
-    fit.places[j], fit.k = -1, last
+
+
+cdef bint collinear(
+    const Model* model, const Fit* fit, Py_ssize_t leaving, Py_ssize_t joining, double squares
+) noexcept nogil:
+    """Whether the sum of tolerance^2 diag(inverse(X'X)) would reach 1. `leaving` may be 0."""
+    cdef Py_ssize_t b, a = fit.places[leaving], q = model.q, most = model.most
+    cdef double kept = 0, error = model.tolerances[joining] * model.tolerances[joining]
+    cdef double inflation, coefficient, share, weight
+    for b in range(fit.k):
+        if b != a:
+            inflation, coefficient = fit.inverse[b * most + b], fit.coefficients[b * q + joining]
+            if leaving:
+                share = fit.inverse[a * most + b] / fit.inverse[a * most + a]
+                inflation -= share * fit.inverse[a * most + b]
+                coefficient -= share * fit.coefficients[a * q + joining]
+            weight = model.tolerances[fit.members[b]] * model.tolerances[fit.members[b]]
+            kept += weight * inflation
+            error += weight * coefficient * coefficient
+    return error >= (1 - kept) * squares
 
 
 cdef inline double score(const Model* model, Py_ssize_t k, double rss) noexcept nogil:
@@ -108,7 +201,10 @@ cdef inline double score_after(
         rss += row[0] * row[0] * pivot
         squares += row[joining] * row[joining] * pivot
         cross += row[joining] * row[0] * pivot
-    if joining and (k > model.most or squares < model.least_pivot):
+    if joining and (k > model.most or (
+        collinear(model, fit, leaving, joining, squares) if model.root
+        else squares < model.least_pivot
+    )):
         return -INFINITY
     return score(model, k, rss - cross * cross / squares if joining else rss)
 
@@ -148,19 +244,44 @@ cdef void restart(const Model* model, Fit* fit, const unsigned char* subset) noe
     for j in range(model.q):
         fit.places[j] = -1
         fit.squares[j], fit.crosses[j] = model.gram[j * model.q + j], model.gram[j]
+    if model.root:
+        memcpy(fit.root, model.root, model.n_rows * model.q * sizeof(double))
+        solve(model, fit)
     for j in range(1, model.q):
         if subset[(j - 1) // 8] >> (j - 1) % 8 & 1 and fit.squares[j] > 0:
-            add(model, fit, j)
+            if not (model.root and collinear(model, fit, 0, j, fit.squares[j])):
+                add(model, fit, j)
+
+
+cdef void add_square(
+    const Model* model, const Fit* fit, const double* v, Py_ssize_t stride, Py_ssize_t n,
+    double weight, double* moments,
+) noexcept nogil:
+    """Add weight z z' to the lower triangle, for the z of the first n members' coefficients v."""
+    cdef Py_ssize_t a, i, q = model.q
+    cdef double* z = fit.spare
+    for a in range(n):
+        subtract(z, -v[a * stride], model.from_coefficients + fit.members[a] * q, q)
+    for i in range(q):
+        subtract(moments + i * q, -weight * z[i], z, i + 1)
 
 
 cdef void add_moments(const Model* model, const Fit* fit, double* moments) noexcept nogil:
-    """Of (-1, coefficients), as a full matrix; then come the inclusions and the variance."""
+    """Of (-1, coefficients), or z, as a full matrix; then come the inclusions and the variance."""
     cdef Py_ssize_t a, b, q = model.q
     cdef double spread = max(fit.squares[0], model.least_rss) + model.offset
     cdef double variance = model.scales[fit.k] * spread
     cdef double* row
-    moments[0] += 1
     moments[q * q + q - 1] += variance
+    if model.root:
+        memset(fit.spare, 0, q * sizeof(double))
+        fit.spare[0] = -1
+        add_square(model, fit, fit.coefficients, q, fit.k, 1, moments)
+        for a in range(fit.k):
+            memset(fit.spare, 0, q * sizeof(double))
+            add_square(model, fit, fit.inverse_root + a, model.most, a + 1, variance, moments)
+        return
+    moments[0] += 1
     for a in range(fit.k):
         row = moments + fit.members[a] * q
         row[0] -= fit.coefficients[a * q]
@@ -177,6 +298,7 @@ cdef void run_chain(
     cdef Fit fit = Fit(
         0, <Py_ssize_t*> scratch, <Py_ssize_t*> scratch + q, scratch + 5 * q + most * most,
         scratch + 5 * q, scratch + 2 * q, scratch + 3 * q, scratch + 4 * q,
+        scratch + q * (5 + 3 * most), scratch + q * (5 + 2 * most),
     )
     cdef Stream stream
     cdef unsigned char* subset
@@ -204,8 +326,15 @@ def advance(
     cdef Model model = Model(
         doubles(space.gram), doubles(space.by_size), doubles(space.scales), space.p + 1,
         space.most, space.power, space.offset, space.least_rss, space.least_pivot,
+        NULL, NULL, NULL, 0,
     )
-    cdef double[:, ::1] scratch = np.empty((n_threads, model.q * (5 + 2 * model.most) + 512))
+    factor, n_rows = space.factor, 5 + 2 * model.most
+    if factor is not None:
+        transposed = np.ascontiguousarray(factor.from_coefficients.T)
+        model.root, model.n_rows = doubles(factor.root), len(factor.root)
+        model.tolerances, model.from_coefficients = doubles(factor.tolerances), doubles(transposed)
+        n_rows += model.most + model.n_rows
+    cdef double[:, ::1] scratch = np.empty((n_threads, model.q * n_rows + 512))
     cdef Py_ssize_t c
     for c in prange(scores.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
         run_chain(

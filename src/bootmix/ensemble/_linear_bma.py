@@ -14,10 +14,9 @@ from bootmix._runtime.blas import serial_blas
 from bootmix._runtime.estimators import feature_names
 from bootmix._runtime.results import Summary
 from bootmix._runtime.seeds import draw_seed
+from bootmix.ensemble._design import Design
 from bootmix.ensemble._subsets import Posterior, Space, enumerate_subsets, sample_subsets
 from bootmix.linear_model._data import new_rows, regression_data
-from bootmix.linear_model._scatter import Scatter, reduce_rows
-from bootmix.linear_model._solution import Solution
 
 SETTINGS = {
     "criterion": check.one_of("bic", "g-prior"),
@@ -36,7 +35,8 @@ class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Bayesian model averaging of linear regressions on every subset of the columns.
 
     Every model has an intercept. Those with collinear columns, or with no degree of freedom left
-    for the noise, have probability zero.
+    for the noise, have probability zero. Columns are collinear only if that holds to within their
+    rounding error, whatever their order.
 
     Parameters
     ----------
@@ -105,37 +105,58 @@ class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if self.method == "enumerate" and p > MOST_ENUMERATED:
             raise ValueError(f"2**{p} subsets are too many to enumerate. Use method='gibbs'.")
         require_memory(8 * (self.n_chains + 5) * p * p, f"X with {p} columns")
-        scatter = reduce_rows(X, y, None, True)
+        design = Design(X, y)
         if self.criterion == "bic":
-            self._check_for_bic(scatter)
-        columns = np.c_[scatter.rotated, scatter.root]
-        lengths = np.sqrt(np.square(columns).sum(axis=0) + np.r_[scatter.leftover, np.zeros(p)])
-        rounding = (
-            10 * np.finfo(float).eps * np.sqrt(n) * np.abs(np.r_[scatter.y_mean, scatter.x_mean])
-        )
-        scales = np.divide(1, lengths, out=np.zeros(p + 1), where=lengths > rounding)
-        gram = (columns * scales).T @ (columns * scales)
-        gram[0, 0] = 1
+            self._check_for_bic(design, n)
+        if design.rounding_decides:
+            warnings.warn(
+                "Some columns of X are collinear almost to within their rounding error, which "
+                "therefore affects the odds between models. Centre a variable before taking its "
+                "powers or products, keep it in float64, or remove the redundant columns.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
         g = None if self.criterion == "bic" else self.g or n
-        space = Space(gram, n, g, self.model_prior == "beta-binomial")
+        space = Space(design, n, g, self.model_prior == "beta-binomial")
         posterior = self._search(space)
 
-        units = space.shrink * lengths[0] * scales[1:]
-        mean, second = -posterior.moments[1:, 0], posterior.moments[1:, 1:]
-        self.coef_ = units * mean
-        self.coef_cov_ = np.outer(units, units) * (
-            second + np.tril(second, -1).T - np.outer(mean, mean)
-        )
-        self.coef_sd_ = np.sqrt(np.maximum(self.coef_cov_.diagonal(), 0))
-        self.intercept_ = float(scatter.y_mean[0] - scatter.x_mean @ self.coef_)
-        self.noise_variance_ = float(posterior.variance * space.shrink * lengths[0] ** 2)
+        self._set_moments(design, space.shrink, posterior)
+        self.intercept_ = float(design.y_mean - design.x_mean @ self.coef_)
         self.inclusion_probabilities_ = np.minimum(posterior.inclusion, 1)
         self.top_models_, self.top_probabilities_ = (
             posterior.top_subsets,
             posterior.top_probabilities,
         )
-        self._x_mean, self._n_rows = scatter.x_mean, n
+        self._x_mean, self._n_rows = design.x_mean, n
         return self
+
+    def _set_moments(self, design: Design, shrink: float, posterior: Posterior) -> None:
+        mean, second = -posterior.moments[1:, 0], posterior.moments[1:, 1:]
+        cov = second + np.tril(second, -1).T - np.outer(mean, mean)
+        basis = design.factor.to_coefficients[1:, 1:] if design.factor else None
+        # `predict` needs the covariance in these units, where it keeps its digits and its range.
+        noise = posterior.variance * shrink * (design.y_length > 0)
+        self._standardised = shrink * design.scales, basis, cov, noise, design.y_length
+        if basis is not None:
+            mean, cov = basis @ mean, basis @ cov @ basis.T
+        with np.errstate(all="ignore"):
+            units = shrink * design.y_length * design.scales
+            self.coef_, self.coef_cov_ = units * mean, np.outer(units, units) * cov
+            self.coef_sd_ = units * np.sqrt(np.maximum(cov.diagonal(), 0))
+            self.noise_variance_ = float(noise * design.y_length * design.y_length)
+        sizes = np.r_[units[design.scales > 0], design.y_length] if design.y_length else np.ones(1)
+        if not 1e-300 < sizes.min() <= sizes.max() < 1e300:
+            raise ValueError(
+                "X and y differ so much in scale that the coefficients underflow or overflow. "
+                "Rescale them."
+            )
+        if not 1e-150 < sizes.min() <= sizes.max() < 1e150:
+            warnings.warn(
+                "At this scale of X and y, `coef_cov_` or `noise_variance_` can underflow or "
+                "overflow. The other results hold. Rescale the data if you need those two.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
 
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
         """The averaged prediction and, with `return_std`, its standard deviation.
@@ -146,8 +167,13 @@ class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         mean = X @ self.coef_ + self.intercept_
         if not return_std:
             return mean
-        centred, noise = X - self._x_mean, self.noise_variance_ * (include_noise + 1 / self._n_rows)
-        return mean, np.sqrt(np.maximum(np.vecdot(centred @ self.coef_cov_, centred), 0) + noise)
+        in_own_units = 1.0, None, self.coef_cov_, self.noise_variance_, 1.0  # as 0.1.0 pickled it
+        scales, basis, cov, noise, y_length = getattr(self, "_standardised", in_own_units)
+        rows = X - self._x_mean
+        rows *= scales
+        rows = rows if basis is None else rows @ basis
+        variance = np.maximum(np.vecdot(rows @ cov, rows), 0)
+        return mean, y_length * np.sqrt(variance + noise * (include_noise + 1 / self._n_rows))
 
     def summary(self) -> Summary:
         """A printable table of the columns, with their part in the three likeliest models."""
@@ -164,15 +190,13 @@ class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         )
         return Summary("LinearBMA", feature_names(self, len(self.coef_)), columns, footer)
 
-    def _check_for_bic(self, scatter: Scatter) -> None:
-        full = Solution(scatter)
-        if not full.residual_dof:
+    def _check_for_bic(self, design: Design, n: int) -> None:
+        if design.rank >= n - 1:
             raise ValueError(
-                f"With {scatter.count} rows, {len(full.coef)} columns can fit y exactly, and BIC "
+                f"With {n} rows, {len(design.scales)} columns can fit y exactly, and BIC "
                 "then favours the largest models. Use criterion='g-prior'."
             )
-        total = np.square(scatter.rotated).sum() + scatter.leftover[0]
-        if full.residual_squares[0] < 1e-13 * scatter.count * total:
+        if design.y_length and design.unexplained < 1e-13 * n:
             warnings.warn(
                 "The columns fit y almost exactly, so rounding error affects the odds between "
                 "models that do. Use criterion='g-prior'.",

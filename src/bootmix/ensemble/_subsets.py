@@ -14,17 +14,18 @@ from bootmix._runtime.jobs import collect, run_job
 from bootmix._runtime.kernels.merge import add_in_order
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
+from bootmix.ensemble._design import Design
 
 
 class Space:
     """The models as subsets/enumeration.pyx describes them, for y and columns of length 1."""
 
     least_rss = 1e-13  # which is rounding error
-    least_pivot = 1e-10
+    least_pivot = 1e-10  # without a factor, every pivot is far above this or far below it
 
-    def __init__(self, gram: Array, n: int, g: float | None, beta_binomial: bool) -> None:
+    def __init__(self, design: Design, n: int, g: float | None, beta_binomial: bool) -> None:
         """Without `g`, the criterion is BIC."""
-        self.gram, self.p = gram, len(gram) - 1
+        self.gram, self.factor, self.p = design.gram, design.factor, len(design.gram) - 1
         self.most, self.n_free = min(self.p, n - 2), min(max(self.p - 3, 0), 13)
         k = np.arange(self.p + 1)
         if g is None:
@@ -39,7 +40,7 @@ class Space:
 
 @dataclass
 class Posterior:
-    moments: Array  # the lower triangle of the mean of v v', for v = (-1, coefficients)
+    moments: Array  # the lower triangle of the mean of v v', for v = (-1, coefficients) or z
     inclusion: Array
     variance: float  # the mean of scales[k] (offset + rss)
     top_subsets: Array
@@ -52,7 +53,7 @@ class _Blocks:
 
     def __init__(self, space: Space, n_top: int, top: float = 0) -> None:
         self.space, self.n_top, self.top = space, n_top, top
-        self.seconds = 8 * 2**space.n_free * 6e-9
+        self.seconds = 8 * 2**space.n_free * (3e-8 if space.factor else 6e-9)
 
     def pace(self) -> Pace:
         return KernelPace(self.seconds, max(thread_count(), 256))
@@ -93,8 +94,10 @@ class _Walks:
     def __init__(self, space: Space, n_warmup: int, n_steps: int, seed: Seed) -> None:
         self.space, self.n_warmup, self.n_steps, self.seed = space, n_warmup, n_steps, seed
         self.seconds = 1e-9 * n_steps * (100 * space.p + 0.05 * space.p**2 * space.most)
+        self.seconds *= 10 if space.factor else 1
         # Columns that explain y only together are out of reach from the empty model.
         _, pivots, rank, _ = lapack.dpstrf(space.gram[1:, 1:], tol=1e3 * space.least_pivot)
+        rank = space.p if space.factor else rank  # the kernel then leaves out what is collinear
         taken = pivots[: min(rank, space.most if space.most == space.p else space.most // 2)] - 1
         self.large = np.packbits(np.isin(np.arange(space.p), taken), bitorder="little")
 

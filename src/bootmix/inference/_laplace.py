@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from bootmix._runtime.arrays import Array, numeric_array
 from bootmix._runtime.results import describe, indexed, tabulate
 from bootmix.inference._surface import Surface, check_start, troubles
+from bootmix.inference._truncation import Truncation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,7 +23,8 @@ class LaplaceResult:
     covariance : ndarray of shape (d, d)
         The inverse of minus the Hessian at the mode.
     log_normalizer : float
-        The approximate log of the density's integral: for a posterior, the log evidence.
+        The approximate log of the density's integral: for a posterior, the log evidence. It
+        leaves out the Gaussian's mass beyond a bound, or an edge where the density stops abruptly.
     converged : bool
     """
 
@@ -62,7 +64,8 @@ def laplace_approximation(
     Warns
     -----
     RuntimeWarning
-        If no mode was found, or it lies on a boundary or a ridge.
+        If no mode was found, or it lies on a boundary or a ridge, or the density is far from
+        Gaussian between the mode and a nearby edge.
 
     Examples
     --------
@@ -85,8 +88,19 @@ def laplace_approximation(
     with np.errstate(all="ignore"):
         if not np.isfinite(height(start)):
             raise ValueError(f"`log_density` is {height(start)} at `x0`.")
-        peak = Surface(height, low, high).peak(start)
-        volume = 0.5 * np.linalg.slogdet(2 * np.pi * peak.covariance)[1]
-    for message in troubles(peak, "Hessian"):
+        surface = Surface(height, low, high)
+        peak = surface.peak(start)
+        gaussian = Truncation(surface, peak)
+        log_normalizer, trusted = gaussian.log_normalizer()
+        if gaussian.cuts:  # a support narrower than the Gaussian is then no sign of a kink
+            peak = replace(peak, falls=peak.falls[peak.falls.min(axis=1) < np.inf])
+        messages = troubles(peak, "Hessian")
+    if not trusted:
+        messages.append(
+            "The mode is near an edge of the support, and the density there is far from a Gaussian "
+            "cut off by a plane, so `log_normalizer` cannot be trusted. Change to coordinates "
+            "without bounds, such as logarithms, and add the log Jacobian."
+        )
+    for message in messages:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return LaplaceResult(peak.x, peak.covariance, float(peak.height + volume), peak.converged)
+    return LaplaceResult(peak.x, peak.covariance, log_normalizer, peak.converged)

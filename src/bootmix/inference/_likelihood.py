@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from bootmix._runtime.arrays import Array, check_confidence_level, numeric_array, refuse_masked
 from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabulate
+from bootmix.inference._profile import check_symmetric_interval, profile_interval
 from bootmix.inference._surface import Surface, check_start, troubles
 
 
@@ -51,11 +51,12 @@ class LikelihoodResult:
     n_observations: int
     converged: bool
     _surface: Surface = field(repr=False)
+    _correlation: Array | None = field(default=None, repr=False)  # absent from 0.1.0's pickles
 
     __repr__ = describe
 
     def __str__(self) -> str:
-        low, high = self.confidence_interval()
+        low, high = self._symmetric_interval(ndtri(0.975) * self.standard_error)
         columns = {"estimate": self.estimate, "std. error": self.standard_error}
         columns |= {"sandwich": self.sandwich_standard_error, "95% low": low, "95% high": high}
         title = "Maximum likelihood" + ", not converged" * (not self.converged)
@@ -68,60 +69,34 @@ class LikelihoodResult:
     def confidence_interval(
         self, confidence_level: float = 0.95, method: str = "wald"
     ) -> ConfidenceInterval:
-        """An interval for each parameter.
+        """An interval for each parameter, within its bounds.
 
-        "wald" and "sandwich" are the estimate plus or minus z standard errors. "profile" holds the
-        values that a likelihood-ratio test accepts, and stays within the bounds.
+        "wald" and "sandwich" are the estimate plus or minus z standard errors. They warn if they
+        had to stop at a bound and the likelihood is far from quadratic. "profile" holds the values
+        that a likelihood-ratio test accepts. It warns if it cannot reach an end, or finds a higher
+        likelihood than the fit's.
         """
         z = ndtri((1 + check_confidence_level(confidence_level)) / 2)
-        if method == "profile":
-            with np.errstate(all="ignore"):
-                ends = [
-                    [self._profile_end(i, side, z) for i in range(len(self.estimate))]
-                    for side in (-1, 1)
-                ]
-            return ConfidenceInterval(*np.array(ends))
-        if method not in ("wald", "sandwich"):
+        if method not in ("wald", "sandwich", "profile"):
             raise ValueError(f"`method` must be 'wald', 'sandwich' or 'profile', not {method!r}.")
-        error = self.standard_error if method == "wald" else self.sandwich_standard_error
-        return ConfidenceInterval(self.estimate - z * error, self.estimate + z * error)
+        with np.errstate(all="ignore"):
+            correlation = self._correlation
+            if correlation is None:
+                correlation = self.covariance / np.outer(self.standard_error, self.standard_error)
+            fit = self._surface, self.estimate, self.standard_error, correlation
+            if method == "profile":
+                ends, messages = profile_interval(*fit, z)
+            else:
+                error = self.standard_error if method == "wald" else self.sandwich_standard_error
+                ends = self._symmetric_interval(z * error)
+                messages = check_symmetric_interval(*fit, z, ends)
+        for message in messages:
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return ConfidenceInterval(*ends)
 
-    def _profile_end(self, i: int, side: int, z: float) -> float:
-        surface, others = self._surface, np.arange(len(self.estimate)) != i
-        path = np.nan_to_num(self.covariance[i] / self.covariance[i, i])  # how the others follow
-        inside = self.estimate  # the best point at the farthest value accepted so far
-
-        def excess(value: float) -> float:
-            """The root of the deviance, less z."""
-            nonlocal inside
-            starts = np.clip(
-                [inside, inside + path * (value - inside[i])], surface.low, surface.high
-            )
-            starts[:, i] = value
-            point = max(starts, key=surface)
-            if others.any() and surface(point) > -np.inf:
-                section = Surface(
-                    lambda rest: surface(np.insert(rest, i, value)),
-                    surface.low[others],
-                    surface.high[others],
-                )
-                point[others] = section.climb(point[others])
-            root = np.sqrt(np.clip(2 * (self.log_likelihood - surface(point)), 0, 100 * z**2))
-            inside = point if root < z else inside
-            return root - z
-
-        stride = z * self.standard_error[i]
-        if not stride > 0:
-            stride = surface.scales(self.estimate, 0.5)[i]
-        near, limit = self.estimate[i], (surface.low if side < 0 else surface.high)[i]
-        for _ in range(20):
-            far = np.clip(near + side * stride, surface.low[i], surface.high[i])
-            if excess(far) > 0:
-                return brentq(excess, near, far, xtol=1e-9 * stride)
-            if far == limit:
-                break
-            near, stride = far, 2 * stride
-        return limit
+    def _symmetric_interval(self, margin: Array) -> Array:
+        ends = [self.estimate - margin, self.estimate + margin]
+        return np.clip(ends, self._surface.low, self._surface.high)
 
 
 class _Model:
@@ -255,7 +230,8 @@ def maximum_likelihood(
         if not np.isfinite(terms).all():
             raise ValueError(
                 f"`log_likelihood` is not finite at `theta0` for {np.sum(~np.isfinite(terms))} of "
-                f"{len(terms)} observations. Check the start, and the data for NaN."
+                f"{len(terms)} observations. Check the start, and the data for NaN or for "
+                "values so far from the start that the function overflows."
             )
         if score:
             model.check_score(surface, start, len(terms))
@@ -279,23 +255,26 @@ def maximum_likelihood(
 
     for message in messages:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    influence = scores @ np.nan_to_num(peak.covariance)
-    unknown = np.isnan(peak.covariance) | peak.singular
-    sandwich, n = np.where(unknown, np.nan, influence.T @ influence), len(terms)
-    n_fitted = np.sum(low < high)
+    with np.errstate(all="ignore"):
+        error, correlation = peak.spread(peak.root)
+        influence = peak.root @ (scores @ peak.root).T * (np.nan if peak.singular else 1)
+        sandwich = np.where(np.outer(peak.known, peak.known), influence @ influence.T, np.nan)
+        sandwich_error, outer_products = peak.spread(influence)[0], scores.T @ scores
+    n, n_fitted = len(terms), np.sum(low < high)
     return LikelihoodResult(
         estimate=peak.x,
-        standard_error=np.sqrt(peak.covariance.diagonal()),
-        sandwich_standard_error=np.sqrt(sandwich.diagonal()),
+        standard_error=error,
+        sandwich_standard_error=sandwich_error,
         log_likelihood=float(peak.height),
         aic=float(2 * n_fitted - 2 * peak.height),
         bic=float(n_fitted * np.log(n) - 2 * peak.height),
         score=scores.sum(axis=0),
         observed_information=peak.information,
-        fisher_information=scores.T @ scores,
+        fisher_information=outer_products,
         covariance=peak.covariance,
         sandwich_covariance=sandwich,
         n_observations=n,
         converged=peak.converged,
         _surface=surface,
+        _correlation=correlation,
     )

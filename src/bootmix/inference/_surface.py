@@ -46,10 +46,18 @@ class Peak:
     basis: Array  # columns: short steps that span the free parameters
     information: Array  # minus the Hessian; NaN for parameters at a boundary
     covariance: Array  # its inverse; NaN also for those that it does not determine
+    root: Array  # root root' is that inverse, and keeps its range where squares would not
+    known: Array  # whether each parameter is free and determined
     singular: bool
-    quadratic: bool  # whether the curvature foretells the height a standard error away
+    falls: Array  # in height, a standard error to either side along each axis; each is near 1/2
     walled: Array  # whether each parameter is stopped by an edge that no bound declares
     converged: bool
+
+    def spread(self, root: Array) -> tuple[Array, Array]:
+        """The standard deviations and correlations that belong to the covariance root root'."""
+        lengths = np.hypot.reduce(root, axis=1, initial=0.0)
+        sd = np.where(self.known, lengths, np.nan)
+        return sd, (root / sd[:, None]) @ (root / sd[:, None]).T
 
 
 class Surface:
@@ -73,6 +81,19 @@ class Surface:
         value = self.function(x)
         return value if np.isfinite(value) else -np.inf
 
+    def forgiving(self) -> "Surface":
+        """The same, but minus infinity also where the function fails, as `math.log` does at 0."""
+
+        def function(x: Array) -> float:
+            try:
+                return self.function(x)
+            except (ValueError, ArithmeticError):
+                return -np.inf
+
+        surface = Surface(function, self.low, self.high)
+        surface.drop = self.drop
+        return surface
+
     def reach(self, x: Array, direction: Array, change: float, both_ways: bool = False) -> float:
         """How far along `direction` the function changes by about `change`; inf if never."""
         height, length, too_far = self(x), 1.0, np.inf
@@ -94,8 +115,18 @@ class Surface:
 
     def scales(self, x: Array, change: float) -> Array:
         guess = 1e-2 * np.where(x == 0, 1, np.abs(x))
-        lengths = np.array([self.reach(x, direction, change) for direction in np.diag(guess)])
-        return guess * np.where(lengths < np.inf, lengths, 1)
+        return np.array([self._scale(x, direction, change) for direction in np.diag(guess)])
+
+    def _scale(self, x: Array, direction: Array, change: float) -> float:
+        """One `reach` spans 30 powers of ten each way, so extreme units take several."""
+        guess = direction.sum()
+        length = first = self.reach(x, direction, change)
+        while not 1e-30 < length < np.inf and 1e-260 < direction.sum() < 1e260:
+            direction = direction * min(length, 1e30)
+            length = self.reach(x, direction, change)
+        if 1e-30 < length < np.inf:
+            return direction.sum() * length
+        return guess * first if first < np.inf else guess
 
     def climb(self, x: Array) -> Array:
         """SciPy's optimisers, restarted in fresh units until they gain nothing."""
@@ -105,6 +136,10 @@ class Surface:
             if self(x) - height < 1e-9 + 1e-14 * abs(height):
                 break
         return x
+
+    def simplex_search(self, x: Array) -> Array:
+        """Nelder-Mead, which needs no slopes, and then a climb."""
+        return self.climb(self._optimise(x, "Nelder-Mead"))
 
     def _optimise(self, x: Array, method: str) -> Array:
         scale, height = self.scales(x, 0.5), self(x)
@@ -160,7 +195,7 @@ class Surface:
         for x in (peak.x, start):
             if peak.converged and not peak.walled.any():
                 break
-            other = self._polish(self.climb(self._optimise(x, "Nelder-Mead")))
+            other = self._polish(self.simplex_search(x))
             peak = other if other.height >= peak.height - 1e-6 else peak
         return peak
 
@@ -188,10 +223,7 @@ class Surface:
         free = np.array(
             [min(self(x + 1e-3 * step), self(x - 1e-3 * step)) > -np.inf for step in scale]
         ) & (self.low < self.high)
-        axes = self._sized(x, scale[:, free])
-        # Measure again along the eigenvectors, where strong correlations cost no digits.
-        turns = np.linalg.eigh(self._curvature(x, axes))[1]
-        basis = self._sized(x, axes @ turns)
+        axes, turns, basis = self._principal_axes(x, scale[:, free])
         inverse = np.linalg.inv(basis[free])
         curvature = self._curvature(x, basis)
         # Along a curved ridge a step loses height, but not as its square.
@@ -221,12 +253,30 @@ class Surface:
         )
         errors = basis.T[~flat] / np.sqrt(curvature.diagonal()[~flat, None])
         falls = [[height - self(x + step), height - self(x - step)] for step in errors]
-        quadratic = all(sum(pair) > 0.6 and min(pair) < 1.2 for pair in falls)  # each near 1/2
-        singular = bool(flat.any())
+        root = basis[:, ~flat] @ _square_root(spread)
         peak = Peak(
-            x, height, free, basis, information, covariance, singular, quadratic, walled, converged
+            x, height, free, basis, information, covariance, root, known, bool(flat.any()),
+            np.reshape(falls, (-1, 2)), walled, converged
         )
         return peak, basis[:, ~flat] @ spread @ slopes * (distance > 1e-15)
+
+    def quadratic_at(self, x: Array) -> tuple[Array, Array]:
+        """Axes along which the curvature at x is 1, and the slopes along them; NaN if it is flat."""
+        basis = self._principal_axes(x, np.diag(self.scales(x, self.drop)))[2]
+        curvature = self._curvature(x, basis)
+        if not np.linalg.eigvalsh(curvature)[0] > 1e-12 * max(abs(self(x)), 1):
+            return np.full_like(basis, np.nan), np.zeros(len(x))
+        root = _square_root(np.linalg.inv(curvature))
+        return basis @ root, np.array([self.precise_slope(self, x, step) for step in basis.T]) @ root
+
+    def _principal_axes(self, x: Array, steps: Array) -> tuple[Array, Array, Array]:
+        """The steps resized, their curvature's eigenvectors, and steps along those.
+
+        Strong correlations cost no digits when the curvature is measured along these last.
+        """
+        axes = self._sized(x, steps)
+        turns = np.linalg.eigh(self._curvature(x, axes))[1]
+        return axes, turns, self._sized(x, axes @ turns)
 
     def _sized(self, x: Array, directions: Array) -> Array:
         lengths = np.array(
@@ -262,6 +312,11 @@ class Surface:
         return curvature
 
 
+def _square_root(matrix: Array) -> Array:
+    variances, axes = np.linalg.eigh(matrix)
+    return axes * np.sqrt(variances)
+
+
 def troubles(peak: Peak, matrix: str) -> list[str]:
     """A warning for each reason not to trust the peak."""
     messages = []
@@ -270,7 +325,7 @@ def troubles(peak: Peak, matrix: str) -> list[str]:
             "The search did not converge to a maximum. Try another start, set `bounds`, or choose "
             "parameters that need no other constraint."
         )
-    if not peak.quadratic:
+    if not ((peak.falls.sum(axis=1) > 0.6) & (peak.falls.min(axis=1) < 1.2)).all():
         messages.append(
             "The function is far from quadratic at its maximum, as at a kink or on a plateau, so "
             f"the variances from the {matrix} cannot be trusted."
@@ -281,9 +336,15 @@ def troubles(peak: Peak, matrix: str) -> list[str]:
             "where the normal approximation fails, so their variances are NaN."
         )
     if peak.singular:
-        unknown = np.flatnonzero(np.isnan(peak.covariance.diagonal()) & peak.free).tolist()
+        unknown = np.flatnonzero(~peak.known & peak.free).tolist()
         messages.append(
             f"The {matrix} is singular: parameters {unknown} are not identified, so their "
             "variances are NaN."
+        )
+    sd = np.hypot.reduce(peak.root, axis=1, initial=0.0)
+    if extreme := np.flatnonzero(peak.known & ((sd < 1e-150) | (sd > 1e150))).tolist():
+        messages.append(
+            f"The variances of parameters {extreme} underflow or overflow, and so do their entries "
+            "in every matrix of the result. Its other values hold. Rescale those parameters."
         )
     return messages

@@ -1,0 +1,239 @@
+"""Intervals from the profile likelihood.
+
+Maximising over the other parameters can only fall short. So a value that the likelihood-ratio test
+accepts is certainly inside the interval, while one that it rejects may be the optimiser's failure.
+A quick search finds each end, and a thorough one then tries to get past it.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.optimize import brentq
+
+from bootmix._runtime.arrays import Array
+from bootmix.inference._surface import Surface
+
+TOLERANCE = 2e-3  # of the root of the deviance at an end
+ROUNDS = 6  # of finding an end and trying to get past it
+
+
+class Profile:
+    """The profile of parameter `i`, on the `side` (-1 or 1) of the estimate.
+
+    `best` is the highest point that it has met.
+    """
+
+    def __init__(
+        self, surface: Surface, estimate: Array, error: Array, correlation: Array, i: int, side: int
+    ) -> None:
+        self.surface, self.estimate, self.i, self.side = surface.forgiving(), estimate, i, side
+        self.others = (np.arange(len(estimate)) != i) & (surface.low < surface.high)
+        self.error, self.correlation = error, correlation
+        known = (error > 0) & (error < np.inf)
+        self.units = error if known.all() else np.where(known, error, surface.scales(estimate, 0.5))
+        self.path = np.nan_to_num(correlation[i]) * self.units  # how the others follow one unit
+        self.best, self.top = estimate, surface(estimate)
+        self.best_height, self.thorough = self.top, False
+        # For each value tried: the root of the deviance, and the point that attains it.
+        self.tried: dict[float, tuple[float, Array]] = {estimate[i]: (0.0, estimate)}
+
+    def end(self, z: float) -> tuple[float, bool]:
+        """Where the root of the deviance reaches z or the support ends, and whether that is sure."""
+        limit = (self.surface.low if self.side < 0 else self.surface.high)[self.i]
+        for _ in range(ROUNDS):
+            if not self._bracket(z, limit):
+                return limit, True
+            inner, outer = self._narrow(z)
+            at_cut = z - self.root(inner) < TOLERANCE
+            if not self.others.any():
+                return inner, True
+            beyond = outer + self.side * 1e-5 * abs(outer - self.estimate[self.i]) * at_cut
+            beyond = min(beyond, limit) if self.side > 0 else max(beyond, limit)
+            root, point = self._maximise(beyond, thorough=True)
+            if root > z - TOLERANCE * at_cut:
+                return inner, at_cut or root == np.inf
+            self.tried = {value: found for value, found in self.tried.items() if found[0] <= z}
+            self.tried[beyond], self.thorough = (root, point), True
+        return beyond, False
+
+    def root(self, value: float) -> float:
+        """The square root of the deviance."""
+        if value not in self.tried:
+            self.tried[value] = self._maximise(value, self.thorough)
+        return self.tried[value][0]
+
+    def _straddle(self, z: float) -> tuple[float, float]:
+        """The farthest value accepted, and the next one out, or the same if there is none."""
+        values = sorted(self.tried, reverse=self.side < 0)
+        last = max(k for k, value in enumerate(values) if self.tried[value][0] <= z)
+        return values[last], values[min(last + 1, len(values) - 1)]
+
+    def _bracket(self, z: float, limit: float) -> bool:
+        """Stride outwards to a value that is rejected, if there is one."""
+        near = self._straddle(z)[0]
+        stride = z * self.units[self.i]
+        for step in range(250):
+            far = np.clip(near + self.side * stride, *sorted([near, limit]))
+            if self.root(far) > z:
+                return True
+            levelled = step >= 19 and self.root(far) < self.root(near) + 1e-4
+            if far == limit or levelled:
+                break
+            near, stride = far, stride * (2 if step < 19 else 16)
+        return False
+
+    def _narrow(self, z: float) -> tuple[float, float]:
+        """Close the bracket, more tightly if the profile is steep or jumps there."""
+        previous = np.inf
+        for _ in range(6):
+            inner, outer = self._straddle(z)
+            width = abs(outer - inner)
+            if z - self.root(inner) > 1e-9 * z:
+                brentq(
+                    lambda value: min(self.root(value), 10 * z) - z,
+                    inner,
+                    outer,
+                    xtol=max(1e-9 * width, 1e-320),
+                    disp=False,
+                )
+            inner, outer = self._straddle(z)
+            gap = z - self.root(inner)
+            if gap < 1e-5 or previous - gap < 1e-6:
+                break
+            previous = gap
+        return inner, inner if gap < 1e-5 else outer
+
+    def _maximise(self, value: float, thorough: bool) -> tuple[float, Array]:
+        starts = self._starts(value)
+        point = max(starts, key=self.surface)
+        if self.others.any():
+            section = self._section(value)
+            found = self._climb(section, point[self.others], thorough)
+            if thorough:
+                # The path so far may have led onto a lower hill, or a plateau.
+                afresh = self._climb(section, self.estimate[self.others], False)
+                found = afresh if section(afresh) > section(found) + 1e-6 else found
+                found = self._finish(section, found)
+            point[self.others] = found
+        height = self.surface(point)
+        if height > self.best_height:
+            self.best, self.best_height = point, height
+        return np.sqrt(max(2 * (self.top - height), 0)), point
+
+    def _starts(self, value: float) -> Array:
+        """The nearest point solved, and where the covariance and the last two points lead from it."""
+        solved = [other for other, (root, _) in self.tried.items() if root < np.inf]
+        solved.sort(key=lambda other: abs(other - value))
+        behind = next(other for other in solved if self.side * (value - other) >= 0)
+        point = self.tried[behind][1]
+        starts = [point, point + self.path * ((value - behind) / self.units[self.i])]
+        if len(solved) > 1:
+            first, second = (self.tried[other][1] for other in solved[:2])
+            share = (value - solved[0]) / (solved[1] - solved[0])
+            starts += [first, first + share * (second - first)]
+        clipped = np.clip(starts, self.surface.low, self.surface.high)
+        clipped[:, self.i] = value
+        return clipped
+
+    def _section(self, value: float) -> Surface:
+        """The likelihood as a function of the other parameters."""
+        point, others = self.estimate.copy(), self.others
+        point[self.i] = value
+
+        def height(rest: Array) -> float:
+            point[others] = rest
+            return self.surface(point)
+
+        return Surface(height, self.surface.low[others], self.surface.high[others])
+
+    def _climb(self, section: Surface, start: Array, thorough: bool) -> Array:
+        """Climb from `start` or, if that is outside the support, from a point that is inside."""
+        for point in self._around(start, thorough):
+            if section(point) > -np.inf:
+                return section.climb(point)
+        return start
+
+    def _around(self, start: Array, thorough: bool) -> Iterator[Array]:
+        """Points ever farther from `start`: along each axis and, if `thorough`, in between."""
+        yield start
+        units = self.units[self.others]
+        directions = np.eye(len(start))
+        if thorough and len(start) > 1:
+            directions = np.r_[directions, np.random.default_rng(0).normal(size=(16, len(start)))]
+        for length in 4.0 ** (np.arange(-8, 9) if thorough else np.arange(-1, 4)):
+            for step in length * directions * units:
+                yield from (start + step, start - step)
+
+    def _finish(self, section: Surface, x: Array) -> Array:
+        """Go on with Newton's method and the simplex, unless x is plainly the top."""
+        for _ in range(5):
+            height = section(x)
+            if height == -np.inf or self._is_stationary(section, x):
+                break
+            x = max(x, section.peak(x).x, key=section)
+            x = section.simplex_search(x)
+            if section(x) < height + 1e-6:
+                break
+        return x
+
+    def _is_stationary(self, section: Surface, x: Array) -> bool:
+        """Whether x is a smooth top along each axis of the fit's covariance, given parameter i."""
+        follow = self.correlation[self.i, self.others]
+        given = self.correlation[np.ix_(self.others, self.others)] - np.outer(follow, follow)
+        if not np.isfinite(given).all():
+            return False
+        variances, axes = np.linalg.eigh(given)
+        height = section(x)
+        for step in 0.02 * (axes * np.sqrt(np.abs(variances))).T * self.error[self.others]:
+            up, down = height - section(x + step), height - section(x - step)
+            # A quadratic falls by 2e-4, and this leaves it less than 1e-5 to gain.
+            if not (0 < up + down < 2e-3 and (up - down) ** 2 < 8e-5 * (up + down)):
+                return False
+        return True
+
+
+def profile_interval(
+    surface: Surface, estimate: Array, error: Array, correlation: Array, z: float
+) -> tuple[Array, list[str]]:
+    """The lower and the upper ends, and a warning for each reason not to trust them."""
+    ends, doubtful, best = np.empty((2, len(estimate))), set(), estimate
+    for row, i in np.ndindex(ends.shape):
+        profile = Profile(surface, estimate, error, correlation, i, 2 * row - 1)
+        ends[row, i], sure = profile.end(z)
+        best = max(best, profile.best, key=surface)
+        if not sure:
+            doubtful.add(i)
+    messages, gain = [], surface(best) - surface(estimate)
+    if gain > 1e-2 + 1e-12 * abs(surface(best)):
+        messages.append(
+            f"Profiling found a log-likelihood {gain:.3g} above the fit's, at {best.tolist()}, so "
+            "the intervals are not measured from the maximum. Fit again with that as `theta0` or, "
+            "if the likelihood has no maximum there, exclude it with `bounds`."
+        )
+    if doubtful:
+        messages.append(
+            f"The profile likelihood of parameters {sorted(doubtful)} could not be followed to the "
+            "cut-off, so their intervals may be too short. The likelihood jumps, or the other "
+            "parameters are hard to fit there. Choose parameters that `bounds` alone constrain."
+        )
+    return ends, messages
+
+
+def check_symmetric_interval(
+    surface: Surface, estimate: Array, error: Array, correlation: Array, z: float, ends: Array
+) -> list[str]:
+    """A warning if `ends` stop at a bound, unless the likelihood is quadratic on the other side."""
+    skewed = set()
+    for row, i in np.argwhere(ends == [surface.low, surface.high]).tolist():
+        side = 1 - 2 * row
+        room = (surface.high if side > 0 else surface.low)[i] - estimate[i]
+        step = side * min(z * error[i], 0.99 * abs(room))
+        root = Profile(surface, estimate, error, correlation, i, side).root(estimate[i] + step)
+        if not abs(root * error[i] / abs(step) - 1) < 0.1:
+            skewed.add(i)
+    if not skewed:
+        return []
+    return [
+        f"The intervals of parameters {sorted(skewed)} stop at `bounds`, and the likelihood is too "
+        "skewed there for an interval based on a standard error. Use method='profile'."
+    ]

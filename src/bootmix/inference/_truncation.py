@@ -1,0 +1,192 @@
+"""Laplace's integral where the Gaussian reaches past the edge of the density's support.
+
+Where the density stops abruptly, the Gaussian's mass beyond the edge is taken off. Where it falls
+smoothly to zero, as a gamma density does, it is skewed rather than cut, and nothing is taken off.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_ndtr, logsumexp, ndtri, ndtri_exp
+
+from bootmix._runtime.arrays import Array
+from bootmix.inference._gaussian_mass import even_points, log_mass
+from bootmix.inference._surface import Peak, Surface
+
+REACH = 5.5  # standard deviations, beyond which an edge cuts off less than 2e-8
+
+
+@dataclass
+class Edge:
+    """The plane normal . z = distance, found along the ray from z = 0 to `point`."""
+
+    normal: Array
+    distance: float
+    point: Array
+    weight: float  # the density there over the Gaussian's, at most 1; 0 if it falls to zero
+
+
+class Truncation:
+    """The density in coordinates z where its log is about height + slope . z - z . z / 2."""
+
+    def __init__(self, surface: Surface, peak: Peak) -> None:
+        self.surface, self.peak = surface.forgiving(), peak
+        self.centre, self.axes, self.slope = peak.x, peak.root, np.zeros(len(peak.x))
+        self.edges: list[Edge] = []
+        self.undeclared: list[Edge] = []
+        inside = self._clear_of_edges(peak.x)
+        if (inside != peak.x).any():
+            self.centre = inside
+            self.axes, self.slope = self.surface.quadratic_at(inside)
+        self.height = self.surface(self.centre)
+        self.exists = self.axes.shape[1] == len(peak.x) and np.isfinite(self.axes).all()
+        if self.exists:
+            self._find_bounds()
+            self._find_undeclared_edges()
+        self.cuts = [edge for edge in self.edges if edge.weight > 0]
+
+    def __call__(self, z: Array) -> float:
+        return self.surface(self.centre + self.axes @ z) - self.height
+
+    def log_normalizer(self) -> tuple[float, bool]:
+        """The log of the Gaussian's integral within the cuts, and whether the edges allow trust."""
+        if not self.exists:
+            return np.nan, True
+        if not self.cuts:  # then the expansion at the mode itself stands
+            mass, error, top, axes = 0.0, 0.0, self.peak.height, self.peak.root
+        else:
+            mass, error = _log_mass_within(self.cuts, self.slope)
+            top, axes = self.height + self.slope @ self.slope / 2, self.axes
+        if axes.shape[1] < len(axes):
+            return np.nan, True
+        if any(edge.weight > 0 for edge in self.undeclared):
+            share, doubt = self._share_in_support()
+            mass, error = mass + share, error + doubt
+        sizes = np.abs(axes).max(axis=1)
+        volume = np.log(sizes).sum() + np.linalg.slogdet(axes / sizes[:, None])[1]
+        # Laplace's method is itself off by 0.28 for a density as plain as Beta(2, 2).
+        trusted = error < 0.05 and all(
+            self._misfit(edge) < (0.15 if edge.weight > 0.5 else 0.3)
+            for edge in self.edges
+            if edge.distance < 2
+        )
+        return float(top + volume + len(sizes) / 2 * np.log(2 * np.pi) + mass), trusted
+
+    def _misfit(self, edge: Edge) -> float:
+        """How far the log of the integral is off along the line that crosses the edge."""
+        direction = edge.point / np.linalg.norm(edge.point)
+        slope = self.slope @ direction
+        ends = [sign * self._distance(sign * direction, 8) for sign in (-1, 1)]
+        # Gauss-Legendre on each side of the centre, with the nodes drawn towards it.
+        nodes, weights = np.polynomial.legendre.leggauss(16)
+        power = 2 + np.log1p(abs(slope)) / 2
+        u = (nodes + 1) / 2
+        lengths = np.outer(ends, u**power).ravel()
+        widths = np.outer(np.abs(ends), weights / 2 * power * u ** (power - 1)).ravel()
+        actual = logsumexp([self(length * direction) for length in lengths], b=widths)
+        cuts = []
+        for other in self.cuts:
+            if abs(along := other.normal @ direction) > 1e-9:
+                distance = other.distance / abs(along)
+                cuts.append(Edge(np.sign([along]), distance, other.point, other.weight))
+        mass = _log_mass_within(cuts, np.array([slope]))[0]
+        return float(abs(mass + slope**2 / 2 + np.log(2 * np.pi) / 2 - actual))
+
+    def _clear_of_edges(self, x: Array) -> Array:
+        """A point next to x with room on all sides for finite differences."""
+        surface, inside = self.surface, x.copy()
+        steps = surface.scales(x, surface.drop)
+        for i, step in enumerate(np.diag(steps)):
+            up, down = (surface(x + sign * step / 4) > -np.inf for sign in (1, -1))
+            if not (up and down):
+                room = [self._room(x, sign * step, 2) for sign in (1, -1)]
+                inside[i] += (room[0] - room[1]) / 2 * steps[i]
+        return inside if surface(inside) > -np.inf else x
+
+    def _room(self, x: Array, step: Array, most: float) -> float:
+        """How many steps from x the support ends, up to `most`."""
+        inside, outside = 0.0, most
+        if self.surface(x + most * step) > -np.inf:
+            return most
+        for _ in range(50):
+            middle = (inside + outside) / 2
+            if self.surface(x + middle * step) > -np.inf:
+                inside = middle
+            else:
+                outside = middle
+        return inside
+
+    def _find_bounds(self) -> None:
+        low, high = self.surface.low - self.centre, self.surface.high - self.centre
+        for i, row in enumerate(self.axes):
+            sd = np.hypot.reduce(np.r_[0, row])
+            for gap in (low[i], high[i]):
+                if abs(gap) < REACH * sd:
+                    # The likeliest point on the bound, kept clear of the other coordinates' edges.
+                    step = np.clip(self.axes @ (row / sd) * (gap / sd), 0.9 * low, 0.9 * high)
+                    step[i] = gap
+                    if self.surface(self.centre + (1 - 1e-3) * step) == -np.inf:
+                        step = np.where(np.arange(len(step)) == i, gap, 0)
+                    point = np.linalg.solve(self.axes / sd, step / sd)
+                    normal = row / sd * (1 if gap > 0 else -1)
+                    self.edges.append(Edge(normal, abs(gap) / sd, point, self._weight(point)))
+
+    def _find_undeclared_edges(self) -> None:
+        """Look along each coordinate's likeliest path, and along the axes of z."""
+        paths = self.axes / np.hypot.reduce(np.abs(self.axes), axis=1)[:, None]
+        rays = np.r_[paths, np.eye(len(paths))] if len(paths) > 1 else paths
+        for ray in np.r_[rays, -rays]:
+            most = self._distance(ray, REACH) * (1 - 1e-4)
+            length = self._room(self.centre, self.axes @ ray, most)
+            if 0 < length < most:
+                normal = self._normal(ray, length)
+                point = length * ray
+                self.undeclared.append(Edge(normal, normal @ point, point, self._weight(point)))
+                self.edges.append(self.undeclared[-1])
+
+    def _normal(self, ray: Array, length: float) -> Array:
+        """The reciprocal of a plane's distance along a ray is linear in the ray."""
+        if len(ray) == 1:
+            return ray
+        tilted = ray + 1e-4 * np.eye(len(ray))
+        lengths = np.array([self._room(self.centre, self.axes @ z, 2 * length) for z in tilted])
+        gradient = length / lengths - 1
+        return gradient / np.linalg.norm(gradient) if gradient @ ray > 0 else ray
+
+    def _distance(self, ray: Array, most: float) -> float:
+        """How far along the ray the first of the edges lies, up to `most`."""
+        return 1 / max([1 / most] + [edge.normal @ ray / edge.distance for edge in self.edges])
+
+    def _weight(self, point: Array) -> float:
+        near, nearer = self((1 - 1e-3) * point), self((1 - 1e-5) * point)
+        gaussian = self.slope @ point - point @ point / 2
+        if not nearer > near - 0.02 - 2e-3 * abs(gaussian):  # it is still falling
+            return 0.0
+        ratio = np.exp(min(nearer - gaussian, 0))
+        return float(ratio) if self.peak.free.all() else 1.0
+
+    def _share_in_support(self) -> tuple[float, float]:
+        """A correction to the log mass for edges that are not planes, and its possible error."""
+        points = ndtri(even_points(len(self.centre), 11))
+        excess = np.array([points @ edge.normal > edge.distance for edge in self.edges])
+        abrupt = np.array([edge.weight > 0 for edge in self.edges])
+        expected = ~excess.any(axis=0)
+        found = np.array([self(z) > -np.inf for z in points[~excess[~abrupt].any(axis=0)]])
+        if found.sum() == expected.sum():
+            return 0.0, 0.0
+        share = float(np.log(found.sum() / expected.sum()))
+        # These points stand for the Gaussian only if it is centred among them.
+        if self.slope @ self.slope > 0.1:
+            return 0.0, 3 * abs(share)
+        return share, float(np.sqrt(abs(share) / expected.sum()))
+
+
+def _log_mass_within(cuts: list[Edge], mean: Array) -> tuple[float, float]:
+    if not cuts:
+        return 0.0, 0.0
+    normals = np.array([edge.normal for edge in cuts])
+    distances = np.array([edge.distance for edge in cuts]) - normals @ mean
+    # A plane moves out until the tail beyond it has shrunk by its weight.
+    weights = np.array([edge.weight for edge in cuts])
+    moved = -ndtri_exp(log_ndtr(-distances) + np.log(weights))
+    return log_mass(normals, np.where(weights < 1, moved, distances))
