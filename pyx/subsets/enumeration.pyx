@@ -34,7 +34,7 @@ cdef struct Model:
     Py_ssize_t p, n_free  # a unit is a choice of the last p - n_free
     double power, offset, least_rss, least_pivot
     const double* tolerances  # this and the next are NULL, except with a factor
-    const double* to_coefficients
+    const double* from_coefficients
 
 
 cdef struct Search:
@@ -92,24 +92,6 @@ cdef inline vec taken_by_lanes(const Search* search, Py_ssize_t m) noexcept nogi
     return taken
 
 
-cdef inline void extend(
-    vec* moments, const vec* inner, Py_ssize_t m, const vec* row, vec inverse, vec variance
-) noexcept nogil:
-    """Add `inner` and the row of a new entry, -inverse row . v plus noise of inverse variance."""
-    cdef Py_ssize_t i, j, n = triangle(m)
-    cdef vec entry, corner = variance
-    for i in range(m):
-        entry = splat(0)
-        for j in range(i + 1):
-            entry -= inner[triangle(i) + j] * row[j]
-            moments[triangle(i) + j] += inner[triangle(i) + j]
-        for j in range(i + 1, m):
-            entry -= inner[triangle(j) + i] * row[j]
-        moments[n + i] += entry * inverse
-        corner -= entry * inverse * row[i]
-    moments[n + m] += corner * inverse
-
-
 cdef vec visit(
     Search* search, Py_ssize_t m, const vec* a, vec barred, Py_ssize_t size, int64_t subset,
     vec* moments, vec* scratch,
@@ -119,7 +101,7 @@ cdef vec visit(
     cdef const vec* row = a + n
     cdef vec* reduced = scratch
     cdef vec* inner = scratch + n
-    cdef vec taken = splat(1), variance, other = splat(0), inverse, entry
+    cdef vec taken = splat(1), variance, other = splat(0), inverse, entry, corner
     cdef bint free = m <= search.model.n_free
     if not free:
         taken = taken_by_lanes(search, m)
@@ -146,43 +128,75 @@ cdef vec visit(
         return variance
 
     search.inclusions[m - 1] += taken * inner[0]
-    extend(moments, inner, m, row, inverse, variance)
+    corner = variance
+    for i in range(m):
+        entry = splat(0)
+        for j in range(i + 1):
+            entry -= inner[triangle(i) + j] * row[j]
+            moments[triangle(i) + j] += inner[triangle(i) + j]
+        for j in range(i + 1, m):
+            entry -= inner[triangle(j) + i] * row[j]
+        moments[n + i] += entry * inverse
+        corner -= entry * inverse * row[i]
+    moments[n + m] += corner * inverse
     return variance + other
 
 
-cdef inline void rotate_in(vec* out, const vec* factor, vec* row, Py_ssize_t m) noexcept nogil:
-    """The factor with `row` absorbed by Givens rotations, which overwrite the row."""
+cdef inline void rotate_in(
+    vec* out, const vec* factor, vec* row, Py_ssize_t first, Py_ssize_t m, vec* rotations
+) noexcept nogil:
+    """Absorb `row` into the factor's rows from `first`, by Givens rotations, which are recorded."""
     cdef Py_ssize_t i, j, lane
-    cdef vec diagonal, length, cosine, sine
-    for i in range(m - 1, -1, -1):
+    cdef vec diagonal, inverse, cosine, sine
+    out[0] = factor[0]
+    for i in range(m - 1, first - 1, -1):
         diagonal = factor[triangle(i) + i] + 1e-100  # so that two zeros need no rotation
-        length = diagonal * diagonal + row[i] * row[i]
+        inverse = diagonal * diagonal + row[i] * row[i]
         for lane in range(VEC):
-            (<double*> &length)[lane] = 1 / sqrt((<double*> &length)[lane])
-        cosine, sine = diagonal * length, row[i] * length
+            (<double*> &inverse)[lane] = 1 / sqrt((<double*> &inverse)[lane])
+        cosine, sine = diagonal * inverse, row[i] * inverse
+        rotations[2 * i], rotations[2 * i + 1] = cosine, sine
         for j in range(i + 1):
             out[triangle(i) + j] = cosine * factor[triangle(i) + j] + sine * row[j]
             row[j] = cosine * row[j] - sine * factor[triangle(i) + j]
 
 
+cdef inline void turn(vec* x, vec* y, const vec* rotation) noexcept nogil:
+    x[0], y[0] = rotation[0] * x[0] - rotation[1] * y[0], rotation[1] * x[0] + rotation[0] * y[0]
+
+
+cdef inline void rotate_back(vec* moments, Py_ssize_t m, const vec* rotations) noexcept nogil:
+    """Undo the rotations of entries 1..m - 1 with entry m, on both sides of their moments."""
+    cdef Py_ssize_t i, j
+    cdef vec* last = moments + triangle(m)
+    cdef vec mirror
+    for i in range(1, m):
+        mirror = last[i]
+        for j in range(m):
+            turn(moments + triangle(max(i, j)) + min(i, j), last + j, rotations + 2 * i)
+        turn(&mirror, last + m, rotations + 2 * i)
+        turn(moments + triangle(i) + i, &mirror, rotations + 2 * i)
+        turn(last + i, last + m, rotations + 2 * i)
+
+
 cdef vec visit_factor(
-    Search* search, Py_ssize_t m, const vec* factor, const vec* errors, vec collinearity,
-    Py_ssize_t size, int64_t subset, vec* moments, vec* scratch,
+    Search* search, Py_ssize_t m, const vec* factor, const vec* to_z, const vec* errors,
+    vec collinearity, Py_ssize_t size, int64_t subset, vec* moments, vec* scratch,
 ) noexcept nogil:
-    """As `visit`, for a = factor' factor and the moments of z, where v = to_coefficients z.
+    """As `visit`, for a = factor' factor, and for the moments of z = to_z v.
 
     A predictor that is in leaves the leading triangle, and one that is out adds its row to that.
     `errors` is the covariance of the rounding errors in the columns' residuals.
     """
     cdef Py_ssize_t i, j, inside, n = triangle(m)
-    cdef const double* to_coefficients = search.model.to_coefficients
     cdef vec* reduced = scratch
-    cdef vec* new_errors = scratch + n
-    cdef vec* inner = scratch + 2 * n
-    cdef vec* row = scratch + 3 * n
+    cdef vec* new_to_z = reduced + n
+    cdef vec* new_errors = new_to_z + n
+    cdef vec* inner = new_errors + n
+    cdef vec* row = inner + n + m + 1
+    cdef vec* rotations = row + m
     cdef vec taken, inverse, after, variance, entry, both = splat(0)
     cdef bint free = m <= search.model.n_free
-    cdef double unit
     if m == 0:
         entry = where_less(collinearity, splat(1), splat(0), splat(-INFINITY))
         return weigh(search, factor[0] * factor[0], entry, size, subset, moments)
@@ -191,7 +205,7 @@ cdef vec visit_factor(
         if not inside:
             for i in range(m):
                 row[i] = (1 - taken) * factor[n + i]
-            rotate_in(reduced, factor, row, m)
+            rotate_in(reduced, factor, row, 0, m, rotations)
         inverse = taken / (factor[n + m] + 1e-100)
         after = collinearity + vmax(errors[n + m], splat(1e-30)) * inverse * inverse
         inverse = where_less(after, splat(1), inverse, splat(0))
@@ -203,22 +217,27 @@ cdef vec visit_factor(
                     errors[triangle(i) + j] + entry * row[j] - row[i] * errors[n + j]
                 )
                 inner[triangle(i) + j] = splat(0)
+        if not search.n_best:
+            # v[m] is -row . v plus noise. Apart from that, z[m] rotates to a multiple of z[0].
+            for i in range(m):
+                row[i] = to_z[n + i] - to_z[n + m] * row[i]
+            rotate_in(new_to_z, to_z, row, 1, m, rotations)
         variance = visit_factor(
-            search, m - 1, factor if inside else reduced, new_errors, after, size + inside,
-            subset | <int64_t> inside << (m - 1), inner, row + m,
+            search, m - 1, factor if inside else reduced, new_to_z, new_errors, after,
+            size + inside, subset | <int64_t> inside << (m - 1), inner, rotations + 2 * m,
         )
         both += variance
         if search.n_best:
             continue
         search.inclusions[m - 1] += taken * inner[0]
-        # v[m] is -row . v plus noise; say the same of z.
-        unit = 1 / to_coefficients[n + m]
-        for j in range(m):
-            entry = splat(to_coefficients[n + j])
-            for i in range(j, m):
-                entry += row[i] * to_coefficients[triangle(i) + j]
-            row[j] = entry * unit
-        extend(moments, inner, m, row, splat(1), variance * (inverse * unit) * (inverse * unit))
+        for i in range(m):
+            inner[n + i] = row[0] * inner[triangle(i)]
+        inner[n + m] = row[0] * inner[n]
+        rotate_back(inner, m, rotations)
+        entry = inverse * to_z[n + m]
+        inner[n + m] += variance * entry * entry  # the noise
+        for i in range(n + m + 1):
+            moments[i] += inner[i]
     return both
 
 
@@ -250,7 +269,11 @@ cdef void search_units(
         memset(rest, 0, n * sizeof(vec))
         for i in range(p + 1):
             rest[triangle(i) + i] = splat(model.tolerances[i] * model.tolerances[i])
-        variance = visit_factor(&search, p, scratch, rest, splat(0), 0, 0, moments, rest + n)
+        for i in range(n):
+            rest[n + i] = splat(model.from_coefficients[i])
+        variance = visit_factor(
+            &search, p, scratch, rest + n, rest, splat(0), 0, 0, moments, rest + 2 * n
+        )
     else:
         variance = visit(&search, p, scratch, splat(0), 0, 0, moments, rest)
     if not n_best:
@@ -271,16 +294,16 @@ def search(space, int64_t start, int64_t stop, int n_threads, Py_ssize_t n_best=
         space.power, space.offset, space.least_rss, space.least_pivot, NULL, NULL,
     )
     if factor is not None:
-        to_coefficients = factor.to_coefficients[lower]
+        from_coefficients = factor.from_coefficients[lower]
         model.tolerances = doubles(factor.tolerances)
-        model.to_coefficients = doubles(to_coefficients)
+        model.from_coefficients = doubles(from_coefficients)
     cdef Py_ssize_t task, p = model.p, n_tasks = ceil_div(8 * (stop - start), VEC)
     cdef Py_ssize_t n = triangle(p + 1)
     scores, subsets = np.full((n_tasks, n_best + 8), -np.inf), np.zeros((n_tasks, n_best + 8), int)
     sums = np.empty((n_tasks, n + p + 1))
     cdef double[:, ::1] scores_out = scores, sums_out = sums
     cdef int64_t[:, ::1] subsets_out = subsets
-    cdef double[:, ::1] scratch = np.empty((n_threads, VEC * n * (p + 8) + 512))
+    cdef double[:, ::1] scratch = np.empty((n_threads, VEC * n * (2 * p + 16) + 512))
     for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="dynamic"):
         search_units(
             model, 8 * start + task * VEC, peak, n_best, &scores_out[task, 0],

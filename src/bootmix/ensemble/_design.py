@@ -68,7 +68,7 @@ class Design:
         self.rank, self.unexplained = p, columns[-1, 0] ** 2
         self.factor: Factor | None = None
         self.rounding_decides = False
-        rounding = max(10 * EPS, 2 * scatter.resolution) * np.hypot(1, offsets * scales)
+        rounding = max(10 * EPS, 0.6 * scatter.resolution) * np.hypot(1, offsets * scales)
         if not scatter.regular and scales[1:].any():
             self._examine(columns, np.clip(rounding, NULL, 1e-3))
         elif not scatter.regular:
@@ -82,10 +82,10 @@ class Design:
         self.unexplained = np.square(y - left[:, :rank] @ (y @ left[:, :rank])).sum()
         _, singular, right = np.linalg.svd(X, full_matrices=False)
         weakest, residue = singular[rank - 1], singular[rank:].max(initial=0)
-        # The second case is a run of ever weaker directions that ends in the rounding error.
-        self.rounding_decides = bool(
-            ((margins > 0.5) & (margins < 30)).any() or (residue > 10 * NULL and weakest < 1e-2)
-        )
+        borderline = ((margins > 0.7) & (margins < 30)).any() or weakest < 1e-9
+        # Ever weaker directions, as powers give, may have faded into the rounding error.
+        faded = rank < len(singular) and weakest < (1e-2 if residue > 10 * NULL else 1e-7)
+        self.rounding_decides = bool(borderline or faded)
         if rank < len(varying):
             weakest = min(weakest, self._weakest_subset(X, right[:rank], varying))
         if weakest < WEAK or residue > NULL or self.rounding_decides:

@@ -53,7 +53,7 @@ class _Blocks:
 
     def __init__(self, space: Space, n_top: int, top: float = 0) -> None:
         self.space, self.n_top, self.top = space, n_top, top
-        self.seconds = 8 * 2**space.n_free * (3e-8 if space.factor else 6e-9)
+        self.seconds = 8 * 2**space.n_free * (4e-8 if space.factor else 6e-9)
 
     def pace(self) -> Pace:
         return KernelPace(self.seconds, max(thread_count(), 256))

@@ -71,14 +71,19 @@ def beta_binomial(successes: Any, trials: Any, prior: Any = (1, 1)) -> BetaBinom
     prior = numeric_array(prior, "`prior`")
     if prior.shape != (2,) or not (prior.min() >= 0 and prior.max() < np.inf):
         raise ValueError("`prior` must be a pair of finite, non-negative shapes.")
-    a, b = prior[0] + successes, prior[1] + (trials - successes)
+    a, b = prior[0] + successes.astype(float), prior[1] + (trials - successes).astype(float)
     if not (np.all(a) and np.all(b)):
-        raise ValueError("A `prior` shape of 0 needs both a success and a failure in the data.")
+        raise ValueError(
+            "A `prior` shape of 0 needs a success in the data if it is the first, and a failure "
+            "if it is the second."
+        )
     return BetaBinomialResult(a if np.ndim(a) else float(a), b if np.ndim(b) else float(b))
 
 
 def _counts(values: Any, name: str) -> Array:
-    counts = numeric_array(values, name).astype(np.float64)
+    """Integers stay integers, since a float would lose a few failures among 1e17 trials."""
+    given = numeric_array(values, name)
+    counts = given.astype(np.float64)
     if not (np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))).all():
         raise ValueError(f"{name} must be non-negative whole numbers.")
-    return counts
+    return given.astype(np.uint64) if (counts < 2.0**64).all() else counts

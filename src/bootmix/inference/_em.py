@@ -82,7 +82,8 @@ def expectation_maximization(
     Warns
     -----
     RuntimeWarning
-        If the likelihood ever falls, which means a faulty step, or EM has not converged.
+        If the likelihood ever falls, which means a faulty step, or EM has not converged,
+        or `log_likelihood` is too large or too small to show whether it has.
 
     Examples
     --------
@@ -119,7 +120,18 @@ def expectation_maximization(
 
     if climb.first_fall:
         warnings.warn(climb.first_fall, RuntimeWarning, stacklevel=2)
-    if not converged:
+    # An underflow to 0, or a size that swallows every change, looks like convergence.
+    unresolved = trace[-2:] == [0, 0] or math.ulp(trace[-1]) > max(float(tol), 1e-2)
+    if converged and unresolved and climb.is_moving():
+        converged = False
+        warnings.warn(
+            f"EM stopped while the parameters were still changing, because `log_likelihood` stays "
+            f"at {trace[-1]:.3g} through underflow or rounding. Rescale the data, or leave out "
+            "the log-likelihood's constant terms.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    elif not converged:
         warnings.warn(
             f"EM did not converge in {max_iter} iterations; the last changed the log-likelihood by "
             f"{trace[-1] - trace[-2]:.3g}. Raise `max_iter` or `tol`"
@@ -146,7 +158,10 @@ class _Climb:
         self.n_steps, self.first_fall, self.longest_jump = 0, "", 1.0
         self.theta, self.height = theta, self._height(theta)
         if not self.height < math.inf:
-            raise ValueError(f"`log_likelihood` is {self.height} at `theta0`.")
+            raise ValueError(
+                f"`log_likelihood` is {self.height} at `theta0`. Check the start, and the data for "
+                "NaN or for values so large or small that their squares overflow or underflow."
+            )
 
     def step(self) -> None:
         before = self.height
@@ -155,14 +170,24 @@ class _Climb:
         if not math.isfinite(self.height):
             raise ValueError(
                 f"`log_likelihood` is {self.height} after EM step {self.n_steps}, at "
-                f"{self.theta!r:.200}. A step is faulty, or the fit has collapsed."
+                f"{self.theta!r:.200}. A step is faulty, the fit has collapsed, or the data is so "
+                "large or small that its squares overflow or underflow."
             )
         if self.height < before - 1e-11 * (1 + abs(before)) and not self.first_fall:
             self.first_fall = (
                 f"The log-likelihood fell from {before:.12g} to {self.height:.12g} at EM step "
                 f"{self.n_steps}. EM cannot do that, so `e_step`, `m_step` or `log_likelihood` "
-                "is faulty."
+                "is faulty, or loses its digits to rounding, as with data far from zero."
             )
+
+    def is_moving(self) -> bool:
+        """Whether a further step would change the parameters, if they are numbers."""
+        self.theta = deepcopy(self.theta)  # `m_step` may write into the arrays it last returned
+        after = self._update(deepcopy(self.theta))
+        try:
+            return not np.allclose(_flatten(after), _flatten(self.theta), rtol=1e-6, atol=0)
+        except (TypeError, ValueError):
+            return False
 
     def squarem_cycle(self) -> None:
         points = [_flatten(self.theta)]

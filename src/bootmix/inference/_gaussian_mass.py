@@ -10,7 +10,9 @@ def even_points(n_dimensions: int, log2_count: int) -> Array:
     """Sobol's points, each moved to the middle of its cell. They are the same on every call."""
     from scipy.stats import qmc  # slow to import
 
-    return qmc.Sobol(n_dimensions, scramble=False).random_base2(log2_count) + 0.5 ** (log2_count + 1)
+    return qmc.Sobol(n_dimensions, scramble=False).random_base2(log2_count) + 0.5 ** (
+        log2_count + 1
+    )
 
 
 def log_mass(normals: Array, distances: Array) -> tuple[float, float]:

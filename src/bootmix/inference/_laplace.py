@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from bootmix._runtime.arrays import Array, numeric_array
 from bootmix._runtime.results import describe, indexed, tabulate
-from bootmix.inference._surface import Surface, check_start, troubles
+from bootmix.inference._peak import troubles
+from bootmix.inference._surface import Surface, check_start
 from bootmix.inference._truncation import Truncation
 
 
@@ -32,12 +33,14 @@ class LaplaceResult:
     covariance: Array
     log_normalizer: float
     converged: bool
+    _sd: Array | None = field(default=None, repr=False)  # absent from 0.1.0's pickles
 
     __repr__ = describe
 
     def __str__(self) -> str:
         title = "Laplace's approximation" + ", not converged" * (not self.converged)
-        columns = {"mode": self.mode, "sd": np.sqrt(self.covariance.diagonal())}
+        sd = np.sqrt(self.covariance.diagonal()) if self._sd is None else self._sd
+        columns = {"mode": self.mode, "sd": sd}
         footer = f"log normalizer {self.log_normalizer:.6g}"
         return tabulate(title, indexed("x", self.mode.shape), columns, footer)
 
@@ -94,7 +97,7 @@ def laplace_approximation(
         log_normalizer, trusted = gaussian.log_normalizer()
         if gaussian.cuts:  # a support narrower than the Gaussian is then no sign of a kink
             peak = replace(peak, falls=peak.falls[peak.falls.min(axis=1) < np.inf])
-        messages = troubles(peak, "Hessian")
+        messages, sd = troubles(peak, "Hessian"), peak.spread(peak.root)[0]
     if not trusted:
         messages.append(
             "The mode is near an edge of the support, and the density there is far from a Gaussian "
@@ -103,4 +106,4 @@ def laplace_approximation(
         )
     for message in messages:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return LaplaceResult(peak.x, peak.covariance, log_normalizer, peak.converged)
+    return LaplaceResult(peak.x, peak.covariance, log_normalizer, peak.converged, sd)

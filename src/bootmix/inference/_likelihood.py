@@ -10,8 +10,9 @@ from scipy.special import ndtri
 
 from bootmix._runtime.arrays import Array, check_confidence_level, numeric_array, refuse_masked
 from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabulate
+from bootmix.inference._peak import troubles
 from bootmix.inference._profile import check_symmetric_interval, profile_interval
-from bootmix.inference._surface import Surface, check_start, troubles
+from bootmix.inference._surface import Surface, check_start, exact_steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -195,8 +196,8 @@ def maximum_likelihood(
     Warns
     -----
     RuntimeWarning
-        At a boundary, a kink or a singular information matrix, without convergence, or if
-        `hessian` does not match.
+        At a boundary, a kink or a singular information matrix, without convergence, if
+        `hessian` does not match, or if rounding, underflow or overflow affects the result.
 
     Examples
     --------
@@ -246,6 +247,8 @@ def maximum_likelihood(
             scores = model.scores(peak.x)
         else:
             steps = surface.scales(peak.x, surface.drop) * np.where(peak.free, 0.1, 1e-3)
+            steps = np.maximum(steps, 12 * np.spacing(np.abs(peak.x)))
+            steps = exact_steps(peak.x, np.diag(steps)).diagonal()
             scores = (
                 np.transpose(
                     [surface.precise_slope(model.terms, peak.x, step) for step in np.diag(steps)]

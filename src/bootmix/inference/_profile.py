@@ -30,7 +30,9 @@ class Profile:
         self.others = (np.arange(len(estimate)) != i) & (surface.low < surface.high)
         self.error, self.correlation = error, correlation
         known = (error > 0) & (error < np.inf)
-        self.units = error if known.all() else np.where(known, error, surface.scales(estimate, 0.5))
+        self.units = (
+            error if known.all() else np.where(known, error, self.surface.scales(estimate, 0.5))
+        )
         self.path = np.nan_to_num(correlation[i]) * self.units  # how the others follow one unit
         self.best, self.top = estimate, surface(estimate)
         self.best_height, self.thorough = self.top, False
@@ -44,13 +46,14 @@ class Profile:
             if not self._bracket(z, limit):
                 return limit, True
             inner, outer = self._narrow(z)
-            at_cut = z - self.root(inner) < TOLERANCE
+            slack = TOLERANCE + min(16 * np.spacing(abs(inner)) / self.units[self.i], 0.2)
+            at_cut = z - self.root(inner) < slack
             if not self.others.any():
                 return inner, True
             beyond = outer + self.side * 1e-5 * abs(outer - self.estimate[self.i]) * at_cut
             beyond = min(beyond, limit) if self.side > 0 else max(beyond, limit)
             root, point = self._maximise(beyond, thorough=True)
-            if root > z - TOLERANCE * at_cut:
+            if root > z - slack * at_cut:
                 return inner, at_cut or root == np.inf
             self.tried = {value: found for value, found in self.tried.items() if found[0] <= z}
             self.tried[beyond], self.thorough = (root, point), True
@@ -72,12 +75,14 @@ class Profile:
         """Stride outwards to a value that is rejected, if there is one."""
         near = self._straddle(z)[0]
         stride = z * self.units[self.i]
+        # Without a standard error, the first strides may be far too short to show any fall.
+        horizon = 1e3 * max(abs(near), not self.error[self.i] > 0)
         for step in range(250):
             far = np.clip(near + self.side * stride, *sorted([near, limit]))
             if self.root(far) > z:
                 return True
             levelled = step >= 19 and self.root(far) < self.root(near) + 1e-4
-            if far == limit or levelled:
+            if far == limit or (levelled and abs(far) > horizon):
                 break
             near, stride = far, stride * (2 if step < 19 else 16)
         return False
@@ -108,10 +113,12 @@ class Profile:
         point = max(starts, key=self.surface)
         if self.others.any():
             section = self._section(value)
-            found = self._climb(section, point[self.others], thorough)
+            moved = abs(value - self.estimate[self.i]) / self.units[self.i]
+            units = self.units[self.others] * max(moved, 1)
+            found = _climb(section, point[self.others], units, thorough)
             if thorough:
                 # The path so far may have led onto a lower hill, or a plateau.
-                afresh = self._climb(section, self.estimate[self.others], False)
+                afresh = _climb(section, self.estimate[self.others], units, False)
                 found = afresh if section(afresh) > section(found) + 1e-6 else found
                 found = self._finish(section, found)
             point[self.others] = found
@@ -139,30 +146,20 @@ class Profile:
         """The likelihood as a function of the other parameters."""
         point, others = self.estimate.copy(), self.others
         point[self.i] = value
+        centre, reach = self.estimate[others], 1e6 * self.units[others]
 
         def height(rest: Array) -> float:
             point[others] = rest
-            return self.surface(point)
+            value = self.surface(point)
+            # Far out, as where a t law turns normal, terms that cancel can leave peaks of noise.
+            if value > -np.inf and (remote := np.abs(rest - centre) > reach).any():
+                for k in range(1, 5):
+                    point[others] = rest * (1 - 1e-12 * k * remote)
+                    if abs(self.surface(point) - value) > 1e-4:
+                        return -np.inf
+            return value
 
         return Surface(height, self.surface.low[others], self.surface.high[others])
-
-    def _climb(self, section: Surface, start: Array, thorough: bool) -> Array:
-        """Climb from `start` or, if that is outside the support, from a point that is inside."""
-        for point in self._around(start, thorough):
-            if section(point) > -np.inf:
-                return section.climb(point)
-        return start
-
-    def _around(self, start: Array, thorough: bool) -> Iterator[Array]:
-        """Points ever farther from `start`: along each axis and, if `thorough`, in between."""
-        yield start
-        units = self.units[self.others]
-        directions = np.eye(len(start))
-        if thorough and len(start) > 1:
-            directions = np.r_[directions, np.random.default_rng(0).normal(size=(16, len(start)))]
-        for length in 4.0 ** (np.arange(-8, 9) if thorough else np.arange(-1, 4)):
-            for step in length * directions * units:
-                yield from (start + step, start - step)
 
     def _finish(self, section: Surface, x: Array) -> Array:
         """Go on with Newton's method and the simplex, unless x is plainly the top."""
@@ -190,6 +187,25 @@ class Profile:
             if not (0 < up + down < 2e-3 and (up - down) ** 2 < 8e-5 * (up + down)):
                 return False
         return True
+
+
+def _climb(section: Surface, start: Array, units: Array, thorough: bool) -> Array:
+    """Climb from `start` or, if that is outside the support, from a point that is inside."""
+    for point in _around(start, units, thorough):
+        if section(point) > -np.inf:
+            return section.climb(point)
+    return start
+
+
+def _around(start: Array, units: Array, thorough: bool) -> Iterator[Array]:
+    """Points ever farther from `start`: along each axis and, if `thorough`, in between."""
+    yield start
+    directions = np.eye(len(start))
+    if thorough and len(start) > 1:
+        directions = np.r_[directions, np.random.default_rng(0).normal(size=(16, len(start)))]
+    for length in 4.0 ** (np.arange(-8, 9) if thorough else np.arange(-1, 4)):
+        for step in length * directions * units:
+            yield from (start + step, start - step)
 
 
 def profile_interval(

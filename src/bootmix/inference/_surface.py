@@ -4,7 +4,6 @@ Parameters come in any units, so every step is sized by how much it changes the 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from bootmix._runtime.arrays import Array, numeric_array
+from bootmix.inference._peak import Peak
 
 # A finite difference lowers the function by about this: a twentieth of a standard error.
 DROP = 1e-3
@@ -36,28 +36,6 @@ def check_start(x0: Any, name: str, bounds: Any) -> tuple[Array, Array, Array]:
     if not ((low <= start) & (start <= high)).all():
         raise ValueError(f"`{name}` must lie within `bounds`.")
     return start, low, high
-
-
-@dataclass
-class Peak:
-    x: Array
-    height: float
-    free: Array  # whether each parameter is off its boundary
-    basis: Array  # columns: short steps that span the free parameters
-    information: Array  # minus the Hessian; NaN for parameters at a boundary
-    covariance: Array  # its inverse; NaN also for those that it does not determine
-    root: Array  # root root' is that inverse, and keeps its range where squares would not
-    known: Array  # whether each parameter is free and determined
-    singular: bool
-    falls: Array  # in height, a standard error to either side along each axis; each is near 1/2
-    walled: Array  # whether each parameter is stopped by an edge that no bound declares
-    converged: bool
-
-    def spread(self, root: Array) -> tuple[Array, Array]:
-        """The standard deviations and correlations that belong to the covariance root root'."""
-        lengths = np.hypot.reduce(root, axis=1, initial=0.0)
-        sd = np.where(self.known, lengths, np.nan)
-        return sd, (root / sd[:, None]) @ (root / sd[:, None]).T
 
 
 class Surface:
@@ -157,10 +135,9 @@ class Surface:
                 return np.zeros_like(u)
             if self.gradient:
                 return -self.gradient(point(u)) * scale
-            return (
-                -np.array([self.slope(self, point(u), step) for step in np.diag(1e-3 * scale)])
-                * 1e3
-            )
+            steps = np.maximum(1e-3 * scale, np.spacing(np.abs(x)))
+            changes = [self.slope(self, point(u), step) for step in np.diag(steps)]
+            return -np.array(changes) * (scale / steps)
 
         bounds = Bounds((self.low - x) / scale, (self.high - x) / scale)
         options: dict[str, Any] = {
@@ -253,10 +230,22 @@ class Surface:
         )
         errors = basis.T[~flat] / np.sqrt(curvature.diagonal()[~flat, None])
         falls = [[height - self(x + step), height - self(x - step)] for step in errors]
+        coarse = (scale.diagonal() < 16 * np.spacing(np.abs(x))) & free
         root = basis[:, ~flat] @ _square_root(spread)
         peak = Peak(
-            x, height, free, basis, information, covariance, root, known, bool(flat.any()),
-            np.reshape(falls, (-1, 2)), walled, converged
+            x,
+            height,
+            free,
+            basis,
+            information,
+            covariance,
+            root,
+            known,
+            bool(flat.any()),
+            np.reshape(falls, (-1, 2)),
+            walled,
+            coarse,
+            converged,
         )
         return peak, basis[:, ~flat] @ spread @ slopes * (distance > 1e-15)
 
@@ -267,7 +256,9 @@ class Surface:
         if not np.linalg.eigvalsh(curvature)[0] > 1e-12 * max(abs(self(x)), 1):
             return np.full_like(basis, np.nan), np.zeros(len(x))
         root = _square_root(np.linalg.inv(curvature))
-        return basis @ root, np.array([self.precise_slope(self, x, step) for step in basis.T]) @ root
+        return basis @ root, np.array(
+            [self.precise_slope(self, x, step) for step in basis.T]
+        ) @ root
 
     def _principal_axes(self, x: Array, steps: Array) -> tuple[Array, Array, Array]:
         """The steps resized, their curvature's eigenvectors, and steps along those.
@@ -282,7 +273,7 @@ class Surface:
         lengths = np.array(
             [self.reach(x, direction, self.drop, both_ways=True) for direction in directions.T]
         )
-        return directions * np.minimum(lengths, 1e6)
+        return exact_steps(x, directions * np.minimum(lengths, 1e6))
 
     def precise_slope(self, function: Callable[[Array], Any], x: Array, step: Array) -> Any:
         """Richardson's extrapolation of `slope`."""
@@ -312,39 +303,18 @@ class Surface:
         return curvature
 
 
+def exact_steps(x: Array, steps: Array) -> Array:
+    """The columns of `steps`, rounded so that x moves by exactly a quarter of each."""
+    exact = 4 * ((x[:, None] + steps / 4) - x[:, None])
+    sizes = np.abs(steps).max(axis=1, initial=1e-300, keepdims=True)
+    changes = (exact - steps) / sizes
+    if not 1e-9 < np.abs(changes).max(initial=0) < np.inf:
+        return steps
+    # Steps that change by less than half, in terms of each other, stay independent.
+    slight = np.abs(np.linalg.pinv(steps / sizes) @ changes).sum(axis=0) < 0.5
+    return np.where(slight, exact, steps)
+
+
 def _square_root(matrix: Array) -> Array:
     variances, axes = np.linalg.eigh(matrix)
     return axes * np.sqrt(variances)
-
-
-def troubles(peak: Peak, matrix: str) -> list[str]:
-    """A warning for each reason not to trust the peak."""
-    messages = []
-    if not peak.converged:
-        messages.append(
-            "The search did not converge to a maximum. Try another start, set `bounds`, or choose "
-            "parameters that need no other constraint."
-        )
-    if not ((peak.falls.sum(axis=1) > 0.6) & (peak.falls.min(axis=1) < 1.2)).all():
-        messages.append(
-            "The function is far from quadratic at its maximum, as at a kink or on a plateau, so "
-            f"the variances from the {matrix} cannot be trusted."
-        )
-    if not peak.free.all():
-        messages.append(
-            f"The maximum is at a boundary of parameters {np.flatnonzero(~peak.free).tolist()}, "
-            "where the normal approximation fails, so their variances are NaN."
-        )
-    if peak.singular:
-        unknown = np.flatnonzero(~peak.known & peak.free).tolist()
-        messages.append(
-            f"The {matrix} is singular: parameters {unknown} are not identified, so their "
-            "variances are NaN."
-        )
-    sd = np.hypot.reduce(peak.root, axis=1, initial=0.0)
-    if extreme := np.flatnonzero(peak.known & ((sd < 1e-150) | (sd > 1e150))).tolist():
-        messages.append(
-            f"The variances of parameters {extreme} underflow or overflow, and so do their entries "
-            "in every matrix of the result. Its other values hold. Rescale those parameters."
-        )
-    return messages

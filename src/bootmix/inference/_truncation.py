@@ -7,11 +7,12 @@ smoothly to zero, as a gamma density does, it is skewed rather than cut, and not
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, ndtri, ndtri_exp
+from scipy.special import log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp
 
 from bootmix._runtime.arrays import Array
 from bootmix.inference._gaussian_mass import even_points, log_mass
-from bootmix.inference._surface import Peak, Surface
+from bootmix.inference._peak import Peak
+from bootmix.inference._surface import Surface
 
 REACH = 5.5  # standard deviations, beyond which an edge cuts off less than 2e-8
 
@@ -34,10 +35,14 @@ class Truncation:
         self.centre, self.axes, self.slope = peak.x, peak.root, np.zeros(len(peak.x))
         self.edges: list[Edge] = []
         self.undeclared: list[Edge] = []
-        inside = self._clear_of_edges(peak.x)
-        if (inside != peak.x).any():
-            self.centre = inside
-            self.axes, self.slope = self.surface.quadratic_at(inside)
+        # Against an edge, a steep slope can hide the curvature from short steps.
+        for drop in (surface.drop, 0.3):
+            self.surface.drop = drop
+            self.centre = self._clear_of_edges(peak.x)
+            if (self.centre != peak.x).any():
+                self.axes, self.slope = self.surface.quadratic_at(self.centre)
+            if np.isfinite(self.axes).all():
+                break
         self.height = self.surface(self.centre)
         self.exists = self.axes.shape[1] == len(peak.x) and np.isfinite(self.axes).all()
         if self.exists:
@@ -65,20 +70,32 @@ class Truncation:
         sizes = np.abs(axes).max(axis=1)
         volume = np.log(sizes).sum() + np.linalg.slogdet(axes / sizes[:, None])[1]
         # Laplace's method is itself off by 0.28 for a density as plain as Beta(2, 2).
-        trusted = error < 0.05 and all(
-            self._misfit(edge) < (0.15 if edge.weight > 0.5 else 0.3)
-            for edge in self.edges
-            if edge.distance < 2
-        )
+        near = [edge.point for edge in self.edges if edge.distance < 2]
+        trusted = error < 0.05 and all(abs(self._shortfall(ray)) < 0.3 for ray in near)
+        mass += self._skewness_at_cuts()
         return float(top + volume + len(sizes) / 2 * np.log(2 * np.pi) + mass), trusted
 
-    def _misfit(self, edge: Edge) -> float:
-        """How far the log of the integral is off along the line that crosses the edge."""
-        direction = edge.point / np.linalg.norm(edge.point)
+    def _skewness_at_cuts(self) -> float:
+        """A correction for skewness, whose effects on the two sides cancel only if both are whole.
+
+        It is applied in full across a cut that takes off a twentieth of the mass or more.
+        """
+        total, across = 0.0, np.eye(len(self.centre))
+        depths = [edge.weight * ndtr(-edge.distance) for edge in self.cuts]
+        for k in np.argsort(depths)[::-1]:
+            ray = across @ self.cuts[k].normal
+            if ray @ ray > 0.1 and depths[k] > 1e-4:
+                total += min(1, 20 * depths[k]) * self._shortfall(ray)
+                across -= np.outer(ray, ray) / (ray @ ray)
+        return total
+
+    def _shortfall(self, ray: Array) -> float:
+        """The log of the density's integral over the cut Gaussian's, along one line."""
+        direction = ray / np.linalg.norm(ray)
         slope = self.slope @ direction
-        ends = [sign * self._distance(sign * direction, 8) for sign in (-1, 1)]
+        ends = [sign * self._distance(sign * direction, 16) for sign in (-1, 1)]
         # Gauss-Legendre on each side of the centre, with the nodes drawn towards it.
-        nodes, weights = np.polynomial.legendre.leggauss(16)
+        nodes, weights = np.polynomial.legendre.leggauss(32)
         power = 2 + np.log1p(abs(slope)) / 2
         u = (nodes + 1) / 2
         lengths = np.outer(ends, u**power).ravel()
@@ -90,7 +107,7 @@ class Truncation:
                 distance = other.distance / abs(along)
                 cuts.append(Edge(np.sign([along]), distance, other.point, other.weight))
         mass = _log_mass_within(cuts, np.array([slope]))[0]
-        return float(abs(mass + slope**2 / 2 + np.log(2 * np.pi) / 2 - actual))
+        return float(actual - mass - slope**2 / 2 - np.log(2 * np.pi) / 2)
 
     def _clear_of_edges(self, x: Array) -> Array:
         """A point next to x with room on all sides for finite differences."""
