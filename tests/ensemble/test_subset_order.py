@@ -83,7 +83,7 @@ def test_a_cubic_in_the_year_is_the_least_squares_cubic(method):
 @pytest.mark.parametrize("n_rows", [100, 12])
 def test_the_factor_gives_what_cross_products_give(variant, method, n_rows, monkeypatch):
     X = np.c_[ONE_HOT, NOISE[:, :12], NOISE[:, 0], np.ones(100)][:n_rows]
-    y = (TARGET + X[:, 0])[:n_rows]
+    y = TARGET[:n_rows] + X[:, 0]
     options = {"method": method, "n_draws": 4000, "random_state": 0}
     expected = LinearBMA("g-prior", "beta-binomial", **options).fit(X, y)
     monkeypatch.setattr(_design, "WEAK", 2)
@@ -141,14 +141,16 @@ def test_a_sum_stays_collinear_when_its_terms_are_rounded(X):
     assert_allclose(model.predict(X, True), expected.predict(SUM, True), atol=1e-5)
 
 
+@pytest.mark.parametrize("extreme", ["X", "y", "X and y"])
 @pytest.mark.parametrize("scale", [1e-170, 1e170])
-def test_y_whose_squares_are_out_of_range(scale):
+def test_data_whose_squares_are_out_of_range(scale, extreme):
+    x_scale, y_scale = (scale if name in extreme else 1 for name in "Xy")
     with pytest.warns(RuntimeWarning, match="`noise_variance_` can underflow") as caught:
-        model = LinearBMA().fit(SUM, scale * TARGET)
+        model = LinearBMA().fit(x_scale * SUM, y_scale * TARGET)
     expected = LinearBMA().fit(SUM, TARGET)
     assert caught[0].filename == __file__
-    assert_allclose(model.coef_sd_ / scale, expected.coef_sd_)
-    assert_allclose(np.divide(model.predict(SUM, True), scale), expected.predict(SUM, True))
+    assert_allclose(model.coef_sd_ * (x_scale / y_scale), expected.coef_sd_)
+    assert_allclose(np.divide(model.predict(x_scale * SUM, True), y_scale), expected.predict(SUM, True))
 
 
 def test_coefficients_out_of_range_are_refused():

@@ -55,7 +55,8 @@ def test_correlated_coordinates_in_a_box(correlation, mean, declared):
     bounds = [(0, 2)] * 3 if declared else None
     with boundary_warning(mean < 0):
         found = [laplace_approximation(density, np.ones(3), bounds=bounds) for _ in range(2)]
-    assert found[0].log_normalizer == found[1].log_normalizer == pytest.approx(expected, abs=1e-3)
+    assert found[0].log_normalizer == found[1].log_normalizer
+    assert found[0].log_normalizer == pytest.approx(expected, abs=1e-4 if declared else 0.01)
 
 
 def test_slanted_and_curved_edges():

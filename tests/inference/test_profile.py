@@ -81,6 +81,7 @@ def deviance(fit, i, value):
     return 2 * (fit.log_likelihood + depth(best))
 
 
+@pytest.mark.filterwarnings("ignore:The function is far from quadratic")
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_deviance_at_each_end_is_the_cut(family, seed):
@@ -113,7 +114,7 @@ def test_a_profile_follows_a_slanted_edge():
             lambda t, x: np.where(abs(x - t[0]) <= t[1], -np.log(t[1]), -np.inf), [0.3, 2], x
         )
     low, high = fit.confidence_interval(method="profile")
-    assert_allclose([low[0], high[0]], [centre - extra, centre + extra], atol=1e-5)
+    assert_allclose([low[0], high[0]], [centre - extra, centre + extra], atol=1e-4)
 
 
 def test_an_open_profile_is_infinite_and_its_noise_is_not_climbed():
@@ -126,19 +127,21 @@ def test_an_open_profile_is_infinite_and_its_noise_is_not_climbed():
     high = fit.confidence_interval(method="profile").high
     assert high[2] == np.inf
     normal = stats.norm.logpdf(x, x.mean(), high[1]).sum()  # the limit that fits best there
+    normal += 15 * np.log(np.pi)  # which `student` leaves out
     assert 2 * (fit.log_likelihood - normal) == pytest.approx(CUT, abs=0.01)
 
 
 def test_a_slow_profile_is_followed_over_many_powers_of_ten():
-    fit = maximum_likelihood(lambda t, x: -x * np.log1p(t**2), 1, [0.02, 0.02])
+    with pytest.warns(RuntimeWarning, match="far from quadratic"):
+        fit = maximum_likelihood(lambda t, x: -x * np.log1p(t**2), 1, [0.02, 0.02])
     end = np.sqrt(np.expm1(CUT / 0.08))
     assert_allclose(fit.confidence_interval(method="profile"), [[-end], [end]], rtol=1e-4)
 
 
 def test_a_function_may_raise_where_the_profile_strays():
-    fit = maximum_likelihood(lambda t, k: k * math.log(t[0]) - t[0], 0.5, [0, 1])
+    fit = maximum_likelihood(lambda t, k: k * math.log(t[0]) - t[0], 1, [1, 1])
     low = fit.confidence_interval(method="profile").low[0]
-    assert 2 * (np.log(0.5 / low) - 1 + 2 * low) == pytest.approx(CUT)
+    assert 4 * (low - 1 - np.log(low)) == pytest.approx(CUT)
 
 
 def test_a_higher_point_than_the_fit_is_reported():

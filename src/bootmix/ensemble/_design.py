@@ -50,9 +50,8 @@ class Design:
 
     def __init__(self, X: Array, y: Array) -> None:
         n, p = X.shape
-        exponent = int(np.frexp(max(y.max(), -y.min()))[1])
-        exponent *= abs(exponent) > 100  # a power of two keeps y's squares in range, exactly
-        scatter = reduce_rows(X, np.ldexp(y, -exponent) if exponent else y, None, True)
+        (X, x_exponents), (y, exponent) = _in_range(X, X[:: 1 + n // 256]), _in_range(y, y)
+        scatter = reduce_rows(X, y, None, True)
         columns = np.vstack(
             [np.c_[scatter.rotated, scatter.root], np.r_[np.sqrt(scatter.leftover), np.zeros(p)]]
         )
@@ -63,8 +62,10 @@ class Design:
         columns[-1, 0] = columns[-1, 0] if scales[0] else 1
         self.gram = columns.T @ columns
         self.gram[0, 0] = 1
-        self.scales, self.y_length = scales[1:], float(np.ldexp(lengths[0], exponent))
-        self.x_mean, self.y_mean = scatter.x_mean, float(np.ldexp(scatter.y_mean[0], exponent))
+        self.scales = np.ldexp(scales[1:], -x_exponents)
+        self.x_mean = np.ldexp(scatter.x_mean, x_exponents)
+        self.y_length = float(np.ldexp(lengths[0], exponent))
+        self.y_mean = float(np.ldexp(scatter.y_mean[0], exponent))
         self.rank, self.unexplained = p, columns[-1, 0] ** 2
         self.factor: Factor | None = None
         self.rounding_decides = False
@@ -100,6 +101,13 @@ class Design:
         twins = (np.abs(self.gram[np.ix_(varying, varying)]) > 0.9).sum(axis=0) > 1
         singular = np.linalg.svd(X[:, twins], compute_uv=False)
         return min(weakest, singular.min(where=singular > NULL, initial=1))
+
+
+def _in_range(values: Array, sample: Array) -> tuple[Array, Array]:
+    """Columns with extreme squares divided by powers of two, which is exact, and those powers."""
+    exponents = np.frexp(np.abs(sample).max(axis=0))[1]
+    exponents = np.where(np.abs(exponents) > 300, exponents, 0)
+    return np.ldexp(values, -exponents) if exponents.any() else values, exponents
 
 
 def _factorise(columns: Array, tolerances: Array, weakest: float) -> Factor:

@@ -133,6 +133,9 @@ def sample_subsets(space: Space, n_top: int, n_draws: int, n_chains: int, seed: 
     # A chain that stayed this far down saw nothing of weight, even if it stood for all 2^p subsets.
     bar = max(scores[n_warmup + 1 :].max() for _, scores, _ in walks) - p * np.log(2) - 20
     walks = [walk for walk in walks if walk[1][n_warmup + 1 :].max() > bar]
+    # One that was still down there after its warm-up would give those subsets too much weight.
+    settled = [walk for walk in walks if walk[1][n_warmup + 1] > bar]
+    walks = settled if len(settled) > 1 else walks
     subsets, scores, sums = map(np.array, zip(*walks, strict=True))
     by_chain, means = sums[:, q * q : q * q + p] / n_draws, sums.mean(axis=0) / n_draws
     visited = subsets[:, n_warmup + 1 :].reshape(-1, size)

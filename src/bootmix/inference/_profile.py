@@ -40,7 +40,7 @@ class Profile:
         self.tried: dict[float, tuple[float, Array]] = {estimate[i]: (0.0, estimate)}
 
     def end(self, z: float) -> tuple[float, bool]:
-        """Where the root of the deviance reaches z or the support ends, and whether that is sure."""
+        """Where the deviance reaches z^2 or the support ends, and whether that is sure."""
         limit = (self.surface.low if self.side < 0 else self.surface.high)[self.i]
         for _ in range(ROUNDS):
             if not self._bracket(z, limit):
@@ -78,7 +78,7 @@ class Profile:
         # Without a standard error, the first strides may be far too short to show any fall.
         horizon = 1e3 * max(abs(near), not self.error[self.i] > 0)
         for step in range(250):
-            far = np.clip(near + self.side * stride, *sorted([near, limit]))
+            far = min(near + stride, limit) if self.side > 0 else max(near - stride, limit)
             if self.root(far) > z:
                 return True
             levelled = step >= 19 and self.root(far) < self.root(near) + 1e-4
@@ -128,7 +128,7 @@ class Profile:
         return np.sqrt(max(2 * (self.top - height), 0)), point
 
     def _starts(self, value: float) -> Array:
-        """The nearest point solved, and where the covariance and the last two points lead from it."""
+        """The nearest points solved, and where the covariance and their own trend lead."""
         solved = [other for other, (root, _) in self.tried.items() if root < np.inf]
         solved.sort(key=lambda other: abs(other - value))
         behind = next(other for other in solved if self.side * (value - other) >= 0)

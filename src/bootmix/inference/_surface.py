@@ -250,7 +250,7 @@ class Surface:
         return peak, basis[:, ~flat] @ spread @ slopes * (distance > 1e-15)
 
     def quadratic_at(self, x: Array) -> tuple[Array, Array]:
-        """Axes along which the curvature at x is 1, and the slopes along them; NaN if it is flat."""
+        """Axes along which the curvature at x is 1, or NaN if it is flat, and their slopes."""
         basis = self._principal_axes(x, np.diag(self.scales(x, self.drop)))[2]
         curvature = self._curvature(x, basis)
         if not np.linalg.eigvalsh(curvature)[0] > 1e-12 * max(abs(self(x)), 1):

@@ -61,7 +61,7 @@ class Truncation:
             mass, error, top, axes = 0.0, 0.0, self.peak.height, self.peak.root
         else:
             mass, error = _log_mass_within(self.cuts, self.slope)
-            top, axes = self.height + self.slope @ self.slope / 2, self.axes
+            top, axes = self.height + float(self.slope @ self.slope) / 2, self.axes
         if axes.shape[1] < len(axes):
             return np.nan, True
         if any(edge.weight > 0 for edge in self.undeclared):
