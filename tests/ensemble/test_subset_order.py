@@ -150,7 +150,9 @@ def test_data_whose_squares_are_out_of_range(scale, extreme):
     expected = LinearBMA().fit(SUM, TARGET)
     assert caught[0].filename == __file__
     assert_allclose(model.coef_sd_ * (x_scale / y_scale), expected.coef_sd_)
-    assert_allclose(np.divide(model.predict(x_scale * SUM, True), y_scale), expected.predict(SUM, True))
+    assert_allclose(
+        np.divide(model.predict(x_scale * SUM, True), y_scale), expected.predict(SUM, True)
+    )
 
 
 def test_coefficients_out_of_range_are_refused():

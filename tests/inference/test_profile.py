@@ -131,6 +131,16 @@ def test_an_open_profile_is_infinite_and_its_noise_is_not_climbed():
     assert 2 * (fit.log_likelihood - normal) == pytest.approx(CUT, abs=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:The function is far from quadratic")
+def test_a_threshold_that_can_run_away_along_a_curved_ridge():
+    x = 5 + np.random.default_rng(6).lognormal(0, 0.5, 40)
+    fit = maximum_likelihood(shifted_lognormal, [4, 0, 1], x, bounds=[FREE, FREE, POSITIVE])
+    # The normal law, which is the limit, passes the test.
+    assert 2 * (fit.log_likelihood + 40 * np.log(x.std()) + 20) < CUT
+    low, high = fit.confidence_interval(method="profile")
+    assert [low[0], high[1], low[2]] == [-np.inf, np.inf, 0]
+
+
 def test_a_slow_profile_is_followed_over_many_powers_of_ten():
     with pytest.warns(RuntimeWarning, match="far from quadratic"):
         fit = maximum_likelihood(lambda t, x: -x * np.log1p(t**2), 1, [0.02, 0.02])

@@ -36,16 +36,22 @@ class Profile:
         self.path = np.nan_to_num(correlation[i]) * self.units  # how the others follow one unit
         self.best, self.top = estimate, surface(estimate)
         self.best_height, self.thorough = self.top, False
+        self.limit = (surface.low if side < 0 else surface.high)[i]
+        self.evaluations_left = 4000 * len(estimate) * (1 + len(estimate))
         # For each value tried: the root of the deviance, and the point that attains it.
         self.tried: dict[float, tuple[float, Array]] = {estimate[i]: (0.0, estimate)}
 
     def end(self, z: float) -> tuple[float, bool]:
         """Where the deviance reaches z^2 or the support ends, and whether that is sure."""
-        limit = (self.surface.low if self.side < 0 else self.surface.high)[self.i]
+        limit = self.limit
         for _ in range(ROUNDS):
-            if not self._bracket(z, limit):
+            if not self._bracket(z):
                 return limit, True
             inner, outer = self._narrow(z)
+            if self._has_asymptote(z):
+                return limit, True
+            if self.evaluations_left < 0:
+                return inner, False
             slack = TOLERANCE + min(16 * np.spacing(abs(inner)) / self.units[self.i], 0.2)
             at_cut = z - self.root(inner) < slack
             if not self.others.any():
@@ -71,9 +77,9 @@ class Profile:
         last = max(k for k, value in enumerate(values) if self.tried[value][0] <= z)
         return values[last], values[min(last + 1, len(values) - 1)]
 
-    def _bracket(self, z: float, limit: float) -> bool:
+    def _bracket(self, z: float) -> bool:
         """Stride outwards to a value that is rejected, if there is one."""
-        near = self._straddle(z)[0]
+        near, limit = self._straddle(z)[0], self.limit
         stride = z * self.units[self.i]
         # Without a standard error, the first strides may be far too short to show any fall.
         horizon = 1e3 * max(abs(near), not self.error[self.i] > 0)
@@ -82,20 +88,43 @@ class Profile:
             if self.root(far) > z:
                 return True
             levelled = step >= 19 and self.root(far) < self.root(near) + 1e-4
-            if far == limit or (levelled and abs(far) > horizon):
+            if far == limit or (levelled and abs(far) > horizon) or self._has_asymptote(z):
                 break
             near, stride = far, stride * (2 if step < 19 else 16)
         return False
 
+    def _has_asymptote(self, z: float) -> bool:
+        """Whether the profile levels off below the cut while other parameters run away.
+
+        They then follow an ever narrower ridge, on which any optimiser must fail in the end.
+        """
+        last = self._straddle(z)[0]
+        root, point = self.tried[last]
+        if not (np.abs(point - self.estimate) > 100 * self.units)[self.others].any():
+            return False
+        distance = abs(last - self.estimate[self.i])
+        span = min(abs(self.limit - last), distance / 4)
+        behind = [value for value in self.tried if self.side * (last - value) >= span > 0]
+        if not behind:
+            return False
+        before = min(behind, key=lambda value: abs(last - value))
+        slight = 0.01 * root * min(abs(last - before) / span, 3)
+        return abs(root - self.root(before)) < min(slight, (z - root) / 10)
+
     def _narrow(self, z: float) -> tuple[float, float]:
         """Close the bracket, more tightly if the profile is steep or jumps there."""
+
+        def excess(value: float) -> float:
+            finished = self.evaluations_left < 0 or self._has_asymptote(z)
+            return 0.0 if finished else min(self.root(value), 10 * z) - z
+
         previous = np.inf
         for _ in range(6):
             inner, outer = self._straddle(z)
             width = abs(outer - inner)
             if z - self.root(inner) > 1e-9 * z:
                 brentq(
-                    lambda value: min(self.root(value), 10 * z) - z,
+                    excess,
                     inner,
                     outer,
                     xtol=max(1e-9 * width, 1e-320),
@@ -150,6 +179,7 @@ class Profile:
 
         def height(rest: Array) -> float:
             point[others] = rest
+            self.evaluations_left -= 1
             value = self.surface(point)
             # Far out, as where a t law turns normal, terms that cancel can leave peaks of noise.
             if value > -np.inf and (remote := np.abs(rest - centre) > reach).any():
