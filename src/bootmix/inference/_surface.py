@@ -4,7 +4,6 @@ Parameters come in any units, so every step is sized by how much it changes the 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from bootmix._runtime.arrays import Array, numeric_array
+from bootmix.inference._peak import Peak
 
 # A finite difference lowers the function by about this: a twentieth of a standard error.
 DROP = 1e-3
@@ -38,20 +38,6 @@ def check_start(x0: Any, name: str, bounds: Any) -> tuple[Array, Array, Array]:
     return start, low, high
 
 
-@dataclass
-class Peak:
-    x: Array
-    height: float
-    free: Array  # whether each parameter is off its boundary
-    basis: Array  # columns: short steps that span the free parameters
-    information: Array  # minus the Hessian; NaN for parameters at a boundary
-    covariance: Array  # its inverse; NaN also for those that it does not determine
-    singular: bool
-    quadratic: bool  # whether the curvature foretells the height a standard error away
-    walled: Array  # whether each parameter is stopped by an edge that no bound declares
-    converged: bool
-
-
 class Surface:
     """A function to maximise. It is minus infinity outside its bounds, and where it is NaN."""
 
@@ -72,6 +58,19 @@ class Surface:
             return -np.inf
         value = self.function(x)
         return value if np.isfinite(value) else -np.inf
+
+    def forgiving(self) -> "Surface":
+        """The same, but minus infinity also where the function fails, as `math.log` does at 0."""
+
+        def function(x: Array) -> float:
+            try:
+                return self.function(x)
+            except (ValueError, ArithmeticError):
+                return -np.inf
+
+        surface = Surface(function, self.low, self.high)
+        surface.drop = self.drop
+        return surface
 
     def reach(self, x: Array, direction: Array, change: float, both_ways: bool = False) -> float:
         """How far along `direction` the function changes by about `change`; inf if never."""
@@ -94,8 +93,18 @@ class Surface:
 
     def scales(self, x: Array, change: float) -> Array:
         guess = 1e-2 * np.where(x == 0, 1, np.abs(x))
-        lengths = np.array([self.reach(x, direction, change) for direction in np.diag(guess)])
-        return guess * np.where(lengths < np.inf, lengths, 1)
+        return np.array([self._scale(x, direction, change) for direction in np.diag(guess)])
+
+    def _scale(self, x: Array, direction: Array, change: float) -> float:
+        """One `reach` spans 30 powers of ten each way, so extreme units take several."""
+        guess = direction.sum()
+        length = first = self.reach(x, direction, change)
+        while not 1e-30 < length < np.inf and 1e-260 < direction.sum() < 1e260:
+            direction = direction * min(length, 1e30)
+            length = self.reach(x, direction, change)
+        if 1e-30 < length < np.inf:
+            return direction.sum() * length
+        return guess * first if first < np.inf else guess
 
     def climb(self, x: Array) -> Array:
         """SciPy's optimisers, restarted in fresh units until they gain nothing."""
@@ -105,6 +114,10 @@ class Surface:
             if self(x) - height < 1e-9 + 1e-14 * abs(height):
                 break
         return x
+
+    def simplex_search(self, x: Array) -> Array:
+        """Nelder-Mead, which needs no slopes, and then a climb."""
+        return self.climb(self._optimise(x, "Nelder-Mead"))
 
     def _optimise(self, x: Array, method: str) -> Array:
         scale, height = self.scales(x, 0.5), self(x)
@@ -122,10 +135,9 @@ class Surface:
                 return np.zeros_like(u)
             if self.gradient:
                 return -self.gradient(point(u)) * scale
-            return (
-                -np.array([self.slope(self, point(u), step) for step in np.diag(1e-3 * scale)])
-                * 1e3
-            )
+            steps = np.maximum(1e-3 * scale, np.spacing(np.abs(x)))
+            changes = [self.slope(self, point(u), step) for step in np.diag(steps)]
+            return -np.array(changes) * (scale / steps)
 
         bounds = Bounds((self.low - x) / scale, (self.high - x) / scale)
         options: dict[str, Any] = {
@@ -160,7 +172,7 @@ class Surface:
         for x in (peak.x, start):
             if peak.converged and not peak.walled.any():
                 break
-            other = self._polish(self.climb(self._optimise(x, "Nelder-Mead")))
+            other = self._polish(self.simplex_search(x))
             peak = other if other.height >= peak.height - 1e-6 else peak
         return peak
 
@@ -188,10 +200,7 @@ class Surface:
         free = np.array(
             [min(self(x + 1e-3 * step), self(x - 1e-3 * step)) > -np.inf for step in scale]
         ) & (self.low < self.high)
-        axes = self._sized(x, scale[:, free])
-        # Measure again along the eigenvectors, where strong correlations cost no digits.
-        turns = np.linalg.eigh(self._curvature(x, axes))[1]
-        basis = self._sized(x, axes @ turns)
+        axes, turns, basis = self._principal_axes(x, scale[:, free])
         inverse = np.linalg.inv(basis[free])
         curvature = self._curvature(x, basis)
         # Along a curved ridge a step loses height, but not as its square.
@@ -221,18 +230,50 @@ class Surface:
         )
         errors = basis.T[~flat] / np.sqrt(curvature.diagonal()[~flat, None])
         falls = [[height - self(x + step), height - self(x - step)] for step in errors]
-        quadratic = all(sum(pair) > 0.6 and min(pair) < 1.2 for pair in falls)  # each near 1/2
-        singular = bool(flat.any())
+        coarse = (scale.diagonal() < 16 * np.spacing(np.abs(x))) & free
+        root = basis[:, ~flat] @ _square_root(spread)
         peak = Peak(
-            x, height, free, basis, information, covariance, singular, quadratic, walled, converged
+            x,
+            height,
+            free,
+            basis,
+            information,
+            covariance,
+            root,
+            known,
+            bool(flat.any()),
+            np.reshape(falls, (-1, 2)),
+            walled,
+            coarse,
+            converged,
         )
         return peak, basis[:, ~flat] @ spread @ slopes * (distance > 1e-15)
+
+    def quadratic_at(self, x: Array) -> tuple[Array, Array]:
+        """Axes along which the curvature at x is 1, or NaN if it is flat, and their slopes."""
+        basis = self._principal_axes(x, np.diag(self.scales(x, self.drop)))[2]
+        curvature = self._curvature(x, basis)
+        if not np.linalg.eigvalsh(curvature)[0] > 1e-12 * max(abs(self(x)), 1):
+            return np.full_like(basis, np.nan), np.zeros(len(x))
+        root = _square_root(np.linalg.inv(curvature))
+        return basis @ root, np.array(
+            [self.precise_slope(self, x, step) for step in basis.T]
+        ) @ root
+
+    def _principal_axes(self, x: Array, steps: Array) -> tuple[Array, Array, Array]:
+        """The steps resized, their curvature's eigenvectors, and steps along those.
+
+        Strong correlations cost no digits when the curvature is measured along these last.
+        """
+        axes = self._sized(x, steps)
+        turns = np.linalg.eigh(self._curvature(x, axes))[1]
+        return axes, turns, self._sized(x, axes @ turns)
 
     def _sized(self, x: Array, directions: Array) -> Array:
         lengths = np.array(
             [self.reach(x, direction, self.drop, both_ways=True) for direction in directions.T]
         )
-        return directions * np.minimum(lengths, 1e6)
+        return exact_steps(x, directions * np.minimum(lengths, 1e6))
 
     def precise_slope(self, function: Callable[[Array], Any], x: Array, step: Array) -> Any:
         """Richardson's extrapolation of `slope`."""
@@ -262,28 +303,18 @@ class Surface:
         return curvature
 
 
-def troubles(peak: Peak, matrix: str) -> list[str]:
-    """A warning for each reason not to trust the peak."""
-    messages = []
-    if not peak.converged:
-        messages.append(
-            "The search did not converge to a maximum. Try another start, set `bounds`, or choose "
-            "parameters that need no other constraint."
-        )
-    if not peak.quadratic:
-        messages.append(
-            "The function is far from quadratic at its maximum, as at a kink or on a plateau, so "
-            f"the variances from the {matrix} cannot be trusted."
-        )
-    if not peak.free.all():
-        messages.append(
-            f"The maximum is at a boundary of parameters {np.flatnonzero(~peak.free).tolist()}, "
-            "where the normal approximation fails, so their variances are NaN."
-        )
-    if peak.singular:
-        unknown = np.flatnonzero(np.isnan(peak.covariance.diagonal()) & peak.free).tolist()
-        messages.append(
-            f"The {matrix} is singular: parameters {unknown} are not identified, so their "
-            "variances are NaN."
-        )
-    return messages
+def exact_steps(x: Array, steps: Array) -> Array:
+    """The columns of `steps`, rounded so that x moves by exactly a quarter of each."""
+    exact = 4 * ((x[:, None] + steps / 4) - x[:, None])
+    sizes = np.abs(steps).max(axis=1, initial=1e-300, keepdims=True)
+    changes = (exact - steps) / sizes
+    if not 1e-9 < np.abs(changes).max(initial=0) < np.inf:
+        return steps
+    # Steps that change by less than half, in terms of each other, stay independent.
+    slight = np.abs(np.linalg.pinv(steps / sizes) @ changes).sum(axis=0) < 0.5
+    return np.where(slight, exact, steps)
+
+
+def _square_root(matrix: Array) -> Array:
+    variances, axes = np.linalg.eigh(matrix)
+    return axes * np.sqrt(variances)
