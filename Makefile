@@ -37,7 +37,7 @@ sanitize: .venv/with-dev
 	    build/sanitizer/bin/python -m pytest -q -n 2 --dist worksteal --capture=sys $(KERNEL_TESTS)
 
 soak: .venv/with-dev
-	$(BIN)/pytest -q -n 2 --dist worksteal -m slow tests/hardening tests/coverage
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow tests/hardening tests/intervals
 
 dist: .venv/built
 	$(BIN)/pip install --quiet build auditwheel patchelf

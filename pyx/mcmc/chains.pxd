@@ -50,8 +50,11 @@ cdef inline bint all_finite(const double* x, Py_ssize_t d) noexcept nogil:
 
 
 cdef inline double as_number(value) except? -1:
-    if not isinstance(value, float) and getattr(value, "size", 0) == 1:
-        value = value.item()
+    if not isinstance(value, float):
+        if isinstance(value, (list, tuple)) and len(value) == 1:
+            value = value[0]
+        if getattr(value, "size", 0) == 1:
+            value = value.item()
     try:
         return value
     except TypeError:

@@ -17,7 +17,7 @@ from bootmix.mcmc import gibbs, metropolis_hastings
 from bootmix.stats import Block, bootstrap
 from workloads import RESUMABLE, Y, assert_same
 
-pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
+pytestmark = pytest.mark.filterwarnings("ignore:The chains may not have converged")
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ if __name__ == "__main__":
     run(sys.argv[1], 10**6, 0.0005, checkpoint=sys.argv[2])
 """
 KINDS = ["bootstrap", "chains"]
-pytestmark = pytest.mark.filterwarnings("ignore:The chains disagree")
+pytestmark = pytest.mark.filterwarnings("ignore:The chains may not have converged")
 
 
 def start(kind, path, code=JOB):

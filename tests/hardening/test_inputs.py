@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
 
+from bootmix.ensemble import AveragingRegressor, Bumping
+from bootmix.linear_model import LinearRegression
 from bootmix.stats import jackknife
-from entry_points import ENTRY_POINTS
+from entry_points import ENTRY_POINTS, X, Y
 
 
 def in_pandas(dtype):
@@ -129,3 +133,28 @@ def test_pandas_missing_values_are_nan():
     frame = pd.DataFrame({"a": [1, 2, None, 6], "b": [True, None, False, True]}).convert_dtypes()
     assert_allclose(jackknife((frame,), np.nanmean).estimate, [3, 2 / 3])
     assert_allclose(jackknife((frame["b"],), np.nanmean).estimate, 2 / 3)
+
+
+def with_missing_duration(a):
+    durations = a.astype(int).astype("m8[s]")
+    durations.flat[1] = np.timedelta64("NaT", "s")
+    return durations
+
+
+@pytest.mark.parametrize("hold", [np.array, list, lambda a: in_pandas(a.dtype)(a, None)])
+@pytest.mark.parametrize("name", sorted(ENTRY_POINTS.keys() - {"maximum_likelihood"}))
+def test_a_missing_duration_is_never_taken_for_a_number(name, hold):
+    function, arrays = ENTRY_POINTS[name]
+    for argument, array in enumerate(arrays):
+        given = [*arrays[:argument], hold(with_missing_duration(array)), *arrays[argument + 1 :]]
+        with pytest.raises((ValueError, TypeError), match=r"NaT|numeric|missing"):
+            function(*given)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda m: Bumping(m, 3), lambda m: AveragingRegressor([("only", m)], cv=2)]
+)
+def test_a_pipeline_may_deal_with_missing_dates_itself(wrap):
+    frame = pd.DataFrame({"x": X[:, 0], "wait": with_missing_duration(Y)})
+    member = make_pipeline(make_column_transformer(("passthrough", ["x"])), LinearRegression())
+    assert_allclose(wrap(member).fit(frame, Y).predict(frame), member.fit(frame, Y).predict(frame))

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from bootmix.ensemble import BaggingRegressor
+from bootmix.ensemble import BaggingRegressor, LinearBMA
 from bootmix.linear_model import LinearRegression
 from bootmix.mixture import GaussianMixture
 from entry_points import ENTRY_POINTS, X, Y
@@ -123,3 +123,9 @@ def test_more_than_2_to_the_31_elements():
     blob = GaussianMixture(covariance_type="diag").fit(rows)
     assert_allclose(blob.means_[0], tail.sum(axis=0) / n, 1e-5)
     assert_allclose(blob.score_samples(rows)[-1000:], blob.score_samples(rows[-1000:]))
+
+
+def test_too_many_chains_of_subsets_are_named_and_matter_only_to_the_sampler():
+    assert LinearBMA(n_chains=10**12).fit(X, Y).method_ == "enumerate"
+    with pytest.raises(ValueError, match="`n_chains=1000000000000`"):
+        LinearBMA(method="gibbs", n_chains=10**12).fit(X, Y)

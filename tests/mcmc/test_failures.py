@@ -3,6 +3,7 @@
 import re
 import warnings
 
+import emcee
 import numba
 import numpy as np
 import pytest
@@ -207,3 +208,35 @@ def test_models_follow_an_offset():
         (lambda at: mcmc.sample_mixture(X + at + 9 * Y[:, None], 2, 500, rng=0), "covariances"),
     ]:
         assert_allclose(sample(1.7e9)[block], sample(0)[block], atol=1e-4)
+
+
+@pytest.mark.parametrize("sequence", [list, tuple])
+def test_a_density_may_return_a_sequence_of_one_number(sequence):
+    start = np.random.default_rng(0).normal(size=(8, 2))
+    plain, wrapped = (
+        mcmc.EnsembleSampler(8, 2, density, rng=0).run_mcmc(start, 9).coords
+        for density in (lambda x: -x @ x, lambda x: sequence([-x @ x]))
+    )
+    assert (plain == wrapped).all()
+
+
+def test_emcee_resumes_a_file_of_ours_with_its_own_numbers_for_each_seed(tmp_path):
+    start, ends = np.random.default_rng(0).normal(size=(8, 2)), []
+    for seed in range(2):
+        backend = emcee.backends.HDFBackend(tmp_path / f"{seed}.h5")
+        mcmc.EnsembleSampler(8, 2, lambda x: -x @ x, backend=backend, rng=seed).run_mcmc(start, 5)
+        theirs = emcee.EnsembleSampler(8, 2, lambda x: -x @ x, backend=backend)
+        theirs.run_mcmc(None, 5)
+        assert theirs.get_chain().shape == (10, 8, 2)
+        ends.append(theirs.random_state[1])
+    assert (ends[0] != ends[1]).any()
+
+
+def test_a_mixtures_chains_start_from_the_right_bands_and_resume_there(tmp_path):
+    X = np.random.default_rng(0).normal(size=(600, 2)) * [10, 0.3]
+    X[300:, 1] += 3
+    X = X @ [[1, 1], [-1, 1]]
+    options = {"n_warmup": 0, "rng": 0, "checkpoint": tmp_path / "saved"}
+    means = mcmc.sample_mixture(X, 2, 20, **options)["means"] @ [-0.5, 0.5]
+    assert np.abs(np.sort(means) - [0, 3]).max() < 0.2
+    assert (mcmc.sample_mixture(X, 2, 30, **options)["means"][:, :20] @ [-0.5, 0.5] == means).all()

@@ -2,6 +2,7 @@
 
 import os
 import resource
+from collections.abc import Collection
 from numbers import Number
 from typing import Any, TypeAlias
 
@@ -18,7 +19,7 @@ def numeric_array(values: Any, name: str, allow_complex: bool = False) -> Array:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length.") from error
-    refuse_masked(values, name, array.ndim, times=False)  # all times are refused below
+    _refuse_mask(values, name, array.ndim)
     if array.dtype == object:
         if hasattr(values, "isna"):  # pandas' missing values, as it converts a float column's
             array = np.where(values.isna(), np.nan, array)
@@ -68,20 +69,31 @@ def spread(columns: Array, centred: bool = True) -> Array:
     return np.where(sizes > 0, sizes, 1)
 
 
-def refuse_masked(values: Any, name: str, ndim: int = 1, times: bool = True) -> None:
+def refuse_masked(values: Any, name: str, ndim: int = 1, readers: Collection[Any] = ()) -> None:
     """Refuse the missing values that NumPy and scikit-learn would turn into numbers in silence.
 
-    They drop a mask, and read NaT as -9.2e18. Lists are searched down to `ndim` - 1. Pass
-    `times=False` for data that goes to a user's own code, which may deal with NaT.
+    They drop a mask, and read NaT as -9.2e18. Lists are searched down to `ndim` - 1. NaT passes if
+    the values go to `readers`, estimators that may all have their own way with it.
     """
-    if _has_masked(values, ndim):
-        raise ValueError(
-            f"{name} has masked values. Remove them first, for example with `.compressed()`."
-        )
-    if times and _has_nat(values):
+    _refuse_mask(values, name, ndim)
+    if _has_nat(values) and not (readers and all(map(_may_handle_times, readers))):
         raise ValueError(
             f"{name} has a missing date or duration (NaT). Drop those rows, or convert the times "
             "to floats, as dividing durations by a unit does, so that it becomes NaN."
+        )
+
+
+def _may_handle_times(reader: Any) -> bool:
+    """A pipeline or a user's own code may. Any other estimator makes a number of every cell."""
+    if type(reader).__module__.split(".")[0] not in ("sklearn", "bootmix"):
+        return reader is not None
+    return any("__" in name for name in reader.get_params())
+
+
+def _refuse_mask(values: Any, name: str, ndim: int) -> None:
+    if _has_masked(values, ndim):
+        raise ValueError(
+            f"{name} has masked values. Remove them first, for example with `.compressed()`."
         )
 
 

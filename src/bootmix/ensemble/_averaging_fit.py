@@ -60,7 +60,7 @@ class Averaging(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         check.check_settings(self, {"weights": check.one_of(*METHODS)})
         members, prior = self._checked_members()
         check_metadata(self, "fit", params)
-        refuse_masked(X, "X")
+        refuse_masked(X, "X", readers=members.values())
         refuse_masked(y, "y")
         y = self._targets(column_or_1d(y, warn=True))
         X, y, groups = indexable(X, y, groups)
@@ -183,7 +183,7 @@ class Averaging(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _weighted(self, X: Any) -> list[tuple[Any, Any, float]]:
         check_is_fitted(self)
-        refuse_masked(X, "X")
+        refuse_masked(X, "X", readers=self.estimators_)
         return [(i, self.estimators_[i], self.weights_[i]) for i in np.flatnonzero(self.weights_)]
 
 

@@ -75,7 +75,7 @@ class Bagging:
         if self.oob_score and self.warm_start:
             raise ValueError("Out of bag estimate only available if warm_start=False")
         earlier = self._members if self.warm_start and hasattr(self, "_members") else None
-        refuse_masked(X, "X")
+        refuse_masked(X, "X", readers=[self.estimator])
         refuse_masked(y, "y")
         X, y = validate_data(self, X, y, multi_output=True, reset=not earlier, **ROWS)
         y = self._targets(y, again=bool(earlier))
@@ -194,7 +194,7 @@ class Bagging:
 
     def _asked(self, X: Any) -> tuple[Members, Any]:
         check_is_fitted(self, "_members")
-        refuse_masked(X, "X")
+        refuse_masked(X, "X", readers=[self.estimator])
         if isinstance(self._members, Committee):
             self._members.columns = self.estimators_features_
         return self._members, validate_data(self, X, reset=False, **ROWS)

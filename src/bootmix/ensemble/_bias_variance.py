@@ -106,8 +106,8 @@ def bias_variance(
         raise ValueError("`estimator` must be a regressor: this splits squared error.")
     n_resamples = whole_number(n_resamples, 2, "`n_resamples` must be an integer of 2 or more.")
     y, observed = _finite(y, "`y`"), _finite(y_test, "`y_test`")
-    refuse_masked(X, "X")
-    refuse_masked(X_test, "X_test")
+    refuse_masked(X, "X", readers=[estimator])
+    refuse_masked(X_test, "X_test", readers=[estimator])
     X, y = indexable(X, y)
     check_consistent_length(X_test, observed)
     truth = observed

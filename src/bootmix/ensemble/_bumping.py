@@ -55,7 +55,7 @@ def _delegate(name: str) -> Any:
     def method(self: "Bumping", *args: Any, **options: Any) -> Any:
         check_is_fitted(self)
         if args:
-            refuse_masked(args[0], "X")
+            refuse_masked(args[0], "X", readers=[self.estimator])
         keywords: dict[str, Any] = {}
         for key, value in options.items():  # an alias gives way to the estimator's own name
             requested = name in ROUTED_METHODS and routed(self.estimator, name, {}, **{key: value})
@@ -120,7 +120,7 @@ class Bumping(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         check.check_settings(self, SETTINGS)
         check_metadata(self, "fit", params)
         require_memory(8 * self.n_resamples, f"`n_resamples={self.n_resamples}`")
-        refuse_masked(X, "X")
+        refuse_masked(X, "X", readers=[self.estimator])
         refuse_masked(y, "y")
         problem = Problem(self, X, y, sample_weight, params)
         search, X, y = Search(problem, self.n_resamples), problem.X, problem.y

@@ -104,7 +104,7 @@ class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         n, p = X.shape
         if self.method == "enumerate" and p > MOST_ENUMERATED:
             raise ValueError(f"2**{p} subsets are too many to enumerate. Use method='gibbs'.")
-        require_memory(8 * (self.n_chains + 5) * p * p, f"X with {p} columns")
+        require_memory(72 * p * p, f"X with {p} columns")
         design = Design(X, y)
         if self.criterion == "bic":
             self._check_for_bic(design, n)

@@ -10,7 +10,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-import joblib  # type: ignore[import-untyped]
+import joblib
 from numpy.exceptions import ComplexWarning, VisibleDeprecationWarning
 from sklearn import config_context, get_config
 from sklearn.utils import parallel

@@ -127,7 +127,8 @@ def sample_subsets(space: Space, n_top: int, n_draws: int, n_chains: int, seed: 
     p, q, n_warmup = space.p, space.p + 1, n_draws // 10
     n_steps, size = n_warmup + n_draws, -(-p // 8)
     require_memory(
-        2 * n_chains * (8 * q * q + n_steps * (size + 8)), f"`n_draws={n_draws}` on {p} columns"
+        2 * n_chains * (8 * q * q + n_steps * (size + 8)),
+        f"`n_chains={n_chains}`, with `n_draws={n_draws}` on {p} columns,",
     )
     walks = collect(_Walks(space, n_warmup, n_steps, seed), range(n_chains))
     # A chain that stayed this far down saw nothing of weight, even if it stood for all 2^p subsets.

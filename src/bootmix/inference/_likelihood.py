@@ -208,7 +208,7 @@ def maximum_likelihood(
     [4.] [1.]
     """
     start, low, high = check_start(theta0, "theta0", bounds)
-    refuse_masked(data, "`data`")
+    refuse_masked(data, "`data`", readers=[log_likelihood])
     if isinstance(data, list) and all(np.isscalar(item) for item in data):
         data = np.array(data)
     d = len(start)

@@ -208,7 +208,10 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
 
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
         refuse_masked(y, "y")
-        y, logits = column_or_1d(y), new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_
+        y, logits = (
+            column_or_1d(y),
+            new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_,
+        )
         if len(y) != len(logits) or not np.isin(y, self.classes_).all():
             raise ValueError(f"y must hold one of {self.classes_} for each of the rows of X.")
         logits = np.c_[np.zeros(len(y)), logits][:, -len(self.classes_) :]

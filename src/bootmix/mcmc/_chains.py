@@ -30,6 +30,7 @@ class Plan:
         self.thin = whole_number(thin, 1, "`thin` must be a positive integer.")
         require_memory(1000 * self.n_chains, f"`n_chains={self.n_chains:.6g}`")
         self.progress = progress
+        self.settings = {"n_chains": self.n_chains, "n_warmup": self.n_warmup, "thin": self.thin}
         self.checkpoint: Checkpoint | None = None
         self.workers: Workers | None = None
 
@@ -53,7 +54,7 @@ class Plan:
             checkpoint,
             function,
             data=data,
-            settings={"n_chains": self.n_chains, "n_warmup": self.n_warmup, "thin": self.thin},
+            settings=self.settings,
             shape=(self.n_chains, -1, self.n_parameters),
             dtype=np.float64,
             seed=draw_seed(rng),

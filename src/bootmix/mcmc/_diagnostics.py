@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bootmix._runtime.arrays import Array, numeric_array
-from bootmix.mcmc._chain_statistics import autocovariance as autocovariance
 from bootmix.mcmc._chain_statistics import diagnose, require_draws, standardised
 
 

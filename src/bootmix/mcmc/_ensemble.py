@@ -17,7 +17,7 @@ from bootmix.mcmc._ensemble_model import (
     weighted_moves,
 )
 from bootmix.mcmc._ensemble_run import Run
-from bootmix.mcmc._store import Readable, State, Store
+from bootmix.mcmc._store import Readable, State, Store, from_numpy_form
 
 
 class EnsembleSampler(Readable):
@@ -102,7 +102,7 @@ class EnsembleSampler(Readable):
 
     @random_state.setter
     def random_state(self, state: Any) -> None:
-        if state is not None and state[0] == "bootmix":
+        if state is not None and (state := from_numpy_form(state))[0] == "bootmix":
             self._seed, self._step = Seed(low=int(state[1]), high=int(state[2])), int(state[3])
         elif state is not None:
             source = np.random.RandomState()

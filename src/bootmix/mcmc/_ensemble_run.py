@@ -13,7 +13,7 @@ from bootmix._runtime.threads import thread_count
 from bootmix.mcmc._callables import code_version
 from bootmix.mcmc._ensemble_model import move_table, refuse_arguments
 from bootmix.mcmc._numba_threads import turn, usable_threads
-from bootmix.mcmc._store import State, Store
+from bootmix.mcmc._store import State, Store, numpy_form
 from bootmix.mcmc._walkers import check_independent, confinement, disagreement
 
 
@@ -183,7 +183,8 @@ class Run:
                     state.random_state,
                 )
             elif self.store:
-                backend.save_step(state, accepted[row] > 0)
+                saved = State(state.coords, state.log_prob, blobs, numpy_form(state.random_state))
+                backend.save_step(saved, accepted[row] > 0)
             self.state = sampler._previous_state = state
         self.accepted, self.taken = self.accepted + moves, self.taken + len(chain)
         self.bar.update(len(chain) * self.thin)

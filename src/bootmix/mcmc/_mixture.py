@@ -12,6 +12,7 @@ from bootmix._runtime import validation as check
 from bootmix._runtime.arrays import Array, finite_array, refuse_masked, spread, whole_number
 from bootmix._runtime.executors import use_executor
 from bootmix._runtime.muting import muted
+from bootmix._runtime.records import stored_settings
 from bootmix._runtime.rows import Rows
 from bootmix._runtime.seeds import Seed, scipy_seeding
 from bootmix.mcmc._chains import Plan
@@ -113,10 +114,14 @@ def sample_mixture(
         "covariance_dof": covariance_dof,
         "covariance_scale": covariance_scale,
     }
+    # Release 0.1.0 always kept the fit from k-means, and a resume must find the same default prior.
+    stored = stored_settings(checkpoint)
+    if may_start_again := not stored or "may_start_again" in stored:
+        plan.settings["may_start_again"] = True
     with plan.begin(
         "sample_mixture", rng, checkpoint, X=X, n_components=k, **given, **prior
     ) as seed:
-        sampler = _Sampler(X, k, fixed, seed, plan.n_chains)
+        sampler = _Sampler(X, k, fixed, seed, plan.n_chains, may_start_again)
         sampler.set_prior(*prior.values())
         plan.run(sampler, draws)
     if not np.isfinite(draws).all():
@@ -190,11 +195,18 @@ class _Sampler(Sampler):
     """The chains' state and the prior, as mcmc/allocations.pyx reads them."""
 
     def __init__(
-        self, X: Array, k: int, fixed: dict[str, Array], seed: Seed, n_chains: int
+        self,
+        X: Array,
+        k: int,
+        fixed: dict[str, Array],
+        seed: Seed,
+        n_chains: int,
+        may_start_again: bool,
     ) -> None:
         self.rows, self.fixed, self.seed = Rows(X), fixed, seed
         self.mean, self.spread = X.mean(axis=0, dtype=float), spread(X)
         fit = GaussianMixture(k, n_init=4, reg_covar=1e-10, random_state=seed["low"] % 2**32)
+        fit._may_start_again = may_start_again
         with use_executor(None), muted():
             fit.fit((X - self.mean) / self.spread)
         covariances = fit.covariances_ * np.outer(self.spread, self.spread)

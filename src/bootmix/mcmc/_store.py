@@ -42,6 +42,24 @@ class State:
         return f"State({self.coords}, log_prob={self.log_prob}, blobs={self.blobs})"
 
 
+# Words 2 to 7 of a Twister's key take our seed and step. The rest mark the state as one of ours.
+_MARKED_KEY = np.random.SeedSequence(0).generate_state(624)
+
+
+def numpy_form(random_state: tuple[str, int, int, int]) -> tuple[Any, ...]:
+    """Our random state inside a Mersenne Twister's, so that emcee can resume a backend of ours."""
+    key = _MARKED_KEY.copy()
+    key[2:8] = np.array(random_state[1:], "<u8").view("<u4")
+    return "MT19937", key, 624, 0, 0.0
+
+
+def from_numpy_form(random_state: Any) -> Any:
+    """Undo `numpy_form`. Any other state is returned as it is."""
+    if random_state[0] != "MT19937" or not np.array_equal(random_state[1][8:], _MARKED_KEY[8:]):
+        return random_state
+    return "bootmix", *np.array(random_state[1][2:8], "<u4").view("<u8").tolist()
+
+
 class Readable:
     """What a sampler and its store both offer."""
 

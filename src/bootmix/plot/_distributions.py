@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bootmix._runtime.arrays import Array, whole_number
 from bootmix._runtime.results import figure, indexed
-from bootmix.mcmc._diagnostics import autocovariance
+from bootmix.mcmc._chain_statistics import autocovariance
 from bootmix.plot._axes import histogram, in_own_units, labelled, position, require
 
 
@@ -72,7 +72,7 @@ def trace(
     Examples
     --------
     >>> from bootmix import mcmc, plot
-    >>> chains = mcmc.metropolis_hastings(lambda x: -x @ x, [0, 0], 500, rng=0)
+    >>> chains = mcmc.metropolis_hastings(lambda x: -x @ x, [0, 0], 2000, rng=0)
     >>> plot.trace(chains, "x[1]").get_ylabel()
     'x[1]'
     """

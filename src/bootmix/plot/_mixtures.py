@@ -137,7 +137,7 @@ def _marginal(
 
 def _rows(inner: Unwrapped, X: Any, names: list[str]) -> Array:
     """X as the mixture sees it. A single variable need not be a column."""
-    refuse_masked(X, "X", 2)
+    refuse_masked(X, "X", 2, readers=[inner.transformers] if inner.transformers else [])
     if inner.transformers and getattr(inner.transformers[0], "n_features_in_", 0) == 1:
         if hasattr(X, "to_frame") and inner.takes_names:
             X = X.to_frame()

@@ -43,7 +43,7 @@ def model_comparison(
     >>> plot.model_comparison(fits, X, xlabel="components").get_ylabel()
     'BIC (lower is better)'
     """
-    refuse_masked(X, "X", 2)
+    refuse_masked(X, "X", 2, readers=[models])
     refuse_masked(y, "y")
     outer = unwrap(models)
     if isinstance(outer.model, BaseEstimator):
