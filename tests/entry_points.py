@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeRegressor
 
 from bootmix import ensemble, inference, linear_model, mcmc, mixture, plot, stats
+from bootmix._runtime.muting import muted
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(2, size=(60, 3)) * 1.0
@@ -27,7 +28,11 @@ def resampled(statistic, **options):
 
 
 def labelled(scheme):
-    return lambda x, labels: resampled(np.mean, scheme=scheme(labels))(x)
+    def call(x, labels):
+        with muted("There are too few clusters"):  # labels of 0 and 1 make only two
+            return resampled(np.mean, scheme=scheme(labels))(x)
+
+    return call
 
 
 def fitted(estimator, method="predict", weighted=True):

@@ -14,7 +14,7 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.dummy import DummyRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from bootmix import ensemble, inference, linear_model, mcmc, mixture, plot, stats
@@ -78,7 +78,7 @@ def likelihood(units):
 
 
 def bell(units):
-    return lambda x: -np.square(units.place(x)).sum() / 2
+    return np.errstate(over="ignore")(lambda x: -np.square(units.place(x)).sum() / 2)
 
 
 def laplace(units):
@@ -170,10 +170,10 @@ REGRESSORS = {
     "LinearRegression": LINE,
     "BayesianRidge": linear_model.BayesianRidge(),
     "BayesianLinearRegression": linear_model.BayesianLinearRegression(),
-    "BaggingRegressor": ensemble.BaggingRegressor(n_estimators=200, random_state=0),
-    "AveragingRegressor": ensemble.AveragingRegressor(
-        [("line", LINE), ("mean", KNeighborsRegressor(90))]
+    "BaggingRegressor": ensemble.BaggingRegressor(
+        DecisionTreeRegressor(max_depth=2), 200, random_state=0
     ),
+    "AveragingRegressor": ensemble.AveragingRegressor([("line", LINE), ("mean", DummyRegressor())]),
     "LinearBMA": ensemble.LinearBMA(),
 }
 STUMP = ensemble.Bumping(DecisionTreeRegressor(max_depth=2), 9, random_state=0)
@@ -229,8 +229,18 @@ CASES = {
 }
 
 # (cases, changes): these cannot give the same answer, and must say so in a warning or an error.
-EXCUSED = []
-REASONS = "scale|units|centre|subtract"
+SQUARES = "tiny|huge"
+EXCUSED = [
+    ("bootstrap, (spread|traced)", SQUARES),  # in NumPy's own `std`
+    # These have variances or precisions among their results.
+    ("maximum_likelihood|laplace_approximation|LinearBMA.*|bias_variance", SQUARES),
+    ("Bayesian(Ridge|LinearRegression|LogisticRegression).*|posterior_curves", SQUARES),
+    ("(AveragingRegressor|Bumping|sample_linear_regression), y|sample_mixture", SQUARES),
+    ("GaussianMixture|mixture_.*", f"small|{SQUARES}"),  # `reg_covar` is in the units of X
+    ("(BaggingRegressor|Bumping), X|BaggingClassifier", f"far|{SQUARES}"),  # trees read float32
+    ("gibbs", SQUARES),  # its warm-up is too short to find such a scale
+]
+REASONS = "scale|too large for|not have converged"
 
 
 def answer(name, units):

@@ -60,7 +60,7 @@ def beyond_scikit_learn(estimator: Any, X: Any, y: Any) -> str:
     if is_made_of_trees(estimator):
         spans = np.ptp(sample := _sampled(X), axis=0)
         # A column of small values must still vary by more than rounding.
-        tiny = (spans > 1e-11 * np.abs(sample).max(axis=0)) & (spans < 1e-6)
+        tiny = (spans > 1e-11 * np.abs(sample).max(axis=0)) & (spans < 1e-5)
         if tiny.any():
             return (
                 f"Column {tiny.argmax()} of X varies on a scale of {spans[tiny][0]:.0e}, and "

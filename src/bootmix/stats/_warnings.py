@@ -1,5 +1,6 @@
 """Reasons to doubt a bootstrap or jackknife that its numbers do not show."""
 
+import math
 from itertools import combinations
 
 import numpy as np
@@ -61,16 +62,18 @@ def _too_few_units(plan: Plan) -> str:
 
 
 def doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:
-    """A message if an error of zero, or none at all, may come from underflow or overflow."""
-    if all(0 < error < np.inf for error in np.ravel(standard_error).tolist()):
+    """A message if an error that is tiny, or not finite, may come from underflow or overflow."""
+    least = math.sqrt(np.finfo(engine.dtype).tiny)  # the square of anything smaller underflows
+    if all(least < error < math.inf for error in np.ravel(standard_error).tolist()):
         return []
-    events: list[str] = []
+    arrays, events = engine.samples.arrays, []
     noting = np.errstate(under="call", over="call", call=lambda event, _: events.append(event))
     with muted(), np.errstate(all="ignore"), noting:
-        estimate = engine.plain.call([array.copy() for array in engine.samples.arrays])
-    if not events or (np.isfinite(estimate) & (estimate != 0)).all():
+        estimate = engine.plain.call([array.copy() for array in arrays])
+    sound = (np.isfinite(estimate) & (estimate != 0)).all()
+    if not events or (sound and not any(0 < np.abs(array).max() < least for array in arrays)):
         return []
     return [
-        f"`statistic` meets {events[0]} on these data, so its result may be wrongly zero, infinite "
-        "or NaN. Scale the data so that their size is nearer to 1."
+        f"`statistic` meets {events[0]} on these data, so its result may be wrong. "
+        "Scale the data so that their size is nearer to 1."
     ]
