@@ -2,6 +2,7 @@
 
 import math
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,8 @@ def _too_few_units(plan: Plan) -> str:
 
 def doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:
     """A message if an error that is tiny, or not finite, may come from underflow or overflow."""
-    least = math.sqrt(np.finfo(engine.dtype).tiny)  # the square of anything smaller underflows
+    dtype: Any = engine.dtype
+    least = math.sqrt(np.finfo(dtype).tiny)  # the square of anything smaller underflows
     if all(least < error < math.inf for error in np.ravel(standard_error).tolist()):
         return []
     arrays, events = engine.samples.arrays, []
