@@ -5,10 +5,10 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 # An editable install rebuilds changed kernels at import, so the build tools stay installed.
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/editable $(SETUP) --editable
-KERNEL_TESTS := tests/runtime/test_streams.py tests/runtime/test_elementary.py \
+KERNEL_TESTS := tests/core/test_streams.py tests/core/test_elementary.py \
     $(wildcard tests/stats/test_[kstj]*.py) tests/stats/test_compiled.py \
     tests/mixture tests/linear_model tests/ensemble \
-    $(wildcard tests/mcmc/test_[dem]*.py) tests/hardening/test_inputs.py tests/cluster/test_checkpoints.py
+    $(wildcard tests/mcmc/test_[dem]*.py) tests/hardening/test_inputs.py tests/execution/test_checkpoints.py
 
 .PHONY: demo test lint sanitize soak bench dist clean
 

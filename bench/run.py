@@ -49,7 +49,7 @@ def main():
     for library in THREAD_VARIABLES:  # each is read when its library loads
         os.environ[f"{library}_NUM_THREADS"] = str(options.threads)
 
-    from bootmix._runtime.config import configuration
+    from bootmix._core.config import configuration
 
     report = {"configuration": configuration(), "scale": options.scale, "results": []}
     print("; ".join(f"{name}: {value}" for name, value in report["configuration"].items()))

@@ -14,7 +14,7 @@ from suite_mcmc import compiled_normal, regression_data
 from suite_mixture import ITERATIONS, blobs, given_start
 
 from bootmix import ensemble, linear_model, mcmc, stats
-from bootmix._runtime import kernels
+from bootmix._core import kernels
 from bootmix.mixture import GaussianMixture
 
 SQUARE, LONG, EXP = np.ones((768, 768)), np.ones(20_000_000), 30

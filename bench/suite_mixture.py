@@ -50,7 +50,7 @@ def onedal(X, k, target):
         return []
     import daal4py
 
-    from bootmix._runtime.threads import thread_count
+    from bootmix._core.threads import thread_count
 
     daal4py.daalinit(thread_count())
     start = (X, np.full((1, k), 1 / k), X[:k].copy(), [np.eye(X.shape[1]) for _ in range(k)])

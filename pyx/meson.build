@@ -1,6 +1,6 @@
-# Builds each kernel once per CPU variant, as bootmix._runtime.kernels.<kernel>_<variant>.
+# Builds each kernel once per CPU variant, as bootmix._core.kernels.<kernel>_<variant>.
 
-package = 'bootmix._runtime.kernels'
+package = 'bootmix._core.kernels'
 package_dir = package.replace('.', '/')
 checked = get_option('boundscheck').to_string('True', 'False')
 dependencies = [
@@ -67,7 +67,7 @@ py.extension_module(
 
 # These have no vector code, so they are built once.
 foreach path : [
-  'core/machine', 'core/merge', 'mcmc/ensemble', 'mcmc/finite', 'mcmc/gibbs', 'mcmc/metropolis',
+  'core/enums', 'core/machine', 'core/merge', 'mcmc/ensemble', 'mcmc/finite', 'mcmc/gibbs', 'mcmc/metropolis',
   'trees/choices', 'trees/descend',
 ]
   name = path.split('/')[1]

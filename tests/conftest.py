@@ -11,8 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
-from bootmix._runtime import kernels, threads
-from bootmix._runtime.kernels.machine import OPENMP, VARIANTS
+from bootmix._core import kernels, threads
+from bootmix._core.kernels.machine import OPENMP, VARIANTS
 
 settings.register_profile(
     "quick",

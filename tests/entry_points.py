@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeRegressor
 
 from bootmix import ensemble, inference, linear_model, mcmc, mixture, plot, stats
-from bootmix._runtime.muting import muted
+from bootmix._core.muting import muted
 
 RNG = np.random.default_rng(0)
 X = RNG.integers(2, size=(60, 3)) * 1.0

@@ -19,7 +19,7 @@ cdef extern from *:
 
 
 cdef struct Rows:
-    # A view of a bootmix._runtime.rows.Rows, which must outlive it.
+    # A view of a bootmix._execution.rows.Rows, which must outlive it.
     const char* data
     bint single  # float32
     Py_ssize_t n, d, row_stride, column_stride, block

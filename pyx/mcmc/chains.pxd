@@ -19,7 +19,7 @@ cdef inline Py_ssize_t kept_as(Schedule schedule, Py_ssize_t step) noexcept nogi
 
 
 cdef struct Compiled:
-    # As bootmix.mcmc._callables.Compiled. A zero address means that Python must be called.
+    # As bootmix.mcmc._driver.target.Compiled. A zero address means that Python must be called.
     size_t address
     size_t data
     bint by_pointer

@@ -16,7 +16,7 @@ from mcmc.chains cimport Compiled, all_finite, as_number, evaluate, is_faulty
 
 
 cdef struct Move:
-    # One row of the table that bootmix.mcmc._ensemble makes.
+    # One row of the table that bootmix.mcmc._emcee.sampler makes.
     double cumulative_weight, is_stretch, size, jitter, n_splits, shuffled
 
 

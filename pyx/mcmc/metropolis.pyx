@@ -12,7 +12,7 @@ from core.variates cimport normal, uniform
 from mcmc.chains cimport Compiled, Schedule, all_finite, as_number, evaluate, is_faulty, kept_as
 
 
-cdef enum Mode:  # in the order of bootmix.mcmc._metropolis.Mode
+cdef enum Mode:  # in the order of bootmix.mcmc._samplers.metropolis.Mode
     FROZEN, BY_COORDINATE, SCALING
 
 

@@ -13,7 +13,7 @@ from core.variates cimport index_below, uniform
 from core.vector cimport VEC, from_bits, index32, uvec, vec
 
 
-cdef enum Kind:  # in the order of bootmix.stats._plans.Kind
+cdef enum Kind:  # in the order of bootmix.stats._resampling.resamplers.Kind
     STRATA, CIRCULAR, MOVING, STATIONARY, DIRICHLET, LEAVE_OUT, REPLACE_ONE
 
 

@@ -71,7 +71,7 @@ def block_sums(
     return result.T
 
 
-cdef enum Question:  # in the order of bootmix.stats._ranked.Question
+cdef enum Question:  # in the order of bootmix.stats._engines.ranked.Question
     QUANTILE, TRIMMED_MEAN, AUC
 
 

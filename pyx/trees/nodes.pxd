@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 
 
 cdef struct Node:
-    # As bootmix.ensemble._trees.NODE. A leaf is its own right child, and its threshold is NaN.
+    # As bootmix.ensemble._trees.tree.NODE. A leaf is its own right child, and its threshold is NaN.
     int32_t feature
     float threshold  # rows at or below it go left
     int32_t right

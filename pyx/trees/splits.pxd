@@ -7,7 +7,7 @@ from core.elementary cimport log_positive
 from core.vector cimport VEC, from_bits, lanes_of, splat, ulanes_of, vec, vmax, where_less
 
 
-cdef enum Criterion:  # in the order of bootmix.ensemble._trees.Criterion
+cdef enum Criterion:  # in the order of bootmix.ensemble._trees.tree.Criterion
     SQUARES  # of one target, which is also Gini's index for two classes
     SEVERAL_SQUARES
     GINI

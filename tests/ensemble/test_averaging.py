@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from bootmix import linear_model as linear
-from bootmix._runtime import batches
+from bootmix._execution import batches
 from bootmix.ensemble import AveragingClassifier, AveragingRegressor, LinearBMA
 from bootmix.ensemble._stacking import least_squares_weights, leave_one_out, log_loss_weights
 from reference import ensemble as reference

@@ -18,9 +18,12 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
-from bootmix._runtime import arrays, batches
-from bootmix._runtime.kernels.choices import choose
-from bootmix.ensemble import BaggingClassifier, BaggingRegressor, _jackknife, _members
+from bootmix._core.kernels.choices import choose
+from bootmix._execution import batches
+from bootmix._validation import arrays
+from bootmix.ensemble import BaggingClassifier, BaggingRegressor
+from bootmix.ensemble._members import growth as _members
+from bootmix.ensemble._members import jackknife as _jackknife
 from reference import ensemble as reference
 
 X, Y = make_friedman1(300, 6, noise=1, random_state=0)

@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
-from bootmix._runtime import batches
-from bootmix.ensemble import LinearBMA, _design
+from bootmix._execution import batches
+from bootmix.ensemble import LinearBMA
+from bootmix.ensemble._subsets import design as _design
 
 RNG = np.random.default_rng(0)
 YEAR, NOISE = np.linspace(1970, 2020, 100), RNG.normal(size=(100, 20))

@@ -19,7 +19,7 @@ from bootmix.ensemble import (
     Bumping,
     bias_variance,
 )
-from bootmix.ensemble._forest import Forest
+from bootmix.ensemble._trees.forest import Forest
 from reference import ensemble as reference
 from regression_cases import class_data
 

@@ -11,7 +11,7 @@ from entry_points import ENTRY_POINTS
 
 SOURCE = Path(__file__).parents[2] / "src/bootmix"
 LAYERS = [
-    ["_runtime"],
+    ["_core"],
     ["stats", "inference"],
     ["linear_model", "mixture"],
     ["mcmc", "ensemble"],

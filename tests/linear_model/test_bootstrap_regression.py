@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bootmix._runtime import batches
-from bootmix._runtime.seeds import draw_seed
+from bootmix._core.seeds import draw_seed
+from bootmix._execution import batches
 from bootmix.linear_model import LinearRegression, Ridge, bootstrap_regression
 from reference import linear as reference
 from regression_cases import linear_data

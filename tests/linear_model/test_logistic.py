@@ -11,7 +11,7 @@ from sklearn import datasets
 from sklearn import linear_model as theirs
 from sklearn.exceptions import ConvergenceWarning
 
-from bootmix._runtime.rows import Rows
+from bootmix._execution.rows import Rows
 from bootmix.linear_model import BayesianLogisticRegression, LogisticRegression
 from bootmix.linear_model._newton import Likelihood
 from reference import linear as reference

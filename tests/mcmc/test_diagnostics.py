@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
-from bootmix._runtime import batches
-from bootmix._runtime.seeds import draw_seed
+from bootmix._core.seeds import draw_seed
+from bootmix._execution import batches
 from bootmix.mcmc import MarkovChain, Trace, autocorr, ess, mcse, rhat
 from reference import mcmc as reference
 from sampling_harness import assert_mean

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bootmix import mcmc
-from bootmix._runtime import batches
-from bootmix._runtime.seeds import draw_seed
+from bootmix._core.seeds import draw_seed
+from bootmix._execution import batches
 from reference import mcmc as reference
 
 START = np.random.default_rng(0).normal(size=(8, 2))

@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from bootmix import mcmc
-from bootmix.mcmc import _convergence, gibbs, metropolis_hastings
-from bootmix.mcmc._sampler import Sampler
+from bootmix.mcmc import gibbs, metropolis_hastings
+from bootmix.mcmc._driver import convergence as _convergence
+from bootmix.mcmc._driver.sampler import Sampler
 from regression_cases import class_data
 from sampling_harness import assert_mean
 

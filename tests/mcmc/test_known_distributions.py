@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from bootmix import mcmc
-from bootmix._runtime import kernels
+from bootmix._core import kernels
 from reference import mcmc as reference
 from reference.streams import Stream
 from sampling_harness import assert_follows, assert_mean

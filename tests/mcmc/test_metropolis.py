@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import LowLevelCallable, stats
 
-from bootmix._runtime import batches
-from bootmix._runtime.seeds import draw_seed
+from bootmix._core.seeds import draw_seed
+from bootmix._execution import batches
 from bootmix.mcmc import ess, gibbs, metropolis_hastings
 from reference import mcmc as reference
 from sampling_harness import assert_mean, short_run
@@ -78,7 +78,7 @@ def test_numba_arguments_run_compiled_whatever_their_layout(args, monkeypatch):
         return -np.sum((table[:, 1] - x[0]) ** 2) / scale
 
     expected = metropolis_hastings(density, 0, 100, args=args, rng=0).draws
-    monkeypatch.delattr("bootmix._runtime.kernels.metropolis.advance_in_step")
+    monkeypatch.delattr("bootmix._core.kernels.metropolis.advance_in_step")
     assert_allclose(
         metropolis_hastings(numba.njit(density), 0, 100, args=args, rng=0).draws, expected
     )
@@ -169,7 +169,7 @@ def test_a_density_may_write_to_its_argument(kind):
 
 
 def test_numba_conditionals_do_not_call_python(monkeypatch):
-    monkeypatch.delattr("bootmix.mcmc._gibbs._Sampler.call")
+    monkeypatch.delattr("bootmix.mcmc._samplers.gibbs._Sampler.call")
     pair = numba.njit(lambda x, rng: rng.standard_normal(2))
     blocks = [compiled_redraw, None, ([2, 3], pair)]
     assert_mean(gibbs(blocks, np.zeros(4), 2000, log_density=compiled, rng=0).draws ** 2, 1)

@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit, softmax
 
-from bootmix._runtime import batches
+from bootmix._execution import batches
 from bootmix.linear_model import LinearRegression
 from bootmix.mcmc import sample_linear_regression, sample_logistic_regression, sample_mixture
-from bootmix.mcmc._relabel import relabel
+from bootmix.mcmc._models.relabel import relabel
 from reference import mcmc as reference
 from reference.linear import with_ones
 from regression_cases import class_data, linear_data

@@ -11,7 +11,7 @@ from scipy import stats
 
 import bootmix
 from bootmix.mcmc import EnsembleSampler, gibbs, metropolis_hastings
-from bootmix.mcmc._numba_rng import RANDOM, Generator
+from bootmix.mcmc._numba.generator import RANDOM, Generator
 from sampling_harness import LIMIT, assert_mean
 
 CENTRE = 0.0

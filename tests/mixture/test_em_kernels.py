@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster, datasets
 
-from bootmix._runtime.rows import Rows
+from bootmix._execution.rows import Rows
 from bootmix.mixture import GaussianMixture
 from bootmix.mixture._kmeans import KMeans
 from mixture_cases import ATTRIBUTES, assert_same_fit, blobs, each_kind, given_start, unconverged

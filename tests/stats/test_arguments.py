@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bootmix._runtime.seeds import draw_seed
+from bootmix._core.seeds import draw_seed
 from bootmix.stats import bootstrap, correlation
 from reference import resample
 

@@ -11,11 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import classic_data as classic
-from bootmix._runtime import kernels
+from bootmix._core import kernels
 from bootmix.stats import bootstrap, correlation
-from bootmix.stats._engines import choose_engine
-from bootmix.stats._plans import make_plans
-from bootmix.stats._samples import check_samples
+from bootmix.stats._engines.choice import choose_engine
+from bootmix.stats._resampling.resamplers import make_plans
+from bootmix.stats._resampling.samples import check_samples
 from reference import resample
 
 X, Y = np.random.default_rng(0).lognormal(size=(2, 40))

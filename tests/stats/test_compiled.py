@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from bootmix._runtime.seeds import draw_seed
+from bootmix._core.seeds import draw_seed
 from bootmix.stats import bootstrap, correlation, jackknife
 from reference import resample
 

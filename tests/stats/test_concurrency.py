@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bootmix._runtime import batches, kernels
-from bootmix._runtime.kernels.machine import OPENMP, VARIANTS
-from bootmix.stats import _engines, _python_engine, bootstrap, correlation
+from bootmix._core import kernels
+from bootmix._core.kernels.machine import OPENMP, VARIANTS
+from bootmix._execution import batches
+from bootmix.stats import bootstrap, correlation
+from bootmix.stats._engines import choice as _engines
+from bootmix.stats._engines import python as _python_engine
 
 X, Y = np.random.default_rng(0).lognormal(size=(2, 9000))
 CALLS = {
@@ -92,7 +95,7 @@ def test_a_child_that_imports_after_its_fork_uses_one_thread(run_python):
         child = os.fork()
         if child:
             os.waitpid(child, 0)
-        from bootmix._runtime.threads import cgroup_cpus, thread_count
+        from bootmix._core.threads import cgroup_cpus, thread_count
         print(thread_count() == (min(2, cgroup_cpus()) if child else 1))
     """
     done = run_python(code, OMP_NUM_THREADS="2", SLURM_CPUS_PER_TASK="")
@@ -102,7 +105,7 @@ def test_a_child_that_imports_after_its_fork_uses_one_thread(run_python):
 def test_a_kernel_releases_the_gil(run_python):
     code = """
         import sys, threading, time, numpy as np
-        from bootmix._runtime import kernels
+        from bootmix._core import kernels
 
         kernel = kernels.sums.resampled_sums
         arguments = np.ones((1, 10**6)), np.zeros(1), np.zeros((1, 1), int), {"low": 0, "high": 0}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from bootmix._runtime import kernels
+from bootmix._core import kernels
 from reference import resample
 
 pytestmark = pytest.mark.usefixtures("variant")

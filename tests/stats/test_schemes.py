@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.signal import lfilter
 
-from bootmix._runtime import batches
+from bootmix._execution import batches
 from bootmix.stats import Bayesian, Block, Clustered, Parametric, Stratified, auc, bootstrap
 from reference import resample as reference
 

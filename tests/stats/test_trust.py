@@ -275,7 +275,7 @@ def test_the_jackknife_follows_the_same_rules():
 def test_a_compiled_checkpoint_of_a_function_now_sent_to_python_resumes(tmp_path, monkeypatch):
     x, options = np.arange(1.0, 5000), OPTIONS | {"checkpoint": tmp_path / "saved"}
     with monkeypatch.context() as as_released:
-        as_released.setattr("bootmix.stats._traced_engine.hidden_behaviour", lambda _: "")
+        as_released.setattr("bootmix.stats._engines.compiled.hidden_behaviour", lambda _: "")
         expected = bootstrap((x,), by_handler, **OPTIONS).bootstrap_distribution
         bootstrap((x,), by_handler, **options | {"n_resamples": 100})
     with warnings.catch_warnings(record=True, action="always") as caught:

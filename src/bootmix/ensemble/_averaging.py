@@ -9,12 +9,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.estimators import final_step
+from bootmix._core.arrays import Array
+from bootmix._core.estimators import final_step
 from bootmix.ensemble._averaging_fit import Averaging
 from bootmix.ensemble._bagging import BaggingRegressor
-from bootmix.ensemble._parallel import filters_kept
-from bootmix.ensemble._scales import r_squared, safe_unit, warn_of_lost_squares
+from bootmix.ensemble._members.parallel import filters_kept
+from bootmix.ensemble._members.scales import r_squared, safe_unit, warn_of_lost_squares
 from bootmix.ensemble._stacking import least_squares_weights, log_loss_weights
 
 

@@ -11,13 +11,14 @@ from sklearn.utils import Bunch, get_tags, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
-from bootmix._runtime.estimators import final_step
-from bootmix.ensemble._fitting import is_pairwise, rows_with_weight, take_params, take_rows
+from bootmix._core.arrays import Array
+from bootmix._core.estimators import final_step
+from bootmix._validation import settings as check
+from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
 from bootmix.ensemble._folds import has_grouped_form, make_folds
-from bootmix.ensemble._parallel import call_each, filters_kept
-from bootmix.ensemble._routing import (
+from bootmix.ensemble._members.fitting import is_pairwise, rows_with_weight, take_params, take_rows
+from bootmix.ensemble._members.parallel import call_each, filters_kept
+from bootmix.ensemble._members.routing import (
     add_own_requests,
     check_metadata,
     fit_params,
@@ -27,7 +28,7 @@ from bootmix.ensemble._routing import (
     weight_params,
     weights_in,
 )
-from bootmix.ensemble._scales import warn_of_lost_splits
+from bootmix.ensemble._members.scales import warn_of_lost_splits
 from bootmix.ensemble._stacking import fitted_clone, held_out
 
 METHODS = ("stacking", "uniform", "bic", "evidence")
@@ -60,11 +61,11 @@ class Averaging(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         check.check_settings(self, {"weights": check.one_of(*METHODS)})
         members, prior = self._checked_members()
         check_metadata(self, "fit", params)
-        refuse_masked(X, "X", readers=members.values())
-        refuse_masked(y, "y")
+        refuse_masked_or_nat(X, "X", readers=members.values())
+        refuse_masked_or_nat(y, "y")
         y = self._targets(column_or_1d(y, warn=True))
         X, y, groups = indexable(X, y, groups)
-        row_weights = check.check_weights(sample_weight, len(y))
+        row_weights = check_weights(sample_weight, len(y))
         keywords = self._member_params(members, row_weights, groups, params)
         kept = None
         if all(weights_in(own) is row_weights for own in keywords):
@@ -183,7 +184,7 @@ class Averaging(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _weighted(self, X: Any) -> list[tuple[Any, Any, float]]:
         check_is_fitted(self)
-        refuse_masked(X, "X", readers=self.estimators_)
+        refuse_masked_or_nat(X, "X", readers=self.estimators_)
         return [(i, self.estimators_[i], self.weights_[i]) for i in np.flatnonzero(self.weights_)]
 
 

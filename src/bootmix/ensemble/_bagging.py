@@ -9,12 +9,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
+from bootmix._validation import settings as check
 from bootmix.ensemble._bagging_fit import Bagging
-from bootmix.ensemble._forest import Forest
-from bootmix.ensemble._parallel import filters_kept
-from bootmix.ensemble._scales import r_squared
+from bootmix.ensemble._members.parallel import filters_kept
+from bootmix.ensemble._members.scales import r_squared
+from bootmix.ensemble._trees.forest import Forest
 
 
 class BaggingRegressor(Bagging, ensemble.BaggingRegressor):  # type: ignore[misc]

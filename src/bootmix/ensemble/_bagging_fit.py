@@ -10,17 +10,19 @@ from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeR
 from sklearn.utils.metadata_routing import UNUSED, process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, refuse_masked, require_memory
-from bootmix._runtime.estimators import final_step
-from bootmix._runtime.seeds import draw_seed
-from bootmix.ensemble._draws import Draws
-from bootmix.ensemble._fitting import is_pairwise, rows_with_weight, take_params
-from bootmix.ensemble._forest import Committee, Members, out_of_bag
-from bootmix.ensemble._jackknife import Jackknife
-from bootmix.ensemble._members import MEMBER_BYTES, add_members
-from bootmix.ensemble._parallel import filters_kept
-from bootmix.ensemble._routing import add_own_requests, check_metadata
+from bootmix._core.arrays import Array
+from bootmix._core.estimators import final_step
+from bootmix._core.seeds import draw_seed
+from bootmix._validation import settings as check
+from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
+from bootmix._validation.limits import require_memory
+from bootmix.ensemble._members.draws import Draws
+from bootmix.ensemble._members.fitting import is_pairwise, rows_with_weight, take_params
+from bootmix.ensemble._members.growth import MEMBER_BYTES, add_members
+from bootmix.ensemble._members.jackknife import Jackknife
+from bootmix.ensemble._members.parallel import filters_kept
+from bootmix.ensemble._members.routing import add_own_requests, check_metadata
+from bootmix.ensemble._trees.forest import Committee, Members, out_of_bag
 
 SHARE: check.Rule = (
     "an int in the range [1, inf) or a float in the range (0.0, 1.0]",
@@ -75,8 +77,8 @@ class Bagging:
         if self.oob_score and self.warm_start:
             raise ValueError("Out of bag estimate only available if warm_start=False")
         earlier = self._members if self.warm_start and hasattr(self, "_members") else None
-        refuse_masked(X, "X", readers=[self.estimator])
-        refuse_masked(y, "y")
+        refuse_masked_or_nat(X, "X", readers=[self.estimator])
+        refuse_masked_or_nat(y, "y")
         X, y = validate_data(self, X, y, multi_output=True, reset=not earlier, **ROWS)
         y = self._targets(y, again=bool(earlier))
         draws = self._plan(X.shape[0], X.shape[1], sample_weight, again=bool(earlier))
@@ -160,7 +162,7 @@ class Bagging:
         return False
 
     def _plan(self, n: int, d: int, sample_weight: Any, again: bool) -> Draws:
-        weights = check.check_weights(sample_weight, n)
+        weights = check_weights(sample_weight, n)
         available = n if weights is None else np.count_nonzero(weights)
         n_draws = self.max_samples or available
         if not isinstance(n_draws, Integral):
@@ -194,7 +196,7 @@ class Bagging:
 
     def _asked(self, X: Any) -> tuple[Members, Any]:
         check_is_fitted(self, "_members")
-        refuse_masked(X, "X", readers=[self.estimator])
+        refuse_masked_or_nat(X, "X", readers=[self.estimator])
         if isinstance(self._members, Committee):
             self._members.columns = self.estimators_features_
         return self._members, validate_data(self, X, reset=False, **ROWS)

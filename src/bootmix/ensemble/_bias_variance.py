@@ -8,14 +8,16 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_consistent_length, indexable
 
-from bootmix._runtime.arrays import Array, finite_array, refuse_masked, whole_number
-from bootmix._runtime.batches import KernelPace, run_batches
-from bootmix._runtime.results import describe, tabulate
-from bootmix._runtime.seeds import draw_seed, scipy_seeding
-from bootmix.ensemble._draws import Draws
-from bootmix.ensemble._fitting import facing, take_rows
-from bootmix.ensemble._parallel import filters_kept
-from bootmix.ensemble._scales import warn_of_lost_splits, warn_of_lost_squares
+from bootmix._core.arrays import Array
+from bootmix._core.results import describe, tabulate
+from bootmix._core.seeds import draw_seed, scipy_seeding
+from bootmix._execution.batches import KernelPace, run_batches
+from bootmix._validation.arrays import finite_array, refuse_masked_or_nat
+from bootmix._validation.settings import whole_number
+from bootmix.ensemble._members.draws import Draws
+from bootmix.ensemble._members.fitting import facing, take_rows
+from bootmix.ensemble._members.parallel import filters_kept
+from bootmix.ensemble._members.scales import warn_of_lost_splits, warn_of_lost_squares
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,8 +108,8 @@ def bias_variance(
         raise ValueError("`estimator` must be a regressor: this splits squared error.")
     n_resamples = whole_number(n_resamples, 2, "`n_resamples` must be an integer of 2 or more.")
     y, observed = _finite(y, "`y`"), _finite(y_test, "`y_test`")
-    refuse_masked(X, "X", readers=[estimator])
-    refuse_masked(X_test, "X_test", readers=[estimator])
+    refuse_masked_or_nat(X, "X", readers=[estimator])
+    refuse_masked_or_nat(X_test, "X_test", readers=[estimator])
     X, y = indexable(X, y)
     check_consistent_length(X_test, observed)
     truth = observed

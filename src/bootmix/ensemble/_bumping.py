@@ -13,12 +13,12 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import refuse_masked, require_memory
+from bootmix._validation import settings as check
+from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix._validation.limits import require_memory
 from bootmix.ensemble._candidates import Problem, Search, scored
-from bootmix.ensemble._grower import compiled_rows
-from bootmix.ensemble._parallel import filters_kept
-from bootmix.ensemble._routing import (
+from bootmix.ensemble._members.parallel import filters_kept
+from bootmix.ensemble._members.routing import (
     add_own_requests,
     check_metadata,
     has_chosen,
@@ -27,12 +27,13 @@ from bootmix.ensemble._routing import (
     routed,
     score_params,
 )
-from bootmix.ensemble._scales import (
+from bootmix.ensemble._members.scales import (
     beyond_scikit_learn,
     safe_unit,
     warn_of_lost_splits,
     warn_of_lost_squares,
 )
+from bootmix.ensemble._trees.grower import compiled_rows
 
 SETTINGS = {
     "estimator": ("an object with 'fit'", lambda v: hasattr(v, "fit")),
@@ -55,7 +56,7 @@ def _delegate(name: str) -> Any:
     def method(self: "Bumping", *args: Any, **options: Any) -> Any:
         check_is_fitted(self)
         if args:
-            refuse_masked(args[0], "X", readers=[self.estimator])
+            refuse_masked_or_nat(args[0], "X", readers=[self.estimator])
         keywords: dict[str, Any] = {}
         for key, value in options.items():  # an alias gives way to the estimator's own name
             requested = name in ROUTED_METHODS and routed(self.estimator, name, {}, **{key: value})
@@ -120,8 +121,8 @@ class Bumping(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         check.check_settings(self, SETTINGS)
         check_metadata(self, "fit", params)
         require_memory(8 * self.n_resamples, f"`n_resamples={self.n_resamples}`")
-        refuse_masked(X, "X", readers=[self.estimator])
-        refuse_masked(y, "y")
+        refuse_masked_or_nat(X, "X", readers=[self.estimator])
+        refuse_masked_or_nat(y, "y")
         problem = Problem(self, X, y, sample_weight, params)
         search, X, y = Search(problem, self.n_resamples), problem.X, problem.y
         members, rows = range(1, self.n_resamples + 1), None

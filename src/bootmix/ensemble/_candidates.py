@@ -9,17 +9,17 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import indexable
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.batches import KernelPace, Pace
-from bootmix._runtime.executors import use_executor
-from bootmix._runtime.jobs import Job, run_job
-from bootmix._runtime.kernels.descend import losses
-from bootmix._runtime.muting import muted
-from bootmix._runtime.seeds import draw_seed
-from bootmix._runtime.threads import thread_count
-from bootmix.ensemble._draws import Draws
-from bootmix.ensemble._fitting import (
+from bootmix._core.arrays import Array
+from bootmix._core.kernels.descend import losses
+from bootmix._core.muting import muted
+from bootmix._core.seeds import draw_seed
+from bootmix._core.threads import thread_count
+from bootmix._execution.batches import KernelPace, Pace
+from bootmix._execution.executors import use_executor
+from bootmix._execution.jobs import Job, run_job
+from bootmix._validation.arrays import check_weights
+from bootmix.ensemble._members.draws import Draws
+from bootmix.ensemble._members.fitting import (
     count_rows,
     fit_on_rows,
     is_pairwise,
@@ -27,9 +27,8 @@ from bootmix.ensemble._fitting import (
     take_params,
     take_rows,
 )
-from bootmix.ensemble._grower import Grower, Growing
-from bootmix.ensemble._parallel import OneByOne
-from bootmix.ensemble._routing import (
+from bootmix.ensemble._members.parallel import OneByOne
+from bootmix.ensemble._members.routing import (
     fit_params,
     has_chosen,
     score_params,
@@ -37,7 +36,8 @@ from bootmix.ensemble._routing import (
     weight_params,
     weights_in,
 )
-from bootmix.ensemble._scales import safe_unit
+from bootmix.ensemble._members.scales import safe_unit
+from bootmix.ensemble._trees.grower import Grower, Growing
 from bootmix.mixture import GaussianMixture
 from bootmix.mixture._candidates import candidate_scores
 from bootmix.mixture._incomplete import Data
@@ -64,7 +64,7 @@ class Problem:
     ) -> None:
         self.estimator, (self.X, self.y) = settings.estimator, indexable(X, y)
         self.scorer = check_scoring(self.estimator, settings.scoring)
-        weights = check.check_weights(sample_weight, count_rows(self.X))
+        weights = check_weights(sample_weight, count_rows(self.X))
         self.params = fit_params(self.estimator, weights, params)
         self.score_params = score_params(self.scorer, weights, params)
         if weights is not None and not has_chosen(self.estimator, "fit", "sample_weight"):
@@ -86,7 +86,7 @@ class Problem:
 
     def _read_weights(self) -> None:
         self.weights, self.score_weights = (
-            check.check_weights(weights_in(params), count_rows(self.X))
+            check_weights(weights_in(params), count_rows(self.X))
             for params in (self.params, self.score_params)
         )
 

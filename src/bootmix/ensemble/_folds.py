@@ -8,9 +8,9 @@ import numpy as np
 from sklearn import model_selection as splitters
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.labels import number_labels
-from bootmix.ensemble._fitting import take_params, take_rows
+from bootmix._core.arrays import Array
+from bootmix._validation.labels import number_labels
+from bootmix.ensemble._members.fitting import take_params, take_rows
 
 # Training rows of None are all the other rows. Leave-one-out would otherwise hold n^2 of them.
 Fold = tuple[Array | None, Array]

@@ -8,14 +8,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import require_memory
-from bootmix._runtime.blas import serial_blas
-from bootmix._runtime.estimators import feature_names
-from bootmix._runtime.results import Summary
-from bootmix._runtime.seeds import draw_seed
-from bootmix.ensemble._design import Design
-from bootmix.ensemble._subsets import Posterior, Space, enumerate_subsets, sample_subsets
+from bootmix._core.blas import serial_blas
+from bootmix._core.estimators import feature_names
+from bootmix._core.results import Summary
+from bootmix._core.seeds import draw_seed
+from bootmix._validation import settings as check
+from bootmix._validation.limits import require_memory
+from bootmix.ensemble._subsets.design import Design
+from bootmix.ensemble._subsets.search import Posterior, Space, enumerate_subsets, sample_subsets
 from bootmix.linear_model._data import new_rows, regression_data
 
 SETTINGS = {

@@ -10,13 +10,13 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.estimators import final_step
-from bootmix.ensemble._fitting import facing, take_params, take_rows
+from bootmix._core.arrays import Array
+from bootmix._core.estimators import final_step
+from bootmix._validation.arrays import check_weights
 from bootmix.ensemble._folds import Fold
-from bootmix.ensemble._parallel import call_each
-from bootmix.ensemble._routing import weights_in
+from bootmix.ensemble._members.fitting import facing, take_params, take_rows
+from bootmix.ensemble._members.parallel import call_each
+from bootmix.ensemble._members.routing import weights_in
 
 
 def fitted_clone(member: Any, X: Any, y: Array, params: dict[str, Any]) -> Any:
@@ -31,7 +31,7 @@ def held_out(
     """What a fitted member says of each fold's test rows, when it is fitted without them."""
     said = np.full(sum(len(test) for _, test in folds), np.nan)
     if folds[0][0] is None and len(folds) == len(y) and not is_classifier(model):
-        weights = check.check_weights(weights_in(params), len(y))
+        weights = check_weights(weights_in(params), len(y))
         said = leave_one_out(model, X, y, np.ones(len(y)) if weights is None else weights)
         folds = [folds[row] for row in np.flatnonzero(np.isnan(said))]
     if folds:

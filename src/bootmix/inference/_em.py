@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, numeric_array, whole_number
-from bootmix._runtime.results import describe
+from bootmix._core.arrays import Array
+from bootmix._core.results import describe
+from bootmix._validation.arrays import numeric_array
+from bootmix._validation.settings import whole_number
 
 
 @dataclass(frozen=True, eq=False, repr=False)

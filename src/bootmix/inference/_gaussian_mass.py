@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtri_exp
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 
 
 def even_points(n_dimensions: int, log2_count: int) -> Array:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, numeric_array
-from bootmix._runtime.results import describe, indexed, tabulate
+from bootmix._core.arrays import Array
+from bootmix._core.results import describe, indexed, tabulate
+from bootmix._validation.arrays import numeric_array
 from bootmix.inference._peak import troubles
 from bootmix.inference._surface import Surface, check_start
 from bootmix.inference._truncation import Truncation

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bootmix._runtime.arrays import Array, check_confidence_level, numeric_array, refuse_masked
-from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabulate
+from bootmix._core.arrays import Array
+from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
+from bootmix._validation.arrays import numeric_array, refuse_masked_or_nat
+from bootmix._validation.settings import check_confidence_level
 from bootmix.inference._peak import troubles
 from bootmix.inference._profile import check_symmetric_interval, profile_interval
 from bootmix.inference._surface import Surface, check_start, exact_steps
@@ -208,7 +210,7 @@ def maximum_likelihood(
     [4.] [1.]
     """
     start, low, high = check_start(theta0, "theta0", bounds)
-    refuse_masked(data, "`data`", readers=[log_likelihood])
+    refuse_masked_or_nat(data, "`data`", readers=[log_likelihood])
     if isinstance(data, list) and all(np.isscalar(item) for item in data):
         data = np.array(data)
     d = len(start)

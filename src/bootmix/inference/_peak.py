@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 
 
 @dataclass

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.optimize import brentq
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 from bootmix.inference._surface import Surface
 
 TOLERANCE = 2e-3  # of the root of the deviance at an end

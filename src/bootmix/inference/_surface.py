@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._core.arrays import Array
+from bootmix._validation.arrays import numeric_array
 from bootmix.inference._peak import Peak
 
 # A finite difference lowers the function by about this: a twentieth of a standard error.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 from bootmix.inference._gaussian_mass import even_points, log_mass
 from bootmix.inference._peak import Peak
 from bootmix.inference._surface import Surface

@@ -10,10 +10,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, require_memory, whole_number
-from bootmix._runtime.blas import serial_blas
-from bootmix._runtime.ranks import Ranks, ranks_of
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
+from bootmix._execution.mpi import Shards, shards_of
+from bootmix._validation import settings as check
+from bootmix._validation.limits import require_memory
+from bootmix._validation.settings import whole_number
 from bootmix.linear_model._data import new_rows, shard_data
 from bootmix.linear_model._evidence import Spectrum, require_precisions, require_squares
 from bootmix.linear_model._prediction import RegressorScore, linear_predictor, row_deviations
@@ -85,13 +87,13 @@ class BayesianLinearRegression(RegressorScore, RegressorMixin, BaseEstimator):  
 
         With an mpi4py `comm`, every rank calls this on its own rows, and gets the fit to them all.
         """
-        with ranks_of(comm) as ranks:
-            return self._learn(X, y, sample_weight, None, ranks)
+        with shards_of(comm) as shards:
+            return self._learn(X, y, sample_weight, None, shards)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
         """Add rows. The result is that of one `fit` on all rows so far, precisions included."""
-        with ranks_of(comm) as ranks:
-            return self._learn(X, y, sample_weight, getattr(self, "_scatter", None), ranks)
+        with shards_of(comm) as shards:
+            return self._learn(X, y, sample_weight, getattr(self, "_scatter", None), shards)
 
     def predict(
         self,
@@ -167,19 +169,19 @@ class BayesianLinearRegression(RegressorScore, RegressorMixin, BaseEstimator):  
 
     @serial_blas()
     def _learn(
-        self, X: Any, y: Any, sample_weight: Any, earlier: Scatter | None, ranks: Ranks
+        self, X: Any, y: Any, sample_weight: Any, earlier: Scatter | None, shards: Shards
     ) -> Self:
         check.check_settings(self, SETTINGS)
         if earlier and earlier.intercept != self.fit_intercept:
             raise ValueError("`fit_intercept` cannot change between calls of `partial_fit`.")
         X, y, weights = shard_data(
-            self, X, y, sample_weight, ranks, numeric=True, reset=not earlier
+            self, X, y, sample_weight, shards, numeric=True, reset=not earlier
         )
-        ranks.agree({"the rows fitted so far": earlier and earlier.root})
+        shards.agree({"the rows fitted so far": earlier and earlier.root})
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, X.shape[1])
         counted = len(X) if weights is None else weights.any()
         own = _reduced(X, y, weights, bool(self.fit_intercept)) if counted else None
-        scatter = _merged(earlier, ranks.combine(own, _merged))
+        scatter = _merged(earlier, shards.combine(own, _merged))
         require_squares(
             scatter,
             X if prior.precision is None else None,

@@ -10,11 +10,11 @@ from scipy.special import expit, log_expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.blas import serial_blas
-from bootmix._runtime.ranks import Ranks, ranks_of
-from bootmix._runtime.rows import Rows
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
+from bootmix._execution.mpi import Shards, shards_of
+from bootmix._execution.rows import Rows
+from bootmix._validation import settings as check
 from bootmix.linear_model._data import encode_classes, new_rows, shard_data, varies
 from bootmix.linear_model._logistic import warn_if_unsound
 from bootmix.linear_model._newton import Likelihood, Newton, Optimum
@@ -77,14 +77,14 @@ class BayesianLogisticRegression(ClassifierScore, ClassifierMixin, BaseEstimator
 
         With an mpi4py `comm`, every rank calls this on its own rows, and gets the fit to them all.
         """
-        with ranks_of(comm) as ranks, serial_blas():
-            return self._fit(X, y, sample_weight, ranks)
+        with shards_of(comm) as shards, serial_blas():
+            return self._fit(X, y, sample_weight, shards)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, shards: Shards) -> Self:
         check.check_settings(self, SETTINGS)
-        X, y, weights = shard_data(self, X, y, sample_weight, ranks, numeric=False)
-        (classes, labels), d = encode_classes(y, ranks, weights), X.shape[1]
-        if np.count_nonzero(ranks.sum(np.bincount(labels, weights, len(classes)))) < 2:
+        X, y, weights = shard_data(self, X, y, sample_weight, shards, numeric=False)
+        (classes, labels), d = encode_classes(y, shards, weights), X.shape[1]
+        if np.count_nonzero(shards.sum(np.bincount(labels, weights, len(classes)))) < 2:
             raise ValueError("Only one class has any `sample_weight`; two need some.")
         if len(classes) > 2:
             raise ValueError(
@@ -92,7 +92,7 @@ class BayesianLogisticRegression(ClassifierScore, ClassifierMixin, BaseEstimator
                 "the estimator in OneVsRestClassifier."
             )
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, d)
-        likelihood = Likelihood(Rows(X, weights), labels, 2, bool(self.fit_intercept), ranks)
+        likelihood = Likelihood(Rows(X, weights), labels, 2, bool(self.fit_intercept), shards)
         laplace = Laplace(likelihood, prior)
         self.weight_precision_ = prior.precision or laplace.best_precision()
         optimum, self.log_evidence_ = laplace.fit(self.weight_precision_)

@@ -7,9 +7,11 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, refuse_masked, require_memory
-from bootmix._runtime.blas import serial_blas
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
+from bootmix._validation import settings as check
+from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
+from bootmix._validation.limits import require_memory
 from bootmix.linear_model._data import new_rows, regression_data, weighted_rows
 from bootmix.linear_model._evidence import Spectrum, require_precisions, require_squares
 from bootmix.linear_model._prediction import RegressorScore, linear_predictor, unit_rows
@@ -53,13 +55,13 @@ class BayesianRidge(RegressorScore, linear_model.BayesianRidge):  # type: ignore
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the precisions and the posterior."""
-        refuse_masked(X, "X")
-        refuse_masked(y, "y")
+        refuse_masked_or_nat(X, "X")
+        refuse_masked_or_nat(y, "y")
         if not check.all_hold(self, COMPILED):
             super().fit(X, y, sample_weight)
             return self
         X, y = regression_data(self, X, y)
-        weights = check.check_weights(sample_weight, len(X))
+        weights = check_weights(sample_weight, len(X))
         require_memory(24 * X.shape[1] ** 2, f"`sigma_` for {X.shape[1]} columns")
         with serial_blas(), np.errstate(all="ignore"):
             scatter = reduce_rows(X, y, weights, bool(self.fit_intercept))

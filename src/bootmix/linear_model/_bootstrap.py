@@ -6,24 +6,17 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_X_y, gen_batches
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import (
-    Array,
-    check_confidence_level,
-    refuse_masked,
-    require_memory,
-    whole_number,
-)
-from bootmix._runtime.blas import serial_blas
-from bootmix._runtime.jobs import fill
-from bootmix._runtime.labels import number_labels
-from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabulate
-from bootmix._runtime.seeds import draw_seed, scipy_seeding
-from bootmix.linear_model._bootstrap_warnings import (
-    too_few_residuals,
-    warn_of_band,
-    warn_of_fit,
-)
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
+from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
+from bootmix._core.seeds import draw_seed, scipy_seeding
+from bootmix._execution.jobs import fill
+from bootmix._validation import settings as check
+from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix._validation.labels import number_labels
+from bootmix._validation.limits import require_memory
+from bootmix._validation.settings import check_confidence_level, whole_number
+from bootmix.linear_model._bootstrap_warnings import too_few_residuals, warn_of_band, warn_of_fit
 from bootmix.linear_model._data import FLOATS
 from bootmix.linear_model._influence import Influence
 from bootmix.linear_model._refits import Design, Refits
@@ -87,7 +80,7 @@ class RegressionBootstrapResult:
         names = list(getattr(X_new, "columns", [])) or None
         if names and self.feature_names and names != self.feature_names:
             raise ValueError(f"`X_new` has the columns {names}, not {self.feature_names}.")
-        refuse_masked(X_new, "`X_new`")
+        refuse_masked_or_nat(X_new, "`X_new`")
         X = check_array(X_new, dtype=FLOATS, input_name="X_new")
         if X.shape[1] != len(self.coef):
             raise ValueError(f"`X_new` has {X.shape[1]} features, but X had {len(self.coef)}.")
@@ -178,8 +171,8 @@ def bootstrap_regression(
         raise ValueError(f"`fit_intercept` must be True or False, not {fit_intercept!r}.")
     n_resamples = whole_number(n_resamples, 2, "`n_resamples` must be an integer of 2 or more.")
     names = list(getattr(X, "columns", [])) or None
-    refuse_masked(X, "X")
-    refuse_masked(y, "y")
+    refuse_masked_or_nat(X, "X")
+    refuse_masked_or_nat(y, "y")
     X, y = check_X_y(X, y, dtype=FLOATS, y_numeric=True, ensure_min_samples=2)
     n, d = X.shape
     require_memory(8 * (d + 1) * n_resamples, f"`n_resamples={n_resamples:.6g}`")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 from bootmix.linear_model._influence import ONE_OR_TWO, Influence
 
 FEWEST_CLUSTERS = 30  # without `groups`, each row is a cluster

@@ -7,9 +7,9 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
-from bootmix._runtime.ranks import ALONE, Ranks
-from bootmix._runtime.validation import check_weights
+from bootmix._core.arrays import Array
+from bootmix._execution.mpi import UNSHARDED, Shards
+from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
 from bootmix.linear_model._units import raise_out_of_range
 
 FLOATS = [np.float64, np.float32]
@@ -17,8 +17,8 @@ FLOATS = [np.float64, np.float32]
 
 def training_data(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Array, Array]:
     """X is not checked for NaN, which would cost a pass: it shows in the sums of the first."""
-    refuse_masked(X, "X")
-    refuse_masked(y, "y")
+    refuse_masked_or_nat(X, "X")
+    refuse_masked_or_nat(y, "y")
     X, y = validate_data(estimator, X, y, dtype=FLOATS, ensure_all_finite=False, **options)
     return X, y
 
@@ -34,24 +34,24 @@ def shard_data(
     X: Any,
     y: Any,
     sample_weight: Any,
-    ranks: Ranks,
+    shards: Shards,
     numeric: bool,
     reset: bool = True,
 ) -> tuple[Array, Array, Array | None]:
     """X, y and the weights. Among several ranks, some may have no rows or no weight."""
     validate = regression_data if numeric else training_data
-    X, y = validate(estimator, X, y, reset=reset, ensure_min_samples=int(not ranks.sharded))
-    weights = check_weights(sample_weight, len(X), ranks.sharded)
-    if ranks.sharded:
+    X, y = validate(estimator, X, y, reset=reset, ensure_min_samples=int(not shards.sharded))
+    weights = check_weights(sample_weight, len(X), shards.sharded)
+    if shards.sharded:
         assert_all_finite(X, input_name="X")  # now, so that the error names its rank
-        ranks.agree_on(estimator)
-        if not ranks.sum(len(X) if weights is None else weights.sum()):
+        shards.agree_on(estimator)
+        if not shards.sum(len(X) if weights is None else weights.sum()):
             raise ValueError("No rank has any rows of non-zero weight.")
     return X, y, weights
 
 
 def encode_classes(
-    y: Array, ranks: Ranks = ALONE, weights: Array | None = None
+    y: Array, shards: Shards = UNSHARDED, weights: Array | None = None
 ) -> tuple[Array, Array]:
     """The classes, and each row's number among them.
 
@@ -60,9 +60,9 @@ def encode_classes(
     classes = np.unique(y) if y.dtype != object else y
     # The classes show the type of target as well as y does, except to warn that they are many.
     check_classification_targets(classes if len(classes) <= 20 else y)
-    classes = ranks.combine(np.unique(classes), _union)
-    if len(classes) > 2 and (weights is not None or ranks.sharded):
-        weighted = ranks.sum(np.bincount(np.searchsorted(classes, y), weights, len(classes))) > 0
+    classes = shards.combine(np.unique(classes), _union)
+    if len(classes) > 2 and (weights is not None or shards.sharded):
+        weighted = shards.sum(np.bincount(np.searchsorted(classes, y), weights, len(classes))) > 0
         classes = classes[weighted] if weighted.sum() >= 2 else classes
     if len(classes) < 2:
         raise ValueError(
@@ -108,6 +108,6 @@ def varies(data: Array, weights: Array | None, intercept: bool) -> bool:
 
 def new_rows(estimator: Any, X: Any) -> Array:
     check_is_fitted(estimator)
-    refuse_masked(X, "X")
+    refuse_masked_or_nat(X, "X")
     with np.errstate(invalid="ignore"):  # its test for NaN sums X, which may overflow
         return validate_data(estimator, X, dtype=FLOATS, reset=False)

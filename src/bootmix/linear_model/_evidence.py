@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 from bootmix.linear_model._data import varies
 from bootmix.linear_model._scatter import Scatter, graded_svd
 from bootmix.linear_model._units import raise_out_of_range

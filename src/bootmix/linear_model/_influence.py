@@ -8,7 +8,7 @@ passes close to those clusters, and resampling cannot see their error.
 import numpy as np
 from sklearn.utils import gen_batches
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 from bootmix.linear_model._units import row_norms
 
 # A cluster's share is at most its leverage, so clusters with less than this hardly count.

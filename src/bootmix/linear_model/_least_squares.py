@@ -7,10 +7,11 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn import linear_model
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, numeric_array, refuse_masked
-from bootmix._runtime.blas import serial_blas
-from bootmix._runtime.results import Summary
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
+from bootmix._core.results import Summary
+from bootmix._validation import settings as check
+from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
 from bootmix.linear_model._data import new_rows, regression_data
 from bootmix.linear_model._prediction import RegressorScore, linear_predictor, row_deviations
 from bootmix.linear_model._rank import identified
@@ -135,7 +136,7 @@ class _LeastSquares(Reporting, RegressorScore):
         self, X: Any, y: Any, sample_weight: Any, ridge: float, flatten_column: bool
     ) -> Solution:
         X, y = regression_data(self, X, y, multi_output=True)
-        weights = check.check_weights(sample_weight, len(X))
+        weights = check_weights(sample_weight, len(X))
         solution = least_squares(X, y, weights, bool(self.fit_intercept), ridge)
         coef = solution.units.of_coef(solution.coef).T
         intercept = np.ldexp(solution.intercept, solution.units.y)
@@ -171,8 +172,8 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: i
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit by least squares."""
-        refuse_masked(X, "X")
-        refuse_masked(y, "y")
+        refuse_masked_or_nat(X, "X")
+        refuse_masked_or_nat(y, "y")
         self.__dict__.pop("singular_", None)
         self._solution = None
         if issparse(X) or not check.all_hold(self, COMPILED | {"tol": check.equal_to(1e-6)}):
@@ -206,8 +207,8 @@ class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit by penalised least squares."""
-        refuse_masked(X, "X")
-        refuse_masked(y, "y")
+        refuse_masked_or_nat(X, "X")
+        refuse_masked_or_nat(y, "y")
         self._solution = None
         compiled = COMPILED | {
             "alpha": check.NON_NEGATIVE,

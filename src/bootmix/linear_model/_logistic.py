@@ -12,11 +12,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import column_or_1d
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, refuse_masked
-from bootmix._runtime.blas import serial_blas
-from bootmix._runtime.results import Summary
-from bootmix._runtime.rows import Rows
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
+from bootmix._core.results import Summary
+from bootmix._execution.rows import Rows
+from bootmix._validation import settings as check
+from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix.linear_model._data import encode_classes, new_rows, training_data
 from bootmix.linear_model._logistic_fit import Problem
 from bootmix.linear_model._newton import Optimum
@@ -91,13 +92,13 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit by penalised maximum likelihood. `params` are for scikit-learn's callbacks."""
-        refuse_masked(X, "X")
-        refuse_masked(y, "y")
+        refuse_masked_or_nat(X, "X")
+        refuse_masked_or_nat(y, "y")
         self._solution, strength = None, self._strength()
         plain = not (params or issparse(X) or any("callbacks" in name for name in vars(self)))
         if plain and strength is not None and check.all_hold(self, COMPILED):
             rows, targets = training_data(self, X, y)
-            weights = check.check_weights(sample_weight, len(rows))
+            weights = check_weights(sample_weight, len(rows))
             classes, labels = encode_classes(targets)  # with any of no weight, as in scikit-learn
             size = (len(classes) - 1) * (rows.shape[1] + 1)
             if size <= MOST_COEFFICIENTS or self.solver == "newton-cholesky":
@@ -207,7 +208,7 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
         return self._solved().n_parameters
 
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
-        refuse_masked(y, "y")
+        refuse_masked_or_nat(y, "y")
         y, logits = (
             column_or_1d(y),
             new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_,
@@ -227,7 +228,7 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
         else:  # "balanced", where a class of no weight must not divide by zero
             totals = np.bincount(labels, weights, len(classes))
             by_class = totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
-        return check.check_weights(by_class[labels] * (1 if weights is None else weights), len(y))
+        return check_weights(by_class[labels] * (1 if weights is None else weights), len(y))
 
     @serial_blas()
     def _fit(self, rows: Rows, classes: Array, labels: Array, strength: float) -> None:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.rows import Rows
+from bootmix._core.arrays import Array
+from bootmix._execution.rows import Rows
 from bootmix.linear_model._data import weighted_rows
 from bootmix.linear_model._newton import Likelihood, Newton, Optimum
 from bootmix.linear_model._rank import gram_rank, identified

@@ -10,18 +10,19 @@ from itertools import combinations
 import numpy as np
 from scipy.linalg import lapack
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array, require_memory, scattered
-from bootmix._runtime.ranks import ALONE, Ranks
-from bootmix._runtime.rows import Rows
+from bootmix._core import kernels
+from bootmix._core.arrays import Array, scattered
+from bootmix._execution.mpi import UNSHARDED, Shards
+from bootmix._execution.rows import Rows
+from bootmix._validation.limits import require_memory
 from bootmix.linear_model._data import raise_not_finite
 
 
 class Likelihood:
     def __init__(
-        self, rows: Rows, labels: Array, n_classes: int, intercept: bool, ranks: Ranks = ALONE
+        self, rows: Rows, labels: Array, n_classes: int, intercept: bool, shards: Shards = UNSHARDED
     ) -> None:
-        self.rows, self.labels, self.intercept, self.ranks = rows, labels, intercept, ranks
+        self.rows, self.labels, self.intercept, self.shards = rows, labels, intercept, shards
         self.shape = (n_classes - 1, rows.d + 1)
         size = self.shape[0] * self.shape[1]
         require_memory(64 * size**2, f"The Hessian of {size} coefficients")
@@ -33,8 +34,8 @@ class Likelihood:
         )
         count = rows.n if weights is None else float(weights.sum())
         typical = rows.typical() if count else np.zeros(rows.d)
-        heaviest = ranks.combine((count, typical), lambda a, b: a if a[0] >= b[0] else b)
-        self.count, self.origin = ranks.sum(count), heaviest[1] * intercept
+        heaviest = shards.combine((count, typical), lambda a, b: a if a[0] >= b[0] else b)
+        self.count, self.origin = shards.sum(count), heaviest[1] * intercept
 
     def __call__(self, theta: Array) -> tuple[float, Array, Array]:
         """Minus the log-likelihood, with its gradient and Hessian, in the free coefficients."""
@@ -48,7 +49,7 @@ class Likelihood:
             self.table(theta),
         )
         seconds = 1e-9 * (10 * m + p + 0.04 * len(pairs) * p * p)
-        sums = self.ranks.sum(self.rows.sum(kernel, 1 + m * p + len(pairs) * p * p, seconds))
+        sums = self.shards.sum(self.rows.sum(kernel, 1 + m * p + len(pairs) * p * p, seconds))
         # diag(p) - p p' is the sum over pairs of p[a] p[b] (e[a] - e[b])(e[a] - e[b])'.
         hessian = np.zeros((m + 1, p, m + 1, p))
         for (a, b), upper in zip(pairs, sums[1 + m * p :].reshape(-1, p, p), strict=True):
@@ -152,7 +153,7 @@ class Newton:
             start is None
             and max_iter
             and rows.subset is None
-            and not likelihood.ranks.sharded
+            and not likelihood.shards.sharded
             and rows.n > max(20_000, 400 * len(zero))
         ):
             # A tenth of the rows brings the start close, for the price of one pass.

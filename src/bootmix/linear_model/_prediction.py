@@ -8,7 +8,8 @@ from scipy.sparse import issparse
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array, gen_batches
 
-from bootmix._runtime.arrays import Array, refuse_masked
+from bootmix._core.arrays import Array
+from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix.linear_model._units import LARGE, exponent, row_norms
 
 
@@ -19,7 +20,7 @@ def linear_predictor(
 
     With `saturate`, a row of results beyond 1e300 is scaled down to that, and keeps its order.
     """
-    refuse_masked(X, "X")
+    refuse_masked_or_nat(X, "X")
     with np.errstate(over="ignore", invalid="ignore"):
         result = plain(X)
     limit = np.finfo(result.dtype).max / 2 if result.dtype.kind == "f" else np.inf
@@ -52,7 +53,7 @@ def row_deviations(X: Array, root: Callable[[Array], Array]) -> Array:
 class RegressorScore:
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R², of the predictions for X."""
-        refuse_masked(y, "y")
+        refuse_masked_or_nat(y, "y")
         predicted = self.predict(X)  # type: ignore[attr-defined]
         size = np.abs(predicted).max()
         large = LARGE if predicted.dtype == np.float64 else 2.0**30
@@ -66,5 +67,5 @@ class RegressorScore:
 class ClassifierScore:
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows of X whose class is predicted correctly."""
-        refuse_masked(y, "y")
+        refuse_masked_or_nat(y, "y")
         return super().score(X, y, sample_weight)  # type: ignore[misc]

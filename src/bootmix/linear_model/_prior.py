@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, finite_array
+from bootmix._core.arrays import Array
+from bootmix._validation.arrays import finite_array
 
 
 class Prior:

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.blas import serial_blas
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
 from bootmix.linear_model._scatter import Scatter
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.batches import KernelPace, Pace
-from bootmix._runtime.rows import pack_tiles
-from bootmix._runtime.seeds import Seed
-from bootmix._runtime.threads import thread_count
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+from bootmix._core.threads import thread_count
+from bootmix._execution.batches import KernelPace, Pace
+from bootmix._execution.rows import pack_tiles
 from bootmix.linear_model._bootstrap_warnings import listed
 from bootmix.linear_model._influence import Influence
 from bootmix.linear_model._rank import identified

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.rows import Rows
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._execution.rows import Rows
 from bootmix.linear_model._data import is_wide, raise_not_finite, weighted_rows
 
 # X'X squares the condition number. Up to this it costs two digits more than QR would.

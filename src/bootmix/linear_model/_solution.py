@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.blas import serial_blas
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
 from bootmix.linear_model._data import is_wide, weighted_rows
 from bootmix.linear_model._rank import gram_rank, rounding_error
 from bootmix.linear_model._scatter import (

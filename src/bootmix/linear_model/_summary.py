@@ -7,10 +7,11 @@ import numpy as np
 from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
-from bootmix._runtime.arrays import Array, check_confidence_level
-from bootmix._runtime.estimators import feature_names
-from bootmix._runtime.results import Summary
-from bootmix._runtime.validation import check_weights
+from bootmix._core.arrays import Array
+from bootmix._core.estimators import feature_names
+from bootmix._core.results import Summary
+from bootmix._validation.arrays import check_weights
+from bootmix._validation.settings import check_confidence_level
 from bootmix.linear_model._data import weighted_rows
 
 

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 
 # Between the reciprocal of this and itself, squares and the squares of ratios are safe.
 LARGE = 2.0**200

@@ -6,11 +6,11 @@ from importlib import import_module as _import_module
 from bootmix import __version__ as __version__
 from bootmix.mcmc import autocorr, moves
 from bootmix.mcmc._diagnostics import ess, mcse, rhat
-from bootmix.mcmc._ensemble import EnsembleSampler
+from bootmix.mcmc._emcee.sampler import EnsembleSampler
+from bootmix.mcmc._emcee.store import State
 from bootmix.mcmc._finite import MarkovChain
-from bootmix.mcmc._gibbs import gibbs
-from bootmix.mcmc._metropolis import metropolis_hastings
-from bootmix.mcmc._store import State
+from bootmix.mcmc._samplers.gibbs import gibbs
+from bootmix.mcmc._samplers.metropolis import metropolis_hastings
 from bootmix.mcmc._trace import Trace
 
 # These need scikit-learn, which is slow to import, so they load when first asked for.
@@ -20,9 +20,9 @@ _MODELS = {
     "sample_mixture": "_mixture",
 }
 if _typing.TYPE_CHECKING:
-    from bootmix.mcmc._linear import sample_linear_regression
-    from bootmix.mcmc._logistic import sample_logistic_regression
-    from bootmix.mcmc._mixture import sample_mixture
+    from bootmix.mcmc._models.linear import sample_linear_regression
+    from bootmix.mcmc._models.logistic import sample_logistic_regression
+    from bootmix.mcmc._models.mixture import sample_mixture
 
 __all__ = [
     "EnsembleSampler",

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.batches import KernelPace, run_batches
-from bootmix._runtime.threads import thread_count
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.threads import thread_count
+from bootmix._execution.batches import KernelPace, run_batches
 
 # The kernel's four series are the normal scores, the indicators of the two tails, and the values.
 RESULT = np.dtype(

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._core.arrays import Array
+from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._chain_statistics import diagnose, require_draws, standardised
 
 

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from bootmix._runtime.arrays import Array, finite_array, numeric_array, require_memory, whole_number
-from bootmix._runtime.batches import KernelPace, run_batches
-from bootmix._runtime.kernels.finite import simulate
-from bootmix._runtime.seeds import draw_seed, scipy_seeding
+from bootmix._core.arrays import Array
+from bootmix._core.kernels.finite import simulate
+from bootmix._core.seeds import draw_seed, scipy_seeding
+from bootmix._execution.batches import KernelPace, run_batches
+from bootmix._validation.arrays import finite_array, numeric_array
+from bootmix._validation.limits import require_memory
+from bootmix._validation.settings import whole_number
 
 
 class MarkovChain:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, check_confidence_level, numeric_array
-from bootmix._runtime.results import Summary, indexed
+from bootmix._core.arrays import Array
+from bootmix._core.results import Summary, indexed
+from bootmix._validation.arrays import numeric_array
+from bootmix._validation.settings import check_confidence_level
 from bootmix.mcmc._chain_statistics import diagnose
 
 

@@ -6,7 +6,7 @@ from typing import Any as _Any
 
 import numpy as _np
 
-from bootmix._runtime.arrays import numeric_array as _numeric_array
+from bootmix._validation.arrays import numeric_array as _numeric_array
 from bootmix.mcmc._chain_statistics import autocovariance as _autocovariance
 from bootmix.mcmc._chain_statistics import standardised as _standardised
 

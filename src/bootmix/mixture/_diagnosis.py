@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 from bootmix.mixture._incomplete import Data
 from bootmix.mixture._parameters import Parameters
 

@@ -8,11 +8,11 @@ from typing import TypedDict
 
 import numpy as np
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.batches import KernelPace, run_batches
-from bootmix._runtime.rows import Rows
-from bootmix._runtime.threads import thread_count
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.threads import thread_count
+from bootmix._execution.batches import KernelPace, run_batches
+from bootmix._execution.rows import Rows
 from bootmix.mixture._incomplete import Data, incomplete_moments
 from bootmix.mixture._parameters import Parameters
 
@@ -97,7 +97,7 @@ def expected_moments(data: Data, parameters: Parameters) -> Array:
     totals = data.complete.sum(kernel, parameters.moments_size, parameters.seconds_per_row)
     if data.incomplete:
         totals += incomplete_moments(data.incomplete, parameters)
-    return data.ranks.sum(totals)
+    return data.shards.sum(totals)
 
 
 def run_all(data: Data, runs: list[Run], rules: Rules) -> None:
@@ -105,7 +105,7 @@ def run_all(data: Data, runs: list[Run], rules: Rules) -> None:
     seconds = runs[0].parameters.seconds_per_row * data.complete.n + 1e-6
     # Sharing a pass among threads costs about 0.1 ms, so it must be longer to beat a run each.
     small = seconds < (1e-4 if len(runs) == 1 else 2e-3)
-    if data.incomplete or data.ranks.sharded or not small:
+    if data.incomplete or data.shards.sharded or not small:
         for run in runs:
             while run.running:
                 run.step(partial(expected_moments, data), rules)

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import logsumexp, softmax
 
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.blas import serial_blas
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
 from bootmix.mixture._parameters import Parameters
 
 FAR = -1e12  # below this log density, rounding shows in the responsibilities

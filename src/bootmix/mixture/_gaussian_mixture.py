@@ -10,11 +10,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bootmix._runtime import validation as check
-from bootmix._runtime.arrays import Array, refuse_masked, require_memory
-from bootmix._runtime.executors import current_pool
-from bootmix._runtime.jobs import collect
-from bootmix._runtime.ranks import ALONE, Ranks, ranks_of
+from bootmix._core.arrays import Array
+from bootmix._execution.executors import current_pool
+from bootmix._execution.jobs import collect
+from bootmix._execution.mpi import UNSHARDED, Shards, shards_of
+from bootmix._validation import settings as check
+from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
+from bootmix._validation.limits import require_memory
 from bootmix.mixture._diagnosis import diagnose, swamped
 from bootmix.mixture._em import TOO_LARGE, Rules, Run, best_run, run_all, run_aloud
 from bootmix.mixture._incomplete import TOO_SMALL, Data, assert_finite
@@ -111,16 +113,16 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
 
         With an mpi4py `comm`, every rank calls this on its own rows, and gets the fit to them all.
         """
-        with ranks_of(comm) as ranks:
-            self._fit(X, sample_weight, ranks)
+        with shards_of(comm) as shards:
+            self._fit(X, sample_weight, shards)
         return self
 
     def fit_predict(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, comm: Any = None
     ) -> Array:
         """Fit, and give each row's likeliest component."""
-        with ranks_of(comm) as ranks:
-            data = Data(self._fit(X, sample_weight, ranks), None, self.missing == "marginalize")
+        with shards_of(comm) as shards:
+            data = Data(self._fit(X, sample_weight, shards), None, self.missing == "marginalize")
         return predict(data, self._fitted(), "labels", np.float64)
 
     def predict(self, X: Any) -> Array:
@@ -138,7 +140,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
         """The mean log density of the rows."""
         log_density = self._predict(X, "log_density", np.float64)
-        weights = check.check_weights(sample_weight, len(log_density))
+        weights = check_weights(sample_weight, len(log_density))
         if weights is not None:  # a row of no weight may have a log density of -inf
             log_density, weights = log_density[weights > 0], weights[weights > 0] / weights.max()
         return float(np.average(log_density, weights=weights))
@@ -174,7 +176,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         self, X: Any, allow_missing: bool, width: int | None, shard: bool = False
     ) -> Array:
         """`width` is that of the fitted mixture, or None when fitting."""
-        refuse_masked(X, "X", 2)
+        refuse_masked_or_nat(X, "X", 2)
         rows: Array = validate_data(
             self,
             X,
@@ -204,15 +206,15 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         return predict(Data(X, None, allow_missing), parameters, wanted, dtype)
 
     def _training_data(
-        self, X: Any, sample_weight: Any, width: int | None, ranks: Ranks = ALONE
+        self, X: Any, sample_weight: Any, width: int | None, shards: Shards = UNSHARDED
     ) -> Data:
-        X = self._check_rows(X, self.missing == "marginalize", width, ranks.sharded)
-        ranks.agree_on(self)
-        return self._weighted(X, check.check_weights(sample_weight, len(X), ranks.sharded), ranks)
+        X = self._check_rows(X, self.missing == "marginalize", width, shards.sharded)
+        shards.agree_on(self)
+        return self._weighted(X, check_weights(sample_weight, len(X), shards.sharded), shards)
 
-    def _weighted(self, X: Array, weights: Array | None, ranks: Ranks = ALONE) -> Data:
+    def _weighted(self, X: Array, weights: Array | None, shards: Shards = UNSHARDED) -> Data:
         own = (len(X), len(X)) if weights is None else (np.count_nonzero(weights), weights.sum())
-        n_counted, total = ranks.sum(int(own[0])), ranks.sum(float(own[1]))
+        n_counted, total = shards.sum(int(own[0])), shards.sum(float(own[1]))
         if n_counted < self.n_components:
             raise ValueError(
                 f"Expected n_samples >= n_components but got n_components = {self.n_components}, "
@@ -221,15 +223,15 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         # The M-step takes a count of 1e-6 for empty.
         if not 1e-3 < (mean := total / n_counted) < 1e50:
             weights = (np.ones(len(X)) if weights is None else weights) / mean
-        data = Data(X, weights, self.missing == "marginalize", ranks)
+        data = Data(X, weights, self.missing == "marginalize", shards)
         data.check_columns()
         return data
 
-    def _fit(self, X: Any, sample_weight: Any, ranks: Ranks) -> Array:
+    def _fit(self, X: Any, sample_weight: Any, shards: Shards) -> Array:
         check.check_settings(self, SETTINGS)
         last = self._fitted() if self.warm_start and hasattr(self, "converged_") else None
-        ranks.agree({"the warm start": last and [last.means, last.factors, self.lower_bound_]})
-        data = self._training_data(X, sample_weight, last.d if last else None, ranks)
+        shards.agree({"the warm start": last and [last.means, last.factors, self.lower_bound_]})
+        data = self._training_data(X, sample_weight, last.d if last else None, shards)
         k, d = int(self.n_components), data.X.shape[1]
         size = 8 * math.prod(covariance_shape(self.covariance_type, k, d)) + 500
         cause = f"A mixture of {k} components in {d} dimensions, with n_init={self.n_init},"
@@ -258,7 +260,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             first, best = best, self._checked(best, data)
             if self.verbose and best is not first:
                 print("k-means cut across the clusters, so a better start was used.")
-        double = ranks.sum(len(data.X) > 0 and data.X.dtype == np.float64)
+        double = shards.sum(len(data.X) > 0 and data.X.dtype == np.float64)
         self._keep(best, np.dtype(np.float64 if double else np.float32))
         if self.max_iter:
             self._warn(best, data)
@@ -285,7 +287,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
 
     def _starts(self, data: Data) -> list[Run]:
         if starter := self._starter(data):
-            random_state = data.ranks.first(check_random_state(self.random_state))
+            random_state = data.shards.first(check_random_state(self.random_state))
             return [Run(starter.start(random_state)) for _ in range(self.n_init)]
         given, count = self._given(data.X.shape[1]), self.n_init if self.verbose else 1
         return [Run(Parameters(self.covariance_type, **given)) for _ in range(count)]
@@ -332,5 +334,5 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
 
 
 def _shaped(X: Any) -> Any:
-    refuse_masked(X, "X", 2)
+    refuse_masked_or_nat(X, "X", 2)
     return X if hasattr(X, "shape") else np.asarray(X)

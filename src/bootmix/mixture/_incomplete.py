@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from sklearn.utils import assert_all_finite
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.ranks import ALONE, Ranks
-from bootmix._runtime.rows import Rows
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._execution.mpi import UNSHARDED, Shards
+from bootmix._execution.rows import Rows
 from bootmix.mixture._far_rows import FAR, describe_far
 from bootmix.mixture._parameters import Parameters
 
@@ -32,14 +32,14 @@ def assert_finite(X: Array, allow_missing: bool) -> None:
 class Data:
     """X, split into complete rows and rows with a NaN. Rows of weight 0 are in neither.
 
-    X may be one rank's shard. Totals, and what is said of columns, cover all the `ranks`.
+    X may be one rank's shard. Totals, and what is said of columns, cover all the `shards`.
     """
 
     def __init__(
-        self, X: Array, weights: Array | None, allow_missing: bool, ranks: Ranks = ALONE
+        self, X: Array, weights: Array | None, allow_missing: bool, shards: Shards = UNSHARDED
     ) -> None:
-        self.X, self.weights, self.ranks = X, weights, ranks
-        self.total_weight = ranks.sum(len(X) if weights is None else float(weights.sum()))
+        self.X, self.weights, self.shards = X, weights, shards
+        self.total_weight = shards.sum(len(X) if weights is None else float(weights.sum()))
         self.counted = None if weights is None or weights.all() else weights > 0
         self.incomplete: Rows | None = None
         complete = self.counted
@@ -51,13 +51,13 @@ class Data:
             if len(numbers := np.flatnonzero(has_nan & counted)):
                 self.incomplete = Rows(X, weights, numbers, longest)
         self.complete = Rows(X, weights, None if complete is None else np.flatnonzero(complete))
-        self.any_missing = bool(ranks.sum(self.incomplete is not None))
+        self.any_missing = bool(shards.sum(self.incomplete is not None))
 
     def check_columns(self) -> None:
         if self.any_missing:
             counted = True if self.counted is None else self.counted[:, None]
             seen = ~np.isnan(np.fmin.reduce(self.X, initial=np.nan, where=counted))
-            if unseen := np.flatnonzero(~self.ranks.sum(seen)).tolist():
+            if unseen := np.flatnonzero(~self.shards.sum(seen)).tolist():
                 raise ValueError(f"Columns {unseen} of X are wholly missing. Drop them.")
 
     def check_spread(self, pooled: bool) -> None:
@@ -66,8 +66,8 @@ class Data:
         If the columns' variances are `pooled`, only the widest matters.
         """
         counted = True if self.counted is None else self.counted[:, None]
-        low = self.ranks.combine(np.fmin.reduce(self.X, initial=np.inf, where=counted), np.fmin)
-        high = self.ranks.combine(np.fmax.reduce(self.X, initial=-np.inf, where=counted), np.fmax)
+        low = self.shards.combine(np.fmin.reduce(self.X, initial=np.inf, where=counted), np.fmin)
+        high = self.shards.combine(np.fmax.reduce(self.X, initial=-np.inf, where=counted), np.fmax)
         halves = high.astype(float) / 2 - low.astype(float) / 2  # a whole range could overflow
         if any(0 < half < 1e-155 for half in ([halves.max()] if pooled else halves)):
             raise ValueError(TOO_SMALL)
@@ -81,14 +81,14 @@ class Data:
         if self.any_missing:
             missing = np.isnan(X)
             sums = np.array([X.sum(axis=0, dtype=float, where=~missing), np.sum(~missing, axis=0)])
-            X = np.where(missing, np.divide(*self.ranks.sum(sums)), X)
+            X = np.where(missing, np.divide(*self.shards.sum(sums)), X)
         return Rows(X, weights)
 
     def size_in_lightest_rows(self) -> float:
         weights = np.ones(min(1, len(self.X))) if self.weights is None else self.weights
-        lightest = self.ranks.combine(weights.min(where=weights > 0, initial=np.inf), min)
+        lightest = self.shards.combine(weights.min(where=weights > 0, initial=np.inf), min)
         n = len(self.X) if self.counted is None else np.count_nonzero(self.counted)
-        return min(self.total_weight / lightest, 1e6 * self.ranks.sum(n))
+        return min(self.total_weight / lightest, 1e6 * self.shards.sum(n))
 
 
 class ByLane:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.ranks import ALONE, Ranks
-from bootmix._runtime.rows import Rows
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._execution.mpi import UNSHARDED, Shards
+from bootmix._execution.rows import Rows
 from bootmix.mixture._em import TOO_LARGE
 from bootmix.mixture._parameters import Parameters
 
@@ -17,14 +17,14 @@ RELATIVE_TOL = 1e-4
 
 
 class KMeans:
-    def __init__(self, rows: Rows, k: int, ranks: Ranks = ALONE) -> None:
-        self.rows, self.k, self.ranks, self.n = rows, k, ranks, ranks.sum(rows.n)
+    def __init__(self, rows: Rows, k: int, shards: Shards = UNSHARDED) -> None:
+        self.rows, self.k, self.shards, self.n = rows, k, shards, shards.sum(rows.n)
         self.n_trials = 2 + int(np.log(k))
         self.seconds_per_row = 1e-9 * (2 + rows.d) * (1 + k / 10)
 
     @cached_property
     def mean(self) -> Array:
-        return self.ranks.sum(np.einsum("ij->j", self.rows.X, dtype=np.float64)) / self.n
+        return self.shards.sum(np.einsum("ij->j", self.rows.X, dtype=np.float64)) / self.n
 
     @cached_property
     def variance(self) -> Array:
@@ -35,7 +35,7 @@ class KMeans:
         rows, d = self.rows, self.rows.d
         parameters = Parameters(kind, [1], [origin], [np.eye(d) if kind == "full" else np.ones(d)])
         kernel = partial(kernels.em.block_moments, rows, parameters)
-        totals = self.ranks.sum(
+        totals = self.shards.sum(
             rows.sum(kernel, parameters.moments_size, parameters.seconds_per_row)
         )
         return totals[2 + d :] / totals[1]
@@ -45,8 +45,8 @@ class KMeans:
 
     def pick(self, masses: Array, uniforms: Array) -> tuple[Array, Array]:
         """Rows in proportion to their masses, and the numbers of those that this rank holds."""
-        cumulative, rank = np.cumsum(masses), self.ranks.rank
-        totals = self.ranks.gather(cumulative[-1:])
+        cumulative, rank = np.cumsum(masses), self.shards.rank
+        totals = self.shards.gather(cumulative[-1:])
         holders = np.flatnonzero([len(total) for total in totals])
         edges = np.cumsum(np.concatenate([[0], *totals]))
         if not edges[-1] < np.inf:
@@ -56,7 +56,7 @@ class KMeans:
         numbers = np.searchsorted(cumulative[:-1], (targets - edges[places])[here])
         points = np.zeros((len(uniforms), self.rows.d))
         points[here] = self.rows.X[numbers]
-        return self.ranks.sum(points), numbers
+        return self.shards.sum(points), numbers
 
     def seeds(self, random_state: np.random.RandomState) -> Array:
         """Greedy k-means++ (Arthur and Vassilvitskii 2007): the best of a few draws each time."""
@@ -71,7 +71,7 @@ class KMeans:
         while len(chosen) < self.k:
             potentials(chosen[-1:], keep=True)
             trials, _ = self.pick(nearest[: rows.n], random_state.uniform(size=self.n_trials))
-            best = self.ranks.sum(potentials(trials, keep=False)).argmin()
+            best = self.shards.sum(potentials(trials, keep=False)).argmin()
             chosen = np.concatenate([chosen, trials[best : best + 1]])
         return chosen
 
@@ -98,7 +98,7 @@ class KMeans:
             kernels.kmeans.block_clusters, self.rows, self.mean, centres, norms, labels
         )
         sums = self.rows.sum(kernel, centres.size + self.k, self.seconds_per_row)
-        return self.ranks.sum(sums).reshape(self.k, -1)
+        return self.shards.sum(sums).reshape(self.k, -1)
 
     def _refill(self, sums: Array, centres: Array, labels: Array) -> None:
         """Give each empty cluster a row far from its centre, or else the largest's place."""
@@ -111,7 +111,7 @@ class KMeans:
             (distances[row], labels[row], np.append(X[row] - self.mean, 1) * masses[row])
             for row in np.argsort(distances)[::-1][: len(empty)]
         ]
-        farthest = sorted(self.ranks.sum(farthest), key=lambda row: -row[0])
+        farthest = sorted(self.shards.sum(farthest), key=lambda row: -row[0])
         for cluster, (distance, label, row) in zip(empty, farthest, strict=False):
             if distance > 1e-24 * self.variance.sum():
                 sums[cluster] = row

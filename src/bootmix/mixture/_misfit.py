@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 from bootmix.mixture._parameters import Parameters
 
 # The halves of a Gaussian cloud are 2.7 of their standard deviations apart; of a uniform one, 3.5.

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array, numeric_array
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._validation.arrays import numeric_array
 
 KINDS = ("full", "tied", "diag", "spherical")
 

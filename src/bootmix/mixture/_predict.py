@@ -5,8 +5,8 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.utils import gen_batches
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
 from bootmix.mixture._far_rows import FAR, describe_far
 from bootmix.mixture._incomplete import Data, describe
 from bootmix.mixture._parameters import Parameters

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn import mixture
 from sklearn.utils.validation import check_is_fitted
 
-from bootmix._runtime.arrays import Array, require_memory
+from bootmix._core.arrays import Array
+from bootmix._validation.limits import require_memory
 
 
 def sample(model: Any, n_samples: int) -> tuple[Array, Array]:

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, scattered
-from bootmix._runtime.blas import serial_blas
-from bootmix._runtime.rows import Rows
+from bootmix._core.arrays import Array, scattered
+from bootmix._core.blas import serial_blas
+from bootmix._execution.rows import Rows
 from bootmix.mixture._diagnosis import diagnose
 from bootmix.mixture._em import Rules, Run, Status, expected_moments, run_all, run_side_by_side
 from bootmix.mixture._incomplete import Data
@@ -47,7 +47,7 @@ def second_run(first: Run, data: Data, rules: Rules) -> Run | None:
         return None
     sample = _sample(data, max(SAMPLE_ROWS, 5 * fit.k * (fit.d + 1)))
     with serial_blas():
-        start = data.ranks.first(_best_start(fit, sample, rules, least))
+        start = data.shards.first(_best_start(fit, sample, rules, least))
     if start is None:
         return None
     second = Run(start)
@@ -62,15 +62,15 @@ def second_run(first: Run, data: Data, rules: Rules) -> Run | None:
 def _effective_rows(data: Data) -> float:
     """Kish's effective sample size, which does not depend on the scale of the weights."""
     squares = len(data.X) if data.weights is None else float(np.square(data.weights).sum())
-    return data.total_weight**2 / data.ranks.sum(squares)
+    return data.total_weight**2 / data.shards.sum(squares)
 
 
 def _sample(data: Data, most: int) -> Array:
     """Rows in proportion to their weights, from all ranks; complete ones if there are enough."""
-    rows = data.complete if data.ranks.sum(data.complete.n) >= FEWEST_ROWS else data.filled()
-    if rows.weights is None and rows.subset is None and not data.ranks.sharded:
+    rows = data.complete if data.shards.sum(data.complete.n) >= FEWEST_ROWS else data.filled()
+    if rows.weights is None and rows.subset is None and not data.shards.sharded:
         return rows.X[scattered(rows.n, most)].astype(np.float64, order="C")
-    kmeans = KMeans(rows, 1, data.ranks)
+    kmeans = KMeans(rows, 1, data.shards)
     # An irrational offset never falls on the edge between two rows of whole weights.
     places = (scattered(kmeans.n, most) + np.sqrt(0.3)) / kmeans.n
     masses = np.ones(len(rows.X)) if rows.weights is None else rows.weights

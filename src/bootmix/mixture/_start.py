@@ -5,10 +5,10 @@ from copy import deepcopy
 
 import numpy as np
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.batches import KernelPace, Pace
-from bootmix._runtime.blas import serial_blas
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
+from bootmix._execution.batches import KernelPace, Pace
 from bootmix.mixture._em import NOT_POSITIVE, TOO_LARGE, Rules, Run, run_all
 from bootmix.mixture._incomplete import Data
 from bootmix.mixture._kmeans import KMeans
@@ -19,9 +19,9 @@ class Starter:
     def __init__(
         self, data: Data, kind: str, k: int, rules: Rules, method: str, given: dict[str, Array]
     ) -> None:
-        self.rows, self.ranks, self.kind, self.k = data.filled(), data.ranks, kind, k
+        self.rows, self.shards, self.kind, self.k = data.filled(), data.shards, kind, k
         self.rules, self.method, self.given = rules, method, given
-        self.kmeans = KMeans(self.rows, k, self.ranks)
+        self.kmeans = KMeans(self.rows, k, self.shards)
 
     @np.errstate(over="ignore", invalid="ignore")  # an overflow is raised as TOO_LARGE
     def start(self, random_state: np.random.RandomState) -> Parameters:
@@ -57,7 +57,7 @@ class Starter:
     def _points(self, random_state: np.random.RandomState) -> Array:
         if self.method == "k-means++":
             return self.kmeans.seeds(random_state)
-        if self.ranks.sharded:  # `choice` would shuffle the numbers of all the ranks' rows
+        if self.shards.sharded:  # `choice` would shuffle the numbers of all the ranks' rows
             masses, points = self.kmeans.masses(), []
             for _ in range(self.k):
                 point, taken = self.kmeans.pick(masses, random_state.uniform(size=1))
@@ -99,7 +99,7 @@ class Starter:
                 )
 
             size, seconds = parameters.moments_size, parameters.seconds_per_row
-            return self.ranks.sum(self.rows.sum(kernel, size, seconds, 4 * self.k))
+            return self.shards.sum(self.rows.sum(kernel, size, seconds, 4 * self.k))
 
         rules = self.rules.copy()
         if not need_factors:  # then a singular covariance does not matter
@@ -140,7 +140,7 @@ class Starter:
         upper = self.kmeans.second_moments("full", origin).reshape(len(mean), -1)
         scatter = (upper + np.triu(upper, 1).T) * self.rules["total_weight"]
         masses = self.kmeans.masses()
-        if np.ptp(self.ranks.sum([masses.min(), masses.max()] if len(masses) else [])) == 0:
+        if np.ptp(self.shards.sum([masses.min(), masses.max()] if len(masses) else [])) == 0:
             scatter -= (points - origin).T @ (points - origin)
         return scatter / self.k
 

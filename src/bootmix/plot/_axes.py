@@ -11,7 +11,7 @@ from matplotlib.axis import Axis
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from bootmix._runtime.arrays import Array
+from bootmix._core.arrays import Array
 
 DATA: dict[str, Any] = {"color": "0.45", "s": 12, "linewidths": 0}
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bootmix._runtime.arrays import Array, whole_number
-from bootmix._runtime.results import figure, indexed
+from bootmix._core.arrays import Array
+from bootmix._core.results import figure, indexed
+from bootmix._validation.settings import whole_number
 from bootmix.mcmc._chain_statistics import autocovariance
 from bootmix.plot._axes import histogram, in_own_units, labelled, position, require
 

@@ -8,7 +8,9 @@ from matplotlib.ticker import MaxNLocator
 from scipy.stats import norm
 from sklearn.utils import check_array
 
-from bootmix._runtime.arrays import Array, check_confidence_level, refuse_masked
+from bootmix._core.arrays import Array
+from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix._validation.settings import check_confidence_level
 from bootmix.plot._axes import DATA, histogram, labelled, position, require
 from bootmix.plot._wrappers import Unwrapped, unwrap
 
@@ -137,7 +139,7 @@ def _marginal(
 
 def _rows(inner: Unwrapped, X: Any, names: list[str]) -> Array:
     """X as the mixture sees it. A single variable need not be a column."""
-    refuse_masked(X, "X", 2, readers=[inner.transformers] if inner.transformers else [])
+    refuse_masked_or_nat(X, "X", 2, readers=[inner.transformers] if inner.transformers else [])
     if inner.transformers and getattr(inner.transformers[0], "n_features_in_", 0) == 1:
         if hasattr(X, "to_frame") and inner.takes_names:
             X = X.to_frame()

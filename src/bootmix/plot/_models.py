@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from bootmix._runtime.arrays import refuse_masked, whole_number
+from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix._validation.settings import whole_number
 from bootmix.ensemble import AveragingClassifier, AveragingRegressor
 from bootmix.plot._axes import labelled, name_ticks, require
 from bootmix.plot._wrappers import unwrap
@@ -43,8 +44,8 @@ def model_comparison(
     >>> plot.model_comparison(fits, X, xlabel="components").get_ylabel()
     'BIC (lower is better)'
     """
-    refuse_masked(X, "X", 2, readers=[models])
-    refuse_masked(y, "y")
+    refuse_masked_or_nat(X, "X", 2, readers=[models])
+    refuse_masked_or_nat(y, "y")
     outer = unwrap(models)
     if isinstance(outer.model, BaseEstimator):
         check_is_fitted(outer.model)

@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from scipy.special import stdtrit
 from sklearn.utils import check_array, check_consistent_length
 
-from bootmix._runtime.arrays import Array, check_confidence_level, refuse_masked, whole_number
+from bootmix._core.arrays import Array
+from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix._validation.settings import check_confidence_level, whole_number
 from bootmix.ensemble import BaggingRegressor
 from bootmix.plot._axes import DATA, labelled, require
 from bootmix.plot._wrappers import Unwrapped, unwrap
@@ -132,7 +134,7 @@ def posterior_curves(
 
 
 def _column(values: Any, name: str) -> Array:
-    refuse_masked(values, name, 2)
+    refuse_masked_or_nat(values, name, 2)
     array = check_array(values, dtype=np.float64, ensure_2d=False, input_name=name)
     if array.size != len(array):
         raise ValueError(f"`{name}` must be one variable, but has shape {array.shape}.")

@@ -7,7 +7,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from bootmix._runtime.estimators import feature_names
+from bootmix._core.estimators import feature_names
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from bootmix.stats._auc import auc
 from bootmix.stats._bootstrap import bootstrap
 from bootmix.stats._correlation import correlation
 from bootmix.stats._jackknife import jackknife
-from bootmix.stats._schemes import Bayesian, Block, Clustered, Parametric, Stratified
+from bootmix.stats._resampling.schemes import Bayesian, Block, Clustered, Parametric, Stratified
 
 __all__ = [
     "Bayesian",

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bootmix._runtime.arrays import numeric_array
+from bootmix._validation.arrays import numeric_array
 
 
 def auc(y_true: ArrayLike, y_score: ArrayLike, axis: int = 0) -> Any:

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, check_confidence_level, whole_number
-from bootmix._runtime.checkpoints import Checkpoint, open_checkpoint
-from bootmix._runtime.jobs import fill
-from bootmix._runtime.records import stored_settings
-from bootmix._runtime.results import ConfidenceInterval
-from bootmix._runtime.seeds import Seed, draw_seed, is_given, scipy_seeding
-from bootmix.stats._earlier import Earlier
-from bootmix.stats._engines import Engine, choose_engine
+from bootmix._core.arrays import Array
+from bootmix._core.results import ConfidenceInterval
+from bootmix._core.seeds import Seed, draw_seed, is_given, scipy_seeding
+from bootmix._execution.checkpoint_format import stored_settings
+from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
+from bootmix._execution.jobs import fill
+from bootmix._validation.settings import check_confidence_level, whole_number
+from bootmix.stats._engines.choice import Engine, choose_engine
+from bootmix.stats._engines.python import Batches, PythonEngine
 from bootmix.stats._intervals import Distribution, restore_ties
-from bootmix.stats._plans import make_plans
-from bootmix.stats._python_engine import Batches, PythonEngine
+from bootmix.stats._previous import Earlier
+from bootmix.stats._resampling.resamplers import make_plans
+from bootmix.stats._resampling.samples import check_samples
 from bootmix.stats._results import BootstrapResult
-from bootmix.stats._samples import check_samples
 from bootmix.stats._small_strata import widening
 from bootmix.stats._warnings import doubts_about_design, doubts_about_range
 

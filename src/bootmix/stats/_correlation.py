@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bootmix._runtime.arrays import Array, numeric_array, power_of_two_near
+from bootmix._core.arrays import Array, power_of_two_near
+from bootmix._validation.arrays import numeric_array
 
 
 def correlation(x: ArrayLike, y: ArrayLike, axis: int = 0) -> Any:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy.special import ndtri
 
-from bootmix._runtime import kernels
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.threads import thread_count
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.threads import thread_count
 
 
 def restore_ties(distribution: Array, estimate: Array) -> None:

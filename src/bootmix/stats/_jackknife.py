@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import standard_deviation
-from bootmix.stats._engines import choose_engine
-from bootmix.stats._plans import make_plans
+from bootmix._core.arrays import standard_deviation
+from bootmix.stats._engines.choice import choose_engine
+from bootmix.stats._resampling.resamplers import make_plans
+from bootmix.stats._resampling.samples import check_samples
 from bootmix.stats._results import JackknifeResult
-from bootmix.stats._samples import check_samples
 from bootmix.stats._warnings import doubts_about_range
 
 

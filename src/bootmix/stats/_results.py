@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.results import ConfidenceInterval, describe, indexed, tabulate
+from bootmix._core.arrays import Array
+from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
 
 
 class Provenance(NamedTuple):

@@ -10,9 +10,9 @@ the results about their mean is exactly the variance that resampling that stratu
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array, power_of_two_near
-from bootmix.stats._engines import CompiledEngine, Engine
-from bootmix.stats._plans import Strata
+from bootmix._core.arrays import Array, power_of_two_near
+from bootmix.stats._engines.choice import CompiledEngine, Engine
+from bootmix.stats._resampling.resamplers import Strata
 
 LARGE_STRATUM = 100  # from this many rows on, the correction is under half a percent and not made
 MOST_REPLACED = 2048  # rows of one sample; beyond that, some stand for the rest

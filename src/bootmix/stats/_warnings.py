@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.muting import muted
-from bootmix.stats._engines import Engine
-from bootmix.stats._plans import Blocks, Clusters, Plan, Strata
+from bootmix._core.arrays import Array
+from bootmix._core.muting import muted
+from bootmix.stats._engines.choice import Engine
+from bootmix.stats._resampling.resamplers import Blocks, Clusters, Plan, Strata
 
 # With this many, a 95% interval for the mean of normal data covers about 92% and 90% of the time.
 FEWEST_CLUSTERS, FEWEST_BLOCKS = 30, 12

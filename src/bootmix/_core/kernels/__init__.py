@@ -1,0 +1,49 @@
+"""The compiled kernels. `kernels.sums` is the build of `sums.pyx` for the chosen CPU variant."""
+
+import os
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from bootmix._core.binding import unbound
+
+# Importing `machine` loads OpenMP, which threadpoolctl can only limit once it is loaded.
+with unbound():
+    from bootmix._core.kernels.machine import VARIANTS
+
+variant = os.environ.get("BOOTMIX_SIMD") or VARIANTS[-1]
+if variant not in VARIANTS:
+    raise ImportError(f"BOOTMIX_SIMD is {variant!r}, but this CPU runs only {', '.join(VARIANTS)}.")
+
+
+@cache
+def _load(name: str, variant: str) -> ModuleType:
+    try:
+        return import_module(f"{__name__}.{name}_{variant}")
+    except ModuleNotFoundError as error:
+        raise AttributeError(f"There is no kernel {name!r}.") from error
+
+
+if TYPE_CHECKING:
+    from . import allocations as allocations
+    from . import diagnostics as diagnostics
+    from . import em as em
+    from . import enumeration as enumeration
+    from . import gather as gather
+    from . import grow as grow
+    from . import incomplete as incomplete
+    from . import kmeans as kmeans
+    from . import logistic as logistic
+    from . import order as order
+    from . import refit as refit
+    from . import regressions as regressions
+    from . import scatter as scatter
+    from . import schemes as schemes
+    from . import summaries as summaries
+    from . import sums as sums
+    from . import walk as walk
+else:
+
+    def __getattr__(name):
+        return _load(name, variant)

@@ -1,0 +1,3 @@
+from bootmix._core.arrays import Array
+
+def choose(states: Array, n: int, count: int, replace: bool, n_threads: int) -> Array: ...

@@ -1,0 +1,4 @@
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+
+def simulate(cumulative: Array, seed: Seed, path: Array, start: int, stop: int) -> None: ...

@@ -1,0 +1,3 @@
+from bootmix._core.arrays import Array
+
+def add_in_order(totals: Array, blocks: Array) -> None: ...

@@ -1,0 +1,9 @@
+from typing import Any
+
+from bootmix._core.arrays import Array
+from bootmix.mcmc._driver.sampler import Schedule
+from bootmix.mcmc._driver.target import Compiled
+
+def advance(sampler: Any, schedule: Schedule, draws: Array, n_threads: int) -> None: ...
+def advance_in_step(sampler: Any, schedule: Schedule, draws: Array) -> None: ...
+def call_compiled(density: Compiled, x: Array) -> float: ...

@@ -1,0 +1,15 @@
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+
+def refits(
+    tiles: Array,
+    n: int,
+    groups: Array | None,
+    n_groups: int,
+    penalty: Array,
+    method: int,
+    seed: Seed,
+    first_unit: int,
+    n_units: int,
+    n_threads: int,
+) -> Array: ...

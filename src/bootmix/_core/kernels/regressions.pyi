@@ -1,0 +1,7 @@
+from typing import Any
+
+from bootmix._core.arrays import Array
+from bootmix.mcmc._driver.sampler import Schedule
+
+def advance_linear(sampler: Any, schedule: Schedule, draws: Array, n_threads: int) -> None: ...
+def advance_logistic(sampler: Any, schedule: Schedule, draws: Array, n_threads: int) -> None: ...

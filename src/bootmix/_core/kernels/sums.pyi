@@ -1,0 +1,15 @@
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+
+BLOCK_ROWS: int
+
+def resampled_sums(
+    columns: Array,
+    centres: Array,
+    factors: Array,
+    seed: Seed,
+    first_unit: int,
+    n_units: int,
+    part: int,
+    n_threads: int,
+) -> Array: ...

@@ -1,0 +1,1 @@
+"""Running work: in batches, on executors or MPI ranks, and through checkpoints."""

@@ -1,0 +1,186 @@
+"""A checkpoint that is open for one job: whose it is, and when it is saved."""
+
+import math
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import Any, NoReturn
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+from bootmix._execution.checkpoint_format import Record, decode, encode, encode_header
+from bootmix._execution.fingerprints import fingerprint
+from bootmix._execution.locks import locked
+from bootmix._execution.rounding import agree_to_rounding
+
+DEFAULT_SECONDS = 10
+MOST_UNSAVED_BYTES = 2**26
+
+
+class Checkpoint:
+    def __init__(self, path: Path, descriptor: int, header: dict[str, Any], own_seed: bool) -> None:
+        self.path, self.descriptor, self.interval = path, descriptor, _interval()
+        with open(descriptor, "rb", closefd=False) as file:
+            found, self.records, self.end = decode(file.read(), path)
+        if found:
+            self._check_header(found, header, own_seed)
+        self.header = found or header
+        self.seed: Seed = self.header["seed"]
+        self.reached = {record.series: record.stop for record in self.records}
+        self.unsaved: list[Record] = []
+        self.unsaved_bytes, self.saved_at = 0, -math.inf
+
+    def stored(self, series: int, units: range) -> list[Record]:
+        """The records that begin among these units. They are handed over only once."""
+        wanted = [r.series == series and r.start in units for r in self.records]
+        found = [r for r, take in zip(self.records, wanted, strict=True) if take]
+        self.records = [r for r, take in zip(self.records, wanted, strict=True) if not take]
+        return found
+
+    def confirm(self, again: Array, stored: Array, spread: Array) -> None:
+        """Refuse work that gives other numbers. `spread` is how far such numbers vary."""
+        if agree_to_rounding(again, stored, spread):
+            return
+        if not self.end:
+            raise ValueError(
+                "This run could not be resumed, because the same work gave other numbers the "
+                "second time. A function must draw only from the `rng` that it is passed, or else "
+                "use a fixed seed."
+            )
+        self.refuse("another function: work that it holds now gives other numbers")
+
+    def refuse(self, other: str) -> NoReturn:
+        raise ValueError(
+            f"The checkpoint {self.path} is for {other}. Choose another path, or delete it."
+        )
+
+    def add(self, record: Record) -> None:
+        """Its arrays must stay as they are until the next save."""
+        self.unsaved.append(record)
+        self.unsaved_bytes += record.values.nbytes + record.state.nbytes + 1000
+        if monotonic() - self.saved_at >= self.interval or self.unsaved_bytes > MOST_UNSAVED_BYTES:
+            self.save()
+
+    def save(self) -> None:
+        """A signal may cut in and call this again, which writes the same bytes in one place."""
+        records, end = self.unsaved, self.end
+        if not records:
+            return
+        if not records[0].state.size:
+            values = np.concatenate([record.values for record in records], axis=-1)
+            records = [records[0]._replace(stop=records[-1].stop, values=values)]
+        pieces = [] if end else encode_header(self.header)
+        pieces += [piece for record in records for piece in encode(record)]
+        try:
+            if os.fstat(self.descriptor).st_size > end:
+                os.ftruncate(self.descriptor, end)
+            for piece in pieces:
+                while len(piece):
+                    written = os.pwrite(self.descriptor, piece, end)
+                    piece, end = piece[written:], end + written
+            os.fsync(self.descriptor)
+        except OSError as error:
+            self.unsaved = []
+            error.add_note(f"The checkpoint {self.path} keeps what was saved before.")
+            raise
+        self.end, self.unsaved, self.unsaved_bytes = end, [], 0
+        self.saved_at = monotonic()
+
+    def _check_header(self, found: dict[str, Any], header: dict[str, Any], own_seed: bool) -> None:
+        if found["function"] != header["function"]:
+            self.refuse(f"`{found['function']}`, not `{header['function']}`")
+        # The starts follow from `n_chains`, and the engine from the data, so causes come first.
+        for name in sorted(header["settings"].keys() - {"engine"}):
+            self._check_setting(name, found, header)
+        for name, value in header["data"].items():
+            if found["data"].get(name) != value:
+                self.refuse(f"other data or settings: `{name}` differs")
+        self._check_setting("engine", found, header)
+        if (found["shape"], found["dtype"]) != (header["shape"], header["dtype"]):
+            self.refuse("another function, whose results have another shape or type")
+        if own_seed and found["seed"] != header["seed"]:
+            self.refuse("another seed; with no `rng`, its own would be used")
+
+    def _check_setting(self, name: str, found: dict[str, Any], header: dict[str, Any]) -> None:
+        if (stored := found["settings"].get(name)) != (given := header["settings"].get(name)):
+            self.refuse(f"other settings: {name}={stored!r}, not {given!r}")
+
+
+@contextmanager
+def open_checkpoint(
+    path: Any,
+    function: str,
+    *,
+    data: dict[str, Any],
+    settings: dict[str, Any],
+    shape: tuple[int, ...],
+    dtype: Any,
+    seed: Seed,
+    own_seed: bool,
+) -> Iterator[Checkpoint]:
+    """`shape` has -1 on the axis that grows. Unless `own_seed`, a stored seed replaces `seed`."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"`checkpoint` must be a path, not {path!r:.60}.")
+    if Path(path).exists() and not Path(path).is_file():
+        raise ValueError(f"`checkpoint` must name a regular file, which {path} is not.")
+    header = {
+        "function": function,
+        "data": {name: fingerprint(value) for name, value in data.items()},
+        "settings": settings,
+        "shape": list(shape),
+        "dtype": np.dtype(dtype).str,
+        "seed": seed,
+    }
+    with locked(Path(path)) as descriptor:
+        checkpoint = Checkpoint(Path(path), descriptor, header, own_seed)
+        with _saving_on_signals(checkpoint):
+            try:
+                yield checkpoint
+            finally:
+                checkpoint.save()
+
+
+def _interval() -> float:
+    text = os.environ.get("BOOTMIX_CHECKPOINT_SECONDS") or DEFAULT_SECONDS
+    try:
+        if float(text) >= 0:
+            return float(text)
+    except ValueError:
+        pass
+    raise ValueError(f"BOOTMIX_CHECKPOINT_SECONDS must be a number of seconds, not {text!r}.")
+
+
+@contextmanager
+def _saving_on_signals(checkpoint: Checkpoint) -> Iterator[None]:
+    """Only the main thread can set handlers."""
+    numbers = [signal.SIGTERM, signal.SIGINT] * (
+        threading.current_thread() is threading.main_thread()
+    )
+    previous: dict[int, Any] = {number: signal.getsignal(number) for number in numbers}
+    previous = {n: action for n, action in previous.items() if action not in (None, signal.SIG_IGN)}
+    owner = os.getpid()
+
+    def handle(number: int, frame: Any) -> None:
+        try:
+            if os.getpid() == owner:
+                checkpoint.save()
+        finally:
+            if callable(previous[number]):
+                previous[number](number, frame)
+            else:
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
+
+    for number in previous:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number, action in previous.items():
+            signal.signal(number, action)

@@ -1,0 +1,149 @@
+"""Give each of an executor's workers a copy of one job, once, and make calls on the copies."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext
+from copy import copy
+from functools import partial
+from time import monotonic
+from typing import Any
+from uuid import uuid4
+
+import cloudpickle
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from bootmix._core.muting import muted
+from bootmix._core.threads import limit_threads, thread_count
+from bootmix._execution.executors import Pool, count_workers, use_executor
+from bootmix._execution.failures import Failure
+
+Call = Callable[[Any], Any]  # takes the job
+PATIENCE_SECONDS = 20  # Dask would wait for ever for a worker to join
+
+
+class Workers:
+    """Workers in other processes. Each keeps its copy until its last call, or its next job."""
+
+    def __init__(self, pool: Pool, job: Any) -> None:
+        self.pool, self.job, self.key = pool, job, uuid4().hex
+        self.packed = b""
+
+    def map(self, calls: Sequence[Call], last: bool) -> list[Any]:
+        """The results in order. The first exception cancels the calls that have not begun."""
+        results: list[Any] = [None] * len(calls)
+        waiting: dict[Future[Any], int] = {}
+        with self._dispatching():
+            try:
+                first, seen_at = not self.packed, monotonic()
+                calls = [partial(_under, np.geterr(), call) for call in calls]
+                for number, call in enumerate(calls):
+                    waiting[self._submit(call, last, with_job=first)] = number
+                while waiting:
+                    done = wait(waiting, PATIENCE_SECONDS / 6, FIRST_COMPLETED).done
+                    if done or count_workers(self.pool.executor)[0]:
+                        seen_at = monotonic()
+                    elif monotonic() - seen_at > PATIENCE_SECONDS:
+                        raise BrokenExecutor(
+                            f"The executor has had no workers for {PATIENCE_SECONDS} s. If they "
+                            "are queued, call `client.wait_for_workers(n)` first."
+                        )
+                    for future in done:
+                        number = waiting.pop(future)
+                        if (answer := future.result()) is None:  # that worker lacks the job
+                            waiting[self._submit(calls[number], last, with_job=True)] = number
+                        else:
+                            results[number] = self._unpack(answer)
+            finally:
+                for future in waiting:
+                    future.cancel()
+        return results
+
+    @contextmanager
+    def _dispatching(self) -> Iterator[None]:
+        yield
+
+    def _submit(self, call: Call, last: bool, with_job: bool) -> Future[Any]:
+        try:
+            self.packed = self.packed or cloudpickle.dumps(self.job)
+        except Exception as error:
+            error.add_note(
+                "Work for another process must pickle, with all that its functions refer to. "
+                "A LowLevelCallable does not; use a Numba function, or a pool of threads."
+            )
+            raise
+        job = self.packed if with_job else None
+        task = _serve, self.key, job, cloudpickle.dumps(call), self.pool.sharers, last
+        with muted("Sending large graph"):  # Dask's warning about the data
+            return self.pool.executor.submit(*task)
+
+    def _unpack(self, answer: Any) -> Any:
+        if isinstance(answer, Failure):
+            raise answer.original()
+        return cloudpickle.loads(answer)
+
+
+def _under(errors: Any, call: Call, job: Any) -> Any:
+    with np.errstate(**errors):
+        return call(job)
+
+
+_held = threading.local()
+_loading = threading.Lock()  # listing the loaded libraries while a thread loads one can deadlock
+
+
+def _serve(
+    key: str, packed: bytes | None, call: bytes, sharers: int, last: bool
+) -> bytes | Failure | None:
+    try:
+        with use_executor(None):  # a forked worker inherits the caller's
+            with _loading:
+                if getattr(_held, "key", None) != key:
+                    if packed is None:
+                        return None
+                    _held.job, _held.key = cloudpickle.loads(packed), key
+                libraries = ThreadpoolController()
+            share = max(1, thread_count() // sharers)
+            # `serial_blas` can act only in a main thread, so any other gets a serial BLAS.
+            blas = share if threading.current_thread() is threading.main_thread() else 1
+            with limit_threads(libraries, "openmp", share), limit_threads(libraries, "blas", blas):
+                return cloudpickle.dumps(cloudpickle.loads(call)(_held.job))
+    except Exception as error:
+        last = True
+        return Failure.of(error, "on a worker")
+    finally:
+        if last:
+            vars(_held).clear()
+
+
+class Threads(Workers):
+    """Workers in this process, where a shallow copy of the job will do and nothing is pickled."""
+
+    def __init__(self, pool: Pool, job: Any) -> None:
+        super().__init__(pool, job)
+        self.libraries, self.share = ThreadpoolController(), max(1, thread_count() // pool.sharers)
+
+    @contextmanager
+    def _dispatching(self) -> Iterator[None]:
+        # scikit-learn swaps the process's warning filters, and workers that overlap in that leave
+        # the wrong ones behind. Only one thread can put them back without the same risk.
+        in_main = threading.current_thread() is threading.main_thread()
+        restoring = warnings.catch_warnings() if in_main else nullcontext()
+        with restoring, limit_threads(self.libraries, "blas", 1):
+            yield
+
+    def _submit(self, call: Call, last: bool, with_job: bool) -> Future[Any]:
+        def serve() -> tuple[Any]:
+            with use_executor(None), limit_threads(self.libraries, "openmp", self.share):
+                return (call(copy(self.job)),)
+
+        return self.pool.executor.submit(serve)
+
+    def _unpack(self, answer: Any) -> Any:
+        return answer[0]
+
+
+def workers_for(pool: Pool, job: Any) -> Workers:
+    return (Threads if isinstance(pool.executor, ThreadPoolExecutor) else Workers)(pool, job)

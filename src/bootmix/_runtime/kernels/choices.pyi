@@ -1,3 +1,0 @@
-from bootmix._runtime.arrays import Array
-
-def choose(states: Array, n: int, count: int, replace: bool, n_threads: int) -> Array: ...

@@ -1,9 +1,0 @@
-from typing import Any
-
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.seeds import Seed
-
-def scratch_words(grower: Any, n_draws: int) -> int: ...
-def grow(
-    grower: Any, draws: Array, columns: Array, seed: Seed, first_unit: int, scratch: Array
-) -> list[tuple[bytes, bytes]]: ...

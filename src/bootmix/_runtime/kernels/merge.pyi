@@ -1,3 +1,0 @@
-from bootmix._runtime.arrays import Array
-
-def add_in_order(totals: Array, blocks: Array) -> None: ...

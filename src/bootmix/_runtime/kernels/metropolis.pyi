@@ -1,9 +1,0 @@
-from typing import Any
-
-from bootmix._runtime.arrays import Array
-from bootmix.mcmc._callables import Compiled
-from bootmix.mcmc._sampler import Schedule
-
-def advance(sampler: Any, schedule: Schedule, draws: Array, n_threads: int) -> None: ...
-def advance_in_step(sampler: Any, schedule: Schedule, draws: Array) -> None: ...
-def call_compiled(density: Compiled, x: Array) -> float: ...

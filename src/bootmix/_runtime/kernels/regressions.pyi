@@ -1,7 +1,0 @@
-from typing import Any
-
-from bootmix._runtime.arrays import Array
-from bootmix.mcmc._sampler import Schedule
-
-def advance_linear(sampler: Any, schedule: Schedule, draws: Array, n_threads: int) -> None: ...
-def advance_logistic(sampler: Any, schedule: Schedule, draws: Array, n_threads: int) -> None: ...

@@ -1,9 +1,0 @@
-from bootmix._runtime.arrays import Array
-from bootmix._runtime.rows import Rows
-
-def block_products(
-    X: Rows, Y: Rows, origin: Array, start: int, stop: int, n_threads: int
-) -> Array: ...
-def block_factors(
-    X: Rows, Y: Rows, origin: Array, intercept: bool, start: int, stop: int, n_threads: int
-) -> Array: ...

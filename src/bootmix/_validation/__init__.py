@@ -1,0 +1,1 @@
+"""Checks of what users pass: arrays, labels, covariance matrices, settings and sizes."""

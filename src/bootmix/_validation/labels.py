@@ -1,0 +1,30 @@
+"""Number the labels of strata or clusters."""
+
+from typing import Any
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+
+
+def label_array(labels: Any) -> Array:
+    """A list's labels stay as they are, where NumPy would turn 1 and "1" into the same text."""
+    return np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
+
+
+def number_labels(labels: Any, name: str, n: int) -> Array:
+    """From 0 in order of appearance, so that the labels' type has no effect on the draws."""
+    values = label_array(labels)
+    if values.shape != (n,):
+        raise ValueError(f"{name} must have one label for each of {n} rows, not {values.shape}.")
+    if values.dtype.kind in "biuf":
+        distinct, first, numbered = np.unique(values, return_index=True, return_inverse=True)
+        numbered, missing = first.argsort().argsort()[numbered], np.isnan(distinct).any()
+    else:
+        numbers: dict[Any, int] = {}
+        numbered = np.array([numbers.setdefault(label, len(numbers)) for label in values.tolist()])
+        # Only a missing label (NaN, NaT, pandas' NA) is not plainly equal to itself.
+        missing = any(label is None or str(label == label) != "True" for label in numbers)
+    if missing or np.ma.is_masked(labels):
+        raise ValueError(f"{name} has missing labels.")
+    return numbered

@@ -1,0 +1,15 @@
+"""Refuse a size that cannot fit, before any work is done."""
+
+import os
+import resource
+
+
+def require_memory(n_bytes: int, cause: str) -> None:
+    """Refuse at once a result that this process could never hold."""
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    allowed = resource.getrlimit(resource.RLIMIT_AS)[0]  # `ulimit -v`, or -1
+    if n_bytes > (most := allowed if 0 < allowed < installed else installed):
+        raise ValueError(
+            f"{cause} needs {n_bytes / 2**30:.3g} GiB of memory, "
+            f"and this process can have {most / 2**30:.3g} GiB."
+        )

@@ -1,0 +1,1 @@
+"""What ensembles share: their members' resamples, fits, metadata and errors."""

@@ -1,0 +1,105 @@
+"""The rows, columns and seeds that each member of an ensemble gets.
+
+A pickled ensemble draws its resamples again, so they must never change. They rest on bootmix's own
+streams and on the bits of PCG64, which NumPy guarantees, and not on `Generator`, which it does not.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.kernels.choices import choose
+from bootmix._core.seeds import Seed
+from bootmix._core.threads import thread_count
+
+ROWS, COLUMNS, SEEDS, SIGNS, WORDS = range(5)  # a member has a stream for each
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """A member's draws depend on the seed and its number alone, so they need not be stored."""
+
+    seed: Seed
+    n_rows: int
+    n_draws: int
+    n_columns: int = 1
+    n_features: int = 1
+    replace_rows: bool = True
+    replace_columns: bool = False
+    chances: Array | None = None  # of each row
+
+    def rows(self, members: range) -> Array:
+        """(member, draw)."""
+        n, m = self.n_rows, self.n_draws
+        if self.chances is not None:
+            draw = _by_chance if self.replace_rows else _distinct_by_chance
+            drawn = [draw(self._bits(member, ROWS), self.chances, m) for member in members]
+            return np.array(drawn, np.int32)
+        if self.replace_rows and m == n:
+            numbers, units = np.arange(n, dtype=np.int32), np.array(members, np.int64)
+            threads = thread_count(1e-9 * n * len(members))
+            return kernels.gather.resamples(numbers[None], self.seed, units, 0, threads)[0]
+        return self._choose(members, ROWS, n, m, self.replace_rows)
+
+    def counts(self, member: int) -> Array:
+        return np.bincount(self.rows(range(member, member + 1))[0], minlength=self.n_rows)
+
+    def signs(self, member: int) -> Array:
+        return 2.0 * self._choose(range(member, member + 1), SIGNS, 2, self.n_rows)[0] - 1
+
+    def words(self, count: int) -> Array:
+        """Integers below 2^31, for a choice that belongs to the whole ensemble."""
+        return self._choose(range(1), WORDS, 2**31, count)[0]
+
+    def columns(self, members: range) -> Array:
+        """(member, feature). A member that gets every column gets them in order."""
+        d, k = self.n_columns, self.n_features
+        if k == d and not self.replace_columns:
+            return np.tile(np.arange(d, dtype=np.int32), (len(members), 1))
+        return self._choose(members, COLUMNS, d, k, self.replace_columns)
+
+    def among(self, rows: Array) -> Self:
+        """The same draws, numbered within `rows`, which hold every row that has a chance."""
+        chances = None if self.chances is None else self.chances[rows]
+        return replace(self, n_rows=len(rows), chances=chances)
+
+    def seeded(self, estimator: Any, member: int, keep_given: bool = False) -> Any:
+        """A clone, with the member's own value for every `random_state` in it."""
+        names = [
+            name
+            for name, value in sorted(estimator.get_params().items())
+            if name.split("__")[-1] == "random_state" and (value is None or not keep_given)
+        ]
+        seeds = self._choose(range(member, member + 1), SEEDS, 2**31, len(names))[0]
+        return clone(estimator).set_params(**dict(zip(names, seeds.tolist(), strict=True)))
+
+    def _bits(self, member: int, use: int) -> np.random.PCG64:
+        return np.random.PCG64([self.seed["low"], self.seed["high"], member, use])
+
+    def _choose(self, members: range, use: int, n: int, count: int, replace: bool = True) -> Array:
+        states = np.empty((len(members), 4), np.uint64)
+        for words, member in zip(states, members, strict=True):
+            state = self._bits(member, use).state["state"]
+            words[:] = *divmod(state["state"], 2**64), *divmod(state["inc"], 2**64)
+        threads = min(thread_count(3e-9 * count * len(members)), max(1, len(members)))
+        return choose(states, n, count, replace, threads)
+
+
+def _by_chance(bits: np.random.PCG64, chances: Array, count: int) -> Array:
+    edges = np.cumsum(chances)
+    uniform = (np.asarray(bits.random_raw(count)) >> np.uint64(11)) * 2.0**-53
+    return np.searchsorted(edges / edges[-1], uniform, side="right")
+
+
+def _distinct_by_chance(bits: np.random.PCG64, chances: Array, count: int) -> Array:
+    """Draw as many as are lacking, keep the first of each, and take those out of the draw."""
+    found, chances = np.empty(0, np.int64), chances.copy()
+    while len(found) < count:
+        drawn = _by_chance(bits, chances, count - len(found))
+        found = np.append(found, drawn[np.sort(np.unique(drawn, return_index=True)[1])])
+        chances[drawn] = 0
+    return found

@@ -1,0 +1,1 @@
+"""The search over subsets of columns behind `LinearBMA`."""

@@ -1,0 +1,1 @@
+"""Compiled decision trees: growing them, and predicting with them."""

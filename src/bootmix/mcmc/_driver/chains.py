@@ -1,0 +1,105 @@
+"""Plan a sampler's chains, run them, and make a trace of their draws."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed, draw_seed, is_given
+from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
+from bootmix._execution.executors import current_pool
+from bootmix._execution.workers import Workers, workers_for
+from bootmix._validation.arrays import finite_array
+from bootmix._validation.limits import require_memory
+from bootmix._validation.settings import whole_number
+from bootmix.mcmc._driver.convergence import FEWEST_DRAWS, NOT_CONVERGED, find_problem
+from bootmix.mcmc._driver.sampler import Sampler
+from bootmix.mcmc._driver.segments import Stage
+from bootmix.mcmc._trace import Trace
+
+
+class Plan:
+    """How many chains take how many steps."""
+
+    def __init__(
+        self, n_draws: Any, n_chains: Any, n_warmup: Any, thin: Any, progress: bool
+    ) -> None:
+        self.n_draws = whole_number(n_draws, 1, "`n_draws` must be a positive integer.")
+        self.n_chains = whole_number(n_chains, 1, "`n_chains` must be a positive integer.")
+        self.n_warmup = whole_number(n_warmup, 0, "`n_warmup` must be a non-negative integer.")
+        self.thin = whole_number(thin, 1, "`thin` must be a positive integer.")
+        require_memory(1000 * self.n_chains, f"`n_chains={self.n_chains:.6g}`")
+        self.progress = progress
+        self.settings = {"n_chains": self.n_chains, "n_warmup": self.n_warmup, "thin": self.thin}
+        self.checkpoint: Checkpoint | None = None
+        self.workers: Workers | None = None
+
+    def allocate(self, n_parameters: int, scratch: int = 0) -> Array:
+        """Each chain needs `scratch` numbers besides its draws."""
+        if self.n_chains * 250 > self.n_draws:  # which is further from 4 chains of 1,000 draws
+            cause = f"`n_chains={self.n_chains:.6g}`, with {self.n_draws:.6g} draws each,"
+        else:
+            cause = f"`n_draws={self.n_draws:.6g}`, for each of {self.n_chains} chains,"
+        require_memory(8 * self.n_chains * ((self.n_draws + 8) * n_parameters + scratch), cause)
+        self.n_parameters = n_parameters
+        return np.empty((self.n_chains, self.n_draws, n_parameters))
+
+    @contextmanager
+    def begin(self, function: str, rng: Any, checkpoint: Any, **data: Any) -> Iterator[Seed]:
+        """Gives the seed. `data` is what else a checkpoint must have in common with the call."""
+        if checkpoint is None:
+            yield draw_seed(rng)
+            return
+        with open_checkpoint(
+            checkpoint,
+            function,
+            data=data,
+            settings=self.settings,
+            shape=(self.n_chains, -1, self.n_parameters),
+            dtype=np.float64,
+            seed=draw_seed(rng),
+            own_seed=is_given(rng),
+        ) as self.checkpoint:
+            yield self.checkpoint.seed
+
+    def run(self, sampler: Sampler, draws: Array, start: int = 0) -> None:
+        """Go from step `start` to the end."""
+        steps = range(start, self.n_warmup + self.n_draws * self.thin)
+        self.run_stage(sampler, draws, Stage(steps, self.n_warmup, self.thin, final=True))
+
+    def run_stage(self, sampler: Sampler, draws: Array, stage: Stage) -> None:
+        if self.workers is None and (pool := current_pool()):
+            self.workers = workers_for(pool, sampler)
+        label = ("sampling" if stage.final else "warm-up") if self.progress else None
+        stage.run(sampler, draws, self.workers, self.checkpoint, label)
+
+    def starts(self, x0: Any) -> Array:
+        """(chain, parameter), from a start that they share or one each."""
+        x = finite_array(x0, "`x0`")
+        if x.ndim > 2 or not x.size or (x.ndim == 2 and len(x) != self.n_chains):
+            raise ValueError(
+                f"`x0` must be a number, a vector, or a row for each of {self.n_chains} chains, "
+                f"not shape {x.shape}."
+            )
+        return np.broadcast_to(x, (self.n_chains, np.atleast_1d(x).shape[-1])).copy()
+
+    def trace(
+        self,
+        sampler: Sampler,
+        draws: Array,
+        accepted: Array | None,
+        blocks: dict[str, tuple[int, ...]],
+        problem: str = "",
+    ) -> Trace:
+        """Warn of the caller's `problem` or another. `accepted` counts steps after warm-up."""
+        steps = self.n_draws * self.thin
+        rate = np.ones(self.n_chains) if accepted is None else accepted / steps
+        trace = Trace(draws, rate, blocks)
+        if not problem and self.n_draws >= FEWEST_DRAWS:
+            problem = find_problem(trace, sampler, self.thin)
+        if problem:
+            warnings.warn(f"{NOT_CONVERGED}. {problem}", RuntimeWarning, stacklevel=4)
+        return trace

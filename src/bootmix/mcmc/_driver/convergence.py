@@ -1,0 +1,78 @@
+"""Look over what a sampler drew, for reasons not to trust it."""
+
+import numpy as np
+
+from bootmix._core.arrays import Array, scattered
+from bootmix.mcmc._chain_statistics import diagnose
+from bootmix.mcmc._driver.sampler import Sampler
+from bootmix.mcmc._trace import Trace
+
+NOT_CONVERGED = "The chains may not have converged"  # users filter the warnings by this beginning
+FEWEST_DRAWS = 50  # a shorter run is taken for a trial, and is not judged
+
+# The limits of Vehtari et al. (2021). With very many chains the total is ample, and R-hat tells
+# whether each of them is long enough.
+MOST_RHAT = 1.01
+ESS_PER_CHAIN = 100
+AMPLE_ESS = 1000
+
+
+def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:
+    """The gravest problem, with its remedy, or an empty string."""
+    draws = trace.draws
+    some = draws[:, :: max(1, draws.shape[1] // 50)]  # these few rule out most suspicions
+    still = (some == some[:, :1]).all(axis=1)
+    for j in np.flatnonzero(still.any(axis=0)):
+        still[:, j] = (draws[..., j] == draws[:, :1, j]).all(axis=1)
+    if (stuck := (trace.acceptance_rate * thin < 0.01) | still.all(axis=1)).any():
+        return (
+            f"Chains {np.flatnonzero(stuck).tolist()} are stuck: they moved on under 1% of their "
+            "draws. Use a longer warm-up, another start, or another proposal or method, and "
+            "rescale parameters that are far from 1 in size."
+        )
+    if still.any() and (frozen := sampler.frozen(still, draws[:, -1])):
+        return frozen
+    if _has_twins(some) and _has_twins(draws):
+        return (
+            "Some chains are identical. A function must draw only from the `rng` that it is passed."
+        )
+    needed = min(ESS_PER_CHAIN * len(draws), AMPLE_ESS)
+    constant = still.all(axis=0) & (draws[:, 0] == draws[0, 0]).all(axis=0)
+    if _passes_by_far(draws, ~constant, needed):
+        return ""
+
+    found = diagnose(draws, "bulk", "tail", "rhat")
+    rhat = np.where(found.rhat > MOST_RHAT, found.rhat, 0)
+    if rhat.any():
+        worst = f"{rhat.max():.{4 if rhat.max() > 1.0105 else 7}g}"
+        return (
+            f"They disagree about {trace.names[rhat.argmax()]}, with R-hat {worst}, which "
+            f"should be {MOST_RHAT} at most. Raise `n_draws` or `n_warmup`. If that does not help, "
+            "the posterior may have several modes, or be improper."
+        )
+    sizes = np.where(constant, np.inf, [found.bulk_ess, found.tail_ess])
+    if sizes.min() < needed:
+        kind, j = divmod(int(sizes.argmin()), sizes.shape[1])
+        return (
+            f"They have too few effective draws of {trace.names[j]}: its {('bulk', 'tail')[kind]} "
+            f"ESS is {sizes.min():.4g}, and should be at least {needed}. Raise `n_draws` or `thin`."
+        )
+    return ""
+
+
+def _has_twins(draws: Array) -> bool:
+    return len({chain.tobytes() for chain in draws}) < len(draws)
+
+
+def _passes_by_far(draws: Array, judged: Array, needed: float) -> bool:
+    """Whether a long run is so far within the limits that a sample of its draws proves it.
+
+    Leaving draws out raises R-hat and lowers the ESS, but for noise. At this size of sample, the
+    margins are over five times that noise. Any run that is in doubt is judged on all its draws.
+    """
+    kept = max(2**14 // len(draws), 2**11)
+    if draws.shape[1] < 4 * kept:
+        return False
+    found = diagnose(draws[:, scattered(draws.shape[1], kept)], "bulk", "tail", "rhat")
+    sizes = np.minimum(found.bulk_ess, found.tail_ess)
+    return bool(((found.rhat < 1.003) & (sizes > 4 * needed))[judged].all())

@@ -1,0 +1,192 @@
+"""One call of `run_mcmc` or `sample`: check the start, take steps, and store those that finish."""
+
+import warnings
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from bootmix._core.arrays import Array
+from bootmix._core.kernels.ensemble import advance
+from bootmix._core.threads import thread_count
+from bootmix._validation.arrays import numeric_array
+from bootmix._validation.settings import whole_number
+from bootmix.mcmc._driver.target import code_version
+from bootmix.mcmc._emcee.arguments import move_table, refuse_arguments
+from bootmix.mcmc._emcee.store import State, Store, numpy_form
+from bootmix.mcmc._emcee.walkers import check_independent, confinement, disagreement
+from bootmix.mcmc._numba.threads import turn, usable_threads
+
+
+class Run:
+    def __init__(
+        self,
+        sampler: Any,
+        initial_state: Any,
+        n_steps: int | None,
+        tune: bool = False,
+        skip_initial_state_check: bool = False,
+        thin_by: int = 1,
+        store: bool = True,
+        progress: Any = False,
+        progress_kwargs: Any = None,
+        **retired: Any,
+    ) -> None:
+        refuse_arguments(retired)
+        if n_steps is None and store:
+            raise ValueError("'store' must be False when 'iterations' is None")
+        self.sampler, self.store = sampler, store
+        self.thin = whole_number(thin_by, 1, "Invalid thinning argument.")
+        self.moves = move_table(sampler._moves, sampler.nwalkers, sampler.ndim)
+        self.function = sampler.log_prob_fn.f
+        self.density = sampler.log_prob_fn.density(sampler.vectorize)
+        self.state = self._checked(State(initial_state, copy=True), not skip_initial_state_check)
+        sampler.random_state = self.state.random_state
+        self.accepted, self.taken, self.warned = np.zeros(sampler.nwalkers), 0, False
+        if store:  # emcee's backend fails if asked for less room than an interrupted run left
+            spare = len(getattr(sampler.backend, "chain", ())) - sampler.iteration
+            sampler.backend.grow(max(n_steps or 0, spare), self.state.blobs)
+        total = None if n_steps is None else n_steps * self.thin
+        self.bar = tqdm(**{"total": total, "disable": not progress, **(progress_kwargs or {})})
+
+    def _checked(self, state: State, independence: bool) -> State:
+        sampler = self.sampler
+        coords = state.coords = numeric_array(state.coords, "The initial state").astype(
+            float, order="C"
+        )
+        if coords.shape != (sampler.nwalkers, sampler.ndim):
+            raise ValueError(f"incompatible input dimensions {coords.shape}")
+        if not np.isfinite(coords).all():
+            raise ValueError("At least one parameter value was NaN or infinite")
+        if independence:
+            check_independent(coords)
+        if problem := confinement(coords):
+            warnings.warn(problem, RuntimeWarning, stacklevel=4)
+        self._evaluate(state)
+        if outside := np.flatnonzero(state.log_prob == -np.inf).tolist():
+            warnings.warn(
+                f"Walkers {outside} start outside the support.", RuntimeWarning, stacklevel=4
+            )
+        return state
+
+    def _is_recompiled(self) -> bool:
+        return self.sampler._code_version not in (None, code_version(self.function))
+
+    def _evaluate(self, state: State) -> None:
+        """Give the state its log densities, unless it has those of the density's present code."""
+        sampler, coords = self.sampler, state.coords
+        self.density.seconds = 1e-3  # until it has been timed
+        if state.log_prob is None or self._is_recompiled():
+            began = perf_counter()
+            state.log_prob, state.blobs = sampler.compute_log_prob(coords.copy())
+            self.density.seconds = (perf_counter() - began) / len(coords)
+        values = state.log_prob = np.array(state.log_prob, np.float64)
+        if values.shape != (sampler.nwalkers,):
+            raise ValueError("incompatible input dimensions")
+        for walker in np.flatnonzero(~(values < np.inf)):
+            self.density.refuse(f"walker {walker}", coords[walker], values[walker])
+        if (values == -np.inf).all():
+            raise ValueError("Every walker starts outside the support.")
+        if state.blobs is None:
+            self.density.prepare(coords[values.argmax()])
+        sampler._code_version = code_version(self.function)
+
+    def take(self, count: int) -> None:
+        """With blobs, `count` must be 1."""
+        if self._is_recompiled():  # between two steps of `sample`
+            self.state = State(self.state, copy=True)
+            self._evaluate(self.state)
+        backend, n = self.sampler.backend, self.sampler.nwalkers
+        if self.store and isinstance(backend, Store):
+            backend.grow(count, self.state.blobs)  # in case of a reset since this run began
+            chain, log_probs = (
+                a[backend.iteration :][:count] for a in (backend.chain, backend.log_prob)
+            )
+        else:
+            chain, log_probs = np.empty((count, *self.state.coords.shape)), np.empty((count, n))
+        accepted, done = np.empty((count, n), np.uint8), np.zeros(1, np.int64)
+        coords, log_prob = self.state.coords.copy(), self.state.log_prob.copy()
+        blobs = None if self.state.blobs is None else self.state.blobs.copy()
+        sampler, density = self.sampler, self.density
+        threads = min(n // 2, thread_count(density.seconds * n * 2))
+        threads = usable_threads(density.parallel, threads)
+        # A pool's threads take their own turns.
+        pooled = sampler.pool is not None and not density.compiled["address"]
+        plain = blobs is None and sampler.pool is None and not sampler.vectorize
+
+        def steps(first: int, thin: int, finished: Array) -> None:
+            problem = coords, log_prob, self.moves, sampler._seed, sampler._step + first, thin
+            callbacks = (
+                density.compiled,
+                density.on_point if plain else None,
+                self._on_set,
+                density.refuse,
+            )
+            with turn(False if pooled and not sampler.vectorize else density.parallel):
+                advance(*problem, *callbacks, chain, log_probs, accepted, finished, threads)
+
+        try:
+            if blobs is None:
+                steps(0, self.thin, done)
+            else:
+                for step in range(self.thin):
+                    self.proposed_blobs = blobs.copy()
+                    steps(step, 1, done.copy())
+                    blobs[accepted[0] > 0] = self.proposed_blobs[accepted[0] > 0]
+                done[0] = 1
+        finally:
+            if finished := int(done[0]):
+                self._keep(chain[:finished], log_probs[:finished], accepted[:finished], blobs)
+
+    def review(self) -> None:
+        """Warn, once, of walkers that never moved or, late in a long run, never met or settled."""
+        if self.warned or self.taken < 100:
+            return
+        message = ""
+        if (stuck := np.flatnonzero(self.accepted == 0)).size:
+            message = f"Walkers {stuck.tolist()} are stuck and never moved. "
+            message += "Start them near one mode, or run for longer."
+        elif self.store and (half := min(self.taken, self.sampler.iteration) // 2) >= 500:
+            late = self.sampler.get_chain(discard=self.sampler.iteration - half, thin=half // 100)
+            message = disagreement(late, half)
+        if message:
+            self.warned = True
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+    def _on_set(self, points: Array, walkers: Array) -> Any:
+        if self.state.blobs is None and self.sampler.pool is None:
+            return self.density.on_rows(points)
+        values, blobs = self.sampler.compute_log_prob(points)
+        if (blobs is None) != (self.state.blobs is None):
+            raise ValueError(
+                "log_prob_fn must return its blobs at every point, even where it is -inf."
+            )
+        if blobs is not None:
+            self.proposed_blobs[walkers] = blobs
+        return values
+
+    def _keep(self, chain: Array, log_probs: Array, accepted: Array, blobs: Array | None) -> None:
+        sampler, backend = self.sampler, self.sampler.backend
+        moves = accepted.sum(axis=0)
+        rows = (
+            range(len(chain)) if self.store and not isinstance(backend, Store) else [len(chain) - 1]
+        )
+        before = sampler._step
+        for row in rows:
+            sampler._step = before + (row + 1) * self.thin
+            state = State(chain[row].copy(), log_probs[row].copy(), blobs, sampler.random_state)
+            if self.store and isinstance(backend, Store):
+                if backend.blobs is not None:
+                    backend.blobs[backend.iteration] = blobs
+                backend.accepted += moves
+                backend.iteration, backend.random_state = (
+                    backend.iteration + len(chain),
+                    state.random_state,
+                )
+            elif self.store:
+                saved = State(state.coords, state.log_prob, blobs, numpy_form(state.random_state))
+                backend.save_step(saved, accepted[row] > 0)
+            self.state = sampler._previous_state = state
+        self.accepted, self.taken = self.accepted + moves, self.taken + len(chain)
+        self.bar.update(len(chain) * self.thin)

@@ -1,0 +1,63 @@
+"""Check an ensemble's walkers: that they can reach everywhere, and that they did."""
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+from bootmix.mcmc._chain_statistics import standardised
+
+
+def check_independent(coords: Array) -> None:
+    """emcee's test, which lets through walkers that differ only by rounding."""
+    scaled = coords / np.ldexp(0.5, np.frexp(np.abs(coords).max(axis=0))[1])
+    centred = scaled - scaled.mean(axis=0)
+    sizes = np.abs(centred).max(axis=0)
+    if sizes.all():
+        centred /= sizes
+        if np.linalg.cond(centred) <= 1e8:
+            return
+        if np.linalg.cond(centred / np.linalg.norm(centred, axis=0)) <= 1e8:
+            return
+    raise ValueError(
+        "Initial state has a large condition number. Make sure that your walkers are linearly "
+        "independent for the best performance"
+    )
+
+
+def confinement(coords: Array) -> str:
+    """Moves are combinations of walkers, so they stay in any subspace that holds them all."""
+    n, d = coords.shape
+    centred = standardised(coords, axis=0)[0]
+    centred -= centred.mean(axis=0)
+    # In units of each parameter's rounding error: that of its size, or that of this test.
+    centred /= np.sqrt(n) * (np.finfo(float).eps + 1e-13 * np.abs(centred).max(axis=0))
+    advice = "Start them from a small ball that has some width in every direction."
+    if frozen := np.flatnonzero(np.linalg.norm(centred, axis=0) < 1).tolist():
+        return (
+            f"All walkers start with the same value of parameters {frozen}, exactly or to "
+            f"rounding, so those stay frozen. {advice}"
+        )
+    if (rank := np.sum(np.linalg.svd(centred, compute_uv=False) > 1)) < d:
+        return (
+            f"The walkers span only {rank} of {d} dimensions, exactly or to rounding, and their "
+            f"moves stay in that subspace. {advice}"
+        )
+    return ""
+
+
+@np.errstate(over="ignore")
+def disagreement(late: Array, n_steps: int) -> str:
+    """`late` holds some of the last `n_steps`, as (step, walker, parameter)."""
+    if growing := np.flatnonzero(np.ptp(late[-1], axis=0) > 1e8 * np.ptp(late[0], axis=0)).tolist():
+        return (
+            f"The walkers are still spreading out in parameters {growing}. The density may be "
+            "improper, or ignore those parameters; if not, run for longer."
+        )
+    lows, highs = late.min(axis=0), late.max(axis=0)
+    apart = lows.max(axis=0) - highs.min(axis=0) > np.median(highs - lows, axis=0) / 2
+    if apart.any():
+        return (
+            f"The walkers disagree about parameters {np.flatnonzero(apart).tolist()}: in the last "
+            f"{n_steps} steps, some stayed far from others. Start them near one mode, or run for "
+            "longer."
+        )
+    return ""

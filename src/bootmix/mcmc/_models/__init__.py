@@ -1,0 +1,1 @@
+"""The samplers for models whose conditionals are known."""

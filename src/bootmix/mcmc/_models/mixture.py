@@ -1,0 +1,263 @@
+"""`sample_mixture`."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.utils import check_array
+
+from bootmix._core import kernels
+from bootmix._core.arrays import Array, spread
+from bootmix._core.muting import muted
+from bootmix._core.seeds import Seed, scipy_seeding
+from bootmix._execution.checkpoint_format import stored_settings
+from bootmix._execution.executors import use_executor
+from bootmix._execution.rows import Rows
+from bootmix._validation import settings as check
+from bootmix._validation.arrays import finite_array, refuse_masked_or_nat
+from bootmix._validation.settings import whole_number
+from bootmix.mcmc._driver.chains import Plan
+from bootmix.mcmc._driver.sampler import Sampler, Schedule
+from bootmix.mcmc._models.relabel import relabel
+from bootmix.mcmc._trace import Trace
+from bootmix.mixture import GaussianMixture
+from bootmix.mixture._parameters import Parameters, factors_of
+
+
+@scipy_seeding
+def sample_mixture(
+    X: Any,
+    n_components: int,
+    n_draws: int,
+    *,
+    weights: Any = None,
+    means: Any = None,
+    covariances: Any = None,
+    weight_concentration: float = 1.0,
+    prior_mean: Any = None,
+    prior_cov: Any = None,
+    covariance_dof: float | None = None,
+    covariance_scale: Any = None,
+    n_chains: int = 4,
+    n_warmup: int = 500,
+    thin: int = 1,
+    rng: Any = None,
+    progress: bool = False,
+    checkpoint: Any = None,
+) -> Trace:
+    """Gibbs-sample a Gaussian mixture with full covariances, starting from an EM fit.
+
+    Label switching is undone: each draw's components are matched to the posterior's typical ones,
+    which come in order of their first coordinate. Components with different fixed values keep
+    their places.
+
+    Parameters
+    ----------
+    X : array_like of shape (n_samples, d) or (n_samples,)
+    n_components : int
+    n_draws : int
+        Kept for each chain.
+    weights, means, covariances : array_like, optional
+        Hold these fixed, with shapes (k,), (k, d) and (k, d, d). In one dimension, (k,) will do.
+    weight_concentration : float, default 1
+        Of the symmetric Dirichlet prior.
+    prior_mean, prior_cov : number, vector or matrix, optional
+        The Gaussian prior of each mean: by default the mean of X, and ten times its variances.
+    covariance_dof, covariance_scale : optional
+        The inverse-Wishart prior of each covariance: by default d + 2, and the scale that makes its
+        mean each column's least variance among the sizeable components of the EM fit.
+    n_chains, n_warmup, thin, rng, progress, checkpoint
+        As for `metropolis_hastings`.
+
+    Returns
+    -------
+    Trace
+        With the blocks "weights", "means" and "covariances".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.mcmc import sample_mixture
+    >>> x = np.random.default_rng(0).normal([0, 5], size=(300, 2)).ravel()
+    >>> sample_mixture(x, 2, 500, rng=0)["means"].mean(axis=(0, 1)).round().ravel() + 1
+    array([1., 6.])
+    """
+    plan = Plan(n_draws, n_chains, n_warmup, thin, progress)
+    k = whole_number(n_components, 1, "`n_components` must be a positive integer.")
+    refuse_masked_or_nat(X, "X")
+    X = check_array(
+        X, dtype=[np.float64, np.float32], ensure_2d=False, ensure_min_samples=max(2, k)
+    )
+    X = X.reshape(len(X), -1)
+    d = X.shape[1]
+    blocks: dict[str, tuple[int, ...]] = {
+        "weights": (k,),
+        "means": (k, d),
+        "covariances": (k, d, d),
+    }
+    draws = plan.allocate(k * (1 + d + d * d), scratch=136 * (2 * d + k + 4) + 1000)
+    _check_scale(X)
+    given = {"weights": weights, "means": means, "covariances": covariances}
+    fixed = {
+        name: _fixed(values, name, blocks[name])
+        for name, values in given.items()
+        if values is not None
+    }
+    if len(fixed) == 3:
+        raise ValueError(
+            "With `weights`, `means` and `covariances` all fixed, nothing is left to draw."
+        )
+
+    prior = {
+        "weight_concentration": weight_concentration,
+        "prior_mean": prior_mean,
+        "prior_cov": prior_cov,
+        "covariance_dof": covariance_dof,
+        "covariance_scale": covariance_scale,
+    }
+    # Release 0.1.0 always kept the fit from k-means, and a resume must find the same default prior.
+    stored = stored_settings(checkpoint)
+    if may_start_again := not stored or "may_start_again" in stored:
+        plan.settings["may_start_again"] = True
+    with plan.begin(
+        "sample_mixture", rng, checkpoint, X=X, n_components=k, **given, **prior
+    ) as seed:
+        sampler = _Sampler(X, k, fixed, seed, plan.n_chains, may_start_again)
+        sampler.set_prior(*prior.values())
+        plan.run(sampler, draws)
+    if not np.isfinite(draws).all():
+        raise ValueError(
+            "The draws overflowed, because the prior is too wide for a component with no rows. "
+            "Raise `covariance_dof`, or rescale X."
+        )
+    mixed = Trace(draws, np.ones(plan.n_chains), blocks)
+    relabel(mixed["weights"], mixed["means"], mixed["covariances"], list(fixed.values()))
+    return plan.trace(sampler, draws, None, blocks)
+
+
+def _check_scale(X: Array) -> None:
+    low, high = X.min(axis=0).astype(float), X.max(axis=0).astype(float)
+    widths = high / 2 - low / 2
+    sizes = np.where(widths > 0, widths, np.maximum(np.abs(high), 1))
+    for column in np.flatnonzero((sizes < 1e-140) | (sizes > 1e140)):
+        raise ValueError(
+            f"Column {column} of X is on a scale of {sizes[column]:.0e}, so its variances are too "
+            "near the limits of floats. Rescale X."
+        )
+
+
+def _fixed(values: Any, name: str, shape: tuple[int, ...]) -> Array:
+    flat = shape[:1] if np.prod(shape) == shape[0] else shape
+    array = finite_array(values, f"`{name}`", shape, flat)
+    if name == "weights" and (array.min() <= 0 or abs(array.sum() - 1) > 1e-6):
+        raise ValueError("`weights` must be positive and sum to 1.")
+    for matrix in array.reshape(shape) if name == "covariances" else []:
+        _matrix(matrix, name, shape[-1])
+    return array.reshape(shape)
+
+
+def _matrix(values: Any, name: str, d: int) -> Array:
+    """A covariance, from a number, its diagonal or itself."""
+    array = finite_array(values, f"`{name}`")
+    matrix = array * np.eye(d) if array.shape in [(), (d,)] else array
+    if matrix.shape == (d, d) and matrix.diagonal().min() > 0:
+        scaled = matrix / np.outer(*[np.sqrt(matrix.diagonal())] * 2)
+        if np.allclose(scaled, scaled.T) and np.linalg.eigvalsh(scaled)[0] > 0:
+            return np.ascontiguousarray(matrix)
+    raise ValueError(f"`{name}` must be symmetric and positive-definite, in {d} dimensions.")
+
+
+def _places(fitted: dict[str, Array], fixed: dict[str, Array], pooled: Array) -> Array:
+    """The fitted component whose rows suit each place's fixed values best."""
+    k, d = fitted["means"].shape
+    costs = np.zeros((k, k)) - 2 * np.log(fixed.get("weights", np.ones(k)))[:, None]
+    covariances = fixed.get("covariances", np.broadcast_to(pooled, (k, d, d)))
+    precisions = np.linalg.inv(covariances)
+    costs += np.linalg.slogdet(covariances)[1][:, None]
+    costs += np.einsum("pij,cij->pc", precisions, fitted["covariances"])
+    if "means" in fixed:
+        gaps = fixed["means"][:, None] - fitted["means"]
+        costs += np.einsum("pci,pij,pcj->pc", gaps, precisions, gaps)
+    return linear_sum_assignment(costs * fitted["weights"])[1] if fixed else np.arange(k)
+
+
+def _arrays(chain: Parameters) -> list[Array]:
+    return [
+        chain.weights,
+        chain.means,
+        chain.covariances,
+        chain.factors,
+        chain.centres,
+        chain.derived,
+    ]
+
+
+class _Sampler(Sampler):
+    """The chains' state and the prior, as mcmc/allocations.pyx reads them."""
+
+    def __init__(
+        self,
+        X: Array,
+        k: int,
+        fixed: dict[str, Array],
+        seed: Seed,
+        n_chains: int,
+        may_start_again: bool,
+    ) -> None:
+        self.rows, self.fixed, self.seed = Rows(X), fixed, seed
+        self.mean, self.spread = X.mean(axis=0, dtype=float), spread(X)
+        fit = GaussianMixture(k, n_init=4, reg_covar=1e-10, random_state=seed["low"] % 2**32)
+        fit._may_start_again = may_start_again
+        with use_executor(None), muted():
+            fit.fit((X - self.mean) / self.spread)
+        covariances = fit.covariances_ * np.outer(self.spread, self.spread)
+        # A prior scale that suited a wide component would swamp the rows of a narrow one.
+        variances = np.einsum("kii->ki", covariances)
+        pooled = fit.weights_ @ variances
+        sound = (fit.weights_ * len(X) >= 10)[:, None] & (variances > 2e-10 * self.spread**2)
+        self.within = np.minimum(pooled, variances.min(axis=0, where=sound, initial=np.inf))
+        fitted = {
+            "weights": np.maximum(fit.weights_, 1 / len(X)),
+            "means": self.mean + fit.means_ * self.spread,
+            # A component of a few rows could have collapsed, so each gets some more variance.
+            "covariances": covariances + np.diag(self.within) / 10,
+        }
+        order = _places(fitted, fixed, np.diag(pooled))
+        start = {name: values[order] for name, values in fitted.items()} | fixed
+        factors = factors_of(np.linalg.inv(start["covariances"]), "full")
+        self.chains = [
+            Parameters("full", start["weights"], start["means"], factors) for _ in range(n_chains)
+        ]
+        for chain in self.chains:
+            chain.covariances[:] = start["covariances"]
+        self.seconds = self.chains[0].seconds_per_row * len(X) + 1e-6
+
+    def save(self) -> Array:
+        return np.array([np.concatenate(_arrays(chain), axis=None) for chain in self.chains])
+
+    def load(self, rows: Array) -> None:
+        self.chains = [deepcopy(self.chains[0]) for _ in rows]
+        for chain, row in zip(self.chains, rows, strict=True):
+            for array in _arrays(chain):
+                array.flat[:], row = row[: array.size], row[array.size :]
+
+    def set_prior(self, concentration: Any, mean: Any, cov: Any, dof: Any, scale: Any) -> None:
+        d = self.rows.d
+        self.concentration, self.dof = concentration, d + 2 if dof is None else dof
+        if not check.POSITIVE[1](concentration):
+            raise ValueError(f"`weight_concentration` must be positive, not {concentration!r}.")
+        if not (check.POSITIVE[1](self.dof) and self.dof >= d):
+            raise ValueError(f"`covariance_dof` must be at least {d}, not {dof!r}.")
+        if mean is not None:
+            self.mean = _fixed([mean] * d if np.ndim(mean) == 0 else mean, "prior_mean", (d,))
+        cov = _matrix(10 * self.spread**2 if cov is None else cov, "prior_cov", d)
+        self.mean_precision = np.ascontiguousarray(np.linalg.inv(cov))
+        scale = self.within * max(self.dof - d - 1, 1) if scale is None else scale
+        self.scale = _matrix(scale, "covariance_scale", d)
+
+    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+        if not kernels.allocations.advance(self, schedule, draws, threads):
+            raise ValueError(
+                "A covariance became singular. Drop duplicate columns, or raise `covariance_scale`."
+            )

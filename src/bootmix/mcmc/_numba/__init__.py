@@ -1,0 +1,1 @@
+"""Calling users' Numba functions from the kernels."""

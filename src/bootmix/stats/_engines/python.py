@@ -1,0 +1,244 @@
+"""Evaluate any callable on explicit resamples."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from time import perf_counter
+from typing import Any, Literal
+
+import numpy as np
+
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+from bootmix._core.threads import thread_count
+from bootmix._execution.batches import CachePace, Pace
+from bootmix._execution.checkpoints import Checkpoint
+from bootmix._execution.jobs import fill
+from bootmix.stats._resampling.resamplers import Clusters, Dirichlet, Plan, Strata
+from bootmix.stats._resampling.samples import Samples
+
+CACHE_BYTES = 2**19
+LARGEST_BYTES = 2**28
+BYTES_PER_SECOND = 1e10  # roughly, for one thread drawing resamples
+
+
+@dataclass
+class Batches:
+    """A job whose units each cost the engine about what a resample does."""
+
+    engine: Any
+    compute: Callable[[int, int], Array]
+
+    @property
+    def seconds(self) -> float:
+        return self.engine.seconds
+
+    def pace(self) -> Pace:
+        return self.engine.pace()
+
+
+class PythonEngine:
+    """Calls the statistic on batches of (slices..., replicate, row)."""
+
+    name: Literal["compiled", "python"] = "python"
+    reason: str | None = None
+
+    def __init__(
+        self,
+        samples: Samples,
+        plans: list[Plan],
+        statistic: Callable[..., Any],
+        vectorized: bool | None,
+        batch: int | None = None,
+        trusted: bool = False,
+        weighted: bool = False,
+    ) -> None:
+        self.samples, self.plans = samples, plans
+        self.statistic = statistic
+        self.vectorized = takes(statistic, "axis") if vectorized is None else vectorized
+        self.batch = 1 if any(isinstance(plan, Clusters) for plan in plans) else batch
+        self.weighted = weighted
+        began = perf_counter()
+        # Copies, since a statistic may sort or centre its arguments in place.
+        self.estimate = self.call(samples.arrays if trusted else [a.copy() for a in samples.arrays])
+        self.seconds = perf_counter() - began
+        self.dtype = self.estimate.dtype
+
+    @property
+    def plain(self) -> "PythonEngine":
+        """Every engine has a `plain` one, which calls the user's function."""
+        return self
+
+    def scipys_estimate(self) -> Array:
+        """The estimate to SciPy's last bit, which the layout decides and which decides its ties."""
+        if self.samples.paired:
+            return self.call([a[..., np.arange(a.shape[-1])] for a in self.samples.originals])
+        return self.call([a.copy("K") for a in self.samples.originals])
+
+    def pace(self) -> Pace:
+        unit_bytes = sum(array.nbytes for array in self.samples.arrays)
+        largest = (LARGEST_BYTES if self.vectorized else CACHE_BYTES) // unit_bytes
+        largest = max(1, min(largest, self.batch or largest))
+        # Outgrow the cache at once if one call costs more than filling it does.
+        first = max(CACHE_BYTES, int(self.seconds * BYTES_PER_SECOND)) // unit_bytes
+        return CachePace(max(1, min(first, largest)), largest)
+
+    def replicates(self, seed: Seed, start: int, stop: int) -> Array:
+        return self.replicates_at(seed, np.arange(start, stop))
+
+    def replicates_at(self, seed: Seed, units: Array) -> Array:
+        if self.weighted:
+            weights = [
+                plan.weights(seed, units) for plan in self.plans if isinstance(plan, Dirichlet)
+            ]
+            arrays = [self._repeated(array, len(units)) for array in self.samples.arrays]
+            return self._call_on_batch(arrays, weights)
+        resamples = []
+        for plan in self.plans:
+            arrays = self.samples.in_part(plan.part)
+            if type(plan) is Plan:
+                resamples += [self._gathered(array, seed, units, plan.part) for array in arrays]
+            else:
+                resamples += plan.resample(arrays, seed, units)
+        return self._call_on_batch(resamples)
+
+    def _gathered(self, array: Array, seed: Seed, units: Array, part: int) -> Array:
+        threads = thread_count(array.nbytes * len(units) / BYTES_PER_SECOND)
+        slices = array.reshape(-1, array.shape[-1])
+        if self.vectorized and slices.shape[1] <= min(2 * len(slices), 256):
+            # NumPy reduces many short rows fastest when the slices lie side by side.
+            records = np.ascontiguousarray(slices.T).view(f"V{len(slices) * array.itemsize}")
+            drawn = kernels.gather.resamples(records.reshape(1, -1), seed, units, part, threads)
+            drawn = np.moveaxis(drawn[0, ..., None].view(array.dtype), -1, 0)
+        else:
+            drawn = kernels.gather.resamples(slices, seed, units, part, threads)
+        return drawn.reshape(*array.shape[:-1], len(units), -1)
+
+    def without(self, part: int, group: int) -> Array:
+        """The statistic with one of the jackknife's groups left out."""
+        plan = self.plans[part]
+        kept = (np.arange(plan.n) if plan.group_of is None else plan.group_of) != group
+        return self.call(
+            [
+                array[..., kept] if self.samples.part_of(index) == part else array.copy()
+                for index, array in enumerate(self.samples.arrays)
+            ]
+        )
+
+    def left_out(
+        self, part: int, progress: bool = False, checkpoint: Checkpoint | None = None
+    ) -> Iterable[Array]:
+        groups = range(self.plans[part].n_groups)
+        values = np.empty((*self.estimate.shape, len(groups)), self.estimate.dtype)
+        job = Batches(self, partial(self._without_each, part))
+        fill(job, values, groups, "jackknife" if progress else None, checkpoint, series=1 + part)
+        return [values]
+
+    def replaced(self, plan: Strata, positions: Array) -> Array:
+        """The statistic with the row at each position replaced by the first of its stratum."""
+        values = np.empty((*self.estimate.shape, len(positions)), self.estimate.dtype)
+        job = Batches(self, partial(self._replacing_each, plan, positions))
+        fill(job, values, range(len(positions)), None)
+        return values
+
+    def _replacing_each(self, plan: Strata, positions: Array, start: int, stop: int) -> Array:
+        rows = plan.rows_with_one_replaced(positions[start:stop])
+        return self._call_on_batch(
+            [
+                array.take(rows, axis=-1)
+                if self.samples.part_of(index) == plan.part
+                else self._repeated(array, stop - start)
+                for index, array in enumerate(self.samples.arrays)
+            ]
+        )
+
+    def _without_each(self, part: int, start: int, stop: int) -> Array:
+        if self.plans[part].group_of is not None:
+            return np.stack([self.without(part, group) for group in range(start, stop)], axis=-1)
+        return self._call_on_batch(
+            [
+                _without_each_row(array, start, stop)
+                if self.samples.part_of(index) == part
+                else self._repeated(array, stop - start)
+                for index, array in enumerate(self.samples.arrays)
+            ]
+        )
+
+    def _repeated(self, array: Array, times: int) -> Array:
+        view = np.broadcast_to(array[..., None, :], (*array.shape[:-1], times, array.shape[-1]))
+        return view if self.vectorized else view.copy()
+
+    def _call_on_batch(self, arrays: list[Array], weights: list[Array] | None = None) -> Array:
+        values = self.call(arrays, weights)
+        expected = (*self.estimate.shape, arrays[0].shape[-2])
+        if values.shape != expected:
+            raise ValueError(
+                f"`statistic` returned shape {self.estimate.shape} for the data, so a batch of "
+                f"{expected[-1]} resamples should give {expected}, not {values.shape}. A "
+                "vectorized statistic must reduce along `axis`, and put its own axes first."
+            )
+        return values
+
+    def call(self, arrays: list[Array], weights: list[Array] | None = None) -> Array:
+        """Reduce the last axis. The statistic's own axes come first in the result."""
+        statistic, shape = self.statistic, arrays[0].shape[:-1]
+        if self.weighted:  # the weights travel as further arrays
+            weights = weights or [np.full(n, 1 / n) for n in self.samples.sizes]
+            statistic = partial(_with_weights, statistic, len(arrays))
+            arrays = arrays + [np.broadcast_to(w, (*shape, w.shape[-1])) for w in weights]
+        if self.vectorized:
+            return _real_array(statistic(*arrays, axis=-1))
+        rows = (array.reshape(-1, array.shape[-1]) for array in arrays)
+        values = _real_array([statistic(*row) for row in zip(*rows, strict=True)])
+        return np.moveaxis(values, 0, -1).reshape(values.shape[1:] + shape)
+
+
+def _with_weights(statistic: Any, n_samples: int, *arrays: Array, **options: Any) -> Any:
+    weights = arrays[n_samples:]
+    return statistic(*arrays[:n_samples], weights=weights if weights[1:] else weights[0], **options)
+
+
+def takes(statistic: Callable[..., Any], name: str) -> bool:
+    try:
+        return name in inspect.signature(statistic).parameters
+    except ValueError:  # built-ins such as `max` have no signature
+        return False
+
+
+def takes_weights(statistic: Callable[..., Any], n_samples: int) -> bool:
+    """Not if they are a sample, or have a value that the bootstrap's would replace."""
+    if not takes(statistic, "weights"):
+        return False
+    parameters = inspect.signature(statistic).parameters
+    weights = parameters["weights"]
+    is_sample = weights.kind != weights.KEYWORD_ONLY and "weights" in list(parameters)[:n_samples]
+    return not is_sample and (weights.default is None or weights.default is weights.empty)
+
+
+def _real_array(values: Any) -> Array:
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(values.mask, np.nan, values.data)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError("`statistic` must return the same shape every time.") from error
+    if array.dtype == object and all(isinstance(item, Real) for item in array.flat):
+        array = array.astype(np.float64)
+    if array.dtype.kind not in "biuf":
+        example = array.flat[0] if array.size else array
+        raise TypeError(f"`statistic` must return real numbers, but returned {example!r:.60}.")
+    return array if array.dtype.kind == "f" else array.astype(np.float64)
+
+
+def _without_each_row(array: Array, start: int, stop: int) -> Array:
+    """(slices..., replicate, row), where replicate i lacks row start + i."""
+    out = np.empty((*array.shape[:-1], stop - start, array.shape[-1] - 1), array.dtype)
+    rows = array[..., None, :]
+    out[..., :start] = rows[..., :start]
+    out[..., start:] = rows[..., start + 1 :]
+    before_gap = np.tri(stop - start, stop - start - 1, -1, dtype=bool)
+    np.copyto(out[..., start : stop - 1], rows[..., start : stop - 1], where=before_gap)
+    return out

@@ -1,0 +1,93 @@
+"""`bootstrap_result=`: the earlier results that a call extends or merges."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+from bootmix._execution.fingerprints import fingerprint
+from bootmix._execution.rounding import agree_to_rounding, spread_of_draws
+from bootmix._validation.arrays import numeric_array
+from bootmix._validation.limits import require_memory
+from bootmix.stats._engines.choice import Engine
+from bootmix.stats._resampling.resamplers import Plan
+from bootmix.stats._results import BootstrapResult, Provenance
+
+
+class Earlier:
+    """One result is taken on trust, as in SciPy. Those in a list are checked."""
+
+    def __init__(self, given: Any, n_resamples: int) -> None:
+        self.listed = type(given) in (list, tuple)
+        self.results = list(given) if self.listed else [] if given is None else [given]
+        if not all(hasattr(result, "bootstrap_distribution") for result in self.results):
+            raise ValueError("`bootstrap_result` must have attribute `bootstrap_distribution'")
+        self.results = [r for r in self.results if np.size(r.bootstrap_distribution)]
+        if not (self.results or n_resamples):
+            raise ValueError(
+                "Either `bootstrap_result.bootstrap_distribution.size` or `n_resamples` must be "
+                "positive."
+            )
+        self.sources: list[Any] = [getattr(r, "_provenance", None) for r in self.results]
+
+    def compare(self, engine: Engine) -> None:
+        schemes = [plan.identity() if type(plan) is not Plan else "rows" for plan in engine.plans]
+        self.data = fingerprint(engine.samples.arrays + schemes)
+        if self.listed:
+            self._check_list(engine.estimate)
+        elif self.results and not isinstance(self.results[0], BootstrapResult):
+            engine.estimate = engine.scipys_estimate()
+
+    def extended(self, engine: Engine, n_resamples: int) -> Array:
+        """Their distributions, and room for more. Numbering on lets the same seed extend a run."""
+        shape = engine.estimate.shape
+        parts = [
+            np.atleast_1d(numeric_array(result.bootstrap_distribution, "`bootstrap_result`"))
+            for result in self.results
+        ]
+        size = n_resamples
+        for part in parts:
+            size += part.shape[-1]
+            if part.shape[:-1] != shape:
+                raise ValueError(
+                    f"`bootstrap_result` is for a statistic of shape {part.shape[:-1]}, "
+                    f"not {shape}."
+                )
+        # The interval needs a sorted copy of the distribution.
+        require_memory(2 * engine.estimate.nbytes * size, f"`n_resamples={n_resamples:.6g}`")
+        distribution = np.empty((*shape, size), np.result_type(engine.dtype, *parts))
+        if parts:
+            np.concatenate(parts, axis=-1, out=distribution[..., : size - n_resamples])
+        return distribution
+
+    def provenance(self, seed: Seed, units: range) -> Provenance | None:
+        streams = [(seed["low"], seed["high"], units.start, units.stop - 1)] if units else []
+        for source in self.sources:
+            if source is None or source.data != self.data:
+                return None
+            streams += source.streams
+        return Provenance(self.data, tuple(streams))
+
+    def _check_list(self, estimate: Array) -> None:
+        for number, (result, source) in enumerate(zip(self.results, self.sources, strict=True)):
+            which = f"Result {number} in `bootstrap_result`"
+            if source is None:
+                raise ValueError(
+                    f"{which} has no record of its data and seed, so it cannot be merged. Only "
+                    "bootmix's results have one; pass any other on its own."
+                )
+            if source.data != self.data:
+                raise ValueError(f"{which} is from different data, or another scheme or pairing.")
+            if np.shape(result.estimate) != estimate.shape or not agree_to_rounding(
+                estimate, result.estimate, spread_of_draws(result.bootstrap_distribution)[..., 0]
+            ):
+                raise ValueError(f"{which} is for another statistic: its estimate differs.")
+        streams = sorted((s, i) for i, source in enumerate(self.sources) for s in source.streams)
+        for (one, first), (other, second) in pairwise(streams):
+            if one[:2] == other[:2] and other[2] <= one[3]:
+                raise ValueError(
+                    f"Results {first} and {second} in `bootstrap_result` have the same seed, and "
+                    "so the same resamples. Give each job its own `rng`."
+                )

@@ -1,0 +1,1 @@
+"""What is resampled, and how each scheme draws from it."""
