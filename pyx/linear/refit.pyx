@@ -11,6 +11,7 @@ from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from core.enums cimport BAYESIAN, PAIRS, PARAMETRIC, RESIDUAL, WILD, RegressionScheme
 from core.factor cimport cholesky
 from core.products cimport add_cross_products, add_products
 from core.streams cimport (
@@ -19,10 +20,6 @@ from core.streams cimport (
 from core.tiles cimport STRIP, STRIP_USED, TILE
 from core.variates cimport gamma, normal
 from core.vector cimport LINE, VEC, index32, line_start, vec
-
-
-cdef enum Method:  # in the order of bootmix.linear_model._bootstrap.METHODS
-    PAIRS, BAYESIAN, RESIDUAL, WILD, PARAMETRIC
 
 
 cdef struct Design:
@@ -39,7 +36,7 @@ cdef inline double residual(const Design* design, Py_ssize_t row) noexcept nogil
 
 
 cdef void draw(
-    const Design* design, Method method, Seed seed, uint64_t unit, double* out
+    const Design* design, RegressionScheme method, Seed seed, uint64_t unit, double* out
 ) noexcept nogil:
     """For each group: its weight, its residual's multiplier, or (RESIDUAL) its new residual."""
     cdef Lanes lanes
@@ -91,7 +88,7 @@ cdef void solve(double* a, Py_ssize_t p, double* out, Py_ssize_t stride) noexcep
 
 
 cdef void refit(
-    const Design* design, Method method, Seed seed, uint64_t unit, double* scratch,
+    const Design* design, RegressionScheme method, Seed seed, uint64_t unit, double* scratch,
     double* out, Py_ssize_t stride,
 ) noexcept nogil:
     cdef Py_ssize_t i, j, t, start = 0, p = design.p, q = p + 1
@@ -151,7 +148,7 @@ def refits(
     cdef double[:, ::1] out = result
     for r in prange(n_units, nogil=True, num_threads=n_threads, schedule="guided"):
         refit(
-            &design, <Method> method, seed, first_unit + r, &scratch[threadid(), 0],
+            &design, <RegressionScheme> method, seed, first_unit + r, &scratch[threadid(), 0],
             &out[0, r], n_units,
         )
     return result

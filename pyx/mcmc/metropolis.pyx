@@ -7,20 +7,17 @@ from libc.math cimport exp, log, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
+from core.enums cimport BY_COORDINATE, FROZEN, Adaptation
 from core.streams cimport Seed, Stream, open_stream
 from core.variates cimport normal, uniform
 from mcmc.chains cimport Compiled, Schedule, all_finite, as_number, evaluate, is_faulty, kept_as
-
-
-cdef enum Mode:  # in the order of bootmix.mcmc._samplers.metropolis.Mode
-    FROZEN, BY_COORDINATE, SCALING
 
 
 cdef struct Walk:
     # A move is the chain's scales times standard normals, times `factor` if there is one.
     Py_ssize_t d
     const double* factor  # upper-triangular, or NULL
-    Mode mode
+    Adaptation mode
     Py_ssize_t first_step  # of this mode
     double target  # acceptance rate
 
@@ -113,7 +110,7 @@ cdef bint run_chain(
 cdef Walk view_walk(sampler) except *:
     cdef const double[:, ::1] factor = sampler.factor
     cdef Walk walk = Walk(
-        sampler.d, NULL, <Mode> <int> sampler.mode, sampler.first_step, sampler.target
+        sampler.d, NULL, <Adaptation> <int> sampler.mode, sampler.first_step, sampler.target
     )
     if factor is not None:
         walk.factor = &factor[0, 0]

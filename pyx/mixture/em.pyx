@@ -9,6 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from core.elementary cimport log_positive
+from core.enums cimport CONVERGED, EXHAUSTED, NOT_FINITE, NOT_POSITIVE, RUNNING, Status
 from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, row_number, view_rows
 from core.vector cimport VEC, ceil_div, splat, total, vec, where_less
 from mixture.model cimport (
@@ -19,10 +20,6 @@ from mixture.tile cimport (
     Tile, add_moments, exponentiate, log_densities, log_likelihood, make_features, normalise,
     tile_doubles, view_tile,
 )
-
-
-cdef enum Status:  # in the order of bootmix.mixture._em.Status
-    RUNNING, CONVERGED, EXHAUSTED, NOT_POSITIVE, NOT_FINITE
 
 
 cdef struct Rules:

@@ -8,12 +8,9 @@
 from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
+from core.enums cimport DIAG, FULL, SPHERICAL, TIED, CovarianceType
 from core.factor cimport cholesky, invert_upper
 from core.tiles cimport doubles
-
-
-cdef enum Kind:  # in the order of bootmix.mixture._parameters.KINDS
-    FULL, TIED, DIAG, SPHERICAL
 
 
 cdef enum Outcome:
@@ -22,7 +19,7 @@ cdef enum Outcome:
 
 cdef struct Model:
     # A view of a bootmix.mixture._parameters.Parameters, in scikit-learn's shapes.
-    Kind kind
+    CovarianceType kind
     Py_ssize_t k, d
     double* weights
     double* means
@@ -70,7 +67,7 @@ cdef inline Moments view_moments(const Model* model, double* sums) noexcept nogi
 
 cdef inline Model view_model(parameters) except *:
     cdef Model model
-    model.kind = <Kind> <int> parameters.code
+    model.kind = <CovarianceType> <int> parameters.code
     model.k, model.d = parameters.means.shape
     model.weights = <double*> doubles(parameters.weights)
     model.means = <double*> doubles(parameters.means)

@@ -1,11 +1,12 @@
 # The E-step and the sufficient statistics, on one tile of rows.
 
 from core.elementary cimport exp_nonpositive, log_positive
+from core.enums cimport DIAG, SPHERICAL, TIED
 from core.products cimport add_cross_products, add_products, combine, transform
 from core.tiles cimport STRIP, STRIP_USED, squared_distances, strip_total, subtract, weigh
 from core.vector cimport line_start, splat, total, vec, vmax
 from mixture.model cimport (
-    DIAG, SPHERICAL, TIED, Model, Moments, factor_of, n_features, second_size,
+    Model, Moments, factor_of, n_features, second_size,
 )
 
 

@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from core.elementary cimport log_positive
+from core.enums cimport DIRICHLET, LEAVE_OUT, MOVING, REPLACE_ONE, STATIONARY, STRATA, Scheme
 from core.streams cimport (
     CHUNK, LANES, Indices, Lanes, Seed, Stream, bound_of, draw_indices, draw_words, open_lanes,
     open_stream,
@@ -13,12 +14,8 @@ from core.variates cimport index_below, uniform
 from core.vector cimport VEC, from_bits, index32, uvec, vec
 
 
-cdef enum Kind:  # in the order of bootmix.stats._resampling.resamplers.Kind
-    STRATA, CIRCULAR, MOVING, STATIONARY, DIRICHLET, LEAVE_OUT, REPLACE_ONE
-
-
 cdef struct Plan:
-    Kind kind
+    Scheme kind
     Seed seed
     uint64_t part
     Py_ssize_t size, n_strata
@@ -30,7 +27,7 @@ cdef inline Plan view_plan(plan, Seed seed) except *:
     cdef const int64_t[::1] edges = plan.edges
     cdef double length = plan.length
     return Plan(
-        <Kind> <int> plan.kind, seed, plan.part, plan.size, edges.shape[0] - 1, &edges[0], length,
+        <Scheme> <int> plan.kind, seed, plan.part, plan.size, edges.shape[0] - 1, &edges[0], length,
         1 / log1p(-1 / length),
     )
 

@@ -6,11 +6,12 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport floor
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
+from core.enums cimport DIRICHLET, QUANTILE, TRIMMED_MEAN, RankStatistic
 from core.streams cimport CHUNK, Seed, Stream, open_stream
 from core.tiles cimport doubles
 from core.vector cimport VEC, splat, total, vec
 from resample.plans cimport (
-    DIRICHLET, Plan, draw_counts, draw_dirichlet, draw_positions, next_block, view_plan,
+    Plan, draw_counts, draw_dirichlet, draw_positions, next_block, view_plan,
 )
 
 
@@ -71,12 +72,8 @@ def block_sums(
     return result.T
 
 
-cdef enum Question:  # in the order of bootmix.stats._engines.ranked.Question
-    QUANTILE, TRIMMED_MEAN, AUC
-
-
 cdef struct Query:
-    Question question
+    RankStatistic question
     double level
     const uint32_t* order  # the position of each sorted value
     const double* values
@@ -172,7 +169,7 @@ def reductions(
     for r, (query, positions) in enumerate(questions):
         order, positives, n = positions, query.positives, len(positions)
         queries[r] = Query(
-            <Question> <int> query.question, query.level, &order[0], doubles(query.ordered),
+            <RankStatistic> <int> query.question, query.level, &order[0], doubles(query.ordered),
             &positives[0], n, positives.shape[0] // 3,
         )
     cdef const double* table = doubles(np.asarray(terms)) if terms.shape[0] else NULL

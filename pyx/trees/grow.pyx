@@ -8,12 +8,13 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
+from core.enums cimport GINI, SEVERAL_SQUARES, Criterion
 from core.streams cimport Seed, Stream, open_stream
 from core.tiles cimport doubles
 from core.variates cimport index_below
 from core.vector cimport VEC, vec
 from trees.nodes cimport Node
-from trees.splits cimport GINI, SEVERAL_SQUARES, Criterion, Row, Sample, Split, improve
+from trees.splits cimport Row, Sample, Split, improve
 
 
 cdef struct Problem:

@@ -4,14 +4,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t, uint64_t
 
 from core.elementary cimport log_positive
+from core.enums cimport GINI, SEVERAL_SQUARES, SQUARES, Criterion
 from core.vector cimport VEC, from_bits, lanes_of, splat, ulanes_of, vec, vmax, where_less
-
-
-cdef enum Criterion:  # in the order of bootmix.ensemble._trees.tree.Criterion
-    SQUARES  # of one target, which is also Gini's index for two classes
-    SEVERAL_SQUARES
-    GINI
-    ENTROPY
 
 
 cdef struct Row:

@@ -8,6 +8,7 @@ from sklearn.utils import check_array, check_X_y, gen_batches
 
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
+from bootmix._core.kernels.enums import RegressionScheme
 from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
 from bootmix._core.seeds import draw_seed, scipy_seeding
 from bootmix._execution.jobs import fill
@@ -22,7 +23,7 @@ from bootmix.linear_model._influence import Influence
 from bootmix.linear_model._refits import Design, Refits
 from bootmix.linear_model._units import Units, divided, exponent
 
-METHODS = ("pairs", "bayesian", "residual", "wild", "parametric")
+METHODS = tuple(scheme.name.lower() for scheme in RegressionScheme)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,7 +183,7 @@ def bootstrap_regression(
     with serial_blas():
         design = Design(X, y.astype(np.float64), bool(fit_intercept), alpha, method, numbers)
         moves = np.empty((d + 1, n_resamples))
-        job = Refits(design, numbers, METHODS.index(method), seed)
+        job = Refits(design, numbers, RegressionScheme[method.upper()], seed)
         label = "bootstrap" if progress else None
         fill(job, moves[: len(design.penalty) - 1], range(n_resamples), label)
         for units in gen_batches(n_resamples, 4096):  # fixed batches, since BLAS's bits follow them

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import Status
 from bootmix._execution.rows import Rows
-from bootmix.mixture._em import Run, Status, best_run, expected_moments, run_side_by_side
+from bootmix.mixture._em import Run, best_run, expected_moments, run_side_by_side
 from bootmix.mixture._gaussian_mixture import GaussianMixture
 from bootmix.mixture._incomplete import Data
 

@@ -1,7 +1,6 @@
 """The EM loop: threads share the rows of one run or, on small data, take a run each."""
 
 from collections.abc import Callable
-from enum import IntEnum
 from functools import partial
 from time import perf_counter
 from typing import TypedDict
@@ -10,6 +9,7 @@ import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import Status
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._execution.rows import Rows
@@ -23,14 +23,6 @@ NOT_POSITIVE = (
     "number of components, increase reg_covar, or scale the input data, and drop constant or "
     "duplicate columns."
 )
-
-
-class Status(IntEnum):
-    RUNNING = 0
-    CONVERGED = 1
-    EXHAUSTED = 2
-    NOT_POSITIVE = 3
-    NOT_FINITE = 4
 
 
 class Rules(TypedDict):

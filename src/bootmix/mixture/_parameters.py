@@ -6,9 +6,10 @@ import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import CovarianceType
 from bootmix._validation.arrays import numeric_array
 
-KINDS = ("full", "tied", "diag", "spherical")
+KINDS = tuple(kind.name.lower() for kind in CovarianceType)
 
 
 def covariance_shape(kind: str, k: int, d: int) -> tuple[int, ...]:
@@ -19,7 +20,7 @@ class Parameters:
     """Float64 copies, which the kernels update in place. mixture/model.pxd describes them."""
 
     def __init__(self, kind: str, weights: Any, means: Any, factors: Any) -> None:
-        self.kind, self.code = kind, KINDS.index(kind)
+        self.kind, self.code = kind, CovarianceType[kind.upper()]
         self.matrices = kind in ("full", "tied")
         self.weights, self.means, self.factors, self.centres = (
             np.array(values, np.float64, order="C") for values in (weights, means, factors, means)

@@ -12,9 +12,10 @@ import numpy as np
 
 from bootmix._core.arrays import Array, scattered
 from bootmix._core.blas import serial_blas
+from bootmix._core.kernels.enums import Status
 from bootmix._execution.rows import Rows
 from bootmix.mixture._diagnosis import diagnose
-from bootmix.mixture._em import Rules, Run, Status, expected_moments, run_all, run_side_by_side
+from bootmix.mixture._em import Rules, Run, expected_moments, run_all, run_side_by_side
 from bootmix.mixture._incomplete import Data
 from bootmix.mixture._kmeans import KMeans
 from bootmix.mixture._misfit import directions, has_neighbours, misfits

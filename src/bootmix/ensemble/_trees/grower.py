@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from enum import IntEnum
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +14,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import Criterion
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, Pace
 from bootmix._validation import settings as check
@@ -33,13 +33,6 @@ COMPILED = {
     "monotonic_cst": check.equal_to(None),
     "categorical_features": check.equal_to(None),
 }
-
-
-class Criterion(IntEnum):
-    SQUARES = 0
-    SEVERAL_SQUARES = 1
-    GINI = 2
-    ENTROPY = 3
 
 
 def float32_rows(X: Any) -> Array:

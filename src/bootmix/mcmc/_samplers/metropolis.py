@@ -1,6 +1,5 @@
 """`metropolis_hastings`."""
 
-from enum import IntEnum
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
 from bootmix._core.kernels import metropolis as kernel
+from bootmix._core.kernels.enums import Adaptation
 from bootmix._core.seeds import Seed, scipy_seeding
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.limits import require_memory
@@ -19,12 +19,6 @@ from bootmix.mcmc._driver.target import Density, require_finite
 from bootmix.mcmc._numba.threads import turn, usable_threads
 from bootmix.mcmc._samplers.proposals import Asymmetric, Independent
 from bootmix.mcmc._trace import Trace
-
-
-class Mode(IntEnum):
-    FROZEN = 0
-    BY_COORDINATE = 1
-    SCALING = 2
 
 
 @scipy_seeding
@@ -122,7 +116,7 @@ class _Sampler(Sampler):
         self.seconds = density.seconds + 5e-9 * d
         self.factor: Array | None = None
         self.together = density.vectorized
-        self.mode, self.first_step = Mode.FROZEN, 0
+        self.mode, self.first_step = Adaptation.FROZEN, 0
         self.target = 0.234 + 0.206 / d  # near the best rate in any dimension (Gelman et al. 1996)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -210,7 +204,10 @@ class _Sampler(Sampler):
         )
         covariance, units = np.eye(self.d), np.ones(self.d)
         for stage, (start, stop) in enumerate(pairwise(edges)):
-            self.mode, self.first_step = Mode.SCALING if stage else Mode.BY_COORDINATE, start
+            self.mode, self.first_step = (
+                Adaptation.SCALING if stage else Adaptation.BY_COORDINATE,
+                start,
+            )
             thin = max(1, (stop - start) // (100 * self.d))
             window = np.empty((len(self.x), max(1, (stop - start) // thin), self.d))
             plan.run_stage(self, window, Stage(range(start, stop), start, thin, final=False))
@@ -223,7 +220,7 @@ class _Sampler(Sampler):
             else:
                 continue
             self._use(covariance, units)
-        self.mode, self.state[:, 1] = Mode.FROZEN, 0
+        self.mode, self.state[:, 1] = Adaptation.FROZEN, 0
 
     def _first_steps(self) -> Array:
         """The step for each coordinate. One that has run far from 1 may have much further to go."""

@@ -1,19 +1,13 @@
 """The reductions that need a column in sorted order, each with its closed-form jackknife."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-
-
-class Question(IntEnum):
-    QUANTILE = 0
-    TRIMMED_MEAN = 1
-    AUC = 2
+from bootmix._core.kernels.enums import RankStatistic
 
 
 def gaps_can_overflow(values: Array) -> bool:
@@ -42,7 +36,7 @@ class Sorted:
 class Query:
     """As resample/schemes.pyx reads it."""
 
-    question: Question
+    question: RankStatistic
     column: Sorted
     level: float = 0  # the quantile, or the share to cut from each end
     labels: Array = field(default_factory=lambda: np.empty(0, bool))  # for AUC
@@ -61,11 +55,11 @@ class Query:
     def on(self, rows: Array | slice) -> float:
         """The answer for these rows."""
         x = self.ordered if isinstance(rows, slice) else np.sort(self.column.values[rows])
-        if self.question == Question.QUANTILE:
+        if self.question == RankStatistic.QUANTILE:
             below, weight = divmod(self.level * (len(x) - 1), 1)
             low, high = x[int(below)], x[min(int(below) + 1, len(x) - 1)]
             return low + (high - low) * weight
-        if self.question == Question.TRIMMED_MEAN:
+        if self.question == RankStatistic.TRIMMED_MEAN:
             cut = int(self.level * len(x))
             return x[cut : len(x) - cut].mean()
         scores, labels = self.column.values[rows], self.labels[rows]
@@ -74,13 +68,13 @@ class Query:
     def left_out(self) -> Array:
         """The answer without each row in turn."""
         x, ordered, m = self.column.values, self.ordered, len(self.ordered) - 1
-        if self.question == Question.QUANTILE:
+        if self.question == RankStatistic.QUANTILE:
             # Leaving out a row at or below rank k moves the next value down into that rank.
             below, weight = divmod(self.level * (m - 1), 1)
             ranks = int(below), min(int(below) + 1, m - 1)
             low, high = (np.where(x <= ordered[k], ordered[k + 1], ordered[k]) for k in ranks)
             return low + (high - low) * weight
-        if self.question == Question.TRIMMED_MEAN:
+        if self.question == RankStatistic.TRIMMED_MEAN:
             # The rest keep these values but one: the row's own or, if it is cut, the nearest.
             kept = ordered[(cut := int(self.level * m)) : m + 1 - cut]
             return (kept.sum() - np.clip(x, kept[0], kept[-1])) / (len(kept) - 1)

@@ -10,12 +10,13 @@ import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import RankStatistic, Scheme
 from bootmix._core.seeds import Seed
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
-from bootmix.stats._engines.ranked import Query, Question
+from bootmix.stats._engines.ranked import Query
 from bootmix.stats._engines.reductions import SHARED_RESAMPLE_ROWS, OrderStatistics, Sums
-from bootmix.stats._resampling.resamplers import Blocks, Clusters, Kind, Plan
+from bootmix.stats._resampling.resamplers import Blocks, Clusters, Plan
 
 Draw = Callable[[Seed, int, int, int], Array]  # (seed, start, stop, threads) to (value, replicate)
 NO_SEED = Seed(low=0, high=0)  # for resamples that are not random
@@ -75,7 +76,7 @@ class Table:
         self.seconds = 0.0
         self.draw: Draw = self._no_reductions
         one_column = len({id(query.column) for query in self.queries}) == 1
-        only_quantiles = all(query.question == Question.QUANTILE for query in self.queries)
+        only_quantiles = all(query.question == RankStatistic.QUANTILE for query in self.queries)
         if self.queries and (
             n_terms or type(plan) is not Plan or not (one_column and only_quantiles)
         ):
@@ -114,7 +115,7 @@ class Table:
         sums = kernels.summaries.sum_of_others(self._totals(plan.group_of, counted=True))
         found = np.empty((len(self.queries), plan.n_groups))
         without = Plan(plan.part, plan.n_groups)
-        without.kind = Kind.LEAVE_OUT
+        without.kind = Scheme.LEAVE_OUT
         draw = self._counting(without, plan.group_of, np.empty((0, plan.n_groups)))
         seconds = 2e-9 * plan.n * len(self.queries)
 
@@ -130,7 +131,7 @@ class Table:
     def replaced(self, positions: Array) -> Reduced:
         """With the row at each of these rising positions replaced by the first of its stratum."""
         plan = copy(self.plan)
-        plan.kind = Kind.REPLACE_ONE
+        plan.kind = Scheme.REPLACE_ONE
         terms = self._totals(np.asarray(plan.position_of), counted=False)
         draw = self._counting(plan, plan.position_of, terms)
         values = np.empty((len(terms) + len(self.queries), len(positions)))

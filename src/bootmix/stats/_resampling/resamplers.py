@@ -1,7 +1,6 @@
 """A scheme fitted to one part of the data: what it draws, and what its jackknife leaves out."""
 
 from collections.abc import Iterable
-from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import Scheme
 from bootmix._core.seeds import Seed
 from bootmix._core.threads import thread_count
 from bootmix._validation.arrays import numeric_array
@@ -17,20 +17,10 @@ from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._resampling.schemes import Bayesian, Block, Clustered, Parametric, Stratified
 
 
-class Kind(IntEnum):
-    STRATA = 0
-    CIRCULAR = 1
-    MOVING = 2
-    STATIONARY = 3
-    DIRICHLET = 4
-    LEAVE_OUT = 5
-    REPLACE_ONE = 6
-
-
 class Plan:
     """Independent rows, and the attributes that resample/plans.pxd reads."""
 
-    kind, length, refusal = Kind.STRATA, 1.0, ""
+    kind, length, refusal = Scheme.STRATA, 1.0, ""
     position_of: Array | None = None  # each row's, unless that is its number
     group_of: Array | None = None  # each row's in the jackknife, unless each is its own
 
@@ -121,7 +111,7 @@ class Clusters(Plan):
 class Blocks(Plan):
     def __init__(self, part: int, scheme: Block, arrays: list[Array]) -> None:
         super().__init__(part, arrays[0].shape[-1])
-        self.kind = Kind[scheme.kind.upper()]
+        self.kind = Scheme[scheme.kind.upper()]
         self.length = max(scheme.length_for(x) for a in arrays for x in a.reshape(-1, self.n))
         if self.length >= self.n:
             raise ValueError(f"A block `length` of {self.length} needs more than {self.n} rows.")
@@ -132,7 +122,7 @@ class Blocks(Plan):
 
 
 class Dirichlet(Plan):
-    kind, refusal = Kind.DIRICHLET, "The Bayesian bootstrap gives a posterior, which has no BCa."
+    kind, refusal = Scheme.DIRICHLET, "The Bayesian bootstrap gives a posterior, which has no BCa."
 
     def weights(self, seed: Seed, units: Array) -> Array:
         return kernels.schemes.weights(self, seed, units, thread_count(3e-9 * self.n * len(units)))

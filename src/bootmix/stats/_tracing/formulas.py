@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import betainc
 
 from bootmix._core.arrays import Array
-from bootmix.stats._engines.ranked import Query, Question, gaps_can_overflow
+from bootmix._core.kernels.enums import RankStatistic
+from bootmix.stats._engines.ranked import Query, gaps_can_overflow
 from bootmix.stats._engines.table import Reduced
 from bootmix.stats._tracing.tracer import RULES, Column, StandIn, Value, typed
 
@@ -139,7 +140,7 @@ def kurtosis(x: Column, axis: Any = 0, fisher: bool = True, bias: bool = True) -
     return excess if fisher else excess + 3
 
 
-def _ask(x: Column, question: Question, **details: Any) -> Value:
+def _ask(x: Column, question: RankStatistic, **details: Any) -> Value:
     number = x.table.ask(Query(question, x.sorted, **details))
     return x.reduction(lambda r: r.answers[number])
 
@@ -152,7 +153,7 @@ def _quantile(x: Column, q: Any, axis: Any = None, *, method: str = "linear") ->
         x.tape.refuse("it takes a quantile by a method other than 'linear', or out of range")
     if q is not MEDIAN and gaps_can_overflow(x.values):
         x.tape.doubt = f"the gaps between its values can overflow {x.values.dtype}"
-    values = [_ask(x, Question.QUANTILE, level=level) for level in levels.flat]
+    values = [_ask(x, RankStatistic.QUANTILE, level=level) for level in levels.flat]
     return np.array(values, object).reshape(levels.shape)[()]
 
 
@@ -161,7 +162,9 @@ def trim_mean(x: Column, proportiontocut: float, axis: Any = 0) -> Any:
     _check(x, axis)
     if not 0 <= proportiontocut < 0.5:
         x.tape.refuse("it cuts half or more from each end")
-    return _ask(x, Question.TRIMMED_MEAN, level=proportiontocut) if proportiontocut else _mean(x)
+    return (
+        _ask(x, RankStatistic.TRIMMED_MEAN, level=proportiontocut) if proportiontocut else _mean(x)
+    )
 
 
 @_of_a_column
@@ -170,7 +173,7 @@ def auc(y_true: Column, y_score: Column, axis: Any = 0) -> Value:
     labels = y_true.numbers == y_true.high
     if not (labels | (y_true.numbers == y_true.low)).all():
         y_true.tape.refuse("it takes the AUC of more than two classes")
-    return _ask(y_score, Question.AUC, labels=labels)
+    return _ask(y_score, RankStatistic.AUC, labels=labels)
 
 
 def _elementwise(function: Callable[..., Any], n_inputs: int, *inputs: Any) -> Any:

@@ -1,0 +1,33 @@
+# The enums that Python and the kernels share. Python imports them from `kernels.enums`.
+#
+# Checkpoints record a Scheme by its number, so new members go at the end.
+
+cpdef enum Scheme:
+    STRATA, CIRCULAR, MOVING, STATIONARY, DIRICHLET, LEAVE_OUT, REPLACE_ONE
+
+
+cpdef enum RankStatistic:
+    QUANTILE, TRIMMED_MEAN, AUC
+
+
+cpdef enum RegressionScheme:
+    PAIRS, BAYESIAN, RESIDUAL, WILD, PARAMETRIC
+
+
+cpdef enum CovarianceType:
+    FULL, TIED, DIAG, SPHERICAL
+
+
+cpdef enum Status:
+    RUNNING, CONVERGED, EXHAUSTED, NOT_POSITIVE, NOT_FINITE
+
+
+cpdef enum Adaptation:
+    FROZEN, BY_COORDINATE, SCALING
+
+
+cpdef enum Criterion:
+    SQUARES  # of one target, which is also Gini's index for two classes
+    SEVERAL_SQUARES
+    GINI
+    ENTROPY

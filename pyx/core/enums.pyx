@@ -1,0 +1,3 @@
+"""Makes the enums of enums.pxd available to Python."""
+
+include "enums.pxd"
