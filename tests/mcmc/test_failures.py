@@ -236,7 +236,7 @@ def test_a_mixtures_chains_start_from_the_right_bands_and_resume_there(tmp_path)
     X = np.random.default_rng(0).normal(size=(600, 2)) * [10, 0.3]
     X[300:, 1] += 3
     X = X @ [[1, 1], [-1, 1]]
-    options = {"n_warmup": 0, "covariance_scale": 0.1, "rng": 0, "checkpoint": tmp_path / "saved"}
+    options = {"n_warmup": 30, "covariance_scale": 0.1, "rng": 0, "checkpoint": tmp_path / "saved"}
     means = mcmc.sample_mixture(X, 2, 20, **options)["means"] @ [-0.5, 0.5]
     assert np.abs(np.sort(means) - [0, 3]).max() < 0.2
     assert (mcmc.sample_mixture(X, 2, 30, **options)["means"][:, :20] @ [-0.5, 0.5] == means).all()
