@@ -18,18 +18,23 @@ LAYERS = [
     ["plot"],
 ]
 PUBLIC = {
-    "": "__version__ read_checkpoint show_config to_sklearn use_executor",
-    ".stats": "Bayesian Block Clustered Parametric Stratified auc bootstrap correlation jackknife",
-    ".inference": "beta_binomial expectation_maximization laplace_approximation maximum_likelihood",
+    "": """ConfidenceInterval SavedDraws Summary __version__ read_checkpoint show_config
+        to_sklearn use_executor""",
+    ".stats": """Bayesian Block BootstrapResult Clustered JackknifeResult Parametric Stratified
+        auc bootstrap correlation jackknife""",
+    ".inference": """BetaBinomialResult EMResult LaplaceResult LikelihoodResult beta_binomial
+        expectation_maximization laplace_approximation maximum_likelihood""",
     ".mixture": "GaussianMixture",
     ".linear_model": """BayesianLinearRegression BayesianLogisticRegression BayesianRidge
-        LinearRegression LogisticRegression Ridge bootstrap_regression""",
-    ".mcmc": """EnsembleSampler MarkovChain State Trace autocorr ess gibbs mcse metropolis_hastings
-        moves rhat sample_linear_regression sample_logistic_regression sample_mixture""",
+        LinearRegression LogisticRegression RegressionBootstrapResult Ridge
+        bootstrap_regression""",
+    ".mcmc": """EnsembleSampler Expectation MarkovChain State Trace autocorr ess gibbs mcse
+        metropolis_hastings moves rhat sample_linear_regression sample_logistic_regression
+        sample_mixture""",
     ".mcmc.moves": "DEMove StretchMove",
     ".mcmc.autocorr": "AutocorrError integrated_time",
     ".ensemble": """AveragingClassifier AveragingRegressor BaggingClassifier BaggingRegressor
-        Bumping LinearBMA bias_variance""",
+        BiasVarianceResult Bumping LinearBMA bias_variance""",
     ".plot": """autocorrelation bias_variance bootstrap_distribution em_log_likelihood
         inclusion_probabilities mixture_density mixture_ellipses model_comparison posterior_curves
         regression_band trace""",

@@ -104,7 +104,7 @@ def answers(thing):
         found["std"] = thing.predict(X, return_std=True)[1]
     if isinstance(thing, ensemble.BaggingRegressor):
         found["member"] = thing.estimators_[0].predict(X)
-    if hasattr(thing, "_surface"):
+    if isinstance(thing, inference.LikelihoodResult):
         found["profile"] = thing.confidence_interval(method="profile")
     if hasattr(thing, "get_chain"):
         found["next"] = thing.run_mcmc(None, 1).coords

@@ -1,4 +1,4 @@
-"""What results share: an interval, tables, and a readable `repr`. Pickles name this module."""
+"""What results share: an interval, tables, and a readable `repr`."""
 
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.storage import Stored
 
 MOST_ROWS = 40
 LOCATIONS = ("estimate", "mean", "mode", "low", "high")  # how such a column's heading ends
@@ -28,7 +29,7 @@ def describe(result: Any) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(Stored):
     """A table that prints. `terms` names its rows, and `columns` maps each heading to an array."""
 
     title: str

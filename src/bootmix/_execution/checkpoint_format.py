@@ -12,6 +12,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.results import describe
+from bootmix._core.storage import Stored
 
 MAGIC, VERSION = b"\x89bootmix checkpoint\n", 1
 PREAMBLE = MAGIC + struct.pack("<I", VERSION)
@@ -102,7 +103,7 @@ def stored_settings(path: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SavedDraws:
+class SavedDraws(Stored):
     """The result of `read_checkpoint`.
 
     Attributes

@@ -1,8 +1,9 @@
 """Bagging, bumping, stacking and Bayesian model averaging."""
 
+from bootmix._core.storage import publish as _publish
 from bootmix.ensemble._averaging import AveragingClassifier, AveragingRegressor
 from bootmix.ensemble._bagging import BaggingClassifier, BaggingRegressor
-from bootmix.ensemble._bias_variance import bias_variance
+from bootmix.ensemble._bias_variance import BiasVarianceResult, bias_variance
 from bootmix.ensemble._bumping import Bumping
 from bootmix.ensemble._linear_bma import LinearBMA
 
@@ -11,7 +12,9 @@ __all__ = [
     "AveragingRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "BiasVarianceResult",
     "Bumping",
     "LinearBMA",
     "bias_variance",
 ]
+_publish(globals())

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from bootmix._core.arrays import Array
 from bootmix._core.estimators import final_step
+from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
 from bootmix.ensemble._folds import has_grouped_form, make_folds
@@ -34,7 +35,9 @@ from bootmix.ensemble._stacking import fitted_clone, held_out
 METHODS = ("stacking", "uniform", "bic", "evidence")
 
 
-class Averaging(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    _stored = "unit unit_losses"
+
     def __init__(
         self,
         estimators: Any,

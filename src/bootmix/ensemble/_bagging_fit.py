@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bootmix._core.arrays import Array
 from bootmix._core.estimators import final_step
 from bootmix._core.seeds import draw_seed
+from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
@@ -47,8 +48,10 @@ SETTINGS = {
 ROWS = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
 
 
-class Bagging:
+class Bagging(Stored):
     """Comes before scikit-learn's class, which holds the settings."""
+
+    _stored = "width members draws as_drawn"
 
     estimator: Any
     n_estimators: int

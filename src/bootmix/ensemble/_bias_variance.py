@@ -11,6 +11,7 @@ from sklearn.utils import check_consistent_length, indexable
 from bootmix._core.arrays import Array
 from bootmix._core.results import describe, tabulate
 from bootmix._core.seeds import draw_seed, scipy_seeding
+from bootmix._core.storage import Stored
 from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._validation.arrays import finite_array, refuse_masked_or_nat
 from bootmix._validation.settings import whole_number
@@ -21,7 +22,7 @@ from bootmix.ensemble._members.scales import warn_of_lost_splits, warn_of_lost_s
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BiasVarianceResult:
+class BiasVarianceResult(Stored):
     """The result of `bias_variance`. The first four are means over the test rows.
 
     Attributes

@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
@@ -69,7 +70,7 @@ def _delegate(name: str) -> Any:
     )(method)
 
 
-class Bumping(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """Fit to the data and to resamples of it, and keep the fit that scores best on the data.
 
     It helps a method that sticks in poor local optima (Tibshirani and Knight 1999). The score is

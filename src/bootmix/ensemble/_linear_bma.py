@@ -12,6 +12,7 @@ from bootmix._core.blas import serial_blas
 from bootmix._core.estimators import feature_names
 from bootmix._core.results import Summary
 from bootmix._core.seeds import draw_seed
+from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.limits import require_memory
 from bootmix.ensemble._subsets.design import Design
@@ -31,7 +32,7 @@ SETTINGS = {
 ENUMERATED, MOST_ENUMERATED = 25, 36
 
 
-class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Bayesian model averaging of linear regressions on every subset of the columns.
 
     Every model has an intercept. Those with collinear columns, or with no degree of freedom left
@@ -74,6 +75,8 @@ class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     >>> print(model.inclusion_probabilities_.round(), model.top_models_[0])
     [1. 0. 0.] [ True False False]
     """
+
+    _stored = "standardised x_mean n_rows"
 
     def __init__(
         self,

@@ -1,13 +1,19 @@
 """Inference for a user's own model: maximum likelihood, Laplace's method, EM, and proportions."""
 
-from bootmix.inference._beta_binomial import beta_binomial
-from bootmix.inference._em import expectation_maximization
-from bootmix.inference._laplace import laplace_approximation
-from bootmix.inference._likelihood import maximum_likelihood
+from bootmix._core.storage import publish as _publish
+from bootmix.inference._beta_binomial import BetaBinomialResult, beta_binomial
+from bootmix.inference._em import EMResult, expectation_maximization
+from bootmix.inference._laplace import LaplaceResult, laplace_approximation
+from bootmix.inference._likelihood import LikelihoodResult, maximum_likelihood
 
 __all__ = [
+    "BetaBinomialResult",
+    "EMResult",
+    "LaplaceResult",
+    "LikelihoodResult",
     "beta_binomial",
     "expectation_maximization",
     "laplace_approximation",
     "maximum_likelihood",
 ]
+_publish(globals())

@@ -7,12 +7,13 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.results import indexed, tabulate
+from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.settings import whole_number
 
 
 @dataclass(frozen=True, eq=False)
-class BetaBinomialResult:
+class BetaBinomialResult(Stored):
     """The result of `beta_binomial`: the posterior is Beta(a, b)."""
 
     a: Any

@@ -12,12 +12,13 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.results import describe
+from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.settings import whole_number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EMResult:
+class EMResult(Stored):
     """The result of `expectation_maximization`.
 
     Attributes

@@ -9,6 +9,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.results import describe, indexed, tabulate
+from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array
 from bootmix.inference._peak import troubles
 from bootmix.inference._surface import Surface, check_start
@@ -16,7 +17,7 @@ from bootmix.inference._truncation import Truncation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LaplaceResult:
+class LaplaceResult(Stored):
     """The result of `laplace_approximation`.
 
     Attributes
@@ -29,6 +30,8 @@ class LaplaceResult:
         leaves out the Gaussian's mass beyond a bound, or an edge where the density stops abruptly.
     converged : bool
     """
+
+    _stored = "sd"
 
     mode: Array
     covariance: Array

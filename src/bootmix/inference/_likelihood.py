@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from bootmix._core.arrays import Array
 from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
+from bootmix._core.storage import Stored, StoredPart
 from bootmix._validation.arrays import numeric_array, refuse_masked_or_nat
 from bootmix._validation.settings import check_confidence_level
 from bootmix.inference._peak import troubles
@@ -18,7 +19,7 @@ from bootmix.inference._surface import Surface, check_start, exact_steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LikelihoodResult:
+class LikelihoodResult(Stored):
     """The result of `maximum_likelihood`. It holds the model and the data, for profiling.
 
     Attributes
@@ -40,6 +41,8 @@ class LikelihoodResult:
     converged : bool
     """
 
+    _stored = "model bounds correlation"
+
     estimate: Array
     standard_error: Array
     sandwich_standard_error: Array
@@ -53,10 +56,16 @@ class LikelihoodResult:
     sandwich_covariance: Array = field(repr=False)
     n_observations: int
     converged: bool
-    _surface: Surface = field(repr=False)
+    _model: "_Model" = field(repr=False)
+    _bounds: tuple[Array, Array] = field(repr=False)
     _correlation: Array | None = field(default=None, repr=False)  # absent from 0.1.0's pickles
 
     __repr__ = describe
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if old := vars(self).pop("_surface", None):  # as 0.1.0 stored it
+            vars(self).update(_model=old.function.__self__, _bounds=(old.low, old.high))
 
     def __str__(self) -> str:
         low, high = self._symmetric_interval(ndtri(0.975) * self.standard_error)
@@ -86,7 +95,7 @@ class LikelihoodResult:
             correlation = self._correlation
             if correlation is None:
                 correlation = self.covariance / np.outer(self.standard_error, self.standard_error)
-            fit = self._surface, self.estimate, self.standard_error, correlation
+            fit = self._model.within(*self._bounds), self.estimate, self.standard_error, correlation
             if method == "profile":
                 ends, messages = profile_interval(*fit, z)
             else:
@@ -99,14 +108,21 @@ class LikelihoodResult:
 
     def _symmetric_interval(self, margin: Array) -> Array:
         ends = [self.estimate - margin, self.estimate + margin]
-        return np.clip(ends, self._surface.low, self._surface.high)
+        return np.clip(ends, *self._bounds)
 
 
-class _Model:
+class _Model(StoredPart, kind="likelihood"):
     """The user's functions, with their results checked."""
+
+    _stored = "data d functions"
 
     def __init__(self, data: Any, d: int, **functions: Callable[..., Any] | None) -> None:
         self.data, self.d, self.functions = data, d, functions
+
+    def within(self, low: Array, high: Array) -> Surface:
+        gradient = self.gradient if self.functions["score"] else None
+        hessian = self.hessian if self.functions["hessian"] else None
+        return Surface(self.total, low, high, gradient, hessian)
 
     def _call(self, name: str, theta: Array) -> Array:
         function = self.functions[name]
@@ -215,13 +231,7 @@ def maximum_likelihood(
         data = np.array(data)
     d = len(start)
     model = _Model(data, d, log_likelihood=log_likelihood, score=score, hessian=hessian)
-    surface = Surface(
-        model.total,
-        low,
-        high,
-        model.gradient if score else None,
-        model.hessian if hessian else None,
-    )
+    surface = model.within(low, high)
 
     with np.errstate(all="ignore"):
         terms = model.terms(start)
@@ -280,6 +290,7 @@ def maximum_likelihood(
         sandwich_covariance=sandwich,
         n_observations=n,
         converged=peak.converged,
-        _surface=surface,
+        _model=model,
+        _bounds=(low, high),
         _correlation=correlation,
     )

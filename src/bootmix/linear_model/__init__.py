@@ -1,9 +1,10 @@
 """Linear and logistic regression, by likelihood, by Bayes and by the bootstrap."""
 
+from bootmix._core.storage import publish as _publish
 from bootmix.linear_model._bayesian_linear import BayesianLinearRegression
 from bootmix.linear_model._bayesian_logistic import BayesianLogisticRegression
 from bootmix.linear_model._bayesian_ridge import BayesianRidge
-from bootmix.linear_model._bootstrap import bootstrap_regression
+from bootmix.linear_model._bootstrap import RegressionBootstrapResult, bootstrap_regression
 from bootmix.linear_model._least_squares import LinearRegression, Ridge
 from bootmix.linear_model._logistic import LogisticRegression
 
@@ -13,6 +14,8 @@ __all__ = [
     "BayesianRidge",
     "LinearRegression",
     "LogisticRegression",
+    "RegressionBootstrapResult",
     "Ridge",
     "bootstrap_regression",
 ]
+_publish(globals())

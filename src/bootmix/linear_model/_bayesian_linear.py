@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
+from bootmix._core.storage import Stored
 from bootmix._execution.mpi import Shards, shards_of
 from bootmix._validation import settings as check
 from bootmix._validation.limits import require_memory
@@ -30,7 +31,7 @@ SETTINGS = {
 }
 
 
-class BayesianLinearRegression(RegressorScore, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Linear regression with a Gaussian prior, and precisions set by the evidence.
 
     The coefficients have the prior N(`prior_mean`, `prior_cov` / `weight_precision`), and the
@@ -67,6 +68,8 @@ class BayesianLinearRegression(RegressorScore, RegressorMixin, BaseEstimator):  
     >>> print(model.coef_.round(2), model.coef_cov_.round(2))
     [1.1] [[0.1]]
     """
+
+    _stored = "scatter spectrum prior"
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
+from bootmix._core.storage import Stored
 from bootmix._execution.mpi import Shards, shards_of
 from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
@@ -25,7 +26,7 @@ from bootmix.linear_model._units import raise_out_of_range, row_norms
 SETTINGS = {"weight_precision": check.optional(check.POSITIVE), "fit_intercept": check.BOOLEAN}
 
 
-class BayesianLogisticRegression(ClassifierScore, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Two-class logistic regression with a Gaussian prior and a Laplace posterior.
 
     The coefficients have the prior N(`prior_mean`, `prior_cov` / `weight_precision`), and the
@@ -59,6 +60,8 @@ class BayesianLogisticRegression(ClassifierScore, ClassifierMixin, BaseEstimator
     >>> model.predict_proba([[0], [3]])[:, 1].round(2)
     array([0.5 , 0.84])
     """
+
+    _stored = "origin root"
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
+from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
@@ -30,7 +31,7 @@ COMPILED = {
 }
 
 
-class BayesianRidge(RegressorScore, linear_model.BayesianRidge):  # type: ignore[misc]
+class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type: ignore[misc]
     """Ridge with estimated precisions. A drop-in for `sklearn.linear_model.BayesianRidge`.
 
     It makes the same iterations, but none of them touches the data. The standard deviation from
@@ -52,6 +53,8 @@ class BayesianRidge(RegressorScore, linear_model.BayesianRidge):  # type: ignore
     >>> BayesianRidge().fit([[0], [1], [2], [3]], [1, 3, 4, 8]).coef_.round(2)
     array([2.15])
     """
+
+    _stored = "intercept_share"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the precisions and the posterior."""

@@ -11,6 +11,7 @@ from bootmix._core.blas import serial_blas
 from bootmix._core.kernels.enums import RegressionScheme
 from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
 from bootmix._core.seeds import draw_seed, scipy_seeding
+from bootmix._core.storage import Stored
 from bootmix._execution.jobs import fill
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import refuse_masked_or_nat
@@ -27,7 +28,7 @@ METHODS = tuple(scheme.name.lower() for scheme in RegressionScheme)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RegressionBootstrapResult:
+class RegressionBootstrapResult(Stored):
     """The result of `bootstrap_regression`. Summaries leave out rank-deficient resamples.
 
     Attributes
@@ -40,6 +41,8 @@ class RegressionBootstrapResult:
     intercept_distribution : ndarray of shape (n_resamples,)
     n_rank_deficient : int
     """
+
+    _stored = "influence units notes"
 
     coef: Array
     intercept: float

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.storage import StoredPart
 from bootmix.linear_model._data import varies
 from bootmix.linear_model._scatter import Scatter, graded_svd
 from bootmix.linear_model._units import raise_out_of_range
@@ -31,8 +32,10 @@ def require_precisions(*precisions: float) -> None:
         raise_out_of_range("the precisions")
 
 
-class Spectrum:
+class Spectrum(StoredPart, kind="spectrum"):
     """From |y - X w|^2 = |rotated - root w|^2 + leftover. Precisions may be columns of values."""
+
+    _stored = "singular axes eigenvalues targets leftover n"
 
     def __init__(self, root: Array, rotated: Array, leftover: float, n: float) -> None:
         left, self.singular, self.axes = graded_svd(root)

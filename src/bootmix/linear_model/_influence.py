@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from bootmix._core.arrays import Array
+from bootmix._core.storage import StoredPart
 from bootmix.linear_model._units import row_norms
 
 # A cluster's share is at most its leverage, so clusters with less than this hardly count.
@@ -16,12 +17,14 @@ LEAST_LEVERAGE = 0.02
 ONE_OR_TWO = 2.5  # an effective number below this
 
 
-class Influence:
+class Influence(StoredPart, kind="influence"):
     """Holds only the clusters of high leverage, each in no more rows than there are columns.
 
     `columns` is the whitened design, as (column, row), and `unwhiten` takes its coefficients to
     those of X, which end with the intercept.
     """
+
+    _stored = "unwhiten gram clustered n_clusters rows starts sums sums_gram"
 
     def __init__(
         self, columns: Array, leverage: Array, groups: Array | None, unwhiten: Array

@@ -15,6 +15,7 @@ from sklearn.utils.validation import column_or_1d
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
 from bootmix._core.results import Summary
+from bootmix._core.storage import StoredPart
 from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
@@ -54,7 +55,9 @@ COMPILED = {
 
 
 @dataclass(frozen=True)
-class _Solution:
+class _Solution(StoredPart, kind="logistic fit"):
+    _stored = "errors log_likelihood n_parameters count rank identified divergent converged"
+
     errors: Array  # (row of coef_, feature then intercept)
     log_likelihood: float
     n_parameters: float

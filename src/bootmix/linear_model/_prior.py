@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.storage import StoredPart
 from bootmix._validation.arrays import finite_array
 
 
-class Prior:
+class Prior(StoredPart, kind="normal prior"):
     """N(mean, C C' / precision). `precision` is None where the evidence is to set it."""
+
+    _stored = "precision mean root"
 
     def __init__(self, precision: float | None, mean: Any, covariance: Any, d: int) -> None:
         self.precision = 1.0 if precision is None and covariance is not None else precision

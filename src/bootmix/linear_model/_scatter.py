@@ -8,6 +8,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.storage import StoredPart
 from bootmix._execution.rows import Rows
 from bootmix.linear_model._data import is_wide, raise_not_finite, weighted_rows
 
@@ -18,8 +19,10 @@ PENALISED_LIMIT = 1e7
 
 
 @dataclass(frozen=True)
-class Scatter:
+class Scatter(StoredPart, kind="scatter"):
     """|Y - X B|^2 = |rotated - root B|^2 + leftover, for weighted, centred X and Y, by column."""
+
+    _stored = "root rotated leftover x_mean y_mean count intercept resolution regular unpenalised"
 
     root: Array
     rotated: Array

@@ -8,6 +8,7 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
+from bootmix._core.storage import StoredPart
 from bootmix.linear_model._data import is_wide, weighted_rows
 from bootmix.linear_model._rank import gram_rank, rounding_error
 from bootmix.linear_model._scatter import (
@@ -29,8 +30,10 @@ from bootmix.linear_model._units import (
 )
 
 
-class Solution:
+class Solution(StoredPart, kind="least squares"):
     """The coefficients of least norm, as (feature, target). `scatter` includes the `ridge` rows."""
+
+    _stored = "scatter ridge rank penalised_squares coef intercept inverse_root spread units"
 
     units = Units()  # in which the problem is stated
 
@@ -134,8 +137,10 @@ class Solution:
         return np.maximum(self.residual_squares / self.scatter.count, self.scatter.variance_floor())
 
 
-class WideRidgeSolution(Solution):
+class WideRidgeSolution(Solution, kind="wide ridge"):
     """Ridge with no more rows than columns, where a d x d matrix would be too much."""
+
+    _stored = f"{Solution._stored} axes lifted squares shrink"
 
     def __init__(self, scatter: Scatter, ridge: float) -> None:
         self.scatter, self.ridge, self.rank = scatter, ridge, scatter.root.shape[1]

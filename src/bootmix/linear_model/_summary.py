@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from bootmix._core.arrays import Array
 from bootmix._core.estimators import feature_names
 from bootmix._core.results import Summary
+from bootmix._core.storage import Stored
 from bootmix._validation.arrays import check_weights
 from bootmix._validation.settings import check_confidence_level
 from bootmix.linear_model._data import weighted_rows
@@ -57,8 +58,10 @@ class Caveats:
             )
 
 
-class Reporting:
+class Reporting(Stored):
     """For estimators whose compiled fit leaves its workings in `_solution`."""
+
+    _stored = "solution"
 
     coef_: Array
     intercept_: Any

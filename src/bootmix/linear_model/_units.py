@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.storage import StoredPart
 
 # Between the reciprocal of this and itself, squares and the squares of ratios are safe.
 LARGE = 2.0**200
@@ -23,8 +24,10 @@ def raise_out_of_range(what: str) -> NoReturn:
 
 
 @dataclass(frozen=True)
-class Units:
+class Units(StoredPart, kind="units"):
     """The columns of X were divided by 2 ** `x`, and those of y by 2 ** `y`."""
+
+    _stored = "x y"
 
     x: Any = 0
     y: Any = 0

@@ -4,6 +4,7 @@ import typing as _typing
 from importlib import import_module as _import_module
 
 from bootmix import __version__ as __version__
+from bootmix._core.storage import publish as _publish
 from bootmix.mcmc import autocorr, moves
 from bootmix.mcmc._diagnostics import ess, mcse, rhat
 from bootmix.mcmc._emcee.sampler import EnsembleSampler
@@ -11,13 +12,13 @@ from bootmix.mcmc._emcee.store import State
 from bootmix.mcmc._finite import MarkovChain
 from bootmix.mcmc._samplers.gibbs import gibbs
 from bootmix.mcmc._samplers.metropolis import metropolis_hastings
-from bootmix.mcmc._trace import Trace
+from bootmix.mcmc._trace import Expectation, Trace
 
 # These need scikit-learn, which is slow to import, so they load when first asked for.
 _MODELS = {
-    "sample_linear_regression": "_linear",
-    "sample_logistic_regression": "_logistic",
-    "sample_mixture": "_mixture",
+    "sample_linear_regression": "linear",
+    "sample_logistic_regression": "logistic",
+    "sample_mixture": "mixture",
 }
 if _typing.TYPE_CHECKING:
     from bootmix.mcmc._models.linear import sample_linear_regression
@@ -26,6 +27,7 @@ if _typing.TYPE_CHECKING:
 
 __all__ = [
     "EnsembleSampler",
+    "Expectation",
     "MarkovChain",
     "State",
     "Trace",
@@ -40,6 +42,7 @@ __all__ = [
     "sample_logistic_regression",
     "sample_mixture",
 ]
+_publish(globals())
 
 
 def __dir__() -> list[str]:
@@ -48,7 +51,9 @@ def __dir__() -> list[str]:
 
 def __getattr__(name: str) -> object:
     if name in _MODELS:
-        return getattr(_import_module(f"{__name__}.{_MODELS[name]}"), name)
+        globals()[name] = getattr(_import_module(f"{__name__}._models.{_MODELS[name]}"), name)
+        _publish(globals())
+        return globals()[name]
     advice = "Backends work here: `from emcee import backends`, and pass one as `backend=`."
     if name != "backends":
         advice = "If it is emcee's, import it from emcee, or see `metropolis_hastings`."

@@ -10,13 +10,14 @@ from scipy.sparse import csgraph, csr_array
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.finite import simulate
 from bootmix._core.seeds import draw_seed, scipy_seeding
+from bootmix._core.storage import Stored
 from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._validation.arrays import finite_array, numeric_array
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
 
 
-class MarkovChain:
+class MarkovChain(Stored):
     """A chain on the states 0, ..., n - 1, which goes from i to j with probability ``P[i, j]``.
 
     Examples

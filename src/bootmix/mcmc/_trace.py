@@ -9,6 +9,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.results import Summary, indexed
+from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.settings import check_confidence_level
 from bootmix.mcmc._chain_statistics import diagnose
@@ -22,7 +23,7 @@ class Expectation(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trace:
+class Trace(Stored):
     """The draws that a sampler kept. ``trace[name]`` gives a block, as (chain, draw, ...).
 
     Attributes

@@ -3,11 +3,13 @@
 import math as _math
 from dataclasses import dataclass as _dataclass
 
+from bootmix._core.storage import Stored
+
 __all__ = ["DEMove", "StretchMove"]
 
 
 @_dataclass
-class StretchMove:
+class StretchMove(Stored):
     """Move along the line through another walker, by a factor between 1 / `a` and `a`.
 
     `nsplits` sets of walkers take turns; `randomize_split` deals them afresh at each step; and
@@ -26,7 +28,7 @@ class StretchMove:
 
 
 @_dataclass
-class DEMove:
+class DEMove(Stored):
     """Add `gamma0` (1 + `sigma` noise) times the gap between two other walkers.
 
     `gamma0` defaults to 2.38 / sqrt(2 ndim). The other arguments are those of `StretchMove`.

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._core.arrays import Array
+from bootmix._core.storage import Stored
 from bootmix._execution.executors import current_pool
 from bootmix._execution.jobs import collect
 from bootmix._execution.mpi import UNSHARDED, Shards, shards_of
@@ -42,7 +43,7 @@ SETTINGS = {
 }
 
 
-class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
+class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
     """A Gaussian mixture fitted by EM. A drop-in for `sklearn.mixture.GaussianMixture`.
 
     It has the same parameters, methods and fitted attributes, and with the same `random_state`

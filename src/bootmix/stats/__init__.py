@@ -1,15 +1,19 @@
 """The bootstrap and the jackknife. `bootstrap` is a drop-in for SciPy's."""
 
+from bootmix._core.storage import publish as _publish
 from bootmix.stats._auc import auc
 from bootmix.stats._bootstrap import bootstrap
 from bootmix.stats._correlation import correlation
 from bootmix.stats._jackknife import jackknife
 from bootmix.stats._resampling.schemes import Bayesian, Block, Clustered, Parametric, Stratified
+from bootmix.stats._results import BootstrapResult, JackknifeResult
 
 __all__ = [
     "Bayesian",
     "Block",
+    "BootstrapResult",
     "Clustered",
+    "JackknifeResult",
     "Parametric",
     "Stratified",
     "auc",
@@ -17,3 +21,4 @@ __all__ = [
     "correlation",
     "jackknife",
 ]
+_publish(globals())

@@ -30,7 +30,8 @@ class Earlier:
                 "Either `bootstrap_result.bootstrap_distribution.size` or `n_resamples` must be "
                 "positive."
             )
-        self.sources: list[Any] = [getattr(r, "_provenance", None) for r in self.results]
+        stored = [getattr(result, "_provenance", None) for result in self.results]
+        self.sources: list[Any] = [fields and Provenance(*fields) for fields in stored]
 
     def compare(self, engine: Engine) -> None:
         schemes = [plan.identity() if type(plan) is not Plan else "rows" for plan in engine.plans]
@@ -62,13 +63,13 @@ class Earlier:
             np.concatenate(parts, axis=-1, out=distribution[..., : size - n_resamples])
         return distribution
 
-    def provenance(self, seed: Seed, units: range) -> Provenance | None:
+    def provenance(self, seed: Seed, units: range) -> tuple[Any, ...] | None:
         streams = [(seed["low"], seed["high"], units.start, units.stop - 1)] if units else []
         for source in self.sources:
             if source is None or source.data != self.data:
                 return None
             streams += source.streams
-        return Provenance(self.data, tuple(streams))
+        return self.data, tuple(streams)
 
     def _check_list(self, estimate: Array) -> None:
         for number, (result, source) in enumerate(zip(self.results, self.sources, strict=True)):

@@ -1,10 +1,11 @@
-"""What `bootstrap` and `jackknife` return. Pickles name this module, so the classes stay here."""
+"""What `bootstrap` and `jackknife` return."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from bootmix._core.arrays import Array
 from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
+from bootmix._core.storage import Stored
 
 
 class Provenance(NamedTuple):
@@ -15,7 +16,7 @@ class Provenance(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BootstrapResult:
+class BootstrapResult(Stored):
     """The result of `bootstrap`.
 
     Attributes
@@ -36,6 +37,8 @@ class BootstrapResult:
         Why that was in Python.
     """
 
+    _stored = "provenance kind"
+
     confidence_interval: ConfidenceInterval
     bootstrap_distribution: Array
     standard_error: Any
@@ -43,7 +46,7 @@ class BootstrapResult:
     bias: Any
     engine: Literal["compiled", "python"]
     engine_reason: str | None = None
-    _provenance: Provenance | None = field(default=None, repr=False)
+    _provenance: tuple[Any, ...] | None = field(default=None, repr=False)  # as a plain tuple
     _kind: str = field(default="interval", repr=False)  # such as "95% BCa interval"
 
     __repr__ = describe
@@ -57,7 +60,7 @@ class BootstrapResult:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class JackknifeResult:
+class JackknifeResult(Stored):
     """The result of `jackknife`.
 
     Attributes

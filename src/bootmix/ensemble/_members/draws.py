@@ -14,14 +14,17 @@ from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.choices import choose
 from bootmix._core.seeds import Seed
+from bootmix._core.storage import StoredPart
 from bootmix._core.threads import thread_count
 
 ROWS, COLUMNS, SEEDS, SIGNS, WORDS = range(5)  # a member has a stream for each
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class Draws(StoredPart, kind="member draws"):
     """A member's draws depend on the seed and its number alone, so they need not be stored."""
+
+    _stored = "seed n_rows n_draws n_columns n_features replace_rows replace_columns chances"
 
     seed: Seed
     n_rows: int

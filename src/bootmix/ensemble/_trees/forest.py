@@ -10,6 +10,7 @@ from sklearn.tree import BaseDecisionTree
 from sklearn.utils import gen_batches
 
 from bootmix._core.arrays import Array
+from bootmix._core.storage import StoredPart
 from bootmix.ensemble._members.draws import Draws
 from bootmix.ensemble._trees.grower import float32_rows
 from bootmix.ensemble._trees.tree import Tree, add_predictions
@@ -21,26 +22,25 @@ def template_of(estimator: Any, d: int, width: int) -> Any:
     return clone(estimator).fit(np.zeros((len(y), d)), y)
 
 
-class Forest:
+class Forest(StoredPart, kind="forest"):
     """Compact trees. They become scikit-learn's only if someone asks for `estimators`."""
 
+    _stored = "trees recipe"
+
     def __init__(self, trees: list[Tree], template: Any) -> None:
-        self.trees, self.template = trees, template
+        self.trees, vars(self)["template"] = trees, template
+        # A fitted tree of scikit-learn's does not open beside its later versions, but settings do.
+        width = int(getattr(template, "n_classes_", template.n_outputs_))
+        self.recipe = type(template), template.get_params(), template.n_features_in_, width
 
     def __len__(self) -> int:
         return len(self.trees)
 
-    def __getstate__(self) -> dict[str, Any]:
-        # A fitted tree of scikit-learn's does not open beside its later versions, but settings do.
-        template = self.template
-        width = int(getattr(template, "n_classes_", template.n_outputs_))
-        recipe = type(template), template.get_params(), template.n_features_in_, width
-        return {"trees": self.trees, "recipe": recipe}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.trees, (kind, settings, d, width) = state["trees"], state["recipe"]
+    @cached_property
+    def template(self) -> Any:
+        kind, settings, d, width = self.recipe
         known = {name: settings[name] for name in settings.keys() & kind().get_params()}
-        self.template = template_of(kind(**known), d, width)
+        return template_of(kind(**known), d, width)
 
     @cached_property
     def estimators(self) -> list[Any]:
@@ -72,8 +72,10 @@ class Forest:
                 add_predictions([tree], dense, own[rows], votes)
 
 
-class Committee:
+class Committee(StoredPart, kind="committee"):
     """Any fitted estimators, each with its columns of X. Classifiers know the classes by number."""
+
+    _stored = "estimators columns classifies"
 
     def __init__(self, estimators: list[Any], columns: list[Array], classifies: bool) -> None:
         self.estimators, self.columns, self.classifies = estimators, columns, classifies

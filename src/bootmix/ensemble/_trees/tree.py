@@ -8,6 +8,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.kernels import descend
+from bootmix._core.storage import StoredPart
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
 
@@ -15,8 +16,10 @@ NODE = np.dtype([("feature", "i4"), ("threshold", "f4"), ("right", "i4"), ("leaf
 
 
 @dataclass(eq=False)
-class Tree:
+class Tree(StoredPart, kind="tree"):
     """trees/nodes.pxd describes `nodes`. Its features are the `columns` of X."""
+
+    _stored = "nodes columns values weights counts squares"
 
     nodes: Array
     columns: Array
@@ -27,7 +30,7 @@ class Tree:
 
     def __setstate__(self, state: dict[str, Array]) -> None:
         """The kernels trust a tree, so one that comes from outside is checked."""
-        vars(self).update(state)
+        super().__setstate__(state)
         self.nodes = nodes = np.require(self.nodes, NODE, ["C", "A"])
         self.values = np.require(self.values, np.float64, ["C", "A"])
         place, inner = np.arange(len(nodes)), nodes["leaf"] < 0

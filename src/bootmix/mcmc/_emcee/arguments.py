@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.storage import StoredPart
 from bootmix.mcmc._driver.target import Density, picklable
 from bootmix.mcmc.moves import DEMove, StretchMove
 
@@ -58,8 +59,10 @@ def move_table(moves: list[tuple[Any, float]], nwalkers: int, ndim: int) -> Arra
     )
 
 
-class LogProbability:
+class LogProbability(StoredPart, kind="log probability"):
     """The user's function with its arguments, under emcee's names for them."""
+
+    _stored = "f args kwargs names"
 
     def __init__(self, f: Any, args: Any, kwargs: Any, names: Any, ndim: int) -> None:
         self.f, self.args, self.kwargs = f, [] if args is None else list(args), kwargs or {}
@@ -78,7 +81,7 @@ class LogProbability:
             return density(point)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"f": picklable(self.f)}
+        return super().__getstate__() | {"f": picklable(self.f)}
 
     def density(self, vectorized: bool) -> Density:
         return (

@@ -9,6 +9,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed, draw_seed
+from bootmix._core.storage import Stored
 from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._validation.settings import whole_number
 from bootmix.mcmc._emcee.arguments import (
@@ -21,7 +22,7 @@ from bootmix.mcmc._emcee.steps import Run
 from bootmix.mcmc._emcee.store import Readable, State, Store, from_numpy_form
 
 
-class EnsembleSampler(Readable):
+class EnsembleSampler(Stored, Readable):
     """The affine-invariant ensemble sampler. A drop-in for emcee 3's.
 
     It takes emcee's arguments, and `rng`; without that, ``np.random.seed`` governs. A Numba
@@ -38,6 +39,8 @@ class EnsembleSampler(Readable):
     >>> print(sampler.get_chain(discard=100, flat=True).std().round(1))
     1.0
     """
+
+    _stored = "names function moves backend previous_state seed step"
 
     _has_called = False  # whether a pool has called the density
     _code_version: int | None = None  # of the density, when it last ran in this process
@@ -68,7 +71,7 @@ class EnsembleSampler(Readable):
         self._function = LogProbability(log_prob_fn, args, kwargs, parameter_names, self.ndim)
         self.pool, self.vectorize, self.blobs_dtype = pool, vectorize, blobs_dtype
         self._moves = weighted_moves(moves)
-        self.backend = Store() if backend is None else backend
+        self._backend = Store() if backend is None else backend
         self._previous_state: Any = None
         if rng is None:  # like emcee, read NumPy's global state without moving it
             self.random_state = np.random.get_state()
@@ -84,6 +87,15 @@ class EnsembleSampler(Readable):
         elif self.backend.iteration:
             self._previous_state = self.get_last_sample()
             self.random_state = self.backend.random_state
+
+    @property
+    def backend(self) -> Any:
+        """Where the steps are kept."""
+        return self._backend
+
+    @backend.setter
+    def backend(self, backend: Any) -> None:
+        self._backend = backend
 
     @property
     def log_prob_fn(self) -> LogProbability:
@@ -190,4 +202,10 @@ class EnsembleSampler(Readable):
     acor = property(lambda self: self.get_autocorr_time())
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"pool": None, "_has_called": False, "_code_version": None}
+        state = super().__getstate__() | {"pool": None}
+        return {name: state[name] for name in state.keys() - {"_has_called", "_code_version"}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "backend" in state:  # as 0.1.0 stored it
+            self._backend = vars(self).pop("backend")

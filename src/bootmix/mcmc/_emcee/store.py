@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.storage import Stored, StoredPart
 from bootmix._validation.limits import require_memory
 from bootmix.mcmc.autocorr import integrated_time
 
 
-class State:
+class State(Stored):
     """The walkers at one step. It unpacks as ``coords, log_prob, random_state[, blobs]``."""
 
     def __init__(
@@ -84,8 +85,10 @@ class Readable:
         return thin * integrated_time(self.get_chain(discard=discard, thin=thin), **options)
 
 
-class Store(Readable):
+class Store(StoredPart, Readable, kind="backend"):
     """Keeps the steps in memory, behind the methods that the sampler uses of an emcee backend."""
+
+    _stored = "shape iteration initialized accepted chain log_prob blobs random_state"
 
     initialized = False
 
@@ -131,4 +134,6 @@ class Store(Readable):
 
     def __getstate__(self) -> dict[str, Any]:
         used = {name: getattr(self, name) for name in ("chain", "log_prob", "blobs")}
-        return vars(self) | {name: v[: self.iteration] for name, v in used.items() if v is not None}
+        return super().__getstate__() | {
+            name: v[: self.iteration] for name, v in used.items() if v is not None
+        }

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array
 
 
 @dataclass(frozen=True, eq=False)
-class Stratified:
+class Stratified(Stored):
     """Resample within each stratum, so that each keeps its size and its places among the rows.
 
     Resampling n rows gives (n - 1) / n of their variance, so for strata of under 100 rows the
@@ -31,7 +32,7 @@ class Stratified:
 
 
 @dataclass(frozen=True, eq=False)
-class Clustered:
+class Clustered(Stored):
     """Draw whole clusters. One that is drawn twice counts twice, and resamples vary in length.
 
     With under 30 clusters the interval tends to be too short, and `bootstrap` warns.
@@ -49,7 +50,7 @@ class Clustered:
 
 
 @dataclass(frozen=True)
-class Block:
+class Block(Stored):
     """Draw runs of neighbouring rows, for a stationary time series.
 
     Parameters
@@ -97,7 +98,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Bayesian:
+class Bayesian(Stored):
     """Keep the rows, and give them Dirichlet weights (Rubin 1981).
 
     A statistic that does not run compiled must take `weights`, which sum to 1.
@@ -113,7 +114,7 @@ class Bayesian:
 
 
 @dataclass(frozen=True, eq=False)
-class Parametric:
+class Parametric(Stored):
     """Draw new rows from a fitted model: a frozen SciPy distribution, or a function ``(rng, n)``.
 
     For paired samples, a draw is a tuple with an array for each, or a matrix with a column each.

@@ -1,0 +1,42 @@
+"""Where the classes and functions that the pickles of 0.1.0 name are to be found today.
+
+Those pickles name private modules, some of which do not exist. Each of these gets a stand-in that
+looks a name up when pickle asks for it, so that nothing is imported before it is needed.
+"""
+
+import sys
+from functools import partial
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+# What these held is either in `PRIVATE_CLASSES` or exported by the package around them.
+MODULES = """
+    _runtime _runtime.config _runtime.executors _runtime.records _runtime.results
+    ensemble._draws ensemble._forest
+    mcmc._ensemble mcmc._ensemble_model mcmc._gibbs mcmc._linear mcmc._logistic mcmc._metropolis
+    mcmc._mixture mcmc._store
+    stats._schemes
+"""
+PRIVATE_CLASSES = {
+    "Committee": "ensemble._trees.forest:Committee",
+    "Draws": "ensemble._members.draws:Draws",
+    "Forest": "ensemble._trees.forest:Forest",
+    "LogProbability": "mcmc._emcee.arguments:LogProbability",
+    "Store": "mcmc._emcee.store:Store",
+}
+
+
+def register_modules() -> None:
+    for module in MODULES.split():
+        stand_in = sys.modules[f"bootmix.{module}"] = ModuleType(f"bootmix.{module}")
+        package = stand_in.__name__.rpartition(".")[0].removesuffix("._runtime")
+        vars(stand_in).update(__path__=[], __getattr__=partial(_find, package))
+
+
+def _find(package: str, name: str) -> Any:
+    if name in PRIVATE_CLASSES:
+        return resolve_name(f"bootmix.{PRIVATE_CLASSES[name]}")
+    if not name.startswith("_"):
+        return resolve_name(f"{package}:{name}")
+    raise AttributeError(name)
