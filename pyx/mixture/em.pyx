@@ -28,7 +28,7 @@ cdef struct Rules:
 
 
 cdef struct Progress:
-    Status status
+    int status  # a Status
     Py_ssize_t n_iter, retries
     double lower_bound
 
