@@ -156,3 +156,34 @@ def test_independent_samples_that_share_cluster_labels_warn(hold):
     with pytest.warns(RuntimeWarning, match=r"share 45 cluster labels.*paired=True"):
         shared = run(15)
     assert_array_equal(shared.bootstrap_distribution, run(60).bootstrap_distribution)
+
+
+def test_a_result_used_again_keeps_its_widening(rng):
+    data, options = (rng.normal(size=120),), {"method": "percentile", "rng": 0}
+    first = bootstrap(data, np.mean, scheme=Stratified(np.arange(120) // 2), **options)
+    again = bootstrap(data, np.mean, n_resamples=0, bootstrap_result=first, **options)
+    assert again.standard_error == first.standard_error
+    assert again.confidence_interval == first.confidence_interval
+    with pytest.warns(RuntimeWarning, match="Pass the same `scheme` again"):
+        bootstrap(data, np.mean, n_resamples=9, bootstrap_result=again, **options)
+
+
+@pytest.mark.parametrize("method", ["BCa", "percentile"])
+@pytest.mark.parametrize("engine", ["compiled", "python"])
+def test_a_statistic_that_two_clusters_decide_warns(method, engine, rng):
+    clusters = np.arange(120) // 3
+    values = (-1.0) ** clusters + rng.normal(size=120) / 3
+    options = {"paired": True, "method": method, "engine": engine, "n_resamples": 199, "rng": 0}
+
+    def run(weights):
+        statistic = lambda v, w: np.average(v, weights=w)  # noqa: E731
+        return bootstrap((values, weights), statistic, scheme=Clustered(clusters), **options)
+
+    run(np.ones(120))
+    with pytest.warns(RuntimeWarning, match="One or two clusters in effect decide"):
+        run(np.where(clusters < 2, 200.0, 1))
+
+
+def test_a_few_small_strata_warn(rng):
+    with pytest.warns(RuntimeWarning, match="5 degrees of freedom"):
+        bootstrap((rng.normal(size=10),), np.mean, scheme=Stratified(np.arange(10) // 2), rng=0)

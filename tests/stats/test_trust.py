@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import numbers
+import operator
 import warnings
 from dataclasses import dataclass
 
@@ -282,3 +283,52 @@ def test_a_compiled_checkpoint_of_a_function_now_sent_to_python_resumes(tmp_path
         resumed = bootstrap((x,), by_handler, **options)
     assert_allclose(resumed.bootstrap_distribution, expected, 0)
     assert "Use a new `checkpoint`" in str(caught[0].message)
+
+
+def floored(x):
+    return np.maximum(x.mean(), 0.05)
+
+
+@pytest.mark.parametrize(
+    "is_array",
+    [
+        lambda x: f"{x!r}".startswith("array"),
+        lambda x: operator.attrgetter("__class__")(x) == np.ndarray,
+        lambda x: np.ndarray.__instancecheck__(x),
+        lambda x: (float(x.mean()) < 0.01) is True,
+    ],
+)
+def test_roundabout_type_tests_run_in_python(is_array):
+    assert engine_of((CLAIMS,), lambda x: floored(x) if is_array(x) else x.mean()) == "python"
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        lambda x, centred=True: x.mean() if centred is True else 0,
+        lambda x, weights=None: x.mean() if None is weights else 0,
+        lambda x: x.astype(CLAIMS.dtype).mean(),
+    ],
+)
+def test_tests_of_settings_stay_compiled(statistic):
+    assert engine_of((CLAIMS,), statistic) == "compiled"
+
+
+def test_a_closure_with_a_name_never_bound():
+    def make(capped):
+        if capped:
+            cap = 3
+        return lambda x: np.minimum(x, cap).mean() if capped else x.mean()
+
+    assert engine_of((CLAIMS,), make(False)) == "python"
+
+
+def test_a_function_is_found_deep_in_a_table():
+    table = {row: (row, [by_type]) for row in range(3)}
+    assert engine_of((CLAIMS,), lambda x: table[1][1][0](x)) == "python"
+
+
+def test_asking_for_the_compiled_engine_warns_where_it_might_differ():
+    with pytest.warns(RuntimeWarning, match="runs in Python, since .* `by_type`"):
+        result = bootstrap((CLAIMS,), by_type, engine="compiled", **OPTIONS)
+    assert np.isfinite(result.bootstrap_distribution).all()

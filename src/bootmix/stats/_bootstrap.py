@@ -1,7 +1,7 @@
 """`bootstrap`: check the arguments, draw the distribution, and report on it."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -17,12 +17,18 @@ from bootmix._runtime.seeds import Seed, draw_seed, is_given, scipy_seeding
 from bootmix.stats._earlier import Earlier
 from bootmix.stats._engines import Engine, choose_engine
 from bootmix.stats._intervals import Distribution, restore_ties
-from bootmix.stats._plans import make_plans
+from bootmix.stats._left_out import Jackknife
+from bootmix.stats._plans import Plan, make_plans
 from bootmix.stats._python_engine import Batches, PythonEngine
 from bootmix.stats._results import BootstrapResult
 from bootmix.stats._samples import check_samples
 from bootmix.stats._small_strata import widening
-from bootmix.stats._warnings import doubts_about_design, doubts_about_range
+from bootmix.stats._warnings import (
+    FORGOTTEN_SCHEME,
+    doubts_about_design,
+    doubts_about_influence,
+    doubts_about_range,
+)
 
 METHODS = ("percentile", "basic", "bca", "normal")
 ALTERNATIVES = ("two-sided", "less", "greater")
@@ -87,7 +93,8 @@ def bootstrap(
     scheme : Stratified, Clustered, Block, Bayesian or Parametric, optional
         How to resample, if not row by row. Samples that are not paired take a list, one each.
     engine : {"auto", "compiled", "python"}, default "auto"
-        "python" calls the statistic on every resample, and "compiled" raises rather than do that.
+        "python" calls the statistic on every resample, and "compiled" raises if the statistic
+        cannot be compiled. If it can, but might then give other answers, it warns and uses Python.
     progress : bool, default False
         Show a progress bar.
     checkpoint : path, optional
@@ -104,8 +111,9 @@ def bootstrap(
     scipy.stats.DegenerateDataWarning
         If the interval is NaN, or if BCa's acceleration is undefined and taken as zero.
     RuntimeWarning
-        If there are too few clusters or blocks, if independent samples share cluster labels, or if
-        the statistic underflows or overflows.
+        If there are too few clusters, blocks or stratified rows, if one or two clusters decide the
+        statistic, if independent samples share cluster labels, if `bootstrap_result` comes without
+        its `scheme`, or if the statistic underflows or overflows.
 
     Examples
     --------
@@ -145,11 +153,18 @@ def bootstrap(
         _draw(chosen, seed, distribution, units, progress, saved)
         estimate = chosen.estimate.astype(distribution.dtype)
         drawn = Distribution(distribution, estimate)
-        ends = drawn.interval(method, alpha, partial(_jackknife, chosen, progress, saved))
+        # Only in Python is the jackknife slow enough to show or to save.
+        options: Any = (progress, saved) if isinstance(chosen, PythonEngine) else ()
+        left_out = Jackknife(chosen, options)
+        ends = drawn.interval(method, alpha, left_out.independent_parts)
     error = drawn.standard_error
-    if (factor := widening(chosen, error)) is not None:
+    forgotten = scheme is None and earlier.had_scheme
+    factor = earlier.widening if forgotten else widening(chosen, error)
+    if factor is not None:
         ends, error = drawn.widened(ends, method, factor), factor * error
-    for message in doubts_about_design(plans) + doubts_about_range(chosen, error):
+    messages = doubts_about_design(plans) or doubts_about_influence(left_out.by_cluster(len(units)))
+    messages += [FORGOTTEN_SCHEME] * (forgotten and (method == "bca" or n_resamples > 0))
+    for message in messages + doubts_about_range(chosen, error):
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     summary = [*ends, error, drawn.bias]
     low, high, error, bias = np.array(summary, distribution.dtype).reshape(4, *estimate.shape)
@@ -167,6 +182,8 @@ def bootstrap(
         chosen.reason,
         earlier.provenance(seed, units),
         f"{100 * float(confidence_level):g}% {method.replace('bca', 'BCa')} interval",
+        forgotten or any(type(plan) is not Plan for plan in plans),
+        factor,
     )
 
 
@@ -202,9 +219,3 @@ def _draw(
         fill(job, out, units, "bootstrap" if progress else None, saved)
         estimate = engine.estimate.astype(out.dtype).ravel()
         restore_ties(out.reshape(len(estimate), -1)[:, units.start :], estimate)
-
-
-def _jackknife(engine: Engine, progress: bool, saved: Checkpoint | None) -> list[Iterable[Array]]:
-    """Only in Python is it slow enough to show or to save."""
-    options: Any = (progress, saved) if isinstance(engine, PythonEngine) else ()
-    return [own for p in engine.plans for own in p.independent(engine.left_out(p.part, *options))]

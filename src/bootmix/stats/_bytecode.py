@@ -12,8 +12,9 @@ import random
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache, partial
-from itertools import pairwise
+from itertools import chain
 from numbers import Number
+from operator import attrgetter, methodcaller
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -23,11 +24,14 @@ from bootmix.stats._rebind import BUILTINS, rule_for
 from bootmix.stats._tracer import RULES
 
 RANDOM = "it refers to a random generator"
+# This is harmless unless the trace makes a stand-in for one of Python's own truth values.
+IS_TRUE = "it compares with `is True` or `is False`"
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 
 # These can tell a stand-in from an array, or run code that cannot be read beforehand.
 PROBES = [isinstance, hasattr, getattr, type, id, dir, vars, repr, ascii, eval, exec, __import__]
-PROBING_ATTRIBUTES = {"__class__", "__dict__", "dtype"}
+PROBES += [attrgetter, methodcaller]
+PROBING_ATTRIBUTES = {"__class__", "__dict__", "__getattribute__", "__instancecheck__", "dtype"}
 TRUSTED_LIBRARIES = sys.stdlib_module_names - {"contextlib", "importlib", "inspect", "random"}
 
 # NumPy holds several stand-ins in an array of objects. These functions treat that as they would an
@@ -36,6 +40,8 @@ PLAIN_NUMPY = """
     append arange array asanyarray asarray atleast_1d column_stack concatenate diag diff empty eye
     full hstack inner linspace norm ones outer polyval tile vstack zeros
 """.split()  # noqa: SIM905
+LOADS_OF_ATTRIBUTES = "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"
+LOADS_OF_NAMES = "LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL"
 IMPLICIT_METHODS = {"__call__", "__init__", "__post_init__", "__getitem__", "__wrapped__"}
 
 
@@ -60,15 +66,25 @@ def _read(code: CodeType) -> CodeFacts:
     def named_by(*operations: str) -> frozenset[str]:
         return frozenset(one.argval for one in instructions if one.opname in operations)
 
-    attributes = named_by("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
-    obstacles = [f"looks at `.{name}`" for name in sorted(attributes & PROBING_ATTRIBUTES)]
-    for one, following in pairwise(instructions):
-        if one.opname == "PUSH_EXC_INFO" and following.opname != "WITH_EXCEPT_START":
+    attributes = named_by(*LOADS_OF_ATTRIBUTES, "IMPORT_FROM")
+    obstacles = []
+    for before, last, one in zip(
+        instructions[:1] + instructions, instructions, instructions[1:], strict=False
+    ):
+        if last.opname == "PUSH_EXC_INFO" and one.opname != "WITH_EXCEPT_START":
             obstacles.append("has a `try` statement")
         elif one.opname in ("MATCH_CLASS", "MATCH_SEQUENCE"):
             obstacles.append("tests a type with `match`")
-        elif following.opname == "IS_OP" and (one.opname, one.argval) != ("LOAD_CONST", None):
-            obstacles.append("compares with `is`")
+        elif one.opname == "IS_OP":
+            operands = [last, before] if last.opname.startswith(LOADS_OF_NAMES) else [last]
+            constants = {repr(load.argval) for load in operands if load.opname == "LOAD_CONST"}
+            if "None" not in constants:
+                obstacles.append(IS_TRUE if constants & {"True", "False"} else "compares with `is`")
+        elif one.opname.startswith(LOADS_OF_ATTRIBUTES) and one.argval in PROBING_ATTRIBUTES:
+            is_free = last.opname == "LOAD_DEREF" and last.argval in code.co_freevars
+            if one.argval != "dtype" or not (is_free or last.opname == "LOAD_GLOBAL"):
+                obstacles.append(f"looks at `.{one.argval}`")
+    obstacles.sort(key=IS_TRUE.__eq__)
     global_names, imports = named_by("LOAD_GLOBAL", "LOAD_NAME"), named_by("IMPORT_NAME")
     return CodeFacts(global_names, attributes, imports, next(iter(obstacles), ""))
 
@@ -85,7 +101,7 @@ class _Reader:
 
     def __init__(self, statistic: Callable[..., Any]) -> None:
         self.waiting: list[Any] = [statistic]
-        self.attributes = set(IMPLICIT_METHODS)
+        self.attributes, self.mild_obstacle = set(IMPLICIT_METHODS), ""
         self.namespaces: list[Any] = []  # the modules, classes and instances met so far
         while type(statistic) is partial:
             statistic = statistic.func
@@ -98,7 +114,7 @@ class _Reader:
             if id(thing) not in seen and (obstacle := self._visit(thing)):
                 return obstacle
             seen[id(thing)] = thing
-        return ""
+        return self.mild_obstacle
 
     def _visit(self, thing: Any) -> str:
         if isinstance(thing, GENERATORS) or thing is np.random or thing is random:
@@ -106,9 +122,7 @@ class _Reader:
         if _is_data(thing):
             return ""
         if isinstance(thing, list | tuple | set | frozenset | dict):
-            items = thing.values() if isinstance(thing, dict) else thing
-            if not all(issubclass(kind, Number | str) for kind in set(map(type, items))):
-                self.waiting += items
+            self.waiting += _contents(thing)
         elif isinstance(thing, partial):
             self.waiting += [thing.func, *thing.args, *thing.keywords.values()]
         elif isinstance(thing, MethodType):
@@ -117,6 +131,8 @@ class _Reader:
             self.waiting.append(thing.__func__)
         elif isinstance(thing, property | cached_property):
             self.waiting.append(thing.fget if isinstance(thing, property) else thing.func)
+        elif isinstance(thing, attrgetter | methodcaller):
+            self.waiting.append(type(thing))
         elif any(thing is probe for probe in PROBES):
             return f"it calls `{thing.__name__}`, which can tell a trace from a real sample"
         elif callable(thing) and _is_trusted(thing):
@@ -133,7 +149,9 @@ class _Reader:
 
     def _follow(self, function: FunctionType) -> str:
         facts = _read(function.__code__)
-        if facts.obstacle:
+        if facts.obstacle == IS_TRUE:
+            self.mild_obstacle = IS_TRUE
+        elif facts.obstacle:
             return f"`{function.__name__}` {facts.obstacle}"
         for name in sorted(facts.global_names):
             if name in function.__globals__:
@@ -157,6 +175,22 @@ class _Reader:
                 found = inspect.getattr_static(namespace, name, None)
                 is_slot = inspect.ismemberdescriptor(found) and not isinstance(namespace, type)
                 self.waiting.append(getattr(namespace, name, None) if is_slot else found)
+
+
+def _contents(container: Any) -> list[Any]:
+    """What a container holds besides data. Tables of data are passed over a level at a time."""
+    items = [container]
+    for _ in range(4):
+        kinds = set(map(type, items))
+        if all(issubclass(kind, Number | str | bytes | np.ndarray | None) for kind in kinds):
+            return []
+        if all(issubclass(kind, dict) for kind in kinds):
+            items = list(chain.from_iterable(map(dict.values, items)))
+        elif all(issubclass(kind, list | tuple | set | frozenset) for kind in kinds):
+            items = list(chain.from_iterable(items))
+        else:
+            break
+    return items
 
 
 def _is_data(thing: Any) -> bool:

@@ -29,6 +29,8 @@ class Earlier:
                 "positive."
             )
         self.sources: list[Any] = [getattr(r, "_provenance", None) for r in self.results]
+        self.had_scheme = any(getattr(result, "_has_scheme", False) for result in self.results)
+        self.widening = getattr(self.results[0], "_widening", None) if self.results else None
 
     def compare(self, engine: Engine) -> None:
         schemes = [plan.identity() if type(plan) is not Plan else "rows" for plan in engine.plans]

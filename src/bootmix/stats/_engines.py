@@ -163,6 +163,14 @@ def choose_engine(
             return traced
         if not (reason := traced.tape.refusal or traced.tape.doubt):
             return traced
+        if wanted == "compiled" and not traced.tape.refusal:
+            wanted = "auto"
+            warnings.warn(
+                "`engine` is 'compiled', but the statistic runs in Python, since its compiled form "
+                f"might differ on some resamples: {reason}. Remove that, or pass engine='auto'.",
+                RuntimeWarning,
+                stacklevel=stacklevel + 1,
+            )
     plain.reason = f"The statistic runs in Python because {reason}."
     if wanted == "compiled":
         raise ValueError(f"`engine` is 'compiled', but the statistic cannot be: {reason}.")

@@ -45,6 +45,8 @@ class BootstrapResult:
     engine_reason: str | None = None
     _provenance: Provenance | None = field(default=None, repr=False)
     _kind: str = field(default="interval", repr=False)  # such as "95% BCa interval"
+    _has_scheme: bool = field(default=False, repr=False)
+    _widening: Array | None = field(default=None, repr=False)  # for small strata
 
     __repr__ = describe
 

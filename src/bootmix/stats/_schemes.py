@@ -21,9 +21,9 @@ class Stratified:
     --------
     >>> import numpy as np
     >>> from bootmix.stats import Stratified, bootstrap
-    >>> x, site = [1, 2, 3, 101, 102, 103], ["north"] * 3 + ["south"] * 3
+    >>> x, site = [1, 2, 3] * 2 + [101, 102, 103] * 2, ["north"] * 6 + ["south"] * 6
     >>> print(bootstrap((x,), np.mean, scheme=Stratified(site), rng=0).standard_error.round(1))
-    0.4
+    0.3
     """
 
     labels: Any

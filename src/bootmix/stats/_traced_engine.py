@@ -13,7 +13,7 @@ from bootmix._runtime.batches import KernelPace, Pace, run_batches
 from bootmix._runtime.muting import muted
 from bootmix._runtime.seeds import Seed
 from bootmix._runtime.threads import thread_count
-from bootmix.stats._bytecode import RANDOM, hidden_behaviour
+from bootmix.stats._bytecode import IS_TRUE, RANDOM, hidden_behaviour
 from bootmix.stats._leftovers import settle
 from bootmix.stats._plans import Dirichlet, Strata
 from bootmix.stats._python_engine import PythonEngine
@@ -35,7 +35,6 @@ class TracedEngine:
         self.estimate, self.dtype = plain.estimate, plain.dtype
         self.tables = [Table(plan) for plan in self.plans]
         self.tape = Tape(self.tables)
-        self.tape.doubt = hidden_behaviour(plain.statistic)
         with np.errstate(all="ignore"), muted():
             self._attempt(self._trace)
             if not may_store:
@@ -100,6 +99,7 @@ class TracedEngine:
             self.tape.refusal = self.tape.refusal or f"tracing it raised {error!r:.120}"
 
     def _trace(self) -> None:
+        self.tape.doubt = hidden_behaviour(self.plain.statistic)
         if self.tape.doubt == RANDOM:  # tracing it would use up the generator's numbers
             self.tape.refuse(RANDOM)
         columns = [
@@ -109,6 +109,8 @@ class TracedEngine:
         options = {"axis": -1} if self.plain.vectorized else {}
         result = np.array(rebound(self.plain.statistic)(*columns, **options), object)
         self.outputs = slots(result.flat)
+        if self.tape.doubt == IS_TRUE and not self.tape.has_python_truths:
+            self.tape.doubt = ""
         if not all(isinstance(item, Real) for item in self.outputs):
             self.tape.refuse("it does not reduce its samples to numbers")
         if result.shape != self.estimate.shape or not self.tape.steps:

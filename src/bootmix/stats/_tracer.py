@@ -43,6 +43,7 @@ class Tape:
     def __init__(self, tables: list[Table]) -> None:
         self.tables, self.refusal = tables, ""
         self.doubt = ""  # why a finished trace may differ from the function on some resample
+        self.has_python_truths = False
         self.steps: list[tuple[Callable[..., Any], Any]] = []
         self.issued: list[ref[Value | Column]] = []  # to find those that the statistic stores
 
@@ -53,6 +54,7 @@ class Tape:
     def record(self, function: Callable[..., Any], inputs: Any, kind: type) -> "Value":
         """`inputs` are values and constants, or the part whose reductions it reads."""
         self.steps.append((function, inputs if isinstance(inputs, int) else slots(inputs)))
+        self.has_python_truths |= kind is bool
         return Value(self, len(self.steps) - 1, kind)
 
     def record_numpy(self, function: Callable[..., Any], inputs: tuple[Any, ...]) -> "Value":
@@ -170,6 +172,11 @@ class StandIn(NDArrayOperatorsMixin):
         "it converts a value to a Python number"
     )
     __str__ = _refusing("it turns a value into text")
+
+    def __repr__(self) -> str:
+        """It does not end the trace, because debuggers call it."""
+        self.tape.doubt = "it turns a value into text"
+        return f"<traced {type(self).__name__.lower()}>"
 
 
 class Value(StandIn):

@@ -14,7 +14,13 @@ from bootmix.stats._plans import Blocks, Clusters, Plan, Strata
 # With this many, a 95% interval for the mean of normal data covers about 92% and 90% of the time.
 FEWEST_CLUSTERS, FEWEST_BLOCKS = 30, 12
 FEWEST_EFFECTIVE_CLUSTERS = 20
+FEWEST_DEGREES_OF_FREEDOM = 10  # rows less strata
+MOST_FROM_TWO_CLUSTERS = 0.95  # as a share of the jackknife's variance
 MOST_LONE_ROWS = 0.1  # as a share of all rows; it takes about 5% off the standard error
+FORGOTTEN_SCHEME = (
+    "`bootstrap_result` was drawn with a `scheme`, but this call has none, so new resamples and "
+    "BCa's jackknife treat the rows as independent. Pass the same `scheme` again."
+)
 
 
 def doubts_about_design(plans: list[Plan]) -> list[str]:
@@ -59,7 +65,31 @@ def _too_few_units(plan: Plan) -> str:
             f"{lone} strata in `scheme` have one row, which never varies, so the interval leaves "
             "out their sampling error. Merge them with similar strata."
         )
+    if isinstance(plan, Strata) and 0 < plan.n - len(plan.sizes) < FEWEST_DEGREES_OF_FREEDOM:
+        return (
+            f"There are too few rows: the {plan.n} in {len(plan.sizes)} strata leave "
+            f"{plan.n - len(plan.sizes)} degrees of freedom, so the interval tends to be too "
+            "short. Collect more, or use a t interval."
+        )
     return ""
+
+
+def doubts_about_influence(left_out: list[Array]) -> list[str]:
+    """A message if two clusters give nearly all the variance. Each array is (entry, cluster)."""
+    if not left_out:
+        return []
+    with np.errstate(all="ignore"):
+        changes = np.hstack([own - np.median(own, axis=1, keepdims=True) for own in left_out])
+        squares = np.sort(np.square(changes / np.abs(changes).max(axis=1, keepdims=True)))
+        shares = squares[:, -2:].sum(axis=1) / squares.sum(axis=1)
+    # Among many entries a few are unlucky.
+    if np.mean(shares > MOST_FROM_TWO_CLUSTERS) <= 0.1:
+        return []
+    return [
+        "One or two clusters in effect decide the statistic: they give over "
+        f"{MOST_FROM_TWO_CLUSTERS:.0%} of its jackknife variance, so the interval tends to be too "
+        "short. Look at the largest weights and values, and analyse those clusters separately."
+    ]
 
 
 def doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:

@@ -1,0 +1,41 @@
+"""The jackknife's values that a bootstrap needs: for BCa, and to see which clusters matter."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from bootmix._runtime.arrays import Array
+from bootmix._runtime.muting import muted
+from bootmix.stats._engines import Engine
+from bootmix.stats._plans import Clusters
+
+
+class Jackknife:
+    """`options` go to the engine's `left_out`."""
+
+    def __init__(self, engine: Engine, options: Any) -> None:
+        self.engine, self.options = engine, options
+        self.clustered: dict[int, list[Array]] = {}
+
+    def independent_parts(self) -> list[Iterable[Array]]:
+        parts = []
+        for plan in self.engine.plans:
+            values = self.engine.left_out(plan.part, *self.options)
+            if isinstance(plan, Clusters):
+                values = self.clustered[plan.part] = list(values)
+            parts += plan.independent(values)
+        return parts
+
+    def by_cluster(self, n_resamples: int) -> list[Array]:
+        """(entry, cluster) for each sample, if all are clustered and the cost is slight."""
+        plans = self.engine.plans
+        if not all(isinstance(plan, Clusters) for plan in plans):
+            return []
+        if not self.clustered and sum(p.n_groups for p in plans) <= max(100, n_resamples // 10):
+            # Only BCa requires the statistic to work without a cluster.
+            with suppress(Exception), muted(), np.errstate(all="ignore"):
+                self.clustered = {p.part: list(self.engine.left_out(p.part)) for p in plans}
+        whole = [np.concatenate(own, axis=-1, dtype=np.float64) for own in self.clustered.values()]
+        return [values.reshape(-1, values.shape[-1]) for values in whole]
