@@ -55,8 +55,7 @@ def everything(folder):
     regressors = [
         *(
             getattr(linear_model, name)()
-            for name in linear_model.__all__[:-1]
-            if "Logi" not in name
+            for name in ("BayesianLinearRegression", "BayesianRidge", "LinearRegression", "Ridge")
         ),
         ensemble.BaggingRegressor(n_estimators=3),
         ensemble.BaggingRegressor(linear_model.Ridge(), 3),

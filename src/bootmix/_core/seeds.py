@@ -41,6 +41,11 @@ def draw_seed(rng: Any, random_state: Any = None) -> Seed:
     return Seed(low=low, high=high)
 
 
+def keyed_generator(seed: Seed, *key: int) -> np.random.Generator:
+    """The NumPy stream of one unit of work, such as a chain, which `key` numbers."""
+    return np.random.Generator(np.random.PCG64([seed["low"], seed["high"], *key]))
+
+
 class _Fresh(np.random.Generator):
     """Stands for `rng=None`."""
 

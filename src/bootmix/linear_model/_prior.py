@@ -7,6 +7,7 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
 from bootmix._validation.arrays import finite_array
+from bootmix._validation.covariances import covariance_array
 
 
 class Prior(StoredPart, kind="normal prior"):
@@ -17,20 +18,8 @@ class Prior(StoredPart, kind="normal prior"):
     def __init__(self, precision: float | None, mean: Any, covariance: Any, d: int) -> None:
         self.precision = 1.0 if precision is None and covariance is not None else precision
         self.mean = finite_array(0 if mean is None else mean, "`prior_mean`", (), (d,)) * np.ones(d)
-        shapes = [(), (d,), (d, d)]
-        covariance = finite_array(1 if covariance is None else covariance, "`prior_cov`", *shapes)
-        problem = "`prior_cov` must be symmetric and positive-definite."
-        if covariance.ndim < 2:
-            if covariance.min() <= 0:
-                raise ValueError(problem)
-            self.root = np.sqrt(covariance) * np.ones(d)
-            return
-        if np.abs(covariance - covariance.T).max() > 1e-8 * np.abs(covariance).max():
-            raise ValueError(problem)
-        try:
-            self.root = np.linalg.cholesky(covariance)
-        except np.linalg.LinAlgError:
-            raise ValueError(problem) from None
+        given = covariance_array(1 if covariance is None else covariance, "`prior_cov`", d)
+        self.root = np.linalg.cholesky(given) if given.ndim == 2 else np.sqrt(given)
 
     def whiten(self, X: Array) -> Array:
         """X C: the features whose coefficients have the prior N(0, I / precision)."""

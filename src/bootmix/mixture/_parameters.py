@@ -8,6 +8,7 @@ from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import CovarianceType
 from bootmix._validation.arrays import numeric_array
+from bootmix._validation.covariances import is_positive_definite
 
 KINDS = tuple(kind.name.lower() for kind in CovarianceType)
 
@@ -95,7 +96,7 @@ def check_start(
         if kind in ("diag", "spherical"):
             if precisions.min() <= 0:
                 raise ValueError(f"{name!r} should be positive")
-        elif (abs(precisions - precisions.mT) > 1e-8 + 1e-5 * abs(precisions)).any():
+        elif not is_positive_definite(precisions):
             raise ValueError(f"{name!r} should be symmetric, positive-definite")
         try:
             start["factors"] = factors_of(precisions, kind)

@@ -32,6 +32,8 @@ class Earlier:
             )
         stored = [getattr(result, "_provenance", None) for result in self.results]
         self.sources: list[Any] = [fields and Provenance(*fields) for fields in stored]
+        self.had_scheme = any(getattr(result, "_has_scheme", False) for result in self.results)
+        self.widening = getattr(self.results[0], "_widening", None) if self.results else None
 
     def compare(self, engine: Engine) -> None:
         schemes = [plan.identity() if type(plan) is not Plan else "rows" for plan in engine.plans]

@@ -37,7 +37,7 @@ class BootstrapResult(Stored):
         Why that was in Python.
     """
 
-    _stored = "provenance kind"
+    _stored = "provenance kind has_scheme widening"
 
     confidence_interval: ConfidenceInterval
     bootstrap_distribution: Array
@@ -48,6 +48,8 @@ class BootstrapResult(Stored):
     engine_reason: str | None = None
     _provenance: tuple[Any, ...] | None = field(default=None, repr=False)  # as a plain tuple
     _kind: str = field(default="interval", repr=False)  # such as "95% BCa interval"
+    _has_scheme: bool = field(default=False, repr=False)
+    _widening: Array | None = field(default=None, repr=False)  # for small strata
 
     __repr__ = describe
 

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.choices import choose
-from bootmix._core.seeds import Seed
+from bootmix._core.seeds import Seed, keyed_generator
 from bootmix._core.storage import StoredPart
 from bootmix._core.threads import thread_count
 
@@ -80,8 +80,8 @@ class Draws(StoredPart, kind="member draws"):
         seeds = self._choose(range(member, member + 1), SEEDS, 2**31, len(names))[0]
         return clone(estimator).set_params(**dict(zip(names, seeds.tolist(), strict=True)))
 
-    def _bits(self, member: int, use: int) -> np.random.PCG64:
-        return np.random.PCG64([self.seed["low"], self.seed["high"], member, use])
+    def _bits(self, member: int, use: int) -> np.random.BitGenerator:
+        return keyed_generator(self.seed, member, use).bit_generator
 
     def _choose(self, members: range, use: int, n: int, count: int, replace: bool = True) -> Array:
         states = np.empty((len(members), 4), np.uint64)
@@ -92,13 +92,13 @@ class Draws(StoredPart, kind="member draws"):
         return choose(states, n, count, replace, threads)
 
 
-def _by_chance(bits: np.random.PCG64, chances: Array, count: int) -> Array:
+def _by_chance(bits: np.random.BitGenerator, chances: Array, count: int) -> Array:
     edges = np.cumsum(chances)
     uniform = (np.asarray(bits.random_raw(count)) >> np.uint64(11)) * 2.0**-53
     return np.searchsorted(edges / edges[-1], uniform, side="right")
 
 
-def _distinct_by_chance(bits: np.random.PCG64, chances: Array, count: int) -> Array:
+def _distinct_by_chance(bits: np.random.BitGenerator, chances: Array, count: int) -> Array:
     """Draw as many as are lacking, keep the first of each, and take those out of the draw."""
     found, chances = np.empty(0, np.int64), chances.copy()
     while len(found) < count:

@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.seeds import Seed
+from bootmix._core.seeds import Seed, keyed_generator
 
 # A cache line between the chains' rows of state, so that their threads share none.
 PADDING = 16
@@ -61,7 +61,7 @@ class Sampler:
 
 def chain_generators(seed: Seed, n_chains: int) -> list[np.random.Generator]:
     """For a user's functions to draw from."""
-    return [np.random.default_rng([seed["low"], seed["high"], c]) for c in range(n_chains)]
+    return [keyed_generator(seed, c) for c in range(n_chains)]
 
 
 # PCG64's state and increment take four 32-bit words each, and its spare word two more.

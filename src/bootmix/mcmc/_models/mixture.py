@@ -16,6 +16,7 @@ from bootmix._execution.executors import use_executor
 from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import finite_array, refuse_masked_or_nat
+from bootmix._validation.covariances import covariance_array
 from bootmix._validation.settings import whole_number
 from bootmix.mcmc._driver.chains import Plan
 from bootmix.mcmc._driver.sampler import Sampler, Schedule
@@ -159,13 +160,8 @@ def _fixed(values: Any, name: str, shape: tuple[int, ...]) -> Array:
 
 def _matrix(values: Any, name: str, d: int) -> Array:
     """A covariance, from a number, its diagonal or itself."""
-    array = finite_array(values, f"`{name}`")
-    matrix = array * np.eye(d) if array.shape in [(), (d,)] else array
-    if matrix.shape == (d, d) and matrix.diagonal().min() > 0:
-        scaled = matrix / np.outer(*[np.sqrt(matrix.diagonal())] * 2)
-        if np.allclose(scaled, scaled.T) and np.linalg.eigvalsh(scaled)[0] > 0:
-            return np.ascontiguousarray(matrix)
-    raise ValueError(f"`{name}` must be symmetric and positive-definite, in {d} dimensions.")
+    array = covariance_array(values, f"`{name}`", d)
+    return array if array.ndim == 2 else np.diag(array)
 
 
 def _places(fitted: dict[str, Array], fixed: dict[str, Array], pooled: Array) -> Array:

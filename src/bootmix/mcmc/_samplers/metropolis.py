@@ -10,7 +10,7 @@ from bootmix._core.blas import serial_blas
 from bootmix._core.kernels import metropolis as kernel
 from bootmix._core.kernels.enums import Adaptation
 from bootmix._core.seeds import Seed, scipy_seeding
-from bootmix._validation.arrays import numeric_array
+from bootmix._validation.covariances import covariance_array
 from bootmix._validation.limits import require_memory
 from bootmix.mcmc._driver.chains import Plan
 from bootmix.mcmc._driver.sampler import PADDING, Sampler, Schedule, chain_generators
@@ -182,17 +182,13 @@ class _Sampler(Sampler):
             "SciPy distribution, or a pair of functions (draw, log_q)."
         )
         try:
-            spread = numeric_array(proposal, "`proposal`").astype(np.float64)
-            if spread.shape == (d, d) and abs(spread - spread.T).max() <= 1e-7 * spread.max():
-                self.factor = np.ascontiguousarray(np.linalg.cholesky(spread).T)
-            elif spread.shape in [(), (d,)] and spread.min() > 0:
-                self.scales[:] = spread
-            else:
-                raise ValueError
-            if not np.isfinite(spread).all():
-                raise ValueError
+            spread = covariance_array(proposal, "`proposal`", d)
         except (TypeError, ValueError):
             raise ValueError(problem) from None
+        if spread.ndim == 2:
+            self.factor = np.ascontiguousarray(np.linalg.cholesky(spread).T)
+        else:
+            self.scales[:] = spread
 
     def learn(self, plan: Plan) -> None:
         """Warm up: find each coordinate's scale, then the covariance in windows that double."""

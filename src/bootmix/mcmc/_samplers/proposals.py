@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.seeds import Seed
+from bootmix._core.seeds import Seed, keyed_generator
 from bootmix.mcmc._driver.sampler import generator_rows, generators_from
 
 CHUNK = 512
@@ -93,9 +93,9 @@ class Independent(_Proposer):
     def draw(self, chain: int, x: Array, step: int) -> Array:
         chunk, place = divmod(step, CHUNK)
         if self.chunks[chain][0] != chunk:
-            key = [self.seed["low"], self.seed["high"], self.first_chain + chain, chunk]
+            rng = keyed_generator(self.seed, self.first_chain + chain, chunk)
             size = CHUNK if self.joint else (CHUNK, self.d)
-            points = self.law.rvs(size=size, random_state=np.random.default_rng(key))
+            points = self.law.rvs(size=size, random_state=rng)
             points = points.reshape(CHUNK, self.d)
             self.chunks[chain] = chunk, list(zip(points, self._logs(points), strict=True))
         point, value = self.chunks[chain][1][place]

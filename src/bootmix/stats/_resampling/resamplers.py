@@ -9,7 +9,7 @@ import numpy as np
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import Scheme
-from bootmix._core.seeds import Seed
+from bootmix._core.seeds import Seed, keyed_generator
 from bootmix._core.threads import thread_count
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.labels import label_array, number_labels
@@ -148,7 +148,7 @@ class Simulation(Plan):
         drawn, last = [], self.last  # another thread may replace `self.last`
         for number, place in zip(*np.divmod(units, self.chunk), strict=True):
             if number != last[0]:
-                rng = np.random.default_rng([seed["low"], seed["high"], self.part, number])
+                rng = keyed_generator(seed, self.part, number)
                 last = number, np.concatenate([self._draw(rng) for _ in range(self.calls)], -2)
             drawn.append(last[1][..., place, :])
         self.last = last
