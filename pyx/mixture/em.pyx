@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from core.elementary cimport log_positive
-from core.enums cimport CONVERGED, EXHAUSTED, NOT_FINITE, NOT_POSITIVE, RUNNING, Status
+from core.enums cimport CONVERGED, EXHAUSTED, NOT_FINITE, NOT_POSITIVE, RUNNING
 from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, row_number, view_rows
 from core.vector cimport VEC, ceil_div, splat, total, vec, where_less
 from mixture.model cimport (
