@@ -125,7 +125,11 @@ def test_it_predicts_where_bootmix_cannot_be_imported(tmp_path):
     assert done.stdout.split() == [b"True"] * len(cases), done.stderr
 
 
-@pytest.mark.parametrize("model", NAMESAKES + OTHERS[:4], ids=name)
+@pytest.mark.parametrize(
+    "model",
+    [*NAMESAKES, *OTHERS[:4], AveragingClassifier([("a", LogisticRegression()), ("b", STUMP)])],
+    ids=name,
+)
 def test_onnx(model):
     skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
     rows = X.to_numpy(np.float32)

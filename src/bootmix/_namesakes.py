@@ -158,8 +158,10 @@ def _carry(ours: Any, theirs: Any, attributes: str) -> Any:
 
 def _voting(ours: Any) -> Any:
     members = [(name, member) for name, member in ours.estimators if member != "drop"]
-    if is_classifier(ours):
-        theirs = ensemble.VotingClassifier(members, voting="soft", n_jobs=ours.n_jobs)
+    if is_classifier(ours):  # skl2onnx refuses the default, flatten_transform=True
+        theirs = ensemble.VotingClassifier(
+            members, voting="soft", n_jobs=ours.n_jobs, flatten_transform=False
+        )
     else:
         theirs = ensemble.VotingRegressor(members, n_jobs=ours.n_jobs)
     if hasattr(ours, "weights_"):
