@@ -412,3 +412,35 @@ def test_precomputed_distances_and_members_that_pass_weights_on():
         for member in (GridSearchCV(linear.Ridge(), {"alpha": [1.0]}), linear.Ridge())
     )
     assert_allclose(searched.predict(rows), plain.predict(rows))
+
+
+@pytest.mark.parametrize("cv", [3, "loo", splitters.KFold(3, shuffle=True, random_state=0)])
+@pytest.mark.parametrize("classes", [np.arange(60) // 6 == 5, np.arange(60) // 6 % 9 // 4])
+def test_groups_that_hold_a_whole_class_give_way_to_ungrouped_folds(cv, classes):
+    groups = np.where(classes == classes.max(), -1, np.arange(60) // 6)
+    model = AveragingClassifier([("a", linear.LogisticRegression()), ("b", GaussianNB())], cv=cv)
+    with pytest.warns(UserWarning, match="`groups` is ignored.*out of a training set") as caught:
+        losses = model.fit(X, classes, groups=groups).cv_losses_
+    assert [warning.filename for warning in caught] == [__file__]
+    assert_array_equal(losses, model.fit(X, classes).cv_losses_)
+
+
+@pytest.mark.parametrize("cv", [3, "loo"])
+@pytest.mark.parametrize("dtype", [float, object, "Int64", "string", "category"])
+def test_a_row_with_no_group_is_a_group_of_its_own(cv, dtype):
+    rows, model = np.arange(60), AveragingRegressor(polynomials(linear.Ridge()), cv=cv)
+    groups = pd.Series(rows // 6).astype(dtype).mask(rows % 7 == 0)
+    expected = model.fit(X, Y, groups=np.where(rows % 7, rows // 6, 100 + rows)).cv_losses_
+    assert_array_equal(model.fit(X, Y, groups=groups).cv_losses_, expected)
+
+
+def test_the_steps_of_a_routed_pipeline_must_say_whether_they_want_weights():
+    weights, member = np.arange(1.0, 61), make_pipeline(StandardScaler(), linear.Ridge())
+    model = AveragingRegressor([("a", member)])
+    expected = model.fit(X, Y, weights).predict(X)
+    with config_context(enable_metadata_routing=True):
+        with pytest.raises(UnsetMetadataPassedError):
+            model.fit(X, Y, weights)
+        member[0].set_fit_request(sample_weight=False)
+        member[1].set_fit_request(sample_weight=True)
+        assert_allclose(model.fit(X, Y, weights).predict(X), expected)

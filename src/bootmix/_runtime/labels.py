@@ -12,8 +12,11 @@ def label_array(labels: Any) -> Array:
     return np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
 
 
-def number_labels(labels: Any, name: str, n: int) -> Array:
-    """From 0 in order of appearance, so that the labels' type has no effect on the draws."""
+def number_labels(labels: Any, name: str, n: int, allow_missing: bool = False) -> Array:
+    """From 0 in order of appearance, so that the labels' type has no effect on the draws.
+
+    With `allow_missing`, each row that has no label gets a number of its own.
+    """
     values = label_array(labels)
     if values.shape != (n,):
         raise ValueError(f"{name} must have one label for each of {n} rows, not {values.shape}.")
@@ -23,8 +26,15 @@ def number_labels(labels: Any, name: str, n: int) -> Array:
     else:
         numbers: dict[Any, int] = {}
         numbered = np.array([numbers.setdefault(label, len(numbers)) for label in values.tolist()])
-        # Only a missing label (NaN, NaT, pandas' NA) is not plainly equal to itself.
-        missing = any(label is None or str(label == label) != "True" for label in numbers)
+        missing = any(map(_is_missing, numbers))
     if missing or np.ma.is_masked(labels):
-        raise ValueError(f"{name} has missing labels.")
+        if not allow_missing:
+            raise ValueError(f"{name} has missing labels.")
+        alone = np.array([_is_missing(label) for label in values.tolist()]) | np.ma.getmask(labels)
+        return number_labels(np.where(alone, n + np.arange(n), numbered), name, n)
     return numbered
+
+
+def _is_missing(label: Any) -> bool:
+    """Only a missing label (NaN, NaT, pandas' NA) is not plainly equal to itself."""
+    return label is None or str(label == label) != "True"

@@ -47,9 +47,33 @@ def make_folds(
     if not folds:
         raise ValueError("`cv` tests no row that has any `sample_weight`.")
     if params.get("groups") is not None and not _requests_groups(cv):
-        groups = number_labels(params["groups"], "`groups`", len(y))
+        labels = y if kept is None else y[kept]
+        if classifies and has_grouped_form(cv) and (lost := _untrained_classes(folds, labels)):
+            plain = folds
+            with suppress(ValueError):  # there are too few rows for the ungrouped folds
+                plain = make_folds(cv, X, y, classifies, kept, params | {"groups": None})
+            if lost := lost - _untrained_classes(plain, labels):
+                warnings.warn(
+                    "`groups` is ignored: holding groups out whole would leave the classes "
+                    f"{sorted(lost)} out of a training set. The folds divide groups instead, which "
+                    "favours members that memorise. Gather each class from more groups, or pass "
+                    "a splitter such as GroupKFold as `cv` to hold them out regardless.",
+                    stacklevel=4,
+                )
+                return plain
+        groups = number_labels(params["groups"], "`groups`", len(y), allow_missing=True)
         _warn_of_divided_groups(folds, groups if kept is None else groups[kept])
     return folds
+
+
+def _untrained_classes(folds: list[Fold], y: Array) -> set[Any]:
+    """The classes that some fold has no training row of."""
+    classes, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    lost = np.zeros(len(classes), bool)
+    for train, test in folds:
+        counts = np.bincount(codes[test if train is None else train], minlength=len(classes))
+        lost |= counts == (sizes if train is None else 0)
+    return set(classes[lost].tolist())
 
 
 def _requests_groups(cv: Any) -> bool:
@@ -60,7 +84,10 @@ def _split(cv: Any, X: Any, y: Array, params: dict[str, Any], is_standard: bool)
     rows, params = np.arange(len(y)), dict(params)
     groups = params.pop("groups", None)
     if groups is not None and has_grouped_form(cv):
-        numbers = number_labels(groups, "`groups`", len(y))
+        try:
+            numbers = number_labels(groups, "`groups`", len(y))
+        except ValueError:  # the splitters refuse missing labels too
+            groups = numbers = number_labels(groups, "`groups`", len(y), allow_missing=True)
         if 1 < (n_groups := numbers.max() + 1) < len(y):
             if type(cv) is splitters.LeaveOneOut:
                 return [(None, np.flatnonzero(numbers == group)) for group in range(n_groups)]
