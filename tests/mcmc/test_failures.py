@@ -240,3 +240,18 @@ def test_a_mixtures_chains_start_from_the_right_bands_and_resume_there(tmp_path)
     means = mcmc.sample_mixture(X, 2, 20, **options)["means"] @ [-0.5, 0.5]
     assert np.abs(np.sort(means) - [0, 3]).max() < 0.2
     assert (mcmc.sample_mixture(X, 2, 30, **options)["means"][:, :20] @ [-0.5, 0.5] == means).all()
+
+
+def test_a_short_run_that_diverges_warns():
+    sampler = mcmc.EnsembleSampler(12, 2, lambda x: -(x[0] ** 2) / 2, rng=0)
+    with pytest.warns(RuntimeWarning, match=r"still spreading out in parameters \[1\]"):
+        sampler.run_mcmc(START[:, :2], 300)
+
+
+@pytest.mark.parametrize("n_steps", [100, 200, 300, 600])
+@pytest.mark.parametrize("widths", [[1, 1], [1, 1e5]])
+def test_a_short_run_from_a_tiny_ball_is_silent(widths, n_steps):
+    sampler = mcmc.EnsembleSampler(12, 2, lambda x: normal(x / widths), rng=0)
+    with warnings.catch_warnings(action="error"):
+        last = sampler.run_mcmc(1e-8 * START[:, :2], n_steps)
+    assert last.coords.std(axis=0).min() > 1e-6

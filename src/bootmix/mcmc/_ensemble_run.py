@@ -14,7 +14,7 @@ from bootmix.mcmc._callables import code_version
 from bootmix.mcmc._ensemble_model import move_table, refuse_arguments
 from bootmix.mcmc._numba_threads import turn, usable_threads
 from bootmix.mcmc._store import State, Store, numpy_form
-from bootmix.mcmc._walkers import check_independent, confinement, disagreement
+from bootmix.mcmc._walkers import check_independent, confinement, disagreement, spreading
 
 
 class Run:
@@ -40,6 +40,7 @@ class Run:
         self.function = sampler.log_prob_fn.f
         self.density = sampler.log_prob_fn.density(sampler.vectorize)
         self.state = self._checked(State(initial_state, copy=True), not skip_initial_state_check)
+        self.start = self.state.coords.copy()
         sampler.random_state = self.state.random_state
         self.accepted, self.taken, self.warned = np.zeros(sampler.nwalkers), 0, False
         if store:  # emcee's backend fails if asked for less room than an interrupted run left
@@ -138,7 +139,7 @@ class Run:
                 self._keep(chain[:finished], log_probs[:finished], accepted[:finished], blobs)
 
     def review(self) -> None:
-        """Warn, once, of walkers that never moved or, late in a long run, never met or settled."""
+        """Warn, once, of walkers that never moved, keep spreading or, in a long run, never met."""
         if self.warned or self.taken < 100:
             return
         message = ""
@@ -148,6 +149,9 @@ class Run:
         elif self.store and (half := min(self.taken, self.sampler.iteration) // 2) >= 500:
             late = self.sampler.get_chain(discard=self.sampler.iteration - half, thin=half // 100)
             message = disagreement(late, half)
+        elif self.store and half:
+            middle = self.sampler.get_chain(discard=self.sampler.iteration - half)[0]
+            message = spreading(self.start, middle, self.state.coords)
         if message:
             self.warned = True
             warnings.warn(message, RuntimeWarning, stacklevel=3)

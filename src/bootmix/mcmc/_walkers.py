@@ -5,6 +5,11 @@ import numpy as np
 from bootmix._runtime.arrays import Array
 from bootmix.mcmc._chain_statistics import standardised
 
+SPREADING = (
+    "The walkers are still spreading out in parameters {}. The density may be improper, or ignore "
+    "those parameters; if not, run for longer."
+)
+
 
 def check_independent(coords: Array) -> None:
     """emcee's test, which lets through walkers that differ only by rounding."""
@@ -45,13 +50,18 @@ def confinement(coords: Array) -> str:
 
 
 @np.errstate(over="ignore")
+def spreading(first: Array, middle: Array, last: Array) -> str:
+    """From three states of a short run. A tiny ball spreads as fast, but not by so much."""
+    start, halfway, end = np.ptp([first, middle, last], axis=1)
+    growing = np.flatnonzero((end > 1e14 * start) & (end > 1e4 * halfway)).tolist()
+    return SPREADING.format(growing) if growing else ""
+
+
+@np.errstate(over="ignore")
 def disagreement(late: Array, n_steps: int) -> str:
     """`late` holds some of the last `n_steps`, as (step, walker, parameter)."""
     if growing := np.flatnonzero(np.ptp(late[-1], axis=0) > 1e8 * np.ptp(late[0], axis=0)).tolist():
-        return (
-            f"The walkers are still spreading out in parameters {growing}. The density may be "
-            "improper, or ignore those parameters; if not, run for longer."
-        )
+        return SPREADING.format(growing)
     lows, highs = late.min(axis=0), late.max(axis=0)
     apart = lows.max(axis=0) - highs.min(axis=0) > np.median(highs - lows, axis=0) / 2
     if apart.any():
