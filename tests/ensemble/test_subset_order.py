@@ -163,3 +163,10 @@ def test_coefficients_out_of_range_are_refused():
 def test_a_pickle_keeps_the_accurate_standard_deviation():
     model, X = LinearBMA().fit(POWERS[:, :4], Y), POWERS[:, :4]
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X, True), model.predict(X, True))
+
+
+def test_the_standard_deviation_of_a_far_row_grows_in_proportion():
+    rows = SUM[:, :3]
+    model = LinearBMA().fit(rows, TARGET)
+    near, far = (model.predict(rows * size, return_std=True)[1] for size in (1e20, 1e200))
+    assert_allclose(far, near * 1e180)

@@ -17,6 +17,7 @@ from bootmix._runtime.seeds import draw_seed
 from bootmix.ensemble._design import Design
 from bootmix.ensemble._subsets import Posterior, Space, enumerate_subsets, sample_subsets
 from bootmix.linear_model._data import new_rows, regression_data
+from bootmix.linear_model._prediction import unit_rows
 
 SETTINGS = {
     "criterion": check.one_of("bic", "g-prior"),
@@ -169,11 +170,12 @@ class LinearBMA(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             return mean
         in_own_units = 1.0, None, self.coef_cov_, self.noise_variance_, 1.0  # as 0.1.0 pickled it
         scales, basis, cov, noise, y_length = getattr(self, "_standardised", in_own_units)
-        rows = X - self._x_mean
-        rows *= scales
+        rows, unit = unit_rows((X - self._x_mean) * scales)  # so that their squares stay in range
         rows = rows if basis is None else rows @ basis
         variance = np.maximum(np.vecdot(rows @ cov, rows), 0)
-        return mean, y_length * np.sqrt(variance + noise * (include_noise + 1 / self._n_rows))
+        of_slopes = np.ldexp(y_length * np.sqrt(variance), unit[:, 0])
+        of_rest = y_length * np.sqrt(noise * (include_noise + 1 / self._n_rows))
+        return mean, np.hypot(of_slopes, of_rest)
 
     def summary(self) -> Summary:
         """A printable table of the columns, with their part in the three likeliest models."""
