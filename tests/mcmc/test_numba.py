@@ -209,3 +209,30 @@ def test_parallel_functions_give_the_draws_of_one_thread(run_python):
             assert (np.array(results) == everything()).all()
     """
     run_python(code, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS="2", OMP_NUM_THREADS="2")
+
+
+def test_integers_and_weighted_choices_are_those_of_numpy():
+    def discrete(x, rng):
+        return np.array(
+            [
+                rng.integers(3),
+                rng.integers(3, size=2, endpoint=True)[1],
+                rng.integers(2, 9, dtype=np.int32),
+                rng.choice(2, p=PAIR / 4),
+                rng.choice(PAIR, p=[0.9, 0.1]),
+                rng.choice(PAIR, 3, p=PAIR / 4)[2],
+            ]
+        )
+
+    compiled, plain = (
+        gibbs([(range(6), function)], np.zeros(6), 1000, n_warmup=0, rng=0).draws
+        for function in (numba.njit(discrete), discrete)
+    )
+    assert_array_equal(compiled, plain)
+
+
+@pytest.mark.parametrize("others", [[], [lambda x, rng: 0.0]])
+def test_a_missing_draw_names_those_that_exist(others):
+    missing = numba.njit(lambda x, rng: rng.multivariate_normal(PAIR, np.eye(2))[0])
+    with pytest.raises(TypeError, match=r"draws of NumPy's Generator.*cholesky"):
+        gibbs([missing, *others], np.zeros(1 + len(others)), 10)

@@ -119,12 +119,12 @@ def _blocks(conditionals: Any, d: int) -> list[tuple[Array, Any]]:
     return blocks
 
 
-def _rng_for(function: Any, generator: np.random.Generator) -> np.random.Generator:
+def _call(function: Any, x: Array, generator: np.random.Generator, args: Any) -> Any:
     if type(function) is FunctionType or not is_numba(function):
-        return generator
-    from bootmix.mcmc._numba_rng import Generator
+        return function(x, generator, *args)
+    from bootmix.mcmc._numba_rng import Generator, explained
 
-    return Generator(generator.bit_generator)
+    return explained(function, x, Generator(generator.bit_generator), *args)
 
 
 class _Sampler(Sampler):
@@ -243,7 +243,7 @@ class _Sampler(Sampler):
 
     def _draw(self, x: Array, block: int, generator: np.random.Generator) -> Any:
         indices, function = self.blocks[block]
-        values = function(x.copy(), _rng_for(function, generator), *self.args)
+        values = _call(function, x.copy(), generator, self.args)
         if isinstance(values, float) and len(indices) == 1:
             return values
         values = numeric_array(values, f"The result of conditional {block}").ravel()
@@ -264,8 +264,7 @@ class _Sampler(Sampler):
                 self._memory.append(Wrapped(self.density.compiled, self.density.parallel))
                 self.seconds += self.density.seconds * (1 + len(indices))
                 continue
-            rng = _rng_for(function, np.random.default_rng(0))
-            trial = partial(function, self.x[0].copy(), rng, *self.args)
+            trial = partial(_call, function, self.x[0].copy(), np.random.default_rng(0), self.args)
             with turn(not function.overloads or None):
                 size = len(indices) if np.ndim(trial()) or len(indices) > 1 else 0
                 began = perf_counter()

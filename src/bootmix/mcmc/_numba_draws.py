@@ -167,3 +167,15 @@ def multinomial(rng: Any, n: int, pvals: Any) -> Any:
         left, rest = left - counts[j], rest - shares[j]
     counts[-1] = left
     return counts
+
+
+@register_jitable
+def categorical(rng: Any, n: int, size: Any, replace: bool, p: Any) -> Any:
+    """The indices that NumPy's `choice` draws with `p`, which Numba's does not take."""
+    shares = np.asarray(p).astype(np.float64)
+    if len(shares) != n or not (shares.min() >= 0 and abs(shares.sum() - 1) < 1e-6):
+        raise ValueError("choice(): p must have a non-negative number for each of a, and sum to 1")
+    if not replace:
+        raise ValueError("choice(): with @njit, p needs replace=True. Remove @njit to use both")
+    ends = np.cumsum(shares)
+    return np.searchsorted(ends / ends[-1], rng.random(size), side="right")

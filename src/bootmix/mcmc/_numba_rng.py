@@ -47,7 +47,6 @@ REPLACED = {
 }
 # Those that a Generator takes from `np.random`, after seeding it: the parameters and the call.
 BORROWED = {
-    "choice": ("a, size=None, replace=True", "choice(a, size, replace)"),
     "gumbel": ("loc, scale, size=None", "gumbel(loc, scale, size)"),
     "hypergeometric": (
         "ngood, nbad, nsample, size=None",
@@ -107,14 +106,69 @@ def plain(context: Any, rng: Any) -> Any:
 
 
 def bounds(low: Any, high: Any) -> Any:
-    """The two ends that `randint` was given, or else 0 and the one."""
+    """The two ends that `randint` or `integers` was given, or else 0 and the one."""
 
 
 @extending.overload(bounds, strict=False)
 def _bounds(low: Any, high: Any) -> Any:
-    if isinstance(high, types.Integer):
-        return lambda low, high: (low, high)
-    return lambda low, high: (0, low)
+    if _is_none(high):
+        return lambda low, high: (0, low)
+    return lambda low, high: (low, high)
+
+
+def _is_none(kind: Any) -> bool:
+    return kind is None or isinstance(kind, types.NoneType | types.Omitted)
+
+
+@extending.overload_method(GeneratorType, "integers", strict=False)
+def _integers(
+    rng: Any,
+    low: Any,
+    high: Any = None,
+    size: Any = None,
+    dtype: Any = np.int64,
+    endpoint: Any = False,
+) -> Any:
+    """Numba's own needs both ends."""
+    return lambda rng, low, high=None, size=None, dtype=np.int64, endpoint=False: plain(
+        rng
+    ).integers(*bounds(low, high), size, dtype, endpoint)
+
+
+@extending.overload_method(GeneratorType, "choice", strict=False)
+def _choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+    """Numba has it only in `np.random`, and without `p`."""
+
+    def uniform(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+        np.random.seed(plain(rng).integers(0, 2**32))
+        return np.random.choice(a, size, replace)
+
+    def of_range(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+        return _numba_draws.categorical(plain(rng), a, size, replace, p)
+
+    def of_array(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+        return np.take(
+            np.asarray(a), _numba_draws.categorical(plain(rng), len(a), size, replace, p)
+        )
+
+    return uniform if _is_none(p) else of_range if isinstance(a, types.Integer) else of_array
+
+
+def explained(function: Any, *args: Any) -> Any:
+    """Call a conditional. If Numba cannot compile one of its draws, say what it can."""
+    try:
+        return function(*args)
+    except numba.TypingError as error:
+        if EXTENDED.name not in str(error):
+            raise
+        raise TypeError(
+            f"Numba cannot compile the conditional {function.__name__}; its reason is above. In an "
+            "@njit conditional, `rng` has the draws of NumPy's Generator, with numbers for the "
+            "parameters, except multivariate_normal, multivariate_hypergeometric, permuted and "
+            "bytes. For a multivariate normal, use "
+            "mean + np.linalg.cholesky(cov) @ rng.standard_normal(len(mean)). For any other draw, "
+            "remove @njit."
+        ) from error
 
 
 def shape_of(size: Any) -> Any:
@@ -147,7 +201,7 @@ def choose({signature}):
 """
 BORROW = """
 def one(generator, {signature}):
-    np.random.seed(generator.integers(0, 2**32))
+    np.random.seed(plain(generator).integers(0, 2**32))
     return np.random.{call}
 
 def choose(generator, {signature}):
