@@ -202,3 +202,11 @@ def test_bad_settings_get_scikit_learns_error(settings):
 def test_not_fitted():
     with pytest.raises(NotFittedError):
         GaussianMixture().impute(X)
+
+
+@pytest.mark.parametrize("criterion", ["bic", "aic"])
+def test_a_criterion_counts_a_row_as_often_as_its_weight(criterion):
+    ours, theirs = (getattr(model, criterion) for model in fit_both(X, n_components=1))
+    counts = np.arange(len(X)) % 4
+    rows = np.where(counts[:, None], X, 1e200)
+    assert ours(rows, sample_weight=counts) == pytest.approx(theirs(X.repeat(counts, axis=0)))

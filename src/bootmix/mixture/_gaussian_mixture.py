@@ -143,13 +143,24 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             log_density, weights = log_density[weights > 0], weights[weights > 0] / weights.max()
         return float(np.average(log_density, weights=weights))
 
-    def bic(self, X: Any) -> float:
+    def bic(self, X: Any, *, sample_weight: Any = None) -> float:
         """The Bayesian information criterion on `X`. Lower is better."""
-        return float(super().bic(_shaped(X)))
+        deviance, n = self._deviance(X, sample_weight)
+        return float(deviance + self._n_parameters() * np.log(n))
 
-    def aic(self, X: Any) -> float:
+    def aic(self, X: Any, *, sample_weight: Any = None) -> float:
         """Akaike's information criterion on `X`. Lower is better."""
-        return float(super().aic(_shaped(X)))
+        return float(self._deviance(X, sample_weight)[0] + 2 * self._n_parameters())
+
+    def _deviance(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        """-2 log-likelihood, and the number of rows, where a row counts as often as its weight."""
+        X = _shaped(X)
+        if sample_weight is None:  # a subclass's `score` need not take weights
+            return -2 * self.score(X) * X.shape[0], X.shape[0]
+        mean, n = self.score(X, sample_weight=sample_weight), X.shape[0]
+        weights = check.check_weights(sample_weight, n)
+        n = n if weights is None else weights.sum()
+        return -2 * mean * n, n
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Rows drawn from the mixture, in order of their components, and those components."""
