@@ -8,8 +8,10 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
+from sklearn.ensemble import StackingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
@@ -137,3 +139,13 @@ def test_draws_in_extreme_units(scale, shift):
     (lags, counts), (plain_lags, plain_counts) = pictures(values * scale + shift), pictures(values)
     assert_allclose(lags, plain_lags, atol=1e-12)
     assert_array_equal(counts, plain_counts)
+
+
+def test_the_band_of_a_stacking_regressor_is_that_of_its_predictions():
+    model = StackingRegressor(stack().estimators, BayesianRidge()).fit(X, Y)
+    ax = draw(plot.regression_band, model, X)
+    grid = type(X)({X.columns[0]: ax.lines[0].get_xdata()})
+    mean, std = model.predict(grid, return_std=True)
+    assert_allclose(heights(ax)[0], mean)
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert band.max() == pytest.approx((mean + 1.959964 * std).max())

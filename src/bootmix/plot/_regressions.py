@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import stdtrit
+from sklearn.ensemble import StackingRegressor
 from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.validation import check_is_fitted
 
 from bootmix._runtime.arrays import Array, check_confidence_level, refuse_masked, whole_number
 from bootmix.ensemble import BaggingRegressor
@@ -31,7 +33,8 @@ def regression_band(
     model
         A fitted regressor with ``predict(X, return_std=True)``, whose bands are Student's for
         least squares and otherwise Gaussian; or the result of `bootstrap_regression`. A regressor
-        may be inside a pipeline, `Bumping` or a search.
+        may be inside a pipeline, `Bumping` or a search, or end a `StackingRegressor`, whose
+        members' predictions are then taken as exact.
     x : array_like of shape (n,) or (n, 1)
         The picture covers its range.
     y : array_like of shape (n,), optional
@@ -50,6 +53,10 @@ def regression_band(
     """
     level = check_confidence_level(confidence_level)
     inner = unwrap(model)
+    while isinstance(stack := inner.model, StackingRegressor):
+        check_is_fitted(stack)
+        final = unwrap(stack.final_estimator_)
+        inner = Unwrapped(final.model, [*inner.transformers, stack, *final.transformers])
     model, (grid, rows) = inner.model, _grid(inner, x, basis)
     if hasattr(model, "band"):
         bands = {"the curve": model.band(rows, level)}
