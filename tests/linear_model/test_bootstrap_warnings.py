@@ -98,3 +98,11 @@ def test_the_table_notes_a_penalty_and_coefficients_that_are_not_identified():
     x, y = linear_data(100, 2)
     assert "penalty" in str(bootstrap_regression(x, y, alpha=5, **QUICK))
     assert "norm: coef[0], coef[2]" in str(bootstrap_regression(np.c_[x, x[:, 0]], y, **QUICK))
+
+
+def test_pairs_need_fewer_deciding_clusters_than_wild():
+    rng, groups = np.random.default_rng(0), np.arange(150) // 5
+    levels = np.r_[[3, -3] * 3, np.linspace(-0.5, 0.5, 24)]  # about 6.5 clusters decide the slope
+    x, y = levels[groups, None], rng.normal(size=150)
+    assert "Fewer than 8 clusters" in warning_of(x, y, method="wild", groups=groups)[0]
+    assert bootstrap_regression(x, y, groups=groups, **QUICK).standard_error > 0

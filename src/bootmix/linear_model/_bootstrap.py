@@ -202,7 +202,7 @@ def bootstrap_regression(
     n_deficient = int(deficient.sum())
     terms = names or indexed("coef", (d,))
     reasons = too_few_residuals(method, n, design.solution.n_parameters, design.n_alone)
-    warn_of_fit(design.influence, reasons, terms, n_deficient, n_resamples)
+    warn_of_fit(design.influence, method, reasons, terms, n_deficient, n_resamples)
     unit = exponent(np.abs(moves).max(axis=1, where=~deficient, initial=0))
     error = np.array(
         [

@@ -44,6 +44,7 @@ def too_few_residuals(method: str, n: int, n_parameters: float, n_alone: int) ->
 
 def warn_of_fit(
     influence: Influence | None,
+    method: str,
     reasons: list[str],
     names: list[Any],
     n_deficient: int,
@@ -65,7 +66,10 @@ def warn_of_fit(
                 f"`groups` has only {influence.n_clusters} clusters. With so few clusters (under "
                 f"{FEWEST_CLUSTERS}), standard errors are too small and intervals too narrow."
             )
-        fewest = 3 if not clustered else 8 if influence.n_clusters < 45 else 5
+        if method == "pairs":  # it leaves the deciding ones out at times, and so covers with fewer
+            fewest = 5 if clustered else ONE_OR_TWO
+        else:
+            fewest = 3 if not clustered else 8 if influence.n_clusters < 45 else 5
         terms, decided = (
             [*names, "the intercept"],
             influence.decided_by_few(influence.unwhiten, fewest),
