@@ -204,9 +204,11 @@ def test_not_fitted():
         GaussianMixture().impute(X)
 
 
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
 @pytest.mark.parametrize("criterion", ["bic", "aic"])
-def test_a_criterion_counts_a_row_as_often_as_its_weight(criterion):
-    ours, theirs = (getattr(model, criterion) for model in fit_both(X, n_components=1))
+def test_a_criterion_counts_a_row_as_often_as_its_weight(criterion, kind):
+    fits = fit_both(X, n_components=2, covariance_type=kind)
+    ours, theirs = (getattr(model, criterion) for model in fits)
     counts = np.arange(len(X)) % 4
     rows = np.where(counts[:, None], X, 1e200)
     assert ours(rows, sample_weight=counts) == pytest.approx(theirs(X.repeat(counts, axis=0)))

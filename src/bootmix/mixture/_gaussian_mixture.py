@@ -152,6 +152,12 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         """Akaike's information criterion on `X`. Lower is better."""
         return float(self._deviance(X, sample_weight)[0] + 2 * self._n_parameters())
 
+    def _n_parameters(self) -> int:
+        k, d = np.shape(self.means_)
+        triangle = d * (d + 1) // 2
+        spreads = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
+        return int(spreads[self.covariance_type] + k * d + k - 1)
+
     def _deviance(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """-2 log-likelihood, and the number of rows, where a row counts as often as its weight."""
         X = _shaped(X)
