@@ -24,7 +24,7 @@ from bootmix._validation import arrays
 from bootmix.ensemble import BaggingClassifier, BaggingRegressor
 from bootmix.ensemble._members import growth as _members
 from bootmix.ensemble._members import jackknife as _jackknife
-from reference import ensemble as reference
+from reference import trees as reference
 
 X, Y = make_friedman1(300, 6, noise=1, random_state=0)
 LABELS = np.array(["low", "mid", "top"])[np.digitize(Y, [12, np.sort(Y)[-1]])]  # one row is "top"

@@ -20,7 +20,7 @@ from bootmix.ensemble import (
     bias_variance,
 )
 from bootmix.ensemble._trees.forest import Forest
-from reference import ensemble as reference
+from reference import trees as reference
 from regression_cases import class_data
 
 X, Y = make_friedman1(600, 7, noise=1, random_state=0)

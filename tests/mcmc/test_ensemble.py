@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bootmix import mcmc
 from bootmix._core.seeds import draw_seed
 from bootmix._execution import batches
-from reference import mcmc as reference
+from reference.mcmc import ensemble as reference
 
 START = np.random.default_rng(0).normal(size=(8, 2))
 

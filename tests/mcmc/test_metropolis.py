@@ -15,7 +15,7 @@ from scipy import LowLevelCallable, stats
 from bootmix._core.seeds import draw_seed
 from bootmix._execution import batches
 from bootmix.mcmc import ess, gibbs, metropolis_hastings
-from reference import mcmc as reference
+from reference.mcmc import metropolis as reference
 from sampling_harness import assert_mean, short_run
 
 

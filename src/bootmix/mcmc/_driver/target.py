@@ -56,7 +56,7 @@ def require_finite(where: str, x: Array) -> None:
         )
 
 
-class Density:
+class Target:
     """`compiled` points into memory that this object keeps alive."""
 
     parallel: bool | None = None  # whether it starts Numba's threads, where that is known

@@ -8,7 +8,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
-from bootmix.mcmc._driver.target import Density, picklable
+from bootmix.mcmc._driver.target import Target, picklable
 from bootmix.mcmc.moves import DEMove, StretchMove
 
 
@@ -75,7 +75,7 @@ class LogProbability(StoredPart, kind="log probability"):
             raise ValueError(f"`parameter_names` must name each of {ndim} parameters, once.")
 
     def __call__(self, x: Array) -> Any:
-        density = Density(self.f, self.args, False, self.kwargs)
+        density = Target(self.f, self.args, False, self.kwargs)
         point: Any = {name: x[j] for name, j in self.names.items()} if self.names else x
         with density.turn():  # a pool may call this from several threads
             return density(point)
@@ -83,11 +83,11 @@ class LogProbability(StoredPart, kind="log probability"):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"f": picklable(self.f)}
 
-    def density(self, vectorized: bool) -> Density:
+    def density(self, vectorized: bool) -> Target:
         return (
-            Density(self, (), False)
+            Target(self, (), False)
             if self.names
-            else Density(self.f, self.args, vectorized, self.kwargs)
+            else Target(self.f, self.args, vectorized, self.kwargs)
         )
 
 

@@ -22,7 +22,7 @@ from bootmix.mcmc._driver.sampler import (
     generator_rows,
     generators_from,
 )
-from bootmix.mcmc._driver.target import Compiled, Density, is_numba, picklable, require_finite
+from bootmix.mcmc._driver.target import Compiled, Target, is_numba, picklable, require_finite
 from bootmix.mcmc._numba.threads import turn, usable_threads
 from bootmix.mcmc._trace import Trace
 
@@ -120,12 +120,12 @@ def _blocks(conditionals: Any, d: int) -> list[tuple[Array, Any]]:
     return blocks
 
 
-def _rng_for(function: Any, generator: np.random.Generator) -> np.random.Generator:
+def _call(function: Any, x: Array, generator: np.random.Generator, args: Any) -> Any:
     if type(function) is FunctionType or not is_numba(function):
-        return generator
-    from bootmix.mcmc._numba.generator import Generator
+        return function(x, generator, *args)
+    from bootmix.mcmc._numba.generator import Generator, explained
 
-    return Generator(generator.bit_generator)
+    return explained(function, x, Generator(generator.bit_generator), *args)
 
 
 class _Sampler(Sampler):
@@ -149,7 +149,7 @@ class _Sampler(Sampler):
         words = generator_rows(chain_generators(seed, len(starts)))
         self.load(np.hstack([np.zeros((len(starts), 2)), starts, np.ones_like(starts), words]))
         if log_density is not None:
-            self.density = Density(log_density, args, vectorized=False)
+            self.density = Target(log_density, args, vectorized=False)
             self.density.check_starts(starts)
         elif self.metropolis.any():
             raise ValueError("A block without a conditional needs `log_density`.")
@@ -244,7 +244,7 @@ class _Sampler(Sampler):
 
     def _draw(self, x: Array, block: int, generator: np.random.Generator) -> Any:
         indices, function = self.blocks[block]
-        values = function(x.copy(), _rng_for(function, generator), *self.args)
+        values = _call(function, x.copy(), generator, self.args)
         if isinstance(values, float) and len(indices) == 1:
             return values
         values = numeric_array(values, f"The result of conditional {block}").ravel()
@@ -265,8 +265,7 @@ class _Sampler(Sampler):
                 self._memory.append(Wrapped(self.density.compiled, self.density.parallel))
                 self.seconds += self.density.seconds * (1 + len(indices))
                 continue
-            rng = _rng_for(function, np.random.default_rng(0))
-            trial = partial(function, self.x[0].copy(), rng, *self.args)
+            trial = partial(_call, function, self.x[0].copy(), np.random.default_rng(0), self.args)
             with turn(not function.overloads or None):
                 size = len(indices) if np.ndim(trial()) or len(indices) > 1 else 0
                 began = perf_counter()

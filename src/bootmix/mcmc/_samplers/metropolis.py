@@ -15,7 +15,7 @@ from bootmix._validation.limits import require_memory
 from bootmix.mcmc._driver.chains import Plan
 from bootmix.mcmc._driver.sampler import PADDING, Sampler, Schedule, chain_generators
 from bootmix.mcmc._driver.segments import Stage
-from bootmix.mcmc._driver.target import Density, require_finite
+from bootmix.mcmc._driver.target import Target, require_finite
 from bootmix.mcmc._numba.threads import turn, usable_threads
 from bootmix.mcmc._samplers.proposals import Asymmetric, Independent
 from bootmix.mcmc._trace import Trace
@@ -92,7 +92,7 @@ def metropolis_hastings(
     plan = Plan(n_draws, n_chains, n_warmup, thin, progress)
     starts = plan.starts(x0)
     draws = plan.allocate(starts.shape[1])
-    density = Density(log_density, args, vectorized)
+    density = Target(log_density, args, vectorized)
     data = {"x0": starts, "args": density.args, "proposal": proposal}
     with plan.begin("metropolis_hastings", rng, checkpoint, **data) as seed:
         sampler = _Sampler(density, starts, seed)
@@ -107,7 +107,7 @@ def metropolis_hastings(
 class _Sampler(Sampler):
     """The chains' state, as mcmc/metropolis.pyx reads it."""
 
-    def __init__(self, density: Density, starts: Array, seed: Seed) -> None:
+    def __init__(self, density: Target, starts: Array, seed: Seed) -> None:
         self.density, self.seed = density, seed
         self.d = d = starts.shape[1]
         self.proposer: Asymmetric | Independent | None = None
