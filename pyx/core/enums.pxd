@@ -1,14 +1,4 @@
 # The enums that Python and the kernels share. Python imports them from `kernels.enums`.
-#
-# Checkpoints record a Scheme by its number, so new members go at the end.
-
-cpdef enum Scheme:
-    STRATA, CIRCULAR, MOVING, STATIONARY, DIRICHLET, LEAVE_OUT, REPLACE_ONE
-
-
-cpdef enum RankStatistic:
-    QUANTILE, TRIMMED_MEAN, AUC
-
 
 cpdef enum RegressionScheme:
     PAIRS, BAYESIAN, RESIDUAL, WILD, PARAMETRIC

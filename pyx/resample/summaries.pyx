@@ -136,42 +136,68 @@ def bca_levels(const double[::1] bias_corrections, const double[:] accelerations
     return result
 
 
-def acceleration(parts, const double[:, ::1] ordered):
-    """A sixth of the skewness of the influence values; NaN if it has none.
+cdef struct Moments:
+    double unit, origin
+    double powers[3]  # the sums of the first three, over the current part
+    double squares, cubes  # of the influence values, over the finished parts
 
-    Each independent part gives its jackknife values in chunks. They are measured in widths of the
-    `ordered` distribution, which keeps their cubes in range.
+
+cdef class Influence:
+    """Gathers the moments of the jackknife's values, one independent part after another.
+
+    They are measured in widths of the `ordered` distribution, which keeps their cubes in range.
     """
-    cdef Py_ssize_t s, n_slices = ordered.shape[0]
-    cdef const double[:, ::1] values
-    result = np.zeros((n_slices, 7))
-    cdef double[:, ::1] out = result  # cubes, squares, unit, origin, and a part's three sums
-    cdef double n, mean, second, third, eps = 0
-    for s in range(n_slices):
-        out[s, 2] = 1 / (ordered[s, ordered.shape[1] - 1] - ordered[s, 0])
-        out[s, 2] = out[s, 2] if 0 < out[s, 2] < INFINITY else 1
-    for chunks in parts:
-        n = 0
-        for chunk in chunks:
-            values = np.ascontiguousarray(chunk, np.float64).reshape(n_slices, -1)
-            eps = eps or (2.0 ** -52 if chunk.itemsize >= 8 else np.finfo(chunk.dtype).eps)
-            for s in range(n_slices):
-                if not n:
-                    out[s, 3], out[s, 4], out[s, 5], out[s, 6] = values[s, 0], 0, 0, 0
-                add_powers(&values[s, 0], values.shape[1], out[s, 3], out[s, 2], &out[s, 4])
-            n += values.shape[1]
-        for s in range(n_slices):
-            mean = out[s, 4] / n
-            second = out[s, 5] - n * mean * mean
-            third = out[s, 6] - 3 * mean * out[s, 5] + 2 * n * mean * mean * mean
+
+    cdef double[:, ::1] memory
+    cdef Moments* slices
+    cdef double n
+
+    def __init__(self, const double[:, ::1] ordered):
+        cdef Py_ssize_t s
+        cdef double unit
+        self.memory = np.zeros((ordered.shape[0], sizeof(Moments) // sizeof(double)))
+        self.slices = <Moments*> &self.memory[0, 0]
+        for s in range(ordered.shape[0]):
+            unit = 1 / (ordered[s, ordered.shape[1] - 1] - ordered[s, 0])
+            self.slices[s].unit = unit if 0 < unit < INFINITY else 1
+
+    def add(self, const double[:, ::1] values):
+        cdef Py_ssize_t s
+        cdef Moments* own
+        for s in range(self.memory.shape[0]):
+            own = self.slices + s
+            if not self.n:
+                own.origin, own.powers = values[s, 0], [0, 0, 0]
+            add_powers(&values[s, 0], values.shape[1], own.origin, own.unit, own.powers)
+        self.n += values.shape[1]
+
+    def end_part(self, double eps):
+        cdef double mean, second, third, n = self.n
+        cdef Py_ssize_t s
+        cdef Moments* own
+        for s in range(self.memory.shape[0]):
+            own = self.slices + s
+            mean = own.powers[0] / n
+            second = own.powers[1] - n * mean * mean
+            third = own.powers[2] - 3 * mean * own.powers[1] + 2 * n * mean * mean * mean
             # Values that differ by rounding alone would give a skewness at random.
-            if not second <= n * (eps * out[s, 3] * out[s, 2]) ** 2:
-                out[s, 0] -= ((n - 1) / n) ** 3 * third
-                out[s, 1] += ((n - 1) / n) ** 2 * second
-    for s in range(n_slices):
-        out[s, 0] /= 6 * out[s, 1] * sqrt(out[s, 1])
-        out[s, 0] = out[s, 0] if isfinite(out[s, 0]) else NAN
-    return result[:, 0]
+            if not second <= n * (eps * own.origin * own.unit) ** 2:
+                own.cubes -= ((n - 1) / n) ** 3 * third
+                own.squares += ((n - 1) / n) ** 2 * second
+        self.n = 0
+
+
+def acceleration(Influence influence not None):
+    """A sixth of the skewness of each slice's influence values; NaN if it has none."""
+    result = np.empty(influence.memory.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t s
+    cdef double squares
+    for s in range(out.shape[0]):
+        squares = influence.slices[s].squares
+        out[s] = influence.slices[s].cubes / (6 * squares * sqrt(squares))
+        out[s] = out[s] if isfinite(out[s]) else NAN
+    return result
 
 
 def sum_of_others(const double[:, :] terms):

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bootmix._core.seeds import draw_seed
 from bootmix.stats import bootstrap, correlation
-from reference import resample
 
 X = np.random.default_rng(0).integers(0, 100, 30).astype(float)
 

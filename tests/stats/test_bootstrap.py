@@ -11,12 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import classic_data as classic
-from bootmix._core import kernels
 from bootmix.stats import bootstrap, correlation
 from bootmix.stats._engines.choice import choose_engine
-from bootmix.stats._resampling.resamplers import make_plans
+from bootmix.stats._intervals import acceleration
+from bootmix.stats._resampling.base import make_resamplers
 from bootmix.stats._resampling.samples import check_samples
-from reference import resample
+from reference.resample import summaries as summaries_twins
 
 X, Y = np.random.default_rng(0).lognormal(size=(2, 40))
 CUBE = np.random.default_rng(1).lognormal(size=(3, 20, 4))
@@ -128,16 +128,18 @@ def test_bca_interval_of_r_boot(x, statistic, level, expected):
 )
 def test_published_acceleration(data, statistic, expected):
     samples = check_samples(data, 0, False)
-    engine = choose_engine(samples, make_plans(None, samples), statistic, None, None, "auto", 1)
+    engine = choose_engine(
+        samples, make_resamplers(None, samples), statistic, None, None, "auto", 1
+    )
     left_out = map(engine.left_out, range(len(data)))
-    assert kernels.summaries.acceleration(left_out, np.array([[0.0, 1.0]]))[0] == expected
+    assert acceleration(left_out, np.array([[0.0, 1.0]]))[0] == expected
 
 
 def test_acceleration_over_many_chunks():
     x = np.sort(np.random.default_rng(0).pareto(1.5, 100_000))
     result = bootstrap((x,), np.mean, n_resamples=500, rng=0)
-    accelerated = resample.acceleration((x.sum() - x) / (len(x) - 1))
-    expected = resample.bca_interval(result.bootstrap_distribution, x.mean(), accelerated)
+    accelerated = summaries_twins.acceleration((x.sum() - x) / (len(x) - 1))
+    expected = summaries_twins.bca_interval(result.bootstrap_distribution, x.mean(), accelerated)
     assert_allclose(result.confidence_interval, expected, rtol=1e-9)
 
 
@@ -149,7 +151,7 @@ def test_undefined_acceleration_is_zero_with_a_warning(x, statistic):
     with pytest.warns(stats.DegenerateDataWarning, match="acceleration is undefined") as caught:
         result = bootstrap((x,), statistic, rng=0)
     assert caught[0].filename == __file__
-    expected = resample.bca_interval(result.bootstrap_distribution, result.estimate, 0)
+    expected = summaries_twins.bca_interval(result.bootstrap_distribution, result.estimate, 0)
     assert_allclose(result.confidence_interval, expected)
 
 

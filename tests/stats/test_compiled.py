@@ -12,7 +12,8 @@ from scipy import stats
 
 from bootmix._core.seeds import draw_seed
 from bootmix.stats import bootstrap, correlation, jackknife
-from reference import resample
+from reference.resample import gather as gather_twins
+from reference.resample import summaries as summaries_twins
 
 STATISTICS = {
     "mean": np.mean,
@@ -109,7 +110,7 @@ def test_slices_share_their_resamples_on_many_rows(statistic):
 @pytest.mark.parametrize("shape", [(4,), (5,), (40,), (140, 300)])
 def test_closed_form_jackknife(statistic, shape):
     data = [np.round(x, 2) for x in data_for(statistic, shape)]  # with ties
-    expected = resample.jackknife_values(data, hidden(statistic))
+    expected = summaries_twins.jackknife_values(data, hidden(statistic))
     assert_allclose(jackknife(data, statistic, paired=True).values, expected, rtol=1e-9, atol=1e-13)
 
 
@@ -117,7 +118,7 @@ def test_closed_form_jackknife(statistic, shape):
 def test_closed_form_jackknife_beside_an_outlier(statistic):
     data = data_for(statistic, (30,))
     data[0][7] = 1e17
-    expected = resample.jackknife_values(data, hidden(statistic))
+    expected = summaries_twins.jackknife_values(data, hidden(statistic))
     assert_allclose(jackknife(data, statistic, paired=True).values, expected, rtol=1e-10)
 
 
@@ -166,7 +167,7 @@ def test_correlation_at_any_scale(scale):
 )
 def test_rounding_breaks_no_tie(wrap, statistic, tenths):
     exact = np.array([Fraction(value, 10) for value in tenths])
-    ties = statistic(resample.resamples(exact, draw_seed(0), range(400)), axis=-1) == statistic(
+    ties = statistic(gather_twins.resamples(exact, draw_seed(0), range(400)), axis=-1) == statistic(
         exact
     )
     result = bootstrap((np.array(tenths) / 10,), wrap(statistic), n_resamples=400, rng=0)
@@ -185,7 +186,7 @@ def test_ties_survive_on_many_rows():
 @pytest.mark.parametrize("values", [2.0**52 + np.arange(9), 10.0 ** np.arange(-200, 201, 50)])
 def test_values_close_to_the_estimate_are_not_taken_for_ties(values):
     result = bootstrap((values,), np.median, n_resamples=300, method="percentile", rng=0)
-    expected = np.median(resample.resamples(values, draw_seed(0), range(300)), axis=-1)
+    expected = np.median(gather_twins.resamples(values, draw_seed(0), range(300)), axis=-1)
     assert_array_equal(result.bootstrap_distribution, expected)
 
 

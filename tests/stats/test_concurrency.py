@@ -13,7 +13,7 @@ from bootmix._core import kernels
 from bootmix._core.kernels.machine import OPENMP, VARIANTS
 from bootmix._execution import batches
 from bootmix.stats import bootstrap, correlation
-from bootmix.stats._engines import choice as _engines
+from bootmix.stats._engines import builtins as _engines
 from bootmix.stats._engines import python as _python_engine
 
 X, Y = np.random.default_rng(0).lognormal(size=(2, 9000))

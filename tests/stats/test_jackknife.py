@@ -7,7 +7,7 @@ from scipy import stats
 
 import classic_data as classic
 from bootmix.stats import correlation, jackknife
-from reference import resample
+from reference.resample import summaries as summaries_twins
 
 X, Y = np.random.default_rng(0).lognormal(size=(2, 400))
 
@@ -41,7 +41,7 @@ def test_rows_stay_in_order_across_batches():
         return np.abs(np.diff(x, axis=axis)).mean(axis)
 
     data = [np.c_[X, Y]]
-    assert_allclose(jackknife(data, lagged).values, resample.jackknife_values(data, lagged))
+    assert_allclose(jackknife(data, lagged).values, summaries_twins.jackknife_values(data, lagged))
 
 
 def test_nan_gives_nan():

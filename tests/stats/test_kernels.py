@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from bootmix._core import kernels
-from reference import resample
+from reference.resample import gather as gather_twins
+from reference.resample import order as order_twins
+from reference.resample import sums as sums_twins
 
 pytestmark = pytest.mark.usefixtures("variant")
 SEED = {"low": 2**63 + 5, "high": 7}
@@ -20,7 +22,7 @@ def test_resamples(n, n_slices, dtype):
     sample = np.random.default_rng(n).integers(0, 100, (n_slices, n)).astype(dtype)
     units = np.array([0, 9, 2**40])
     drawn = kernels.gather.resamples(sample, SEED, units, 2, 2)
-    assert_array_equal(drawn, resample.resamples(sample, SEED, units, 2), strict=True)
+    assert_array_equal(drawn, gather_twins.resamples(sample, SEED, units, 2), strict=True)
 
 
 @given(n=sizes, n_terms=st.integers(1, 35))
@@ -30,7 +32,9 @@ def test_resampled_sums(n, n_terms):
     factors = rng.integers(0, 3, (n_terms, 3))
     factors[np.arange(3) > rng.integers(0, 3, (n_terms, 1))] = -1
     sums = kernels.sums.resampled_sums(columns, centres, factors, SEED, 4, 3, 1, 2)
-    assert_array_equal(sums, resample.resampled_sums(columns, centres, factors, SEED, [4, 5, 6], 1))
+    assert_array_equal(
+        sums, sums_twins.resampled_sums(columns, centres, factors, SEED, [4, 5, 6], 1)
+    )
 
 
 @given(n=sizes, n_slices=st.integers(1, 3), distinct=st.sampled_from([2, 10**6]))
@@ -40,7 +44,9 @@ def test_counted_order_statistics(n, n_slices, distinct):
     ranks = np.unique([0, n - 1, *rng.integers(0, n, 3)])
     order = np.argsort(columns).astype(np.uint32)
     found = kernels.order.counted_order_statistics(np.sort(columns), order, ranks, SEED, 4, 3, 1, 2)
-    assert_array_equal(found, resample.order_statistics(columns, ranks, SEED, [4, 5, 6], 1))
+    assert_array_equal(
+        found, order_twins.counted_order_statistics(columns, ranks, SEED, [4, 5, 6], 1)
+    )
 
 
 def counts_by_group(groups, n_units):

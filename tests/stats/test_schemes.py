@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 
 from bootmix._execution import batches
 from bootmix.stats import Bayesian, Block, Clustered, Parametric, Stratified, auc, bootstrap
-from reference import resample as reference
+from reference.resample import summaries as summaries_twins
 
 MONTE_CARLO = 4 / np.sqrt(2 * 9999)  # four standard errors of a standard deviation
 RNG = np.random.default_rng(0)
@@ -118,8 +118,8 @@ def test_bca_uses_the_schemes_own_jackknife(scheme):
         [values[s == LABELS % 3] for s in range(3)] if isinstance(scheme, Stratified) else [values]
     )
     result = bootstrap((X,), np.var, scheme=scheme, rng=0)
-    accelerated = reference.acceleration(*parts)
-    expected = reference.bca_interval(result.bootstrap_distribution, X.var(), accelerated)
+    accelerated = summaries_twins.acceleration(*parts)
+    expected = summaries_twins.bca_interval(result.bootstrap_distribution, X.var(), accelerated)
     assert_allclose(result.confidence_interval, expected)
 
 

@@ -276,7 +276,7 @@ def test_the_jackknife_follows_the_same_rules():
 def test_a_compiled_checkpoint_of_a_function_now_sent_to_python_resumes(tmp_path, monkeypatch):
     x, options = np.arange(1.0, 5000), OPTIONS | {"checkpoint": tmp_path / "saved"}
     with monkeypatch.context() as as_released:
-        as_released.setattr("bootmix.stats._engines.compiled.hidden_behaviour", lambda _: "")
+        as_released.setattr("bootmix.stats._engines.traced.hidden_behaviour", lambda _: "")
         expected = bootstrap((x,), by_handler, **OPTIONS).bootstrap_distribution
         bootstrap((x,), by_handler, **options | {"n_resamples": 100})
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -332,3 +332,14 @@ def test_asking_for_the_compiled_engine_warns_where_it_might_differ():
     with pytest.warns(RuntimeWarning, match="runs in Python, since .* `by_type`"):
         result = bootstrap((CLAIMS,), by_type, engine="compiled", **OPTIONS)
     assert np.isfinite(result.bootstrap_distribution).all()
+
+
+@pytest.mark.parametrize("engine", ["python", "compiled"])
+def test_a_result_is_extended_in_the_engine_that_began_it(engine):
+    # With this many rows the two engines draw different resamples from one seed.
+    data, options = (np.arange(3000.0),), {"method": "percentile", "rng": 0}
+    whole = bootstrap(data, np.mean, n_resamples=30, engine=engine, **options)
+    start = bootstrap(data, np.mean, n_resamples=20, engine=engine, **options)
+    extended = bootstrap(data, np.mean, n_resamples=10, bootstrap_result=start, **options)
+    assert extended.engine == engine
+    assert_allclose(extended.bootstrap_distribution, whole.bootstrap_distribution, 0)

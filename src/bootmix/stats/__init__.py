@@ -5,7 +5,11 @@ from bootmix.stats._auc import auc
 from bootmix.stats._bootstrap import bootstrap
 from bootmix.stats._correlation import correlation
 from bootmix.stats._jackknife import jackknife
-from bootmix.stats._resampling.schemes import Bayesian, Block, Clustered, Parametric, Stratified
+from bootmix.stats._resampling.bayesian import Bayesian
+from bootmix.stats._resampling.block import Block
+from bootmix.stats._resampling.clustered import Clustered
+from bootmix.stats._resampling.parametric import Parametric
+from bootmix.stats._resampling.stratified import Stratified
 from bootmix.stats._results import BootstrapResult, JackknifeResult
 
 __all__ = [

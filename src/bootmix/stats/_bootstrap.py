@@ -15,12 +15,13 @@ from bootmix._execution.checkpoint_format import stored_settings
 from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
 from bootmix._execution.jobs import fill
 from bootmix._validation.settings import check_confidence_level, whole_number
-from bootmix.stats._engines.choice import Engine, choose_engine
-from bootmix.stats._engines.python import Batches, PythonEngine
+from bootmix.stats._engines.choice import choose_engine
+from bootmix.stats._engines.compiled import Engine
+from bootmix.stats._engines.python import EngineJob, PythonEngine
 from bootmix.stats._intervals import Distribution, restore_ties
-from bootmix.stats._left_out import Jackknife
-from bootmix.stats._previous import Earlier
-from bootmix.stats._resampling.resamplers import Plan, make_plans
+from bootmix.stats._left_out import LeftOutValues
+from bootmix.stats._previous import PreviousResults
+from bootmix.stats._resampling.base import make_resamplers
 from bootmix.stats._resampling.samples import check_samples
 from bootmix.stats._results import BootstrapResult
 from bootmix.stats._small_strata import widening
@@ -136,18 +137,19 @@ def bootstrap(
     n_resamples = whole_number(n_resamples, 0, "`n_resamples` must be a non-negative integer.")
     if batch is not None:
         batch = whole_number(batch, 1, "`batch` must be a positive integer or None.")
-    earlier = Earlier(bootstrap_result, n_resamples)
+    previous = PreviousResults(bootstrap_result, n_resamples)
     wanted = _choice(engine, ("auto", "compiled", "python"), "`engine` must be one of")
-    plans = make_plans(scheme, samples)
-    for plan in plans:
-        if method == "bca" and plan.refusal:
-            raise ValueError(f"{plan.refusal} Use method='percentile'.")
+    resamplers = make_resamplers(scheme, samples)
+    for resampler in resamplers:
+        if method == "bca" and resampler.why_no_bca:
+            raise ValueError(f"{resampler.why_no_bca} Use method='percentile'.")
     seed = draw_seed(rng, random_state)
 
-    resumed = None if checkpoint is None else stored_settings(checkpoint).get("engine")
-    chosen = choose_engine(samples, plans, statistic, vectorized, batch, wanted, 3, resumed)
-    earlier.compare(chosen)
-    distribution = earlier.extended(chosen, n_resamples)
+    stored = {} if checkpoint is None else stored_settings(checkpoint)
+    resumed = stored.get("engine", previous.engine)
+    chosen = choose_engine(samples, resamplers, statistic, vectorized, batch, wanted, 3, resumed)
+    previous.compare(chosen)
+    distribution = previous.extended(chosen, n_resamples)
     units = range(distribution.shape[-1] - n_resamples, distribution.shape[-1])
     with _saving(checkpoint, chosen, units, seed, is_given(rng, random_state)) as saved:
         seed = saved.seed if saved else seed
@@ -156,14 +158,16 @@ def bootstrap(
         drawn = Distribution(distribution, estimate)
         # Only in Python is the jackknife slow enough to show or to save.
         options: Any = (progress, saved) if isinstance(chosen, PythonEngine) else ()
-        left_out = Jackknife(chosen, options)
+        left_out = LeftOutValues(chosen, options)
         ends = drawn.interval(method, alpha, left_out.independent_parts)
     error = drawn.standard_error
-    forgotten = scheme is None and earlier.had_scheme
-    factor = earlier.widening if forgotten else widening(chosen, error)
+    forgotten = scheme is None and previous.had_scheme
+    factor = previous.widening if forgotten else widening(chosen, error)
     if factor is not None:
         ends, error = drawn.widened(ends, method, factor), factor * error
-    messages = doubts_about_design(plans) or doubts_about_influence(left_out.by_cluster(len(units)))
+    messages = doubts_about_design(resamplers) or doubts_about_influence(
+        left_out.by_cluster(len(units))
+    )
     messages += [FORGOTTEN_SCHEME] * (forgotten and (method == "bca" or n_resamples > 0))
     for message in messages + doubts_about_range(chosen, error):
         warnings.warn(message, RuntimeWarning, stacklevel=3)
@@ -181,9 +185,9 @@ def bootstrap(
         bias,
         chosen.name,
         chosen.reason,
-        earlier.provenance(seed, units),
+        previous.provenance(seed, units),
         f"{100 * float(confidence_level):g}% {method.replace('bca', 'BCa')} interval",
-        forgotten or any(type(plan) is not Plan for plan in plans),
+        forgotten or not all(resampler.is_plain for resampler in resamplers),
         factor,
     )
 
@@ -203,7 +207,10 @@ def _saving(
     return open_checkpoint(
         path,
         "bootstrap",
-        data={"data": samples.arrays, "scheme": [plan.identity() for plan in engine.plans]},
+        data={
+            "data": samples.arrays,
+            "scheme": [resampler.identity() for resampler in engine.resamplers],
+        },
         settings={"paired": samples.paired, "engine": engine.name, "first_resample": units.start},
         shape=(*engine.estimate.shape, -1),
         dtype=engine.dtype,
@@ -216,7 +223,7 @@ def _draw(
     engine: Engine, seed: Seed, out: Array, units: range, progress: bool, saved: Checkpoint | None
 ) -> None:
     if units:
-        job = Batches(engine, partial(engine.replicates, seed))
+        job = EngineJob(engine, partial(engine.replicates, seed))
         fill(job, out, units, "bootstrap" if progress else None, saved)
         estimate = engine.estimate.astype(out.dtype).ravel()
         restore_ties(out.reshape(len(estimate), -1)[:, units.start :], estimate)

@@ -26,6 +26,17 @@ def restore_ties(distribution: Array, estimate: Array) -> None:
         np.copyto(distribution, estimate[:, None], where=values == estimate[:, None])
 
 
+def acceleration(parts: Iterable[Iterable[Array]], ordered: Array) -> Array:
+    """BCa's, for each slice. Each independent part gives its jackknife values in chunks."""
+    influence, eps = kernels.summaries.Influence(ordered), 0.0
+    for chunks in parts:
+        for chunk in chunks:
+            eps = eps or (2.0**-52 if chunk.itemsize >= 8 else float(np.finfo(chunk.dtype).eps))
+            influence.add(np.ascontiguousarray(chunk, np.float64).reshape(len(ordered), -1))
+        influence.end_part(eps)
+    return kernels.summaries.acceleration(influence)
+
+
 class Distribution:
     """The replicates, sorted, in float64. Everything here has one axis for all the slices."""
 
@@ -45,7 +56,7 @@ class Distribution:
         """(end, slice), with `alpha` in each tail."""
         if method == "bca" and any(0 < share < 1 for share in self.share_below.tolist()):
             with np.errstate(all="ignore"):
-                self.acceleration = kernels.summaries.acceleration(jackknife(), self.ordered)
+                self.acceleration = acceleration(jackknife(), self.ordered)
         ends = self._ends(method, alpha)
         if self.acceleration is not None:
             undefined = np.isnan(self.acceleration)

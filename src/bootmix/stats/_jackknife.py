@@ -8,7 +8,7 @@ import numpy as np
 
 from bootmix._core.arrays import standard_deviation
 from bootmix.stats._engines.choice import choose_engine
-from bootmix.stats._resampling.resamplers import make_plans
+from bootmix.stats._resampling.base import make_resamplers
 from bootmix.stats._resampling.samples import check_samples
 from bootmix.stats._results import JackknifeResult
 from bootmix.stats._warnings import doubts_about_range
@@ -44,7 +44,9 @@ def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False)
     3.5 4.667
     """
     samples = check_samples(data, 0, paired)
-    engine = choose_engine(samples, make_plans(None, samples), statistic, None, None, "auto", 2)
+    engine = choose_engine(
+        samples, make_resamplers(None, samples), statistic, None, None, "auto", 2
+    )
     estimate = engine.estimate
     values = np.empty((*estimate.shape, sum(samples.sizes)), engine.dtype)
     bias, error = np.zeros(estimate.shape), np.zeros(estimate.shape)

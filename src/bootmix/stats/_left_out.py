@@ -8,11 +8,11 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.muting import muted
-from bootmix.stats._engines.choice import Engine
-from bootmix.stats._resampling.resamplers import Clusters
+from bootmix.stats._engines.compiled import Engine
+from bootmix.stats._resampling.clustered import ClusterResampler
 
 
-class Jackknife:
+class LeftOutValues:
     """`options` go to the engine's `left_out`."""
 
     def __init__(self, engine: Engine, options: Any) -> None:
@@ -21,21 +21,23 @@ class Jackknife:
 
     def independent_parts(self) -> list[Iterable[Array]]:
         parts = []
-        for plan in self.engine.plans:
-            values = self.engine.left_out(plan.part, *self.options)
-            if isinstance(plan, Clusters):
-                values = self.clustered[plan.part] = list(values)
-            parts += plan.independent(values)
+        for resampler in self.engine.resamplers:
+            values = self.engine.left_out(resampler.part, *self.options)
+            if isinstance(resampler, ClusterResampler):
+                values = self.clustered[resampler.part] = list(values)
+            parts += resampler.independent(values)
         return parts
 
     def by_cluster(self, n_resamples: int) -> list[Array]:
         """(entry, cluster) for each sample, if all are clustered and the cost is slight."""
-        plans = self.engine.plans
-        if not all(isinstance(plan, Clusters) for plan in plans):
+        resamplers = self.engine.resamplers
+        if not all(isinstance(resampler, ClusterResampler) for resampler in resamplers):
             return []
-        if not self.clustered and sum(p.n_groups for p in plans) <= max(100, n_resamples // 10):
+        if not self.clustered and sum(p.n_groups for p in resamplers) <= max(
+            100, n_resamples // 10
+        ):
             # Only BCa requires the statistic to work without a cluster.
             with suppress(Exception), muted(), np.errstate(all="ignore"):
-                self.clustered = {p.part: list(self.engine.left_out(p.part)) for p in plans}
+                self.clustered = {p.part: list(self.engine.left_out(p.part)) for p in resamplers}
         whole = [np.concatenate(own, axis=-1, dtype=np.float64) for own in self.clustered.values()]
         return [values.reshape(-1, values.shape[-1]) for values in whole]

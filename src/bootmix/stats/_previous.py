@@ -11,12 +11,11 @@ from bootmix._execution.fingerprints import fingerprint
 from bootmix._execution.rounding import agree_to_rounding, spread_of_draws
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.limits import require_memory
-from bootmix.stats._engines.choice import Engine
-from bootmix.stats._resampling.resamplers import Plan
+from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._results import BootstrapResult, Provenance
 
 
-class Earlier:
+class PreviousResults:
     """One result is taken on trust, as in SciPy. Those in a list are checked."""
 
     def __init__(self, given: Any, n_resamples: int) -> None:
@@ -34,14 +33,20 @@ class Earlier:
         self.sources: list[Any] = [fields and Provenance(*fields) for fields in stored]
         self.had_scheme = any(getattr(result, "_has_scheme", False) for result in self.results)
         self.widening = getattr(self.results[0], "_widening", None) if self.results else None
+        engines = {result.engine for result in self.results if isinstance(result, BootstrapResult)}
+        # More resamples are drawn as the first were, so that a seed extends its own run.
+        self.engine = engines.pop() if len(engines) == 1 and n_resamples else None
 
     def compare(self, engine: Engine) -> None:
-        schemes = [plan.identity() if type(plan) is not Plan else "rows" for plan in engine.plans]
+        schemes = [
+            "rows" if resampler.is_plain else resampler.identity()
+            for resampler in engine.resamplers
+        ]
         self.data = fingerprint(engine.samples.arrays + schemes)
         if self.listed:
             self._check_list(engine.estimate)
         elif self.results and not isinstance(self.results[0], BootstrapResult):
-            engine.estimate = engine.scipys_estimate()
+            engine.estimate = engine.python.scipys_estimate()
 
     def extended(self, engine: Engine, n_resamples: int) -> Array:
         """Their distributions, and room for more. Numbering on lets the same seed extend a run."""

@@ -8,11 +8,13 @@ in turn is replaced by the first row of its stratum. For a linear statistic, the
 the results about their mean is exactly the variance that resampling that stratum gives.
 """
 
+from typing import Any
+
 import numpy as np
 
 from bootmix._core.arrays import Array, power_of_two_near
-from bootmix.stats._engines.choice import CompiledEngine, Engine
-from bootmix.stats._resampling.resamplers import Strata
+from bootmix.stats._engines.compiled import CompiledEngine, Engine
+from bootmix.stats._resampling.stratified import StratifiedResampler
 
 LARGE_STRATUM = 100  # from this many rows on, the correction is under half a percent and not made
 MOST_REPLACED = 2048  # rows of one sample; beyond that, some stand for the rest
@@ -20,11 +22,13 @@ MOST_REPLACED = 2048  # rows of one sample; beyond that, some stand for the rest
 
 def widening(engine: Engine, standard_error: Array) -> Array | None:
     """The factor for each entry of the statistic, or None if no stratum is small."""
-    stratified = [plan for plan in engine.plans if isinstance(plan, Strata)]
+    stratified = [
+        resampler for resampler in engine.resamplers if isinstance(resampler, StratifiedResampler)
+    ]
     if not stratified:
         return None
-    sizes = np.concatenate([plan.sizes for plan in stratified])
-    varying, all_stratified = sizes > 1, len(stratified) == len(engine.plans)
+    sizes = np.concatenate([resampler.sizes for resampler in stratified])
+    varying, all_stratified = sizes > 1, len(stratified) == len(engine.resamplers)
     # As a share of the variance that resampling gives each stratum.
     missing = (varying & (sizes < LARGE_STRATUM)) / np.maximum(sizes - 1, 1)
     if not missing.any():
@@ -34,7 +38,7 @@ def widening(engine: Engine, standard_error: Array) -> Array | None:
 
     with np.errstate(all="ignore"):
         unit = power_of_two_near(standard_error)
-        variances = np.hstack([_variances(engine, plan, unit) for plan in stratified])
+        variances = np.hstack([_variances(engine, resampler, unit) for resampler in stratified])
         total = variances.sum(axis=1)
         if not all_stratified:  # the other samples add variance, of which none is missing
             total = np.maximum(total, (standard_error / unit) ** 2)
@@ -44,34 +48,34 @@ def widening(engine: Engine, standard_error: Array) -> Array | None:
     return np.sqrt(1 + np.where(np.isfinite(by_variance), by_variance, by_rows))
 
 
-def _variances(engine: Engine, plan: Strata, unit: Array) -> Array:
+def _variances(engine: Engine, resampler: StratifiedResampler, unit: Array) -> Array:
     """(entry, stratum): the variance that resampling each stratum gives, in units of `unit`."""
-    assert not isinstance(engine, CompiledEngine)  # which takes no scheme
-    positions, stands_for = _rows_to_replace(plan)
-    values = engine.replaced(plan, positions).reshape(len(unit), -1).astype(np.float64)
+    source: Any = engine.formula if isinstance(engine, CompiledEngine) else engine
+    positions, stands_for = _rows_to_replace(resampler)
+    values = source.replaced(resampler, positions).reshape(len(unit), -1).astype(np.float64)
     values = (values - values[:, :1]) / unit[:, None]
-    strata = plan.edges.searchsorted(positions, "right") - 1
+    strata = resampler.edges.searchsorted(positions, "right") - 1
     chosen, starts, counts = np.unique(strata, return_index=True, return_counts=True)
     means = np.add.reduceat(values, starts, axis=1) / counts
     squares = np.add.reduceat((values - means.repeat(counts, axis=1)) ** 2, starts, axis=1)
-    variances = np.zeros((len(unit), len(plan.sizes)))
-    variances[:, chosen] = squares * (plan.sizes[chosen] - 1) / (counts - 1)
+    variances = np.zeros((len(unit), len(resampler.sizes)))
+    variances[:, chosen] = squares * (resampler.sizes[chosen] - 1) / (counts - 1)
     return variances * stands_for
 
 
-def _rows_to_replace(plan: Strata) -> tuple[Array, Array]:
+def _rows_to_replace(resampler: StratifiedResampler) -> tuple[Array, Array]:
     """Rising positions among the rows sorted by stratum, and how many each stratum stands for."""
-    sizes, stands_for = plan.sizes, np.ones(len(plan.sizes))
-    if plan.n <= MOST_REPLACED:
+    sizes, stands_for = resampler.sizes, np.ones(len(resampler.sizes))
+    if resampler.n <= MOST_REPLACED:
         return np.flatnonzero(sizes.repeat(sizes) > 1), stands_for
     # Half go to the larger strata by their sizes, and half to a sample of the others.
     rng, half = np.random.RandomState(0), MOST_REPLACED // 2
-    counts = np.where(sizes * half >= 2 * plan.n, sizes * half // plan.n, 0)
+    counts = np.where(sizes * half >= 2 * resampler.n, sizes * half // resampler.n, 0)
     others = np.flatnonzero((counts == 0) & (sizes > 1))
     if len(chosen := rng.permutation(others)[: half // 2]):
         counts[chosen], stands_for[chosen] = half // len(chosen), len(others) / len(chosen)
     positions = [
-        plan.edges[h] + np.sort(rng.permutation(sizes[h])[: counts[h]])
+        resampler.edges[h] + np.sort(rng.permutation(sizes[h])[: counts[h]])
         for h in np.flatnonzero(counts)
     ]
     return np.concatenate(positions), stands_for

@@ -8,25 +8,21 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.muting import muted
-from bootmix.stats._engines.choice import Engine
-from bootmix.stats._resampling.resamplers import Blocks, Clusters, Plan, Strata
+from bootmix.stats._engines.compiled import Engine
+from bootmix.stats._resampling.base import Resampler
+from bootmix.stats._resampling.clustered import ClusterResampler
 
-# With this many, a 95% interval for the mean of normal data covers about 92% and 90% of the time.
-FEWEST_CLUSTERS, FEWEST_BLOCKS = 30, 12
-FEWEST_EFFECTIVE_CLUSTERS = 20
-FEWEST_DEGREES_OF_FREEDOM = 10  # rows less strata
 MOST_FROM_TWO_CLUSTERS = 0.95  # as a share of the jackknife's variance
-MOST_LONE_ROWS = 0.1  # as a share of all rows; it takes about 5% off the standard error
 FORGOTTEN_SCHEME = (
     "`bootstrap_result` was drawn with a `scheme`, but this call has none, so new resamples and "
     "BCa's jackknife treat the rows as independent. Pass the same `scheme` again."
 )
 
 
-def doubts_about_design(plans: list[Plan]) -> list[str]:
+def doubts_about_design(resamplers: list[Resampler]) -> list[str]:
     """A message for each reason that the intervals under these schemes may not cover."""
-    messages = [message for plan in plans if (message := _too_few_units(plan))]
-    clustered = [plan for plan in plans if isinstance(plan, Clusters)]
+    messages = [message for resampler in resamplers if (message := resampler.doubt())]
+    clustered = [resampler for resampler in resamplers if isinstance(resampler, ClusterResampler)]
     for one, other in combinations(clustered, 2):
         if shared := len(one.distinct_labels() & other.distinct_labels()):
             messages.append(
@@ -37,41 +33,6 @@ def doubts_about_design(plans: list[Plan]) -> list[str]:
                 "clusters, give them different labels."
             )
     return list(dict.fromkeys(messages))
-
-
-def _too_few_units(plan: Plan) -> str:
-    if isinstance(plan, Clusters):
-        effective = plan.n**2 / np.square(plan.sizes, dtype=float).sum()  # Kish's
-        if plan.size < FEWEST_CLUSTERS:
-            return (
-                f"There are too few clusters: `scheme` has {plan.size}, and with under "
-                f"{FEWEST_CLUSTERS} the interval tends to be too short. Collect more, or use a t "
-                "interval on the clusters' own values."
-            )
-        if effective < FEWEST_EFFECTIVE_CLUSTERS:
-            return (
-                f"There are too few clusters in effect: the {plan.size} in `scheme` are so unequal "
-                f"that they count as {effective:.3g}, so the interval tends to be too short. "
-                "Analyse the largest separately, or bootstrap one value for each cluster."
-            )
-    if isinstance(plan, Blocks) and plan.n_groups < FEWEST_BLOCKS and plan.length > 1:
-        return (
-            f"There are too few blocks: the series holds {plan.n_groups} of length "
-            f"{plan.length:.4g}, and with under {FEWEST_BLOCKS} the interval tends to be too "
-            "short. Use a longer series, or a shorter `length` if its dependence allows."
-        )
-    if isinstance(plan, Strata) and (lone := np.sum(plan.sizes == 1)) > MOST_LONE_ROWS * plan.n:
-        return (
-            f"{lone} strata in `scheme` have one row, which never varies, so the interval leaves "
-            "out their sampling error. Merge them with similar strata."
-        )
-    if isinstance(plan, Strata) and 0 < plan.n - len(plan.sizes) < FEWEST_DEGREES_OF_FREEDOM:
-        return (
-            f"There are too few rows: the {plan.n} in {len(plan.sizes)} strata leave "
-            f"{plan.n - len(plan.sizes)} degrees of freedom, so the interval tends to be too "
-            "short. Collect more, or use a t interval."
-        )
-    return ""
 
 
 def doubts_about_influence(left_out: list[Array]) -> list[str]:
@@ -101,7 +62,7 @@ def doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:
     arrays, events = engine.samples.arrays, []
     noting = np.errstate(under="call", over="call", call=lambda event, _: events.append(event))
     with muted(), np.errstate(all="ignore"), noting:
-        estimate = engine.plain.call([array.copy() for array in arrays])
+        estimate = engine.python.call([array.copy() for array in arrays])
     sound = (np.isfinite(estimate) & (estimate != 0)).all()
     if not events or (sound and not any(0 < np.abs(array).max() < least for array in arrays)):
         return []

@@ -1,1 +1,1 @@
-"""The two ways to evaluate a statistic on resamples: compiled, or in Python."""
+"""How a statistic is evaluated on resamples: as a formula on the kernels, or in Python."""

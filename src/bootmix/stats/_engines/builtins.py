@@ -1,27 +1,69 @@
-"""The statistics that run compiled, each as a reduction and a final NumPy step."""
+"""Formulas for bare functions such as `np.mean`, which need no trace and take N-D samples."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+from bootmix._core.threads import thread_count
 from bootmix.stats._correlation import correlation, rescaled
-from bootmix.stats._engines.ranked import gaps_can_overflow
-from bootmix.stats._engines.reductions import SHARED_RESAMPLE_ROWS, OrderStatistics, Reduction, Sums
+from bootmix.stats._engines.python import PythonEngine
+from bootmix.stats._reductions.order import (
+    OrderStatistics,
+    gaps_can_overflow,
+    quantile_ranks,
+    quantiles_from,
+)
+from bootmix.stats._reductions.sums import SHARED_RESAMPLE_ROWS, Sums
+from bootmix.stats._resampling.base import Resampler
+from bootmix.stats._resampling.samples import Samples
+
+BATCH_VALUES = 2**18
+
+# A reduction, and `finish(reduced, n)`, which turns its value on n rows into the statistic. That
+# gives NaN for a replicate that it cannot compute accurately.
+Steps = tuple[Sums | OrderStatistics, Callable[[Array, int], Array]]
 
 
-@dataclass(frozen=True)
-class Formula:
-    """`finish(reduced, n)` turns the reduction of n rows into the statistic.
+class BuiltinFormula:
+    def __init__(self, samples: Samples, resamplers: list[Resampler], statistic: Any) -> None:
+        self.arguments = samples, resamplers, statistic
+        arrays = [array.astype(np.float64, copy=False) for array in samples.arrays]
+        doubles = Samples(arrays, samples.paired, samples.originals)
+        # The function itself gives the estimate, and so checks its own keywords.
+        self.python = PythonEngine(doubles, resamplers, statistic, vectorized=True, trusted=True)
+        function, options = unwrap(statistic)
+        slices = (array.reshape(-1, array.shape[-1]) for array in arrays)
+        self.reduction, self.finish = BUILTINS[function].steps(*slices, **options)
+        self.seconds = self.reduction.seconds_per_unit
+        self.largest_batch = BATCH_VALUES // self.reduction.n_values
+        # NumPy keeps float32, unless `q` is an array of float64.
+        single = all(array.dtype == np.float32 for array in samples.arrays)
+        single &= type(options.get("q", 0)) in (int, float, np.float32)
+        self.dtype: np.dtype[Any] = np.dtype(np.float32 if single else np.float64)
 
-    It gives NaN for a replicate that it cannot compute accurately.
-    """
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BuiltinFormula, self.arguments
 
-    reduction: Reduction
-    finish: Callable[[Array, int], Array]
+    def resampled(self, seed: Seed, start: int, stop: int) -> tuple[Array, Array | None]:
+        n, threads = self.reduction.n_rows, thread_count(self.seconds * (stop - start))
+        with np.errstate(all="ignore"):
+            values = self._values(self.reduction.resampled(seed, start, stop, threads), n)
+        if n <= SHARED_RESAMPLE_ROWS and np.count_nonzero(np.isnan(values)):
+            return values, np.isnan(values) & ~np.isnan(self.python.estimate)[..., None]
+        return values, None
+
+    def left_out(self, part: int) -> Iterator[tuple[Array, Array | None]]:
+        n = self.reduction.n_rows
+        for reduced in self.reduction.left_out():
+            # Of two rows one remains, which lies wholly on one side of the centre.
+            yield self._values(reduced, n - 1), np.ones(2, bool) if n == 2 else None
+
+    def _values(self, reduced: Array, n: int) -> Array:
+        return self.finish(reduced, n).reshape(*self.python.estimate.shape, -1)
 
 
 def _factors(n_slices: int, *terms: tuple[int, ...]) -> Array:
@@ -43,80 +85,71 @@ def _scatter(total: Array, squares: Array, n: int) -> Array:
     return np.where(scatter >= 1e-4 * squares, scatter, np.nan)
 
 
-def _sum(x: Array) -> Formula:
+def _sum(x: Array) -> Steps:
     sums = Sums(x, np.arange(len(x))[:, None])
     if sums.n_rows <= SHARED_RESAMPLE_ROWS:
         # A small resample may hold only values far smaller than the centre, which would swamp them.
         sums.centres *= 2 * np.minimum.reduce(np.abs(x), axis=1) >= np.abs(sums.centres)
     if not np.count_nonzero(sums.centres):
-        return Formula(sums, lambda total, n: total)
-    return Formula(sums, lambda total, n: total + n * sums.centres[:, None])
+        return sums, lambda total, n: total
+    return sums, lambda total, n: total + n * sums.centres[:, None]
 
 
-def _mean(x: Array) -> Formula:
-    total = _sum(x)
-    return Formula(total.reduction, lambda reduced, n: total.finish(reduced, n) / n)
+def _mean(x: Array) -> Steps:
+    sums, total = _sum(x)
+    return sums, lambda reduced, n: total(reduced, n) / n
 
 
-def _var(x: Array, ddof: float = 0, correction: float = 0) -> Formula:
+def _var(x: Array, ddof: float = 0, correction: float = 0) -> Steps:
     def finish(sums: Array, n: int) -> Array:
         total, squares = sums.reshape(2, len(x), -1)
         return _scatter(total, squares, n) / max(n - ddof - correction, 0)
 
-    return Formula(Sums(x, _factors(len(x), (0,), (0, 0))), finish)
+    return Sums(x, _factors(len(x), (0,), (0, 0))), finish
 
 
-def _std(x: Array, **options: float) -> Formula:
-    variance = _var(x, **options)
-    return Formula(variance.reduction, lambda sums, n: np.sqrt(variance.finish(sums, n)))
+def _std(x: Array, **options: float) -> Steps:
+    sums, variance = _var(x, **options)
+    return sums, lambda reduced, n: np.sqrt(variance(reduced, n))
 
 
-def _correlation(x: Array, y: Array) -> Formula:
+def _correlation(x: Array, y: Array) -> Steps:
     def finish(sums: Array, n: int) -> Array:
         sx, sy, sxx, syy, sxy = sums.reshape(5, len(x), -1)
         spread = np.sqrt(_scatter(sx, sxx, n)) * np.sqrt(_scatter(sy, syy, n))
         return np.clip((sxy - sx * (sy / n)) / spread, -1, 1)
 
     columns = np.concatenate([rescaled(x), rescaled(y)])
-    return Formula(Sums(columns, _factors(len(x), (0,), (1,), (0, 0), (1, 1), (0, 1))), finish)
+    return Sums(columns, _factors(len(x), (0,), (1,), (0, 0), (1, 1), (0, 1))), finish
 
 
-def _median(x: Array) -> Formula:
+def _median(x: Array) -> Steps:
     middle = OrderStatistics(x, lambda n: np.arange((n - 1) // 2, n // 2 + 1))
-    return Formula(middle, lambda values, n: values.mean(axis=0))
+    return middle, lambda values, n: values.mean(axis=0)
 
 
-def _quantile(x: Array, q: Any) -> Formula:
+def _quantile(x: Array, q: Any) -> Steps:
     levels = np.ravel(q).astype(np.float64)
-
-    def ranks(n: int) -> Array:
-        below = ((n - 1) * levels).astype(np.int64)
-        return np.concatenate([below, np.minimum(below + 1, n - 1)])
-
-    def finish(values: Array, n: int) -> Array:
-        low, high = values[: len(levels)], values[len(levels) :]
-        weight = ((n - 1) * levels % 1)[:, None, None]
-        gap = high - low  # step from the nearer end, as NumPy does, to get the same bits
-        return np.where(weight < 0.5, low + gap * weight, high - gap * (1 - weight))
-
-    return Formula(OrderStatistics(x, ranks), finish)
+    neighbours = OrderStatistics(x, partial(quantile_ranks, levels))
+    return neighbours, lambda values, n: quantiles_from(values, levels, n, as_numpy=True)
 
 
-def _percentile(x: Array, q: Any) -> Formula:
-    return _quantile(x, np.true_divide(q, 100))
+class Builtin(NamedTuple):
+    steps: Callable[..., Steps]  # from the samples, as (slice, row), and the keywords
+    keywords: tuple[str, ...] = ()
+    n_samples: int = 1
 
 
-# (function, number of samples, its formula, the keywords that the formula takes)
-_KNOWN: list[tuple[Any, int, Callable[..., Formula], set[str]]] = [
-    (np.mean, 1, _mean, set()),
-    (np.sum, 1, _sum, set()),
-    (np.var, 1, _var, {"ddof", "correction"}),
-    (np.std, 1, _std, {"ddof", "correction"}),
-    (np.median, 1, _median, set()),
-    (np.quantile, 1, _quantile, {"q"}),
-    (np.percentile, 1, _percentile, {"q"}),
-    (correlation, 2, _correlation, set()),
-]
+BUILTINS: dict[Any, Builtin] = {
+    np.mean: Builtin(_mean),
+    np.sum: Builtin(_sum),
+    np.var: Builtin(_var, ("ddof", "correction")),
+    np.std: Builtin(_std, ("ddof", "correction")),
+    np.median: Builtin(_median),
+    np.quantile: Builtin(_quantile, ("q",)),
+    np.percentile: Builtin(lambda x, q: _quantile(x, np.true_divide(q, 100)), ("q",)),
+    correlation: Builtin(_correlation, n_samples=2),
+}
 
 
 def unwrap(statistic: Any) -> tuple[Any, dict[str, Any]]:
@@ -130,14 +163,17 @@ def unwrap(statistic: Any) -> tuple[Any, dict[str, Any]]:
     return statistic.func, options
 
 
-def check_sample_count(statistic: Any, n_samples: int) -> None:
-    function = unwrap(statistic)[0]
-    for known, arity, _, _ in _KNOWN:
-        if function is known and n_samples != arity:
-            raise TypeError(
-                f"`{known.__name__}` takes {arity} sample{'s' * (arity > 1)}, but `data` holds "
-                f"{n_samples}. Pass one sample `x` as `(x,)`."
-            )
+def is_builtin(statistic: Any, n_samples: int) -> bool:
+    function, options = unwrap(statistic)
+    if not any(function is known for known in BUILTINS):  # a user's callable need not hash
+        return False
+    _, keywords, wanted = BUILTINS[function]
+    if n_samples != wanted:
+        raise TypeError(
+            f"`{function.__name__}` takes {wanted} sample{'s' * (wanted > 1)}, but `data` holds "
+            f"{n_samples}. Pass one sample `x` as `(x,)`."
+        )
+    return all(name in keywords and np.size(value) for name, value in options.items())
 
 
 def can_wrap_round(function: Any, sample: Array) -> bool:
@@ -146,13 +182,3 @@ def can_wrap_round(function: Any, sample: Array) -> bool:
         largest = max(int(sample.max()), -int(sample.min()))
         return largest * sample.shape[-1] > np.iinfo(f"{sample.dtype.kind}8").max
     return function in (np.quantile, np.percentile) and gaps_can_overflow(sample)
-
-
-def formula_for(statistic: Any) -> Callable[..., Formula] | None:
-    """A function from (slice, row) arrays to the statistic's formula, if it has one."""
-    function, options = unwrap(statistic)
-    for known, _, build, keywords in _KNOWN:
-        plain = options.keys() <= keywords and all(np.size(value) for value in options.values())
-        if function is known and plain:
-            return partial(build, **options)
-    return None

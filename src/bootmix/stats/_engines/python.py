@@ -17,8 +17,11 @@ from bootmix._core.threads import thread_count
 from bootmix._execution.batches import CachePace, Pace
 from bootmix._execution.checkpoints import Checkpoint
 from bootmix._execution.jobs import fill
-from bootmix.stats._resampling.resamplers import Clusters, Dirichlet, Plan, Strata
+from bootmix.stats._resampling.base import Resampler
+from bootmix.stats._resampling.bayesian import DirichletWeights
+from bootmix.stats._resampling.clustered import ClusterResampler
 from bootmix.stats._resampling.samples import Samples
+from bootmix.stats._resampling.stratified import StratifiedResampler
 
 CACHE_BYTES = 2**19
 LARGEST_BYTES = 2**28
@@ -26,7 +29,7 @@ BYTES_PER_SECOND = 1e10  # roughly, for one thread drawing resamples
 
 
 @dataclass
-class Batches:
+class EngineJob:
     """A job whose units each cost the engine about what a resample does."""
 
     engine: Any
@@ -49,17 +52,19 @@ class PythonEngine:
     def __init__(
         self,
         samples: Samples,
-        plans: list[Plan],
+        resamplers: list[Resampler],
         statistic: Callable[..., Any],
         vectorized: bool | None,
         batch: int | None = None,
         trusted: bool = False,
         weighted: bool = False,
     ) -> None:
-        self.samples, self.plans = samples, plans
+        self.samples, self.resamplers = samples, resamplers
         self.statistic = statistic
         self.vectorized = takes(statistic, "axis") if vectorized is None else vectorized
-        self.batch = 1 if any(isinstance(plan, Clusters) for plan in plans) else batch
+        self.batch = (
+            1 if any(isinstance(resampler, ClusterResampler) for resampler in resamplers) else batch
+        )
         self.weighted = weighted
         began = perf_counter()
         # Copies, since a statistic may sort or centre its arguments in place.
@@ -68,8 +73,8 @@ class PythonEngine:
         self.dtype = self.estimate.dtype
 
     @property
-    def plain(self) -> "PythonEngine":
-        """Every engine has a `plain` one, which calls the user's function."""
+    def python(self) -> "PythonEngine":
+        """Every engine has a Python one, which calls the user's function."""
         return self
 
     def scipys_estimate(self) -> Array:
@@ -92,17 +97,21 @@ class PythonEngine:
     def replicates_at(self, seed: Seed, units: Array) -> Array:
         if self.weighted:
             weights = [
-                plan.weights(seed, units) for plan in self.plans if isinstance(plan, Dirichlet)
+                resampler.weights(seed, units)
+                for resampler in self.resamplers
+                if isinstance(resampler, DirichletWeights)
             ]
             arrays = [self._repeated(array, len(units)) for array in self.samples.arrays]
             return self._call_on_batch(arrays, weights)
         resamples = []
-        for plan in self.plans:
-            arrays = self.samples.in_part(plan.part)
-            if type(plan) is Plan:
-                resamples += [self._gathered(array, seed, units, plan.part) for array in arrays]
+        for resampler in self.resamplers:
+            arrays = self.samples.in_part(resampler.part)
+            if resampler.is_plain:
+                resamples += [
+                    self._gathered(array, seed, units, resampler.part) for array in arrays
+                ]
             else:
-                resamples += plan.resample(arrays, seed, units)
+                resamples += resampler.resample(arrays, seed, units)
         return self._call_on_batch(resamples)
 
     def _gathered(self, array: Array, seed: Seed, units: Array, part: int) -> Array:
@@ -119,8 +128,10 @@ class PythonEngine:
 
     def without(self, part: int, group: int) -> Array:
         """The statistic with one of the jackknife's groups left out."""
-        plan = self.plans[part]
-        kept = (np.arange(plan.n) if plan.group_of is None else plan.group_of) != group
+        resampler = self.resamplers[part]
+        kept = (
+            np.arange(resampler.n) if resampler.group_of is None else resampler.group_of
+        ) != group
         return self.call(
             [
                 array[..., kept] if self.samples.part_of(index) == part else array.copy()
@@ -131,32 +142,34 @@ class PythonEngine:
     def left_out(
         self, part: int, progress: bool = False, checkpoint: Checkpoint | None = None
     ) -> Iterable[Array]:
-        groups = range(self.plans[part].n_groups)
+        groups = range(self.resamplers[part].n_groups)
         values = np.empty((*self.estimate.shape, len(groups)), self.estimate.dtype)
-        job = Batches(self, partial(self._without_each, part))
+        job = EngineJob(self, partial(self._without_each, part))
         fill(job, values, groups, "jackknife" if progress else None, checkpoint, series=1 + part)
         return [values]
 
-    def replaced(self, plan: Strata, positions: Array) -> Array:
+    def replaced(self, resampler: StratifiedResampler, positions: Array) -> Array:
         """The statistic with the row at each position replaced by the first of its stratum."""
         values = np.empty((*self.estimate.shape, len(positions)), self.estimate.dtype)
-        job = Batches(self, partial(self._replacing_each, plan, positions))
+        job = EngineJob(self, partial(self._replacing_each, resampler, positions))
         fill(job, values, range(len(positions)), None)
         return values
 
-    def _replacing_each(self, plan: Strata, positions: Array, start: int, stop: int) -> Array:
-        rows = plan.rows_with_one_replaced(positions[start:stop])
+    def _replacing_each(
+        self, resampler: StratifiedResampler, positions: Array, start: int, stop: int
+    ) -> Array:
+        rows = resampler.rows_with_one_replaced(positions[start:stop])
         return self._call_on_batch(
             [
                 array.take(rows, axis=-1)
-                if self.samples.part_of(index) == plan.part
+                if self.samples.part_of(index) == resampler.part
                 else self._repeated(array, stop - start)
                 for index, array in enumerate(self.samples.arrays)
             ]
         )
 
     def _without_each(self, part: int, start: int, stop: int) -> Array:
-        if self.plans[part].group_of is not None:
+        if self.resamplers[part].group_of is not None:
             return np.stack([self.without(part, group) for group in range(start, stop)], axis=-1)
         return self._call_on_batch(
             [

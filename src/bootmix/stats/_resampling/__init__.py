@@ -1,1 +1,1 @@
-"""What is resampled, and how each scheme draws from it."""
+"""The samples, and one file for each scheme: its public class and how it draws."""

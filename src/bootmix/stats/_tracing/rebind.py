@@ -1,4 +1,4 @@
-"""Point a statistic at our formulas for the functions that NumPy's protocols cannot reach.
+"""Point a statistic at our rules for the functions that NumPy's protocols cannot reach.
 
 Only a copy of the statistic changes, in the names that its own code refers to.
 """
@@ -10,21 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from bootmix.stats._tracing import formulas as _formulas
+from bootmix.stats._tracing.rules import LIBRARY_RULES
 from bootmix.stats._tracing.tracer import Column, Value, example_of, typed
 
-# By (module, name), so that no module is imported for this.
-TWINS = {
-    ("scipy.stats", "skew"): _formulas.skew,
-    ("scipy.stats", "kurtosis"): _formulas.kurtosis,
-    ("scipy.stats", "trim_mean"): _formulas.trim_mean,
-    ("scipy.stats", "sem"): _formulas.sem,
-    ("scipy.stats", "pearsonr"): _formulas.pearsonr,
-    ("sklearn.metrics", "roc_auc_score"): _formulas.auc,
-    ("bootmix.stats", "auc"): _formulas.auc,
-    ("bootmix.stats", "correlation"): _formulas.correlation,
-}
-PACKAGES = {name for module, _ in TWINS for name in (module, module.split(".")[0])}
+PACKAGES = {name for module, _ in LIBRARY_RULES for name in (module, module.split(".")[0])}
 CONVERSIONS = {"array", "asarray", "asanyarray"}
 
 
@@ -81,18 +70,18 @@ class _Package:
         self._module = module
 
     def __getattr__(self, name: str) -> Any:
-        return twin(getattr(self._module, name))
+        return with_rules(getattr(self._module, name))
 
 
 def rule_for(thing: Any) -> Any:
-    """The formula that stands for this function of another library's, or None."""
-    for (module, name), formula in TWINS.items() if isinstance(thing, FunctionType) else []:
+    """The rule that stands for this function of another library's, or None."""
+    for (module, name), rule in LIBRARY_RULES.items() if isinstance(thing, FunctionType) else []:
         if getattr(sys.modules.get(module), name, None) is thing:
-            return formula
+            return rule
     return None
 
 
-def twin(thing: Any) -> Any:
+def with_rules(thing: Any) -> Any:
     if isinstance(thing, ModuleType):
         return _Package(thing) if thing.__name__ in PACKAGES else thing
     return partial(typed, rule, thing) if (rule := rule_for(thing)) else thing
@@ -101,14 +90,14 @@ def twin(thing: Any) -> Any:
 def rebound(statistic: Any) -> Any:
     if type(statistic) is partial:
         return partial(rebound(statistic.func), *statistic.args, **statistic.keywords)
-    if (known := twin(statistic)) is not statistic or not isinstance(statistic, FunctionType):
+    if (known := with_rules(statistic)) is not statistic or not isinstance(statistic, FunctionType):
         return known
     code, names = statistic.__code__, statistic.__globals__
-    changes = {name: twin(names[name]) for name in code.co_names if name in names}
+    changes = {name: with_rules(names[name]) for name in code.co_names if name in names}
     if CONVERSIONS.intersection(code.co_names):
         changes |= {name: _NumPy() for name, value in changes.items() if value is np}
     cells = tuple(
-        cell if (new := twin(cell.cell_contents)) is cell.cell_contents else CellType(new)
+        cell if (new := with_rules(cell.cell_contents)) is cell.cell_contents else CellType(new)
         for cell in statistic.__closure__ or ()
     )
     copy = FunctionType(code, BUILTINS | names | changes, None, statistic.__defaults__, cells)

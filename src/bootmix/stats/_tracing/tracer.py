@@ -16,12 +16,12 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from bootmix._core.arrays import Array
-from bootmix.stats._engines.ranked import Sorted
-from bootmix.stats._engines.reductions import typical_values
-from bootmix.stats._engines.table import Reduced, Table
-from bootmix.stats._resampling.resamplers import Dirichlet
+from bootmix.stats._reductions.joint import JointReductions, Reduced
+from bootmix.stats._reductions.ranked import SortedColumn
+from bootmix.stats._reductions.sums import typical_values
+from bootmix.stats._resampling.bayesian import DirichletWeights
 
-RULES: dict[Any, Callable[..., Any]] = {}  # for NumPy's functions; _formulas.py fills it in
+RULES: dict[Any, Callable[..., Any]] = {}  # for NumPy's functions; rules.py fills it in
 PYTHON_NUMBERS = (bool, int, float)
 
 
@@ -40,8 +40,8 @@ def slots(items: Iterable[Any]) -> list[Any]:
 class Tape:
     """The values in the order they were made, each as a function and its inputs."""
 
-    def __init__(self, tables: list[Table]) -> None:
-        self.tables, self.refusal = tables, ""
+    def __init__(self, by_part: list[JointReductions]) -> None:
+        self.by_part, self.refusal = by_part, ""
         self.doubt = ""  # why a finished trace may differ from the function on some resample
         self.has_python_truths = False
         self.steps: list[tuple[Callable[..., Any], Any]] = []
@@ -101,11 +101,16 @@ def typed(
     example = original(*map(example_of, args), **{k: example_of(v) for k, v in options.items()})
     example = example[0] if isinstance(example, tuple) else example
     kind = example.dtype.type if isinstance(example, np.ndarray) else type(example)
-    if isinstance(columns[0].table.plan, Dirichlet):  # whose weighted counts are not whole
+    if isinstance(
+        columns[0].reductions.resampler, DirichletWeights
+    ):  # whose weighted counts are not whole
         return result
     if not issubclass(kind, float | np.floating):
         largest = np.prod([max(1, np.abs(x.numbers).max()) for x in columns])
-        if original is not np.count_nonzero and largest * columns[0].table.plan.most_rows > 2**52:
+        if (
+            original is not np.count_nonzero
+            and largest * columns[0].reductions.resampler.most_rows > 2**52
+        ):
             columns[0].tape.doubt = "its integer sums can be too large for float64 to hold exactly"
     convert = np.frompyfunc(lambda value: value.converted(kind), 1, 1)
     if isinstance(result, tuple):
@@ -120,14 +125,34 @@ def _convert(kind: type, values: Any) -> Any:
     return np.asarray(values).astype(float if kind is int else kind)
 
 
-def _refusing(reason: str) -> Callable[..., NoReturn]:
-    return lambda self, *args, **kwargs: self.tape.refuse(reason)
+def _refusing(name: str, reason: str) -> Callable[..., Any]:
+    """The special method `name`, which ends a trace."""
+    return lambda self, *args, **options: (
+        self.tape.refuse(reason)
+        if self._actual is None
+        else getattr(self._actual, name)(*args, **options)
+    )
+
+
+def _has_outlived_trace(thing: Any) -> bool:
+    return isinstance(thing, StandIn) and thing._actual is not None
 
 
 class StandIn(NDArrayOperatorsMixin):
+    """One that outlives its trace, as in a log of the statistic's calls, acts as its value."""
+
     tape: Tape
+    _actual: Any = None  # what it stood for on the data
+
+    def settle(self, actual: Any) -> None:
+        self._actual = actual
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(map(_has_outlived_trace, inputs)):
+            options.pop("out", None)
+            return getattr(ufunc, method)(
+                *(x._actual if _has_outlived_trace(x) else x for x in inputs), **options
+            )
         if method != "__call__" or ufunc.signature or ufunc.nout > 1:
             self.tape.refuse(f"it calls {ufunc.__name__}.{method}".removesuffix(".__call__"))
         target = options.pop("out", None)
@@ -137,6 +162,8 @@ class StandIn(NDArrayOperatorsMixin):
         return self.apply(ufunc, *inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if self._actual is not None:
+            return np.empty(0).__array_function__(function, (np.ndarray,), args, options)
         if function not in RULES:
             self.tape.refuse(f"it calls {function.__module__}.{function.__name__}")
         return RULES[function](*args, **options)
@@ -167,14 +194,18 @@ class StandIn(NDArrayOperatorsMixin):
             )
         return self.tape.record_numpy(function, inputs)
 
-    __bool__ = _refusing("it branches on a value")
-    __float__ = __int__ = __index__ = __round__ = _refusing(
-        "it converts a value to a Python number"
+    __bool__ = _refusing("__bool__", "it branches on a value")
+    __float__, __int__, __index__, __round__ = (
+        _refusing(f"__{name}__", "it converts a value to a Python number")
+        for name in ("float", "int", "index", "round")
     )
-    __str__ = _refusing("it turns a value into text")
+    __str__ = _refusing("__str__", "it turns a value into text")
+    __format__ = _refusing("__format__", "it turns a value into text")
 
     def __repr__(self) -> str:
         """It does not end the trace, because debuggers call it."""
+        if self._actual is not None:
+            return repr(self._actual)
         self.tape.doubt = "it turns a value into text"
         return f"<traced {type(self).__name__.lower()}>"
 
@@ -193,6 +224,8 @@ class Value(StandIn):
 
     def __getattr__(self, name: str) -> Any:
         """On an array of objects, `np.sqrt` calls each one's `sqrt`."""
+        if self._actual is not None:
+            return getattr(self._actual, name)
         if isinstance(ufunc := vars(np).get(name), np.ufunc):
             return partial(self.apply, ufunc, self)
         if name == "round":
@@ -211,7 +244,9 @@ def _python_operator(name: str, function: Callable[..., Any], reflected: bool) -
     def method(self: Value, *other: Any) -> Any:
         operands = (*other, self) if reflected else (self, *other)
         kinds = [x.kind if isinstance(x, Value) else type(x) for x in operands]
-        if not all(kind in PYTHON_NUMBERS for kind in kinds):
+        if any(map(_has_outlived_trace, operands)) or not all(
+            kind in PYTHON_NUMBERS for kind in kinds
+        ):
             return numpys(self, *other)
         kind = type(function(*map(example_of, operands)))
         if function is operator.pow and isinstance(operands[1], Value):
@@ -240,7 +275,7 @@ class Column(StandIn):
     ndim = 1
 
     def __init__(self, tape: Tape, part: int, values: Array) -> None:
-        self.tape, self.part, self.values, self.table = tape, part, values, tape.tables[part]
+        self.tape, self.part, self.values, self.reductions = tape, part, values, tape.by_part[part]
         tape.issued.append(ref(self))
 
     @cached_property
@@ -264,11 +299,13 @@ class Column(StandIn):
         return float(typical_values(self.numbers[None])[0])
 
     @cached_property
-    def sorted(self) -> Sorted:
-        return Sorted(self.numbers)
+    def sorted(self) -> SortedColumn:
+        return SortedColumn(self.numbers)
 
     @property
-    def size(self) -> Value:
+    def size(self) -> Any:
+        if self._actual is not None:
+            return self._actual.size
         return self.tape.record(lambda reduced: np.float64(reduced.count), self.part, int)
 
     @property
@@ -278,19 +315,26 @@ class Column(StandIn):
     def reduction(self, formula: Callable[[Reduced], Any]) -> Value:
         return self.tape.record(formula, self.part, np.float64)
 
-    def astype(self, dtype: Any) -> Any:
-        return self.apply(lambda values: values.astype(dtype), self)
-
     def __getattr__(self, name: str) -> Any:
+        if self._actual is not None:
+            return getattr(self._actual, name)
+        if name == "astype":
+            return lambda dtype: self.apply(lambda values: values.astype(dtype), self)
         if name in ("sum", "mean", "var", "std", "clip", "round", "dot"):
             return partial(RULES[vars(np)[name]], self)
         if name.startswith("_"):
             raise AttributeError(name)
         self.tape.refuse(f"it uses `.{name}` of a sample")
 
-    __getitem__ = __setitem__ = __iter__ = _refusing("it indexes a sample")
-    __array__ = _refusing("it passes a sample to a function that the tracer does not know")
-    __len__ = _refusing("it takes `len` of a sample in an inner function; `.size` would compile")
+    __getitem__, __setitem__, __iter__ = (
+        _refusing(f"__{name}__", "it indexes a sample") for name in ("getitem", "setitem", "iter")
+    )
+    __array__ = _refusing(
+        "__array__", "it passes a sample to a function that the tracer does not know"
+    )
+    __len__ = _refusing(
+        "__len__", "it takes `len` of a sample in an inner function; `.size` would compile"
+    )
 
     def __matmul__(self, other: Any) -> Any:
-        return RULES[np.dot](self, other)
+        return np.dot(self, other)

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import betainc
 
 from bootmix._core.arrays import Array
-from bootmix._core.kernels.enums import RankStatistic
-from bootmix.stats._engines.ranked import Query, gaps_can_overflow
-from bootmix.stats._engines.table import Reduced
+from bootmix.stats._reductions.joint import Reduced
+from bootmix.stats._reductions.order import gaps_can_overflow
+from bootmix.stats._reductions.ranked import AUC, Quantile, RankReduction, TrimmedMean
 from bootmix.stats._tracing.tracer import RULES, Column, StandIn, Value, typed
 
 MEDIAN = np.array(0.5)  # which NumPy finds by a mean of floats, not by a gap between integers
@@ -46,7 +46,7 @@ def _sum(x: Column, axis: Any = None, dtype: Any = None) -> Value:
     # A centre would swamp a resample of far smaller values, and spoil a sum that is exactly 0.
     near = x.low >= x.centre / 2 if x.centre > 0 else x.high <= x.centre / 2
     centre = x.centre if near else 0.0
-    term = x.table.term((x.numbers, centre))
+    term = x.reductions.term((x.numbers, centre))
     return x.reduction(lambda r: r.sums[term] + centre * r.count if centre else r.sums[term])
 
 
@@ -62,7 +62,7 @@ def _average(x: Column, axis: Any = None, weights: Any = None) -> Any:
 
 def _moment(x: Column, order: int) -> Value:
     """The mean of the `order`-th power of the deviations from the resample's own mean."""
-    terms = [x.table.term(*[(x.numbers, x.centre)] * power) for power in range(1, order + 1)]
+    terms = [x.reductions.term(*[(x.numbers, x.centre)] * power) for power in range(1, order + 1)]
 
     def formula(r: Reduced) -> Any:
         raw = [1, *(r.sums[term] / r.count for term in terms)]
@@ -87,7 +87,11 @@ def _std(x: Column, axis: Any = None, **options: float) -> Any:
 
 def _covariance(x: Column, y: Column) -> Value:
     factors = [(column.numbers, column.centre) for column in (x, y)]
-    a, b, ab = x.table.term(factors[0]), x.table.term(factors[1]), x.table.term(*factors)
+    a, b, ab = (
+        x.reductions.term(factors[0]),
+        x.reductions.term(factors[1]),
+        x.reductions.term(*factors),
+    )
     return x.reduction(lambda r: (r.sums[ab] - r.sums[a] * (r.sums[b] / r.count)) / r.count)
 
 
@@ -140,9 +144,9 @@ def kurtosis(x: Column, axis: Any = 0, fisher: bool = True, bias: bool = True) -
     return excess if fisher else excess + 3
 
 
-def _ask(x: Column, question: RankStatistic, **details: Any) -> Value:
-    number = x.table.ask(Query(question, x.sorted, **details))
-    return x.reduction(lambda r: r.answers[number])
+def _ranked(x: Column, reduction: RankReduction) -> Value:
+    number = x.reductions.add(reduction)
+    return x.reduction(lambda r: r.ranked[number])
 
 
 @_of_a_column
@@ -153,7 +157,7 @@ def _quantile(x: Column, q: Any, axis: Any = None, *, method: str = "linear") ->
         x.tape.refuse("it takes a quantile by a method other than 'linear', or out of range")
     if q is not MEDIAN and gaps_can_overflow(x.values):
         x.tape.doubt = f"the gaps between its values can overflow {x.values.dtype}"
-    values = [_ask(x, RankStatistic.QUANTILE, level=level) for level in levels.flat]
+    values = [_ranked(x, Quantile(x.sorted, level)) for level in levels.flat]
     return np.array(values, object).reshape(levels.shape)[()]
 
 
@@ -162,9 +166,7 @@ def trim_mean(x: Column, proportiontocut: float, axis: Any = 0) -> Any:
     _check(x, axis)
     if not 0 <= proportiontocut < 0.5:
         x.tape.refuse("it cuts half or more from each end")
-    return (
-        _ask(x, RankStatistic.TRIMMED_MEAN, level=proportiontocut) if proportiontocut else _mean(x)
-    )
+    return _ranked(x, TrimmedMean(x.sorted, proportiontocut)) if proportiontocut else _mean(x)
 
 
 @_of_a_column
@@ -173,7 +175,7 @@ def auc(y_true: Column, y_score: Column, axis: Any = 0) -> Value:
     labels = y_true.numbers == y_true.high
     if not (labels | (y_true.numbers == y_true.low)).all():
         y_true.tape.refuse("it takes the AUC of more than two classes")
-    return _ask(y_score, RankStatistic.AUC, labels=labels)
+    return _ranked(y_score, AUC(y_score.sorted, labels))
 
 
 def _elementwise(function: Callable[..., Any], n_inputs: int, *inputs: Any) -> Any:
@@ -227,3 +229,15 @@ RULES.update(
         np.stack: _stack,
     }
 )
+
+# NumPy's protocols do not reach these. They go by (module, name), so that nothing is imported.
+LIBRARY_RULES = {
+    ("scipy.stats", "skew"): skew,
+    ("scipy.stats", "kurtosis"): kurtosis,
+    ("scipy.stats", "trim_mean"): trim_mean,
+    ("scipy.stats", "sem"): sem,
+    ("scipy.stats", "pearsonr"): pearsonr,
+    ("sklearn.metrics", "roc_auc_score"): auc,
+    ("bootmix.stats", "auc"): auc,
+    ("bootmix.stats", "correlation"): correlation,
+}

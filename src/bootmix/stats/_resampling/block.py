@@ -1,6 +1,5 @@
-"""The ways to resample other than row by row, which `bootstrap` takes as `scheme=`."""
+"""Resampling a time series in blocks."""
 
-import sys
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,49 +7,14 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array
+from bootmix.stats._resampling.base import Resampler, Scheme
 
-
-@dataclass(frozen=True, eq=False)
-class Stratified(Stored):
-    """Resample within each stratum, so that each keeps its size and its places among the rows.
-
-    Resampling n rows gives (n - 1) / n of their variance, so for strata of under 100 rows the
-    standard error and the interval are widened to match. The distribution is left as drawn.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from bootmix.stats import Stratified, bootstrap
-    >>> x, site = [1, 2, 3] * 2 + [101, 102, 103] * 2, ["north"] * 6 + ["south"] * 6
-    >>> print(bootstrap((x,), np.mean, scheme=Stratified(site), rng=0).standard_error.round(1))
-    0.3
-    """
-
-    labels: Any
-
-
-@dataclass(frozen=True, eq=False)
-class Clustered(Stored):
-    """Draw whole clusters. One that is drawn twice counts twice, and resamples vary in length.
-
-    With under 30 clusters the interval tends to be too short, and `bootstrap` warns.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from bootmix.stats import Clustered, bootstrap
-    >>> x, person = np.arange(48).repeat(50), np.arange(48).repeat(50)
-    >>> print(bootstrap((x,), np.mean, scheme=Clustered(person), rng=0).standard_error.round(1))
-    2.0
-    """
-
-    labels: Any
+FEWEST_BLOCKS = 12  # with which a 95% interval for a normal mean covers about 90% of the time
 
 
 @dataclass(frozen=True)
-class Block(Stored):
+class Block(Scheme):
     """Draw runs of neighbouring rows, for a stationary time series.
 
     Parameters
@@ -70,6 +34,7 @@ class Block(Stored):
     0.0
     """
 
+    _suits_any_sample = True
     length: float | None = None
     kind: str = "circular"
 
@@ -96,51 +61,32 @@ class Block(Stored):
         best = _politis_white(x, 2 if self.kind == "stationary" else 4 / 3) if np.ptp(x) else 1
         return max(1, best if self.kind == "stationary" else round(best))
 
-
-@dataclass(frozen=True)
-class Bayesian(Stored):
-    """Keep the rows, and give them Dirichlet weights (Rubin 1981).
-
-    A statistic that does not run compiled must take `weights`, which sum to 1.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from bootmix.stats import Bayesian, bootstrap
-    >>> result = bootstrap(([0, 1],), np.mean, scheme=Bayesian(), method="percentile", rng=0)
-    >>> print(np.round(result.confidence_interval, 1))
-    [0. 1.]
-    """
+    def _resampler(self, part: int, arrays: list[Array]) -> Resampler:
+        return BlockResampler(part, self, arrays)
 
 
-@dataclass(frozen=True, eq=False)
-class Parametric(Stored):
-    """Draw new rows from a fitted model: a frozen SciPy distribution, or a function ``(rng, n)``.
+class BlockResampler(Resampler):
+    name = "Blocks"
 
-    For paired samples, a draw is a tuple with an array for each, or a matrix with a column each.
+    def __init__(self, part: int, scheme: Block, arrays: list[Array]) -> None:
+        super().__init__(part, arrays[0].shape[-1])
+        self.kind = scheme.kind.upper()
+        self.length = max(scheme.length_for(x) for a in arrays for x in a.reshape(-1, self.n))
+        if self.length >= self.n:
+            raise ValueError(f"A block `length` of {self.length} needs more than {self.n} rows.")
+        self.n_groups = int(self.n / self.length)  # which do not overlap
+        self.group_of = np.arange(self.n) * self.n_groups // self.n
+        if self.n_groups < 3:
+            self.why_no_bca = "BCa's jackknife needs a series of three or more blocks."
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from scipy.stats import expon
-    >>> from bootmix.stats import Parametric, bootstrap
-    >>> x = np.arange(1.0, 101)
-    >>> scheme = Parametric(expon(scale=x.mean()))
-    >>> print(bootstrap((x,), np.mean, scheme=scheme, method="basic", rng=0).standard_error.round())
-    5.0
-    """
-
-    model: Any
-
-    def __post_init__(self) -> None:
-        if not (callable(self.model) or hasattr(self.model, "rvs") or hasattr(self.model, "icdf")):
-            raise TypeError(
-                "`model` must be a SciPy distribution or a function (rng, n), not "
-                f"{self.model!r:.60}."
+    def doubt(self) -> str:
+        if self.n_groups < FEWEST_BLOCKS and self.length > 1:
+            return (
+                f"There are too few blocks: the series holds {self.n_groups} of length "
+                f"{self.length:.4g}, and with under {FEWEST_BLOCKS} the interval tends to be too "
+                "short. Use a longer series, or a shorter `length` if its dependence allows."
             )
-        families = vars(sys.modules["scipy.stats"]) if "scipy.stats" in sys.modules else {}
-        for name in (name for name, family in families.items() if family is self.model):
-            raise TypeError(f"`model` needs its fitted parameters, as in `{name}(*{name}.fit(x))`.")
+        return ""
 
 
 def _politis_white(x: Array, constant: float) -> float:

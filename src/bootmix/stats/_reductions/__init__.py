@@ -1,0 +1,1 @@
+"""What compiled statistics are made of: sums, order statistics and rank statistics."""

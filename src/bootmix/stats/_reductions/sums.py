@@ -1,0 +1,68 @@
+"""Sums over resamples, by a kernel, and with each row left out, in closed form."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bootmix._core import kernels
+from bootmix._core.arrays import Array, scattered
+from bootmix._core.seeds import Seed
+
+# Up to this many rows, every reduction sees the resamples that a Python statistic would.
+SHARED_RESAMPLE_ROWS = kernels.sums.BLOCK_ROWS
+
+
+def row_chunks(n_rows: int, n_values: int) -> list[slice]:
+    """Runs of rows whose `n_values` results fit in cache."""
+    step = max(128, 2**15 // max(n_values, 1))
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def typical_values(columns: Array) -> Array:
+    """A member of each: it ignores outliers, and whole numbers differ from it exactly."""
+    n = columns.shape[1]
+    some = columns.copy() if n <= 256 else columns[:, scattered(n, 256)]
+    some.sort()
+    middle = some[:, some.shape[1] // 2]
+    return np.where(np.isfinite(middle), middle, 0.0)
+
+
+class Sums:
+    """Sums of products of centred columns. `factors[t]` lists term t's columns, padded with -1."""
+
+    def __init__(self, columns: Array, factors: Array, centres: Array | None = None) -> None:
+        self.columns, self.factors = columns, factors
+        self.n_rows, self.n_values = columns.shape[1], len(factors)
+        self.seconds_per_unit = (30 + 0.3 * self.n_rows) * 1e-9 * (1 + self.n_values / 3)
+        self.centres = typical_values(columns) if centres is None else centres
+
+    def chunks(self) -> list[slice]:
+        return row_chunks(self.n_rows, self.n_values)
+
+    def resampled(self, seed: Seed, start: int, stop: int, threads: int, part: int = 0) -> Array:
+        return kernels.sums.resampled_sums(
+            self.columns, self.centres, self.factors, seed, start, stop - start, part, threads
+        )
+
+    def left_out(self) -> Iterator[Array]:
+        chunks, sum_of_others = self.chunks(), kernels.summaries.sum_of_others
+        if len(chunks) == 1:
+            yield sum_of_others(self.terms(chunks[0]))
+            return
+        totals = np.stack([self.terms(rows).sum(axis=1) for rows in chunks], axis=1)
+        for rows, elsewhere in zip(chunks, sum_of_others(totals).T, strict=True):
+            yield sum_of_others(self.terms(rows)) + elsewhere[:, None]
+
+    def terms(self, rows: Array | slice) -> Array:
+        centred = self.columns[:, rows] - self.centres[:, None]
+        if self.factors.shape == (1, 1):
+            return centred
+        terms = centred.take(self.factors[:, 0], axis=0)
+        if len(terms) <= 16:  # as for one slice, where masks would cost more than the arithmetic
+            for term, factors in zip(terms, self.factors.tolist(), strict=True):
+                for factor in factors[1 : len(factors) - factors.count(-1)]:
+                    term *= centred[factor]
+            return terms
+        for column in self.factors.T[1:]:
+            terms[column >= 0] *= centred[column[column >= 0]]
+        return terms

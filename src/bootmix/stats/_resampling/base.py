@@ -1,0 +1,109 @@
+"""What every scheme provides, and the plain bootstrap, which draws independent rows."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+from bootmix._core.storage import Stored
+from bootmix._core.threads import thread_count
+from bootmix.stats._resampling.samples import Samples
+
+
+class Scheme(Stored):
+    """The base of what users pass as `scheme`."""
+
+    _suits_any_sample = False  # whether one may serve for several independent samples
+
+    def _resampler(self, part: int, arrays: list[Array]) -> "Resampler":
+        raise NotImplementedError
+
+
+class Resampler:
+    """A scheme applied to one part of the data: what it draws, and what its jackknife leaves out.
+
+    The kernel draws `size` positions, each of which stands for a row or for a cluster.
+    """
+
+    name = "Plan"  # checkpoints and stored results know the scheme by this, so it never changes
+    kind = "STRATA"  # a member of the enum in resample/draws.pxd; plain rows form one stratum
+    compiles = True  # whether the kernel can draw its resamples
+    length = 1.0  # of a block
+    why_no_bca = ""
+    position_of: Array | None = None  # each row's position, unless that is its number
+    group_of: Array | None = None  # each row's group in the jackknife, unless each is its own
+
+    def __init__(self, part: int, n: int) -> None:
+        self.part, self.n, self.size, self.n_groups = part, n, n, n
+        self.most_rows = n  # in a resample
+
+    @property
+    def is_plain(self) -> bool:
+        return type(self) is Resampler
+
+    @cached_property
+    def edges(self) -> Array:
+        """Of the strata, among the positions."""
+        return np.array([0, self.size])
+
+    def design(self, kind: str = "") -> Any:
+        """What the kernel needs to draw a resample, or to make a jackknife sample of that `kind`."""
+        schemes = kernels.schemes
+        return schemes.Design(
+            schemes.DrawKind[kind or self.kind], self.part, self.edges, self.length
+        )
+
+    def identity(self) -> list[Any]:
+        """What must be the same for two runs to draw from one distribution."""
+        number = int(kernels.schemes.DrawKind[self.kind])
+        return [self.name, number, self.length, self.position_of, self.edges]
+
+    def rows(self, seed: Seed, units: Array) -> Array:
+        """(unit, row)."""
+        threads = thread_count(2e-9 * self.n * len(units))
+        return kernels.schemes.positions(self.design(), seed, units, threads)
+
+    def resample(self, arrays: list[Array], seed: Seed, units: Array) -> list[Array]:
+        rows = self.rows(seed, units)
+        return [array.take(rows, axis=-1) for array in arrays]
+
+    def independent(self, left_out: Iterable[Array]) -> list[Iterable[Array]]:
+        """The jackknife's values, split among the parts that are drawn independently."""
+        return [left_out]
+
+    def doubt(self) -> str:
+        """Why intervals under this design tend not to cover, if they do."""
+        return ""
+
+
+def make_resamplers(scheme: Any, samples: Samples) -> list[Resampler]:
+    """One for each part."""
+    sizes = samples.sizes
+    if scheme is None:
+        return [Resampler(part, n) for part, n in enumerate(sizes)]
+    listed = isinstance(scheme, list | tuple)
+    schemes = scheme if listed else [scheme] * len(sizes)
+    for one in schemes:
+        if not isinstance(one, Scheme | None):
+            raise TypeError(
+                "`scheme` must be an instance of Stratified, Clustered, Block or another of "
+                f"bootmix's schemes, not {one!r:.60}."
+            )
+    if len(schemes) > len(sizes) == 1:
+        raise ValueError("`scheme` takes one scheme for a sample; they cannot be combined.")
+    if len(schemes) != len(sizes) or not (listed or len(sizes) == 1 or scheme._suits_any_sample):
+        raise ValueError(
+            f"`data` has {len(sizes)} independent samples. Give `scheme` a list with one for each "
+            "or, if the samples share their rows, pass `paired=True`."
+        )
+    resamplers = [
+        one._resampler(part, samples.in_part(part)) if one else Resampler(part, sizes[part])
+        for part, one in enumerate(schemes)
+    ]
+    if len({resampler.kind == "DIRICHLET" for resampler in resamplers}) > 1:
+        raise ValueError("`Bayesian` cannot be combined with other schemes.")
+    return resamplers

@@ -1,0 +1,39 @@
+"""The Bayesian bootstrap."""
+
+from dataclasses import dataclass
+
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+from bootmix._core.threads import thread_count
+from bootmix.stats._resampling.base import Resampler, Scheme
+
+
+@dataclass(frozen=True)
+class Bayesian(Scheme):
+    """Keep the rows, and give them Dirichlet weights (Rubin 1981).
+
+    A statistic that does not run compiled must take `weights`, which sum to 1.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.stats import Bayesian, bootstrap
+    >>> result = bootstrap(([0, 1],), np.mean, scheme=Bayesian(), method="percentile", rng=0)
+    >>> print(np.round(result.confidence_interval, 1))
+    [0. 1.]
+    """
+
+    _suits_any_sample = True
+
+    def _resampler(self, part: int, arrays: list[Array]) -> Resampler:
+        return DirichletWeights(part, arrays[0].shape[-1])
+
+
+class DirichletWeights(Resampler):
+    name, kind = "Dirichlet", "DIRICHLET"
+    why_no_bca = "The Bayesian bootstrap gives a posterior, which has no BCa."
+
+    def weights(self, seed: Seed, units: Array) -> Array:
+        threads = thread_count(3e-9 * self.n * len(units))
+        return kernels.schemes.weights(self.design(), seed, units, threads)

@@ -1,0 +1,58 @@
+"""Resamples under each scheme. A position stands for a row or for a cluster."""
+
+import math
+from itertools import islice, pairwise
+
+import numpy as np
+
+from reference.streams import LANES, Stream, state_words, xoshiro
+
+
+def positions(kind, edges, length, seed, unit, part):
+    if kind == "STRATA":
+        return _within_strata(edges, _lane_words(seed, unit, part))
+    n, stream, drawn = edges[-1], Stream(seed, unit, part), []
+    while len(drawn) < n:
+        size = length
+        if kind == "STATIONARY":  # geometric, with that mean
+            size = 1 + math.log(stream.uniform()) / math.log1p(-1 / length)
+        start = stream.below(n - int(size) + 1 if kind == "MOVING" else n)
+        drawn += [(start + i) % n for i in range(int(min(size, n)))]
+    return np.array(drawn[:n])
+
+
+def weights(n, seed, unit, part):
+    """Dirichlet(1, ..., 1), as exponentials over their sum."""
+    words = np.array(list(islice(_lane_words(seed, unit, part), n)), np.uint64)
+    exponentials = -np.log((words % 2**52 + 0.5) / 2**52)
+    return exponentials / exponentials.sum()
+
+
+def block_sums(terms, kind, length, seed, unit, part):
+    return terms[:, positions(kind, [0, terms.shape[1]], length, seed, unit, part)].sum(axis=1)
+
+
+def reductions(terms, x, labels, level, rows):
+    """On these rows: each term's sum, then the quantile, trimmed mean and AUC of `x`."""
+    x, labels, cut = x[rows], labels[rows], int(level * len(rows))
+    wins = np.sign(x[labels, None] - x[~labels]) / 2 + 0.5
+    trimmed = np.sort(x)[cut : len(x) - cut]
+    return [*terms[:, rows].sum(axis=1), np.quantile(x, level), trimmed.mean(), wins.mean()]
+
+
+def _lane_words(seed, unit, part):
+    state = state_words(seed, unit, part)[4:]
+    for words in zip(*(xoshiro(state[lane::LANES]) for lane in range(LANES)), strict=True):
+        yield from words
+
+
+def _within_strata(edges, words):
+    """Each stratum starts on a fresh round of the lanes, whose words give two tries each."""
+    drawn = []
+    for start, stop in pairwise(map(int, edges)):
+        n, found = stop - start, []
+        while len(found) < n:
+            halves = [half for w in islice(words, LANES) for half in (w % 2**32, w >> 32)]
+            found += [half * n >> 32 for half in halves if half * n % 2**32 >= 2**32 % n]
+        drawn += [start + index for index in found[:n]]
+    return np.array(drawn)

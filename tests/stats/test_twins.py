@@ -1,0 +1,106 @@
+"""The kernels for schemes and summaries against their definitions."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from bootmix._core import kernels
+from bootmix.stats._intervals import acceleration, restore_ties
+from bootmix.stats._reductions.ranked import AUC, Quantile, SortedColumn, TrimmedMean
+from reference.resample import order, schemes, summaries
+
+pytestmark = pytest.mark.usefixtures("variant")
+SEED, UNITS, PART = {"low": 2**63 + 5, "high": 7}, np.arange(4, 7), 1
+BLOCKS = ["CIRCULAR", "MOVING", "STATIONARY"]
+sizes = st.integers(8, 70) | st.sampled_from([511, 513, 1300])
+
+
+def design(kind, edges, length=1):
+    return kernels.schemes.Design(kernels.schemes.DrawKind[kind], PART, np.array(edges), length)
+
+
+@given(sizes=st.lists(st.integers(1, 40) | st.just(1300), min_size=1, max_size=4))
+def test_positions_within_strata(sizes):
+    edges = np.cumsum([0, *sizes])
+    found = kernels.schemes.positions(design("STRATA", edges), SEED, UNITS, 2)
+    expected = [schemes.positions("STRATA", edges, 1, SEED, int(u), PART) for u in UNITS]
+    assert_array_equal(found, expected)
+
+
+@given(n=sizes, kind=st.sampled_from(BLOCKS), length=st.integers(2, 7))
+def test_blocks_and_their_sums(n, kind, length):
+    blocks, units = design(kind, [0, n], length), UNITS.tolist()
+    expected = [schemes.positions(kind, [0, n], length, SEED, unit, PART) for unit in units]
+    assert_array_equal(kernels.schemes.positions(blocks, SEED, UNITS, 2), expected)
+    terms = np.random.default_rng(n).integers(-99, 99, (3, n)).astype(float)
+    running = np.pad(terms.cumsum(axis=1), [(0, 0), (1, 0)])
+    expected = [schemes.block_sums(terms, kind, length, SEED, unit, PART) for unit in units]
+    assert_array_equal(kernels.schemes.block_sums(blocks, running, SEED, 4, 3, 2).T, expected)
+
+
+@given(n=sizes)
+def test_dirichlet_weights(n):
+    found = kernels.schemes.weights(design("DIRICHLET", [0, n]), SEED, UNITS, 2)
+    assert_allclose(found, [schemes.weights(n, SEED, int(unit), PART) for unit in UNITS], 1e-11)
+
+
+@given(
+    n=sizes.filter(lambda n: n > 30),
+    kind=st.sampled_from(["STRATA", *BLOCKS, "LEAVE_OUT", "REPLACE_ONE"]),
+    level=st.sampled_from([0, 0.1, 0.37]),
+    distinct=st.sampled_from([3, 10**6]),
+)
+def test_reductions(n, kind, level, distinct):
+    rng = np.random.default_rng(n)
+    terms, x = rng.normal(size=(2, n)), rng.integers(distinct, size=n).astype(float)
+    labels, column = np.arange(n) % 2 == 0, SortedColumn(x)
+    edges = [0, n] if kind in BLOCKS else [0, 5, n]
+    wanted = [Quantile(column, level), TrimmedMean(column, level), AUC(column, labels)]
+    ranked = [reduction.for_kernel(column.order) for reduction in wanted]
+    found = kernels.schemes.reductions(design(kind, edges, 3), terms, ranked, SEED, 4, 3, 2)
+    for unit, values in zip(UNITS.tolist(), found.T, strict=True):
+        rows = np.delete(np.arange(n), unit)
+        if kind == "REPLACE_ONE":  # by the first row of its stratum
+            rows = np.append(rows, 0 if unit < 5 else 5)
+        elif kind != "LEAVE_OUT":
+            rows = schemes.positions(kind, edges, 3, SEED, unit, PART)
+        assert_allclose(values, schemes.reductions(terms, x, labels, level, rows), 1e-10, 1e-10)
+
+
+def test_spaced_order_statistics_have_the_distribution_of_sorted_resamples():
+    rng, ranks = np.random.default_rng(0), np.array([3, 100, 101])
+    x = np.sort(rng.normal(size=200))
+    ours = kernels.order.spaced_order_statistics(x, ranks, SEED, 0, 5000, 0, 2)
+    theirs = order.spaced_order_statistics(x, ranks, 5000, rng)
+    for combination in ([1, 0, 0], [0, 1, 0], [0, -1, 1]):
+        assert stats.ks_2samp(combination @ ours, combination @ theirs).pvalue > 1e-3
+
+
+@given(n=sizes, n_slices=st.integers(1, 3))
+def test_summaries_of_a_distribution(n, n_slices):
+    rng = np.random.default_rng(n)
+    exact, estimates = rng.integers(-3, 4, (n_slices, n)) / 10, np.full(n_slices, 0.1)
+    rounded = exact * (1 + 2e-16 * rng.integers(-2, 3, exact.shape))
+    values, levels = rounded.copy(), rng.random((2, n_slices))
+    restore_ties(values, estimates)
+    described = kernels.summaries.describe(values, estimates, 2)
+    ends = kernels.summaries.quantiles(np.sort(values), levels)
+    others = kernels.summaries.sum_of_others(values)
+    for s, own in enumerate(values):
+        assert_array_equal(own, summaries.restore_ties(rounded[s], 0.1, 2.0**-52))
+        assert_array_equal(own == 0.1, exact[s] == 0.1)
+        assert_allclose(described[:, s], summaries.describe(own, 0.1), atol=1e-13)
+        assert_allclose(ends[:, s], summaries.quantiles(own, levels[:, s]), atol=1e-13)
+        assert_allclose(others[s], summaries.sum_of_others(own), atol=1e-11)
+
+
+@given(sizes=st.lists(sizes, min_size=1, max_size=3), bias_correction=st.floats(-1, 1))
+def test_the_acceleration_and_the_levels_of_bca(sizes, bias_correction):
+    parts = [np.random.default_rng(n).lognormal(size=n) for n in sizes]
+    found = acceleration([np.array_split(part, 2) for part in parts], np.array([[0.0, 3.0]]))
+    assert_allclose(found, summaries.acceleration(*parts), 1e-8)
+    levels = kernels.summaries.bca_levels(np.array([bias_correction]), found, -1.96)
+    assert_allclose(levels[:, 0], summaries.bca_levels(bias_correction, found[0], -1.96))
