@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bootmix._core.seeds import draw_seed
 from bootmix.stats import bootstrap, correlation
+from reference.resample.gather import resamples
 
 X = np.random.default_rng(0).integers(0, 100, 30).astype(float)
 
@@ -102,7 +103,7 @@ def test_a_python_statistic_sees_the_reference_resamples(paired):
     result = bootstrap(
         (X, X**2), np.append, vectorized=False, paired=paired, n_resamples=5, method="basic", rng=0
     )
-    drawn = partial(resample.resamples, seed=draw_seed(0), units=range(5))
+    drawn = partial(resamples, seed=draw_seed(0), units=range(5))
     expected = np.hstack([drawn(X), drawn(X**2, part=int(not paired))])
     assert_array_equal(result.bootstrap_distribution.T, expected)
 

@@ -282,7 +282,7 @@ def test_a_compiled_checkpoint_of_a_function_now_sent_to_python_resumes(tmp_path
     with warnings.catch_warnings(record=True, action="always") as caught:
         resumed = bootstrap((x,), by_handler, **options)
     assert_allclose(resumed.bootstrap_distribution, expected, 0)
-    assert "Use a new `checkpoint`" in str(caught[0].message)
+    assert "Start a new run" in str(caught[0].message)
 
 
 def floored(x):

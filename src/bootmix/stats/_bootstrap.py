@@ -1,4 +1,4 @@
-"""`bootstrap`: check the arguments, draw the distribution, and report on it."""
+"""`bootstrap`: recognise the statistic, plan the run, draw the distribution and summarise it."""
 
 import warnings
 from collections.abc import Callable

@@ -33,9 +33,8 @@ class LeftOutValues:
         resamplers = self.engine.resamplers
         if not all(isinstance(resampler, ClusterResampler) for resampler in resamplers):
             return []
-        if not self.clustered and sum(p.n_groups for p in resamplers) <= max(
-            100, n_resamples // 10
-        ):
+        cheap = sum(one.n_groups for one in resamplers) <= max(100, n_resamples // 10)
+        if cheap and not self.clustered:
             # Only BCa requires the statistic to work without a cluster.
             with suppress(Exception), muted(), np.errstate(all="ignore"):
                 self.clustered = {p.part: list(self.engine.left_out(p.part)) for p in resamplers}

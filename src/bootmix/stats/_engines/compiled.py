@@ -1,4 +1,4 @@
-"""The compiled engine: run a statistic's formula on the kernels, and redo in Python what it doubts."""
+"""Run a statistic's formula on the kernels, and redo in Python the values that lose digits."""
 
 from collections.abc import Iterator
 from typing import Any, Literal, Protocol

@@ -51,7 +51,7 @@ class Resampler:
         return np.array([0, self.size])
 
     def design(self, kind: str = "") -> Any:
-        """What the kernel needs to draw a resample, or to make a jackknife sample of that `kind`."""
+        """What the kernel needs to draw a resample, or a jackknife sample of that `kind`."""
         schemes = kernels.schemes
         return schemes.Design(
             schemes.DrawKind[kind or self.kind], self.part, self.edges, self.length

@@ -68,8 +68,8 @@ class StratifiedResampler(Resampler):
     def doubt(self) -> str:
         if (lone := np.sum(self.sizes == 1)) > MOST_LONE_ROWS * self.n:
             return (
-                f"{lone} strata in `scheme` have one row, which never varies, so the interval leaves "
-                "out their sampling error. Merge them with similar strata."
+                f"{lone} strata in `scheme` have one row, which never varies, so the interval "
+                "leaves out their sampling error. Merge them with similar strata."
             )
         if 0 < self.n - len(self.sizes) < FEWEST_DEGREES_OF_FREEDOM:
             return (
