@@ -9,39 +9,50 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from core.elementary cimport log_positive
-from core.enums cimport CONVERGED, EXHAUSTED, NOT_FINITE, NOT_POSITIVE, RUNNING
+from core.enums cimport CONVERGED, RUNNING, CovarianceType, Status
 from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, row_number, view_rows
 from core.vector cimport VEC, ceil_div, splat, total, vec, where_less
-from mixture.model cimport (
-    AGAIN, OVERFLOWED, SINGULAR, UPDATED, Model, Moments, Outcome,
-    derive, maximize, moments_size, view_model, view_moments,
-)
+from mixture.model cimport Model, Moments, derive, maximize, moments_size, view_moments
 from mixture.tile cimport (
     Tile, add_moments, exponentiate, log_densities, log_likelihood, make_features, normalise,
     tile_doubles, view_tile,
 )
 
 
-cdef struct Rules:
-    double reg_covar, tol, total_weight
-    Py_ssize_t max_iter
+cdef class Mixture:
+    """A typed view of a mixture's arrays, which the kernels update in place. See `Model`."""
+
+    cdef Model model
+    cdef double[::1] weights, covariances, factors, derived  # these keep the arrays alive
+    cdef double[:, ::1] means, centres
+
+    def __init__(
+        self, int kind, bint anchored, double[::1] weights, double[:, ::1] means,
+        double[::1] covariances, double[::1] factors, double[:, ::1] centres, double[::1] derived,
+    ):
+        self.weights, self.means, self.covariances = weights, means, covariances
+        self.factors, self.centres, self.derived = factors, centres, derived
+        cdef Model* model = &self.model
+        model.kind, model.anchored = <CovarianceType> kind, anchored
+        model.k, model.d = means.shape[0], means.shape[1]
+        model.weights, model.means, model.centres = &weights[0], &means[0, 0], &centres[0, 0]
+        model.covariances, model.factors = &covariances[0], &factors[0]
+        model.offsets, model.coefficients = &derived[0], &derived[model.k]
+
+    @property
+    def anchored(self):
+        return self.model.anchored
 
 
-cdef struct Progress:
-    int status  # a Status
-    Py_ssize_t n_iter, retries
-    double lower_bound
-
-
-cdef struct Given:
-    # Responsibilities that stand in for the E-step, for the rows from `start` on.
+cdef struct Responsibilities:
+    # These stand in for the E-step, for the rows from `start` on.
     const int32_t* labels
     const double* shares
     Py_ssize_t start
 
 
 cdef inline void load_given(
-    const Model* model, Tile tile, Given given, Py_ssize_t start, Py_ssize_t count
+    const Model* model, Tile tile, Responsibilities given, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t i, c, row
     cdef double* shares = <double*> tile.shares
@@ -57,7 +68,7 @@ cdef inline void load_given(
 
 
 cdef void sum_block(
-    const Rows* rows, const Model* model, Given given, Py_ssize_t block,
+    const Rows* rows, const Model* model, Responsibilities given, Py_ssize_t block,
     double* scratch, double* out,
 ) noexcept nogil:
     cdef Tile tile = view_tile(model, scratch)
@@ -79,46 +90,24 @@ cdef void sum_block(
         start += count
 
 
-cdef void advance(
-    Model* model, double* totals, Rules rules, Progress* progress, double* scratch
-) noexcept nogil:
-    """Finish an iteration, unless the M-step asks for the pass again."""
-    cdef double lower_bound = totals[0] / rules.total_weight
-    cdef Outcome outcome = maximize(model, totals, rules.reg_covar, progress.retries >= 3, scratch)
-    progress.retries = progress.retries + 1 if outcome == AGAIN else 0
-    if outcome == SINGULAR:
-        progress.status = NOT_POSITIVE
-    elif outcome == OVERFLOWED:
-        progress.status = NOT_FINITE
-    elif outcome == UPDATED:
-        progress.n_iter += 1
-        if fabs(lower_bound - progress.lower_bound) < rules.tol:
-            progress.status = CONVERGED
-        elif progress.n_iter >= rules.max_iter:
-            progress.status = EXHAUSTED
-        progress.lower_bound = lower_bound
-
-
-def prepare(parameters):
-    """Fill in `centres`, `derived` and `anchored`."""
-    cdef Model model = view_model(parameters)
-    derive(&model)
-    parameters.anchored = model.anchored
+def prepare_e_step(Mixture mixture not None):
+    """Work out the offsets, centres and coefficients from the weights, means and factors."""
+    derive(&mixture.model)
 
 
 def block_moments(
-    source, parameters, Py_ssize_t start, Py_ssize_t stop, int n_threads,
-    const int32_t[::1] labels=None, const double[:, ::1] shares=None,
+    source, Mixture mixture not None, Py_ssize_t start, Py_ssize_t stop, int n_threads,
+    const int32_t[::1] labels=None, const double[:, ::1] responsibilities=None,
 ):
-    """The moments of each block. `labels` or `shares`, for these blocks, replace the E-step."""
+    """The E-step's moments for each block, or those of the given labels or responsibilities."""
     cdef Rows rows = view_rows(source)
-    cdef Model model = view_model(parameters)
-    cdef Given given = Given(NULL, NULL, start * rows.block)
+    cdef Model model = mixture.model
+    cdef Responsibilities given = Responsibilities(NULL, NULL, start * rows.block)
     cdef Py_ssize_t block
     if labels is not None:
         given.labels = &labels[0]
-    if shares is not None:
-        given.shares = &shares[0, 0]
+    if responsibilities is not None:
+        given.shares = &responsibilities[0, 0]
     cdef double[:, ::1] scratch = np.empty((n_threads, tile_doubles(&model)))
     result = np.empty((stop - start, moments_size(&model) + 8))  # no cache line is shared
     cdef double[:, ::1] out = result
@@ -127,68 +116,83 @@ def block_moments(
     return result[:, : moments_size(&model)]
 
 
-def finish_iteration(parameters, double[::1] totals, Rules rules, Progress progress):
-    """Update `parameters` from the summed moments, and return the new progress."""
-    cdef Model model = view_model(parameters)
-    cdef double[::1] scratch = np.empty(2 * model.k * model.d)
+def m_step(
+    Mixture mixture not None, double[::1] counts, double[::1] first, double[::1] second,
+    double reg_covar, bint repeat,
+):
+    """Maximise the likelihood. Returns a Status, and `repeat` as `maximize` leaves it."""
+    cdef double[::1] scratch = np.empty(2 * first.shape[0])
+    cdef Moments sums = Moments(NULL, &counts[0], &first[0], &second[0])
+    cdef Status status
     with nogil:
-        advance(&model, &totals[0], rules, &progress, &scratch[0])
-    parameters.anchored = model.anchored
-    return progress
+        status = maximize(&mixture.model, sums, reg_covar, &repeat, &scratch[0])
+    return <int> status, repeat
 
 
-cdef struct Run:
+cdef struct Path:
     Rows rows
-    Model model
-    Progress progress
+    Model* model
+    Status status
+    Py_ssize_t n_iter
+    double lower_bound
 
 
-cdef void iterate_run(
-    Run* run, Rules rules, Py_ssize_t n_passes, Py_ssize_t room,
-    double* scratch, double* lower_bounds,
+cdef struct Settings:
+    double reg_covar, total_weight, tol
+    Py_ssize_t n_iter, max_repeats
+
+
+cdef void iterate(
+    Path* path, Settings settings, Py_ssize_t room, double* totals, double* lower_bounds
 ) noexcept nogil:
-    cdef const Rows* rows = &run.rows
-    cdef double* totals = scratch
-    cdef double* sums = scratch + room
-    cdef double* rest = scratch + 2 * room
-    cdef Py_ssize_t _, block, j, before = run.progress.n_iter
-    for _ in range(n_passes):
-        if run.progress.status != RUNNING:
-            return
+    """`totals` has `room` for the moments of all rows, then for those of a block, then scratch."""
+    cdef double* sums = totals + room
+    cdef double* scratch = totals + 2 * room
+    cdef Py_ssize_t block, j, repeats = 0
+    cdef Responsibilities unknown = Responsibilities(NULL, NULL, 0)
+    cdef bint repeat
+    while path.status == RUNNING and path.n_iter < settings.n_iter:
         memset(totals, 0, room * sizeof(double))
-        for block in range(ceil_div(rows.n, rows.block)):
-            sum_block(rows, &run.model, Given(NULL, NULL, 0), block, rest, sums)
-            for j in range(moments_size(&run.model)):
+        for block in range(ceil_div(path.rows.n, path.rows.block)):
+            sum_block(&path.rows, path.model, unknown, block, scratch, sums)
+            for j in range(moments_size(path.model)):
                 totals[j] += sums[j]
-        advance(&run.model, totals, rules, &run.progress, rest)
-        if run.progress.n_iter > before:
-            lower_bounds[run.progress.n_iter - before - 1] = run.progress.lower_bound
+        repeat = repeats < settings.max_repeats
+        path.status = maximize(
+            path.model, view_moments(path.model, totals), settings.reg_covar, &repeat, scratch
+        )
+        repeats = repeats + 1 if repeat else 0
+        if path.status == RUNNING and not repeat:
+            lower_bounds[path.n_iter] = totals[0] / settings.total_weight
+            if fabs(lower_bounds[path.n_iter] - path.lower_bound) < settings.tol:
+                path.status = CONVERGED
+            path.lower_bound = lower_bounds[path.n_iter]
+            path.n_iter += 1
 
 
-def iterate(sources, runs, Rules rules, Py_ssize_t n_passes, int n_threads):
-    """Take each run, on one thread, up to `n_passes` further. The bits are `block_moments`'s."""
-    cdef Py_ssize_t r, n_runs = len(runs)
-    cdef unsigned char[::1] memory = np.empty(n_runs * sizeof(Run), np.uint8)
-    cdef Run* views = <Run*> &memory[0]
-    for r in range(n_runs):
-        views[r].rows = view_rows(sources[r])
-        views[r].model = view_model(runs[r].parameters)
-        views[r].progress = runs[r].progress
-    cdef Model largest = views[0].model
+def run_em(
+    list sources, list mixtures, const double[::1] last_bounds, Settings settings, int n_threads
+):
+    """Take each mixture up to `n_iter` iterations further, on its own rows and on one thread.
+
+    Returns each one's Status and new lower bounds, in the bits of `block_moments` and `m_step`.
+    """
+    cdef Py_ssize_t r, n_paths = len(mixtures)
+    cdef unsigned char[::1] memory = np.empty(n_paths * sizeof(Path), np.uint8)
+    cdef Path* paths = <Path*> &memory[0]
+    cdef Mixture mixture
+    for r, mixture in enumerate(mixtures):
+        paths[r].rows, paths[r].model = view_rows(sources[r]), &mixture.model
+        paths[r].status, paths[r].n_iter, paths[r].lower_bound = RUNNING, 0, last_bounds[r]
+    cdef Model largest = paths[0].model[0]
     largest.anchored = False
     cdef Py_ssize_t room = moments_size(&largest)
     cdef double[:, ::1] scratch = np.empty((n_threads, 4 * room + tile_doubles(&largest)))
-    lower_bounds = np.empty((n_runs, n_passes))
+    lower_bounds = np.empty((n_paths, settings.n_iter))
     cdef double[:, ::1] out = lower_bounds
-
-    for r in prange(n_runs, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        iterate_run(&views[r], rules, n_passes, room, &scratch[threadid(), 0], &out[r, 0])
-
-    for r in range(n_runs):
-        run = runs[r]
-        done = views[r].progress.n_iter - run.progress["n_iter"]
-        run.lower_bounds.extend(lower_bounds[r, :done])
-        run.progress, run.parameters.anchored = views[r].progress, views[r].model.anchored
+    for r in prange(n_paths, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        iterate(&paths[r], settings, room, &scratch[threadid(), 0], &out[r, 0])
+    return [(<int> paths[r].status, lower_bounds[r, : paths[r].n_iter]) for r in range(n_paths)]
 
 
 cdef inline void best_components(const Model* model, Tile tile, vec* out) noexcept nogil:
@@ -243,19 +247,19 @@ cdef int predict_block(
 
 
 def predict(
-    source, parameters, Py_ssize_t start, Py_ssize_t stop, int n_threads,
-    int64_t[::1] labels, floating[::1] log_density, floating[:, ::1] shares, double floor,
+    source, Mixture mixture not None, Py_ssize_t start, Py_ssize_t stop, int n_threads,
+    int64_t[::1] labels, floating[::1] log_density, floating[:, ::1] responsibilities, double floor,
 ):
     """Fill, for these blocks, the one output that is not empty.
 
     Returns whether some row has a log weight + log density below `floor` in every component.
     """
     cdef Rows rows = view_rows(source)
-    cdef Model model = view_model(parameters)
+    cdef Model model = mixture.model
     cdef double[:, ::1] scratch = np.empty((n_threads, tile_doubles(&model)))
     cdef int64_t* labels_out = &labels[0] if labels.shape[0] else NULL
     cdef floating* density_out = &log_density[0] if log_density.shape[0] else NULL
-    cdef floating* shares_out = &shares[0, 0] if shares.shape[0] else NULL
+    cdef floating* shares_out = &responsibilities[0, 0] if responsibilities.shape[0] else NULL
     cdef Py_ssize_t block, n_below = 0
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
         n_below += predict_block(

@@ -13,14 +13,14 @@ from libc.math cimport M_PI, isnan, log
 from libc.string cimport memset
 
 from core.elementary cimport exp_nonpositive, log_positive
-from core.tiles cimport Rows, block_end, cell, doubles, row_number, view_rows
+from core.tiles cimport Rows, block_end, cell, row_number, view_rows
 from core.vector cimport LINE, VEC, line_start, splat, total, vec, vmax
 
 LANES = VEC
 
 
 cdef struct Mixture:
-    # A view of a bootmix.mixture._incomplete.ByLane: (group of VEC components, entries..., lane).
+    # Each array has the shape (group of VEC components, entries..., component in the group).
     Py_ssize_t groups, d, square  # square is d * d, or d if the matrices are diagonal
     bint diagonal
     const vec* offsets
@@ -39,16 +39,14 @@ cdef struct Row:
     vec* bases  # (missing cell, d + missing cell): a row of U, and the mix of rows that it is
 
 
-cdef Mixture view_mixture(source) except *:
-    cdef Mixture mixture
-    mixture.groups, mixture.d = source.means.shape[:2]
-    mixture.diagonal = source.diagonal
-    mixture.square = source.factors.shape[1]
-    mixture.offsets = <vec*> doubles(source.offsets)
-    mixture.means = <vec*> doubles(source.means)
-    mixture.centres = <vec*> doubles(source.centres)
-    mixture.factors = <vec*> doubles(source.factors)
-    return mixture
+cdef Mixture view_mixture(
+    bint diagonal, const double[:, ::1] offsets, const double[:, :, ::1] means,
+    const double[:, :, ::1] centres, const double[:, :, ::1] factors,
+) except *:
+    return Mixture(
+        means.shape[0], means.shape[1], factors.shape[1], diagonal, <vec*> &offsets[0, 0],
+        <vec*> &means[0, 0, 0], <vec*> &centres[0, 0, 0], <vec*> &factors[0, 0, 0],
+    )
 
 
 cdef row_scratch(Mixture mixture, int n_threads):
@@ -208,10 +206,14 @@ cdef void sum_block(
             add_row(mixture, row, group, weight, <vec*> (out + 1) + group * size)
 
 
-def block_moments(source, by_lane, Py_ssize_t start, Py_ssize_t stop, int n_threads):
+def block_moments(
+    source, Py_ssize_t start, Py_ssize_t stop, int n_threads, bint diagonal,
+    const double[:, ::1] offsets, const double[:, :, ::1] means, const double[:, :, ::1] centres,
+    const double[:, :, ::1] factors,
+):
     """Each block's log-likelihood, then (group, count and first and second moments, lane)."""
     cdef Rows rows = view_rows(source)
-    cdef Mixture mixture = view_mixture(by_lane)
+    cdef Mixture mixture = view_mixture(diagonal, offsets, means, centres, factors)
     cdef Py_ssize_t block, size = 1 + mixture.groups * (1 + mixture.d + mixture.square) * VEC
     cdef double[:, ::1] scratch = row_scratch(mixture, n_threads)
     result = np.empty((stop - start, size + LINE))
@@ -221,40 +223,45 @@ def block_moments(source, by_lane, Py_ssize_t start, Py_ssize_t stop, int n_thre
     return result[:, :size]
 
 
-cdef void describe_block(
-    const Rows* rows, const Mixture* mixture, Py_ssize_t block, double* scratch, double* out,
-    Py_ssize_t width,
+cdef void predict_block(
+    const Rows* rows, const Mixture* mixture, Py_ssize_t block, double* scratch,
+    double* log_density, double* completed, vec* shares,
 ) noexcept nogil:
     cdef Row row = view_row(mixture, scratch)
-    cdef Py_ssize_t i, j, a, group, number, d = mixture.d
+    cdef Py_ssize_t i, j, a, group, number, d = mixture.d, start = block * rows.block
     cdef vec expected
-    for i in range(block * rows.block, block_end(rows, block)):
-        number = row_number(rows, i)
-        out[0] = expect(rows, number, mixture, &row)
+    for i in range(block_end(rows, block) - start):
+        number = row_number(rows, start + i)
+        log_density[i] = expect(rows, number, mixture, &row)
         for j in range(d):
-            out[1 + j] = cell(rows, number, j)
+            completed[i * d + j] = cell(rows, number, j)
         for a in range(row.n_missing):
             expected = splat(0)
             for group in range(mixture.groups):
                 j = group * d + row.missing[a]
                 expected += row.shares[group] * (mixture.means[j] + row.gaps[j])
-            out[1 + row.missing[a]] = total(expected)
+            completed[i * d + row.missing[a]] = total(expected)
         for group in range(mixture.groups):
-            (<vec*> (out + 1 + d))[group] = row.shares[group]
-        out += width
+            shares[i * mixture.groups + group] = row.shares[group]
 
 
-def describe(source, by_lane, Py_ssize_t start, Py_ssize_t stop, int n_threads):
-    """For each row of these blocks: its log density, its cells completed, its responsibilities."""
+def predict(
+    source, Py_ssize_t start, Py_ssize_t stop, int n_threads, bint diagonal,
+    const double[:, ::1] offsets, const double[:, :, ::1] means, const double[:, :, ::1] centres,
+    const double[:, :, ::1] factors,
+):
+    """The log densities, completed rows and responsibilities of the rows of these blocks."""
     cdef Rows rows = view_rows(source)
-    cdef Mixture mixture = view_mixture(by_lane)
-    cdef Py_ssize_t block, width = 1 + mixture.d + mixture.groups * VEC
+    cdef Mixture mixture = view_mixture(diagonal, offsets, means, centres, factors)
+    cdef Py_ssize_t block, i, n = block_end(&rows, stop - 1) - start * rows.block
     cdef double[:, ::1] scratch = row_scratch(mixture, n_threads)
-    result = np.empty((block_end(&rows, stop - 1) - start * rows.block, width))
-    cdef double[:, ::1] out = result
+    cdef double[::1] log_density = np.empty(n)
+    cdef double[:, ::1] completed = np.empty((n, mixture.d))
+    cdef double[:, ::1] shares = np.empty((n, mixture.groups * VEC))
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        describe_block(
+        i = (block - start) * rows.block
+        predict_block(
             &rows, &mixture, block, &scratch[threadid(), 0],
-            &out[(block - start) * rows.block, 0], width,
+            &log_density[i], &completed[i, 0], <vec*> &shares[i, 0],
         )
-    return result
+    return log_density.base, completed.base, shares.base

@@ -8,13 +8,11 @@
 from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
-from core.enums cimport DIAG, FULL, SPHERICAL, TIED, CovarianceType
+from core.enums cimport (
+    DIAG, FULL, NOT_FINITE, NOT_POSITIVE, RUNNING, SPHERICAL, TIED, CovarianceType, Status,
+)
 from core.factor cimport cholesky, invert_upper
 from core.tiles cimport doubles
-
-
-cdef enum Outcome:
-    UPDATED, AGAIN, SINGULAR, OVERFLOWED
 
 
 cdef struct Model:
@@ -25,10 +23,10 @@ cdef struct Model:
     double* means
     double* covariances
     double* factors  # U, upper-triangular or diagonal, with precision U U'
-    double* centres  # that each component's moments are taken about; as a rule, the means
+    double* centres  # the point that each component's moments are taken about, usually its mean
     double* offsets  # log(weight |U| / (2 pi)^(d / 2))
     bint anchored
-    double* coefficients  # if so, each component's log weight + log density, from the features
+    double* coefficients  # if anchored, these give each log weight + log density from the features
 
 
 cdef struct Moments:
@@ -175,15 +173,23 @@ cdef inline bint set_covariance(
     return True
 
 
-cdef inline Outcome maximize(
-    Model* model, double* totals, double reg_covar, bint last_try, double* scratch
+cdef inline bint all_finite(const double* values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        if not fabs(values[j]) < INFINITY:
+            return False
+    return True
+
+
+cdef inline Status maximize(
+    Model* model, Moments sums, double reg_covar, bint* repeat, double* scratch
 ) noexcept nogil:
-    """The M-step. It overwrites `totals`, and needs 2 k d doubles of scratch.
+    """The M-step, which returns RUNNING unless it fails. It overwrites `sums`.
 
     A mean that moves by hundreds of standard deviations leaves too few digits in its variance.
-    Then only the centres move, and AGAIN asks for the moments about them.
+    If `repeat` is true on entry, only the centres move then, and it stays true to ask for the
+    moments about them. `scratch` holds 2 k d doubles.
     """
-    cdef Moments sums = view_moments(model, totals)
     cdef Py_ssize_t c, j, k = model.k, d = model.d, size = second_size(model)
     cdef Py_ssize_t step = d + 1 if model.kind <= TIED else 1
     cdef Py_ssize_t n_covariances = 1 if model.kind == TIED else k
@@ -192,9 +198,11 @@ cdef inline Outcome maximize(
     cdef double count, all_counts = 0
     cdef bint cancelled = False
 
-    for j in range(1, moments_size(model)):
-        if not fabs(totals[j]) < INFINITY:
-            return OVERFLOWED
+    if not (
+        all_finite(sums.counts, k) and all_finite(sums.first, k * d)
+        and all_finite(sums.second, (1 if pooled(model) else k) * size)
+    ):
+        return NOT_FINITE
     memset(before, 0, k * d * sizeof(double))
     for c in range(k):
         count = guarded(sums.counts[c])
@@ -220,10 +228,11 @@ cdef inline Outcome maximize(
             cancelled |= before[c * d + j] > 1e5 * (
                 sums.second[c * size + j * step] + reg_covar * count
             )
-    if cancelled and not last_try:
+    repeat[0] = repeat[0] and cancelled
+    if repeat[0]:
         memcpy(model.centres, means, k * d * sizeof(double))
         model.anchored = False
-        return AGAIN
+        return RUNNING
 
     memcpy(model.means, means, k * d * sizeof(double))
     for c in range(k):
@@ -231,6 +240,6 @@ cdef inline Outcome maximize(
     for c in range(n_covariances):
         count = all_counts if model.kind == TIED else guarded(sums.counts[c])
         if not set_covariance(model, c, sums.second + c * size, count, reg_covar):
-            return SINGULAR
+            return NOT_POSITIVE
     derive(model)
-    return UPDATED
+    return RUNNING

@@ -5,9 +5,7 @@ from core.enums cimport DIAG, SPHERICAL, TIED
 from core.products cimport add_cross_products, add_products, combine, transform
 from core.tiles cimport STRIP, STRIP_USED, squared_distances, strip_total, subtract, weigh
 from core.vector cimport line_start, splat, total, vec, vmax
-from mixture.model cimport (
-    Model, Moments, factor_of, n_features, second_size,
-)
+from mixture.model cimport Model, Moments, factor_of, n_features, second_size
 
 
 cdef struct Tile:

@@ -11,9 +11,9 @@ from sklearn import cluster, datasets
 
 from bootmix._execution.rows import Rows
 from bootmix.mixture import GaussianMixture
-from bootmix.mixture._kmeans import KMeans
+from bootmix.mixture._starts.kmeans import KMeans
 from mixture_cases import ATTRIBUTES, assert_same_fit, blobs, each_kind, given_start, unconverged
-from reference import mixture as reference
+from reference.mixture import em, incomplete
 
 pytestmark = unconverged
 
@@ -35,9 +35,9 @@ def test_against_the_reference(variants, kind, n, d, k, separation, weighted, mi
     X[k:40][rng.random((40 - k, d)) < missing] = np.nan
     sample_weight = rng.uniform(0.1, 3, n) if weighted else None
     initial = (start[name] for name in ("weights_init", "means_init", "precisions_init"))
-    expected = reference.em(X, sample_weight if weighted else np.ones(n), *initial, kind, 2, 0.01)
-    matrices = reference.full_matrices(expected[2], kind, k, d)
-    log_density, shares, completed, _ = reference.e_step(X, *expected[:2], matrices)
+    expected = em.run_em(X, sample_weight if weighted else np.ones(n), *initial, kind, 2, 0.01)
+    matrices = em.full_matrices(expected[2], kind, k, d)
+    log_density, shares, completed, _ = incomplete.e_step(X, *expected[:2], matrices)
 
     for _ in variants():
         fitted = GaussianMixture(**start).fit(X, sample_weight=sample_weight)

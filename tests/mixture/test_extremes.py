@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from bootmix.mixture import GaussianMixture
-from bootmix.mixture._far_rows import describe_far
+from bootmix.mixture._far_rows import predict_far
 from mixture_cases import assert_same_fit, blobs, each_kind
 
 X = blobs(400, 3, 3, separation=2)
@@ -74,7 +74,7 @@ def test_a_far_row_goes_to_the_component_that_reaches_farthest(kind, distance):
 def test_the_formulas_for_far_rows_hold_for_any(kind):
     model, rows = fit(X, kind), HOLES[np.isfinite(HOLES).any(axis=1)]
     expected = model.score_samples(rows), model.impute(rows), model.predict_proba(rows)
-    for found, right in zip(describe_far(rows, model._fitted()), expected, strict=True):
+    for found, right in zip(predict_far(rows, model._fitted()), expected, strict=True):
         assert_allclose(found, right, atol=1e-10)
 
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import bootmix
 from bootmix.mixture import GaussianMixture
-from bootmix.mixture._candidates import candidate_scores
+from bootmix.mixture._resample_fits import score_resample_fits
 from mixture_cases import assert_same_fit, bands
 
 X, BAND = bands(600, 2, 2)
@@ -116,7 +116,7 @@ def test_bumpings_candidates_score_as_their_fits_do():
     counts = np.random.default_rng(0).multinomial(600, np.full(600, 1 / 600), 4) * 1.0
     models = [GaussianMixture(2, random_state=seed) for seed in range(4)]
     data = GaussianMixture(2)._training_data(X, None, None)
-    scores = candidate_scores(data, zip(models, counts, strict=True))
+    scores = score_resample_fits(data, zip(models, counts, strict=True))
     fits = [m.fit(X, sample_weight=w) for m, w in zip(models, counts, strict=True)]
     assert_allclose(scores, [fit.score(X) for fit in fits], rtol=1e-12)
     assert all(finds(fit, X, BAND) for fit in fits)

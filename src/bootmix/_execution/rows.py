@@ -34,7 +34,7 @@ class Rows:
         self.X = X if X.flags.aligned else X.copy()
         self.weights, self.subset = weights, subset
         self.n, self.d = len(X if subset is None else subset), X.shape[1]
-        # About 64 blocks, to share among threads. The size of the data alone decides it.
+        # There are about 64 blocks to share among threads, whatever the number of threads.
         # Kernels that load tiles need whole tiles, so only the others may ask for short blocks.
         # A block's sums can take d^2 numbers, so it has more rows than columns, if two blocks can.
         fewest = max(4, -(-min(self.d, self.n // 2) // TILE))

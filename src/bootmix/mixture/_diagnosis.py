@@ -1,9 +1,10 @@
-"""Notice a fit that is degenerate, though EM has converged."""
+"""Notice a fit that is degenerate, or has not converged."""
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix.mixture._incomplete import Data
+from bootmix.mixture._em import EMPath
+from bootmix.mixture._observations import Observations
 from bootmix.mixture._parameters import Parameters
 
 EMPTY_ROWS = 1e-3  # an empty component explains less than this much of one row
@@ -11,14 +12,27 @@ FLAT = 1e-3  # a flat direction's own variance is less than this share of `reg_c
 DEFAULT_REG_COVAR = 1e-6  # a larger one was chosen, and is meant to matter
 
 
-def diagnose(parameters: Parameters, data: Data, reg_covar: float) -> list[str]:
+def diagnose(path: EMPath, data: Observations, reg_covar: float) -> list[str]:
+    """The warnings that a fit deserves."""
+    fit = path.parameters
+    messages = degenerate_components(fit, data, reg_covar) or _swamped_columns(fit, reg_covar)
+    if not path.converged:
+        messages.append(
+            "Best performing initialization did not converge. Try different init parameters, "
+            "or increase max_iter, tol, or check for degenerate data."
+        )
+    return messages
+
+
+def degenerate_components(
+    parameters: Parameters, data: Observations, reg_covar: float
+) -> list[str]:
     """A message for each kind of trouble."""
     empty = parameters.weights * data.size_in_lightest_rows() < EMPTY_ROWS
-    variances = parameters.covariances.reshape(1 if parameters.kind == "tied" else parameters.k, -1)
-    # Missing cells feed `reg_covar` back and rounding error back into the variance.
+    variances = parameters.variances()
+    # Missing cells feed `reg_covar` and rounding error back into the variance.
     floor, digits = (10 * reg_covar, 10) if data.any_missing else ((1 + FLAT) * reg_covar, 13)
     if parameters.matrices:
-        variances = variances[:, :: parameters.d + 1]
         flat = _flat_matrices(parameters, variances, floor, digits)
     else:
         flat = variances.min(axis=1) <= floor
@@ -46,10 +60,9 @@ def diagnose(parameters: Parameters, data: Data, reg_covar: float) -> list[str]:
     ]
 
 
-def swamped(parameters: Parameters, reg_covar: float) -> list[str]:
+def _swamped_columns(parameters: Parameters, reg_covar: float) -> list[str]:
     """A message if some column's units are so large that `reg_covar` blurs its clusters."""
-    variances = parameters.covariances.reshape(1 if parameters.kind == "tied" else parameters.k, -1)
-    widest = variances[:, :: parameters.d + 1 if parameters.matrices else 1].max(axis=0)
+    widest = parameters.variances().max(axis=0)
     if reg_covar > DEFAULT_REG_COVAR or widest.min() > 3 * reg_covar:
         return []
     columns = np.flatnonzero(np.broadcast_to(widest, parameters.d) <= 3 * reg_covar).tolist()

@@ -1,140 +1,165 @@
-"""The EM loop: threads share the rows of one run or, on small data, take a run each."""
+"""The EM loop, which takes its M-step as a part."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import TypedDict
+from typing import Protocol
 
 import numpy as np
 
 from bootmix._core import kernels
-from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import Status
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._execution.rows import Rows
-from bootmix.mixture._incomplete import Data, incomplete_moments
+from bootmix.mixture._e_step import Moments, e_step
+from bootmix.mixture._observations import TOO_LARGE, Observations
 from bootmix.mixture._parameters import Parameters
 
-TOO_LARGE = "X has values so large that their squares overflow. Scale the input data."
+MAX_REPEATS = 3  # how often one iteration may take its E-step again, about better centres
 NOT_POSITIVE = (
     "Fitting the mixture model failed because some components have ill-defined empirical "
     "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
     "number of components, increase reg_covar, or scale the input data, and drop constant or "
     "duplicate columns."
 )
+FAILURES: dict[int, str] = {Status.NOT_POSITIVE: NOT_POSITIVE, Status.NOT_FINITE: TOO_LARGE}
 
 
-class Rules(TypedDict):
+class MStep(Protocol):
+    """What a kind of mixture supplies, to share the E-step, the starts and the loop."""
+
     reg_covar: float
-    tol: float
+
+    def __call__(
+        self, parameters: Parameters, moments: Moments, may_repeat: bool
+    ) -> tuple[Parameters, float | None]:
+        """The parameters for the next E-step, and the lower bound that is to converge.
+
+        If `may_repeat`, a bound of None asks for that E-step without counting an iteration.
+        """
+
+
+@dataclass
+class MaximumLikelihood:
+    """The usual M-step. Its lower bound is the mean log-likelihood."""
+
+    reg_covar: float
     total_weight: float
-    max_iter: int
+
+    def __call__(
+        self, parameters: Parameters, moments: Moments, may_repeat: bool
+    ) -> tuple[Parameters, float | None]:
+        view, (log_likelihood, counts, first, second) = parameters.view(), moments
+        status, repeat = kernels.em.m_step(view, counts, first, second, self.reg_covar, may_repeat)
+        if status in FAILURES:
+            raise ValueError(FAILURES[status])
+        parameters.anchored = view.anchored
+        return parameters, None if repeat else log_likelihood / self.total_weight
 
 
-class Progress(TypedDict):
-    status: int
-    n_iter: int
-    retries: int
-    lower_bound: float
+def em_step(
+    parameters: Parameters, expect: Callable[[Parameters], Moments], m_step: MStep
+) -> tuple[Parameters, float]:
+    """One iteration, which takes another pass if the first was centred far from the data."""
+    lower_bound, repeats = None, 0
+    while lower_bound is None:
+        parameters, lower_bound = m_step(parameters, expect(parameters), repeats < MAX_REPEATS)
+        repeats += 1
+    return parameters, lower_bound
 
 
-class Run:
-    """EM from one start."""
+class EMPath:
+    """The course of EM from one start: its latest parameters, and its lower bounds so far."""
 
     def __init__(self, parameters: Parameters, lower_bound: float = -np.inf) -> None:
-        self.parameters = parameters
-        self.progress = Progress(status=0, n_iter=0, retries=0, lower_bound=lower_bound)
+        self.parameters, self.lower_bound = parameters, float(lower_bound)
         self.lower_bounds: list[float] = []
-
-    @property
-    def running(self) -> bool:
-        return self.progress["status"] == Status.RUNNING
+        self.status: int = Status.RUNNING  # which it stays if it runs out of iterations
 
     @property
     def converged(self) -> bool:
-        return self.progress["status"] == Status.CONVERGED
-
-    def step(self, moments: Callable[[Parameters], Array], rules: Rules) -> None:
-        """One iteration, which takes a second pass if the first was centred far from the data."""
-        while self.running and self.progress["n_iter"] == len(self.lower_bounds):
-            totals = moments(self.parameters)
-            self.progress = kernels.em.finish_iteration(
-                self.parameters, totals, rules, self.progress
-            )
-        self.raise_if_failed()
-        self.lower_bounds.append(np.float64(self.progress["lower_bound"]))
-
-    def raise_if_failed(self) -> None:
-        if self.progress["status"] == Status.NOT_POSITIVE:
-            raise ValueError(NOT_POSITIVE)
-        if self.progress["status"] == Status.NOT_FINITE:
-            raise ValueError(TOO_LARGE)
+        return self.status == Status.CONVERGED
 
 
-def best_run(runs: list[Run]) -> Run:
-    """The first wins among runs that differ by rounding alone."""
-    best = runs[0]
-    for run in runs:
-        bound = best.progress["lower_bound"]
-        best = run if run.progress["lower_bound"] > bound + 1e-14 * abs(bound) else best
+def best_path(paths: list[EMPath]) -> EMPath:
+    """The one with the highest bound. The first wins among those that differ by rounding alone."""
+    best = paths[0]
+    for path in paths:
+        if path.lower_bound > best.lower_bound + 1e-14 * abs(best.lower_bound):
+            best = path
     return best
 
 
-def expected_moments(data: Data, parameters: Parameters) -> Array:
-    """The E-step."""
-    if data.any_missing and parameters.kind == "tied":
-        parameters.anchored = False  # incomplete rows keep their second moments by component
-    kernel = partial(kernels.em.block_moments, data.complete, parameters)
-    totals = data.complete.sum(kernel, parameters.moments_size, parameters.seconds_per_row)
-    if data.incomplete:
-        totals += incomplete_moments(data.incomplete, parameters)
-    return data.shards.sum(totals)
+@dataclass
+class EM:
+    """Iterates until the lower bound changes by less than `tol`, or `max_iter` times."""
 
+    m_step: MStep
+    tol: float
+    max_iter: int
 
-def run_all(data: Data, runs: list[Run], rules: Rules) -> None:
-    """Take every run to its end. Both ways give the same bits."""
-    seconds = runs[0].parameters.seconds_per_row * data.complete.n + 1e-6
-    # Sharing a pass among threads costs about 0.1 ms, so it must be longer to beat a run each.
-    small = seconds < (1e-4 if len(runs) == 1 else 2e-3)
-    if data.incomplete or data.shards.sharded or not small:
-        for run in runs:
-            while run.running:
-                run.step(partial(expected_moments, data), rules)
-        return
+    def step(self, data: Observations, path: EMPath) -> None:
+        path.parameters, bound = em_step(path.parameters, partial(e_step, data), self.m_step)
+        if abs(bound - path.lower_bound) < self.tol:
+            path.status = Status.CONVERGED
+        path.lower_bound = bound
+        path.lower_bounds.append(bound)
 
-    run_side_by_side(dict.fromkeys(runs, data.complete), rules)
-    for run in runs:
-        run.raise_if_failed()
+    def run(self, data: Observations, paths: list[EMPath]) -> None:
+        """Take every path to its end. The compiled loop gives the same bits as this one."""
+        seconds = paths[0].parameters.seconds_per_row * data.complete.n + 1e-6
+        # Sharing a pass among threads costs about 0.1 ms, so short passes get a thread each.
+        small = seconds < (1e-4 if len(paths) == 1 else 2e-3)
+        compiled = type(self.m_step) is MaximumLikelihood  # a subclass may take another step
+        if compiled and small and not (data.incomplete or data.shards.sharded):
+            self.run_compiled(dict.fromkeys(paths, data.complete))
+        for path in paths:
+            if path.status in FAILURES:
+                raise ValueError(FAILURES[path.status])
+            while not path.converged and len(path.lower_bounds) < self.max_iter:
+                self.step(data, path)
 
+    def run_compiled(self, paths: dict[EMPath, Rows]) -> None:
+        """Maximum likelihood with a thread for each new path. One that fails keeps its `status`."""
+        assert isinstance(self.m_step, MaximumLikelihood)
+        settings = {"reg_covar": self.m_step.reg_covar, "total_weight": self.m_step.total_weight}
+        settings |= {"tol": self.tol, "max_repeats": MAX_REPEATS}
 
-def run_side_by_side(runs: dict[Run, Rows], rules: Rules) -> None:
-    """A thread for each run, on its own rows. One that fails only stops."""
+        def work(start: int, stop: int) -> None:
+            if not (running := [path for path in paths if path.status == Status.RUNNING]):
+                return
+            views = [path.parameters.view() for path in running]
+            outcomes = kernels.em.run_em(
+                [paths[path] for path in running],
+                views,
+                np.array([path.lower_bound for path in running]),
+                settings | {"n_iter": stop - start},
+                min(thread_count(), len(running)),
+            )
+            for path, view, (status, bounds) in zip(running, views, outcomes, strict=True):
+                path.status, path.parameters.anchored = status, view.anchored
+                path.lower_bounds += bounds.tolist()
+                path.lower_bound = path.lower_bounds[-1] if len(bounds) else path.lower_bound
 
-    def work(start: int, stop: int) -> None:
-        if running := [run for run in runs if run.running]:
-            threads = min(thread_count(), len(running))
-            kernels.em.iterate([runs[r] for r in running], running, rules, stop - start, threads)
+        seconds = sum(p.parameters.seconds_per_row * rows.n + 1e-6 for p, rows in paths.items())
+        for done in range(0, self.max_iter, 1000):
+            if all(path.status != Status.RUNNING for path in paths):
+                return
+            run_batches(work, range(done, min(done + 1000, self.max_iter)), KernelPace(seconds))
 
-    seconds = sum(run.parameters.seconds_per_row * rows.n + 1e-6 for run, rows in runs.items())
-    while any(run.running for run in runs):
-        run_batches(work, range(min(rules["max_iter"], 1000)), KernelPace(seconds))
-
-
-def run_aloud(number: int, run: Run, data: Data, rules: Rules, verbose: int, interval: int) -> None:
-    """Take one run to its end, printing what scikit-learn prints."""
-    print(f"Initialization {number}")
-    if not rules["max_iter"]:
-        return
-    began = printed = perf_counter()
-    while run.running:
-        before = run.progress["lower_bound"]
-        run.step(partial(expected_moments, data), rules)
-        if run.progress["n_iter"] % interval == 0:
-            now, change = perf_counter(), run.progress["lower_bound"] - before
-            detail = f"\t time lapse {now - printed:.5f}s\t ll change {change:.5f}"
-            print(f"  Iteration {run.progress['n_iter']}" + detail * (verbose > 1))
-            printed = now
-    outcome = "converged" if run.converged else "did not converge"
-    detail = f" time lapse {perf_counter() - began:.5f}s\t lower bound {run.lower_bounds[-1]:.5f}."
-    print(f"Initialization {outcome}." + detail * (verbose > 1))
+    def run_verbosely(self, data: Observations, path: EMPath, verbose: int, interval: int) -> None:
+        """Take one path to its end, printing what scikit-learn prints."""
+        began = printed = perf_counter()
+        while not path.converged and len(path.lower_bounds) < self.max_iter:
+            before = path.lower_bound
+            self.step(data, path)
+            if len(path.lower_bounds) % interval == 0:
+                now, change = perf_counter(), path.lower_bound - before
+                detail = f"\t time lapse {now - printed:.5f}s\t ll change {change:.5f}"
+                print(f"  Iteration {len(path.lower_bounds)}" + detail * (verbose > 1))
+                printed = now
+        outcome = "converged" if path.converged else "did not converge"
+        detail = f" time lapse {perf_counter() - began:.5f}s\t lower bound {path.lower_bound:.5f}."
+        print(f"Initialization {outcome}." + detail * (verbose > 1))

@@ -12,7 +12,7 @@ FAR = -1e12  # below this log density, rounding shows in the responsibilities
 
 
 @serial_blas()
-def describe_far(X: Array, fit: Parameters) -> tuple[Array, Array, Array]:
+def predict_far(X: Array, fit: Parameters) -> tuple[Array, Array, Array]:
     """The log densities, the rows with each NaN completed, and the responsibilities."""
     completed, log_density, shares = X.astype(float), np.empty(len(X)), np.empty((len(X), fit.k))
     patterns, numbers = np.unique(np.isnan(X), axis=0, return_inverse=True)
@@ -58,8 +58,7 @@ def _marginal(fit: Parameters, c: int, missing: Array) -> tuple[Array, Array, fl
     """Of component c: the seen cells' precision factor, the missing cells' slopes on them, and the
     log of the missing cells' conditional density at its peak.
     """
-    factor = fit.factors if fit.kind == "tied" else fit.factors[c]
-    factor, m = factor if fit.matrices else np.eye(fit.d) * factor, missing.sum()
+    factor, m = fit.factor(c) if fit.matrices else np.eye(fit.d) * fit.factor(c), missing.sum()
     if not m:
         return factor, np.empty((fit.d, 0)), 0
     basis, triangle = np.linalg.qr(factor[missing].T, mode="complete")

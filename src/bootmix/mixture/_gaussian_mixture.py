@@ -7,25 +7,27 @@ from typing import Any, Self
 import numpy as np
 from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import Stored
-from bootmix._execution.executors import current_pool
-from bootmix._execution.jobs import collect
 from bootmix._execution.mpi import UNSHARDED, Shards, shards_of
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
-from bootmix.mixture._diagnosis import diagnose, swamped
-from bootmix.mixture._em import TOO_LARGE, Rules, Run, best_run, run_all, run_aloud
-from bootmix.mixture._incomplete import TOO_SMALL, Data, assert_finite
-from bootmix.mixture._parameters import KINDS, Parameters, check_start, covariance_shape, factors_of
-from bootmix.mixture._predict import Output, impute, predict
-from bootmix.mixture._sampling import sample
-from bootmix.mixture._second_start import second_run
-from bootmix.mixture._start import Restarts, Starter
+from bootmix.mixture._diagnosis import diagnose
+from bootmix.mixture._em import EM, EMPath, MaximumLikelihood
+from bootmix.mixture._observations import (
+    TOO_LARGE,
+    TOO_SMALL,
+    Observations,
+    assert_finite,
+    for_fitting,
+)
+from bootmix.mixture._parameters import KINDS, Parameters, covariance_shape, factors_of
+from bootmix.mixture._predict import Output, impute, predict, sample
+from bootmix.mixture._starts.restarts import best_restart, given_parts
+from bootmix.mixture._starts.second_start import better_path
 
 SETTINGS = {
     "n_components": check.integer(1),
@@ -123,7 +125,8 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
     ) -> Array:
         """Fit, and give each row's likeliest component."""
         with shards_of(comm) as shards:
-            data = Data(self._fit(X, sample_weight, shards), None, self.missing == "marginalize")
+            X = self._fit(X, sample_weight, shards)
+            data = Observations(X, None, self.missing == "marginalize")
         return predict(data, self._fitted(), "labels", np.float64)
 
     def predict(self, X: Any) -> Array:
@@ -132,7 +135,7 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """The responsibility of each component for each row."""
-        return self._predict(X, "shares")
+        return self._predict(X, "responsibilities")
 
     def score_samples(self, X: Any) -> Array:
         """Each row's log density."""
@@ -163,7 +166,8 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
 
     def _deviance(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """-2 log-likelihood, and the number of rows, where a row counts as often as its weight."""
-        X = _shaped(X)
+        refuse_masked_or_nat(X, "X", 2)
+        X = X if hasattr(X, "shape") else np.asarray(X)
         if sample_weight is None:  # a subclass's `score` need not take weights
             return -2 * self.score(X) * X.shape[0], X.shape[0]
         mean, n = self.score(X, sample_weight=sample_weight), X.shape[0]
@@ -182,7 +186,7 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
         """
         parameters = self._fitted()
         X = self._check_rows(X, allow_missing=True, width=parameters.d)
-        return impute(Data(X, None, allow_missing=True), parameters)
+        return impute(Observations(X, None, allow_missing=True), parameters)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -221,29 +225,15 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
         X = self._check_rows(X, allow_missing, parameters.d)
         single = X.dtype == np.asarray(self.means_).dtype == np.float32
         dtype = dtype or (np.float32 if single else np.float64)
-        return predict(Data(X, None, allow_missing), parameters, wanted, dtype)
+        return predict(Observations(X, None, allow_missing), parameters, wanted, dtype)
 
     def _training_data(
         self, X: Any, sample_weight: Any, width: int | None, shards: Shards = UNSHARDED
-    ) -> Data:
+    ) -> Observations:
         X = self._check_rows(X, self.missing == "marginalize", width, shards.sharded)
         shards.agree_on(self)
-        return self._weighted(X, check_weights(sample_weight, len(X), shards.sharded), shards)
-
-    def _weighted(self, X: Array, weights: Array | None, shards: Shards = UNSHARDED) -> Data:
-        own = (len(X), len(X)) if weights is None else (np.count_nonzero(weights), weights.sum())
-        n_counted, total = shards.sum(int(own[0])), shards.sum(float(own[1]))
-        if n_counted < self.n_components:
-            raise ValueError(
-                f"Expected n_samples >= n_components but got n_components = {self.n_components}, "
-                f"n_samples = {n_counted}" + " of non-zero weight" * (weights is not None)
-            )
-        # The M-step takes a count of 1e-6 for empty.
-        if not 1e-3 < (mean := total / n_counted) < 1e50:
-            weights = (np.ones(len(X)) if weights is None else weights) / mean
-        data = Data(X, weights, self.missing == "marginalize", shards)
-        data.check_columns()
-        return data
+        weights = check_weights(sample_weight, len(X), shards.sharded)
+        return for_fitting(X, weights, self.n_components, self.missing == "marginalize", shards)
 
     def _fit(self, X: Any, sample_weight: Any, shards: Shards) -> Array:
         check.check_settings(self, SETTINGS)
@@ -256,70 +246,31 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
         require_memory(2 * size * (int(self.n_init) + 2), cause)
         if self.reg_covar < np.finfo(float).tiny:
             data.check_spread(pooled=self.covariance_type == "spherical")
-        rules, quiet = self._rules(data), self.max_iter and not self.verbose
-        if (
-            quiet
-            and not last
-            and self.n_init > 1
-            and current_pool()
-            and (starter := self._starter(data))
-        ):
-            restarts = Restarts(data, starter, check_random_state(self.random_state), self.n_init)
-            runs = collect(restarts, range(self.n_init))
-        else:
-            runs = [Run(last, self.lower_bound_)] if last else self._starts(data)
-            if quiet:
-                run_all(data, runs, rules)
-            for number, run in enumerate(runs if self.verbose else []):
-                run_aloud(number, run, data, rules, self.verbose, self.verbose_interval)
-
-        best = best_run(runs) if self.max_iter else runs[-1]
-        if self.max_iter and not last:
-            first, best = best, self._checked(best, data)
-            if self.verbose and best is not first:
+        warm = EMPath(last, self.lower_bound_) if last else None
+        best = best_restart(self, data, self._em(data), warm)
+        if self.max_iter and not warm and (better := self._second_start(best, data)):
+            best = better
+            if self.verbose:
                 print("k-means cut across the clusters, so a better start was used.")
         double = shards.sum(len(data.X) > 0 and data.X.dtype == np.float64)
         self._keep(best, np.dtype(np.float64 if double else np.float32))
-        if self.max_iter:
-            self._warn(best, data)
+        for message in diagnose(best, data, self.reg_covar) if self.max_iter else []:
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return data.X
 
-    def _rules(self, data: Data) -> Rules:
-        return Rules(
-            reg_covar=self.reg_covar,
-            tol=self.tol,
-            total_weight=data.total_weight,
-            max_iter=self.max_iter,
-        )
+    def _em(self, data: Observations) -> EM:
+        m_step = MaximumLikelihood(self.reg_covar, data.total_weight)
+        return EM(m_step, float(self.tol), int(self.max_iter))
 
-    def _given(self, d: int) -> dict[str, Array]:
-        given = self.weights_init, self.means_init, self.precisions_init
-        return check_start(self.covariance_type, self.n_components, d, *given)
+    def _second_start(self, best: EMPath, data: Observations) -> EMPath | None:
+        """A far better fit, if `best` began from k-means and that cut across the clusters."""
+        from_kmeans = self.init_params == "kmeans" and not any(given_parts(self))
+        if from_kmeans and self._may_start_again:
+            return better_path(best, data, self._em(data))
+        return None
 
-    def _starter(self, data: Data) -> Starter | None:
-        """None if the whole start is given."""
-        if all(v is not None for v in (self.weights_init, self.means_init, self.precisions_init)):
-            return None
-        kind, k, given = self.covariance_type, self.n_components, self._given(data.X.shape[1])
-        return Starter(data, kind, k, self._rules(data), self.init_params, given)
-
-    def _starts(self, data: Data) -> list[Run]:
-        if starter := self._starter(data):
-            random_state = data.shards.first(check_random_state(self.random_state))
-            return [Run(starter.start(random_state)) for _ in range(self.n_init)]
-        given, count = self._given(data.X.shape[1]), self.n_init if self.verbose else 1
-        return [Run(Parameters(self.covariance_type, **given)) for _ in range(count)]
-
-    def _checked(self, best: Run, data: Data) -> Run:
-        """`best`, or a far better run if it began from k-means and that failed."""
-        given = self.weights_init, self.means_init, self.precisions_init
-        own_start = self.init_params != "kmeans" or any(part is not None for part in given)
-        if own_start or not self._may_start_again:
-            return best
-        return second_run(best, data, self._rules(data)) or best
-
-    def _keep(self, run: Run, dtype: np.dtype[Any]) -> None:
-        parameters = run.parameters
+    def _keep(self, path: EMPath, dtype: np.dtype[Any]) -> None:
+        parameters = path.parameters
         with np.errstate(over="ignore", invalid="ignore"):
             precisions, covariances = parameters.precisions(), parameters.covariances
         if not (sharpest := np.abs(precisions).max()) < np.inf:
@@ -335,22 +286,6 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
         self.covariances_ = covariances.astype(dtype)
         self.precisions_ = precisions.astype(dtype)
         self.precisions_cholesky_ = parameters.factors.astype(dtype)
-        self.converged_, self.n_iter_ = run.converged, run.progress["n_iter"]
-        self.lower_bounds_ = list(np.array(run.lower_bounds, dtype))
+        self.converged_, self.n_iter_ = path.converged, len(path.lower_bounds)
+        self.lower_bounds_ = list(np.array(path.lower_bounds, dtype))
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -np.inf
-
-    def _warn(self, run: Run, data: Data) -> None:
-        fit = run.parameters
-        messages = diagnose(fit, data, self.reg_covar) or swamped(fit, self.reg_covar)
-        if not run.converged:
-            messages.append(
-                "Best performing initialization did not converge. Try different init parameters, "
-                "or increase max_iter, tol, or check for degenerate data."
-            )
-        for message in messages:
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
-
-
-def _shaped(X: Any) -> Any:
-    refuse_masked_or_nat(X, "X", 2)
-    return X if hasattr(X, "shape") else np.asarray(X)

@@ -33,9 +33,17 @@ class Parameters:
                 f"covariance_type={kind!r}. Fit again, without warm_start."
             )
         self.covariances = np.full_like(self.factors, np.nan)  # until the first M-step
-        self.derived = np.zeros(k * (2 + 2 * d))
+        self.derived = np.zeros(k * (2 + 2 * d))  # the offsets, then the coefficients
         self.anchored = False
-        kernels.em.prepare(self)
+        kernels.em.prepare_e_step(view := self.view())
+        self.anchored = view.anchored
+
+    def view(self) -> "kernels.em.Mixture":
+        """The typed form that the kernels take, which shares these arrays."""
+        flat = self.covariances.ravel(), self.factors.ravel()
+        return kernels.em.Mixture(
+            self.code, self.anchored, self.weights, self.means, *flat, self.centres, self.derived
+        )
 
     @property
     def moments_size(self) -> int:
@@ -48,6 +56,18 @@ class Parameters:
         """A rough guess at one iteration, for choosing threads and batches."""
         matrices = {"full": self.k, "tied": 1}.get(self.kind, 0)
         return 1e-9 * (self.k * (2 + 0.3 * self.d) + 0.06 * matrices * self.d**2)
+
+    def factor(self, component: int) -> Array:
+        return self.factors if self.kind == "tied" else self.factors[component]
+
+    def whiten(self, gaps: Array, component: int) -> Array:
+        """Differences between rows, in units where this component's covariance is the identity."""
+        return gaps @ self.factor(component) if self.matrices else gaps * self.factor(component)
+
+    def variances(self) -> Array:
+        """The covariances' diagonals. Tied ones have one row, and spherical ones one column."""
+        flat = self.covariances.reshape(1 if self.kind == "tied" else self.k, -1)
+        return flat[:, :: self.d + 1] if self.matrices else flat
 
     def precisions(self) -> Array:
         return self.factors @ self.factors.mT if self.matrices else self.factors**2
@@ -71,11 +91,10 @@ def _given(values: Any, name: str, shape: tuple[int, ...]) -> Array:
     return array
 
 
-def check_start(
-    kind: str, k: int, d: int, weights: Any, means: Any, precisions: Any
-) -> dict[str, Array]:
-    """Those of `weights`, `means` and `factors` that the user has given."""
-    start = {}
+def check_start(model: Any, d: int) -> dict[str, Array]:
+    """Those of the starting `weights`, `means` and `factors` that the user has given."""
+    kind, k, start = model.covariance_type, model.n_components, {}
+    weights, means, precisions = model.weights_init, model.means_init, model.precisions_init
     if weights is not None:
         start["weights"] = weights = _given(weights, "weights", (k,))
         if weights.min() < 0 or weights.max() > 1:

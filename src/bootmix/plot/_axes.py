@@ -13,17 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from bootmix._core.arrays import Array
 
-DATA: dict[str, Any] = {"color": "0.45", "s": 12, "linewidths": 0}
+DATA_STYLE: dict[str, Any] = {"color": "0.45", "s": 12, "linewidths": 0}
 
 
-def labelled(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+def labelled_axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     ax = pyplot.subplots(layout="constrained")[1] if ax is None else ax
-    ax.set_xlabel(xlabel, **as_text([xlabel]))
-    ax.set_ylabel(ylabel, **as_text([ylabel]))
+    ax.set_xlabel(xlabel, **literal_text_style([xlabel]))
+    ax.set_ylabel(ylabel, **literal_text_style([ylabel]))
     return ax
 
 
-def as_text(names: Iterable[Any]) -> dict[str, Any]:
+def literal_text_style(names: Iterable[Any]) -> dict[str, Any]:
     """The style that keeps Matplotlib from reading dollar signs in these names as mathtext."""
     return {"parse_math": False} if any("$" in str(name) for name in names) else {}
 
@@ -38,11 +38,11 @@ def histogram(ax: Axes, values: Array, **style: Any) -> float:
         ax.hist(values, 1, range=(values[0] - reach, values[0] + reach), **style)
         return 0
     ax.hist(values, min(60, 1 + int(2 * np.sqrt(len(values)))), **style)
-    return float(np.ptp(values) * in_own_units(values).std())
+    return float(np.ptp(values) * to_unit_range(values).std())
 
 
-def in_own_units(values: Array) -> Array:
-    """Shifted and scaled to a range of 1, so that squares neither overflow nor underflow."""
+def to_unit_range(values: Array) -> Array:
+    """The values shifted and scaled to a range of 1, so that their squares stay in range."""
     values = values.astype(float)
     finite = values[np.isfinite(values)]
     return (values - finite[0]) / (np.ptp(finite) or 1) if len(finite) else values
@@ -56,7 +56,7 @@ def require(thing: Any, attribute: str, what: str) -> None:
 
 
 def position(choice: Any, names: Sequence[str], argument: str) -> int:
-    """Of something that the user picks by number or by name."""
+    """The index of something that the user picks by number or by name."""
     if isinstance(choice, Integral) and -len(names) <= int(choice) < len(names):
         return int(choice) % len(names)
     if isinstance(choice, str) and choice in names:
@@ -68,4 +68,4 @@ def position(choice: Any, names: Sequence[str], argument: str) -> int:
 def name_ticks(axis: Axis, names: Iterable[Any]) -> None:
     """Put the names at 0, 1, 2 and so on."""
     labels = [f"{name:.3g}" if isinstance(name, float) else str(name) for name in names]
-    axis.set_ticks(range(len(labels)), labels, **as_text(labels))
+    axis.set_ticks(range(len(labels)), labels, **literal_text_style(labels))

@@ -9,7 +9,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.results import figure, indexed
 from bootmix._validation.settings import whole_number
 from bootmix.mcmc._chain_statistics import autocovariance
-from bootmix.plot._axes import histogram, in_own_units, labelled, position, require
+from bootmix.plot._axes import histogram, labelled_axes, position, require, to_unit_range
 
 
 def bootstrap_distribution(result: Any, which: int | str = 0, *, ax: Axes | None = None) -> Axes:
@@ -42,7 +42,7 @@ def bootstrap_distribution(result: Any, which: int | str = 0, *, ax: Axes | None
     j = position(which, names, "which")
     values, (low, high) = draws.reshape(len(names), -1)[j], (np.ravel(end)[j] for end in ends)
 
-    ax = labelled(ax, names[j], "resamples")
+    ax = labelled_axes(ax, names[j], "resamples")
     spread = histogram(ax, values, alpha=0.8)
     if low <= high:
         shown = np.where(np.isinf([low, high]), ax.get_xlim(), [low, high])
@@ -78,7 +78,7 @@ def trace(
     'x[1]'
     """
     draws, name = _parameter(chains, parameter, discard)
-    return _by_chain(labelled(ax, "draw", name), draws, linewidth=0.5, alpha=0.7)
+    return _by_chain(labelled_axes(ax, "draw", name), draws, linewidth=0.5, alpha=0.7)
 
 
 def autocorrelation(
@@ -100,9 +100,9 @@ def autocorrelation(
     """
     draws, name = _parameter(chains, parameter, discard)
     max_lag = whole_number(max_lag, 1, "`max_lag` must be a positive integer.")
-    covariances = autocovariance(in_own_units(draws))[:, : max_lag + 1]
+    covariances = autocovariance(to_unit_range(draws))[:, : max_lag + 1]
     variances = np.where(covariances[:, :1] > 0, covariances[:, :1], np.nan)
-    ax = _by_chain(labelled(ax, "lag", f"autocorrelation of {name}"), covariances / variances)
+    ax = _by_chain(labelled_axes(ax, "lag", f"autocorrelation of {name}"), covariances / variances)
     ax.axhline(0, color="black", linewidth=0.5)
     return ax
 

@@ -1,4 +1,4 @@
-"""Pictures of a Gaussian mixture, and of EM's climb."""
+"""Pictures of a Gaussian mixture, and of its log-likelihood during EM."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from bootmix._core.arrays import Array
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.settings import check_confidence_level
-from bootmix.plot._axes import DATA, histogram, labelled, position, require
+from bootmix.plot._axes import DATA_STYLE, histogram, labelled_axes, position, require
 from bootmix.plot._wrappers import Unwrapped, unwrap
 
 
@@ -43,7 +43,7 @@ def mixture_density(
     grid = np.sort(means + sds * np.linspace(-4, 4, 200), axis=None)
     parts = weights[:, None] * norm.pdf(grid, means, sds)
 
-    ax = labelled(ax, name, "density")
+    ax = labelled_axes(ax, name, "density")
     if rows is not None:
         histogram(ax, rows, density=True, color="0.82", label="data")
     ax.plot(grid, parts.sum(axis=0), color="black", label="mixture")
@@ -79,9 +79,9 @@ def mixture_ellipses(
     weights, means, covariances, names, rows = _marginal(model, X, list(features), "features")
     angles = np.linspace(0, 2 * np.pi, 200)
 
-    ax = labelled(ax, *names)
+    ax = labelled_axes(ax, *names)
     if rows is not None:
-        ax.scatter(*rows.T, **DATA)
+        ax.scatter(*rows.T, **DATA_STYLE)
     for number, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
         # The correlations keep their digits when the two features are in very different units.
         sds = np.sqrt(covariance.diagonal())[:, None]
@@ -112,7 +112,7 @@ def em_log_likelihood(fit: Any, *, ax: Axes | None = None) -> Axes:
     else:
         require(fit, "lower_bounds_", "a GaussianMixture or the result of EM")
         heights, label = fit.lower_bounds_, "mean log-likelihood"
-    ax = labelled(ax, "EM iteration", label)
+    ax = labelled_axes(ax, "EM iteration", label)
     ax.plot(heights, marker="o" if len(heights) <= 50 else "", markersize=4)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax

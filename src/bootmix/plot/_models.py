@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.settings import whole_number
 from bootmix.ensemble import AveragingClassifier, AveragingRegressor
-from bootmix.plot._axes import labelled, name_ticks, require
+from bootmix.plot._axes import labelled_axes, name_ticks, require
 from bootmix.plot._wrappers import unwrap
 
 
@@ -53,7 +53,7 @@ def model_comparison(
     members, needed = list(map(unwrap, named.values())), "log_evidence_" if X is None else "bic"
     averages = isinstance(outer.model, AveragingRegressor | AveragingClassifier)
     if averages and not all(hasattr(member.model, needed) for member in members):
-        return _weights(outer.model, labelled(ax, xlabel, "weight"))
+        return _weights(outer.model, labelled_axes(ax, xlabel, "weight"))
 
     X, values = outer.transform(X), []
     for member in members:
@@ -68,7 +68,7 @@ def model_comparison(
             rows = member.transform(X)
             values.append(model.bic(rows) if y is None else model.bic(rows, y))
 
-    ax = labelled(ax, xlabel, "log evidence" if X is None else "BIC (lower is better)")
+    ax = labelled_axes(ax, xlabel, "log evidence" if X is None else "BIC (lower is better)")
     best = np.argmax(values) if X is None else np.argmin(values)
     ax.plot(values, "o-" if all(isinstance(name, Real) for name in named) else "o")
     ax.scatter(best, values[best], s=160, facecolors="none", edgecolors="C1", label="best")
@@ -101,7 +101,7 @@ def inclusion_probabilities(model: Any, *, most: int = 30, ax: Axes | None = Non
     require(inner.model, "inclusion_probabilities_", "a LinearBMA")
     chances = inner.model.inclusion_probabilities_
     names, order = inner.feature_names(len(chances)), np.argsort(-chances, kind="stable")[:most]
-    ax = labelled(ax, "inclusion probability", "predictor")
+    ax = labelled_axes(ax, "inclusion probability", "predictor")
     ax.barh(range(len(order)), chances[order])
     name_ticks(ax.yaxis, [names[j] for j in order])
     ax.axvline(0.5, color="black", linewidth=0.5, linestyle="--")
@@ -133,7 +133,7 @@ def bias_variance(results: Any, *, xlabel: str = "model", ax: Axes | None = None
     noise, bias, variance = np.transpose(
         [(result.noise or 0, result.squared_bias, result.variance) for result in named.values()]
     )
-    ax, places = labelled(ax, xlabel, "squared error"), range(len(named))
+    ax, places = labelled_axes(ax, xlabel, "squared error"), range(len(named))
     known = all(result.noise is not None for result in named.values())
     if known:
         ax.bar(places, noise, color="0.82", label="noise")

@@ -15,7 +15,7 @@ from bootmix._core.arrays import Array
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.settings import check_confidence_level, whole_number
 from bootmix.ensemble import BaggingRegressor
-from bootmix.plot._axes import DATA, labelled, require
+from bootmix.plot._axes import DATA_STYLE, labelled_axes, require
 from bootmix.plot._wrappers import Unwrapped, unwrap
 
 
@@ -165,7 +165,7 @@ def _with_data(ax: Axes | None, x: Any, y: Any) -> Axes:
     ]
     check_consistent_length(x, y)
     points = None if y is None else (_column(x, "x"), _column(y, "y"))
-    ax = labelled(ax, *map(str, names))
+    ax = labelled_axes(ax, *map(str, names))
     if points:
-        ax.scatter(*points, label="data", **DATA)
+        ax.scatter(*points, label="data", **DATA_STYLE)
     return ax

@@ -25,7 +25,7 @@ class Unwrapped:
         return X
 
     def feature_names(self, d: int) -> list[str]:
-        """Of the model's own features, followed through the transformers that can name theirs."""
+        """The names of the model's features, from the transformers where they can give them."""
         names = None
         for transformer in [] if hasattr(self.model, "feature_names_in_") else self.transformers:
             given = getattr(transformer, "feature_names_in_", names)
@@ -37,7 +37,7 @@ class Unwrapped:
 
     @property
     def takes_names(self) -> bool:
-        """Whether the whole was fitted to named columns."""
+        """Whether the outermost estimator was fitted to named columns."""
         return hasattr([*self.transformers, self.model][0], "feature_names_in_")
 
 

@@ -1,34 +1,49 @@
-from collections.abc import Sequence
-
 from bootmix._core.arrays import Array
 from bootmix._execution.rows import Rows
-from bootmix.mixture._em import Progress, Rules, Run
-from bootmix.mixture._parameters import Parameters
 
-def prepare(parameters: Parameters) -> None: ...
+class Mixture:
+    def __init__(
+        self,
+        kind: int,
+        anchored: bool,
+        weights: Array,
+        means: Array,
+        covariances: Array,
+        factors: Array,
+        centres: Array,
+        derived: Array,
+    ) -> None: ...
+    @property
+    def anchored(self) -> bool: ...
+
+def prepare_e_step(mixture: Mixture) -> None: ...
 def block_moments(
     source: Rows,
-    parameters: Parameters,
+    mixture: Mixture,
     start: int,
     stop: int,
     n_threads: int,
     labels: Array | None = None,
-    shares: Array | None = None,
+    responsibilities: Array | None = None,
 ) -> Array: ...
-def finish_iteration(
-    parameters: Parameters, totals: Array, rules: Rules, progress: Progress
-) -> Progress: ...
-def iterate(
-    sources: Sequence[Rows], runs: Sequence[Run], rules: Rules, n_passes: int, n_threads: int
-) -> None: ...
+def m_step(
+    mixture: Mixture, counts: Array, first: Array, second: Array, reg_covar: float, repeat: bool
+) -> tuple[int, bool]: ...
+def run_em(
+    sources: list[Rows],
+    mixtures: list[Mixture],
+    last_bounds: Array,
+    settings: dict[str, float],
+    n_threads: int,
+) -> list[tuple[int, Array]]: ...
 def predict(
     source: Rows,
-    parameters: Parameters,
+    mixture: Mixture,
     start: int,
     stop: int,
     n_threads: int,
     labels: Array,
     log_density: Array,
-    shares: Array,
+    responsibilities: Array,
     floor: float,
 ) -> bool: ...

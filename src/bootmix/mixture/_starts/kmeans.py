@@ -9,7 +9,8 @@ from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._execution.mpi import UNSHARDED, Shards
 from bootmix._execution.rows import Rows
-from bootmix.mixture._em import TOO_LARGE
+from bootmix.mixture._e_step import given_moments
+from bootmix.mixture._observations import TOO_LARGE
 from bootmix.mixture._parameters import Parameters
 
 MAX_ITER = 300
@@ -31,20 +32,17 @@ class KMeans:
         return self.second_moments("diag", self.mean)
 
     def second_moments(self, kind: str, origin: Array) -> Array:
-        """Of the rows about `origin`, per unit of weight."""
-        rows, d = self.rows, self.rows.d
+        """The rows' second moments about `origin`, per unit of weight."""
+        d = self.rows.d
         parameters = Parameters(kind, [1], [origin], [np.eye(d) if kind == "full" else np.ones(d)])
-        kernel = partial(kernels.em.block_moments, rows, parameters)
-        totals = self.shards.sum(
-            rows.sum(kernel, parameters.moments_size, parameters.seconds_per_row)
-        )
-        return totals[2 + d :] / totals[1]
+        moments = given_moments(self.rows, self.shards, parameters)
+        return moments.second / moments.counts
 
     def masses(self) -> Array:
         return np.ones(self.rows.n) if self.rows.weights is None else self.rows.weights.copy()
 
     def pick(self, masses: Array, uniforms: Array) -> tuple[Array, Array]:
-        """Rows in proportion to their masses, and the numbers of those that this rank holds."""
+        """Draw rows in proportion to their masses. Also gives the numbers of this rank's."""
         cumulative, rank = np.cumsum(masses), self.shards.rank
         totals = self.shards.gather(cumulative[-1:])
         holders = np.flatnonzero([len(total) for total in totals])
@@ -80,40 +78,44 @@ class KMeans:
         centres = self.seeds(random_state) - self.mean
         labels = np.empty(self.rows.n, np.int32)
         tolerance = RELATIVE_TOL * self.variance.mean()
-        sums = self._assign(centres, labels)
+        sums, counts = self._assign(centres, labels)
         for _ in range(MAX_ITER):
-            if not sums[:, -1].all():
-                self._refill(sums, centres, labels)
-            moved = sums[:, :-1] * (1 / sums[:, -1:])
+            if not counts.all():
+                self._refill(sums, counts, centres, labels)
+            moved = sums * (1 / counts[:, None])
             shift, centres = np.square(moved - centres).sum(), moved
             if shift > 0:
-                sums = self._assign(centres, labels)
+                sums, counts = self._assign(centres, labels)
             if not shift > tolerance:
                 break
         return centres + self.mean, labels
 
-    def _assign(self, centres: Array, labels: Array) -> Array:
+    def _assign(self, centres: Array, labels: Array) -> tuple[Array, Array]:
+        """Label the rows, and give each cluster's sum of rows and of weights."""
         norms = np.einsum("ij,ij->i", centres, centres)
         kernel = partial(
             kernels.kmeans.block_clusters, self.rows, self.mean, centres, norms, labels
         )
         sums = self.rows.sum(kernel, centres.size + self.k, self.seconds_per_row)
-        return self.shards.sum(sums).reshape(self.k, -1)
+        sums = self.shards.sum(sums).reshape(self.k, -1)
+        return sums[:, :-1], sums[:, -1]
 
-    def _refill(self, sums: Array, centres: Array, labels: Array) -> None:
-        """Give each empty cluster a row far from its centre, or else the largest's place."""
+    def _refill(self, sums: Array, counts: Array, centres: Array, labels: Array) -> None:
+        """Move each empty cluster to a row far from its centre, or else onto the largest."""
         X, masses = self.rows.X, self.masses()
         distances: Any = sum(
             (X[:, j] - self.mean[j] - centres[labels, j]) ** 2 for j in range(X.shape[1])
         )
-        empty = np.flatnonzero(sums[:, -1] == 0)
+        empty = np.flatnonzero(counts == 0)
         farthest = [
-            (distances[row], labels[row], np.append(X[row] - self.mean, 1) * masses[row])
+            (distances[row], labels[row], (X[row] - self.mean) * masses[row], masses[row])
             for row in np.argsort(distances)[::-1][: len(empty)]
         ]
         farthest = sorted(self.shards.sum(farthest), key=lambda row: -row[0])
-        for cluster, (distance, label, row) in zip(empty, farthest, strict=False):
+        for cluster, (distance, label, row, mass) in zip(empty, farthest, strict=False):
             if distance > 1e-24 * self.variance.sum():
-                sums[cluster] = row
+                sums[cluster], counts[cluster] = row, mass
                 sums[label] -= row
-        sums[sums[:, -1] <= 0] = sums[sums[:, -1].argmax()]
+                counts[label] -= mass
+        unfilled, largest = counts <= 0, counts.argmax()
+        sums[unfilled], counts[unfilled] = sums[largest], counts[largest]
