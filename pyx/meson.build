@@ -48,7 +48,7 @@ kernels = {
   # Left to itself, the compiler packs scattered rows into vectors, which is slower.
   'resample/sums': unfused + ['-fno-tree-slp-vectorize'],
   'subsets/enumeration': fused,
-  'subsets/walk': fused,
+  'subsets/subset_gibbs': fused,
   # Unfused, so that ties between splits fall the same way. Its lanes are filled one by one, and
   # eight cost more than twice four.
   'trees/grow': unfused + meson.get_compiler('c').get_supported_arguments('-mno-avx512f'),

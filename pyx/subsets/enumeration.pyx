@@ -6,7 +6,7 @@ On the way back, v = (-1, coefficients) gains b[m] = -a[m, :m] . v / a[m, m] plu
 which extends the moments of v by a row. Each lane of a vector has its own choice of the last few.
 
 Cross-products square the condition number, so nearly collinear predictors take the same path on a
-triangular factor instead. ensemble/_design.py describes it, and the rule for collinear subsets.
+triangular factor instead. `TriangularFactor` describes it, and the rule for collinear subsets.
 """
 
 import numpy as np
@@ -17,7 +17,6 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from core.elementary cimport exp_nonpositive, log_positive
-from core.tiles cimport doubles
 from core.vector cimport VEC, ceil_div, line_start, splat, total, vec, vmax, where_less
 
 
@@ -37,7 +36,8 @@ cdef struct Model:
     const double* from_coefficients
 
 
-cdef struct Search:
+cdef struct Tally:
+    # What is gathered over the subsets of one vector of units.
     Model model
     int64_t first_unit
     vec* by_size  # for each number of free predictors that are in
@@ -53,47 +53,47 @@ cdef inline Py_ssize_t triangle(Py_ssize_t m) noexcept nogil:
     return m * (m + 1) // 2
 
 
-cdef void rank(Search* search, vec scores, int64_t subset) noexcept nogil:
+cdef void rank(Tally* tally, vec scores, int64_t subset) noexcept nogil:
     cdef Py_ssize_t lane, place
     cdef double score
     for lane in range(VEC):
-        score, place = (<double*> &scores)[lane], search.n_best
-        while place and score > search.best_scores[place - 1]:
+        score, place = (<double*> &scores)[lane], tally.n_best
+        while place and score > tally.best_scores[place - 1]:
             place -= 1
-            if place + 1 < search.n_best:
-                search.best_scores[place + 1] = search.best_scores[place]
-                search.best_subsets[place + 1] = search.best_subsets[place]
-        if place < search.n_best:
-            search.best_scores[place] = score
-            search.best_subsets[place] = subset | (search.first_unit + lane) << search.model.n_free
+            if place + 1 < tally.n_best:
+                tally.best_scores[place + 1] = tally.best_scores[place]
+                tally.best_subsets[place + 1] = tally.best_subsets[place]
+        if place < tally.n_best:
+            tally.best_scores[place] = score
+            tally.best_subsets[place] = subset | (tally.first_unit + lane) << tally.model.n_free
 
 
 cdef inline vec weigh(
-    Search* search, vec rss, vec barred, Py_ssize_t size, int64_t subset, vec* moments
+    Tally* tally, vec rss, vec barred, Py_ssize_t size, int64_t subset, vec* moments
 ) noexcept nogil:
-    cdef vec spread = vmax(rss, splat(search.model.least_rss)) + search.model.offset
-    cdef vec score = barred + search.by_size[size] - search.model.power * log_positive(spread)
-    if search.n_best:
-        if total(vmax(score - search.best_scores[search.n_best - 1], splat(0))):
-            rank(search, score, subset)
+    cdef vec spread = vmax(rss, splat(tally.model.least_rss)) + tally.model.offset
+    cdef vec score = barred + tally.by_size[size] - tally.model.power * log_positive(spread)
+    if tally.n_best:
+        if total(vmax(score - tally.best_scores[tally.n_best - 1], splat(0))):
+            rank(tally, score, subset)
         return splat(0)
-    score = vmax(score - search.peak, splat(-1000))
+    score = vmax(score - tally.peak, splat(-1000))
     exp_nonpositive(&score, 1)
     moments[0] += score
-    return score * search.scales[size] * spread
+    return score * tally.scales[size] * spread
 
 
-cdef inline vec taken_by_lanes(const Search* search, Py_ssize_t m) noexcept nogil:
+cdef inline vec taken_by_lanes(const Tally* tally, Py_ssize_t m) noexcept nogil:
     """1 in the lanes whose unit has predictor m, and 0 in the others."""
     cdef vec taken = splat(0)
     cdef Py_ssize_t lane
     for lane in range(VEC):
-        (<double*> &taken)[lane] = (search.first_unit + lane) >> (m - 1 - search.model.n_free) & 1
+        (<double*> &taken)[lane] = (tally.first_unit + lane) >> (m - 1 - tally.model.n_free) & 1
     return taken
 
 
 cdef vec visit(
-    Search* search, Py_ssize_t m, const vec* a, vec barred, Py_ssize_t size, int64_t subset,
+    Tally* tally, Py_ssize_t m, const vec* a, vec barred, Py_ssize_t size, int64_t subset,
     vec* moments, vec* scratch,
 ) noexcept nogil:
     """Add the weighted v v' over the subsets of predictors 1..m; return their weighted variance."""
@@ -102,16 +102,16 @@ cdef vec visit(
     cdef vec* reduced = scratch
     cdef vec* inner = scratch + n
     cdef vec taken = splat(1), variance, other = splat(0), inverse, entry, corner
-    cdef bint free = m <= search.model.n_free
+    cdef bint free = m <= tally.model.n_free
     if not free:
-        taken = taken_by_lanes(search, m)
+        taken = taken_by_lanes(tally, m)
     elif m == 1:
-        other = weigh(search, a[0], barred, size, subset, moments)
+        other = weigh(tally, a[0], barred, size, subset, moments)
     else:
-        other = visit(search, m - 1, a, barred, size, subset, moments, scratch)
+        other = visit(tally, m - 1, a, barred, size, subset, moments, scratch)
 
     # A subset in which the others explain a predictor has no weight.
-    inverse = where_less(row[m], splat(search.model.least_pivot), splat(0), taken / row[m])
+    inverse = where_less(row[m], splat(tally.model.least_pivot), splat(0), taken / row[m])
     barred = where_less(inverse, 1e-300 * taken, splat(-INFINITY), barred)
     if free:
         size, subset = size + 1, subset | <int64_t> 1 << (m - 1)
@@ -121,13 +121,13 @@ cdef vec visit(
             reduced[triangle(i) + j] = a[triangle(i) + j] - entry * row[j]
             inner[triangle(i) + j] = splat(0)
     if m == 1:
-        variance = weigh(search, reduced[0], barred, size, subset, inner)
+        variance = weigh(tally, reduced[0], barred, size, subset, inner)
     else:
-        variance = visit(search, m - 1, reduced, barred, size, subset, inner, inner + n)
-    if search.n_best:
+        variance = visit(tally, m - 1, reduced, barred, size, subset, inner, inner + n)
+    if tally.n_best:
         return variance
 
-    search.inclusions[m - 1] += taken * inner[0]
+    tally.inclusions[m - 1] += taken * inner[0]
     corner = variance
     for i in range(m):
         entry = splat(0)
@@ -180,7 +180,7 @@ cdef inline void rotate_back(vec* moments, Py_ssize_t m, const vec* rotations) n
 
 
 cdef vec visit_factor(
-    Search* search, Py_ssize_t m, const vec* factor, const vec* to_z, const vec* errors,
+    Tally* tally, Py_ssize_t m, const vec* factor, const vec* to_z, const vec* errors,
     vec collinearity, Py_ssize_t size, int64_t subset, vec* moments, vec* scratch,
 ) noexcept nogil:
     """As `visit`, for a = factor' factor, and for the moments of z = to_z v.
@@ -196,12 +196,12 @@ cdef vec visit_factor(
     cdef vec* row = inner + n + m + 1
     cdef vec* rotations = row + m
     cdef vec taken, inverse, after, variance, entry, both = splat(0)
-    cdef bint free = m <= search.model.n_free
+    cdef bint free = m <= tally.model.n_free
     if m == 0:
         entry = where_less(collinearity, splat(1), splat(0), splat(-INFINITY))
-        return weigh(search, factor[0] * factor[0], entry, size, subset, moments)
+        return weigh(tally, factor[0] * factor[0], entry, size, subset, moments)
     for inside in range(1 + free):
-        taken = splat(inside) if free else taken_by_lanes(search, m)
+        taken = splat(inside) if free else taken_by_lanes(tally, m)
         if not inside:
             for i in range(m):
                 row[i] = (1 - taken) * factor[n + i]
@@ -217,19 +217,19 @@ cdef vec visit_factor(
                     errors[triangle(i) + j] + entry * row[j] - row[i] * errors[n + j]
                 )
                 inner[triangle(i) + j] = splat(0)
-        if not search.n_best:
+        if not tally.n_best:
             # v[m] is -row . v plus noise. Apart from that, z[m] rotates to a multiple of z[0].
             for i in range(m):
                 row[i] = to_z[n + i] - to_z[n + m] * row[i]
             rotate_in(new_to_z, to_z, row, 1, m, rotations)
         variance = visit_factor(
-            search, m - 1, factor if inside else reduced, new_to_z, new_errors, after,
+            tally, m - 1, factor if inside else reduced, new_to_z, new_errors, after,
             size + inside, subset | <int64_t> inside << (m - 1), inner, rotations + 2 * m,
         )
         both += variance
-        if search.n_best:
+        if tally.n_best:
             continue
-        search.inclusions[m - 1] += taken * inner[0]
+        tally.inclusions[m - 1] += taken * inner[0]
         for i in range(m):
             inner[n + i] = row[0] * inner[triangle(i)]
         inner[n + m] = row[0] * inner[n]
@@ -241,30 +241,31 @@ cdef vec visit_factor(
     return both
 
 
-cdef void search_units(
+cdef void visit_units(
     Model model, int64_t first_unit, double peak, Py_ssize_t n_best, double* scores,
-    int64_t* subsets, vec* scratch, double* sums,
+    int64_t* subsets, vec* scratch, double* moments_out, double* inclusions_out,
+    double* variance_out,
 ) noexcept nogil:
-    cdef Search search = Search(model, first_unit, NULL, NULL, NULL, peak, scores, subsets, n_best)
+    cdef Tally tally = Tally(model, first_unit, NULL, NULL, NULL, peak, scores, subsets, n_best)
     cdef Py_ssize_t i, lane, size, p = model.p, n = triangle(p + 1)
     cdef vec* moments = scratch + n
     cdef vec* rest
     cdef vec variance
-    search.inclusions = moments + n
-    search.by_size = search.inclusions + p
-    search.scales = search.by_size + p + 1
+    tally.inclusions = moments + n
+    tally.by_size = tally.inclusions + p
+    tally.scales = tally.by_size + p + 1
     memset(moments, 0, (n + p) * sizeof(vec))
     for i in range(n):
         scratch[i] = splat(model.matrix[i])
     for lane in range(VEC):
         for i in range(model.n_free + 1):
-            (<double*> (search.by_size + i))[lane] = -INFINITY
-            (<double*> (search.scales + i))[lane] = 0
-            if search.first_unit + lane < <int64_t> 1 << (p - model.n_free):
-                size = i + bit_count(search.first_unit + lane)
-                (<double*> (search.by_size + i))[lane] = model.by_size[size]
-                (<double*> (search.scales + i))[lane] = model.scales[size]
-    rest = search.scales + p + 1
+            (<double*> (tally.by_size + i))[lane] = -INFINITY
+            (<double*> (tally.scales + i))[lane] = 0
+            if tally.first_unit + lane < <int64_t> 1 << (p - model.n_free):
+                size = i + bit_count(tally.first_unit + lane)
+                (<double*> (tally.by_size + i))[lane] = model.by_size[size]
+                (<double*> (tally.scales + i))[lane] = model.scales[size]
+    rest = tally.scales + p + 1
     if model.tolerances:
         memset(rest, 0, n * sizeof(vec))
         for i in range(p + 1):
@@ -272,41 +273,47 @@ cdef void search_units(
         for i in range(n):
             rest[n + i] = splat(model.from_coefficients[i])
         variance = visit_factor(
-            &search, p, scratch, rest + n, rest, splat(0), 0, 0, moments, rest + 2 * n
+            &tally, p, scratch, rest + n, rest, splat(0), 0, 0, moments, rest + 2 * n
         )
     else:
-        variance = visit(&search, p, scratch, splat(0), 0, 0, moments, rest)
-    if not n_best:
-        for i in range(n + p):
-            sums[i] = total(moments[i])
-        sums[n + p] = total(variance)
+        variance = visit(&tally, p, scratch, splat(0), 0, 0, moments, rest)
+    for i in range(n):
+        moments_out[i] = total(moments[i])
+    for i in range(p):
+        inclusions_out[i] = total(tally.inclusions[i])
+    variance_out[0] = total(variance)
 
 
-def search(space, int64_t start, int64_t stop, int n_threads, Py_ssize_t n_best=0, double peak=0):
-    """For each block of 8 units: its `n_best` scores and subsets or, if that is 0, its sums.
+def visit_subsets(
+    const double[::1] matrix, const double[::1] by_size, const double[::1] scales, double power,
+    double offset, double least_rss, double least_pivot, const double[::1] tolerances,
+    const double[::1] from_coefficients, Py_ssize_t n_free, int64_t start, int64_t stop,
+    Py_ssize_t n_best, double peak, int n_threads,
+):
+    """Visit blocks of 8 units, and return a row of each result for each vector of units.
 
-    The sums, weighted by exp(score - peak), are the moments, the inclusions and the variance.
+    The results are the `n_best` highest scores and their subsets or, if `n_best` is 0, the sums of
+    the moments, of the inclusions and of the variance, weighted by exp(score - peak).
     """
-    factor, lower = space.factor, np.tril_indices(space.p + 1)
-    packed = (space.gram if factor is None else factor.triangle())[lower]
+    cdef Py_ssize_t task, p = by_size.shape[0] - 1, n = matrix.shape[0]
+    cdef Py_ssize_t n_tasks = ceil_div(8 * (stop - start), VEC)
     cdef Model model = Model(
-        doubles(packed), doubles(space.by_size), doubles(space.scales), space.p, space.n_free,
-        space.power, space.offset, space.least_rss, space.least_pivot, NULL, NULL,
+        &matrix[0], &by_size[0], &scales[0], p, n_free, power, offset, least_rss, least_pivot,
+        NULL, NULL,
     )
-    if factor is not None:
-        from_coefficients = factor.from_coefficients[lower]
-        model.tolerances = doubles(factor.tolerances)
-        model.from_coefficients = doubles(from_coefficients)
-    cdef Py_ssize_t task, p = model.p, n_tasks = ceil_div(8 * (stop - start), VEC)
-    cdef Py_ssize_t n = triangle(p + 1)
-    scores, subsets = np.full((n_tasks, n_best + 8), -np.inf), np.zeros((n_tasks, n_best + 8), int)
-    sums = np.empty((n_tasks, n + p + 1))
-    cdef double[:, ::1] scores_out = scores, sums_out = sums
-    cdef int64_t[:, ::1] subsets_out = subsets
+    if tolerances is not None:
+        model.tolerances, model.from_coefficients = &tolerances[0], &from_coefficients[0]
+    cdef double[:, ::1] scores = np.full((n_tasks, n_best + 8), -np.inf)
+    cdef int64_t[:, ::1] subsets = np.zeros((n_tasks, n_best + 8), np.int64)
+    cdef double[:, ::1] moments = np.empty((n_tasks, n)), inclusions = np.empty((n_tasks, p))
+    cdef double[:, ::1] variances = np.empty((n_tasks, 1))
     cdef double[:, ::1] scratch = np.empty((n_threads, VEC * n * (2 * p + 16) + 512))
     for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        search_units(
-            model, 8 * start + task * VEC, peak, n_best, &scores_out[task, 0],
-            &subsets_out[task, 0], <vec*> line_start(&scratch[threadid(), 0]), &sums_out[task, 0],
+        visit_units(
+            model, 8 * start + task * VEC, peak, n_best, &scores[task, 0], &subsets[task, 0],
+            <vec*> line_start(&scratch[threadid(), 0]), &moments[task, 0], &inclusions[task, 0],
+            &variances[task, 0],
         )
-    return (scores[:, :n_best].ravel(), subsets[:, :n_best].ravel()) if n_best else sums
+    if n_best:
+        return scores.base[:, :n_best], subsets.base[:, :n_best]
+    return moments.base, inclusions.base, variances.base

@@ -1,11 +1,10 @@
-"""Send rows down grown trees, many at a time, so that none waits on its last load or a branch."""
+"""Send rows down grown trees, in groups, so that the processor overlaps their loads."""
 
 import numpy as np
 
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t
 
-from core.tiles cimport doubles
 from trees.nodes cimport Node
 
 
@@ -25,15 +24,24 @@ cdef struct Data:
     bint plain  # X has no NaN, and its columns are the features of every tree
 
 
-cdef view_trees(trees):
+cdef class TreeView:
+    """A tree's arrays, checked for their types and kept alive while a kernel reads them."""
+
+    cdef const Node[::1] nodes
+    cdef const double[:, ::1] values
+    cdef const int32_t[::1] columns
+
+    def __init__(self, nodes, values, columns):
+        self.nodes, self.values, self.columns = nodes, values, columns
+
+
+cdef view_trees(list[TreeView] trees):
     """An array of `Tree`."""
     cdef unsigned char[::1] memory = np.empty(len(trees) * sizeof(Tree), np.uint8)
-    cdef const Node[::1] nodes
-    cdef const int32_t[::1] columns
+    cdef TreeView tree
     cdef Py_ssize_t t
     for t, tree in enumerate(trees):
-        nodes, columns = tree.nodes, tree.columns
-        (<Tree*> &memory[0])[t] = Tree(&nodes[0], doubles(tree.values), &columns[0])
+        (<Tree*> &memory[0])[t] = Tree(&tree.nodes[0], &tree.values[0, 0], &tree.columns[0])
     return memory
 
 
@@ -106,22 +114,25 @@ cdef void add_tree(
 
 
 def add_predictions(
-    trees, const float[:, ::1] X, bint plain, bint votes, const unsigned char[:, ::1] skipped,
-    double[:, ::1] out, int n_threads,
+    list[TreeView] trees, const float[:, ::1] X, Py_ssize_t first_row, bint plain, bint votes,
+    const unsigned char[:, ::1] skipped, double[:, :, ::1] out, int n_threads,
 ):
-    """Add each tree's values or votes to `out`, in order, except where `skipped[tree, row]`."""
+    """Add each tree's values or votes to `out[tree]`, or in order to `out[0]` if that is all.
+
+    X holds the rows from `first_row` on. Nothing is added where `skipped[tree, row]`.
+    """
     cdef unsigned char[::1] memory = view_trees(trees)
-    cdef Data data = Data(&X[0, 0], X.shape[0], X.shape[1], out.shape[1], plain)
+    cdef Data data = Data(&X[0, 0], X.shape[0], X.shape[1], out.shape[2], plain)
+    cdef Py_ssize_t part, t, n_trees = len(trees), n = out.shape[1], apart = out.shape[0] > 1
     cdef const unsigned char* skips = NULL
     if skipped is not None:
-        skips = &skipped[0, 0]
-    cdef Py_ssize_t part, t, n_trees = len(trees)
+        skips = &skipped[0, first_row]
     for part in prange(n_threads, nogil=True, num_threads=n_threads):
         for t in range(n_trees):  # a tree at a time, which then stays in cache
             add_tree(
                 (<Tree*> &memory[0])[t], data, data.n * part // n_threads,
-                data.n * (part + 1) // n_threads, votes, skips + t * data.n if skips else NULL,
-                &out[0, 0],
+                data.n * (part + 1) // n_threads, votes, skips + t * n if skips else NULL,
+                &out[t * apart, first_row, 0],
             )
 
 
@@ -146,33 +157,43 @@ cdef void add_losses(
     out[0] = first
 
 
-def losses(trees, const float[:, ::1] X, targets, weights, bint classes, int n_threads):
+def losses(
+    list[TreeView] trees, const float[:, ::1] X, const double[:, ::1] targets,
+    const double[::1] weights, bint classes, int n_threads,
+):
     """For each tree, the weight of the rows that it misclassifies, or its squared errors."""
     cdef unsigned char[::1] memory = view_trees(trees)
-    cdef Data data = Data(&X[0, 0], X.shape[0], X.shape[1], trees[0].values.shape[1], True)
-    cdef const double* y = doubles(targets)
-    cdef const double* w = doubles(weights)
+    cdef TreeView first = trees[0]
+    cdef Data data = Data(&X[0, 0], X.shape[0], X.shape[1], first.values.shape[1], True)
+    cdef const double* w = NULL
+    if weights is not None:
+        w = &weights[0]
     result = np.zeros((len(trees), data.width + 8))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t t
     for t in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        add_losses((<Tree*> &memory[0])[t], data, y, w, classes, &out[t, 0])
+        add_losses((<Tree*> &memory[0])[t], data, &targets[0, 0], w, classes, &out[t, 0])
     return result[:, : 1 if classes else data.width]
 
 
-def pool_leaves(const Node[::1] nodes, double[:, ::1] table):
-    """Fill each inner node's row from its children's: means, weight, rows, squares, height."""
-    cdef Py_ssize_t node, left, right, k, width = table.shape[1] - 4
+def pool_leaves(
+    const Node[::1] nodes, double[:, ::1] values, double[::1] weights, int32_t[::1] counts,
+    double[::1] squares,
+):
+    """Set each inner node's entries from those of its children, and return the tree's depth."""
+    cdef int32_t[::1] heights = np.zeros(nodes.shape[0], np.int32)
+    cdef Py_ssize_t node, left, right, k
     cdef double share, gap
     for node in range(nodes.shape[0] - 1, -1, -1):
         if nodes[node].leaf >= 0:
             continue
         left, right = node + 1, nodes[node].right
-        for k in range(width, width + 3):
-            table[node, k] = table[left, k] + table[right, k]
-        table[node, width + 3] = 1 + max(table[left, width + 3], table[right, width + 3])
-        share = table[right, width] / table[node, width]
-        for k in range(width):
-            gap = table[right, k] - table[left, k]
-            table[node, k] = table[left, k] + share * gap
-            table[node, width + 2] += table[left, width] * share * gap * gap
+        weights[node], counts[node] = weights[left] + weights[right], counts[left] + counts[right]
+        squares[node] = squares[left] + squares[right]
+        heights[node] = 1 + max(heights[left], heights[right])
+        share = weights[right] / weights[node]
+        for k in range(values.shape[1]):
+            gap = values[right, k] - values[left, k]
+            values[node, k] = values[left, k] + share * gap
+            squares[node] += weights[left] * share * gap * gap
+    return heights[0]

@@ -10,65 +10,74 @@ from libc.string cimport memcpy, memset
 
 from core.enums cimport GINI, SEVERAL_SQUARES, Criterion
 from core.streams cimport Seed, Stream, open_stream
-from core.tiles cimport doubles
 from core.variates cimport index_below
 from core.vector cimport VEC, vec
 from trees.nodes cimport Node
 from trees.splits cimport Row, Sample, Split, improve
 
 
-cdef struct Problem:
+cdef struct Limits:
+    Py_ssize_t max_depth, min_split, min_leaf, max_features
+
+
+cdef struct Training:
     const uint64_t* sorted  # (feature, row)
     const double* targets
     const double* weights  # or NULL
-    Py_ssize_t n, n_draws, d, width, max_depth, min_split, min_leaf, max_features
+    Py_ssize_t n, n_draws, d, width
+    Limits limits
     Criterion criterion
 
 
-cdef struct Task:
+cdef struct Pending:
     # A node that waits its turn. Its rows are [start, stop) in the list of the feature `by`.
     int32_t start, stop, by, depth, parent  # the parent is -1 for a left child
 
 
-cdef struct Work:
+cdef struct Scratch:
     uint64_t* lists  # (feature, stride), and one more list to spare
     Py_ssize_t stride
     Row* rows
     unsigned char* sides
     Py_ssize_t* features
-    Task* stack
+    Pending* stack
     double* values
     vec* sums
 
 
-cdef struct Grown:
+cdef struct Leaf:
+    double weight, n_rows, squares  # the last sums the squared deviations
+
+
+cdef struct GrownTree:
     Node* nodes
-    double* leaves  # for each: its values, weight, number of rows and sum of squared deviations
+    Leaf* leaves
+    double* values  # (leaf, width)
     Py_ssize_t n_nodes, n_leaves, room
 
 
 cdef Py_ssize_t select_rows(
-    const Problem* problem, Work* work, const int32_t* draws, const int32_t* columns
+    const Training* data, Scratch* work, const int32_t* draws, const int32_t* columns
 ) noexcept nogil:
     """Weigh each row by its count, and list those with weight."""
-    cdef Py_ssize_t i, j, kept = 0, step = problem.width if problem.criterion < GINI else 1
+    cdef Py_ssize_t i, j, kept = 0, step = data.width if data.criterion < GINI else 1
     cdef const uint64_t* source
     cdef uint64_t* out
     cdef unsigned char* sides = work.sides
     cdef uint64_t entry
-    for i in range(problem.n):
-        work.rows[i] = Row(0, problem.targets[i * step])
-    for i in range(problem.n_draws):
+    for i in range(data.n):
+        work.rows[i] = Row(0, data.targets[i * step])
+    for i in range(data.n_draws):
         work.rows[draws[i]].weight += 1
-    for i in range(problem.n):
-        if problem.weights:
-            work.rows[i].weight *= problem.weights[i]
+    for i in range(data.n):
+        if data.weights:
+            work.rows[i].weight *= data.weights[i]
         sides[i] = work.rows[i].weight > 0
         kept += sides[i]
     work.stride = kept + 1
-    for j in range(problem.d):
-        source, out = problem.sorted + columns[j] * problem.n, work.lists + j * work.stride
-        for i in range(problem.n):
+    for j in range(data.d):
+        source, out = data.sorted + columns[j] * data.n, work.lists + j * work.stride
+        for i in range(data.n):
             entry = out[0] = source[i]
             out += sides[<uint32_t> entry]
         work.features[j] = j
@@ -106,7 +115,7 @@ cdef inline bint summarise(
     return mixed
 
 
-cdef inline void describe_leaf(
+cdef inline Leaf describe_leaf(
     const Sample* sample, Criterion criterion, const uint64_t* entries, Py_ssize_t n, bint mixed,
     double* out,
 ) noexcept nogil:
@@ -119,7 +128,7 @@ cdef inline void describe_leaf(
         for k in range(width):
             gap = sample.targets[row * width + k] - out[k]
             squares += sample.rows[row].weight * gap * gap
-    out[width], out[width + 1], out[width + 2] = sample.weight, n, squares
+    return Leaf(sample.weight, n, squares)
 
 
 cdef inline bint varies(const uint64_t* entries, Py_ssize_t n) noexcept nogil:
@@ -127,7 +136,7 @@ cdef inline bint varies(const uint64_t* entries, Py_ssize_t n) noexcept nogil:
 
 
 cdef inline Split best_split(
-    const Problem* problem, Work* work, const Sample* sample, Task task, Stream* stream
+    const Training* data, Scratch* work, const Sample* sample, Pending task, Stream* stream
 ) noexcept nogil:
     """Among `max_features` features in random order, or more until one of them varies."""
     cdef Split split = Split(-INFINITY, -1, 0)
@@ -135,10 +144,10 @@ cdef inline Split best_split(
     cdef Py_ssize_t i, j, feature, count = 0, n = task.stop - task.start
     cdef const uint64_t* lists = work.lists + task.start
     cdef bint found = False
-    for i in range(problem.d):
-        if i >= problem.max_features and found:
+    for i in range(data.d):
+        if i >= data.limits.max_features and found:
             break
-        j = i + index_below(stream, problem.d - i)
+        j = i + index_below(stream, data.d - i)
         feature = work.features[j]
         work.features[j], work.features[i] = work.features[i], feature
         if not varies(lists + feature * work.stride, n):
@@ -148,14 +157,14 @@ cdef inline Split best_split(
         waiting[count], found = feature, True
         count += 1
         if count == VEC:
-            improve(&split, sample, problem.criterion, lists, work.stride, waiting, count, n)
+            improve(&split, sample, data.criterion, lists, work.stride, waiting, count, n)
             count = 0
     if count:
-        improve(&split, sample, problem.criterion, lists, work.stride, waiting, count, n)
+        improve(&split, sample, data.criterion, lists, work.stride, waiting, count, n)
     return split
 
 
-cdef inline void partition(Work* work, Py_ssize_t d, Task task, Split split) noexcept nogil:
+cdef inline void partition(Scratch* work, Py_ssize_t d, Pending task, Split split) noexcept nogil:
     """A constant feature's list is left out of step, and still shows the children a constant."""
     cdef Py_ssize_t i, j, u, n_right, n = task.stop - task.start
     cdef uint64_t ahead[4]
@@ -198,54 +207,55 @@ cdef inline float threshold_before(const uint64_t* entry) noexcept nogil:
     return <float> middle if <float> middle <= middle else nextafterf(middle, -INFINITY)
 
 
-cdef bint make_room(Grown* tree, Py_ssize_t width) noexcept nogil:
+cdef bint make_room(GrownTree* tree, Py_ssize_t width) noexcept nogil:
+    """False if memory ran out. A block that could not grow is kept, to be freed."""
     tree.room = 4 * tree.room + 64
-    cdef void* nodes = realloc(tree.nodes, tree.room * sizeof(Node))
-    if not nodes:
-        return False
-    tree.nodes = <Node*> nodes
-    cdef void* leaves = realloc(tree.leaves, (tree.room // 2 + 1) * (width + 3) * sizeof(double))
-    if leaves:
-        tree.leaves = <double*> leaves
-    return leaves != NULL
+    cdef Py_ssize_t n_leaves = tree.room // 2 + 1
+    cdef Node* nodes = <Node*> realloc(tree.nodes, tree.room * sizeof(Node))
+    cdef Leaf* leaves = <Leaf*> realloc(tree.leaves, n_leaves * sizeof(Leaf))
+    cdef double* values = <double*> realloc(tree.values, n_leaves * width * sizeof(double))
+    tree.nodes = nodes if nodes else tree.nodes
+    tree.leaves = leaves if leaves else tree.leaves
+    tree.values = values if values else tree.values
+    return nodes != NULL and leaves != NULL and values != NULL
 
 
-cdef inline bint may_split(const Problem* problem, Py_ssize_t n, Py_ssize_t depth) noexcept nogil:
-    return n >= problem.min_split and depth < problem.max_depth
+cdef inline bint may_split(const Training* data, Py_ssize_t n, Py_ssize_t depth) noexcept nogil:
+    return n >= data.limits.min_split and depth < data.limits.max_depth
 
 
 cdef bint grow_tree(
-    const Problem* problem, Work work, const int32_t* draws, const int32_t* columns, Seed seed,
-    uint64_t unit, Grown* tree,
+    const Training* data, Scratch work, const int32_t* draws, const int32_t* columns, Seed seed,
+    uint64_t unit, GrownTree* tree,
 ) noexcept nogil:
     """False if memory ran out. A sample without weight leaves the tree empty."""
-    cdef Py_ssize_t n = select_rows(problem, &work, draws, columns), waiting = n > 0, node
+    cdef Py_ssize_t n = select_rows(data, &work, draws, columns), waiting = n > 0, node
     cdef Sample sample = Sample(
-        work.rows, problem.targets, problem.width, problem.min_leaf, 0, work.values, work.sums
+        work.rows, data.targets, data.width, data.limits.min_leaf, 0, work.values, work.sums
     )
     cdef Stream stream
-    cdef Task task
+    cdef Pending task
     cdef Split split
     cdef const uint64_t* entries
     cdef bint mixed
     open_stream(&stream, seed, unit, 1)
-    work.stack[0] = Task(0, n, 0, 0, -1)
+    work.stack[0] = Pending(0, n, 0, 0, -1)
     while waiting:
-        if tree.n_nodes == tree.room and not make_room(tree, problem.width):
+        if tree.n_nodes == tree.room and not make_room(tree, data.width):
             return False
         waiting, node = waiting - 1, tree.n_nodes
         task, tree.n_nodes = work.stack[waiting], node + 1
         if task.parent >= 0:
             tree.nodes[task.parent].right = node
         entries, n = work.lists + task.by * work.stride + task.start, task.stop - task.start
-        mixed, split.feature = summarise(&sample, problem.criterion, entries, n), -1
-        if mixed and may_split(problem, n, task.depth):
-            split = best_split(problem, &work, &sample, task, &stream)
+        mixed, split.feature = summarise(&sample, data.criterion, entries, n), -1
+        if mixed and may_split(data, n, task.depth):
+            split = best_split(data, &work, &sample, task, &stream)
         if split.feature < 0:
             tree.nodes[node] = Node(0, NAN, node, tree.n_leaves)
-            describe_leaf(
-                &sample, problem.criterion, entries, n, mixed,
-                tree.leaves + tree.n_leaves * (problem.width + 3),
+            tree.leaves[tree.n_leaves] = describe_leaf(
+                &sample, data.criterion, entries, n, mixed,
+                tree.values + tree.n_leaves * data.width,
             )
             tree.n_leaves += 1
             continue
@@ -254,53 +264,53 @@ cdef bint grow_tree(
         tree.nodes[node] = Node(
             split.feature, threshold_before(entries), 0, -1 if 2 * split.n_left > n else -2
         )
-        if may_split(problem, max(split.n_left, n - split.n_left), task.depth + 1):
-            partition(&work, problem.d, task, split)
+        if may_split(data, max(split.n_left, n - split.n_left), task.depth + 1):
+            partition(&work, data.d, task, split)
         n = task.start + split.n_left
-        work.stack[waiting] = Task(n, task.stop, split.feature, task.depth + 1, node)
-        work.stack[waiting + 1] = Task(task.start, n, split.feature, task.depth + 1, -1)
+        work.stack[waiting] = Pending(n, task.stop, split.feature, task.depth + 1, node)
+        work.stack[waiting + 1] = Pending(task.start, n, split.feature, task.depth + 1, -1)
         waiting += 2
     return True
 
 
-cdef Work view_work(const Problem* problem, uint64_t* scratch) noexcept nogil:
-    cdef Work work
+cdef Scratch view_scratch(const Training* data, uint64_t* scratch) noexcept nogil:
+    cdef Scratch work
     work.rows = <Row*> scratch
-    work.features = <Py_ssize_t*> (work.rows + problem.n)
-    work.values = <double*> (work.features + problem.d)
-    work.sums = <vec*> (work.values + problem.width)
-    work.sides = <unsigned char*> (work.sums + problem.width)
-    work.stack = <Task*> (work.sides + 8 * (problem.n // 8 + 1))
-    work.lists = <uint64_t*> work.stack + 3 * (min(problem.n, problem.max_depth) + 2)
+    work.features = <Py_ssize_t*> (work.rows + data.n)
+    work.values = <double*> (work.features + data.d)
+    work.sums = <vec*> (work.values + data.width)
+    work.sides = <unsigned char*> (work.sums + data.width)
+    work.stack = <Pending*> (work.sides + 8 * (data.n // 8 + 1))
+    work.lists = <uint64_t*> work.stack + 3 * (min(data.n, data.limits.max_depth) + 2)
     return work
 
 
-def scratch_words(grower, Py_ssize_t n_draws):
+def _scratch_words(n, n_draws, d, width, max_depth):
     """For one thread. Most of the stack and a third of the lists are usually never touched."""
-    n, d = grower.sorted.shape[1], grower.d
-    stack = 3 * (min(n, grower.max_depth) + 2)
-    return 2 * n + n // 8 + d + 9 * grower.width + stack + (d + 1) * (min(n, n_draws) + 1) + 512
+    stack = 3 * (min(n, max_depth) + 2)
+    return 2 * n + n // 8 + d + 9 * width + stack + (d + 1) * (min(n, n_draws) + 1) + 512
 
 
-def grow(
-    grower, const int32_t[:, ::1] draws, const int32_t[:, ::1] columns, Seed seed,
-    uint64_t first_unit, uint64_t[:, ::1] scratch,
+def grow_trees(
+    const uint64_t[:, ::1] sorted_entries, const double[:, ::1] targets, const double[::1] weights,
+    Py_ssize_t width, Limits limits, Criterion criterion, const int32_t[:, ::1] draws,
+    const int32_t[:, ::1] columns, Seed seed, uint64_t first_unit, uint64_t[:, ::1] scratch,
 ):
-    """For each row of `draws` and of `columns`, the bytes of a tree's nodes and of its leaves."""
-    cdef const uint64_t[:, ::1] entries = grower.sorted
-    cdef Problem problem = Problem(
-        &entries[0, 0], doubles(grower.targets), doubles(grower.weights), entries.shape[1],
-        draws.shape[1], grower.d, grower.width, grower.max_depth, grower.min_split,
-        grower.min_leaf, grower.max_features, <Criterion> <int> grower.criterion,
-    )
+    """For each row of `draws` and of `columns`, the bytes of a tree's nodes, leaves and values."""
+    cdef Training data
+    data.sorted, data.targets, data.weights = &sorted_entries[0, 0], &targets[0, 0], NULL
+    data.n, data.n_draws, data.d = targets.shape[0], draws.shape[1], columns.shape[1]
+    data.width, data.limits, data.criterion = width, limits, criterion
+    if weights is not None:
+        data.weights = &weights[0]
     cdef Py_ssize_t t, failures = 0, n_trees = draws.shape[0], n_threads = scratch.shape[0]
-    cdef unsigned char[::1] memory = np.zeros(n_trees * sizeof(Grown), np.uint8)
-    cdef Grown* trees = <Grown*> &memory[0]
-    cdef Grown tree
+    cdef unsigned char[::1] memory = np.zeros(n_trees * sizeof(GrownTree), np.uint8)
+    cdef GrownTree* trees = <GrownTree*> &memory[0]
+    cdef GrownTree tree
     for t in prange(n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
         tree = trees[t]  # the thread's own copy, since neighbours share a cache line
         failures += not grow_tree(
-            &problem, view_work(&problem, &scratch[threadid(), 0]), &draws[t, 0], &columns[t, 0],
+            &data, view_scratch(&data, &scratch[threadid(), 0]), &draws[t, 0], &columns[t, 0],
             seed, first_unit + t, &tree,
         )
         trees[t] = tree
@@ -310,7 +320,8 @@ def grow(
         return [
             (
                 (<char*> trees[t].nodes)[: trees[t].n_nodes * sizeof(Node)],
-                (<char*> trees[t].leaves)[: trees[t].n_leaves * (problem.width + 3) * 8],
+                (<char*> trees[t].leaves)[: trees[t].n_leaves * sizeof(Leaf)],
+                (<char*> trees[t].values)[: trees[t].n_leaves * width * sizeof(double)],
             )
             for t in range(n_trees)
         ]
@@ -318,3 +329,4 @@ def grow(
         for t in range(n_trees):
             free(trees[t].nodes)
             free(trees[t].leaves)
+            free(trees[t].values)

@@ -104,7 +104,7 @@ def _is_ours(kind: Any) -> bool:
 
 
 def _equivalent(ours: Any) -> Any:
-    """It still shares its parts with `ours`, and those may be bootmix's."""
+    """scikit-learn's estimator for `ours`. It shares its parts, which may still be bootmix's."""
     kind = type(ours)
     if kind in NAMESAKES:
         _refuse_hard_voting(ours)
@@ -145,14 +145,13 @@ def _carry(ours: Any, theirs: Any, attributes: str) -> Any:
     for name in ["feature_names_in_", *attributes.split()]:
         if hasattr(source, name):
             setattr(theirs, name, getattr(source, name))
-    if requests := getattr(ours, "_metadata_request", None):
-        for method in ROUTED_METHODS:
-            if set_request := getattr(theirs, f"set_{method}_request", None):
-                known, asked = inspect.signature(set_request).parameters, getattr(requests, method)
-                with config_context(enable_metadata_routing=True):
-                    set_request(
-                        **{key: asked.requests[key] for key in asked.requests.keys() & known}
-                    )
+    routing = BaseEstimator.get_metadata_routing(ours)
+    for method in ROUTED_METHODS:
+        requests = {k: v for k, v in getattr(routing, method).requests.items() if v is not None}
+        if requests and (set_request := getattr(theirs, f"set_{method}_request", None)):
+            known = requests.keys() & inspect.signature(set_request).parameters
+            with config_context(enable_metadata_routing=True):
+                set_request(**{name: requests[name] for name in known})
     return theirs
 
 

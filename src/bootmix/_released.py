@@ -19,8 +19,8 @@ MODULES = """
     stats._schemes
 """
 PRIVATE_CLASSES = {
-    "Committee": "ensemble._trees.forest:Committee",
-    "Draws": "ensemble._members.draws:Draws",
+    "Committee": "ensemble._bagged.members:EstimatorList",
+    "Draws": "ensemble._members.draws:MemberDraws",
     "Forest": "ensemble._trees.forest:Forest",
     "LogProbability": "mcmc._emcee.arguments:LogProbability",
     "Store": "mcmc._emcee.store:Store",

@@ -22,7 +22,7 @@ from bootmix import linear_model as linear
 from bootmix._execution import batches
 from bootmix.ensemble import AveragingClassifier, AveragingRegressor, LinearBMA
 from bootmix.ensemble._stacking import least_squares_weights, leave_one_out, log_loss_weights
-from reference import trees as reference
+from reference.subsets import enumeration as reference
 from regression_cases import class_data, linear_data
 
 X, Y = linear_data(60, 2)

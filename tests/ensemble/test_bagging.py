@@ -20,11 +20,11 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 from bootmix._core.kernels.choices import choose
 from bootmix._execution import batches
-from bootmix._validation import arrays
+from bootmix._validation import limits
 from bootmix.ensemble import BaggingClassifier, BaggingRegressor
-from bootmix.ensemble._members import growth as _members
-from bootmix.ensemble._members import jackknife as _jackknife
-from reference import trees as reference
+from bootmix.ensemble._bagged import growth, jackknife
+from reference.trees import choices
+from reference.trees.jackknife import jackknife_variance
 
 X, Y = make_friedman1(300, 6, noise=1, random_state=0)
 LABELS = np.array(["low", "mid", "top"])[np.digitize(Y, [12, np.sort(Y)[-1]])]  # one row is "top"
@@ -213,13 +213,13 @@ def test_the_kernel_chooses_as_its_definition_does(n, count, replace):
         for bits in streams
     ]
     found = choose(np.array(states, np.uint64), n, count, replace, 2)
-    assert found.tolist() == [reference.choose(bits, n, count, replace) for bits in streams]
+    assert found.tolist() == [choices.choose(bits, n, count, replace) for bits in streams]
 
 
 def test_with_many_members_the_jackknife_nears_its_definition():
     model = BaggingRegressor(n_estimators=3000, random_state=0).fit(X[:20, :1], Y[:20])
     each = np.array([tree.tree_.predict(np.float32(X[-9:, :1])).ravel() for tree in model])
-    expected = reference.jackknife_variance(counts_of(model, 20), each)
+    expected = jackknife_variance(counts_of(model, 20), each)
     # The two differ in using the expected or the actual number of members that lack a row.
     assert_allclose(model.predict(X[-9:, :1], True)[1] ** 2, expected, rtol=4 * np.sqrt(2 / 3000))
 
@@ -327,9 +327,9 @@ def test_metadata_for_predictions_reaches_the_standard_errors():
 @pytest.mark.parametrize("kind", [DecisionTreeRegressor, ExtraTreeRegressor])
 def test_an_ensemble_is_refused_by_the_size_of_its_members(kind, monkeypatch):
     def with_little_memory(n_bytes, cause):
-        arrays.require_memory(2**60 * (n_bytes > 10**6), cause)
+        limits.require_memory(2**60 * (n_bytes > 10**6), cause)
 
-    monkeypatch.setattr(_members, "require_memory", with_little_memory)
+    monkeypatch.setattr(growth, "require_memory", with_little_memory)
     with pytest.raises(ValueError, match="`n_estimators=200`, at"):
         BaggingRegressor(kind(), 200).fit(X, Y)
     assert len(BaggingRegressor(kind(max_depth=1), 200).fit(X, Y)) == 200
@@ -338,7 +338,7 @@ def test_an_ensemble_is_refused_by_the_size_of_its_members(kind, monkeypatch):
 
 def test_the_counts_for_return_std_are_refused_by_name(monkeypatch):
     monkeypatch.setattr(
-        _jackknife, "require_memory", lambda size, cause: arrays.require_memory(size << 40, cause)
+        jackknife, "require_memory", lambda size, cause: limits.require_memory(size << 40, cause)
     )
     with pytest.raises(ValueError, match="`return_std`, with `n_estimators=99`"):
         BaggingRegressor(n_estimators=99).fit(X[:20], Y[:20]).predict(X, return_std=True)

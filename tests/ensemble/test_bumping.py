@@ -1,5 +1,6 @@
 """`Bumping`, `bias_variance`, and scikit-learn's checks of every ensemble."""
 
+import pickle
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -133,6 +134,38 @@ def test_the_bias_and_variance_of_a_mean():
         bias_variance(GaussianNB(), X, Y, X, Y)
     with pytest.raises(ValueError, match="`true_function` has shape"):
         bias_variance(Ridge(), X, Y, X, Y, true_function=Y[1:])
+
+
+@pytest.mark.parametrize("resample", ["rows", "noise"])
+def test_bias_variance_has_the_same_bits_on_an_executor(resample):
+    def split(estimator):
+        options = {"true_function": lambda X: 9 * X[:, 3], "resample": resample, "rng": 0}
+        return bias_variance(estimator, X[:99], Y[:99], X[99:], Y[99:], n_resamples=11, **options)
+
+    class CountingPool(ThreadPoolExecutor):
+        n_tasks = 0
+
+        def submit(self, *task):
+            self.n_tasks += 1
+            return super().submit(*task)
+
+    tree, threads = DecisionTreeRegressor(max_features=2), CountingPool(3)
+    expected = split(tree)
+    for pool in (threads, ProcessPoolExecutor(2, get_context("spawn"))):
+        with pool, use_executor(pool):
+            found = split(tree)
+        for name, value in vars(expected).items():
+            assert_array_equal(getattr(found, name), value)
+    assert threads.n_tasks >= 3
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_max_error", get_scorer("neg_mean_squared_error")])
+def test_a_pickle_keeps_the_scorer_of_its_fit(scoring):
+    model = Bumping(Ridge(), 2, scoring)
+    assert not hasattr(pickle.loads(pickle.dumps(model)), "scorer_")
+    expected = model.fit(X, Y).score(X, Y)
+    again = pickle.loads(pickle.dumps(model.set_params(scoring="neg_median_absolute_error")))
+    assert again.score(X, Y) == again.scorer_(again.best_estimator_, X, Y) == expected
 
 
 def test_every_candidate_knows_every_class():

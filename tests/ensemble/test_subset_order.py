@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from bootmix._execution import batches
 from bootmix.ensemble import LinearBMA
-from bootmix.ensemble._subsets import design as _design
+from bootmix.ensemble._subsets import standardised
 
 RNG = np.random.default_rng(0)
 YEAR, NOISE = np.linspace(1970, 2020, 100), RNG.normal(size=(100, 20))
@@ -87,7 +87,7 @@ def test_the_factor_gives_what_cross_products_give(variant, method, n_rows, monk
     y = TARGET[:n_rows] + X[:, 0]
     options = {"method": method, "n_draws": 4000, "random_state": 0}
     expected = LinearBMA("g-prior", "beta-binomial", **options).fit(X, y)
-    monkeypatch.setattr(_design, "WEAK", 2)
+    monkeypatch.setattr(standardised, "WEAK", 2)
     model = LinearBMA("g-prior", "beta-binomial", **options).fit(X, y)
     assert expected._standardised[1] is None and model._standardised[1] is not None
     tolerance = 1e-7 if method == "enumerate" else 0.05  # the chains start from other subsets

@@ -20,7 +20,7 @@ from bootmix.ensemble import (
     bias_variance,
 )
 from bootmix.ensemble._trees.forest import Forest
-from reference import trees as reference
+from reference.trees import grow as reference
 from regression_cases import class_data
 
 X, Y = make_friedman1(600, 7, noise=1, random_state=0)
@@ -223,3 +223,12 @@ def test_a_damaged_pickle_raises(field, value):
     tree.nodes[field][0] = value
     with pytest.raises(ValueError, match="damaged"):
         pickle.loads(pickle.dumps(model))
+
+
+def test_an_unpickled_forest_needs_no_template_to_predict_or_to_grow():
+    model = pickle.loads(pickle.dumps(bag(DecisionTreeRegressor(), X[:20], Y[:20], 60)))
+    forest = model._members
+    model.predict(X, return_std=True)
+    pickle.dumps(model)
+    model.set_params(warm_start=True, n_estimators=61).fit(X[:20], Y[:20])
+    assert "template" not in vars(forest) and isinstance(model._members, Forest)

@@ -17,18 +17,9 @@ from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
 from bootmix.ensemble._folds import has_grouped_form, make_folds
+from bootmix.ensemble._members import routing
 from bootmix.ensemble._members.fitting import is_pairwise, rows_with_weight, take_params, take_rows
 from bootmix.ensemble._members.parallel import call_each, filters_kept
-from bootmix.ensemble._members.routing import (
-    add_own_requests,
-    check_metadata,
-    fit_params,
-    has_chosen,
-    mapping,
-    routed,
-    weight_params,
-    weights_in,
-)
 from bootmix.ensemble._members.scales import warn_of_lost_splits
 from bootmix.ensemble._stacking import fitted_clone, held_out
 
@@ -63,7 +54,7 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
         """
         check.check_settings(self, {"weights": check.one_of(*METHODS)})
         members, prior = self._checked_members()
-        check_metadata(self, "fit", params)
+        routing.check_metadata(self, "fit", params)
         refuse_masked_or_nat(X, "X", readers=members.values())
         refuse_masked_or_nat(y, "y")
         y = self._targets(column_or_1d(y, warn=True))
@@ -71,7 +62,7 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
         row_weights = check_weights(sample_weight, len(y))
         keywords = self._member_params(members, row_weights, groups, params)
         kept = None
-        if all(weights_in(own) is row_weights for own in keywords):
+        if all(routing.weights_in(own) is row_weights for own in keywords):
             kept = rows_with_weight(row_weights, X, y, is_classifier(self))
             kept = None if any(map(is_pairwise, members.values())) else kept
         whole = X, y
@@ -84,13 +75,15 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
             warn_of_lost_splits(member, X, y, compiled=False, stacklevel=3)
         named, cv_losses = Bunch(**dict(zip(members, fitted, strict=True))), None
         if self.weights == "stacking":
-            for_splitter = {"groups": groups} | routed(self.cv, "split", params)
+            for_splitter = {"groups": groups} | routing.routed(self.cv, "split", params)
             folds = make_folds(self.cv, *whole, is_classifier(self), kept, for_splitter)
             rows = np.concatenate([test for _, test in folds])
             pairs = zip(fitted, keywords, strict=True)
-            said = np.transpose([held_out(m, X, y, own, folds, self.n_jobs) for m, own in pairs])
+            predictions = np.transpose(
+                [held_out(m, X, y, own, folds, self.n_jobs) for m, own in pairs]
+            )
             counts = np.ones(len(rows)) if row_weights is None else row_weights[rows]
-            weights, cv_losses = self._stack(said, y[rows], counts)
+            weights, cv_losses = self._stack(predictions, y[rows], counts)
         elif self.weights == "uniform":
             weights = np.full(len(fitted), 1 / len(fitted))
         else:
@@ -105,15 +98,15 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
     def get_metadata_routing(self) -> Any:
         """The routes to the members and to the splitter."""
         members = [member for member in self._named().values() if hasattr(member, "fit")]
-        router, to_member = MetadataRouter(owner=self), mapping([("fit", "fit")])
+        router, to_member = MetadataRouter(owner=self), routing.mapping([("fit", "fit")])
         router.add(method_mapping=to_member, **{f"member_{i}": m for i, m in enumerate(members)})
         stacks = self.weights == "stacking"
         if stacks:
-            router.add(splitter=self.cv, method_mapping=mapping([("fit", "split")]))
+            router.add(splitter=self.cv, method_mapping=routing.mapping([("fit", "split")]))
         defaults = {("fit", "groups"): True if stacks and has_grouped_form(self.cv) else UNUSED}
-        if any(has_chosen(member, "fit", "sample_weight") for member in members):
+        if any(routing.has_chosen(member, "fit", "sample_weight") for member in members):
             defaults["fit", "sample_weight"] = UNUSED
-        return add_own_requests(router, self, defaults)
+        return routing.add_own_requests(router, self, defaults)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = super().get_params(deep=False)
@@ -171,11 +164,11 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
     def _member_params(
         self, members: dict[str, Any], weights: Array | None, groups: Any, params: dict[str, Any]
     ) -> list[dict[str, Any]]:
-        keywords = [fit_params(m, weights, params, groups=groups) for m in members.values()]
-        chosen = any(has_chosen(m, "fit", "sample_weight") for m in members.values())
+        keywords = [routing.fit_params(m, weights, params, groups=groups) for m in members.values()]
+        chosen = any(routing.has_chosen(m, "fit", "sample_weight") for m in members.values())
         if weights is not None and not chosen:  # then every member must take them
             pairs = zip(members.values(), keywords, strict=True)
-            keywords = [own | weight_params(member, weights) for member, own in pairs]
+            keywords = [own | routing.weight_params(member, weights) for member, own in pairs]
         taken = any(value is groups for own in keywords for value in own.values())
         if groups is not None and self.weights != "stacking" and not taken:
             warnings.warn(
@@ -185,7 +178,7 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
             )
         return keywords
 
-    def _weighted(self, X: Any) -> list[tuple[Any, Any, float]]:
+    def _weighted_members(self, X: Any) -> list[tuple[Any, Any, float]]:
         check_is_fitted(self)
         refuse_masked_or_nat(X, "X", readers=self.estimators_)
         return [(i, self.estimators_[i], self.weights_[i]) for i in np.flatnonzero(self.weights_)]

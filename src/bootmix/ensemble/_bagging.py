@@ -50,21 +50,17 @@ class BaggingRegressor(Bagging, ensemble.BaggingRegressor):  # type: ignore[misc
     def _flat(self, values: Array) -> Array:
         return values[:, 0] if self._width == 1 else values
 
-    def _targets(self, y: Array, again: bool) -> Array:
+    def _targets(self, y: Array, warm: bool) -> Array:
         if issparse(y):
             raise TypeError("y must be dense. Use `y.toarray()`.")
         width = y.size // len(y)
-        if again and width != self._width:
+        if warm and width != self._width:
             raise ValueError(f"A warm start needs the same {self._width} targets, not {width}.")
         self._width = width
         return column_or_1d(y, warn=True) if width == 1 else y
 
-    def _score_out_of_bag(self, means: Array, y: Array, scored: Array) -> None:
-        self.oob_prediction_ = self._flat(means)
-        self.oob_score_ = r_squared(y[scored], means[scored]) if scored.sum() > 1 else np.nan
 
-
-def _members_decide(model: Any) -> bool:
+def _has_decision_function(model: Any) -> bool:
     return hasattr(getattr(model, "estimator_", model.estimator), "decision_function")
 
 
@@ -142,7 +138,7 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[mi
     @filters_kept()
     def predict_log_proba(self, X: Any, **params: Any) -> Array:
         """The log of `predict_proba`."""
-        members, rows = self._asked(X)
+        members, rows = self._members_and_rows(X)
         has_logs = hasattr(self.estimator_, "predict_log_proba")
         if isinstance(members, Forest) or self._votes() or not has_logs:
             with np.errstate(divide="ignore"):
@@ -154,11 +150,11 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[mi
             logs[:, member.classes_] = np.logaddexp(logs[:, member.classes_], own)
         return logs - np.log(len(members))
 
-    @available_if(_members_decide)  # type: ignore[untyped-decorator]
+    @available_if(_has_decision_function)  # type: ignore[untyped-decorator]
     @filters_kept()
     def decision_function(self, X: Any, **params: Any) -> Array:
         """The mean of the members' decision functions."""
-        rows, params = self._asked(X)[1], self._routed("decision_function", params)
+        rows, params = self._members_and_rows(X)[1], self._routed("decision_function", params)
         pairs = zip(self.estimators_, self.estimators_features_, strict=True)
         total: Any = sum(m.decision_function(rows[:, columns], **params) for m, columns in pairs)
         return total / len(self)
@@ -172,18 +168,13 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[mi
         check.check_settings(self, {"voting": check.one_of("soft", "hard")})
         return self.voting == "hard"
 
-    def _targets(self, y: Array, again: bool) -> Array:
+    def _targets(self, y: Array, warm: bool) -> Array:
         self._votes()
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
-        if again and not np.array_equal(classes, self.classes_):
+        if warm and not np.array_equal(classes, self.classes_):
             raise ValueError(f"A warm start needs the same classes, {self.classes_}.")
         self.classes_: Array = classes
         self.n_classes_ = self._width = len(classes)
         return labels
-
-    def _score_out_of_bag(self, means: Array, y: Array, scored: Array) -> None:
-        self.oob_decision_function_ = means
-        right = means[scored].argmax(axis=1) == y[scored]
-        self.oob_score_ = float(right.mean()) if scored.any() else np.nan

@@ -1,11 +1,11 @@
-"""What the two bagging estimators share: their settings, their fit, and asking their members."""
+"""What the two bagging estimators share: their settings, their fit and their predictions."""
 
 import warnings
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.metadata_routing import UNUSED, process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,15 +17,16 @@ from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
-from bootmix.ensemble._members.draws import Draws
+from bootmix.ensemble._bagged import out_of_bag, warm_start
+from bootmix.ensemble._bagged.growth import MEMBER_BYTES, fit_members
+from bootmix.ensemble._bagged.jackknife import Jackknife
+from bootmix.ensemble._bagged.members import EstimatorList, Members
+from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.fitting import is_pairwise, rows_with_weight, take_params
-from bootmix.ensemble._members.growth import MEMBER_BYTES, add_members
-from bootmix.ensemble._members.jackknife import Jackknife
 from bootmix.ensemble._members.parallel import filters_kept
 from bootmix.ensemble._members.routing import add_own_requests, check_metadata
-from bootmix.ensemble._trees.forest import Committee, Members, out_of_bag
 
-SHARE: check.Rule = (
+COUNT_OR_FRACTION: check.Rule = (
     "an int in the range [1, inf) or a float in the range (0.0, 1.0]",
     lambda v: isinstance(v, Real) and 0 < float(v) <= (np.inf if isinstance(v, Integral) else 1),
 )
@@ -38,8 +39,8 @@ SETTINGS = {
         )
     ),
     "n_estimators": check.integer(1),
-    "max_samples": check.optional(SHARE),
-    "max_features": SHARE,
+    "max_samples": check.optional(COUNT_OR_FRACTION),
+    "max_features": COUNT_OR_FRACTION,
     **dict.fromkeys(["bootstrap", "bootstrap_features", "oob_score", "warm_start"], check.BOOLEAN),
     "n_jobs": JOBS,
     "random_state": check.SEED,
@@ -48,23 +49,16 @@ SETTINGS = {
 ROWS = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
 
 
-class Bagging(Stored):
-    """Comes before scikit-learn's class, which holds the settings."""
+class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
+    """A subclass lists this before its scikit-learn namesake, which holds the settings."""
 
     _stored = "width members draws as_drawn"
 
-    estimator: Any
-    n_estimators: int
-    max_samples: Any
-    max_features: Any
-    bootstrap: bool
-    bootstrap_features: bool
-    oob_score: bool
-    warm_start: bool
-    n_jobs: int | None
-    random_state: Any
-    verbose: int
+    estimators_features_: list[Array]
     _members: Members
+    _draws: list[
+        tuple[MemberDraws, range]
+    ]  # for each call of `fit`, with the members that it added
     _as_drawn: bool  # whether each member is still the one fitted to its resample
     _width: int  # the number of targets or classes
 
@@ -83,45 +77,32 @@ class Bagging(Stored):
         refuse_masked_or_nat(X, "X", readers=[self.estimator])
         refuse_masked_or_nat(y, "y")
         X, y = validate_data(self, X, y, multi_output=True, reset=not earlier, **ROWS)
-        y = self._targets(y, again=bool(earlier))
-        draws = self._plan(X.shape[0], X.shape[1], sample_weight, again=bool(earlier))
+        y = self._targets(y, warm=bool(earlier))
+        draws = self._plan_draws(X.shape[0], X.shape[1], sample_weight, warm=bool(earlier))
         require_memory(MEMBER_BYTES * self.n_estimators, f"`n_estimators={self.n_estimators}`")
-        new = range(len(earlier or []), self.n_estimators)
-        if new.start > new.stop:
-            raise ValueError(
-                f"n_estimators={new.stop} must be larger or equal to len(estimators_)={new.start} "
-                "when warm_start==True"
-            )
-        if not new:
-            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, stacklevel=3)
+        if not (new := warm_start.members_to_add(earlier, self.n_estimators)):
             return self
 
         default = DecisionTreeClassifier() if is_classifier(self) else DecisionTreeRegressor()
         self.estimator_ = default if self.estimator is None else self.estimator
         kept = rows_with_weight(draws.chances, X, y, is_classifier(self))
         if kept is None or is_pairwise(self.estimator_):
-            self._members = add_members(self, earlier, draws, new, X, y, fit_params)
+            members = fit_members(self, draws, new, X, y, fit_params)
         else:
             data = X[kept], y[kept], take_params(fit_params, kept, len(y))
-            self._members = add_members(self, earlier, draws.among(kept), new, *data)
-        columns = (self.estimators_features_ if earlier else []) + list(draws.columns(new))
-        self.estimators_features_: list[Array] = [own.astype(np.int64) for own in columns]
-        self._draws: list[tuple[Draws, range]] = [*(self._draws if earlier else []), (draws, new)]
+            members = fit_members(self, draws.restricted_to(kept), new, *data)
+        columns = [own.astype(np.int64) for own in draws.columns(new)]
+        if earlier:
+            columns = self.estimators_features_ + columns
+            members = warm_start.joined(earlier, members, columns, is_classifier(self))
+        self._members, self.estimators_features_ = members, columns
+        self._draws = [*(self._draws if earlier else []), (draws, new)]
         self._as_drawn = not earlier or self._as_drawn
-        for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
-            vars(self).pop(name, None)
+        for name in out_of_bag.ATTRIBUTES:
+            self.__dict__.pop(name, None)
         if self.oob_score:
-            means = out_of_bag(self._members, draws, X, self._width, self._votes())
-            counted = np.full(len(y), True) if draws.chances is None else draws.chances > 0
-            scored = counted & ~np.isnan(means[:, 0])
-            if n_lost := np.sum(counted & ~scored):
-                warnings.warn(
-                    f"Some inputs do not have OOB scores: {n_lost} rows were in every "
-                    "resample. They are NaN, and `oob_score_` leaves them out. Add estimators.",
-                    stacklevel=3,
-                )
-            self._score_out_of_bag(means, y, scored)
+            means = out_of_bag.mean_predictions(members, draws, X, self._width, self._votes())
+            out_of_bag.set_attributes(self, means, y, draws.chances)
         return self
 
     @property
@@ -132,7 +113,7 @@ class Bagging(Stored):
 
     @estimators_.setter
     def estimators_(self, estimators: list[Any]) -> None:
-        self._members, self._as_drawn = Committee(estimators, [], is_classifier(self)), False
+        self._members, self._as_drawn = EstimatorList(estimators, [], is_classifier(self)), False
 
     @property
     def estimators_samples_(self) -> list[Array]:
@@ -149,22 +130,19 @@ class Bagging(Stored):
         """scikit-learn's routes to the members, and what `set_predict_request` and its kin ask."""
         own = [(method, "sample_weight") for method in ("fit", "score")]
         own += [(method, "return_std") for method in ("predict", "predict_proba")]
-        router = super().get_metadata_routing()  # type: ignore[misc]
+        router = super().get_metadata_routing()
         return add_own_requests(router, self, dict.fromkeys(own, UNUSED))
 
     def __len__(self) -> int:
         return len(self._members)
 
-    def _targets(self, y: Array, again: bool) -> Array:
-        raise NotImplementedError
-
-    def _score_out_of_bag(self, means: Array, y: Array, scored: Array) -> None:
+    def _targets(self, y: Array, warm: bool) -> Array:
         raise NotImplementedError
 
     def _votes(self) -> bool:
         return False
 
-    def _plan(self, n: int, d: int, sample_weight: Any, again: bool) -> Draws:
+    def _plan_draws(self, n: int, d: int, sample_weight: Any, warm: bool) -> MemberDraws:
         weights = check_weights(sample_weight, n)
         available = n if weights is None else np.count_nonzero(weights)
         n_draws = self.max_samples or available
@@ -192,15 +170,17 @@ class Bagging(Stored):
         k = self.max_features * (1 if isinstance(self.max_features, Integral) else d)
         if int(k) > d:
             raise ValueError("max_features must be <= n_features")
-        seed = self._draws[0][0].seed if again else draw_seed(None, self.random_state)
+        seed = self._draws[0][0].seed if warm else draw_seed(None, self.random_state)
         chances = None if weights is None else weights / weights.sum()
         shape = n, n_draws, d, max(1, int(k))
-        return Draws(seed, *shape, bool(self.bootstrap), bool(self.bootstrap_features), chances)
+        return MemberDraws(
+            seed, *shape, bool(self.bootstrap), bool(self.bootstrap_features), chances
+        )
 
-    def _asked(self, X: Any) -> tuple[Members, Any]:
+    def _members_and_rows(self, X: Any) -> tuple[Members, Any]:
         check_is_fitted(self, "_members")
         refuse_masked_or_nat(X, "X", readers=[self.estimator])
-        if isinstance(self._members, Committee):
+        if isinstance(self._members, EstimatorList):
             self._members.columns = self.estimators_features_
         return self._members, validate_data(self, X, reset=False, **ROWS)
 
@@ -216,16 +196,18 @@ class Bagging(Stored):
         self, method: str, X: Any, return_std: bool, params: dict[str, Any]
     ) -> tuple[Array, Any]:
         """The members' mean and its standard error or None, each as (row, target or class)."""
-        members, X = self._asked(X)
-        asking: dict[str, Any] = {"votes": self._votes()}
+        members, X = self._members_and_rows(X)
+        options: dict[str, Any] = {"votes": self._votes()}
         if params := self._routed(method, params):
-            members = Committee(members.estimators, self.estimators_features_, is_classifier(self))
-            asking["params"] = params
+            members = EstimatorList(
+                members.estimators, self.estimators_features_, is_classifier(self)
+            )
+            options["params"] = params
         totals = np.zeros((X.shape[0], self._width))
-        members.add(range(len(members)), X, totals, **asking)
+        members.add_predictions(range(len(members)), X, totals[None], **options)
         if not return_std:
             return totals / len(members), None
-        errors = self._jackknife().standard_errors(members, X, self._width, **asking)
+        errors = self._jackknife().standard_errors(members, X, self._width, **options)
         return totals / len(members), errors
 
     def _jackknife(self) -> Jackknife:
@@ -237,7 +219,7 @@ class Bagging(Stored):
             for d, _ in self._draws
         )
         if draws.chances is not None:
-            draws = draws.among(np.flatnonzero(draws.chances))
+            draws = draws.restricted_to(np.flatnonzero(draws.chances))
         differ = draws.n_rows > (1 if draws.replace_rows else draws.n_draws)
         if size < 2 or not (same and differ and self._as_drawn):
             raise ValueError(

@@ -12,12 +12,12 @@ from bootmix._core.arrays import Array
 from bootmix._core.results import describe, tabulate
 from bootmix._core.seeds import draw_seed, scipy_seeding
 from bootmix._core.storage import Stored
-from bootmix._execution.batches import KernelPace, run_batches
+from bootmix._execution.jobs import run_job
 from bootmix._validation.arrays import finite_array, refuse_masked_or_nat
 from bootmix._validation.settings import whole_number
-from bootmix.ensemble._members.draws import Draws
-from bootmix.ensemble._members.fitting import facing, take_rows
-from bootmix.ensemble._members.parallel import filters_kept
+from bootmix.ensemble._members.draws import MemberDraws
+from bootmix.ensemble._members.fitting import take_rows, training_columns
+from bootmix.ensemble._members.parallel import FittingJob, filters_kept
 from bootmix.ensemble._members.scales import warn_of_lost_splits, warn_of_lost_squares
 
 
@@ -122,27 +122,30 @@ def bias_variance(
     curve = _finite(true_function(X), "`true_function`", y.shape) if resample == "noise" else y
     warn_of_lost_squares(y, "the error and its parts are lost", stacklevel=4)
     warn_of_lost_splits(estimator, X, y, compiled=False, stacklevel=4)
-    draws = Draws(draw_seed(rng), len(y), len(y))
+    draws = MemberDraws(draw_seed(rng), len(y), len(y))
     mean, squares = np.zeros((2, *observed.shape))
 
-    def work(start: int, stop: int) -> None:
-        for number, rows in enumerate(draws.rows(range(start, stop)), start):
-            if resample == "noise":
-                rows, targets = np.arange(len(y)), curve + (draws.signs(number) * (y - curve).T).T
-            else:
-                targets = y[rows]
-            model = draws.seeded(estimator, number)
-            model.fit(facing(model, take_rows(X, rows), rows), targets)
-            gap = (
-                _finite(
-                    model.predict(facing(model, X_test, rows)), "The prediction", observed.shape
-                )
-                - mean
-            )
+    def predict(number: int) -> Array:
+        if resample == "noise":
+            rows, targets = np.arange(len(y)), curve + (draws.signs(number) * (y - curve).T).T
+        else:
+            rows = draws.rows_of(number)
+            targets = y[rows]
+        model = draws.seeded_clone(estimator, number)
+        model.fit(training_columns(model, take_rows(X, rows), rows), targets)
+        return _finite(
+            model.predict(training_columns(model, X_test, rows)), "The prediction", observed.shape
+        )
+
+    def accumulate(start: int, stop: int, predictions: list[Array]) -> None:
+        for number, prediction in enumerate(predictions, start):
+            gap = prediction - mean
             mean[:] += gap / (number + 1)
             squares[:] += gap**2 * (number / (number + 1))
 
-    run_batches(work, range(n_resamples), KernelPace(1, 1), "bias_variance" if progress else None)
+    run_job(
+        FittingJob(predict), range(n_resamples), accumulate, "bias_variance" if progress else None
+    )
     variance = squares / n_resamples
     return BiasVarianceResult(
         error=float(np.mean((mean - observed) ** 2 + variance)),

@@ -17,22 +17,14 @@ from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
-from bootmix.ensemble._candidates import Problem, Search, scored
+from bootmix.ensemble._candidates import CandidateFitter, CandidateSearch, call_scorer
+from bootmix.ensemble._members import routing
 from bootmix.ensemble._members.parallel import filters_kept
-from bootmix.ensemble._members.routing import (
-    add_own_requests,
-    check_metadata,
-    has_chosen,
-    mapping,
-    requests,
-    routed,
-    score_params,
-)
 from bootmix.ensemble._members.scales import (
-    beyond_scikit_learn,
     safe_unit,
     warn_of_lost_splits,
     warn_of_lost_squares,
+    why_sklearn_misses_splits,
 )
 from bootmix.ensemble._trees.grower import compiled_rows
 
@@ -60,7 +52,9 @@ def _delegate(name: str) -> Any:
             refuse_masked_or_nat(args[0], "X", readers=[self.estimator])
         keywords: dict[str, Any] = {}
         for key, value in options.items():  # an alias gives way to the estimator's own name
-            requested = name in ROUTED_METHODS and routed(self.estimator, name, {}, **{key: value})
+            requested = name in ROUTED_METHODS and routing.routed(
+                self.estimator, name, {}, **{key: value}
+            )
             keywords |= requested or {key: value}
         return getattr(self.best_estimator_, name)(*args, **keywords)
 
@@ -105,6 +99,8 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     True True
     """
 
+    _stored = "scoring"
+
     def __init__(
         self, estimator: Any, n_resamples: int = 100, scoring: Any = None, random_state: Any = None
     ) -> None:
@@ -120,14 +116,14 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         With metadata routing, `params` go to the estimator and the scorer, as they request.
         """
         check.check_settings(self, SETTINGS)
-        check_metadata(self, "fit", params)
+        routing.check_metadata(self, "fit", params)
         require_memory(8 * self.n_resamples, f"`n_resamples={self.n_resamples}`")
         refuse_masked_or_nat(X, "X", readers=[self.estimator])
         refuse_masked_or_nat(y, "y")
-        problem = Problem(self, X, y, sample_weight, params)
-        search, X, y = Search(problem, self.n_resamples), problem.X, problem.y
+        fitter = CandidateFitter(self, X, y, sample_weight, params)
+        search, X, y = CandidateSearch(fitter, self.n_resamples), fitter.X, fitter.y
         members, rows = range(1, self.n_resamples + 1), None
-        if members and problem.params.keys() <= {"sample_weight"}:
+        if members and fitter.params.keys() <= {"sample_weight"}:
             rows = compiled_rows(self.estimator, X, y)
         warn_of_lost_splits(self.estimator, X, y, compiled=rows is not None, stacklevel=3)
         if y is not None and hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self):
@@ -135,8 +131,8 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
                 y, "scikit-learn's R² and squared error mean nothing", stacklevel=3
             )
         if rows is not None:
-            far_weights = problem.weights is not None and safe_unit(problem.weights) != 1
-            regrow = far_weights or bool(beyond_scikit_learn(self.estimator, X, y))
+            far_weights = fitter.weights is not None and safe_unit(fitter.weights) != 1
+            regrow = far_weights or bool(why_sklearn_misses_splits(self.estimator, X, y))
             search.among_trees(members, rows, self.scoring is None, regrow)
         elif not (self.scoring is None and search.among_mixtures(members)):
             search.among_any(members)
@@ -148,7 +144,7 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             )
         search.repeat_warnings()
         self.best_estimator_, self.best_index_ = search.best.model, search.best_index
-        self.scores_, self.scorer_ = search.scores, search.problem.scorer
+        self.scores_, self.scorer_, self._scoring = search.scores, fitter.scorer, self.scoring
         self.best_score_ = float(self.scores_[self.best_index_])
         return self
 
@@ -156,9 +152,9 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
         """The best estimator's score, by `scoring`."""
         check_is_fitted(self)
-        check_metadata(self, "score", params)
-        keywords = score_params(self.scorer_, sample_weight, params)
-        return scored(self.scorer_, self.best_estimator_, X, y, keywords)
+        routing.check_metadata(self, "score", params)
+        keywords = routing.score_params(self.scorer_, sample_weight, params)
+        return call_scorer(self.scorer_, self.best_estimator_, X, y, keywords)
 
     def get_metadata_routing(self) -> Any:
         """The routes to the estimator and to the scorer."""
@@ -168,20 +164,24 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         to_estimator += [("fit_transform", "transform"), ("fit_predict", "predict")]
         to_scorer = [(name, "score") for name in (*fits, "score")]
         router = MetadataRouter(owner=self)
-        router.add(estimator=self.estimator, method_mapping=mapping(to_estimator))
-        router.add(scorer=scorer, method_mapping=mapping(to_scorer))
+        router.add(estimator=self.estimator, method_mapping=routing.mapping(to_estimator))
+        router.add(scorer=scorer, method_mapping=routing.mapping(to_scorer))
         chosen = {
-            "fit": has_chosen(self.estimator, "fit", "sample_weight"),
-            "score": has_chosen(scorer, "score", "sample_weight"),
+            "fit": routing.has_chosen(self.estimator, "fit", "sample_weight"),
+            "score": routing.has_chosen(scorer, "score", "sample_weight"),
         }
         defaults = {(name, "sample_weight"): UNUSED for name in chosen if chosen[name]}
-        return add_own_requests(router, self, defaults)
+        return routing.add_own_requests(router, self, defaults)
 
     def _fit_then(
         self, method: str, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
     ) -> Any:
-        later = {name: v for name, v in params.items() if requests(self.estimator, method, name)}
-        first = {k: v for k, v in params.items() if k not in later or requests(self, "fit", k)}
+        later = {
+            name: v for name, v in params.items() if routing.requests(self.estimator, method, name)
+        }
+        first = {
+            k: v for k, v in params.items() if k not in later or routing.requests(self, "fit", k)
+        }
         return getattr(self.fit(X, y, sample_weight, **first), method)(X, **later)
 
     predict = _delegate("predict")
@@ -213,6 +213,17 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         for model in (self.estimator, getattr(self, "best_estimator_", self.estimator)):
             model.set_output(transform=transform)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A scorer's class is private to scikit-learn, so only the fit's `scoring` is stored."""
+        return {name: value for name, value in super().__getstate__().items() if name != "scorer_"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "scorer_" in state:  # as 0.1.0 pickled it
+            self._scoring = self.scoring
+        elif "best_estimator_" in state:
+            self.scorer_ = check_scoring(self.best_estimator_, self._scoring)
 
     def __sklearn_tags__(self) -> Any:
         tags = deepcopy(get_tags(self.estimator))

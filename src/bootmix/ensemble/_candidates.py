@@ -18,7 +18,8 @@ from bootmix._execution.batches import KernelPace, Pace
 from bootmix._execution.executors import use_executor
 from bootmix._execution.jobs import Job, run_job
 from bootmix._validation.arrays import check_weights
-from bootmix.ensemble._members.draws import Draws
+from bootmix.ensemble._members import routing
+from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.fitting import (
     count_rows,
     fit_on_rows,
@@ -27,17 +28,9 @@ from bootmix.ensemble._members.fitting import (
     take_params,
     take_rows,
 )
-from bootmix.ensemble._members.parallel import OneByOne
-from bootmix.ensemble._members.routing import (
-    fit_params,
-    has_chosen,
-    score_params,
-    takes_weights,
-    weight_params,
-    weights_in,
-)
+from bootmix.ensemble._members.parallel import FittingJob
 from bootmix.ensemble._members.scales import safe_unit
-from bootmix.ensemble._trees.grower import Grower, Growing
+from bootmix.ensemble._trees.grower import TreeGrower
 from bootmix.mixture import GaussianMixture
 from bootmix.mixture._candidates import candidate_scores
 from bootmix.mixture._incomplete import Data
@@ -52,12 +45,12 @@ class Candidate(NamedTuple):
     failure: str = ""
 
 
-def scored(scorer: Any, model: Any, X: Any, y: Any, params: dict[str, Any]) -> float:
+def call_scorer(scorer: Any, model: Any, X: Any, y: Any, params: dict[str, Any]) -> float:
     return scorer(model, X, **params) if y is None else scorer(model, X, y, **params)
 
 
-class Problem:
-    """The data, and the keywords of each fit and of each score."""
+class CandidateFitter:
+    """Fits a candidate to its resample, and scores it on all the data."""
 
     def __init__(
         self, settings: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
@@ -65,14 +58,14 @@ class Problem:
         self.estimator, (self.X, self.y) = settings.estimator, indexable(X, y)
         self.scorer = check_scoring(self.estimator, settings.scoring)
         weights = check_weights(sample_weight, count_rows(self.X))
-        self.params = fit_params(self.estimator, weights, params)
-        self.score_params = score_params(self.scorer, weights, params)
-        if weights is not None and not has_chosen(self.estimator, "fit", "sample_weight"):
-            self.params = self.params or weight_params(self.estimator, weights)
+        self.params = routing.fit_params(self.estimator, weights, params)
+        self.score_params = routing.score_params(self.scorer, weights, params)
+        if weights is not None and not routing.has_chosen(self.estimator, "fit", "sample_weight"):
+            self.params = self.params or routing.weight_params(self.estimator, weights)
         self._read_weights()
         self._drop_weightless_rows()
         self.one_of_each: Array = np.empty(0, np.int32)
-        if not takes_weights(self.estimator):
+        if not routing.takes_weights(self.estimator):
             if is_pairwise(self.estimator):
                 raise ValueError("With a precomputed X, `estimator` must take `sample_weight`.")
             if is_classifier(self.estimator) and np.ndim(self.y) == 1:
@@ -80,13 +73,13 @@ class Problem:
                     self.y, return_index=True, return_inverse=True
                 )
         n = count_rows(self.X)
-        self.draws = Draws(draw_seed(None, settings.random_state), n, n)
+        self.draws = MemberDraws(draw_seed(None, settings.random_state), n, n)
         if self.weights is not None and (count := int(np.count_nonzero(self.weights))) < n:
             self.draws = replace(self.draws, n_draws=count, chances=(self.weights > 0) / count)
 
     def _read_weights(self) -> None:
         self.weights, self.score_weights = (
-            check_weights(weights_in(params), count_rows(self.X))
+            check_weights(routing.weights_in(params), count_rows(self.X))
             for params in (self.params, self.score_params)
         )
 
@@ -105,15 +98,15 @@ class Problem:
             self._read_weights()
 
     def score(self, model: Any) -> float:
-        return float(scored(self.scorer, model, self.X, self.y, self.score_params))
+        return float(call_scorer(self.scorer, model, self.X, self.y, self.score_params))
 
     def fitted(self, member: int) -> Any:
         """Member 0 is fitted to the data themselves."""
-        model = self.draws.seeded(self.estimator, member, keep_given=not member)
+        model = self.draws.seeded_clone(self.estimator, member, keep_given=not member)
         if not member:
             model.fit(self.X, self.y, **self.params)
             return model
-        rows = self.draws.rows(range(member, member + 1))[0]
+        rows = self.draws.rows_of(member)
         if len(self.one_of_each):  # a fit must know every class
             rows = np.append(rows, np.delete(self.one_of_each, self.labels[rows]))
         return fit_on_rows(model, self.X, self.y, rows, self.params)
@@ -130,22 +123,24 @@ class Problem:
         return Candidate(score, model, bool(silenced))
 
 
-class Search:
-    def __init__(self, problem: Problem, n_resamples: int) -> None:
-        self.problem, self.best, self.best_index = problem, problem.candidate(0), 0
+class CandidateSearch:
+    """Every candidate's score, and the best candidate so far."""
+
+    def __init__(self, fitter: CandidateFitter, n_resamples: int) -> None:
+        self.fitter, self.best, self.best_index = fitter, fitter.candidate(0), 0
         self.scores, self.failure = np.full(n_resamples + 1, np.nan), ""
         self.scores[0] = self.best.score
 
     def among_any(self, members: range) -> None:
-        # This keeps the filter in place for a pool's threads. One's own could be swapped out by
-        # another's `catch_warnings`, inside scikit-learn.
+        # Muting here too keeps the filter installed for a pool's threads, whose own filters another
+        # thread could remove through scikit-learn's `catch_warnings`.
         with muted():
-            self._run(_Fits(self.problem.candidate), members)
+            self._run(_EstimatorJob(self.fitter.candidate), members)
 
     def among_trees(self, members: range, X: Array, own_score: bool, regrow: bool) -> None:
         """With `regrow`, the kernel's tree of all the rows replaces scikit-learn's plain fit."""
         plain = self.best.model
-        job = _Trees(self.problem, plain, X, own_score)
+        job = _TreeJob(self.fitter, plain, X, own_score)
         if regrow:
             resamples = job.draws
             job.draws = replace(resamples, n_draws=len(X), replace_rows=False, chances=None)
@@ -157,18 +152,18 @@ class Search:
 
     def among_mixtures(self, members: range) -> bool:
         """False if the kernel does not cover the estimator."""
-        plain, problem = self.best, self.problem
+        plain, fitter = self.best, self.fitter
         if (
             type(plain.model) is not GaussianMixture
             or plain.model.verbose
             or not plain.model.max_iter
-            or weights_in(problem.params) is not weights_in(problem.score_params)
+            or routing.weights_in(fitter.params) is not routing.weights_in(fitter.score_params)
         ):
             return False
-        data = plain.model._training_data(problem.X, problem.weights, plain.model.n_features_in_)
+        data = plain.model._training_data(fitter.X, fitter.weights, plain.model.n_features_in_)
         if data.incomplete:
             return False
-        self._run(_Mixtures(problem, data), members)
+        self._run(_MixtureJob(fitter, data), members)
         if winner := self.best_index:  # fit it again, with all its attributes and warnings
             self.best, self.best_index = plain, 0
             with use_executor(None):
@@ -176,9 +171,9 @@ class Search:
         return True
 
     def repeat_warnings(self) -> None:
-        """The search is muted, so a winner that warned is fitted again for the user to hear it."""
+        """The search is muted, so a winner that warned is fitted again to show its warnings."""
         if self.best.warned:
-            self.problem.score(self.problem.fitted(self.best_index))
+            self.fitter.score(self.fitter.fitted(self.best_index))
 
     def _run(self, job: Job, members: range) -> None:
         def keep(start: int, stop: int, candidates: list[Candidate]) -> None:
@@ -197,12 +192,12 @@ def _beats(score: float, best: float) -> bool:
     return bool(score > best + margin or (np.isnan(best) and not np.isnan(score)))
 
 
-class _Sieve:
-    """Drops a model that an earlier one has matched, so that few are held or sent."""
+class _KeepsLeaders:
+    """Drops a model that scores no better than an earlier one, so that few are held or sent."""
 
     leader: tuple[int, float] = (-1, math.nan)
 
-    def sifted(self, start: int, candidates: list[Candidate]) -> list[Candidate]:
+    def without_beaten_models(self, start: int, candidates: list[Candidate]) -> list[Candidate]:
         for member, candidate in enumerate(candidates, start):
             if self.leader[0] < member and candidate.score <= self.leader[1]:
                 candidates[member - start] = Candidate(candidate.score)
@@ -211,47 +206,48 @@ class _Sieve:
         return candidates
 
 
-class _Fits(OneByOne, _Sieve):
+class _EstimatorJob(FittingJob, _KeepsLeaders):
     def compute(self, start: int, stop: int) -> list[Candidate]:
-        return self.sifted(start, super().compute(start, stop))
+        return self.without_beaten_models(start, super().compute(start, stop))
 
 
-class _Trees(Growing, _Sieve):
-    def __init__(self, problem: Problem, plain: Any, X: Array, own_score: bool) -> None:
-        self.plain, self.X, self.weights = plain, X, problem.score_weights
-        if self.weights is not None:
-            self.weights = self.weights / safe_unit(self.weights)
-        self.problem, self.classifies = None if own_score else problem, is_classifier(plain)
-        y = np.asarray(problem.y).ravel() if self.classifies else np.asarray(problem.y, np.float64)
-        grower = Grower(plain, X, y, problem.weights)
-        super().__init__(grower, replace(problem.draws, n_columns=grower.d, n_features=grower.d))
-        self.null_loss = len(X) if self.weights is None else self.weights.sum()  # which scores 0
+class _TreeJob(TreeGrower, _KeepsLeaders):
+    def __init__(self, fitter: CandidateFitter, plain: Any, X: Array, own_score: bool) -> None:
+        if (weights := fitter.score_weights) is not None:
+            weights = weights / safe_unit(weights)
+        self.plain, self.X, self.score_weights = plain, X, weights
+        self.fitter, self.classifies = None if own_score else fitter, is_classifier(plain)
+        y = np.asarray(fitter.y).ravel() if self.classifies else np.asarray(fitter.y, np.float64)
+        draws = replace(fitter.draws, n_columns=X.shape[1], n_features=X.shape[1])
+        super().__init__(plain, X, y, draws, fitter.weights)
+        self.null_loss = len(X) if weights is None else weights.sum()  # which scores 0
         if not self.classifies:
-            centred = grower.targets - np.average(grower.targets, axis=0, weights=self.weights)
-            self.null_loss *= np.average(centred**2, axis=0, weights=self.weights)
+            centred = self.targets - np.average(self.targets, axis=0, weights=weights)
+            self.null_loss *= np.average(centred**2, axis=0, weights=weights)
 
     def exported(self, tree: Any) -> Any:
-        return self.grower.in_own_units(tree).export(self.plain)
+        return self.in_own_units(tree).export(self.plain)
 
     def compute(self, start: int, stop: int) -> list[Candidate]:
         grown = super().compute(start, stop)
         trees = [tree for tree in grown if tree]
-        if self.problem or not trees:
-            scores: Any = [self.problem and self.problem.score(self.exported(t)) for t in trees]
+        if self.fitter or not trees:
+            scores: Any = [self.fitter and self.fitter.score(self.exported(t)) for t in trees]
         else:
             threads, null = thread_count(1e-8 * len(self.X) * len(trees)), self.null_loss
-            lost = losses(
-                trees, self.X, self.grower.targets, self.weights, self.classifies, threads
-            )
+            views, y = [tree.view() for tree in trees], self.targets.reshape(len(self.X), -1)
+            lost = losses(views, self.X, y, self.score_weights, self.classifies, threads)
             scores = 1 - np.divide(lost, null, out=np.sign(lost), where=null > 0).mean(axis=1)
         found, failed = map(Candidate, scores, trees), Candidate(np.nan, failure=NO_WEIGHT)
-        return self.sifted(start, [next(found) if tree else failed for tree in grown])
+        return self.without_beaten_models(
+            start, [next(found) if tree else failed for tree in grown]
+        )
 
 
-class _Mixtures:
-    def __init__(self, problem: Problem, data: Data) -> None:
-        self.estimator, self.draws, self.data = problem.estimator, problem.draws, data
-        self.weights = 1 if problem.weights is None else problem.weights
+class _MixtureJob:
+    def __init__(self, fitter: CandidateFitter, data: Data) -> None:
+        self.estimator, self.draws, self.data = fitter.estimator, fitter.draws, data
+        self.weights = 1 if fitter.weights is None else fitter.weights
         self.seconds = 1e-3 + 1e-7 * data.X.size * self.estimator.n_components
 
     def pace(self) -> Pace:
@@ -259,8 +255,9 @@ class _Mixtures:
         return KernelPace(self.seconds, largest)
 
     def compute(self, start: int, stop: int) -> list[Candidate]:
-        weighted = (
-            (self.draws.seeded(self.estimator, member), self.draws.counts(member) * self.weights)
-            for member in range(start, stop)
-        )
+        weighted = map(self._weighted, range(start, stop))
         return list(map(Candidate, candidate_scores(self.data, weighted)))
+
+    def _weighted(self, member: int) -> tuple[Any, Array]:
+        counts = np.bincount(self.draws.rows_of(member), minlength=self.draws.n_rows)
+        return self.draws.seeded_clone(self.estimator, member), counts * self.weights

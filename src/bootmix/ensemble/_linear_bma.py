@@ -15,8 +15,13 @@ from bootmix._core.seeds import draw_seed
 from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.limits import require_memory
-from bootmix.ensemble._subsets.design import Design
-from bootmix.ensemble._subsets.search import Posterior, Space, enumerate_subsets, sample_subsets
+from bootmix.ensemble._subsets.search import (
+    ModelSpace,
+    SubsetPosterior,
+    enumerate_subsets,
+    sample_subsets,
+)
+from bootmix.ensemble._subsets.standardised import StandardisedData
 from bootmix.linear_model._data import new_rows, regression_data
 from bootmix.linear_model._prediction import unit_rows
 
@@ -109,10 +114,10 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if self.method == "enumerate" and p > MOST_ENUMERATED:
             raise ValueError(f"2**{p} subsets are too many to enumerate. Use method='gibbs'.")
         require_memory(72 * p * p, f"X with {p} columns")
-        design = Design(X, y)
+        data = StandardisedData(X, y)
         if self.criterion == "bic":
-            self._check_for_bic(design, n)
-        if design.rounding_decides:
+            self._check_for_bic(data, n)
+        if data.rounding_decides:
             warnings.warn(
                 "Some columns of X are collinear almost to within their rounding error, which "
                 "therefore affects the odds between models. Centre a variable before taking its "
@@ -121,34 +126,34 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 stacklevel=3,
             )
         g = None if self.criterion == "bic" else self.g or n
-        space = Space(design, n, g, self.model_prior == "beta-binomial")
+        space = ModelSpace(data, n, g, self.model_prior == "beta-binomial")
         posterior = self._search(space)
 
-        self._set_moments(design, space.shrink, posterior)
-        self.intercept_ = float(design.y_mean - design.x_mean @ self.coef_)
+        self._set_moments(data, space.shrink, posterior)
+        self.intercept_ = float(data.y_mean - data.x_mean @ self.coef_)
         self.inclusion_probabilities_ = np.minimum(posterior.inclusion, 1)
-        self.top_models_, self.top_probabilities_ = (
-            posterior.top_subsets,
-            posterior.top_probabilities,
-        )
-        self._x_mean, self._n_rows = design.x_mean, n
+        self.top_models_ = posterior.top_subsets
+        self.top_probabilities_ = posterior.top_probabilities
+        self._x_mean, self._n_rows = data.x_mean, n
         return self
 
-    def _set_moments(self, design: Design, shrink: float, posterior: Posterior) -> None:
+    def _set_moments(
+        self, data: StandardisedData, shrink: float, posterior: SubsetPosterior
+    ) -> None:
         mean, second = -posterior.moments[1:, 0], posterior.moments[1:, 1:]
         cov = second + np.tril(second, -1).T - np.outer(mean, mean)
-        basis = design.factor.to_coefficients[1:, 1:] if design.factor else None
+        basis = data.factor.to_coefficients[1:, 1:] if data.factor else None
         # `predict` needs the covariance in these units, where it keeps its digits and its range.
-        noise = posterior.variance * shrink * (design.y_length > 0)
-        self._standardised = shrink * design.scales, basis, cov, noise, design.y_length
+        noise = posterior.variance * shrink * (data.y_length > 0)
+        self._standardised = shrink * data.scales, basis, cov, noise, data.y_length
         if basis is not None:
             mean, cov = basis @ mean, basis @ cov @ basis.T
         with np.errstate(all="ignore"):
-            units = shrink * design.y_length * design.scales
+            units = shrink * data.y_length * data.scales
             self.coef_, self.coef_cov_ = units * mean, np.outer(units, units) * cov
             self.coef_sd_ = units * np.sqrt(np.maximum(cov.diagonal(), 0))
-            self.noise_variance_ = float(noise * design.y_length * design.y_length)
-        sizes = np.r_[units[design.scales > 0], design.y_length] if design.y_length else np.ones(1)
+            self.noise_variance_ = float(noise * data.y_length * data.y_length)
+        sizes = np.r_[units[data.scales > 0], data.y_length] if data.y_length else np.ones(1)
         if not 1e-300 < sizes.min() <= sizes.max() < 1e300:
             raise ValueError(
                 "X and y differ so much in scale that the coefficients underflow or overflow. "
@@ -195,13 +200,13 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
         )
         return Summary("LinearBMA", feature_names(self, len(self.coef_)), columns, footer)
 
-    def _check_for_bic(self, design: Design, n: int) -> None:
-        if design.rank >= n - 1:
+    def _check_for_bic(self, data: StandardisedData, n: int) -> None:
+        if data.rank >= n - 1:
             raise ValueError(
-                f"With {n} rows, {len(design.scales)} columns can fit y exactly, and BIC "
+                f"With {n} rows, {len(data.scales)} columns can fit y exactly, and BIC "
                 "then favours the largest models. Use criterion='g-prior'."
             )
-        if design.y_length and design.unexplained < 1e-13 * n:
+        if data.y_length and data.unexplained < 1e-13 * n:
             warnings.warn(
                 "The columns fit y almost exactly, so rounding error affects the odds between "
                 "models that do. Use criterion='g-prior'.",
@@ -209,7 +214,7 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 stacklevel=4,
             )
 
-    def _search(self, space: Space) -> Posterior:
+    def _search(self, space: ModelSpace) -> SubsetPosterior:
         sampled = self.method == "gibbs" or (self.method == "auto" and space.p > ENUMERATED)
         self.method_ = "gibbs" if sampled else "enumerate"
         if not sampled:

@@ -14,7 +14,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.estimators import final_step
 from bootmix._validation.arrays import check_weights
 from bootmix.ensemble._folds import Fold
-from bootmix.ensemble._members.fitting import facing, take_params, take_rows
+from bootmix.ensemble._members.fitting import take_params, take_rows, training_columns
 from bootmix.ensemble._members.parallel import call_each
 from bootmix.ensemble._members.routing import weights_in
 
@@ -28,24 +28,26 @@ def fitted_clone(member: Any, X: Any, y: Array, params: dict[str, Any]) -> Any:
 def held_out(
     model: Any, X: Any, y: Array, params: dict[str, Any], folds: list[Fold], n_jobs: int | None
 ) -> Array:
-    """What a fitted member says of each fold's test rows, when it is fitted without them."""
-    said = np.full(sum(len(test) for _, test in folds), np.nan)
+    """A member's predictions for each fold's test rows, when it is fitted without them."""
+    predictions = np.full(sum(len(test) for _, test in folds), np.nan)
     if folds[0][0] is None and len(folds) == len(y) and not is_classifier(model):
         weights = check_weights(weights_in(params), len(y))
-        said = leave_one_out(model, X, y, np.ones(len(y)) if weights is None else weights)
-        folds = [folds[row] for row in np.flatnonzero(np.isnan(said))]
+        predictions = leave_one_out(model, X, y, np.ones(len(y)) if weights is None else weights)
+        folds = [folds[row] for row in np.flatnonzero(np.isnan(predictions))]
     if folds:
-        calls = (partial(_tested, model, X, y, params, *fold) for fold in folds)
-        said[np.isnan(said)] = np.concatenate(call_each(calls, n_jobs))
-    if not np.isfinite(said).all():
+        calls = (partial(_predict_fold, model, X, y, params, *fold) for fold in folds)
+        predictions[np.isnan(predictions)] = np.concatenate(call_each(calls, n_jobs))
+    if not np.isfinite(predictions).all():
         raise ValueError(f"{model} predicted NaN or infinity for held-out rows.")
-    return said
+    return predictions
 
 
-def _tested(member: Any, X: Any, y: Array, params: Any, train: Any, test: Array) -> Array:
+def _predict_fold(member: Any, X: Any, y: Array, params: Any, train: Any, test: Array) -> Array:
     """Predictions or, from a classifier, the probability that it gives each row's own class."""
     train = np.delete(np.arange(len(y)), test) if train is None else train
-    fitting, tested = (facing(member, take_rows(X, rows), train) for rows in (train, test))
+    fitting, tested = (
+        training_columns(member, take_rows(X, rows), train) for rows in (train, test)
+    )
     model = fitted_clone(member, fitting, y[train], take_params(params, train, len(y)))
     if not is_classifier(model):
         return np.ravel(model.predict(tested))

@@ -40,9 +40,9 @@ if TYPE_CHECKING:
     from . import regressions as regressions
     from . import scatter as scatter
     from . import schemes as schemes
+    from . import subset_gibbs as subset_gibbs
     from . import summaries as summaries
     from . import sums as sums
-    from . import walk as walk
 else:
 
     def __getattr__(name):

@@ -1,10 +1,12 @@
-from typing import Any
-
 from bootmix._core.arrays import Array
 
+class TreeView:
+    def __init__(self, nodes: Array, values: Array, columns: Array) -> None: ...
+
 def add_predictions(
-    trees: list[Any],
+    trees: list[TreeView],
     X: Array,
+    first_row: int,
     plain: bool,
     votes: bool,
     skipped: Array | None,
@@ -12,6 +14,13 @@ def add_predictions(
     n_threads: int,
 ) -> None: ...
 def losses(
-    trees: list[Any], X: Array, targets: Array, weights: Array | None, classes: bool, n_threads: int
+    trees: list[TreeView],
+    X: Array,
+    targets: Array,
+    weights: Array | None,
+    classes: bool,
+    n_threads: int,
 ) -> Array: ...
-def pool_leaves(nodes: Array, table: Array) -> None: ...
+def pool_leaves(
+    nodes: Array, values: Array, weights: Array, counts: Array, squares: Array
+) -> int: ...

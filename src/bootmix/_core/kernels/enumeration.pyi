@@ -1,5 +1,19 @@
-from typing import Any
+from bootmix._core.arrays import Array
 
-def search(
-    space: Any, start: int, stop: int, n_threads: int, n_best: int = 0, peak: float = 0
-) -> Any: ...
+def visit_subsets(
+    matrix: Array,
+    by_size: Array,
+    scales: Array,
+    power: float,
+    offset: float,
+    least_rss: float,
+    least_pivot: float,
+    tolerances: Array | None,
+    from_coefficients: Array | None,
+    n_free: int,
+    start: int,
+    stop: int,
+    n_best: int,
+    peak: float,
+    n_threads: int,
+) -> tuple[Array, ...]: ...

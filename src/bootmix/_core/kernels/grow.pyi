@@ -1,9 +1,17 @@
-from typing import Any
-
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
 
-def scratch_words(grower: Any, n_draws: int) -> int: ...
-def grow(
-    grower: Any, draws: Array, columns: Array, seed: Seed, first_unit: int, scratch: Array
-) -> list[tuple[bytes, bytes]]: ...
+def _scratch_words(n: int, n_draws: int, d: int, width: int, max_depth: int) -> int: ...
+def grow_trees(
+    sorted_entries: Array,
+    targets: Array,
+    weights: Array | None,
+    width: int,
+    limits: dict[str, int],
+    criterion: int,
+    draws: Array,
+    columns: Array,
+    seed: Seed,
+    first_unit: int,
+    scratch: Array,
+) -> list[tuple[bytes, bytes, bytes]]: ...

@@ -1,1 +1,1 @@
-"""What ensembles share: their members' resamples, fits, metadata and errors."""
+"""What every ensemble needs to fit its members: resamples, metadata, threads and units."""

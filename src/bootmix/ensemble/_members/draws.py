@@ -17,11 +17,11 @@ from bootmix._core.seeds import Seed, keyed_generator
 from bootmix._core.storage import StoredPart
 from bootmix._core.threads import thread_count
 
-ROWS, COLUMNS, SEEDS, SIGNS, WORDS = range(5)  # a member has a stream for each
+ROWS, COLUMNS, SEEDS, SIGNS, INTEGERS = range(5)  # a member has a stream for each
 
 
 @dataclass(frozen=True, eq=False)
-class Draws(StoredPart, kind="member draws"):
+class MemberDraws(StoredPart, kind="member draws"):
     """A member's draws depend on the seed and its number alone, so they need not be stored."""
 
     _stored = "seed n_rows n_draws n_columns n_features replace_rows replace_columns chances"
@@ -36,7 +36,7 @@ class Draws(StoredPart, kind="member draws"):
     chances: Array | None = None  # of each row
 
     def rows(self, members: range) -> Array:
-        """(member, draw)."""
+        """The numbers of the rows that each member draws, as (member, draw)."""
         n, m = self.n_rows, self.n_draws
         if self.chances is not None:
             draw = _by_chance if self.replace_rows else _distinct_by_chance
@@ -48,29 +48,29 @@ class Draws(StoredPart, kind="member draws"):
             return kernels.gather.resamples(numbers[None], self.seed, units, 0, threads)[0]
         return self._choose(members, ROWS, n, m, self.replace_rows)
 
-    def counts(self, member: int) -> Array:
-        return np.bincount(self.rows(range(member, member + 1))[0], minlength=self.n_rows)
+    def rows_of(self, member: int) -> Array:
+        return self.rows(range(member, member + 1))[0]
 
     def signs(self, member: int) -> Array:
         return 2.0 * self._choose(range(member, member + 1), SIGNS, 2, self.n_rows)[0] - 1
 
-    def words(self, count: int) -> Array:
+    def integers(self, count: int) -> Array:
         """Integers below 2^31, for a choice that belongs to the whole ensemble."""
-        return self._choose(range(1), WORDS, 2**31, count)[0]
+        return self._choose(range(1), INTEGERS, 2**31, count)[0]
 
     def columns(self, members: range) -> Array:
-        """(member, feature). A member that gets every column gets them in order."""
+        """Each member's columns of X. A member that gets every column gets them in order."""
         d, k = self.n_columns, self.n_features
         if k == d and not self.replace_columns:
             return np.tile(np.arange(d, dtype=np.int32), (len(members), 1))
         return self._choose(members, COLUMNS, d, k, self.replace_columns)
 
-    def among(self, rows: Array) -> Self:
+    def restricted_to(self, rows: Array) -> Self:
         """The same draws, numbered within `rows`, which hold every row that has a chance."""
         chances = None if self.chances is None else self.chances[rows]
         return replace(self, n_rows=len(rows), chances=chances)
 
-    def seeded(self, estimator: Any, member: int, keep_given: bool = False) -> Any:
+    def seeded_clone(self, estimator: Any, member: int, keep_given: bool = False) -> Any:
         """A clone, with the member's own value for every `random_state` in it."""
         names = [
             name

@@ -19,8 +19,8 @@ def is_pairwise(estimator: Any) -> bool:
     return hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise
 
 
-def facing(estimator: Any, X: Any, train: Array) -> Any:
-    """X as an estimator that is fitted to the rows `train` must see it."""
+def training_columns(estimator: Any, X: Any, train: Array) -> Any:
+    """X, or only its columns for the training rows `train` if the estimator is pairwise."""
     if not is_pairwise(estimator):
         return X
     return _safe_indexing(np.asarray(X) if isinstance(X, list) else X, train, axis=1)

@@ -19,7 +19,7 @@ from bootmix._core.muting import muted
 from bootmix._execution.batches import KernelPace, Pace
 
 
-class _Overlap:
+class _ActiveCalls:
     """The calls that are under way, and the filters from before the first of them."""
 
     lock = threading.Lock()
@@ -28,7 +28,7 @@ class _Overlap:
 
 
 # Another thread may hold the lock at the moment of a fork.
-os.register_at_fork(after_in_child=lambda: setattr(_Overlap, "lock", threading.Lock()))
+os.register_at_fork(after_in_child=lambda: setattr(_ActiveCalls, "lock", threading.Lock()))
 
 
 @contextmanager
@@ -38,18 +38,18 @@ def filters_kept() -> Iterator[None]:
     Those checks use `catch_warnings`, which may also keep a copy of the filter of `muted`. Any
     other new filter is the user's or a library's, and stays.
     """
-    with _Overlap.lock:
-        if not _Overlap.n_calls:
-            _Overlap.filters = list(warnings.filters)
-        _Overlap.n_calls += 1
+    with _ActiveCalls.lock:
+        if not _ActiveCalls.n_calls:
+            _ActiveCalls.filters = list(warnings.filters)
+        _ActiveCalls.n_calls += 1
     try:
         yield
     finally:
-        with _Overlap.lock:
-            _Overlap.n_calls -= 1
+        with _ActiveCalls.lock:
+            _ActiveCalls.n_calls -= 1
             filters: Any = warnings.filters
-            if not _Overlap.n_calls and filters != _Overlap.filters:
-                filters[:] = [f for f in filters if f in _Overlap.filters or not _is_stray(f)]
+            if not _ActiveCalls.n_calls and filters != _ActiveCalls.filters:
+                filters[:] = [f for f in filters if f in _ActiveCalls.filters or not _is_stray(f)]
 
 
 def _is_stray(entry: Any) -> bool:
@@ -83,8 +83,8 @@ def _configured(config: dict[str, Any], call: Callable[[], Any]) -> Any:
         return call()
 
 
-class OneByOne:
-    """The job of calling `fit(member)` for each, under the caller's settings of scikit-learn."""
+class FittingJob:
+    """Calls `fit(member)` for each member, under the caller's settings of scikit-learn."""
 
     seconds = math.inf
 

@@ -36,7 +36,7 @@ def check_metadata(owner: Any, method: str, params: dict[str, Any]) -> None:
 
 
 def mapping(pairs: Iterable[tuple[str, str]]) -> Any:
-    """From (caller, callee)."""
+    """scikit-learn's mapping for these pairs of a calling method and a called one."""
     methods = MethodMapping()
     for caller, callee in pairs:
         methods.add(caller=caller, callee=callee)
@@ -75,7 +75,7 @@ def add_own_requests(router: Any, owner: Any, defaults: dict[tuple[str, str], An
 
 
 def routed(child: Any, method: str, params: dict[str, Any], **named: Any) -> dict[str, Any]:
-    """What `child` requests of `params`, and of those `named` arguments that it has a view on."""
+    """What `child` requests of `params` and `named`. It need not set a request for the latter."""
     params = params | {k: v for k, v in named.items() if has_chosen(child, method, k)}
     if not params:
         return {}

@@ -47,15 +47,15 @@ def is_made_of_trees(estimator: Any) -> bool:
 
 
 def warn_of_lost_splits(estimator: Any, X: Any, y: Any, compiled: bool, stacklevel: int) -> None:
-    """Where the trees in `estimator` cannot see differences that X or y holds."""
+    """Warn if the trees in `estimator` cannot see differences that X or y holds."""
     causes = [_merged_in_float32(X)] if is_made_of_trees(estimator) else []
     if not compiled:
-        causes.append(beyond_scikit_learn(estimator, X, y))
+        causes.append(why_sklearn_misses_splits(estimator, X, y))
     for cause in filter(None, causes):
         warnings.warn(cause, RuntimeWarning, stacklevel=stacklevel + 1)
 
 
-def beyond_scikit_learn(estimator: Any, X: Any, y: Any) -> str:
+def why_sklearn_misses_splits(estimator: Any, X: Any, y: Any) -> str:
     """Why scikit-learn's trees would miss splits that the kernel finds, if they would."""
     if is_made_of_trees(estimator):
         spans = np.ptp(sample := _sampled(X), axis=0)

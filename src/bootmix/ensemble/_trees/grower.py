@@ -1,6 +1,7 @@
 """Grow the trees that a scikit-learn decision tree's settings describe."""
 
 import math
+import sys
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -19,10 +20,11 @@ from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, Pace
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights
-from bootmix.ensemble._members.draws import Draws
+from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.scales import safe_unit
 from bootmix.ensemble._trees.tree import NODE, Tree
 
+LEAF = np.dtype([("weight", "f8"), ("n_rows", "f8"), ("squares", "f8")])  # as in trees/grow.pyx
 COMPILED = {
     "criterion": check.one_of("squared_error", "gini", "entropy", "log_loss"),
     "splitter": check.one_of("best"),
@@ -52,18 +54,25 @@ def compiled_rows(estimator: Any, X: Any, y: Any) -> Array | None:
     return None if several_labels or np.isnan(rows.min()) or len(rows) >= 2**30 else rows
 
 
-class Grower:
-    """The problem as trees/grow.pyx reads it. `template` is a fitted tree with the settings."""
+class TreeGrower:
+    """The job of growing each member's tree. `template` is a fitted tree with the settings."""
 
-    def __init__(self, template: Any, X: Array, y: Array, weights: Array | None = None) -> None:
-        self.sorted, n = _sorted_entries(X), len(X)
-        self.d, self.max_features = template.n_features_in_, template.max_features_
-        self.max_depth = min(template.max_depth or n, n)
+    most_threads = sys.maxsize
+
+    def __init__(
+        self, template: Any, X: Array, y: Array, draws: MemberDraws, weights: Array | None = None
+    ) -> None:
+        self.sorted, self.draws, n = _sorted_entries(X), draws, len(X)
+        max_depth = min(template.max_depth or n, n)
         leaf, split = (
             min(int(size), n + 1) if isinstance(size, Integral) else math.ceil(size * n)
             for size in (template.min_samples_leaf, template.min_samples_split)
         )
-        self.min_leaf, self.min_split = leaf, max(split, 2 * leaf)
+        self.limits = {"max_depth": max_depth, "max_features": template.max_features_}
+        self.limits |= {"min_leaf": leaf, "min_split": max(split, 2 * leaf)}
+        depth = min(max_depth, math.log2(draws.n_draws) + 1)
+        self.seconds = 1e-9 * draws.n_features * (n + 2 * depth * min(n, draws.n_draws))
+        self.scratch = np.empty((0, 0), np.uint64)
         self.two_classes = False
         if is_classifier(template):
             if template.class_weight is not None:
@@ -95,50 +104,35 @@ class Grower:
         values, weights = tree.values * self.unit, tree.weights * self.weight_unit
         return replace(tree, values=values, weights=weights, squares=squares)
 
-    def tree(self, nodes: bytes, leaves: bytes, columns: Array) -> Tree | None:
-        """None if the resample drew only rows of zero weight."""
-        if not nodes:
-            return None
-        table = np.frombuffer(leaves).reshape(-1, self.width + 3)
-        values, (weights, counts, squares) = table[:, :-3], table[:, -3:].T
-        values = np.hstack([1 - values, values]) if self.two_classes else values.copy()
-        return Tree(
-            np.frombuffer(nodes, NODE),
-            columns,
-            values,
-            weights.copy(),
-            counts.astype(np.int32),
-            squares.copy(),
-        )
-
-
-class Growing:
-    """The job of growing each member's tree."""
-
-    def __init__(self, grower: Grower, draws: Draws, most_threads: float = math.inf) -> None:
-        self.grower, self.draws, self.most_threads = grower, draws, most_threads
-        n, depth = draws.n_rows, min(grower.max_depth, math.log2(draws.n_draws) + 1)
-        self.seconds = 1e-9 * grower.d * (n + 2 * depth * min(n, draws.n_draws))
-        self.scratch = np.empty((0, 0), np.uint64)
-
     def pace(self) -> Pace:
         return KernelPace(self.seconds, thread_count() * max(1, 2**19 // self.draws.n_draws))
 
     def compute(self, start: int, stop: int) -> list[Any]:
-        grower, draws, members = self.grower, self.draws, range(start, stop)
-        threads = int(
-            min(thread_count(self.seconds * len(members)), len(members), self.most_threads)
-        )
+        """A tree for each member, or None if its resample drew only rows of zero weight."""
+        draws, members, n = self.draws, range(start, stop), len(self.targets)
+        threads = min(thread_count(self.seconds * len(members)), len(members), self.most_threads)
         if len(self.scratch) < threads:
-            words = kernels.grow.scratch_words(grower, draws.n_draws)
-            self.scratch = np.empty((threads, words), np.uint64)
-        columns, scratch = draws.columns(members), self.scratch[:threads]
-        grown = kernels.grow.grow(grower, draws.rows(members), columns, draws.seed, start, scratch)
-        return [grower.tree(*parts, own) for parts, own in zip(grown, columns, strict=True)]
+            sizes = n, draws.n_draws, draws.n_features, self.width, self.limits["max_depth"]
+            self.scratch = np.empty((threads, kernels.grow._scratch_words(*sizes)), np.uint64)
+        data = self.sorted, self.targets.reshape(n, -1), self.weights, self.width
+        rows, columns, scratch = draws.rows(members), draws.columns(members), self.scratch[:threads]
+        grown = kernels.grow.grow_trees(
+            *data, self.limits, self.criterion, rows, columns, draws.seed, start, scratch
+        )
+        return [self._tree(*parts, own) for parts, own in zip(grown, columns, strict=True)]
+
+    def _tree(self, nodes: bytes, leaves: bytes, means: bytes, columns: Array) -> Tree | None:
+        if not nodes:
+            return None
+        values, totals = np.frombuffer(means).reshape(-1, self.width), np.frombuffer(leaves, LEAF)
+        values = np.hstack([1 - values, values]) if self.two_classes else values
+        weights, squares = totals["weight"].copy(), totals["squares"].copy()
+        counts = totals["n_rows"].astype(np.int32)
+        return Tree(np.frombuffer(nodes, NODE), columns, values, weights, counts, squares)
 
 
 def _sorted_entries(X: Array) -> Array:
-    """(feature, row): a value's bits, made to sort as it does, above the number of its row."""
+    """Each column sorted, as 64-bit integers: the value in the high half, its row in the low."""
     entries = np.empty(X.shape[::-1], np.uint64)
     halves = entries.view(np.int32).reshape(*entries.shape, 2)
     halves[..., 0] = np.arange(len(X))

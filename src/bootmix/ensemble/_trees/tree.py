@@ -1,4 +1,4 @@
-"""Compact trees: how they predict, and how they become scikit-learn's."""
+"""A compact decision tree, and how it becomes one of scikit-learn's."""
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -9,8 +9,6 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.kernels import descend
 from bootmix._core.storage import StoredPart
-from bootmix._core.threads import thread_count
-from bootmix._execution.batches import KernelPace, run_batches
 
 NODE = np.dtype([("feature", "i4"), ("threshold", "f4"), ("right", "i4"), ("leaf", "i4")])
 
@@ -23,10 +21,10 @@ class Tree(StoredPart, kind="tree"):
 
     nodes: Array
     columns: Array
-    values: Array  # (leaf, target or class), and then one number for each leaf
-    weights: Array
-    counts: Array
-    squares: Array
+    values: Array  # (leaf, target or class)
+    weights: Array  # each leaf's total weight
+    counts: Array  # each leaf's number of distinct rows
+    squares: Array  # each leaf's sum of squared deviations
 
     def __setstate__(self, state: dict[str, Array]) -> None:
         """The kernels trust a tree, so one that comes from outside is checked."""
@@ -51,13 +49,15 @@ class Tree(StoredPart, kind="tree"):
     def nbytes(self) -> int:
         return sum(array.nbytes for array in vars(self).values())
 
+    def view(self) -> descend.TreeView:
+        return descend.TreeView(self.nodes, self.values, self.columns)
+
     def export(self, template: Any) -> Any:
         """A copy of a fitted scikit-learn tree that holds this one, made as pickle does it."""
         nodes, leaf, width = self.nodes, self.nodes["leaf"] >= 0, self.values.shape[1]
-        table = np.zeros((len(nodes), width + 4))
-        table[leaf, :-1] = np.c_[self.values, self.weights, self.counts, self.squares]
-        descend.pool_leaves(nodes, table)
-        values, (weights, counts, squares, heights) = table[:, :width], table[:, width:].T
+        by_leaf = self.values, self.weights, self.counts, self.squares
+        values, weights, counts, squares = (array[nodes["leaf"].clip(0)] for array in by_leaf)
+        depth = descend.pool_leaves(nodes, values, weights, counts, squares)
         impurity = squares / weights / width
         if hasattr(template, "classes_"):
             logs = np.log2(values, out=np.zeros_like(values), where=values > 0)
@@ -71,36 +71,10 @@ class Tree(StoredPart, kind="tree"):
         theirs["threshold"] = np.where(leaf, -2, nodes["threshold"])
         theirs["impurity"], theirs["missing_go_to_left"] = impurity, nodes["leaf"] == -1
         theirs["n_node_samples"], theirs["weighted_n_node_samples"] = counts, weights
-        values = np.ascontiguousarray(values).reshape(-1, *state["values"].shape[1:])
+        values = values.reshape(-1, *state["values"].shape[1:])
         member = deepcopy(template)
         member.tree_ = kind(*arguments)
         member.tree_.__setstate__(
-            {
-                "max_depth": heights[0].astype(int),
-                "node_count": len(nodes),
-                "nodes": theirs,
-                "values": values,
-            }
+            {"max_depth": depth, "node_count": len(nodes), "nodes": theirs, "values": values}
         )
         return member
-
-
-def add_predictions(
-    trees: list[Tree], X: Array, out: Array, votes: bool = False, skipped: Array | None = None
-) -> None:
-    """Add up the trees' values or votes for float32 X, except where `skipped[tree, row]`."""
-    for tree in trees:
-        if tree.values.shape[1] != out.shape[1] or tree.columns.view("u4").max() >= X.shape[1]:
-            raise ValueError("The trees do not match the shape of X and of the targets.")
-    in_order = np.arange(X.shape[1], dtype=np.int32).tobytes()
-    plain = all(tree.columns.tobytes() == in_order for tree in trees) and not np.isnan(X.min())
-    seconds = 2e-8 * len(trees)
-
-    def work(start: int, stop: int) -> None:
-        skips = None if skipped is None else np.ascontiguousarray(skipped[:, start:stop])
-        threads = thread_count(seconds * (stop - start))
-        descend.add_predictions(trees, X[start:stop], plain, votes, skips, out[start:stop], threads)
-
-    # A thread's rows share the cache with the tree that they are going down.
-    rows = max(256, min(2**14, 2**18 // X.shape[1])) * thread_count()
-    run_batches(work, range(len(X)), KernelPace(seconds, rows))

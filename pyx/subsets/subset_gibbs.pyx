@@ -15,12 +15,11 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from core.streams cimport Seed, Stream, open_stream
-from core.tiles cimport doubles
 from core.variates cimport index_below, uniform
 
 
 cdef enum:
-    SEGMENT = 32  # sweeps between fresh starts of the algebra; a batch is whole segments
+    SEGMENT = 32  # the regressions are computed afresh this often, to shed rounding error
 
 SEGMENT_SWEEPS = SEGMENT
 
@@ -31,7 +30,7 @@ cdef struct Model:
     const double* scales
     Py_ssize_t q, most  # q = p + 1 columns, of which at most `most` are in
     double power, offset, least_rss, least_pivot
-    const double* root  # this and the rest are as in ensemble/_design.py's `Factor`, or NULL
+    const double* root  # this and the rest are those of a `TriangularFactor`, or NULL
     const double* tolerances
     const double* from_coefficients  # transposed
     Py_ssize_t n_rows  # of the root
@@ -58,9 +57,7 @@ cdef inline void subtract(
         row[i] -= factor * other[i]
 
 
-cdef void reflect(
-    const Model* model, Fit* fit, Py_ssize_t a, Py_ssize_t stop
-) noexcept nogil:
+cdef void reflect(const Model* model, Fit* fit, Py_ssize_t a, Py_ssize_t stop) noexcept nogil:
     """Clear member a's column in the rows from a + 1 to `stop`, by Householder's reflection."""
     cdef Py_ssize_t i, q = model.q, j = fit.members[a]
     cdef double* root = fit.root
@@ -191,7 +188,7 @@ cdef inline double score(const Model* model, Py_ssize_t k, double rss) noexcept 
 cdef inline double score_after(
     const Model* model, const Fit* fit, Py_ssize_t leaving, Py_ssize_t joining
 ) noexcept nogil:
-    """Either may be 0, for none."""
+    """The score after one column leaves and another joins. Either may be 0, for none."""
     cdef double rss = fit.squares[0], squares = fit.squares[joining], cross = fit.crosses[joining]
     cdef Py_ssize_t a = fit.places[leaving], k = fit.k - (leaving > 0) + (joining > 0)
     cdef const double* row
@@ -266,13 +263,15 @@ cdef void add_square(
         subtract(moments + i * q, -weight * z[i], z, i + 1)
 
 
-cdef void add_moments(const Model* model, const Fit* fit, double* moments) noexcept nogil:
-    """Of (-1, coefficients), or z, as a full matrix; then come the inclusions and the variance."""
+cdef void add_moments(
+    const Model* model, const Fit* fit, double* moments, double* noise
+) noexcept nogil:
+    """Add the second moments of (-1, coefficients), or of z, and the variance of the noise."""
     cdef Py_ssize_t a, b, q = model.q
     cdef double spread = max(fit.squares[0], model.least_rss) + model.offset
     cdef double variance = model.scales[fit.k] * spread
     cdef double* row
-    moments[q * q + q - 1] += variance
+    noise[0] += variance
     if model.root:
         memset(fit.spare, 0, q * sizeof(double))
         fit.spare[0] = -1
@@ -292,7 +291,8 @@ cdef void add_moments(const Model* model, const Fit* fit, double* moments) noexc
 
 cdef void run_chain(
     const Model* model, Seed seed, uint64_t unit, Py_ssize_t start, Py_ssize_t stop,
-    Py_ssize_t n_warmup, unsigned char* subsets, double* scores, double* moments, double* scratch,
+    Py_ssize_t n_warmup, unsigned char* subsets, double* scores, double* moments,
+    double* inclusions, double* variance, double* scratch,
 ) noexcept nogil:
     cdef Py_ssize_t step, a, j, q = model.q, most = model.most, size = (q + 6) // 8
     cdef Fit fit = Fit(
@@ -302,42 +302,47 @@ cdef void run_chain(
     )
     cdef Stream stream
     cdef unsigned char* subset
-    cdef double* inclusions
+    cdef double noise = variance[0]  # a local copy, since the chains' sums share a cache line
     for step in range(start, stop):
         if step % SEGMENT == 0:
             restart(model, &fit, subsets + step * size)
         open_stream(&stream, seed, unit, step)
-        inclusions = moments + q * q if step >= n_warmup else NULL
-        scores[step + 1] = sweep(model, &fit, &stream, inclusions)
+        scores[step + 1] = sweep(model, &fit, &stream, inclusions if step >= n_warmup else NULL)
         subset = subsets + (step + 1) * size
         memset(subset, 0, size)
         for a in range(fit.k):
             j = fit.members[a] - 1
             subset[j // 8] |= 1 << j % 8
         if step >= n_warmup:
-            add_moments(model, &fit, moments)
+            add_moments(model, &fit, moments, &noise)
+    variance[0] = noise
 
 
-def advance(
-    space, Seed seed, uint64_t first_chain, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n_warmup,
-    unsigned char[:, :, ::1] subsets, double[:, ::1] scores, double[:, ::1] sums, int n_threads,
+def run_sweeps(
+    uint64_t first_chain, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n_warmup,
+    unsigned char[:, :, ::1] subsets, double[:, ::1] scores, double[:, :, ::1] moments,
+    double[:, ::1] inclusions, double[::1] variances, int n_threads, Seed seed,
+    const double[:, ::1] gram, const double[::1] by_size, const double[::1] scales, double power,
+    double offset, double least_rss, double least_pivot, const double[:, ::1] root,
+    const double[::1] tolerances, const double[:, ::1] from_coefficients, Py_ssize_t max_size,
 ):
-    """Sweep s of each chain takes its packed subset s to s + 1."""
+    """Sweep s of each chain takes its packed subset s to s + 1. `start` begins a segment.
+
+    Each sweep after the warm-up adds to the chain's `moments`, `inclusions` and `variances`.
+    `root`, `tolerances` and `from_coefficients` (transposed) are None without a factor.
+    """
     cdef Model model = Model(
-        doubles(space.gram), doubles(space.by_size), doubles(space.scales), space.p + 1,
-        space.most, space.power, space.offset, space.least_rss, space.least_pivot,
-        NULL, NULL, NULL, 0,
+        &gram[0, 0], &by_size[0], &scales[0], gram.shape[0], max_size, power, offset, least_rss,
+        least_pivot, NULL, NULL, NULL, 0,
     )
-    factor, n_rows = space.factor, 5 + 2 * model.most
-    if factor is not None:
-        transposed = np.ascontiguousarray(factor.from_coefficients.T)
-        model.root, model.n_rows = doubles(factor.root), len(factor.root)
-        model.tolerances, model.from_coefficients = doubles(factor.tolerances), doubles(transposed)
-        n_rows += model.most + model.n_rows
+    cdef Py_ssize_t c, n_rows = 5 + 2 * max_size
+    if root is not None:
+        model.root, model.n_rows = &root[0, 0], root.shape[0]
+        model.tolerances, model.from_coefficients = &tolerances[0], &from_coefficients[0, 0]
+        n_rows += max_size + model.n_rows
     cdef double[:, ::1] scratch = np.empty((n_threads, model.q * n_rows + 512))
-    cdef Py_ssize_t c
     for c in prange(scores.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
         run_chain(
             &model, seed, first_chain + c, start, stop, n_warmup, &subsets[c, 0, 0], &scores[c, 0],
-            &sums[c, 0], &scratch[threadid(), 0],
+            &moments[c, 0, 0], &inclusions[c, 0], &variances[c], &scratch[threadid(), 0],
         )

@@ -21,17 +21,17 @@ from sklearn.utils import gen_batches
 
 from bootmix._core.arrays import Array
 from bootmix._validation.limits import require_memory
-from bootmix.ensemble._members.draws import Draws
-from bootmix.ensemble._trees.forest import Members
+from bootmix.ensemble._bagged.members import Members
+from bootmix.ensemble._members.draws import MemberDraws
 
 FEWEST_MEMBERS = 30  # for their own variance to be known to a quarter
 N_PROBES = 200
 
 
 class Jackknife:
-    """For `size` members, which are trees or else are taken to be smooth."""
+    """The jackknife of `size` members. Those that are not trees are taken to be smooth."""
 
-    def __init__(self, draws: Draws, size: int, trees: bool) -> None:
+    def __init__(self, draws: MemberDraws, size: int, trees: bool) -> None:
         self.draws, self.size = draws, size
         n, m = draws.n_rows, draws.n_draws
         chances = np.full(n, 1 / n) if draws.chances is None else draws.chances
@@ -68,26 +68,26 @@ class Jackknife:
         """With fewer, the standard errors owe more to the prior than to the jackknife."""
         return max(FEWEST_MEMBERS, math.ceil(math.sqrt(2 * self.noise * self.shape) / self.usual))
 
-    def standard_errors(self, members: Members, X: Any, width: int, **asking: Any) -> Array:
-        """(row of X, target or class). `asking` goes to the members."""
+    def standard_errors(self, members: Members, X: Any, width: int, **options: Any) -> Array:
+        """(row of X, target or class). `options` go to the members' `add_predictions`."""
         size, usual, shape, discount = self.size, self.usual, self.shape, 1.0
         probes = _probes(members, X.shape[1], self.draws) if self.trees else None
         sums = _SquaredCovariances(self, (X.shape[0] + N_PROBES * self.trees) * width)
 
-        def predictions(X: Any, **asking: Any) -> tuple[Array, Array]:
+        def predictions(X: Any, **options: Any) -> tuple[Array, Array]:
             each = np.zeros((size, X.shape[0], width))
-            members.add_each(X, each, **asking)
+            members.add_predictions(range(size), X, each, **options)
             return _standardised(each.reshape(size, -1))
 
         if probes is not None:
-            usual = self._pooled(sums, *predictions(probes, votes=asking["votes"]))
+            usual = self._pooled(sums, *predictions(probes, votes=options["votes"]))
             shape, discount = 2 * shape, self._discount(usual)  # a measured ratio is the surer
         errors = np.empty((X.shape[0], width))
         X = X.tocsr() if issparse(X) else X
         # Metadata for the members' predictions goes with all of X.
-        step = len(errors) if asking.get("params") else max(1, 2**22 // (size * width))
+        step = len(errors) if options.get("params") else max(1, 2**22 // (size * width))
         for rows in gen_batches(len(errors), step):
-            each, spread = predictions(X[rows], **asking)
+            each, spread = predictions(X[rows], **options)
             ratio = _shrunk(sums.ratios(each), self._ratio_variance(), usual, shape)
             errors[rows] = (spread * np.sqrt(discount * ratio + 1 / size)).reshape(-1, width)
         return errors
@@ -173,7 +173,7 @@ def _shrunk(ratio: Array, variance: float, usual: float, shape: float) -> Array:
     return np.where(middle > 0, larger, pull / larger)
 
 
-def _probes(members: Members, d: int, draws: Draws) -> Array | None:
+def _probes(members: Members, d: int, draws: MemberDraws) -> Array | None:
     """Points on either side of thresholds, which are spread much as the training rows were.
 
     The rows to be predicted would serve too, but then each one's result would depend on the others.
@@ -183,7 +183,7 @@ def _probes(members: Members, d: int, draws: Draws) -> Array | None:
         return None
     count = min(N_PROBES, max(1, 2**22 // d))
     sizes = np.bincount(features, minlength=d)
-    words = draws.words(count * d).reshape(count, d)
+    words = draws.integers(count * d).reshape(count, d)
     places = np.minimum(np.cumsum(sizes) - sizes + words // 2 % sizes.clip(1), len(features) - 1)
     points = thresholds[np.lexsort((thresholds, features))].astype(np.float32)[places]
     return np.nextafter(points, np.where(words % 2, np.inf, -np.inf).astype(np.float32))

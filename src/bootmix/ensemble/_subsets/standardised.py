@@ -15,7 +15,7 @@ NULL, WEAK = 1e-13, 3e-4
 
 
 @dataclass(frozen=True)
-class Factor:
+class TriangularFactor:
     """What the kernels use in place of the cross-products, if columns are nearly collinear.
 
     A subset is collinear if the sum of tolerances^2 diag(inverse(X'X)) reaches 1, which means that
@@ -36,13 +36,13 @@ class Factor:
         return np.vstack([np.zeros((q - n_rows, q)), self.root[::-1]])
 
 
-class Design:
+class StandardisedData:
     """y and then the columns of X, centred and of length 1, or 0 if they are constant.
 
     Attributes
     ----------
     gram : their cross-products
-    factor : a `Factor` if the cross-products would lose too many digits, or else None
+    factor : a `TriangularFactor` if the cross-products would lose too many digits, or else None
     scales : the reciprocals of the lengths of X's columns
     rank, unexplained : X's rank, and the share of y's variance that all its columns leave
     rounding_decides : whether it is in doubt which columns are collinear
@@ -67,7 +67,7 @@ class Design:
         self.y_length = float(np.ldexp(lengths[0], exponent))
         self.y_mean = float(np.ldexp(scatter.y_mean[0], exponent))
         self.rank, self.unexplained = p, columns[-1, 0] ** 2
-        self.factor: Factor | None = None
+        self.factor: TriangularFactor | None = None
         self.rounding_decides = False
         rounding = max(10 * EPS, 0.6 * scatter.resolution) * np.hypot(1, offsets * scales)
         if not scatter.regular and scales[1:].any():
@@ -110,7 +110,7 @@ def _in_range(values: Array, sample: Array) -> tuple[Array, Array]:
     return np.ldexp(values, -exponents) if exponents.any() else values, exponents
 
 
-def _factorise(columns: Array, tolerances: Array, weakest: float) -> Factor:
+def _factorise(columns: Array, tolerances: Array, weakest: float) -> TriangularFactor:
     root = np.asarray(np.linalg.qr(columns[:, ::-1], mode="r"))
     root *= np.where(root.diagonal() < 0, -1, 1)[:, None]
     identity = np.eye(columns.shape[1])
@@ -119,4 +119,4 @@ def _factorise(columns: Array, tolerances: Array, weakest: float) -> Factor:
     from_coefficients = identity.copy()
     from_coefficients[1:, 1:] = np.asarray(np.linalg.qr(padded, mode="r"))[::-1, ::-1]
     to_coefficients = solve_triangular(from_coefficients, identity, lower=True)
-    return Factor(root[:, ::-1].copy(), tolerances, from_coefficients, to_coefficients)
+    return TriangularFactor(root[:, ::-1].copy(), tolerances, from_coefficients, to_coefficients)

@@ -1,4 +1,4 @@
-"""Fit the members of a bagged ensemble, unless the first few show that all would not fit."""
+"""Fit the members of a bagged ensemble, unless the first show that memory cannot hold all."""
 
 from contextlib import suppress
 from functools import partial
@@ -17,55 +17,44 @@ from bootmix._execution.executors import current_pool
 from bootmix._execution.jobs import collect, run_job
 from bootmix._validation.arrays import finite_array
 from bootmix._validation.limits import require_memory
-from bootmix.ensemble._members.draws import Draws
+from bootmix.ensemble._bagged.members import EstimatorList, Members
+from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.fitting import fit_on_rows
-from bootmix.ensemble._members.parallel import OneByOne, call_each
+from bootmix.ensemble._members.parallel import FittingJob, call_each
 from bootmix.ensemble._members.scales import warn_of_lost_splits
-from bootmix.ensemble._trees.forest import Committee, Forest, Members, template_of
-from bootmix.ensemble._trees.grower import Grower, Growing, compiled_rows
+from bootmix.ensemble._trees.forest import Forest, template_of
+from bootmix.ensemble._trees.grower import TreeGrower, compiled_rows
 from bootmix.ensemble._trees.tree import Tree
 
 MEMBER_BYTES = 1000  # the Python objects of even the smallest member
 MANY_MEMBERS = 200  # enough that fitting one ahead of the others costs little
 
 
-def add_members(
-    bagging: Any,
-    earlier: Members | None,
-    draws: Draws,
-    new: range,
-    X: Any,
-    y: Array,
-    params: dict[str, Any],
+def fit_members(
+    ensemble: Any, draws: MemberDraws, new: range, X: Any, y: Array, params: dict[str, Any]
 ) -> Members:
-    """The `earlier` members and the `new` ones, for the settings of `bagging`."""
-    estimator, classifies = bagging.estimator_, is_classifier(bagging)
+    """Fit the members with the numbers `new`, by the kernel if it covers them."""
+    estimator, classifies = ensemble.estimator_, is_classifier(ensemble)
     suits = not params and is_classifier(estimator) == classifies
     rows = compiled_rows(estimator, X, y) if suits else None
+    members: Members
     if rows is None:
-        fitted = _fit_each(bagging, draws, new, X, y, params)
+        fitted = _fit_each(ensemble, draws, new, X, y, params)
+        members = EstimatorList(fitted, list(draws.columns(new)), classifies)
     else:
-        forest = _grow(bagging, draws, new, rows, y if classifies else finite_array(y, "y"))
+        members = _grow(ensemble, draws, new, rows, y if classifies else finite_array(y, "y"))
     warn_of_lost_splits(estimator, X, y, compiled=rows is not None, stacklevel=4)
-    if rows is not None:
-        if not earlier:
-            return forest
-        settings = forest.template.get_params()
-        if isinstance(earlier, Forest) and earlier.template.get_params() == settings:
-            return Forest(earlier.trees + forest.trees, forest.template)
-        fitted = forest.estimators
-    columns = (bagging.estimators_features_ if earlier else []) + list(draws.columns(new))
-    return Committee([*(earlier.estimators if earlier else []), *fitted], columns, classifies)
+    return members
 
 
-def _require_room(member_bytes: float, draws: Draws, size: int) -> None:
+def _require_room(member_bytes: float, draws: MemberDraws, size: int) -> None:
     each = member_bytes + MEMBER_BYTES + 12 * draws.n_features
     require_memory(int(each * size), f"`n_estimators={size}`, at {each / 1000:,.0f} kB a member,")
 
 
-def _grow(bagging: Any, draws: Draws, new: range, X: Array, y: Array) -> Forest:
-    template = template_of(bagging.estimator_, draws.n_features, bagging._width)
-    grower, trees, n_bytes = Grower(template, X, y), list[Tree](), 0
+def _grow(ensemble: Any, draws: MemberDraws, new: range, X: Array, y: Array) -> Forest:
+    template = template_of(ensemble.estimator_, draws.n_features, ensemble._width)
+    grower, trees, n_bytes = TreeGrower(template, X, y, draws), list[Tree](), 0
 
     def keep(start: int, stop: int, grown: list[Tree]) -> None:
         nonlocal n_bytes
@@ -75,35 +64,37 @@ def _grow(bagging: Any, draws: Draws, new: range, X: Array, y: Array) -> Forest:
         n_bytes += sum(tree.nbytes for tree in grown)
         _require_room(n_bytes / len(trees), draws, new.stop)
 
-    most_threads = bagging.n_jobs if bagging.n_jobs and bagging.n_jobs > 0 else np.inf
-    run_job(Growing(grower, draws, most_threads), new, keep)
-    if bagging.verbose:
+    if ensemble.n_jobs and ensemble.n_jobs > 0:
+        grower.most_threads = ensemble.n_jobs
+    run_job(grower, new, keep)
+    if ensemble.verbose:
         print(f"Grew {len(new)} trees.")
     return Forest(trees, template)
 
 
 def _fit_each(
-    bagging: Any, draws: Draws, new: range, X: Any, y: Array, params: dict[str, Any]
+    ensemble: Any, draws: MemberDraws, new: range, X: Any, y: Array, params: dict[str, Any]
 ) -> list[Any]:
-    fit, first = partial(_fit_member, bagging.estimator_, draws, X, y, params), []
+    fit, first = partial(_fit_member, ensemble.estimator_, draws, X, y, params), []
     if len(new) >= MANY_MEMBERS:
         first, new = [fit(new.start)], new[1:]
         with suppress(PicklingError, TypeError):  # a member need not pickle
             _require_room(_own_bytes(first[0], X.data if issparse(X) else X), draws, new.stop)
     if current_pool():
-        return first + collect(OneByOne(fit), new)
+        return first + collect(FittingJob(fit), new)
     # Some estimators share a global generator, so only trees are given threads unasked.
-    is_tree = isinstance(bagging.estimator_, DecisionTreeClassifier | DecisionTreeRegressor)
-    jobs = thread_count() if is_tree and bagging.n_jobs is None else bagging.n_jobs
+    is_tree = isinstance(ensemble.estimator_, DecisionTreeClassifier | DecisionTreeRegressor)
+    jobs = thread_count() if is_tree and ensemble.n_jobs is None else ensemble.n_jobs
     calls = (partial(fit, member) for member in new)
-    return first + call_each(calls, jobs, is_tree, bagging.verbose)
+    return first + call_each(calls, jobs, is_tree, ensemble.verbose)
 
 
-def _fit_member(estimator: Any, draws: Draws, X: Any, y: Array, params: Any, member: int) -> Any:
-    one = range(member, member + 1)
+def _fit_member(
+    estimator: Any, draws: MemberDraws, X: Any, y: Array, params: Any, member: int
+) -> Any:
     if draws.replace_columns or draws.n_features < draws.n_columns:
-        X = X[:, draws.columns(one)[0]]
-    return fit_on_rows(draws.seeded(estimator, member), X, y, draws.rows(one)[0], params)
+        X = X[:, draws.columns(range(member, member + 1))[0]]
+    return fit_on_rows(draws.seeded_clone(estimator, member), X, y, draws.rows_of(member), params)
 
 
 def _own_bytes(member: Any, shared: Array) -> int:

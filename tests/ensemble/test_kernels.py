@@ -1,0 +1,176 @@
+"""The kernels for trees and for subsets, each against its twin."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from bootmix._core import kernels
+from bootmix._core.kernels import descend
+from bootmix.ensemble._members.draws import MemberDraws
+from bootmix.ensemble._subsets import search, standardised
+from bootmix.ensemble._trees.forest import Forest, template_of
+from bootmix.ensemble._trees.grower import TreeGrower
+from reference.subsets import enumeration, subset_gibbs
+from reference.trees import descend as descend_twin
+from reference.trees import grow as grow_twin
+
+SEED = {"low": 12, "high": 34}
+RNG = np.random.default_rng(0)
+X, WEIGHTS = RNG.normal(size=(151, 9)).astype(np.float32), RNG.uniform(0.5, 2, 151)
+X[:, 1], X[:, 2] = X[:, 1].round(), 1
+Y = X[:, :2] + X[:, 3:5] ** 2 + RNG.normal(size=(151, 2))
+LIMITS = {"max_depth": 3, "min_samples_leaf": 7}
+TREES = {
+    "one target": (DecisionTreeRegressor(**LIMITS), Y[:, :1]),
+    "two targets": (DecisionTreeRegressor(max_features=3, **LIMITS), Y),
+    "two classes": (DecisionTreeClassifier(max_features=1, **LIMITS), np.digitize(Y[:, 0], [1])),
+    "gini": (DecisionTreeClassifier(max_features=6, **LIMITS), np.digitize(Y[:, 0], [0, 2])),
+    "entropy": (
+        DecisionTreeClassifier(criterion="entropy", **LIMITS),
+        np.digitize(Y[:, 0], [0, 2]),
+    ),
+}
+
+
+def grower_of(case, n_features):
+    """And the targets as the twin takes them, with a column for each class."""
+    estimator, y = TREES[case]
+    targets = y if y.ndim == 2 else np.eye(y.max() + 1)[y]
+    template = template_of(estimator, n_features, targets.shape[1])
+    grower = TreeGrower(template, X, y, MemberDraws(SEED, 151, 151, 9, n_features), WEIGHTS)
+    grower.seconds = 1  # so that it takes every thread
+    return grower, template, targets
+
+
+@cache
+def twin_trees(case, n_features):
+    grower, template, targets = grower_of(case, n_features)
+    draws, columns = grower.draws.rows(range(2, 5)), grower.draws.columns(range(2, 5))
+    criterion, limits = template.criterion, grower.limits
+    return grow_twin.grow_trees(X, targets, WEIGHTS, criterion, limits, draws, columns, SEED, 2)
+
+
+@pytest.mark.parametrize("n_features", [7, 9])
+@pytest.mark.parametrize("case", TREES)
+def test_trees_are_grown_and_pooled_as_their_twins_are(variant, use_threads, case, n_features):
+    with use_threads(3):
+        trees = grower_of(case, n_features)[0].compute(2, 5)
+    for tree, twin in zip(trees, twin_trees(case, n_features), strict=True):
+        nodes, inner = list(grow_twin.preorder(twin)), tree.nodes["leaf"] < 0
+        assert_array_equal(inner, ["feature" in node for node in nodes])
+        for name in ("feature", "threshold"):
+            assert_allclose(tree.nodes[name][inner], [n[name] for n in nodes if name in n], 2e-7)
+        by_leaf = tree.values, tree.weights, tree.counts, tree.squares
+        found = [array[tree.nodes["leaf"].clip(0)] for array in by_leaf]
+        depth = descend.pool_leaves(tree.nodes, *found)
+        *expected, depths = zip(*map(descend_twin.pool_leaves, nodes), strict=True)
+        assert depth == depths[0]
+        for ours, theirs in zip(found[: 4 if "target" in case else 3], expected, strict=False):
+            assert_allclose(ours, theirs, atol=1e-12)
+
+
+@given(
+    case=st.sampled_from(["one target", "two targets", "gini"]),
+    n_features=st.sampled_from([7, 9]),
+    n=st.integers(1, 120),
+    first=st.integers(0, 5),
+    missing=st.sampled_from([0, 0.2]),
+    votes=st.booleans(),
+    apart=st.booleans(),
+    threads=st.integers(1, 3),
+)
+def test_predictions_equal_their_twins(case, n_features, n, first, missing, votes, apart, threads):
+    trees, rng = grower_of(case, n_features)[0].compute(2, 5), np.random.default_rng(n)
+    rows = np.float32(np.where(rng.random((n, 9)) < missing, np.nan, rng.normal(size=(n, 9))))
+    skipped = np.uint8(rng.random((3, first + n)) < 0.3)
+    out = np.ones((3 if apart else 1, first + n, trees[0].values.shape[1]))
+    views, plain = [tree.view() for tree in trees], n_features == 9 and not missing
+    descend.add_predictions(views, rows, first, plain, votes, skipped, out, threads)
+    twins, columns = twin_trees(case, n_features), [tree.columns for tree in trees]
+    added = descend_twin.add_predictions(twins, columns, rows, votes, skipped[:, first:])
+    assert_allclose(out[:, first:], 1 + (added if apart else added.sum(axis=0)[None]))
+    assert (out[:, :first] == 1).all()
+
+
+def test_a_forest_predicts_alike_in_several_batches():
+    grower, template, _ = grower_of("two targets", 7)
+    forest, rows = Forest(grower.compute(2, 5), template), np.tile(X, (1000, 1))
+    out, skipped = np.zeros((3, len(rows), 2)), np.uint8(RNG.random((3, len(rows))) < 0.5)
+    forest.add_predictions(range(3), rows, out, False, skipped)
+    twins, columns = twin_trees("two targets", 7), [tree.columns for tree in forest.trees]
+    each = descend_twin.add_predictions(twins, columns, X, False, np.zeros((3, 151)))
+    assert_allclose(out, np.tile(each, (1, 1000, 1)) * (1 - skipped[..., None]))
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["equal", "weighted"])
+@pytest.mark.parametrize("case", TREES)
+def test_losses_equal_their_twins(case, weights):
+    views = [tree.view() for tree in grower_of(case, 9)[0].compute(2, 5)]
+    y, classes = TREES[case][1].reshape(151, -1).astype(float), "target" not in case
+    by_row = np.ones(151) if weights is None else weights
+    expected = descend_twin.losses(twin_trees(case, 9), X, y, by_row, classes)
+    assert_allclose(descend.losses(views, X, y, weights, classes, 3), expected)
+
+
+def model_space(n, p, g, factored, monkeypatch):
+    """And the twins' terms of the score, and the matrix from their moments to the kernels'."""
+    rng = np.random.default_rng(p)
+    X = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
+    X[:, -1] = 2 * X[:, 0]
+    monkeypatch.setattr(standardised, "WEAK", 2 if factored else 0)
+    data = standardised.StandardisedData(X, X[:, ::2].sum(axis=1) / 3 + rng.normal(size=n))
+    assert bool(data.factor) == factored
+    space = search.ModelSpace(data, n, g, beta_binomial=bool(g))
+    terms = {name: space.score_terms[name] for name in ("by_size", "scales", "power", "offset")}
+    return space, terms, data.factor.from_coefficients if factored else np.eye(p + 1)
+
+
+each_space = pytest.mark.parametrize(("n", "p", "g"), [(40, 2, None), (40, 9, None), (9, 9, 5.0)])
+
+
+@each_space
+@pytest.mark.parametrize("factored", [False, True])
+def test_enumeration_equals_its_twin(variants, use_threads, monkeypatch, n, p, g, factored):
+    space, terms, to_z = model_space(n, p, g, factored, monkeypatch)
+    space.n_free = min(space.n_free, 3)  # which gives several blocks
+    scores, moments, inclusions, variance = enumeration.visit_subsets(space.gram, 1.0, **terms)
+    for _ in variants():
+        ranking, summing = search._EnumerationJob(space, 3), search._EnumerationJob(space, 0, 1.0)
+        ranking.seconds = summing.seconds = 1
+        with use_threads(3):
+            (best, subsets), sums = (
+                job.compute(0, 8 if p == 9 else 1) for job in (ranking, summing)
+            )
+        assert_allclose(best, np.sort(scores)[::-1][:3], atol=1e-9)
+        assert_allclose(best, scores[subsets], atol=1e-9)
+        expected = (to_z @ moments @ to_z.T)[np.tril_indices(p + 1)], inclusions, variance
+        for ours, theirs in zip(sums, expected, strict=True):
+            assert_allclose(ours.sum(axis=0), theirs, atol=1e-9 * moments[0, 0])
+
+
+@each_space
+@pytest.mark.parametrize("factored", [False, True])
+def test_chains_of_subsets_equal_their_twins(variants, use_threads, monkeypatch, n, p, g, factored):
+    space, terms, to_z = model_space(n, p, g, factored, monkeypatch)
+    job = search._GibbsJob(space, 5, 40, SEED)
+    job.seconds, job.largest_model = 1, np.packbits(np.arange(p) < p // 2, bitorder="little")
+    starts = {1: list(range(1, p // 2 + 1)), 2: []}
+    twins = [
+        subset_gibbs.run_sweeps(space.gram, starts[c], 40, 5, SEED, c, **terms) for c in starts
+    ]
+    assert kernels.subset_gibbs.SEGMENT_SWEEPS < 40
+    for _ in variants():
+        with use_threads(2):
+            chains = job.compute(1, 3)
+        for (subsets, scores, moments, inclusions, variance), twin in zip(
+            chains, twins, strict=True
+        ):
+            assert_array_equal(np.unpackbits(subsets[1:], 1, p, "little"), twin[0])
+            assert_allclose(scores[1:], twin[1], atol=1e-9)
+            assert_allclose(np.tril(moments), np.tril(to_z @ twin[2] @ to_z.T), atol=1e-8)
+            assert_allclose([*inclusions[:p], variance], [*twin[3], twin[4]], atol=1e-9)

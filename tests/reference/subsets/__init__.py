@@ -1,0 +1,1 @@
+"""Bayesian averaging over subsets of the predictors, from its definition."""
