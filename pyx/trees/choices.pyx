@@ -14,6 +14,10 @@ cdef extern from *:
     ctypedef unsigned long long uint128 "unsigned __int128"
 
 
+cdef struct Start:
+    uint64_t state_high, state_low, increment_high, increment_low
+
+
 cdef struct Bits:
     uint128 state, increment
     uint32_t spare  # the high half of the last word
@@ -58,9 +62,10 @@ cdef inline void shuffle_tail(
 
 
 cdef void choose_one(
-    const uint64_t* state, Py_ssize_t n, Py_ssize_t count, bint replace, int32_t* work, int32_t* out
+    Start start, Py_ssize_t n, Py_ssize_t count, bint replace, int32_t* work, int32_t* out
 ) noexcept nogil:
-    cdef Bits bits = Bits(joined(state[0], state[1]), joined(state[2], state[3]), 0, False)
+    cdef uint128 increment = joined(start.increment_high, start.increment_low)
+    cdef Bits bits = Bits(joined(start.state_high, start.state_low), increment, 0, False)
     cdef Py_ssize_t i, item
     if replace:
         for i in range(count):
@@ -81,17 +86,12 @@ cdef void choose_one(
         shuffle_tail(&bits, out, count, count)
 
 
-def choose(
-    const uint64_t[:, ::1] states, Py_ssize_t n, Py_ssize_t count, bint replace, int n_threads
-):
-    """For each row of `states`, `count` integers below n. Without `replace`, count <= n.
-
-    A row holds the state and then the increment of a PCG64, each with its high word first.
-    """
+def choose(const Start[::1] states, Py_ssize_t n, Py_ssize_t count, bint replace, int n_threads):
+    """From each state of a PCG64, `count` integers below n. Without `replace`, count <= n."""
     result = np.empty((states.shape[0], count), np.int32)
     cdef int32_t[:, ::1] out = result
     cdef int32_t[:, ::1] work = np.zeros((n_threads, 1 if replace else n), np.int32)
     cdef Py_ssize_t unit
     for unit in prange(out.shape[0] if count else 0, nogil=True, num_threads=n_threads):
-        choose_one(&states[unit, 0], n, count, replace, &work[threadid(), 0], &out[unit, 0])
+        choose_one(states[unit], n, count, replace, &work[threadid(), 0], &out[unit, 0])
     return result

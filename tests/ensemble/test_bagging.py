@@ -23,6 +23,7 @@ from bootmix._execution import batches
 from bootmix._validation import limits
 from bootmix.ensemble import BaggingClassifier, BaggingRegressor
 from bootmix.ensemble._bagged import growth, jackknife
+from bootmix.ensemble._members.draws import PCG64_STATE
 from reference.trees import choices
 from reference.trees.jackknife import jackknife_variance
 
@@ -212,7 +213,7 @@ def test_the_kernel_chooses_as_its_definition_does(n, count, replace):
         [word for name in ("state", "inc") for word in divmod(bits.state["state"][name], 2**64)]
         for bits in streams
     ]
-    found = choose(np.array(states, np.uint64), n, count, replace, 2)
+    found = choose(np.array(list(map(tuple, states)), PCG64_STATE), n, count, replace, 2)
     assert found.tolist() == [choices.choose(bits, n, count, replace) for bits in streams]
 
 

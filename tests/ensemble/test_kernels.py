@@ -125,7 +125,7 @@ def model_space(n, p, g, factored, monkeypatch):
     monkeypatch.setattr(standardised, "WEAK", 2 if factored else 0)
     data = standardised.StandardisedData(X, X[:, ::2].sum(axis=1) / 3 + rng.normal(size=n))
     assert bool(data.factor) == factored
-    space = search.ModelSpace(data, n, g, beta_binomial=bool(g))
+    space = search.ModelSpace(data, g, beta_binomial=bool(g))
     terms = {name: space.score_terms[name] for name in ("by_size", "scales", "power", "offset")}
     return space, terms, data.factor.from_coefficients if factored else np.eye(p + 1)
 

@@ -76,7 +76,7 @@ class AveragingRegressor(RegressorMixin, Averaging):  # type: ignore[misc]
         cross-validated squared error.
         """
         weights, means, stds = [], [], []
-        for i, model, weight in self._weighted_members(X):
+        for i, model, weight in self._with_weight(X):
             losses: Any = self.cv_losses_ if self._unit == 1 else self._unit_losses
             least = 0 if self.cv_losses_ is None else self._unit * np.sqrt(losses[i])
             mean, std = _moments(model, X, least) if return_std else (model.predict(X), 0)
@@ -126,7 +126,7 @@ class AveragingClassifier(ClassifierMixin, Averaging):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability."""
         return np.sum(
-            [weight * m.predict_proba(X) for _, m, weight in self._weighted_members(X)], axis=0
+            [weight * m.predict_proba(X) for _, m, weight in self._with_weight(X)], axis=0
         )
 
     def predict(self, X: Any) -> Array:

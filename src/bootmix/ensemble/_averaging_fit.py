@@ -79,11 +79,9 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
             folds = make_folds(self.cv, *whole, is_classifier(self), kept, for_splitter)
             rows = np.concatenate([test for _, test in folds])
             pairs = zip(fitted, keywords, strict=True)
-            predictions = np.transpose(
-                [held_out(m, X, y, own, folds, self.n_jobs) for m, own in pairs]
-            )
+            predictions = [held_out(m, X, y, own, folds, self.n_jobs) for m, own in pairs]
             counts = np.ones(len(rows)) if row_weights is None else row_weights[rows]
-            weights, cv_losses = self._stack(predictions, y[rows], counts)
+            weights, cv_losses = self._stack(np.transpose(predictions), y[rows], counts)
         elif self.weights == "uniform":
             weights = np.full(len(fitted), 1 / len(fitted))
         else:
@@ -178,7 +176,8 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
             )
         return keywords
 
-    def _weighted_members(self, X: Any) -> list[tuple[Any, Any, float]]:
+    def _with_weight(self, X: Any) -> list[tuple[Any, Any, float]]:
+        """Check X, and give the number, estimator and weight of each member that has any."""
         check_is_fitted(self)
         refuse_masked_or_nat(X, "X", readers=self.estimators_)
         return [(i, self.estimators_[i], self.weights_[i]) for i in np.flatnonzero(self.weights_)]

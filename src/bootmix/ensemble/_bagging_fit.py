@@ -56,9 +56,7 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
 
     estimators_features_: list[Array]
     _members: Members
-    _draws: list[
-        tuple[MemberDraws, range]
-    ]  # for each call of `fit`, with the members that it added
+    _draws: list[tuple[MemberDraws, range]]  # of each `fit`, with the members that it added
     _as_drawn: bool  # whether each member is still the one fitted to its resample
     _width: int  # the number of targets or classes
 

@@ -133,9 +133,8 @@ def bias_variance(
             targets = y[rows]
         model = draws.seeded_clone(estimator, number)
         model.fit(training_columns(model, take_rows(X, rows), rows), targets)
-        return _finite(
-            model.predict(training_columns(model, X_test, rows)), "The prediction", observed.shape
-        )
+        prediction = model.predict(training_columns(model, X_test, rows))
+        return _finite(prediction, "The prediction", observed.shape)
 
     def accumulate(start: int, stop: int, predictions: list[Array]) -> None:
         for number, prediction in enumerate(predictions, start):
@@ -143,9 +142,8 @@ def bias_variance(
             mean[:] += gap / (number + 1)
             squares[:] += gap**2 * (number / (number + 1))
 
-    run_job(
-        FittingJob(predict), range(n_resamples), accumulate, "bias_variance" if progress else None
-    )
+    label = "bias_variance" if progress else None
+    run_job(FittingJob(predict), range(n_resamples), accumulate, label)
     variance = squares / n_resamples
     return BiasVarianceResult(
         error=float(np.mean((mean - observed) ** 2 + variance)),

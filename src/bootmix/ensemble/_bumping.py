@@ -18,14 +18,8 @@ from bootmix._validation import settings as check
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
 from bootmix.ensemble._candidates import CandidateFitter, CandidateSearch, call_scorer
-from bootmix.ensemble._members import routing
+from bootmix.ensemble._members import routing, scales
 from bootmix.ensemble._members.parallel import filters_kept
-from bootmix.ensemble._members.scales import (
-    safe_unit,
-    warn_of_lost_splits,
-    warn_of_lost_squares,
-    why_sklearn_misses_splits,
-)
 from bootmix.ensemble._trees.grower import compiled_rows
 
 SETTINGS = {
@@ -52,10 +46,9 @@ def _delegate(name: str) -> Any:
             refuse_masked_or_nat(args[0], "X", readers=[self.estimator])
         keywords: dict[str, Any] = {}
         for key, value in options.items():  # an alias gives way to the estimator's own name
-            requested = name in ROUTED_METHODS and routing.routed(
-                self.estimator, name, {}, **{key: value}
-            )
-            keywords |= requested or {key: value}
+            named = {key: value}
+            requested = name in ROUTED_METHODS and routing.routed(self.estimator, name, {}, **named)
+            keywords |= requested or named
         return getattr(self.best_estimator_, name)(*args, **keywords)
 
     method.__name__, method.__doc__ = name, f"`{name}` of the best estimator."
@@ -125,14 +118,13 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         members, rows = range(1, self.n_resamples + 1), None
         if members and fitter.params.keys() <= {"sample_weight"}:
             rows = compiled_rows(self.estimator, X, y)
-        warn_of_lost_splits(self.estimator, X, y, compiled=rows is not None, stacklevel=3)
+        scales.warn_of_lost_splits(self.estimator, X, y, compiled=rows is not None, stacklevel=3)
         if y is not None and hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self):
-            warn_of_lost_squares(
-                y, "scikit-learn's R² and squared error mean nothing", stacklevel=3
-            )
+            consequence = "scikit-learn's R² and squared error mean nothing"
+            scales.warn_of_lost_squares(y, consequence, stacklevel=3)
         if rows is not None:
-            far_weights = fitter.weights is not None and safe_unit(fitter.weights) != 1
-            regrow = far_weights or bool(why_sklearn_misses_splits(self.estimator, X, y))
+            far_weights = fitter.weights is not None and scales.safe_unit(fitter.weights) != 1
+            regrow = far_weights or bool(scales.why_sklearn_misses_splits(self.estimator, X, y))
             search.among_trees(members, rows, self.scoring is None, regrow)
         elif not (self.scoring is None and search.among_mixtures(members)):
             search.among_any(members)
@@ -176,12 +168,9 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def _fit_then(
         self, method: str, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
     ) -> Any:
-        later = {
-            name: v for name, v in params.items() if routing.requests(self.estimator, method, name)
-        }
-        first = {
-            k: v for k, v in params.items() if k not in later or routing.requests(self, "fit", k)
-        }
+        later = {k: v for k, v in params.items() if routing.requests(self.estimator, method, k)}
+        only_later = {name for name in later if not routing.requests(self, "fit", name)}
+        first = {name: value for name, value in params.items() if name not in only_later}
         return getattr(self.fit(X, y, sample_weight, **first), method)(X, **later)
 
     predict = _delegate("predict")

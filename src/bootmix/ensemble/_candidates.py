@@ -197,7 +197,7 @@ class _KeepsLeaders:
 
     leader: tuple[int, float] = (-1, math.nan)
 
-    def without_beaten_models(self, start: int, candidates: list[Candidate]) -> list[Candidate]:
+    def drop_beaten(self, start: int, candidates: list[Candidate]) -> list[Candidate]:
         for member, candidate in enumerate(candidates, start):
             if self.leader[0] < member and candidate.score <= self.leader[1]:
                 candidates[member - start] = Candidate(candidate.score)
@@ -208,7 +208,7 @@ class _KeepsLeaders:
 
 class _EstimatorJob(FittingJob, _KeepsLeaders):
     def compute(self, start: int, stop: int) -> list[Candidate]:
-        return self.without_beaten_models(start, super().compute(start, stop))
+        return self.drop_beaten(start, super().compute(start, stop))
 
 
 class _TreeJob(TreeGrower, _KeepsLeaders):
@@ -239,9 +239,7 @@ class _TreeJob(TreeGrower, _KeepsLeaders):
             lost = losses(views, self.X, y, self.score_weights, self.classifies, threads)
             scores = 1 - np.divide(lost, null, out=np.sign(lost), where=null > 0).mean(axis=1)
         found, failed = map(Candidate, scores, trees), Candidate(np.nan, failure=NO_WEIGHT)
-        return self.without_beaten_models(
-            start, [next(found) if tree else failed for tree in grown]
-        )
+        return self.drop_beaten(start, [next(found) if tree else failed for tree in grown])
 
 
 class _MixtureJob:

@@ -15,12 +15,7 @@ from bootmix._core.seeds import draw_seed
 from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.limits import require_memory
-from bootmix.ensemble._subsets.search import (
-    ModelSpace,
-    SubsetPosterior,
-    enumerate_subsets,
-    sample_subsets,
-)
+from bootmix.ensemble._subsets import search
 from bootmix.ensemble._subsets.standardised import StandardisedData
 from bootmix.linear_model._data import new_rows, regression_data
 from bootmix.linear_model._prediction import unit_rows
@@ -126,7 +121,7 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 stacklevel=3,
             )
         g = None if self.criterion == "bic" else self.g or n
-        space = ModelSpace(data, n, g, self.model_prior == "beta-binomial")
+        space = search.ModelSpace(data, g, self.model_prior == "beta-binomial")
         posterior = self._search(space)
 
         self._set_moments(data, space.shrink, posterior)
@@ -138,7 +133,7 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _set_moments(
-        self, data: StandardisedData, shrink: float, posterior: SubsetPosterior
+        self, data: StandardisedData, shrink: float, posterior: search.SubsetPosterior
     ) -> None:
         mean, second = -posterior.moments[1:, 0], posterior.moments[1:, 1:]
         cov = second + np.tril(second, -1).T - np.outer(mean, mean)
@@ -214,13 +209,13 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 stacklevel=4,
             )
 
-    def _search(self, space: ModelSpace) -> SubsetPosterior:
+    def _search(self, space: search.ModelSpace) -> search.SubsetPosterior:
         sampled = self.method == "gibbs" or (self.method == "auto" and space.p > ENUMERATED)
         self.method_ = "gibbs" if sampled else "enumerate"
         if not sampled:
-            return enumerate_subsets(space, self.n_top)
+            return search.enumerate_subsets(space, self.n_top)
         seed = draw_seed(None, self.random_state)
-        posterior = sample_subsets(space, self.n_top, self.n_draws, self.n_chains, seed)
+        posterior = search.sample_subsets(space, self.n_top, self.n_draws, self.n_chains, seed)
         if posterior.disagreement > 0.03:
             warnings.warn(
                 "The chains disagree: an inclusion probability has a Monte Carlo error of "

@@ -45,10 +45,8 @@ def held_out(
 def _predict_fold(member: Any, X: Any, y: Array, params: Any, train: Any, test: Array) -> Array:
     """Predictions or, from a classifier, the probability that it gives each row's own class."""
     train = np.delete(np.arange(len(y)), test) if train is None else train
-    fitting, tested = (
-        training_columns(member, take_rows(X, rows), train) for rows in (train, test)
-    )
-    model = fitted_clone(member, fitting, y[train], take_params(params, train, len(y)))
+    seen, tested = (training_columns(member, take_rows(X, rows), train) for rows in (train, test))
+    model = fitted_clone(member, seen, y[train], take_params(params, train, len(y)))
     if not is_classifier(model):
         return np.ravel(model.predict(tested))
     return np.vecdot(model.predict_proba(tested), y[test, None] == model.classes_)

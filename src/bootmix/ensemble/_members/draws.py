@@ -18,6 +18,9 @@ from bootmix._core.storage import StoredPart
 from bootmix._core.threads import thread_count
 
 ROWS, COLUMNS, SEEDS, SIGNS, INTEGERS = range(5)  # a member has a stream for each
+PCG64_STATE = np.dtype(
+    [("state_high", "u8"), ("state_low", "u8"), ("increment_high", "u8"), ("increment_low", "u8")]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +87,10 @@ class MemberDraws(StoredPart, kind="member draws"):
         return keyed_generator(self.seed, member, use).bit_generator
 
     def _choose(self, members: range, use: int, n: int, count: int, replace: bool = True) -> Array:
-        states = np.empty((len(members), 4), np.uint64)
-        for words, member in zip(states, members, strict=True):
-            state = self._bits(member, use).state["state"]
-            words[:] = *divmod(state["state"], 2**64), *divmod(state["inc"], 2**64)
+        states = (self._bits(member, use).state["state"] for member in members)
+        halves = [(*divmod(s["state"], 2**64), *divmod(s["inc"], 2**64)) for s in states]
         threads = min(thread_count(3e-9 * count * len(members)), max(1, len(members)))
-        return choose(states, n, count, replace, threads)
+        return choose(np.array(halves, PCG64_STATE), n, count, replace, threads)
 
 
 def _by_chance(bits: np.random.BitGenerator, chances: Array, count: int) -> Array:

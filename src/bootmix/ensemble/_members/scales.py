@@ -48,7 +48,7 @@ def is_made_of_trees(estimator: Any) -> bool:
 
 def warn_of_lost_splits(estimator: Any, X: Any, y: Any, compiled: bool, stacklevel: int) -> None:
     """Warn if the trees in `estimator` cannot see differences that X or y holds."""
-    causes = [_merged_in_float32(X)] if is_made_of_trees(estimator) else []
+    causes = [_why_float32_misses_splits(X)] if is_made_of_trees(estimator) else []
     if not compiled:
         causes.append(why_sklearn_misses_splits(estimator, X, y))
     for cause in filter(None, causes):
@@ -78,7 +78,7 @@ def why_sklearn_misses_splits(estimator: Any, X: Any, y: Any) -> str:
     return ""
 
 
-def _merged_in_float32(X: Any) -> str:
+def _why_float32_misses_splits(X: Any) -> str:
     values = np.sort(_sampled(X), axis=0)
     with np.errstate(over="ignore", under="ignore"):
         narrow = values.astype(np.float32)

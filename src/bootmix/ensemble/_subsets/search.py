@@ -24,11 +24,9 @@ LEAST_PIVOT = 1e-10  # without a factor, every pivot is far above this or far be
 class ModelSpace:
     """The subsets and their scores, as subsets/enumeration.pyx describes them."""
 
-    def __init__(
-        self, data: StandardisedData, n: int, g: float | None, beta_binomial: bool
-    ) -> None:
+    def __init__(self, data: StandardisedData, g: float | None, beta_binomial: bool) -> None:
         """Without `g`, the criterion is BIC."""
-        self.gram, self.factor, self.p = data.gram, data.factor, len(data.gram) - 1
+        self.gram, self.factor, self.p, n = data.gram, data.factor, len(data.gram) - 1, data.n_rows
         self.max_size, self.n_free = min(self.p, n - 2), min(max(self.p - 3, 0), 13)
         k = np.arange(self.p + 1)
         if g is None:
@@ -99,14 +97,11 @@ def enumerate_subsets(space: ModelSpace, n_top: int) -> SubsetPosterior:
 
     run_job(_EnumerationJob(space, min(n_top, 2**p)), blocks, rank)
     run_job(_EnumerationJob(space, 0, scores[0]), blocks, add)
-    (packed, inclusion, variance), moments = totals, np.zeros((p + 1, p + 1))
-    weight = packed[0]  # since v[0]^2 is 1
-    moments[np.tri(p + 1, dtype=bool)] = packed / weight
+    weight, moments = totals[0][0], np.zeros((p + 1, p + 1))  # that moment is of v[0]^2 = 1
+    moments[np.tri(p + 1, dtype=bool)], inclusion, variance = (total / weight for total in totals)
     members = subsets[:, None] >> np.arange(p) & 1 > 0
     probabilities = np.exp(scores - scores[0]) / weight
-    return SubsetPosterior(
-        moments, inclusion / weight, variance[0] / weight, members, probabilities
-    )
+    return SubsetPosterior(moments, inclusion, variance[0], members, probabilities)
 
 
 class _GibbsJob:
@@ -119,12 +114,8 @@ class _GibbsJob:
         # Columns that explain y only together are out of reach from the empty model.
         _, pivots, rank, _ = lapack.dpstrf(space.gram[1:, 1:], tol=1e3 * LEAST_PIVOT)
         rank = space.p if factor else rank  # the kernel then leaves out what is collinear
-        taken = (
-            pivots[
-                : min(rank, space.max_size if space.max_size == space.p else space.max_size // 2)
-            ]
-            - 1
-        )
+        size = space.p if space.max_size == space.p else space.max_size // 2
+        taken = pivots[: min(rank, size)] - 1
         self.largest_model = np.packbits(np.isin(np.arange(space.p), taken), bitorder="little")
         self.arguments: dict[str, Any] = space.score_terms | {
             "gram": space.gram,

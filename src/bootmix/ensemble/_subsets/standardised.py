@@ -49,7 +49,7 @@ class StandardisedData:
     """
 
     def __init__(self, X: Array, y: Array) -> None:
-        n, p = X.shape
+        (n, p), self.n_rows = X.shape, len(X)
         (X, x_exponents), (y, exponent) = _in_range(X, X[:: 1 + n // 256]), _in_range(y, y)
         scatter = reduce_rows(X, y, None, True)
         columns = np.vstack(
