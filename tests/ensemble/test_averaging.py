@@ -1,5 +1,7 @@
 """`AveragingRegressor`, `AveragingClassifier` and `LinearBMA`."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -278,6 +280,12 @@ def test_members_are_parameters():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         AveragingRegressor(**{"estimators": [("a", linear.Ridge())], **settings}).fit(X, Y)
+
+
+def test_a_pickle_keeps_its_members_by_name():
+    model = AveragingRegressor([("a", linear.Ridge())], "uniform").fit(X, Y)
+    again = pickle.loads(pickle.dumps(model))
+    assert again.named_estimators_.a is again.estimators_[0]
 
 
 def correlated(n, p, seed=0):

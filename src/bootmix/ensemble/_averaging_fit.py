@@ -122,6 +122,18 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
     n_features_in_ = property(lambda self: self.estimators_[0].n_features_in_)
     feature_names_in_ = property(lambda self: self.estimators_[0].feature_names_in_)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled `Bunch` would name scikit-learn's private attributes, so a dict is stored."""
+        state = super().__getstate__()
+        if "named_estimators_" in state:
+            state["named_estimators_"] = dict(self.named_estimators_)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "named_estimators_" in state:
+            self.named_estimators_ = Bunch(**state["named_estimators_"])
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         inputs = [get_tags(m).input_tags for m in self._named().values() if hasattr(m, "fit")]
