@@ -32,8 +32,8 @@ from bootmix.ensemble._members.parallel import FittingJob
 from bootmix.ensemble._members.scales import safe_unit
 from bootmix.ensemble._trees.grower import TreeGrower
 from bootmix.mixture import GaussianMixture
-from bootmix.mixture._candidates import candidate_scores
-from bootmix.mixture._incomplete import Data
+from bootmix.mixture._observations import Observations
+from bootmix.mixture._resample_fits import score_resample_fits
 
 NO_WEIGHT = "A resample drew only rows of zero weight."
 
@@ -243,7 +243,7 @@ class _TreeJob(TreeGrower, _KeepsLeaders):
 
 
 class _MixtureJob:
-    def __init__(self, fitter: CandidateFitter, data: Data) -> None:
+    def __init__(self, fitter: CandidateFitter, data: Observations) -> None:
         self.estimator, self.draws, self.data = fitter.estimator, fitter.draws, data
         self.weights = 1 if fitter.weights is None else fitter.weights
         self.seconds = 1e-3 + 1e-7 * data.X.size * self.estimator.n_components
@@ -254,7 +254,7 @@ class _MixtureJob:
 
     def compute(self, start: int, stop: int) -> list[Candidate]:
         weighted = map(self._weighted, range(start, stop))
-        return list(map(Candidate, candidate_scores(self.data, weighted)))
+        return list(map(Candidate, score_resample_fits(self.data, weighted)))
 
     def _weighted(self, member: int) -> tuple[Any, Array]:
         counts = np.bincount(self.draws.rows_of(member), minlength=self.draws.n_rows)

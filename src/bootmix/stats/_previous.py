@@ -12,7 +12,7 @@ from bootmix._execution.rounding import agree_to_rounding, spread_of_draws
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.limits import require_memory
 from bootmix.stats._engines.compiled import Engine
-from bootmix.stats._results import BootstrapResult, Provenance
+from bootmix.stats._results import BootstrapResult
 
 
 class PreviousResults:
@@ -29,8 +29,7 @@ class PreviousResults:
                 "Either `bootstrap_result.bootstrap_distribution.size` or `n_resamples` must be "
                 "positive."
             )
-        stored = [getattr(result, "_provenance", None) for result in self.results]
-        self.sources: list[Any] = [fields and Provenance(*fields) for fields in stored]
+        self.sources: list[Any] = [getattr(r, "_provenance", None) for r in self.results]
         self.had_scheme = any(getattr(result, "_has_scheme", False) for result in self.results)
         self.widening = getattr(self.results[0], "_widening", None) if self.results else None
         engines = {result.engine for result in self.results if isinstance(result, BootstrapResult)}
@@ -71,11 +70,12 @@ class PreviousResults:
         return distribution
 
     def provenance(self, seed: Seed, units: range) -> tuple[Any, ...] | None:
+        """The data's fingerprint, and each seed's halves with its first and last units."""
         streams = [(seed["low"], seed["high"], units.start, units.stop - 1)] if units else []
         for source in self.sources:
-            if source is None or source.data != self.data:
+            if source is None or source[0] != self.data:
                 return None
-            streams += source.streams
+            streams += source[1]
         return self.data, tuple(streams)
 
     def _check_list(self, estimate: Array) -> None:
@@ -86,13 +86,13 @@ class PreviousResults:
                     f"{which} has no record of its data and seed, so it cannot be merged. Only "
                     "bootmix's results have one; pass any other on its own."
                 )
-            if source.data != self.data:
+            if source[0] != self.data:
                 raise ValueError(f"{which} is from different data, or another scheme or pairing.")
             if np.shape(result.estimate) != estimate.shape or not agree_to_rounding(
                 estimate, result.estimate, spread_of_draws(result.bootstrap_distribution)[..., 0]
             ):
                 raise ValueError(f"{which} is for another statistic: its estimate differs.")
-        streams = sorted((s, i) for i, source in enumerate(self.sources) for s in source.streams)
+        streams = sorted((s, i) for i, source in enumerate(self.sources) for s in source[1])
         for (one, first), (other, second) in pairwise(streams):
             if one[:2] == other[:2] and other[2] <= one[3]:
                 raise ValueError(

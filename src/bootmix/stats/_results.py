@@ -1,18 +1,18 @@
 """What `bootstrap` and `jackknife` return."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from bootmix._core.arrays import Array
 from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
 from bootmix._core.storage import Stored
 
 
-class Provenance(NamedTuple):
-    """Where a distribution came from, so that results can be merged safely."""
+class Provenance:
+    """The pickles of 0.1.0 name this class for what is stored as a plain tuple."""
 
-    data: int  # the fingerprint of the samples and their scheme
-    streams: tuple[tuple[int, int, int, int], ...]  # a seed's halves, and its first and last units
+    def __new__(cls, *fields: Any) -> Any:
+        return fields
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +46,7 @@ class BootstrapResult(Stored):
     bias: Any
     engine: Literal["compiled", "python"]
     engine_reason: str | None = None
-    _provenance: tuple[Any, ...] | None = field(default=None, repr=False)  # as a plain tuple
+    _provenance: Any = field(default=None, repr=False)  # see `PreviousResults.provenance`
     _kind: str = field(default="interval", repr=False)  # such as "95% BCa interval"
     _has_scheme: bool = field(default=False, repr=False)
     _widening: Array | None = field(default=None, repr=False)  # for small strata
