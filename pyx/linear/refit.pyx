@@ -22,21 +22,21 @@ from core.variates cimport gamma, normal
 from core.vector cimport LINE, VEC, index32, line_start, vec
 
 
-cdef struct Design:
+cdef struct Whitened:
     const vec* tiles  # p strips of Z, then one of residuals
     const int64_t* groups  # of each row, or NULL
     const double* penalty  # what the ridge adds to the cross-products of those p + 1 strips
     Py_ssize_t n, n_groups, p
 
 
-cdef inline double residual(const Design* design, Py_ssize_t row) noexcept nogil:
+cdef inline double residual(const Whitened* design, Py_ssize_t row) noexcept nogil:
     return (<const double*> (design.tiles + (row // TILE * (design.p + 1) + design.p) * STRIP))[
         row % TILE
     ]
 
 
 cdef void draw(
-    const Design* design, RegressionScheme method, Seed seed, uint64_t unit, double* out
+    const Whitened* design, RegressionScheme scheme, Seed seed, uint64_t unit, double* out
 ) noexcept nogil:
     """For each group: its weight, its residual's multiplier, or (RESIDUAL) its new residual."""
     cdef Lanes lanes
@@ -45,13 +45,13 @@ cdef void draw(
     cdef Py_ssize_t i, count, done = 0, n = design.n_groups
     cdef Bound bound = bound_of(n)
     cdef double scale = 0
-    if method == PAIRS or method == RESIDUAL:
+    if scheme == PAIRS or scheme == RESIDUAL:
         open_lanes(&lanes, seed, unit, 0)
         memset(out, 0, n * sizeof(double))
         while done < n:
             count = draw_indices(&lanes, bound, &chunk, n - done)
             for i in range(count):
-                if method == PAIRS:
+                if scheme == PAIRS:
                     out[(<index32*> chunk.packed)[i]] += 1
                 else:
                     out[done + i] = residual(design, (<index32*> chunk.packed)[i])
@@ -59,14 +59,14 @@ cdef void draw(
         return
     open_stream(&stream, seed, unit, 0)
     for i in range(n):
-        if method == WILD:
+        if scheme == WILD:
             out[i] = 1.0 - 2.0 * <int> (next_word(&stream) >> 63)
-        elif method == PARAMETRIC:
+        elif scheme == PARAMETRIC:
             out[i] = normal(&stream)
         else:
             out[i] = gamma(&stream, 1)
             scale += out[i] / n
-    if method == BAYESIAN:  # Dirichlet weights with a mean of 1
+    if scheme == BAYESIAN:  # Dirichlet weights with a mean of 1
         for i in range(n):
             out[i] /= scale
 
@@ -88,7 +88,7 @@ cdef void solve(double* a, Py_ssize_t p, double* out, Py_ssize_t stride) noexcep
 
 
 cdef void refit(
-    const Design* design, RegressionScheme method, Seed seed, uint64_t unit, double* scratch,
+    const Whitened* design, RegressionScheme scheme, Seed seed, uint64_t unit, double* scratch,
     double* out, Py_ssize_t stride,
 ) noexcept nogil:
     cdef Py_ssize_t i, j, t, start = 0, p = design.p, q = p + 1
@@ -98,9 +98,10 @@ cdef void refit(
     cdef double* drawn = sums + q * q
     cdef const vec* tile = design.tiles
     cdef vec* values
-    draw(design, method, seed, unit, drawn)
+    cdef bint reweights = scheme == PAIRS or scheme == BAYESIAN  # the others replace the residuals
+    draw(design, scheme, seed, unit, drawn)
     memset(drawn + design.n_groups, 0, TILE * sizeof(double))
-    if method <= BAYESIAN:
+    if reweights:
         memcpy(sums, design.penalty, q * q * sizeof(double))
     else:
         for j in range(p):
@@ -111,20 +112,20 @@ cdef void refit(
         if design.groups:
             for i in range(TILE):  # the rows that pad a tile are zero
                 (<double*> gathered)[i] = drawn[design.groups[min(start + i, design.n - 1)]]
-        if method <= BAYESIAN:
+        if reweights:
             for j in range(q):
                 for t in range(STRIP_USED):
                     weighted[j * STRIP + t] = tile[j * STRIP + t] * values[t]
             add_cross_products(weighted, tile, q, sums)
         else:
-            if method != RESIDUAL:
+            if scheme != RESIDUAL:
                 for t in range(STRIP_USED):
                     values[t] *= tile[p * STRIP + t]
             add_products(values, 1, tile, p, sums, p)
         start += TILE
         tile += q * STRIP
 
-    if method <= BAYESIAN:
+    if reweights:
         solve(sums, p, out, stride)
     else:  # the design is unchanged, so the matrix to invert is the identity
         for j in range(p):
@@ -133,12 +134,15 @@ cdef void refit(
 
 def refits(
     const double[:, :, ::1] tiles, Py_ssize_t n, const int64_t[::1] groups, Py_ssize_t n_groups,
-    const double[:, ::1] penalty, int method, Seed seed, uint64_t first_unit, Py_ssize_t n_units,
-    int n_threads,
+    const double[:, ::1] penalty, RegressionScheme scheme, Seed seed, uint64_t first_unit,
+    Py_ssize_t n_units, int n_threads,
 ):
-    """Each unit's change in the whitened coefficients, as (coefficient, unit)."""
+    """Each resample's change in the whitened coefficients, as (coefficient, resample)."""
     cdef Py_ssize_t r, q = tiles.shape[1]
-    cdef Design design = Design(<vec*> &tiles[0, 0, 0], NULL, &penalty[0, 0], n, n_groups, q - 1)
+    cdef Whitened design = Whitened(
+        tiles=<vec*> &tiles[0, 0, 0], groups=NULL, penalty=&penalty[0, 0], n=n, n_groups=n_groups,
+        p=q - 1,
+    )
     if groups is not None:
         design.groups = &groups[0]
     cdef double[:, ::1] scratch = np.empty(
@@ -147,8 +151,5 @@ def refits(
     result = np.empty((q - 1, n_units))
     cdef double[:, ::1] out = result
     for r in prange(n_units, nogil=True, num_threads=n_threads, schedule="guided"):
-        refit(
-            &design, <RegressionScheme> method, seed, first_unit + r, &scratch[threadid(), 0],
-            &out[0, r], n_units,
-        )
+        refit(&design, scheme, seed, first_unit + r, &scratch[threadid(), 0], &out[0, r], n_units)
     return result

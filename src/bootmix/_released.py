@@ -14,6 +14,8 @@ from typing import Any
 MODULES = """
     _runtime _runtime.config _runtime.executors _runtime.records _runtime.results
     ensemble._draws ensemble._forest
+    inference._likelihood inference._surface
+    linear_model._evidence linear_model._logistic
     mcmc._ensemble mcmc._ensemble_model mcmc._gibbs mcmc._linear mcmc._logistic mcmc._metropolis
     mcmc._mixture mcmc._store
     stats._schemes
@@ -22,6 +24,10 @@ PRIVATE_CLASSES = {
     "Committee": "ensemble._trees.forest:Committee",
     "Draws": "ensemble._members.draws:Draws",
     "Forest": "ensemble._trees.forest:Forest",
+    "Surface": "inference._objective:Objective",
+    "_Model": "inference._log_likelihood:LogLikelihood",
+    "Spectrum": "linear_model._fitting.evidence:MarginalLikelihood",
+    "_Solution": "linear_model._fitting.logistic:LogisticFit",
     "LogProbability": "mcmc._emcee.arguments:LogProbability",
     "Store": "mcmc._emcee.store:Store",
 }

@@ -70,9 +70,10 @@ def deviance(fit, i, value):
     rest = np.delete(fit.estimate, i)
     spreads = np.geomspace(0.01, 10, 200)[:, None] * (abs(rest) + 0.3)
     starts = rest + spreads * np.random.default_rng(0).normal(size=spreads.shape)
+    log_likelihood = fit._model.within(*fit._bounds)
 
     def depth(rest):
-        return min(-fit._surface(np.insert(rest, i, value)), 1e300)
+        return min(-log_likelihood(np.insert(rest, i, value)), 1e300)
 
     with np.errstate(all="ignore"):
         best = min(starts, key=depth)

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from bootmix.linear_model import bootstrap_regression
-from bootmix.linear_model._refits import Design
+from bootmix.linear_model._fitting.refits import WhitenedDesign
 from reference import linear as reference
 from regression_cases import clustered_data, linear_data
 
@@ -86,7 +86,7 @@ def test_too_few_rows(method, n, d, cause):
 @pytest.mark.parametrize("alpha", [0, 20])
 def test_the_effective_number_against_its_definition(alpha):
     x, y, groups = clustered_data(np.random.default_rng(0), np.arange(8, 20))
-    influence = Design(x, y, True, alpha, "wild", groups).influence
+    influence = WhitenedDesign(x, y, True, alpha, "wild", groups).influence
     counts = reference.effective_clusters(x, groups, alpha)
     for j, count in enumerate(counts):
         direction = influence.unwhiten[[j]]

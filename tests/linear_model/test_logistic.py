@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bootmix._execution.rows import Rows
 from bootmix.linear_model import BayesianLogisticRegression, LogisticRegression
-from bootmix.linear_model._newton import Likelihood
+from bootmix.linear_model._fitting.newton import LogisticLikelihood
 from reference import linear as reference
 from regression_cases import class_data
 
@@ -35,7 +35,7 @@ def test_derivatives_against_the_reference(variant, n, d, k, size, weighted):
     rng = np.random.default_rng(n + d)
     x, labels = class_data(n, d, k)
     weights, table = rng.random(n) if weighted else None, size * rng.normal(size=(k - 1, d + 1))
-    likelihood = Likelihood(Rows(x, weights), labels.astype(np.int32), k, intercept=True)
+    likelihood = LogisticLikelihood(Rows(x, weights), labels.astype(np.int32), k, intercept=True)
     expected = reference.logistic_derivatives(
         x - likelihood.origin, labels, weights if weighted else np.ones(n), table
     )

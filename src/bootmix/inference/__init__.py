@@ -4,7 +4,7 @@ from bootmix._core.storage import publish as _publish
 from bootmix.inference._beta_binomial import BetaBinomialResult, beta_binomial
 from bootmix.inference._em import EMResult, expectation_maximization
 from bootmix.inference._laplace import LaplaceResult, laplace_approximation
-from bootmix.inference._likelihood import LikelihoodResult, maximum_likelihood
+from bootmix.inference._maximum_likelihood import LikelihoodResult, maximum_likelihood
 
 __all__ = [
     "BetaBinomialResult",

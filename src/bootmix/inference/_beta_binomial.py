@@ -36,9 +36,8 @@ class BetaBinomialResult(Stored):
         """The successes in `n` further trials, as a frozen `scipy.stats.betabinom`."""
         from scipy import stats
 
-        return stats.betabinom(
-            whole_number(n, 0, "`n` must be a non-negative integer."), self.a, self.b
-        )
+        n = whole_number(n, 0, "`n` must be a non-negative integer.")
+        return stats.betabinom(n, self.a, self.b)
 
 
 def beta_binomial(successes: Any, trials: Any, prior: Any = (1, 1)) -> BetaBinomialResult:

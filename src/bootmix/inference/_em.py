@@ -103,29 +103,27 @@ def expectation_maximization(
     >>> round(result.estimate, 4)
     0.6268
     """
-    for name, function in [
-        ("e_step", e_step),
-        ("m_step", m_step),
-        ("log_likelihood", log_likelihood),
-    ]:
+    functions = {"e_step": e_step, "m_step": m_step, "log_likelihood": log_likelihood}
+    for name, function in functions.items():
         if not callable(function):
             raise TypeError(f"`{name}` must be callable, not {function!r:.60}.")
     max_iter = whole_number(max_iter, 1, "`max_iter` must be a positive integer.")
     if not (isinstance(tol, Real) and float(tol) >= 0):
         raise ValueError(f"`tol` must be a non-negative number, not {tol!r}.")
 
-    climb = _Climb(e_step, m_step, log_likelihood, deepcopy(theta0))
-    trace, converged = [climb.height], False
+    em = _EMSequence(e_step, m_step, log_likelihood, deepcopy(theta0))
+    iterate = em.squarem_cycle if accelerate else em.step
+    trace, converged = [em.value], False
     while not converged and len(trace) <= max_iter:
-        climb.squarem_cycle() if accelerate else climb.step()
-        converged = abs(climb.height - trace[-1]) <= tol
-        trace.append(climb.height)
+        iterate()
+        converged = abs(em.value - trace[-1]) <= tol
+        trace.append(em.value)
 
-    if climb.first_fall:
-        warnings.warn(climb.first_fall, RuntimeWarning, stacklevel=2)
+    if em.first_fall:
+        warnings.warn(em.first_fall, RuntimeWarning, stacklevel=2)
     # An underflow to 0, or a size that swallows every change, looks like convergence.
     unresolved = trace[-2:] == [0, 0] or math.ulp(trace[-1]) > max(float(tol), 1e-2)
-    if converged and unresolved and climb.is_moving():
+    if converged and unresolved and em.is_moving():
         converged = False
         warnings.warn(
             f"EM stopped while the parameters were still changing, because `log_likelihood` stays "
@@ -142,43 +140,40 @@ def expectation_maximization(
             RuntimeWarning,
             stacklevel=2,
         )
-    return EMResult(
-        climb.theta, climb.height, np.array(trace), converged, len(trace) - 1, climb.n_steps
-    )
+    return EMResult(em.theta, em.value, np.array(trace), converged, len(trace) - 1, em.n_steps)
 
 
-class _Climb:
-    """The current parameters and their log-likelihood, `height`."""
+@dataclass
+class _EMSequence:
+    """The current parameters `theta`, and their log-likelihood `value`."""
 
-    def __init__(
-        self,
-        e_step: Callable[[Any], Any],
-        m_step: Callable[[Any], Any],
-        log_likelihood: Callable[[Any], Any],
-        theta: Any,
-    ) -> None:
-        self.e_step, self.m_step, self.log_likelihood = e_step, m_step, log_likelihood
+    e_step: Callable[[Any], Any]
+    m_step: Callable[[Any], Any]
+    log_likelihood: Callable[[Any], Any]
+    theta: Any
+
+    def __post_init__(self) -> None:
         self.n_steps, self.first_fall, self.longest_jump = 0, "", 1.0
-        self.theta, self.height = theta, self._height(theta)
-        if not self.height < math.inf:
+        self.value = self._evaluate(self.theta)
+        if not self.value < math.inf:
             raise ValueError(
-                f"`log_likelihood` is {self.height} at `theta0`. Check the start, and the data for "
+                f"`log_likelihood` is {self.value} at `theta0`. Check the start, and the data for "
                 "NaN or for values so large or small that their squares overflow or underflow."
             )
 
     def step(self) -> None:
-        before = self.height
+        before = self.value
         self.theta = self._update(self.theta)
-        self.height = self._height(self.theta)
-        if not math.isfinite(self.height):
+        self.value = self._evaluate(self.theta)
+        if not math.isfinite(self.value):
             raise ValueError(
-                f"`log_likelihood` is {self.height} after EM step {self.n_steps}, at "
+                f"`log_likelihood` is {self.value} after EM step {self.n_steps}, at "
                 f"{self.theta!r:.200}. A step is faulty, the fit has collapsed, or the data is so "
                 "large or small that its squares overflow or underflow."
             )
-        if self.height < before - 1e-11 * (1 + abs(before)) and not self.first_fall:
+        if self.value < before - 1e-11 * (1 + abs(before)) and not self.first_fall:
             self.first_fall = (
-                f"The log-likelihood fell from {before:.12g} to {self.height:.12g} at EM step "
+                f"The log-likelihood fell from {before:.12g} to {self.value:.12g} at EM step "
                 f"{self.n_steps}. EM cannot do that, so `e_step`, `m_step` or `log_likelihood` "
                 "is faulty, or loses its digits to rounding, as with data far from zero."
             )
@@ -205,19 +200,19 @@ class _Climb:
         # A length of 1 gives the second EM step. The limit grows while long jumps succeed.
         length = min(math.hypot(*velocity) / math.hypot(*curvature), self.longest_jump)
         jump = points[0] + 2 * length * velocity + length**2 * curvature
-        succeeded = length <= 1 or self._try(_unflatten(iter(jump), self.theta))
+        succeeded = length <= 1 or self._try_jump(_unflatten(iter(jump), self.theta))
         if length == self.longest_jump:
             self.longest_jump = 4 * length if succeeded else length / 4
 
-    def _try(self, theta: Any) -> bool:
+    def _try_jump(self, theta: Any) -> bool:
         """Move to one EM step beyond `theta`, if that is no lower."""
         kept = deepcopy(self.theta)  # `m_step` may write into the arrays it last returned
         try:
             with np.errstate(all="ignore"):
-                if math.isfinite(self._height(theta)):
+                if math.isfinite(self._evaluate(theta)):
                     theta = self._update(theta)
-                    if self.height <= (height := self._height(theta)) < math.inf:
-                        self.theta, self.height = theta, height
+                    if self.value <= (value := self._evaluate(theta)) < math.inf:
+                        self.theta, self.value = theta, value
                         return True
         except (ValueError, ArithmeticError):
             pass
@@ -228,7 +223,7 @@ class _Climb:
         self.n_steps += 1
         return self.m_step(self.e_step(theta))
 
-    def _height(self, theta: Any) -> float:
+    def _evaluate(self, theta: Any) -> float:
         return float(numeric_array(self.log_likelihood(theta), "`log_likelihood`").sum())
 
 

@@ -6,13 +6,12 @@ from scipy.special import log_ndtr, logsumexp, ndtri_exp
 from bootmix._core.arrays import Array
 
 
-def even_points(n_dimensions: int, log2_count: int) -> Array:
+def sobol_points(n_dimensions: int, log2_count: int) -> Array:
     """Sobol's points, each moved to the middle of its cell. They are the same on every call."""
     from scipy.stats import qmc  # slow to import
 
-    return qmc.Sobol(n_dimensions, scramble=False).random_base2(log2_count) + 0.5 ** (
-        log2_count + 1
-    )
+    half_cell = 0.5 ** (log2_count + 1)
+    return qmc.Sobol(n_dimensions, scramble=False).random_base2(log2_count) + half_cell
 
 
 def log_mass(normals: Array, distances: Array) -> tuple[float, float]:
@@ -25,7 +24,7 @@ def log_mass(normals: Array, distances: Array) -> tuple[float, float]:
     loadings = _triangular(normals, distances)
     size = loadings.shape[1]
     last = size - 1 - np.argmax(np.abs(loadings[:, ::-1]) > 1e-6, axis=1)
-    uniforms = even_points(size, 14) if size > 1 else np.full((1, 1), 0.5)
+    uniforms = sobol_points(size, 14) if size > 1 else np.full((1, 1), 0.5)
     z, logs = np.zeros_like(uniforms), np.zeros(len(uniforms))
     for k in range(size):
         rows = loadings[last == k]

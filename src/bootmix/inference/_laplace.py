@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from bootmix._core.arrays import Array
 from bootmix._core.results import describe, indexed, tabulate
 from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array
-from bootmix.inference._peak import troubles
-from bootmix.inference._surface import Surface, check_start
-from bootmix.inference._truncation import Truncation
+from bootmix.inference._maximum import find_maximum
+from bootmix.inference._objective import Objective, check_start
+from bootmix.inference._truncation import TruncatedGaussian
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,13 +95,13 @@ def laplace_approximation(
     with np.errstate(all="ignore"):
         if not np.isfinite(height(start)):
             raise ValueError(f"`log_density` is {height(start)} at `x0`.")
-        surface = Surface(height, low, high)
-        peak = surface.peak(start)
-        gaussian = Truncation(surface, peak)
+        objective = Objective(height, low, high)
+        maximum = find_maximum(objective, start)
+        gaussian = TruncatedGaussian(objective, maximum)
         log_normalizer, trusted = gaussian.log_normalizer()
         if gaussian.cuts:  # a support narrower than the Gaussian is then no sign of a kink
-            peak = replace(peak, falls=peak.falls[peak.falls.min(axis=1) < np.inf])
-        messages, sd = troubles(peak, "Hessian"), peak.spread(peak.root)[0]
+            maximum.falls = maximum.falls[maximum.falls.min(axis=1) < np.inf]
+        messages, sd = maximum.reasons_to_doubt("Hessian"), maximum.standard_errors(maximum.root)
     if not trusted:
         messages.append(
             "The mode is near an edge of the support, and the density there is far from a Gaussian "
@@ -110,4 +110,4 @@ def laplace_approximation(
         )
     for message in messages:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return LaplaceResult(peak.x, peak.covariance, log_normalizer, peak.converged, sd)
+    return LaplaceResult(maximum.x, maximum.covariance, log_normalizer, maximum.converged, sd)

@@ -11,7 +11,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from bootmix._core.arrays import Array
-from bootmix.inference._surface import Surface
+from bootmix.inference._maximum import find_maximum, gradient_search, simplex_search
+from bootmix.inference._objective import Objective
 
 TOLERANCE = 2e-3  # of the root of the deviance at an end
 ROUNDS = 6  # of finding an end and trying to get past it
@@ -24,19 +25,18 @@ class Profile:
     """
 
     def __init__(
-        self, surface: Surface, estimate: Array, error: Array, correlation: Array, i: int, side: int
+        self, f: Objective, estimate: Array, error: Array, correlation: Array, i: int, side: int
     ) -> None:
-        self.surface, self.estimate, self.i, self.side = surface.forgiving(), estimate, i, side
-        self.others = (np.arange(len(estimate)) != i) & (surface.low < surface.high)
+        self.objective, self.estimate, self.i, self.side = f.catching_errors(), estimate, i, side
+        self.others = (np.arange(len(estimate)) != i) & (f.low < f.high)
         self.error, self.correlation = error, correlation
-        known = (error > 0) & (error < np.inf)
-        self.units = (
-            error if known.all() else np.where(known, error, self.surface.scales(estimate, 0.5))
-        )
+        self.units, known = error, (error > 0) & (error < np.inf)
+        if not known.all():
+            self.units = np.where(known, error, self.objective.coordinate_steps(estimate, 0.5))
         self.path = np.nan_to_num(correlation[i]) * self.units  # how the others follow one unit
-        self.best, self.top = estimate, surface(estimate)
+        self.best, self.top = estimate, f(estimate)
         self.best_height, self.thorough = self.top, False
-        self.limit = (surface.low if side < 0 else surface.high)[i]
+        self.limit = (f.low if side < 0 else f.high)[i]
         self.evaluations_left = 4000 * len(estimate) * (1 + len(estimate))
         # For each value tried: the root of the deviance, and the point that attains it.
         self.tried: dict[float, tuple[float, Array]] = {estimate[i]: (0.0, estimate)}
@@ -45,7 +45,7 @@ class Profile:
         """Where the deviance reaches z^2 or the support ends, and whether that is sure."""
         limit = self.limit
         for _ in range(ROUNDS):
-            if not self._bracket(z):
+            if not self._find_bracket(z):
                 return limit, True
             inner, outer = self._narrow(z)
             if self._has_asymptote(z):
@@ -53,7 +53,7 @@ class Profile:
             if self.evaluations_left < 0:
                 return inner, False
             slack = TOLERANCE + min(16 * np.spacing(abs(inner)) / self.units[self.i], 0.2)
-            at_cut = z - self.root(inner) < slack
+            at_cut = z - self.root_deviance(inner) < slack
             if not self.others.any():
                 return inner, True
             beyond = outer + self.side * 1e-5 * abs(outer - self.estimate[self.i]) * at_cut
@@ -65,29 +65,28 @@ class Profile:
             self.tried[beyond], self.thorough = (root, point), True
         return beyond, False
 
-    def root(self, value: float) -> float:
-        """The square root of the deviance."""
+    def root_deviance(self, value: float) -> float:
         if value not in self.tried:
             self.tried[value] = self._maximise(value, self.thorough)
         return self.tried[value][0]
 
-    def _straddle(self, z: float) -> tuple[float, float]:
+    def _current_bracket(self, z: float) -> tuple[float, float]:
         """The farthest value accepted, and the next one out, or the same if there is none."""
         values = sorted(self.tried, reverse=self.side < 0)
         last = max(k for k, value in enumerate(values) if self.tried[value][0] <= z)
         return values[last], values[min(last + 1, len(values) - 1)]
 
-    def _bracket(self, z: float) -> bool:
+    def _find_bracket(self, z: float) -> bool:
         """Stride outwards to a value that is rejected, if there is one."""
-        near, limit = self._straddle(z)[0], self.limit
+        near, limit = self._current_bracket(z)[0], self.limit
         stride = z * self.units[self.i]
         # Without a standard error, the first strides may be far too short to show any fall.
         horizon = 1e3 * max(abs(near), not self.error[self.i] > 0)
         for step in range(250):
             far = min(near + stride, limit) if self.side > 0 else max(near - stride, limit)
-            if self.root(far) > z:
+            if self.root_deviance(far) > z:
                 return True
-            levelled = step >= 19 and self.root(far) < self.root(near) + 1e-4
+            levelled = step >= 19 and self.root_deviance(far) < self.root_deviance(near) + 1e-4
             if far == limit or (levelled and abs(far) > horizon) or self._has_asymptote(z):
                 break
             near, stride = far, stride * (2 if step < 19 else 16)
@@ -98,7 +97,7 @@ class Profile:
 
         They then follow an ever narrower ridge, on which any optimiser must fail in the end.
         """
-        last = self._straddle(z)[0]
+        last = self._current_bracket(z)[0]
         root, point = self.tried[last]
         if not (np.abs(point - self.estimate) > 100 * self.units)[self.others].any():
             return False
@@ -109,29 +108,23 @@ class Profile:
             return False
         before = min(behind, key=lambda value: abs(last - value))
         slight = 0.01 * root * min(abs(last - before) / span, 3)
-        return abs(root - self.root(before)) < min(slight, (z - root) / 10)
+        return abs(root - self.root_deviance(before)) < min(slight, (z - root) / 10)
 
     def _narrow(self, z: float) -> tuple[float, float]:
         """Close the bracket, more tightly if the profile is steep or jumps there."""
 
         def excess(value: float) -> float:
             finished = self.evaluations_left < 0 or self._has_asymptote(z)
-            return 0.0 if finished else min(self.root(value), 10 * z) - z
+            return 0.0 if finished else min(self.root_deviance(value), 10 * z) - z
 
         previous = np.inf
         for _ in range(6):
-            inner, outer = self._straddle(z)
+            inner, outer = self._current_bracket(z)
             width = abs(outer - inner)
-            if z - self.root(inner) > 1e-9 * z:
-                brentq(
-                    excess,
-                    inner,
-                    outer,
-                    xtol=max(1e-9 * width, 1e-320),
-                    disp=False,
-                )
-            inner, outer = self._straddle(z)
-            gap = z - self.root(inner)
+            if z - self.root_deviance(inner) > 1e-9 * z:
+                brentq(excess, inner, outer, xtol=max(1e-9 * width, 1e-320), disp=False)
+            inner, outer = self._current_bracket(z)
+            gap = z - self.root_deviance(inner)
             if gap < 1e-5 or previous - gap < 1e-6:
                 break
             previous = gap
@@ -139,19 +132,19 @@ class Profile:
 
     def _maximise(self, value: float, thorough: bool) -> tuple[float, Array]:
         starts = self._starts(value)
-        point = max(starts, key=self.surface)
+        point = max(starts, key=self.objective)
         if self.others.any():
             section = self._section(value)
             moved = abs(value - self.estimate[self.i]) / self.units[self.i]
             units = self.units[self.others] * max(moved, 1)
-            found = _climb(section, point[self.others], units, thorough)
+            found = _search_from(section, point[self.others], units, thorough)
             if thorough:
-                # The path so far may have led onto a lower hill, or a plateau.
-                afresh = _climb(section, self.estimate[self.others], units, False)
+                # The path so far may have led to a lower local maximum, or a plateau.
+                afresh = _search_from(section, self.estimate[self.others], units, False)
                 found = afresh if section(afresh) > section(found) + 1e-6 else found
-                found = self._finish(section, found)
+                found = self._refine(section, found)
             point[self.others] = found
-        height = self.surface(point)
+        height = self.objective(point)
         if height > self.best_height:
             self.best, self.best_height = point, height
         return np.sqrt(max(2 * (self.top - height), 0)), point
@@ -167,44 +160,44 @@ class Profile:
             first, second = (self.tried[other][1] for other in solved[:2])
             share = (value - solved[0]) / (solved[1] - solved[0])
             starts += [first, first + share * (second - first)]
-        clipped = np.clip(starts, self.surface.low, self.surface.high)
+        clipped = np.clip(starts, self.objective.low, self.objective.high)
         clipped[:, self.i] = value
         return clipped
 
-    def _section(self, value: float) -> Surface:
+    def _section(self, value: float) -> Objective:
         """The likelihood as a function of the other parameters."""
         point, others = self.estimate.copy(), self.others
         point[self.i] = value
-        centre, reach = self.estimate[others], 1e6 * self.units[others]
+        centre, radius = self.estimate[others], 1e6 * self.units[others]
 
         def height(rest: Array) -> float:
             point[others] = rest
             self.evaluations_left -= 1
-            value = self.surface(point)
+            value = self.objective(point)
             # Far out, as where a t law turns normal, terms that cancel can leave peaks of noise.
-            if value > -np.inf and (remote := np.abs(rest - centre) > reach).any():
+            if value > -np.inf and (remote := np.abs(rest - centre) > radius).any():
                 for k in range(1, 5):
                     point[others] = rest * (1 - 1e-12 * k * remote)
-                    if abs(self.surface(point) - value) > 1e-4:
+                    if abs(self.objective(point) - value) > 1e-4:
                         return -np.inf
             return value
 
-        return Surface(height, self.surface.low[others], self.surface.high[others])
+        return Objective(height, self.objective.low[others], self.objective.high[others])
 
-    def _finish(self, section: Surface, x: Array) -> Array:
-        """Go on with Newton's method and the simplex, unless x is plainly the top."""
+    def _refine(self, section: Objective, x: Array) -> Array:
+        """Go on with Newton's method and the simplex, unless x is plainly the maximum."""
         for _ in range(5):
             height = section(x)
             if height == -np.inf or self._is_stationary(section, x):
                 break
-            x = max(x, section.peak(x).x, key=section)
-            x = section.simplex_search(x)
+            x = max(x, find_maximum(section, x).x, key=section)
+            x = simplex_search(section, x)
             if section(x) < height + 1e-6:
                 break
         return x
 
-    def _is_stationary(self, section: Surface, x: Array) -> bool:
-        """Whether x is a smooth top along each axis of the fit's covariance, given parameter i."""
+    def _is_stationary(self, section: Objective, x: Array) -> bool:
+        """Whether x is a smooth maximum along each axis of the covariance given parameter i."""
         follow = self.correlation[self.i, self.others]
         given = self.correlation[np.ix_(self.others, self.others)] - np.outer(follow, follow)
         if not np.isfinite(given).all():
@@ -219,11 +212,11 @@ class Profile:
         return True
 
 
-def _climb(section: Surface, start: Array, units: Array, thorough: bool) -> Array:
-    """Climb from `start` or, if that is outside the support, from a point that is inside."""
+def _search_from(section: Objective, start: Array, units: Array, thorough: bool) -> Array:
+    """Search from `start` or, if that is outside the support, from a point that is inside."""
     for point in _around(start, units, thorough):
         if section(point) > -np.inf:
-            return section.climb(point)
+            return gradient_search(section, point)
     return start
 
 
@@ -239,18 +232,18 @@ def _around(start: Array, units: Array, thorough: bool) -> Iterator[Array]:
 
 
 def profile_interval(
-    surface: Surface, estimate: Array, error: Array, correlation: Array, z: float
+    objective: Objective, estimate: Array, error: Array, correlation: Array, z: float
 ) -> tuple[Array, list[str]]:
     """The lower and the upper ends, and a warning for each reason not to trust them."""
     ends, doubtful, best = np.empty((2, len(estimate))), set(), estimate
     for row, i in np.ndindex(ends.shape):
-        profile = Profile(surface, estimate, error, correlation, i, 2 * row - 1)
+        profile = Profile(objective, estimate, error, correlation, i, 2 * row - 1)
         ends[row, i], sure = profile.end(z)
-        best = max(best, profile.best, key=surface)
+        best = max(best, profile.best, key=objective)
         if not sure:
             doubtful.add(i)
-    messages, gain = [], surface(best) - surface(estimate)
-    if gain > 1e-2 + 1e-12 * abs(surface(best)):
+    messages, gain = [], objective(best) - objective(estimate)
+    if gain > 1e-2 + 1e-12 * abs(objective(best)):
         messages.append(
             f"Profiling found a log-likelihood {gain:.3g} above the fit's, at {best.tolist()}, so "
             "the intervals are not measured from the maximum. Fit again with that as `theta0` or, "
@@ -266,15 +259,16 @@ def profile_interval(
 
 
 def check_symmetric_interval(
-    surface: Surface, estimate: Array, error: Array, correlation: Array, z: float, ends: Array
+    objective: Objective, estimate: Array, error: Array, correlation: Array, z: float, ends: Array
 ) -> list[str]:
     """A warning if `ends` stop at a bound, unless the likelihood is quadratic on the other side."""
     skewed = set()
-    for row, i in np.argwhere(ends == [surface.low, surface.high]).tolist():
+    for row, i in np.argwhere(ends == [objective.low, objective.high]).tolist():
         side = 1 - 2 * row
-        room = (surface.high if side > 0 else surface.low)[i] - estimate[i]
+        room = (objective.high if side > 0 else objective.low)[i] - estimate[i]
         step = side * min(z * error[i], 0.99 * abs(room))
-        root = Profile(surface, estimate, error, correlation, i, side).root(estimate[i] + step)
+        profile = Profile(objective, estimate, error, correlation, i, side)
+        root = profile.root_deviance(estimate[i] + step)
         if not abs(root * error[i] / abs(step) - 1) < 0.1:
             skewed.add(i)
     if not skewed:

@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp
 
 from bootmix._core.arrays import Array
-from bootmix.inference._gaussian_mass import even_points, log_mass
-from bootmix.inference._peak import Peak
-from bootmix.inference._surface import Surface
+from bootmix.inference._gaussian_mass import log_mass, sobol_points
+from bootmix.inference._maximum import Maximum
+from bootmix.inference._objective import Objective
 
-REACH = 5.5  # standard deviations, beyond which an edge cuts off less than 2e-8
+FARTHEST_EDGE = 5.5  # standard deviations, beyond which an edge cuts off less than 2e-8
 
 
 @dataclass
@@ -27,38 +27,38 @@ class Edge:
     weight: float  # the density there over the Gaussian's, at most 1; 0 if it falls to zero
 
 
-class Truncation:
+class TruncatedGaussian:
     """The density in coordinates z where its log is about height + slope . z - z . z / 2."""
 
-    def __init__(self, surface: Surface, peak: Peak) -> None:
-        self.surface, self.peak = surface.forgiving(), peak
-        self.centre, self.axes, self.slope = peak.x, peak.root, np.zeros(len(peak.x))
+    def __init__(self, objective: Objective, maximum: Maximum) -> None:
+        self.objective, self.maximum = objective.catching_errors(), maximum
+        self.centre, self.axes, self.slope = maximum.x, maximum.root, np.zeros(len(maximum.x))
         self.edges: list[Edge] = []
         self.undeclared: list[Edge] = []
         # Against an edge, a steep slope can hide the curvature from short steps.
-        for drop in (surface.drop, 0.3):
-            self.surface.drop = drop
-            self.centre = self._clear_of_edges(peak.x)
-            if (self.centre != peak.x).any():
-                self.axes, self.slope = self.surface.quadratic_at(self.centre)
+        for drop in (objective.drop, 0.3):
+            self.objective.drop = drop
+            self.centre = self._clear_of_edges(maximum.x)
+            if (self.centre != maximum.x).any():
+                self.axes, self.slope = self.objective.quadratic_at(self.centre)
             if np.isfinite(self.axes).all():
                 break
-        self.height = self.surface(self.centre)
-        self.exists = self.axes.shape[1] == len(peak.x) and np.isfinite(self.axes).all()
+        self.height = self.objective(self.centre)
+        self.exists = self.axes.shape[1] == len(maximum.x) and np.isfinite(self.axes).all()
         if self.exists:
             self._find_bounds()
             self._find_undeclared_edges()
         self.cuts = [edge for edge in self.edges if edge.weight > 0]
 
     def __call__(self, z: Array) -> float:
-        return self.surface(self.centre + self.axes @ z) - self.height
+        return self.objective(self.centre + self.axes @ z) - self.height
 
     def log_normalizer(self) -> tuple[float, bool]:
         """The log of the Gaussian's integral within the cuts, and whether the edges allow trust."""
         if not self.exists:
             return np.nan, True
         if not self.cuts:  # then the expansion at the mode itself stands
-            mass, error, top, axes = 0.0, 0.0, self.peak.height, self.peak.root
+            mass, error, top, axes = 0.0, 0.0, self.maximum.height, self.maximum.root
         else:
             mass, error = _log_mass_within(self.cuts, self.slope)
             top, axes = self.height + float(self.slope @ self.slope) / 2, self.axes
@@ -71,7 +71,7 @@ class Truncation:
         volume = np.log(sizes).sum() + np.linalg.slogdet(axes / sizes[:, None])[1]
         # Laplace's method is itself off by 0.28 for a density as plain as Beta(2, 2).
         near = [edge.point for edge in self.edges if edge.distance < 2]
-        trusted = error < 0.05 and all(abs(self._shortfall(ray)) < 0.3 for ray in near)
+        trusted = error < 0.05 and all(abs(self._log_ratio(ray)) < 0.3 for ray in near)
         mass += self._skewness_at_cuts()
         return float(top + volume + len(sizes) / 2 * np.log(2 * np.pi) + mass), trusted
 
@@ -85,11 +85,11 @@ class Truncation:
         for k in np.argsort(depths)[::-1]:
             ray = across @ self.cuts[k].normal
             if ray @ ray > 0.1 and depths[k] > 1e-4:
-                total += min(1, 20 * depths[k]) * self._shortfall(ray)
+                total += min(1, 20 * depths[k]) * self._log_ratio(ray)
                 across -= np.outer(ray, ray) / (ray @ ray)
         return total
 
-    def _shortfall(self, ray: Array) -> float:
+    def _log_ratio(self, ray: Array) -> float:
         """The log of the density's integral over the cut Gaussian's, along one line."""
         direction = ray / np.linalg.norm(ray)
         slope = self.slope @ direction
@@ -111,38 +111,38 @@ class Truncation:
 
     def _clear_of_edges(self, x: Array) -> Array:
         """A point next to x with room on all sides for finite differences."""
-        surface, inside = self.surface, x.copy()
-        steps = surface.scales(x, surface.drop)
+        objective, inside = self.objective, x.copy()
+        steps = objective.coordinate_steps(x, objective.drop)
         for i, step in enumerate(np.diag(steps)):
-            up, down = (surface(x + sign * step / 4) > -np.inf for sign in (1, -1))
+            up, down = (objective(x + sign * step / 4) > -np.inf for sign in (1, -1))
             if not (up and down):
                 room = [self._room(x, sign * step, 2) for sign in (1, -1)]
                 inside[i] += (room[0] - room[1]) / 2 * steps[i]
-        return inside if surface(inside) > -np.inf else x
+        return inside if objective(inside) > -np.inf else x
 
     def _room(self, x: Array, step: Array, most: float) -> float:
         """How many steps from x the support ends, up to `most`."""
         inside, outside = 0.0, most
-        if self.surface(x + most * step) > -np.inf:
+        if self.objective(x + most * step) > -np.inf:
             return most
         for _ in range(50):
             middle = (inside + outside) / 2
-            if self.surface(x + middle * step) > -np.inf:
+            if self.objective(x + middle * step) > -np.inf:
                 inside = middle
             else:
                 outside = middle
         return inside
 
     def _find_bounds(self) -> None:
-        low, high = self.surface.low - self.centre, self.surface.high - self.centre
+        low, high = self.objective.low - self.centre, self.objective.high - self.centre
         for i, row in enumerate(self.axes):
             sd = np.hypot.reduce(np.r_[0, row])
             for gap in (low[i], high[i]):
-                if abs(gap) < REACH * sd:
+                if abs(gap) < FARTHEST_EDGE * sd:
                     # The likeliest point on the bound, kept clear of the other coordinates' edges.
                     step = np.clip(self.axes @ (row / sd) * (gap / sd), 0.9 * low, 0.9 * high)
                     step[i] = gap
-                    if self.surface(self.centre + (1 - 1e-3) * step) == -np.inf:
+                    if self.objective(self.centre + (1 - 1e-3) * step) == -np.inf:
                         step = np.where(np.arange(len(step)) == i, gap, 0)
                     point = np.linalg.solve(self.axes / sd, step / sd)
                     normal = row / sd * (1 if gap > 0 else -1)
@@ -153,7 +153,7 @@ class Truncation:
         paths = self.axes / np.hypot.reduce(np.abs(self.axes), axis=1)[:, None]
         rays = np.r_[paths, np.eye(len(paths))] if len(paths) > 1 else paths
         for ray in np.r_[rays, -rays]:
-            most = self._distance(ray, REACH) * (1 - 1e-4)
+            most = self._distance(ray, FARTHEST_EDGE) * (1 - 1e-4)
             length = self._room(self.centre, self.axes @ ray, most)
             if 0 < length < most:
                 normal = self._normal(ray, length)
@@ -180,11 +180,11 @@ class Truncation:
         if not nearer > near - 0.02 - 2e-3 * abs(gaussian):  # it is still falling
             return 0.0
         ratio = np.exp(min(nearer - gaussian, 0))
-        return float(ratio) if self.peak.free.all() else 1.0
+        return float(ratio) if self.maximum.free.all() else 1.0
 
     def _share_in_support(self) -> tuple[float, float]:
         """A correction to the log mass for edges that are not planes, and its possible error."""
-        points = ndtri(even_points(len(self.centre), 11))
+        points = ndtri(sobol_points(len(self.centre), 11))
         excess = np.array([points @ edge.normal > edge.distance for edge in self.edges])
         abrupt = np.array([edge.weight > 0 for edge in self.edges])
         expected = ~excess.any(axis=0)

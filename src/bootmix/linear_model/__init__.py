@@ -6,7 +6,7 @@ from bootmix.linear_model._bayesian_logistic import BayesianLogisticRegression
 from bootmix.linear_model._bayesian_ridge import BayesianRidge
 from bootmix.linear_model._bootstrap import RegressionBootstrapResult, bootstrap_regression
 from bootmix.linear_model._least_squares import LinearRegression, Ridge
-from bootmix.linear_model._logistic import LogisticRegression
+from bootmix.linear_model._logistic_regression import LogisticRegression
 
 __all__ = [
     "BayesianLinearRegression",

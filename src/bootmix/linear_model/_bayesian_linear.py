@@ -17,12 +17,12 @@ from bootmix._execution.mpi import Shards, shards_of
 from bootmix._validation import settings as check
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
-from bootmix.linear_model._data import new_rows, shard_data
-from bootmix.linear_model._evidence import Spectrum, require_precisions, require_squares
-from bootmix.linear_model._prediction import RegressorScore, linear_predictor, row_deviations
-from bootmix.linear_model._prior import Prior
-from bootmix.linear_model._scatter import Scatter, reduce_rows
-from bootmix.linear_model._units import exponent, raise_out_of_range
+from bootmix.linear_model._fitting.data import new_rows, shard_data
+from bootmix.linear_model._fitting.evidence import MarginalLikelihood, require_precisions
+from bootmix.linear_model._fitting.prior import Prior
+from bootmix.linear_model._fitting.scaling import exponent, raise_out_of_range
+from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
+from bootmix.linear_model._output.prediction import RegressorScore, linear_predictor, row_deviations
 
 SETTINGS = {
     "weight_precision": check.optional(check.POSITIVE),
@@ -91,12 +91,12 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         With an mpi4py `comm`, every rank calls this on its own rows, and gets the fit to them all.
         """
         with shards_of(comm) as shards:
-            return self._learn(X, y, sample_weight, None, shards)
+            return self._fit(X, y, sample_weight, None, shards)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
         """Add rows. The result is that of one `fit` on all rows so far, precisions included."""
         with shards_of(comm) as shards:
-            return self._learn(X, y, sample_weight, getattr(self, "_scatter", None), shards)
+            return self._fit(X, y, sample_weight, getattr(self, "_scatter", None), shards)
 
     def predict(
         self,
@@ -171,7 +171,7 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         return np.c_[self._coef_root(X - self._scatter.x_mean), np.full(len(X), level)]
 
     @serial_blas()
-    def _learn(
+    def _fit(
         self, X: Any, y: Any, sample_weight: Any, earlier: Scatter | None, shards: Shards
     ) -> Self:
         check.check_settings(self, SETTINGS)
@@ -185,31 +185,31 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         counted = len(X) if weights is None else weights.any()
         own = _reduced(X, y, weights, bool(self.fit_intercept)) if counted else None
         scatter = _merged(earlier, shards.combine(own, _merged))
-        require_squares(
-            scatter,
-            X if prior.precision is None else None,
-            y if self.noise_precision is None else None,
-            weights,
-        )
+        if prior.precision is None:
+            scatter.require_squares("X", X, weights)
+        if self.noise_precision is None:
+            scatter.require_squares("y", y, weights)
 
         # Integrating the intercept out uses up one row, and leaves a factor of 1 / sqrt(n).
         rotated = scatter.rotated[:, 0] - scatter.root @ prior.mean
         n = scatter.count - scatter.intercept
         with np.errstate(all="ignore"):
-            spectrum = Spectrum(prior.whiten(scatter.root), rotated, scatter.leftover[0], n)
+            evidence = MarginalLikelihood(
+                prior.whiten(scatter.root), rotated, scatter.leftover[0], n
+            )
             floor = scatter.variance_floor()[0]
-            alpha, beta, n_iter = spectrum.maximize(prior.precision, self.noise_precision, floor)
+            alpha, beta, n_iter = evidence.maximize(prior.precision, self.noise_precision, floor)
             require_precisions(alpha, beta)
-            log_evidence = spectrum.log_evidence(alpha, beta)
+            log_evidence = evidence.log_evidence(alpha, beta)
         if not np.isfinite(log_evidence):
             raise_out_of_range("the evidence")
 
         self.n_iter_ = n_iter
-        self._scatter, self._spectrum, self._prior = scatter, spectrum, prior
+        self._scatter, self._spectrum, self._prior = scatter, evidence, prior
         self.weight_precision_, self.noise_precision_ = alpha, beta
-        self.coef_ = prior.coefficients(spectrum.weights(alpha, beta) @ spectrum.axes)
+        self.coef_ = prior.coefficients(evidence.weights(alpha, beta) @ evidence.axes)
         self.intercept_ = float(scatter.y_mean[0] - scatter.x_mean @ self.coef_)
-        self.effective_dof_ = float(spectrum.gamma(alpha, beta))
+        self.effective_dof_ = float(evidence.gamma(alpha, beta))
         level = 0.5 * np.log(scatter.count) * scatter.intercept
         self.log_evidence_ = float(log_evidence - level)
         if self.noise_precision is None and n - self.effective_dof_ < 0.01:

@@ -16,12 +16,11 @@ from bootmix._core.storage import Stored
 from bootmix._execution.mpi import Shards, shards_of
 from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
-from bootmix.linear_model._data import encode_classes, new_rows, shard_data, varies
-from bootmix.linear_model._logistic import warn_if_unsound
-from bootmix.linear_model._newton import Likelihood, Newton, Optimum
-from bootmix.linear_model._prediction import ClassifierScore, row_deviations, unit_rows
-from bootmix.linear_model._prior import Prior
-from bootmix.linear_model._units import raise_out_of_range, row_norms
+from bootmix.linear_model._fitting.data import encode_classes, new_rows, shard_data, varies
+from bootmix.linear_model._fitting.newton import LogisticLikelihood, Newton, NewtonResult
+from bootmix.linear_model._fitting.prior import Prior
+from bootmix.linear_model._fitting.scaling import raise_out_of_range, row_norms
+from bootmix.linear_model._output.prediction import ClassifierScore, row_deviations, unit_rows
 
 SETTINGS = {"weight_precision": check.optional(check.POSITIVE), "fit_intercept": check.BOOLEAN}
 
@@ -95,11 +94,13 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
                 "the estimator in OneVsRestClassifier."
             )
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, d)
-        likelihood = Likelihood(Rows(X, weights), labels, 2, bool(self.fit_intercept), shards)
+        likelihood = LogisticLikelihood(
+            Rows(X, weights), labels, 2, bool(self.fit_intercept), shards
+        )
         laplace = Laplace(likelihood, prior)
         self.weight_precision_ = prior.precision or laplace.best_precision()
         optimum, self.log_evidence_ = laplace.fit(self.weight_precision_)
-        warn_if_unsound(optimum, stacklevel=4)
+        optimum.warn_if_unsound(stacklevel=4)
         if prior.precision is None and likelihood.count < 1.01:
             warnings.warn(
                 "`sample_weight` adds up to one row or less, which is too little to set "
@@ -111,7 +112,7 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
         table = likelihood.table(optimum.theta)
         self.classes_, self.coef_ = classes, table[:, :d]
         self.intercept_ = table[:, d] - self.coef_ @ likelihood.origin
-        self._origin, self._root = likelihood.origin, optimum.last.inverse[0]
+        self._origin, self._root = likelihood.origin, optimum.last.inverse.root
         self.coef_cov_ = self._root[:d] @ self._root[:d].T
         return self
 
@@ -153,23 +154,21 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
 
 
 class Laplace:
-    """The posterior and the evidence at any precision, each started from the last."""
+    """Laplace's posterior and evidence at any precision. Each fit starts from the one before."""
 
-    def __init__(self, likelihood: Likelihood, prior: Prior) -> None:
+    def __init__(self, likelihood: LogisticLikelihood, prior: Prior) -> None:
         self.likelihood, self.d = likelihood, likelihood.rows.d
         root, extra = prior.whiten(np.eye(self.d)), int(likelihood.intercept)
         inverse = np.linalg.inv(root)
-        self.penalty, self.centre = (
-            np.pad(inverse.T @ inverse, (0, extra)),
-            np.pad(prior.mean, (0, extra)),
-        )
+        self.penalty = np.pad(inverse.T @ inverse, (0, extra))
+        self.centre = np.pad(prior.mean, (0, extra))
         self.constant = 0.5 * extra * np.log(2 * np.pi) - np.log(root.diagonal()).sum()
         self.theta: Array | None = None
 
-    def fit(self, precision: float) -> tuple[Optimum, float]:
+    def fit(self, precision: float) -> tuple[NewtonResult, float]:
         newton = Newton(self.likelihood, precision * self.penalty, self.centre)
         optimum = newton.solve(self.theta, tol=1e-11, max_iter=200)
-        self.theta, root = optimum.theta, optimum.last.inverse[0]
+        self.theta, root = optimum.theta, optimum.last.inverse.root
         if root.shape[1] < len(root):
             raise ValueError(
                 "X has collinear columns or separates the classes, and on its scale the prior is "
@@ -184,7 +183,7 @@ class Laplace:
         That is the evidence's maximum with the curvature held still. Letting the curvature move
         too would, for separable classes, reward ever larger weights.
         """
-        at_zero = Newton(self.likelihood, 0 * self.penalty).first_point(None, 0)
+        at_zero = Newton(self.likelihood, 0 * self.penalty).first_iterate(None, 0)
         curvature = at_zero.hessian.diagonal()[: self.d]
         curvature = curvature[curvature > 0]
         rows, count = self.likelihood.rows, self.likelihood.count
@@ -197,7 +196,7 @@ class Laplace:
         def surplus(log_precision: float) -> float:
             precision = np.exp(log_precision)
             optimum, _ = self.fit(precision)
-            gamma = self.d - precision * np.square(optimum.last.inverse[0][: self.d]).sum()
+            gamma = self.d - precision * np.square(optimum.last.inverse.root[: self.d]).sum()
             squares = np.square(optimum.theta - self.centre)[: self.d].sum()
             return np.log(max(gamma, 1e-200) / max(precision * squares, 1e-300))
 

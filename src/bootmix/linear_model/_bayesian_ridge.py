@@ -13,15 +13,15 @@ from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
-from bootmix.linear_model._data import new_rows, regression_data, weighted_rows
-from bootmix.linear_model._evidence import Spectrum, require_precisions, require_squares
-from bootmix.linear_model._prediction import RegressorScore, linear_predictor, unit_rows
-from bootmix.linear_model._ridge_iteration import Iteration, Precisions, in_own_units
-from bootmix.linear_model._scatter import Scatter, reduce_rows
-from bootmix.linear_model._units import storage_type
+from bootmix.linear_model._fitting.data import new_rows, regression_data, weighted_rows
+from bootmix.linear_model._fitting.evidence import MarginalLikelihood, require_precisions
+from bootmix.linear_model._fitting.ridge_iteration import Precisions, RidgeIteration
+from bootmix.linear_model._fitting.scaling import storage_type
+from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
+from bootmix.linear_model._output.prediction import RegressorScore, linear_predictor, unit_rows
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
-COMPILED = {
+SUPPORTED = {
     "max_iter": check.integer(1),
     "tol": check.POSITIVE,
     "verbose": check.VERBOSITY,
@@ -60,7 +60,7 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         """Fit the precisions and the posterior."""
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
-        if not check.all_hold(self, COMPILED):
+        if not check.all_hold(self, SUPPORTED):
             super().fit(X, y, sample_weight)
             return self
         X, y = regression_data(self, X, y)
@@ -68,11 +68,12 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         require_memory(24 * X.shape[1] ** 2, f"`sigma_` for {X.shape[1]} columns")
         with serial_blas(), np.errstate(all="ignore"):
             scatter = reduce_rows(X, y, weights, bool(self.fit_intercept))
-            require_squares(scatter, X, y, weights)
+            scatter.require_squares("X", X, weights)
+            scatter.require_squares("y", y, weights)
             weights, y = weighted_rows(weights, y.astype(np.float64, copy=False))
             variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
             iteration, path = self._iterate(scatter, float(variance), weights is not None)
-            self._keep(scatter, iteration, path, X.dtype)
+            self._set_attributes(scatter, iteration, path, X.dtype)
         return self
 
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
@@ -104,21 +105,17 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
 
     def _iterate(
         self, scatter: Scatter, y_variance: float, weighted: bool
-    ) -> tuple[Iteration, list[Precisions]]:
-        iteration = Iteration(
-            Spectrum(scatter.root, scatter.rotated[:, 0], scatter.leftover[0], scatter.count),
-            (self.lambda_init or 1.0, self.alpha_init or 1 / (y_variance + np.finfo(float).eps)),
-            self.tol,
-            self.max_iter,
-            self.alpha_1,
-            self.alpha_2,
-            self.lambda_1,
-            self.lambda_2,
-            scatter.count * scatter.variance_floor()[0],
+    ) -> tuple[RidgeIteration, list[Precisions]]:
+        evidence = MarginalLikelihood(
+            scatter.root, scatter.rotated[:, 0], scatter.leftover[0], scatter.count
         )
+        start = self.lambda_init or 1.0, self.alpha_init or 1 / (y_variance + np.finfo(float).eps)
+        hyperpriors = self.alpha_1, self.alpha_2, self.lambda_1, self.lambda_2
+        floor = scatter.count * scatter.variance_floor()[0]
+        iteration = RidgeIteration(evidence, start, self.tol, self.max_iter, *hyperpriors, floor)
         path, converged = iteration.run()
         cut_short = not converged and self.max_iter < 300  # by the user's own choice
-        better = None if cut_short else in_own_units(iteration, path[-1], scatter, self.alpha_init)
+        better = None if cut_short else iteration.rescaled(path[-1], scatter, self.alpha_init)
         if better and self.lambda_init is None:
             iteration, (path, converged) = better, better.run()
         elif better:
@@ -141,13 +138,17 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
             print("Convergence after ", len(path) - 2, " iterations")
         return iteration, path
 
-    def _keep(
-        self, scatter: Scatter, iteration: Iteration, path: list[Precisions], dtype: np.dtype[Any]
+    def _set_attributes(
+        self,
+        scatter: Scatter,
+        iteration: RidgeIteration,
+        path: list[Precisions],
+        dtype: np.dtype[Any],
     ) -> None:
-        spectrum, (prior, noise) = iteration.spectrum, path[-1]
-        axes = spectrum.axes
-        coef = spectrum.weights(prior, noise) @ axes
-        sigma = axes.T / (prior + noise * spectrum.eigenvalues) @ axes
+        evidence, (prior, noise) = iteration.evidence, path[-1]
+        axes = evidence.axes
+        coef = evidence.weights(prior, noise) @ axes
+        sigma = axes.T / (prior + noise * evidence.eigenvalues) @ axes
         if len(axes) < len(coef):
             sigma += (np.eye(len(coef)) - axes.T @ axes) / prior
         intercept = scatter.y_mean[0] - scatter.x_mean @ coef
@@ -158,6 +159,5 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         self.n_iter_ = len(path) - 1
         self.X_offset_, self.X_scale_ = scatter.x_mean.astype(dtype), np.ones(len(coef), dtype)
         self._intercept_share = float(scatter.intercept / scatter.count)  # of the noise variance
-        self.scores_: Any = (
-            np.array([iteration.score(*at) for at in path]) if self.compute_score else []
-        )
+        scores = [iteration.score(*at) for at in path if self.compute_score]
+        self.scores_: Any = np.array(scores) if self.compute_score else []

@@ -18,11 +18,11 @@ from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.labels import number_labels
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import check_confidence_level, whole_number
-from bootmix.linear_model._bootstrap_warnings import too_few_residuals, warn_of_band, warn_of_fit
-from bootmix.linear_model._data import FLOATS
-from bootmix.linear_model._influence import Influence
-from bootmix.linear_model._refits import Design, Refits
-from bootmix.linear_model._units import Units, divided, exponent
+from bootmix.linear_model._fitting.data import FLOATS
+from bootmix.linear_model._fitting.influence import Influence
+from bootmix.linear_model._fitting.refits import RefitJob, WhitenedDesign
+from bootmix.linear_model._fitting.scaling import Units, divided, exponent
+from bootmix.linear_model._output.bootstrap_warnings import table_notes, warn_of_band, warn_of_fit
 
 METHODS = tuple(scheme.name.lower() for scheme in RegressionScheme)
 
@@ -95,20 +95,20 @@ class RegressionBootstrapResult(Stored):
         coef_moves = self.coef_distribution[:, kept] - self.coef[:, None]
         intercept_moves = self.intercept_distribution[kept] - self.intercept
 
-        reach, largest = np.empty((2, len(X))), np.zeros(kept.sum())
+        margin, largest = np.empty((2, len(X))), np.zeros(kept.sum())
         for rows in gen_batches(len(X), max(1, 2**20 // len(largest))):
             moves = X[rows] @ coef_moves + intercept_moves
             if simultaneous:
                 unit = exponent(np.abs(moves).max(axis=1))  # so that no square overflows
                 error = np.ldexp(np.ldexp(moves, -unit[:, None]).std(axis=1), unit)
-                reach[:, rows] = -error, error
+                margin[:, rows] = -error, error
                 ratios = np.abs(moves) / np.where(error > 0, error, np.inf)[:, None]
                 largest = np.maximum(largest, ratios.max(axis=0))
             else:
-                reach[:, rows] = np.quantile(moves, [(1 - level) / 2, (1 + level) / 2], axis=1)
+                margin[:, rows] = np.quantile(moves, [(1 - level) / 2, (1 + level) / 2], axis=1)
         if simultaneous:
-            reach *= np.quantile(largest, level)
-        return ConfidenceInterval(*(X @ self.coef + self.intercept + reach))
+            margin *= np.quantile(largest, level)
+        return ConfidenceInterval(*(X @ self.coef + self.intercept + margin))
 
 
 @scipy_seeding
@@ -184,44 +184,38 @@ def bootstrap_regression(
     seed = draw_seed(rng)
 
     with serial_blas():
-        design = Design(X, y.astype(np.float64), bool(fit_intercept), alpha, method, numbers)
-        moves = np.empty((d + 1, n_resamples))
-        job = Refits(design, numbers, RegressionScheme[method.upper()], seed)
-        label = "bootstrap" if progress else None
-        fill(job, moves[: len(design.penalty) - 1], range(n_resamples), label)
-        for units in gen_batches(n_resamples, 4096):  # fixed batches, since BLAS's bits follow them
-            moves[:, units] = (
-                design.unwhiten @ moves[: len(design.penalty) - 1, units] + design.estimate[:, None]
-            )
+        design = WhitenedDesign(
+            X, y.astype(np.float64), bool(fit_intercept), alpha, method, numbers
+        )
+        draws = np.empty((d + 1, n_resamples))
+        whitened = draws[: design.unwhiten.shape[1]]
+        job = RefitJob(design, numbers, RegressionScheme[method.upper()], seed)
+        fill(job, whitened, range(n_resamples), "bootstrap" if progress else None)
+        for batch in gen_batches(n_resamples, 4096):  # fixed, since BLAS's rounding depends on them
+            draws[:, batch] = design.unwhiten @ whitened[:, batch] + design.estimate[:, None]
 
-    deficient = np.isnan(moves).any(axis=0)
-    moves[:, deficient] = np.nan
+    deficient = np.isnan(draws).any(axis=0)
+    draws[:, deficient] = np.nan
     n_deficient = int(deficient.sum())
     terms = names or indexed("coef", (d,))
-    reasons = too_few_residuals(method, n, design.solution.n_parameters, design.n_alone)
-    warn_of_fit(design.influence, method, reasons, terms, n_deficient, n_resamples)
-    unit = exponent(np.abs(moves).max(axis=1, where=~deficient, initial=0))
-    error = np.array(
-        [
-            np.ldexp(row, -power).std(ddof=1, where=~deficient)
-            for row, power in zip(moves, unit, strict=True)
-        ]
-    )
+    warn_of_fit(design, method, terms, n_deficient, n_resamples)
+    unit = exponent(np.abs(draws).max(axis=1, where=~deficient, initial=0))
+    sd = [np.ldexp(draws[j], -unit[j]).std(ddof=1, where=~deficient) for j in range(d + 1)]
     units = design.units
     back = units.y - np.append(np.broadcast_to(units.x, d), 0)
-    estimate, error = np.ldexp(design.estimate, back), np.ldexp(error, unit + back)
-    np.ldexp(moves, back[:, None], out=moves)
+    estimate, error = np.ldexp(design.estimate, back), np.ldexp(sd, unit + back)
+    np.ldexp(draws, back[:, None], out=draws)
     return RegressionBootstrapResult(
         estimate[:d],
         float(estimate[d]),
         error[:d],
-        moves[:d],
-        moves[d],
+        draws[:d],
+        draws[d],
         n_deficient,
         names,
         design.influence,
         units,
-        design.notes(terms),
+        table_notes(design.solution, terms),
     )
 
 

@@ -12,23 +12,23 @@ from bootmix._core.blas import serial_blas
 from bootmix._core.results import Summary
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
-from bootmix.linear_model._data import new_rows, regression_data
-from bootmix.linear_model._prediction import RegressorScore, linear_predictor, row_deviations
-from bootmix.linear_model._rank import identified
-from bootmix.linear_model._solution import Solution, WideRidgeSolution, least_squares
-from bootmix.linear_model._summary import Caveats, Reporting
-from bootmix.linear_model._units import divided, row_norms, storage_type
+from bootmix.linear_model._fitting.data import new_rows, regression_data
+from bootmix.linear_model._fitting.rank import identified
+from bootmix.linear_model._fitting.scaling import divided, row_norms, storage_type
+from bootmix.linear_model._fitting.solution import LeastSquaresFit, WideRidgeFit, least_squares
+from bootmix.linear_model._output.prediction import RegressorScore, linear_predictor, row_deviations
+from bootmix.linear_model._output.summary import SummaryMixin, SummaryNotes
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
-COMPILED = {
+SUPPORTED = {
     "fit_intercept": check.BOOLEAN,
     "copy_X": check.BOOLEAN,
     "positive": check.equal_to(False),
 }
 
 
-class _LeastSquares(Reporting, RegressorScore):
-    _solution: Solution | None
+class _LeastSquares(SummaryMixin, RegressorScore):
+    _solution: LeastSquaresFit | None
 
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
         """Predict y and, with `return_std`, give a standard deviation as well.
@@ -40,34 +40,34 @@ class _LeastSquares(Reporting, RegressorScore):
         if not return_std:
             return mean
         std = self._std(np.hypot(self._curve_spread(new_rows(self, X)), float(include_noise)))
-        std = np.ldexp(std, self._solved().units.y)
+        std = np.ldexp(std, self._own_fit().units.y)
         return mean, std.reshape(mean.shape).astype(storage_type(mean.dtype, std))
 
     @property
     def coef_stderr_(self) -> Array:
         """Standard errors, for errors that are independent and of one variance."""
-        solution = self._solved()
+        solution = self._own_fit()
         errors = solution.units.of_coef(self._std(row_norms(solution.spread[0])))
         return errors.T.reshape(self.coef_.shape)
 
     @property
     def intercept_stderr_(self) -> Any:
         error = self._std(self._curve_spread(np.zeros((1, self.n_features_in_))))[0]
-        error = np.ldexp(error, self._solved().units.y)
+        error = np.ldexp(error, self._own_fit().units.y)
         return error if np.ndim(self.intercept_) else error[0]
 
     @property
     def log_likelihood_(self) -> float:
         """Gaussian, on the training data, at the likeliest noise variance."""
-        solution = self._solved()
-        return float(self._gaussian(solution.residual_squares, solution.scatter.count))
+        solution = self._own_fit()
+        return float(self._normal_log_likelihood(solution.residual_squares, solution.scatter.count))
 
     def summary(self, confidence_level: float = 0.95) -> Summary:
         """A printable table of the coefficients, with t tests and intervals.
 
         Those are NaN under a penalty, and for a term that is not identified. The footer says why.
         """
-        solution = self._solved()
+        solution = self._own_fit()
         deviations = np.ldexp(np.sqrt(solution.noise_variance), solution.units.y)
         noise = ", ".join(f"{sd:.4g}" for sd in deviations)
         footer = (
@@ -75,23 +75,23 @@ class _LeastSquares(Reporting, RegressorScore):
             f"{solution.residual_dof:.8g} degrees of freedom, "
             f"log-likelihood {self.log_likelihood_:.6g}"
         )
-        caveats, rank, d = Caveats(), solution.design_rank(), self.n_features_in_
+        notes, rank, d = SummaryNotes(), solution.design_rank(), self.n_features_in_
         if solution.ridge:
             value = solution.ridge * np.square(solution.coef).sum(axis=0)
             size = np.max(value / solution.likeliest_variance)
-            caveats.penalty(d - solution.spread[1], size, "LinearRegression")
-        caveats.rank(rank, d, None if solution.ridge else identified(solution.scatter, rank))
+            notes.penalty(d - solution.spread[1], size, "LinearRegression")
+        notes.rank(rank, d, None if solution.ridge else identified(solution.scatter, rank))
         outputs = [f"y{j}" for j in range(solution.coef.shape[1])]
-        return self._table(solution.residual_dof, outputs, confidence_level, footer, caveats)
+        return self._table(solution.residual_dof, outputs, confidence_level, footer, notes)
 
     def _curve_spread(self, X: Array) -> Array:
         """The standard error of the fit at each row, over the noise's standard deviation."""
-        scatter = self._solved().scatter
-        slopes = self._row_spreads(X, self._solved().spread[0])
+        scatter = self._own_fit().scatter
+        slopes = self._row_spreads(X, self._own_fit().spread[0])
         return np.hypot(slopes, scatter.intercept / np.sqrt(scatter.count))
 
     def _row_spreads(self, X: Array, root: Array) -> Array:
-        unit, mean = self._solved().units.x, self._solved().scatter.x_mean
+        unit, mean = self._own_fit().units.x, self._own_fit().scatter.x_mean
         return row_deviations(X, lambda rows: (divided(rows, unit) - mean) @ root)
 
     def _hat_diagonal(self, X: Any, weights: Array) -> Array | None:
@@ -99,7 +99,7 @@ class _LeastSquares(Reporting, RegressorScore):
         if (solution := self._solution) is None:
             return None
         level = weights * solution.scatter.intercept / solution.scatter.count
-        if isinstance(solution, WideRidgeSolution):
+        if isinstance(solution, WideRidgeFit):
             # Rows of weight zero were left out, except by the release that made some pickles.
             rows = weights > 0 if len(solution.axes) < len(weights) else slice(None)
             level[rows] += solution.axes**2 @ (solution.squares * solution.shrink)
@@ -108,33 +108,33 @@ class _LeastSquares(Reporting, RegressorScore):
         return level + np.square(np.sqrt(weights) * spreads)
 
     def _std(self, spreads: Array) -> Array:
-        """(row, target), from standard deviations in units of the noise's."""
-        noise = np.where(spreads[:, None] > 0, self._solved().noise_variance, 0)
+        """Standard deviations as (row, target), from multiples of the noise's."""
+        noise = np.where(spreads[:, None] > 0, self._own_fit().noise_variance, 0)
         return spreads[:, None] * np.sqrt(noise)
 
-    def _gaussian(self, squares: Array, n: float) -> Array:
-        variance, unit = self._solved().likeliest_variance, self._solved().units.y
+    def _normal_log_likelihood(self, squares: Array, n: float) -> Array:
+        variance, unit = self._own_fit().likeliest_variance, self._own_fit().units.y
         logs = np.log(2 * np.pi * variance) + unit * np.log(4)
         return -0.5 * np.sum(n * logs + squares / variance, axis=-1)
 
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
-        solution, X, y = self._solved(), new_rows(self, X), numeric_array(y, "y")
+        solution, X, y = self._own_fit(), new_rows(self, X), numeric_array(y, "y")
         fitted = divided(X, solution.units.x) @ solution.coef + solution.intercept
         if y.size != fitted.size or len(y) != len(X) or not np.isfinite(y).all():
             raise ValueError(
                 f"y must be finite and of shape {fitted.shape}; its shape is {y.shape}."
             )
         residuals = divided(y.reshape(fitted.shape), solution.units.y) - fitted
-        return self._gaussian(np.square(residuals), 1)
+        return self._normal_log_likelihood(np.square(residuals), 1)
 
     def _n_parameters(self) -> float:
-        solution = self._solved()
+        solution = self._own_fit()
         return (solution.n_parameters + 1) * solution.coef.shape[1]  # with the noise variance
 
     @serial_blas()
     def _fit(
         self, X: Any, y: Any, sample_weight: Any, ridge: float, flatten_column: bool
-    ) -> Solution:
+    ) -> LeastSquaresFit:
         X, y = regression_data(self, X, y, multi_output=True)
         weights = check_weights(sample_weight, len(X))
         solution = least_squares(X, y, weights, bool(self.fit_intercept), ridge)
@@ -143,16 +143,10 @@ class _LeastSquares(Reporting, RegressorScore):
         dtype = storage_type(X.dtype, coef, intercept)
         coef, intercept = coef.astype(dtype), intercept.astype(dtype)
         self.coef_ = coef[0] if y.ndim == 1 or (flatten_column and len(coef) == 1) else coef
-        self.intercept_ = (
-            0.0 if not self.fit_intercept else intercept[0] if y.ndim == 1 else intercept
-        )
+        intercept = intercept[0] if y.ndim == 1 else intercept
+        self.intercept_ = intercept if self.fit_intercept else 0.0
         self._solution = solution
         return solution
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.array_api_support = False
-        return tags
 
 
 class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: ignore[misc]
@@ -176,7 +170,7 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: i
         refuse_masked_or_nat(y, "y")
         self.__dict__.pop("singular_", None)
         self._solution = None
-        if issparse(X) or not check.all_hold(self, COMPILED | {"tol": check.equal_to(1e-6)}):
+        if issparse(X) or not check.all_hold(self, SUPPORTED | {"tol": check.equal_to(1e-6)}):
             super().fit(X, y, sample_weight)
         else:
             self.rank_ = self._fit(X, y, sample_weight, 0, flatten_column=False).rank
@@ -185,7 +179,7 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: i
     @cached_property
     def singular_(self) -> Array:
         """The singular values of the centred, weighted X."""
-        solution = self._solved()
+        solution = self._own_fit()
         values = np.linalg.svdvals(np.ldexp(solution.scatter.root, solution.units.x))
         return values.astype(storage_type(self.coef_.dtype, values[0]))
 
@@ -210,7 +204,7 @@ class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
         self._solution = None
-        compiled = COMPILED | {
+        compiled = SUPPORTED | {
             "alpha": check.NON_NEGATIVE,
             "solver": check.one_of("auto", "cholesky", "svd"),
             "tol": check.NON_NEGATIVE,

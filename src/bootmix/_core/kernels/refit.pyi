@@ -1,4 +1,5 @@
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import RegressionScheme
 from bootmix._core.seeds import Seed
 
 def refits(
@@ -7,7 +8,7 @@ def refits(
     groups: Array | None,
     n_groups: int,
     penalty: Array,
-    method: int,
+    scheme: RegressionScheme,
     seed: Seed,
     first_unit: int,
     n_units: int,

@@ -1,7 +1,6 @@
 """`LogisticRegression`."""
 
 import warnings
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,30 +14,24 @@ from sklearn.utils.validation import column_or_1d
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
 from bootmix._core.results import Summary
-from bootmix._core.storage import StoredPart
 from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
-from bootmix.linear_model._data import encode_classes, new_rows, training_data
-from bootmix.linear_model._logistic_fit import Problem
-from bootmix.linear_model._newton import Optimum
-from bootmix.linear_model._prediction import ClassifierScore, linear_predictor
-from bootmix.linear_model._summary import Caveats, Reporting
-from bootmix.linear_model._units import storage_type
+from bootmix.linear_model._fitting.data import encode_classes, new_rows, training_data
+from bootmix.linear_model._fitting.logistic import LogisticFit, PenalisedLogistic
+from bootmix.linear_model._fitting.newton import SEPARATED
+from bootmix.linear_model._fitting.scaling import storage_type
+from bootmix.linear_model._output.prediction import ClassifierScore, linear_predictor
+from bootmix.linear_model._output.summary import SummaryMixin, SummaryNotes
 
 # Beyond this many coefficients a Hessian costs more than the iterations that it saves.
 MOST_COEFFICIENTS = 512
 
-SEPARATED = (
-    "The classes show perfect or quasi-complete separation, so the likelihood has no maximum and "
-    "some coefficients and standard errors mean nothing. Add a penalty that suits the scale of X."
-)
-
-# scikit-learn 1.10 brings `alpha`, which is 1 / C, and solver="auto", and drops `penalty`.
+# The settings in scikit-learn's signature. It may have `alpha`, which is 1 / C, or `penalty`.
 DEFAULTS = linear_model.LogisticRegression().get_params()
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
-COMPILED = {
+SUPPORTED = {
     "solver": check.one_of(DEFAULTS["solver"], "lbfgs", "newton-cg", "newton-cholesky"),
     "l1_ratio": check.equal_to(0),
     "dual": check.equal_to(DEFAULTS["dual"]),
@@ -54,21 +47,7 @@ COMPILED = {
 }
 
 
-@dataclass(frozen=True)
-class _Solution(StoredPart, kind="logistic fit"):
-    _stored = "errors log_likelihood n_parameters count rank identified divergent converged"
-
-    errors: Array  # (row of coef_, feature then intercept)
-    log_likelihood: float
-    n_parameters: float
-    count: float
-    rank: int
-    identified: Array | None = None  # each feature, then the intercept
-    divergent: Array | None = None  # under separation, which of `errors` mean nothing
-    converged: bool = True
-
-
-class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegression):  # type: ignore[misc]
+class LogisticRegression(SummaryMixin, ClassifierScore, linear_model.LogisticRegression):  # type: ignore[misc]
     """Logistic regression by Newton's method. A drop-in for scikit-learn's.
 
     It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic` and `summary`.
@@ -91,15 +70,16 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
     [[9.]] [[1.633]]
     """
 
-    _solution: _Solution | None
+    _solution: LogisticFit | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit by penalised maximum likelihood. `params` are for scikit-learn's callbacks."""
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
         self._solution, strength = None, self._strength()
+        # scikit-learn has no public way to ask whether an estimator has callbacks.
         plain = not (params or issparse(X) or any("callbacks" in name for name in vars(self)))
-        if plain and strength is not None and check.all_hold(self, COMPILED):
+        if plain and strength is not None and check.all_hold(self, SUPPORTED):
             rows, targets = training_data(self, X, y)
             weights = check_weights(sample_weight, len(rows))
             classes, labels = encode_classes(targets)  # with any of no weight, as in scikit-learn
@@ -135,16 +115,16 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
 
     @property
     def coef_stderr_(self) -> Array:
-        return self._solved().errors[:, :-1]
+        return self._own_fit().errors[:, :-1]
 
     @property
     def intercept_stderr_(self) -> Array:
-        return self._solved().errors[:, -1]
+        return self._own_fit().errors[:, -1]
 
     @property
     def log_likelihood_(self) -> float:
         """On the training data, without the penalty."""
-        return self._solved().log_likelihood
+        return self._own_fit().log_likelihood
 
     def summary(self, confidence_level: float = 0.95) -> Summary:
         """A printable table of the coefficients, with Wald tests and intervals.
@@ -152,13 +132,13 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
         Those are NaN under a penalty, the default one included, and for a term that is not
         identified or that separation sends to infinity. The footer says why.
         """
-        solution = self._solved()
+        solution = self._own_fit()
         footer = f"n = {solution.count:.10g}, log-likelihood {solution.log_likelihood:.6g}"
         outputs = self.classes_[-len(self.coef_) :]
-        return self._table(np.inf, outputs, confidence_level, footer, self._caveats())
+        return self._table(np.inf, outputs, confidence_level, footer, self._notes())
 
-    def _caveats(self) -> Caveats:
-        solution, caveats, d = self._solved(), Caveats(), self.n_features_in_
+    def _notes(self) -> SummaryNotes:
+        solution, notes, d = self._own_fit(), SummaryNotes(), self.n_features_in_
         full = (len(self.classes_) - 1) * (solution.rank + self.fit_intercept)
         lost, strength = full - solution.n_parameters, self._strength() or 0
         known = np.zeros(d + 1, bool) if solution.identified is None else solution.identified
@@ -166,39 +146,34 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
             with np.errstate(over="ignore"):
                 size = strength * np.square(self.coef_, dtype=float).sum()
             remedy = "alpha=0" if "alpha" in DEFAULTS else "C=np.inf"
-            caveats.penalty(lost + d - solution.rank, size, remedy)
-        caveats.rank(solution.rank, d, None if strength else known)
+            notes.penalty(lost + d - solution.rank, size, remedy)
+        notes.rank(solution.rank, d, None if strength else known)
         if solution.divergent is not None:
-            caveats.add(
+            notes.add(
                 "The classes show separation: a term with no finite estimate has NaN for its test "
                 "and interval.",
                 solution.divergent,
             )
         elif not solution.converged:
-            caveats.add("The fit has not converged, so tests and intervals are NaN.")
+            notes.add("The fit has not converged, so tests and intervals are NaN.")
         if self.class_weight is not None:
-            caveats.add(
+            notes.add(
                 "`class_weight` counts as rows, so the errors are not those of your sample. "
                 "Bootstrap the fit for those.",
                 False,
             )
-        return caveats
+        return notes
 
     def _fits_exactly(self, X: Any, y: Any, sample_weight: Any) -> bool:
         wrong = self.predict(X) != column_or_1d(y)
         return not np.any(wrong if sample_weight is None else wrong * np.asarray(sample_weight))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.array_api_support = False
-        return tags
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle made beside an earlier scikit-learn lacks the later settings.
         super().__setstate__(DEFAULTS | state)
 
     def _strength(self) -> float | None:
-        """Of the L2 penalty, however it was given; None if scikit-learn must judge the settings."""
+        """The L2 penalty's strength, or None if scikit-learn must judge the settings."""
         penalty, alpha = getattr(self, "penalty", "deprecated"), getattr(self, "alpha", 1)
         if penalty not in ("deprecated", "l2"):
             return 0 if penalty is None and check.equal_to(1)[1](self.C) else None
@@ -207,15 +182,10 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
         positive = check.POSITIVE[1](self.C) or check.equal_to(np.inf)[1](self.C)
         return 1 / self.C if positive and check.equal_to(1)[1](alpha) else None
 
-    def _n_parameters(self) -> float:
-        return self._solved().n_parameters
-
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
         refuse_masked_or_nat(y, "y")
-        y, logits = (
-            column_or_1d(y),
-            new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_,
-        )
+        y = column_or_1d(y)
+        logits = new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_
         if len(y) != len(logits) or not np.isin(y, self.classes_).all():
             raise ValueError(f"y must hold one of {self.classes_} for each of the rows of X.")
         logits = np.c_[np.zeros(len(y)), logits][:, -len(self.classes_) :]
@@ -236,7 +206,7 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
     @serial_blas()
     def _fit(self, rows: Rows, classes: Array, labels: Array, strength: float) -> None:
         n = rows.n if rows.weights is None else np.count_nonzero(rows.weights)
-        fit = Problem(
+        table, fit, optimum = PenalisedLogistic(
             rows,
             labels,
             len(classes),
@@ -248,8 +218,8 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
             self.max_iter,
             float(np.finfo(rows.X.dtype).eps),
         ).fit()
-        if fit.optimum.converged or np.bincount(labels, rows.weights, len(classes)).all():
-            warn_if_unsound(fit.optimum, stacklevel=5)
+        if optimum.converged or np.bincount(labels, rows.weights, len(classes)).all():
+            optimum.warn_if_unsound(stacklevel=5)
         else:
             warnings.warn(
                 "A class has no weight, so the fit cannot converge. Give it some in "
@@ -257,22 +227,13 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        table = fit.table.astype(storage_type(rows.X.dtype, fit.table))
+        table = table.astype(storage_type(rows.X.dtype, table))
         self.classes_ = classes
         self.coef_, self.intercept_ = table[:, :-1].copy(), table[:, -1].copy()
-        self.n_iter_ = np.array([fit.optimum.n_iter], np.int32)
-        self._solution = _Solution(
-            fit.errors,
-            fit.log_likelihood,
-            fit.n_parameters,
-            rows.n if rows.weights is None else float(rows.weights.sum()),
-            fit.rank,
-            fit.identified,
-            fit.divergent,
-            fit.optimum.converged,
-        )
+        self.n_iter_ = np.array([optimum.n_iter], np.int32)
+        self._solution = fit
         if self.verbose:
-            print(f"Newton's method took {fit.optimum.n_iter} iterations.")
+            print(f"Newton's method took {optimum.n_iter} iterations.")
 
     def _start(self, classes: Array, d: int) -> Array | None:
         """The logits against the first class: coefficients, then the intercept."""
@@ -285,16 +246,3 @@ class LogisticRegression(Reporting, ClassifierScore, linear_model.LogisticRegres
             )
         table = np.c_[self.coef_, self.intercept_].astype(np.float64)
         return table if len(table) == 1 else table[1:] - table[0]
-
-
-def warn_if_unsound(optimum: Optimum, stacklevel: int) -> None:
-    if optimum.separated:
-        message = SEPARATED
-    elif not optimum.converged:
-        message = (
-            f"Newton's method failed to converge in {optimum.n_iter} iterations. Increase "
-            "max_iter or the penalty."
-        )
-    else:
-        return
-    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix.linear_model._influence import ONE_OR_TWO, Influence
+from bootmix.linear_model._fitting.influence import ONE_OR_TWO, Influence
+from bootmix.linear_model._fitting.rank import identified
+from bootmix.linear_model._fitting.refits import WhitenedDesign
+from bootmix.linear_model._fitting.solution import LeastSquaresFit
 
 FEWEST_CLUSTERS = 30  # without `groups`, each row is a cluster
 
@@ -16,7 +19,7 @@ def warn_of_band(influence: Influence, X: Array) -> None:
     few = influence.decided_by_few(X @ influence.unwhiten[:-1] + influence.unwhiten[-1], ONE_OR_TWO)
     if few.any():
         warnings.warn(
-            f"At {few.sum()} of the {len(X)} rows of `X_new` ({listed(np.flatnonzero(few))}), "
+            f"At {few.sum()} of the {len(X)} rows of `X_new` ({_listed(np.flatnonzero(few))}), "
             f"one or two {influence.unit} of the data in effect decide the "
             f"fit, so the band is too narrow there. {_remedy(influence.clustered)}",
             RuntimeWarning,
@@ -24,10 +27,11 @@ def warn_of_band(influence: Influence, X: Array) -> None:
         )
 
 
-def too_few_residuals(method: str, n: int, n_parameters: float, n_alone: int) -> list[str]:
-    """Why the residuals understate the errors, if they do. `n_alone` rows have none at all."""
+def _too_few_residuals(design: WhitenedDesign, method: str) -> list[str]:
+    """Why the residuals understate the errors, if they do."""
+    n, n_parameters = design.solution.scatter.count, design.solution.n_parameters
     if method in ("bayesian", "wild"):
-        if n_alone:
+        if n_alone := design.n_alone:
             return [f"{n_alone} rows each determine a coefficient alone, and have no residual."]
         if n < max(5 * n_parameters, FEWEST_CLUSTERS):
             return [
@@ -43,14 +47,10 @@ def too_few_residuals(method: str, n: int, n_parameters: float, n_alone: int) ->
 
 
 def warn_of_fit(
-    influence: Influence | None,
-    method: str,
-    reasons: list[str],
-    names: list[Any],
-    n_deficient: int,
-    n_resamples: int,
+    design: WhitenedDesign, method: str, names: list[Any], n_deficient: int, n_resamples: int
 ) -> None:
-    """One warning, with these `reasons` to distrust the intervals and any others."""
+    """Give one warning, with every reason to distrust the intervals."""
+    influence, reasons = design.influence, _too_few_residuals(design, method)
     clustered = influence is not None and influence.clustered
     deficient = (
         f"{n_deficient} of {n_resamples} resamples are rank-deficient, because few "
@@ -70,17 +70,26 @@ def warn_of_fit(
             fewest = 5 if clustered else ONE_OR_TWO
         else:
             fewest = 3 if not clustered else 8 if influence.n_clusters < 45 else 5
-        terms, decided = (
-            [*names, "the intercept"],
-            influence.decided_by_few(influence.unwhiten, fewest),
-        )
+        terms = [*names, "the intercept"]
+        decided = influence.decided_by_few(influence.unwhiten, fewest)
         if few := [terms[j] for j in np.flatnonzero(decided)]:
             reasons.append(
-                f"Fewer than {fewest} {influence.unit} in effect decide {listed(few)}, so "
+                f"Fewer than {fewest} {influence.unit} in effect decide {_listed(few)}, so "
                 "resampling understates the error there."
             )
     if reasons:
         warnings.warn(" ".join([*reasons, _remedy(clustered)]), RuntimeWarning, stacklevel=4)
+
+
+def table_notes(solution: LeastSquaresFit, names: list[Any]) -> str:
+    """The lines that the printed table needs under it."""
+    if solution.ridge:
+        return "\nThe penalty biases the estimates and their intervals towards zero."
+    known = identified(solution.scatter, solution.rank)[:-1]
+    if known.all():
+        return ""
+    unknown = _listed([names[j] for j in np.flatnonzero(~known)])
+    return f"\nNot identified, so the intervals are for the values of least norm: {unknown}"
 
 
 def _remedy(clustered: bool) -> str:
@@ -95,6 +104,6 @@ def _remedy(clustered: bool) -> str:
     )
 
 
-def listed(items: Any, most: int = 12) -> str:
+def _listed(items: Any, most: int = 12) -> str:
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + rest

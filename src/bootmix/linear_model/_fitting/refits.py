@@ -1,23 +1,20 @@
 """The whitened problem that `bootstrap_regression` resamples, and the job that refits it."""
 
-from typing import Any
-
 import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import RegressionScheme
 from bootmix._core.seeds import Seed
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, Pace
 from bootmix._execution.rows import pack_tiles
-from bootmix.linear_model._bootstrap_warnings import listed
-from bootmix.linear_model._influence import Influence
-from bootmix.linear_model._rank import identified
-from bootmix.linear_model._solution import least_squares
-from bootmix.linear_model._units import divided
+from bootmix.linear_model._fitting.influence import Influence
+from bootmix.linear_model._fitting.scaling import divided
+from bootmix.linear_model._fitting.solution import least_squares
 
 
-class Design:
+class WhitenedDesign:
     """The problem as linear/refit.pyx takes it. Coefficients end with the intercept."""
 
     def __init__(
@@ -62,27 +59,22 @@ class Design:
                 self.n_alone = int(np.sum(leverage > 1 - 1e-8))
         self.n, self.tiles = columns.shape[1], pack_tiles(columns)
 
-    def notes(self, names: list[Any]) -> str:
-        """The lines that the printed table needs under it."""
-        if self.solution.ridge:
-            return "\nThe penalty biases the estimates and their intervals towards zero."
-        known = identified(self.solution.scatter, self.solution.rank)[:-1]
-        if known.all():
-            return ""
-        unknown = listed([names[j] for j in np.flatnonzero(~known)])
-        return f"\nNot identified, so the intervals are for the values of least norm: {unknown}"
 
+class RefitJob:
+    """Holds only what the kernel reads, since an executor sends it to every worker."""
 
-class Refits:
-    def __init__(self, design: Design, groups: Array | None, method: int, seed: Seed) -> None:
-        n_groups = design.n if groups is None else int(groups.max()) + 1
-        self.problem = design.tiles, design.n, groups, n_groups, design.penalty, method, seed
+    def __init__(
+        self, design: WhitenedDesign, groups: Array | None, scheme: RegressionScheme, seed: Seed
+    ) -> None:
+        self.tiles, self.n, self.penalty = design.tiles, design.n, design.penalty
+        self.groups, self.n_groups = groups, design.n if groups is None else int(groups.max()) + 1
+        self.scheme, self.seed = scheme, seed
         self.seconds = 1e-9 * design.n * (4 + 0.04 * len(design.penalty) ** 2)
-        self.largest = max(64, 2**18 // len(design.penalty))
 
     def pace(self) -> Pace:
-        return KernelPace(self.seconds, self.largest)
+        return KernelPace(self.seconds, max(64, 2**18 // len(self.penalty)))
 
     def compute(self, start: int, stop: int) -> Array:
+        design = self.tiles, self.n, self.groups, self.n_groups, self.penalty
         threads = thread_count(self.seconds * (stop - start))
-        return kernels.refit.refits(*self.problem, start, stop - start, threads)
+        return kernels.refit.refits(*design, self.scheme, self.seed, start, stop - start, threads)

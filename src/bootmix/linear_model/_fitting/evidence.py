@@ -9,22 +9,10 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
-from bootmix.linear_model._data import varies
-from bootmix.linear_model._scatter import Scatter, graded_svd
-from bootmix.linear_model._units import raise_out_of_range
+from bootmix.linear_model._fitting.scaling import raise_out_of_range
+from bootmix.linear_model._fitting.scatter import graded_svd
 
 MAX_ITER = 1000
-
-
-def require_squares(
-    scatter: Scatter, X: Array | None, y: Array | None, weights: Array | None
-) -> None:
-    """Refuse X or y, if given, whose squares have underflowed. No precision can be set by those."""
-    sizes = np.square(scatter.root).sum(), scatter.total_squares()[0]
-    for name, data, squares in zip("Xy", (X, y), sizes, strict=True):
-        vanished = squares < 1e-295 * max(scatter.count, 1)
-        if data is not None and vanished and varies(data, weights, scatter.intercept):
-            raise_out_of_range(f"the squares of {name}")
 
 
 def require_precisions(*precisions: float) -> None:
@@ -32,8 +20,11 @@ def require_precisions(*precisions: float) -> None:
         raise_out_of_range("the precisions")
 
 
-class Spectrum(StoredPart, kind="spectrum"):
-    """From |y - X w|^2 = |rotated - root w|^2 + leftover. Precisions may be columns of values."""
+class MarginalLikelihood(StoredPart, kind="spectrum"):
+    """The evidence as a function of the two precisions, which may be columns of values.
+
+    The data enter through |y - X w|^2 = |rotated - root w|^2 + leftover.
+    """
 
     _stored = "singular axes eigenvalues targets leftover n"
 
@@ -78,12 +69,10 @@ class Spectrum(StoredPart, kind="spectrum"):
         if alpha is None and beta is None:
             squares = self.leftover + (self.targets**2 / (1 + self.eigenvalues / ratios)).sum(1)
             betas = 1 / np.maximum(squares / max(self.n, 1e-9), floor)[:, None]
+        elif alpha is None:
+            betas = np.full_like(ratios, beta)
         else:
-            betas = (
-                np.full_like(ratios, beta)
-                if alpha is None
-                else np.minimum(alpha / ratios, 1 / floor)
-            )
+            betas = np.minimum(alpha / ratios, 1 / floor)
         alphas = ratios * betas if alpha is None else np.full_like(ratios, alpha)
         best = np.nan_to_num(self.log_evidence(alphas, betas), nan=-np.inf).argmax()
         a, b = alphas[best, 0], betas[best, 0]

@@ -13,22 +13,22 @@ from bootmix._core.results import Summary
 from bootmix._core.storage import Stored
 from bootmix._validation.arrays import check_weights
 from bootmix._validation.settings import check_confidence_level
-from bootmix.linear_model._data import weighted_rows
+from bootmix.linear_model._fitting.data import weighted_rows
 
 
 @dataclass
-class Caveats:
+class SummaryNotes:
     """Which terms get no test or interval, and the notes that say why.
 
     `untested` broadcasts to (output, feature then intercept).
     """
 
     untested: Any = False
-    notes: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
 
     def add(self, note: str, untested: Any = True) -> None:
         self.untested = self.untested | untested
-        self.notes.append(note)
+        self.lines.append(note)
 
     def penalty(self, lost: float, size: float, remedy: str) -> None:
         """The penalty takes away `lost` parameters, and its value is `size` in deviance.
@@ -58,8 +58,8 @@ class Caveats:
             )
 
 
-class Reporting(Stored):
-    """For estimators whose compiled fit leaves its workings in `_solution`."""
+class SummaryMixin(Stored):
+    """`aic`, `bic` and a table of coefficients, for estimators that keep a fit in `_solution`."""
 
     _stored = "solution"
 
@@ -93,9 +93,14 @@ class Reporting(Stored):
         raise NotImplementedError
 
     def _n_parameters(self) -> float:
-        raise NotImplementedError
+        return self._own_fit().n_parameters
 
-    def _solved(self) -> Any:
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support = False
+        return tags
+
+    def _own_fit(self) -> Any:
         check_is_fitted(self)
         if getattr(self, "_solution", None) is None:
             raise AttributeError(
@@ -106,35 +111,33 @@ class Reporting(Stored):
         return self._solution
 
     def _table(
-        self, dof: float, outputs: Any, level: float, footer: str, caveats: Caveats
+        self, dof: float, outputs: Any, level: float, footer: str, notes: SummaryNotes
     ) -> Summary:
-        """Infinite `dof` gives z tests."""
+        """The table of coefficients, with t tests or, if `dof` is infinite, z tests."""
         names = feature_names(self, self.n_features_in_)
         names = ["intercept", *names][not self.fit_intercept :]
-        untested = np.broadcast_to(caveats.untested, (len(outputs), self.n_features_in_ + 1))
-        estimate, error, untested = (
-            np.c_[np.broadcast_to(first, len(outputs)), np.atleast_2d(rest)][
-                :, -len(names) :
-            ].ravel()
-            for first, rest in [
-                (self.intercept_, self.coef_),
-                (self.intercept_stderr_, self.coef_stderr_),
-                (untested[:, -1], untested[:, :-1]),
-            ]
-        )
+        untested = np.broadcast_to(notes.untested, (len(outputs), self.n_features_in_ + 1))
+
+        def by_term(intercept: Any, slopes: Array) -> Array:
+            table = np.c_[np.broadcast_to(intercept, len(outputs)), np.atleast_2d(slopes)]
+            return table[:, -len(names) :].ravel()
+
+        estimate = by_term(self.intercept_, self.coef_)
+        error = by_term(self.intercept_stderr_, self.coef_stderr_)
+        untested = by_term(untested[:, -1], untested[:, :-1])
         law = stats.t(max(dof, 1e-9)) if dof < np.inf else stats.norm()
-        reach = law.isf((1 - check_confidence_level(level)) / 2) * error
+        margin = law.isf((1 - check_confidence_level(level)) / 2) * error
         with np.errstate(all="ignore"):
             ratio = np.where(estimate == 0, 0, estimate / error)
-        ratio[untested] = reach[untested] = np.nan
+        ratio[untested] = margin[untested] = np.nan
         columns = {
             "estimate": estimate,
             "std. error": error,
             "t" if dof < np.inf else "z": ratio,
             "p": 2 * law.sf(abs(ratio)),
-            f"{100 * level:g}% low": estimate - reach,
-            f"{100 * level:g}% high": estimate + reach,
+            f"{100 * level:g}% low": estimate - margin,
+            f"{100 * level:g}% high": estimate + margin,
         }
-        footer = "\n".join([footer, *caveats.notes])
+        footer = "\n".join([footer, *notes.lines])
         terms = [f"{o}: {name}" if len(outputs) > 1 else name for o in outputs for name in names]
         return Summary(type(self).__name__, terms, columns, footer)

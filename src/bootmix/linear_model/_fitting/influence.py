@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
-from bootmix.linear_model._units import row_norms
+from bootmix.linear_model._fitting.scaling import row_norms
 
 # A cluster's share is at most its leverage, so clusters with less than this hardly count.
 LEAST_LEVERAGE = 0.02

@@ -5,7 +5,7 @@ from scipy.linalg import lapack
 
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
-from bootmix.linear_model._scatter import Scatter
+from bootmix.linear_model._fitting.scatter import Scatter
 
 
 def rounding_error(scatter: Scatter) -> tuple[Array, float]:

@@ -10,12 +10,13 @@ from scipy.special import ndtri
 
 from bootmix._core.arrays import Array
 from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
-from bootmix._core.storage import Stored, StoredPart
-from bootmix._validation.arrays import numeric_array, refuse_masked_or_nat
+from bootmix._core.storage import Stored
+from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.settings import check_confidence_level
-from bootmix.inference._peak import troubles
+from bootmix.inference._log_likelihood import LogLikelihood
+from bootmix.inference._maximum import Maximum, find_maximum
+from bootmix.inference._objective import Objective, check_start
 from bootmix.inference._profile import check_symmetric_interval, profile_interval
-from bootmix.inference._surface import Surface, check_start, exact_steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +57,7 @@ class LikelihoodResult(Stored):
     sandwich_covariance: Array = field(repr=False)
     n_observations: int
     converged: bool
-    _model: "_Model" = field(repr=False)
+    _model: LogLikelihood = field(repr=False)
     _bounds: tuple[Array, Array] = field(repr=False)
     _correlation: Array | None = field(default=None, repr=False)  # absent from 0.1.0's pickles
 
@@ -111,73 +112,6 @@ class LikelihoodResult(Stored):
         return np.clip(ends, *self._bounds)
 
 
-class _Model(StoredPart, kind="likelihood"):
-    """The user's functions, with their results checked."""
-
-    _stored = "data d functions"
-
-    def __init__(self, data: Any, d: int, **functions: Callable[..., Any] | None) -> None:
-        self.data, self.d, self.functions = data, d, functions
-
-    def within(self, low: Array, high: Array) -> Surface:
-        gradient = self.gradient if self.functions["score"] else None
-        hessian = self.hessian if self.functions["hessian"] else None
-        return Surface(self.total, low, high, gradient, hessian)
-
-    def _call(self, name: str, theta: Array) -> Array:
-        function = self.functions[name]
-        if not callable(function):
-            raise TypeError(f"`{name}` must be callable, not {function!r:.60}.")
-        return numeric_array(function(theta.copy(), self.data), f"The result of `{name}`").astype(
-            float
-        )
-
-    def terms(self, theta: Array) -> Array:
-        terms = self._call("log_likelihood", theta)
-        if terms.squeeze().ndim > 1:
-            raise ValueError(
-                f"`log_likelihood` must return one term for each observation, not shape "
-                f"{terms.shape}. Check its broadcasting, or sum over each observation's columns."
-            )
-        return terms.ravel()
-
-    def total(self, theta: Array) -> float:
-        return self.terms(theta).sum()
-
-    def scores(self, theta: Array) -> Array:
-        scores = self._call("score", theta)
-        if scores.shape[1:] != (self.d,) and (scores.ndim, self.d) != (1, 1):
-            raise ValueError(f"`score` must return shape (n, {self.d}), not {scores.shape}.")
-        return scores.reshape(-1, self.d)
-
-    def check_score(self, surface: Surface, theta: Array, n: int) -> None:
-        if len(self.scores(theta)) != n:
-            raise ValueError(
-                f"`score` must return a row for each of {n} observations, not "
-                f"{len(self.scores(theta))}."
-            )
-        steps, height = surface.scales(theta, surface.drop), surface(theta)
-        for i, (step, given) in enumerate(zip(np.diag(steps), self.gradient(theta), strict=True)):
-            # The true slope lies between those of the chords on either side.
-            chords = np.array([surface(theta + step) - height, height - surface(theta - step)])
-            slack = 0.02 * np.abs(chords).max() + np.ptp(chords) + 1e-12 * abs(height)
-            if slack < np.inf and not abs(given * steps[i] - chords.mean()) <= slack:
-                raise ValueError(
-                    f"`score` is not the gradient of `log_likelihood`: at `theta0` it sums to "
-                    f"{given:.4g} for parameter {i}, where the slope is "
-                    f"{chords.mean() / steps[i]:.4g}."
-                )
-
-    def gradient(self, theta: Array) -> Array:
-        return self.scores(theta).sum(axis=0)
-
-    def hessian(self, theta: Array) -> Array:
-        hessian = self._call("hessian", theta)
-        if hessian.size != self.d**2:
-            raise ValueError(f"`hessian` must return shape {(self.d,) * 2}, not {hessian.shape}.")
-        return hessian.reshape(self.d, self.d)
-
-
 def maximum_likelihood(
     log_likelihood: Callable[[Array, Any], Any],
     theta0: Any,
@@ -230,8 +164,8 @@ def maximum_likelihood(
     if isinstance(data, list) and all(np.isscalar(item) for item in data):
         data = np.array(data)
     d = len(start)
-    model = _Model(data, d, log_likelihood=log_likelihood, score=score, hessian=hessian)
-    surface = model.within(low, high)
+    model = LogLikelihood(data, d, log_likelihood=log_likelihood, score=score, hessian=hessian)
+    objective = model.within(low, high)
 
     with np.errstate(all="ignore"):
         terms = model.terms(start)
@@ -247,50 +181,48 @@ def maximum_likelihood(
                 "values so far from the start that the function overflows."
             )
         if score:
-            model.check_score(surface, start, len(terms))
-        peak = surface.peak(start)
-        messages = troubles(peak, "information matrix")
-        if (score or hessian) and surface.disagrees(peak):
+            model.check_score(objective, start, len(terms))
+        maximum = find_maximum(objective, start)
+        messages = maximum.reasons_to_doubt("information matrix")
+        if (score or hessian) and _curvatures_differ(objective, maximum):
             messages.append(
                 f"`{'hessian' if hessian else 'score'}` does not match the curvature of "
                 "`log_likelihood` at the estimate. The standard errors come from it."
             )
-        if score:
-            scores = model.scores(peak.x)
-        else:
-            steps = surface.scales(peak.x, surface.drop) * np.where(peak.free, 0.1, 1e-3)
-            steps = np.maximum(steps, 12 * np.spacing(np.abs(peak.x)))
-            steps = exact_steps(peak.x, np.diag(steps)).diagonal()
-            scores = (
-                np.transpose(
-                    [surface.precise_slope(model.terms, peak.x, step) for step in np.diag(steps)]
-                )
-                / steps
-            )
+        scores = model.scores(maximum.x) if score else model.numerical_scores(objective, maximum)
 
     for message in messages:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     with np.errstate(all="ignore"):
-        error, correlation = peak.spread(peak.root)
-        influence = peak.root @ (scores @ peak.root).T * (np.nan if peak.singular else 1)
-        sandwich = np.where(np.outer(peak.known, peak.known), influence @ influence.T, np.nan)
-        sandwich_error, outer_products = peak.spread(influence)[0], scores.T @ scores
+        root, known = maximum.root, maximum.identified
+        error = maximum.standard_errors(root)
+        correlation = (root / error[:, None]) @ (root / error[:, None]).T
+        influence = root @ (scores @ root).T * (np.nan if maximum.singular else 1)
+        sandwich = np.where(np.outer(known, known), influence @ influence.T, np.nan)
+        sandwich_error, outer_products = maximum.standard_errors(influence), scores.T @ scores
     n, n_fitted = len(terms), np.sum(low < high)
     return LikelihoodResult(
-        estimate=peak.x,
+        estimate=maximum.x,
         standard_error=error,
         sandwich_standard_error=sandwich_error,
-        log_likelihood=float(peak.height),
-        aic=float(2 * n_fitted - 2 * peak.height),
-        bic=float(n_fitted * np.log(n) - 2 * peak.height),
+        log_likelihood=float(maximum.height),
+        aic=float(2 * n_fitted - 2 * maximum.height),
+        bic=float(n_fitted * np.log(n) - 2 * maximum.height),
         score=scores.sum(axis=0),
-        observed_information=peak.information,
+        observed_information=maximum.information,
         fisher_information=outer_products,
-        covariance=peak.covariance,
+        covariance=maximum.covariance,
         sandwich_covariance=sandwich,
         n_observations=n,
-        converged=peak.converged,
+        converged=maximum.converged,
         _model=model,
         _bounds=(low, high),
         _correlation=correlation,
     )
+
+
+def _curvatures_differ(objective: Objective, maximum: Maximum) -> bool:
+    """Whether the user's derivatives have another curvature than the function."""
+    plain = Objective(objective.function, objective.low, objective.high)
+    given, measured = (f.curvature(maximum.x, maximum.basis) for f in (objective, plain))
+    return not np.allclose(given, measured, rtol=0, atol=0.05 * objective.drop)

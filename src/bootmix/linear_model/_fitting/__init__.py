@@ -1,0 +1,1 @@
+"""From the data to the coefficients: checks, changes of units, and the solvers."""

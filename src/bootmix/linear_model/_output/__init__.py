@@ -1,0 +1,1 @@
+"""What a fitted regression gives back: predictions, summaries and warnings."""

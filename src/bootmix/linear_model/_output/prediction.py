@@ -1,0 +1,71 @@
+"""Predictions and scores that stay right on rows of any size."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.metrics import r2_score
+from sklearn.utils import check_array, gen_batches
+
+from bootmix._core.arrays import Array
+from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix.linear_model._fitting.scaling import LARGE, exponent, row_norms
+
+
+def linear_predictor(
+    model: Any, X: Any, plain: Callable[[Any], Array], saturate: bool = False
+) -> Array:
+    """`plain(X)`, which is X coef' + intercept, with the rows that overflowed worked out again.
+
+    With `saturate`, a row of results beyond 1e300 is scaled down to that, and keeps its order.
+    """
+    refuse_masked_or_nat(X, "X")
+    with np.errstate(over="ignore", invalid="ignore"):
+        result = plain(X)
+    limit = np.finfo(result.dtype).max / 2 if result.dtype.kind == "f" else np.inf
+    if (result.min() > -limit and result.max() < limit) or issparse(X) or issparse(model.coef_):
+        return result
+    table = result.reshape(len(result), -1).astype(np.float64)
+    again = ~(np.abs(table) < limit).all(axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows, unit = unit_rows(check_array(X, dtype=np.float64)[again])
+    values = rows @ np.atleast_2d(model.coef_).T + np.ldexp(model.intercept_, -unit, dtype=float)
+    if saturate:
+        unit = np.minimum(unit, 997 - exponent(np.abs(values).max(axis=1, keepdims=True)))
+    table[again] = np.ldexp(values, unit)
+    fits = np.abs(table).max() < limit
+    return table.reshape(result.shape).astype(result.dtype if fits else np.float64)
+
+
+def unit_rows(X: Array) -> tuple[Array, Array]:
+    """Large rows divided by a power of two that brings them below 1, and a column of the powers."""
+    unit = np.maximum(exponent(np.abs(X).max(axis=1, keepdims=True)), 0)
+    return np.ldexp(X, -unit, dtype=np.float64), unit
+
+
+def row_deviations(X: Array, root: Callable[[Array], Array]) -> Array:
+    """The length of each row of `root(X)`, which is never held whole."""
+    batches = gen_batches(len(X), max(1, 2**18 // X.shape[1]))
+    return np.concatenate([row_norms(root(X[rows])) for rows in batches])
+
+
+class RegressorScore:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R², of the predictions for X."""
+        refuse_masked_or_nat(y, "y")
+        predicted = self.predict(X)  # type: ignore[attr-defined]
+        size = np.abs(predicted).max()
+        large = LARGE if predicted.dtype == np.float64 else 2.0**30
+        if 0 < size < 1 / large or size > large:
+            y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+            unit = exponent(max(float(size), np.abs(y).max()))
+            y, predicted = np.ldexp(y, -unit), np.ldexp(predicted, -unit, dtype=np.float64)
+        return r2_score(y, predicted, sample_weight=sample_weight)
+
+
+class ClassifierScore:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows of X whose class is predicted correctly."""
+        refuse_masked_or_nat(y, "y")
+        return super().score(X, y, sample_weight)  # type: ignore[misc]
