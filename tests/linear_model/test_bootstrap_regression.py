@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bootmix._core.seeds import draw_seed
 from bootmix._execution import batches
 from bootmix.linear_model import LinearRegression, Ridge, bootstrap_regression
-from reference import linear as reference
+from reference.linear import with_ones
+from reference.linear.refit import refits
+from reference.resample import resamples
 from regression_cases import linear_data
 
 X, Y = linear_data(400, 3)
@@ -26,7 +28,7 @@ def draws(result):
 
 
 def sandwich(x, y, groups):
-    design = reference.with_ones(x)
+    design = with_ones(x)
     estimator = np.linalg.pinv(design)
     influence = estimator * (y - design @ estimator @ y)
     return np.sqrt(np.square(influence @ (groups[:, None] == np.unique(groups))).sum(axis=1))
@@ -42,15 +44,12 @@ def sandwich(x, y, groups):
 def test_against_the_reference(variant, n, d, intercept, alpha, size):
     x, y = linear_data(n, d)
     groups, seed = np.arange(n) // size, draw_seed(5)
-    options = {"fit_intercept": intercept, "n_resamples": 3, "rng": 5}
-    pairs = bootstrap_regression(x, y, alpha=alpha, groups=groups if size > 1 else None, **options)
-    assert_allclose(
-        draws(pairs), reference.pairs_refits(x, y, groups, seed, 3, intercept, alpha), atol=1e-10
-    )
+    options = {"fit_intercept": intercept, "alpha": alpha, "n_resamples": 3, "rng": 5}
+    pairs = bootstrap_regression(x, y, groups=groups if size > 1 else None, **options)
     residual = bootstrap_regression(x, y, method="residual", **options)
-    assert_allclose(
-        draws(residual), reference.residual_refits(x, y, seed, 3, intercept), atol=1e-10
-    )
+    for result, scheme in [(pairs, "pairs"), (residual, "residual")]:
+        expected = refits(x, y, groups, scheme, seed, range(3), intercept, alpha)
+        assert_allclose(draws(result), expected, atol=1e-10)
 
 
 @each_method
@@ -97,7 +96,7 @@ def test_clusters_that_are_copies_count_once(method):
 
 def test_bands():
     result = bootstrap_regression(X, Y, method="parametric", rng=0)
-    curves = reference.with_ones(X) @ draws(result)
+    curves = with_ones(X) @ draws(result)
     for simultaneous in (False, True):
         low, high = result.band(X, 0.9, simultaneous)
         inside = (low[:, None] <= curves) & (curves <= high[:, None])
@@ -111,7 +110,7 @@ def test_rank_deficient_resamples_are_counted():
     with pytest.warns(RuntimeWarning, match=r"\d+ of 300 resamples are rank-deficient") as caught:
         result = bootstrap_regression(x, Y, n_resamples=300, rng=0)
     assert caught[0].filename == __file__
-    misses = ~(reference.resamples(np.arange(400), draw_seed(0), range(300)) == 7).any(axis=1)
+    misses = ~(resamples(np.arange(400), draw_seed(0), range(300)) == 7).any(axis=1)
     assert_array_equal(np.isnan(draws(result)), np.tile(misses, (5, 1)))
     assert result.n_rank_deficient == misses.sum()
     summaries = [

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from bootmix.linear_model import bootstrap_regression
 from bootmix.linear_model._fitting.refits import WhitenedDesign
-from reference import linear as reference
+from reference.linear.refit import effective_clusters
 from regression_cases import clustered_data, linear_data
 
 each_method = pytest.mark.parametrize("method", ["pairs", "bayesian", "wild"])
@@ -87,7 +87,7 @@ def test_too_few_rows(method, n, d, cause):
 def test_the_effective_number_against_its_definition(alpha):
     x, y, groups = clustered_data(np.random.default_rng(0), np.arange(8, 20))
     influence = WhitenedDesign(x, y, True, alpha, "wild", groups).influence
-    counts = reference.effective_clusters(x, groups, alpha)
+    counts = effective_clusters(x, groups, alpha)
     for j, count in enumerate(counts):
         direction = influence.unwhiten[[j]]
         found = [influence.decided_by_few(direction, count * f)[0] for f in (0.99, 1.01)]

@@ -13,7 +13,8 @@ from sklearn import linear_model as theirs
 
 import classic_data as classic
 from bootmix.linear_model import BayesianLinearRegression, LinearRegression, Ridge
-from reference import linear as reference
+from reference.linear import with_ones
+from reference.linear.scatter import least_squares
 from regression_cases import linear_data
 
 X, Y = linear_data(60, 3)
@@ -39,7 +40,7 @@ def test_against_the_reference(variant, n, d, targets, weighted, intercept, ridg
         else LinearRegression(fit_intercept=intercept)
     )
     model.fit(x, y, weights)
-    coef, constant = reference.least_squares(
+    coef, constant = least_squares(
         x, y, weights if weighted else np.ones(n), intercept, ridge
     )
     assert_allclose(model.coef_, coef, rtol=1e-7, atol=1e-9, strict=True)
@@ -124,7 +125,7 @@ def test_simple_regression_equals_scipys():
 
 @pytest.mark.parametrize(("n", "alpha"), [(60, 0), (60, 7), (3, 2)])
 def test_uncertainty_follows_from_the_hat_matrix(n, alpha):
-    x, y, design = X[:n], Y[:n], reference.with_ones(X[:n])
+    x, y, design = X[:n], Y[:n], with_ones(X[:n])
     model = Ridge(alpha).fit(x, y)
     estimator = np.linalg.solve(design.T @ design + alpha * np.diag([1, 1, 1, 0]), design.T)
     hat = design @ estimator

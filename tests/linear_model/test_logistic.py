@@ -14,7 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from bootmix._execution.rows import Rows
 from bootmix.linear_model import BayesianLogisticRegression, LogisticRegression
 from bootmix.linear_model._fitting.newton import LogisticLikelihood
-from reference import linear as reference
+from reference.linear import with_ones
+from reference.linear.logistic import logistic_derivatives
 from regression_cases import class_data
 
 X, Y = class_data(300, 3)
@@ -36,7 +37,7 @@ def test_derivatives_against_the_reference(variant, n, d, k, size, weighted):
     x, labels = class_data(n, d, k)
     weights, table = rng.random(n) if weighted else None, size * rng.normal(size=(k - 1, d + 1))
     likelihood = LogisticLikelihood(Rows(x, weights), labels.astype(np.int32), k, intercept=True)
-    expected = reference.logistic_derivatives(
+    expected = logistic_derivatives(
         x - likelihood.origin, labels, weights if weighted else np.ones(n), table
     )
     for found, truth in zip(likelihood(table.ravel()), expected, strict=True):
@@ -100,7 +101,7 @@ def test_multinomial_standard_errors():
     x, y = class_data(500, 2, 3)
     model = LogisticRegression(C=np.inf).fit(x, y)
     table = np.c_[model.coef_, model.intercept_]
-    hessian = reference.logistic_derivatives(x, y, np.ones(500), table[1:] - table[0])[2]
+    hessian = logistic_derivatives(x, y, np.ones(500), table[1:] - table[0])[2]
     centring = np.kron((np.eye(3) - 1 / 3)[:, 1:], np.eye(3))
     variances = (centring @ np.linalg.inv(hessian) @ centring.T).diagonal()
     assert_allclose(
@@ -192,14 +193,14 @@ def test_the_laplace_posterior(fit_intercept):
     mean, cov = np.array([0.5, 0, -1]), np.eye(3) + 0.4
     model = BayesianLogisticRegression(2, mean, cov, fit_intercept).fit(X, Y)
     theta, p = np.r_[model.coef_[0], model.intercept_], 3 + fit_intercept
-    loss, gradient, hessian = reference.logistic_derivatives(X, Y, np.ones(300), theta[None])
+    loss, gradient, hessian = logistic_derivatives(X, Y, np.ones(300), theta[None])
     prior = np.pad(2 * np.linalg.inv(cov), (0, 1))
     assert_allclose((gradient + prior @ (theta - np.r_[mean, 0]))[:p], 0, atol=1e-9)
     posterior = np.linalg.inv((hessian + prior)[:p, :p])
     assert_allclose(model.coef_cov_, posterior[:3, :3], rtol=1e-6)
     joint = stats.multivariate_normal(mean, cov / 2).logpdf(theta[:3]) - loss
     assert_allclose(model.log_evidence_, joint + 0.5 * np.linalg.slogdet(2 * np.pi * posterior)[1])
-    design = reference.with_ones(X * 3)[:, :p]
+    design = with_ones(X * 3)[:, :p]
     moderated = design @ theta[:p] / np.sqrt(1 + np.pi * np.vecdot(design @ posterior, design) / 8)
     assert_allclose(model.predict_proba(X * 3)[:, 1], expit(moderated), rtol=1e-6)
 

@@ -1,0 +1,36 @@
+"""The loss of logistic regression, and its derivatives.
+
+Class 0 has the logit 0. Row c of `table` gives that of class c + 1, and ends with its intercept.
+"""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.special import log_softmax
+
+from reference.linear import with_ones
+
+
+def log_probabilities(X, table):
+    return log_softmax(np.c_[np.zeros(len(X)), with_ones(X) @ table.T], axis=1)
+
+
+def logistic_derivatives(X, labels, weights, table):
+    """The loss, gradient and Hessian."""
+    log_chances, X = log_probabilities(X, table), with_ones(X)
+    chances, is_class = np.exp(log_chances)[:, 1:], labels[:, None] == np.arange(len(table) + 1)
+    curvature = chances[:, :, None] * (np.eye(len(table)) - chances[:, None, :])
+    hessian = np.einsum("n,nab,ni,nj->aibj", weights, curvature, X, X)
+    gradient = (chances - is_class[:, 1:]).T * weights @ X
+    return -weights @ log_chances[is_class], gradient.ravel(), hessian.reshape(table.size, -1)
+
+
+def block_derivatives(X, labels, weights, table):
+    """The loss, the gradient, and X' diag(w p[a] p[b]) X for each pair of classes a < b.
+
+    The blocks of the Hessian are sums of those matrices.
+    """
+    loss, gradient, _ = logistic_derivatives(X, labels, weights, table)
+    chances, X = np.exp(log_probabilities(X, table)), with_ones(X)
+    pairs = [X.T * (weights * first * second) @ X for first, second in combinations(chances.T, 2)]
+    return loss, gradient, np.array(pairs)

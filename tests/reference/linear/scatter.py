@@ -1,0 +1,29 @@
+"""Least squares, and the two summaries of a block of rows from which it can be solved."""
+
+import numpy as np
+
+
+def least_squares(X, Y, weights, intercept=True, ridge=0):
+    """The coefficients of least norm, and the intercept."""
+    x_mean, y_mean = (np.average(a, axis=0, weights=weights) * intercept for a in (X, Y))
+    root, d = np.sqrt(weights), X.shape[1]
+    design = np.vstack([((X - x_mean).T * root).T, np.sqrt(ridge) * np.eye(d)])
+    targets = np.concatenate([((Y - y_mean).T * root).T, np.zeros((d, *Y.shape[1:]))])
+    coef = np.linalg.lstsq(design, targets, rcond=1e-11)[0]
+    return coef.T, y_mean - x_mean @ coef
+
+
+def block_products(X, Y, weights):
+    """The total weight, the weighted sums of [X Y], X'WX, Y'WX, and the diagonal of Y'WY."""
+    return weights.sum(), weights @ np.c_[X, Y], X.T * weights @ X, Y.T * weights @ X, weights @ Y**2
+
+
+def block_factors(X, Y, weights, intercept):
+    """R and Q'Y from the QR of the weighted X, and the sums of squares that Q'Y leaves out.
+
+    An intercept is a first column of ones. The signs of the rows make R's diagonal positive.
+    """
+    root = np.sqrt(weights)[:, None]
+    Q, R = np.linalg.qr(root * (np.c_[np.ones(len(X)), X] if intercept else X))
+    rotated, signs = Q.T @ (root * Y), np.sign(R.diagonal())[:, None]
+    return signs * R, signs * rotated, np.square(root * Y - Q @ rotated).sum(axis=0)
