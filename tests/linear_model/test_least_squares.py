@@ -40,9 +40,7 @@ def test_against_the_reference(variant, n, d, targets, weighted, intercept, ridg
         else LinearRegression(fit_intercept=intercept)
     )
     model.fit(x, y, weights)
-    coef, constant = least_squares(
-        x, y, weights if weighted else np.ones(n), intercept, ridge
-    )
+    coef, constant = least_squares(x, y, weights if weighted else np.ones(n), intercept, ridge)
     assert_allclose(model.coef_, coef, rtol=1e-7, atol=1e-9, strict=True)
     assert_allclose(model.intercept_, constant, rtol=1e-7, atol=1e-8)
 

@@ -63,7 +63,7 @@ class Objective:
         return ((self.low <= x) & (x <= self.high)).all()
 
     def catching_errors(self) -> "Objective":
-        """The same, but minus infinity also where the function fails, as `math.log` does at 0."""
+        """A copy that is minus infinity also where the function raises, as `math.log(0)` does."""
 
         def function(x: Array) -> float:
             try:

@@ -77,7 +77,7 @@ class Profile:
         return values[last], values[min(last + 1, len(values) - 1)]
 
     def _find_bracket(self, z: float) -> bool:
-        """Stride outwards to a value that is rejected, if there is one."""
+        """Step outwards until a value is rejected, and return whether one was."""
         near, limit = self._current_bracket(z)[0], self.limit
         stride = z * self.units[self.i]
         # Without a standard error, the first strides may be far too short to show any fall.

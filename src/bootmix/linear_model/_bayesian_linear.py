@@ -172,19 +172,19 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
 
     @serial_blas()
     def _fit(
-        self, X: Any, y: Any, sample_weight: Any, earlier: Scatter | None, shards: Shards
+        self, X: Any, y: Any, sample_weight: Any, previous: Scatter | None, shards: Shards
     ) -> Self:
         check.check_settings(self, SETTINGS)
-        if earlier and earlier.intercept != self.fit_intercept:
+        if previous and previous.intercept != self.fit_intercept:
             raise ValueError("`fit_intercept` cannot change between calls of `partial_fit`.")
         X, y, weights = shard_data(
-            self, X, y, sample_weight, shards, numeric=True, reset=not earlier
+            self, X, y, sample_weight, shards, numeric=True, reset=not previous
         )
-        shards.agree({"the rows fitted so far": earlier and earlier.root})
+        shards.agree({"the rows fitted so far": previous and previous.root})
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, X.shape[1])
         counted = len(X) if weights is None else weights.any()
         own = _reduced(X, y, weights, bool(self.fit_intercept)) if counted else None
-        scatter = _merged(earlier, shards.combine(own, _merged))
+        scatter = _merged(previous, shards.combine(own, _merged))
         if prior.precision is None:
             scatter.require_squares("X", X, weights)
         if self.noise_precision is None:
@@ -194,9 +194,8 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         rotated = scatter.rotated[:, 0] - scatter.root @ prior.mean
         n = scatter.count - scatter.intercept
         with np.errstate(all="ignore"):
-            evidence = MarginalLikelihood(
-                prior.whiten(scatter.root), rotated, scatter.leftover[0], n
-            )
+            root = prior.whiten(scatter.root)
+            evidence = MarginalLikelihood(root, rotated, scatter.leftover[0], n)
             floor = scatter.variance_floor()[0]
             alpha, beta, n_iter = evidence.maximize(prior.precision, self.noise_precision, floor)
             require_precisions(alpha, beta)

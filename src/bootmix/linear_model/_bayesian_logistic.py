@@ -178,7 +178,7 @@ class Laplace:
         return optimum, float(volume + self.constant - optimum.last.objective)
 
     def best_precision(self) -> float:
-        """Where precision |w|^2 = gamma (MacKay 1992), under the identity prior covariance.
+        """Solve precision |w|^2 = gamma (MacKay 1992), under the identity prior covariance.
 
         That is the evidence's maximum with the curvature held still. Letting the curvature move
         too would, for separable classes, reward ever larger weights.
@@ -193,7 +193,7 @@ class Laplace:
             raise_out_of_range("`weight_precision_`")
 
         @cache
-        def surplus(log_precision: float) -> float:
+        def log_ratio(log_precision: float) -> float:
             precision = np.exp(log_precision)
             optimum, _ = self.fit(precision)
             gamma = self.d - precision * np.square(optimum.last.inverse.root[: self.d]).sum()
@@ -203,9 +203,9 @@ class Laplace:
         # Start where a typical column moves the logit by about 1, and walk until the sign changes.
         top = np.log(curvature.max())
         here = max(np.log(np.median(curvature) / count), top - 24)
-        limits, stride = (here - 30, top + 12), np.sign(surplus(here))
+        limits, stride = (here - 30, top + 12), np.sign(log_ratio(here))
         while (ahead := np.clip(here + stride, *limits)) != here:
-            if surplus(ahead) * stride <= 0:
-                return float(np.exp(brentq(surplus, here, ahead, xtol=1e-10)))
+            if log_ratio(ahead) * stride <= 0:
+                return float(np.exp(brentq(log_ratio, here, ahead, xtol=1e-10)))
             here, stride = ahead, 1.3 * stride
         return float(np.exp(here))

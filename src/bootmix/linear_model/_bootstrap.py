@@ -92,20 +92,20 @@ class RegressionBootstrapResult(Stored):
         if self._influence is not None and not self.n_rank_deficient:
             warn_of_band(self._influence, divided(X, self._units.x))
         kept = ~np.isnan(self.intercept_distribution)
-        coef_moves = self.coef_distribution[:, kept] - self.coef[:, None]
-        intercept_moves = self.intercept_distribution[kept] - self.intercept
+        coef_changes = self.coef_distribution[:, kept] - self.coef[:, None]
+        intercept_changes = self.intercept_distribution[kept] - self.intercept
 
         margin, largest = np.empty((2, len(X))), np.zeros(kept.sum())
         for rows in gen_batches(len(X), max(1, 2**20 // len(largest))):
-            moves = X[rows] @ coef_moves + intercept_moves
+            changes = X[rows] @ coef_changes + intercept_changes
             if simultaneous:
-                unit = exponent(np.abs(moves).max(axis=1))  # so that no square overflows
-                error = np.ldexp(np.ldexp(moves, -unit[:, None]).std(axis=1), unit)
+                unit = exponent(np.abs(changes).max(axis=1))  # so that no square overflows
+                error = np.ldexp(np.ldexp(changes, -unit[:, None]).std(axis=1), unit)
                 margin[:, rows] = -error, error
-                ratios = np.abs(moves) / np.where(error > 0, error, np.inf)[:, None]
+                ratios = np.abs(changes) / np.where(error > 0, error, np.inf)[:, None]
                 largest = np.maximum(largest, ratios.max(axis=0))
             else:
-                margin[:, rows] = np.quantile(moves, [(1 - level) / 2, (1 + level) / 2], axis=1)
+                margin[:, rows] = np.quantile(changes, [(1 - level) / 2, (1 + level) / 2], axis=1)
         if simultaneous:
             margin *= np.quantile(largest, level)
         return ConfidenceInterval(*(X @ self.coef + self.intercept + margin))
@@ -202,20 +202,13 @@ def bootstrap_regression(
     unit = exponent(np.abs(draws).max(axis=1, where=~deficient, initial=0))
     sd = [np.ldexp(draws[j], -unit[j]).std(ddof=1, where=~deficient) for j in range(d + 1)]
     units = design.units
-    back = units.y - np.append(np.broadcast_to(units.x, d), 0)
-    estimate, error = np.ldexp(design.estimate, back), np.ldexp(sd, unit + back)
-    np.ldexp(draws, back[:, None], out=draws)
+    powers = units.y - np.append(np.broadcast_to(units.x, d), 0)
+    estimate, error = np.ldexp(design.estimate, powers), np.ldexp(sd, unit + powers)
+    np.ldexp(draws, powers[:, None], out=draws)
+    summaries = estimate[:d], float(estimate[d]), error[:d]
+    notes = table_notes(design.solution, terms)
     return RegressionBootstrapResult(
-        estimate[:d],
-        float(estimate[d]),
-        error[:d],
-        draws[:d],
-        draws[d],
-        n_deficient,
-        names,
-        design.influence,
-        units,
-        table_notes(design.solution, terms),
+        *summaries, draws[:d], draws[d], n_deficient, names, design.influence, units, notes
     )
 
 

@@ -15,7 +15,13 @@ def least_squares(X, Y, weights, intercept=True, ridge=0):
 
 def block_products(X, Y, weights):
     """The total weight, the weighted sums of [X Y], X'WX, Y'WX, and the diagonal of Y'WY."""
-    return weights.sum(), weights @ np.c_[X, Y], X.T * weights @ X, Y.T * weights @ X, weights @ Y**2
+    return (
+        weights.sum(),
+        weights @ np.c_[X, Y],
+        X.T * weights @ X,
+        Y.T * weights @ X,
+        weights @ Y**2,
+    )
 
 
 def block_factors(X, Y, weights, intercept):

@@ -16,7 +16,7 @@ FLOATS = [np.float64, np.float32]
 
 
 def training_data(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Array, Array]:
-    """X is not checked for NaN, which would cost a pass: it shows in the sums of the first."""
+    """X is not checked for NaN here. That would cost a pass, and the fit's sums show it."""
     refuse_masked_or_nat(X, "X")
     refuse_masked_or_nat(y, "y")
     X, y = validate_data(estimator, X, y, dtype=FLOATS, ensure_all_finite=False, **options)

@@ -52,7 +52,7 @@ class Influence(StoredPart, kind="influence"):
         return "clusters" if self.clustered else "rows"
 
     def decided_by_few(self, directions: Array, fewest: float) -> Array:
-        """For each row v of `directions`, whether under `fewest` decide v' (whitened coef)."""
+        """For each row v of `directions`, whether fewer than `fewest` clusters decide v' coef."""
         few = np.zeros(len(directions), bool)
         if not len(self.starts):
             return few

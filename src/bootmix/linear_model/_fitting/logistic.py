@@ -89,7 +89,7 @@ class PenalisedLogistic:
 
     @property
     def contrasts(self) -> Array:
-        """From logits against the first class, to the rows of coef_."""
+        """The matrix that takes logits against the first class to the rows of coef_."""
         k = self.n_classes
         return np.ones((1, 1)) if k == 2 else (np.eye(k) - 1 / k)[:, 1:]
 

@@ -1,4 +1,4 @@
-"""scikit-learn's iteration for `BayesianRidge`, and a second run that no choice of units upsets.
+"""scikit-learn's iteration for `BayesianRidge`, and a second run in the data's own units.
 
 Its start, its `tol` and its default hyperpriors all suppose slopes and noise of about 1.
 """

@@ -1,5 +1,6 @@
 """Solve a reduced least-squares problem, and work out its uncertainty on demand."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -37,7 +38,7 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
         self.intercept = scatter.y_mean - scatter.x_mean @ self.coef
 
     def _solve_deficient(self) -> bool:
-        """Solve it if X has no full rank."""
+        """Solve the problem and return True, unless X plainly has full rank."""
         scatter = self.scatter
         m, d = scatter.root.shape
         size, noise = rounding_error(scatter)
@@ -62,7 +63,7 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
         return True
 
     def _solve_wide(self, noise: float) -> bool:
-        """From X X', if the rows are so far from collinear that it keeps its digits."""
+        """Solve from X X' and return True, if the rows are far enough from collinear."""
         scatter, first = self.scatter, int(self.scatter.intercept)  # centring takes a dimension
         squares, axes = np.linalg.eigh(scatter.root @ scatter.root.T)
         squares, targets = squares[first:], axes.T @ scatter.rotated
@@ -118,7 +119,7 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
 
     @property
     def noise_variance(self) -> Array:
-        """With the degrees of freedom taken off; infinite if none remain."""
+        """The unbiased estimate, which is infinite if no degrees of freedom remain."""
         if self.residual_dof < 1e-9:
             return np.full_like(self.residual_squares, np.inf)
         return self.residual_squares / self.residual_dof
@@ -129,7 +130,7 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
 
 
 class WideRidgeFit(LeastSquaresFit, kind="wide ridge"):
-    """Ridge with no more rows than columns, where a d x d matrix would be too much."""
+    """Ridge with no more rows than columns, solved without any d x d matrix."""
 
     _stored = f"{LeastSquaresFit._stored} axes lifted squares shrink"
 
@@ -139,15 +140,14 @@ class WideRidgeFit(LeastSquaresFit, kind="wide ridge"):
         squares[: scatter.intercept] = 0  # centring takes one dimension away
         # The rows of `lifted` are X' times each axis. The SVD finds them without cancellation.
         self.lifted: Array | None = None
-        if squares[-1] > PENALISED_LIMIT * (
-            ridge + squares[scatter.intercept :].min(initial=np.inf)
-        ):
+        smallest = squares[scatter.intercept :].min(initial=np.inf)
+        if squares[-1] > PENALISED_LIMIT * (ridge + smallest):
             self.axes, singular, right = graded_svd(scatter.root)
             squares, self.lifted = singular**2, singular[:, None] * right
         self.squares = np.maximum(squares, 0)
         self.shrink = (self.squares > 0) / (self.squares + ridge)
         targets = self.axes.T @ scatter.rotated
-        self.coef = self._lift(targets)
+        self.coef = self._coefficients(targets)
         self.intercept = scatter.y_mean - scatter.x_mean @ self.coef
         self.penalised_squares = ridge / (self.squares + ridge) @ targets**2
 
@@ -155,8 +155,8 @@ class WideRidgeFit(LeastSquaresFit, kind="wide ridge"):
     def design_rank(self) -> int:
         return _rank_of(self.scatter, self.scatter.root)
 
-    def _lift(self, targets: Array) -> Array:
-        """The coefficients, from targets along the axes."""
+    def _coefficients(self, targets: Array) -> Array:
+        """Those that fit `targets`, which are measured along the axes."""
         root, dual = self.scatter.root, targets * self.shrink[:, None]
         coef = root.T @ (self.axes @ dual) if self.lifted is None else self.lifted.T @ dual
         # A column too small to show in X X' has the coefficient x' residuals / ridge.
@@ -167,7 +167,7 @@ class WideRidgeFit(LeastSquaresFit, kind="wide ridge"):
     @cached_property
     @serial_blas()
     def spread(self) -> tuple[Array, float]:
-        return self._lift(np.eye(len(self.shrink))), float(self.squares @ self.shrink)
+        return self._coefficients(np.eye(len(self.shrink))), float(self.squares @ self.shrink)
 
 
 def _rank_of(scatter: Scatter, root: Array) -> int:
@@ -187,20 +187,16 @@ def least_squares(
     y = y.reshape(len(y), -1)
     dual = dual and ridge > 0 and is_wide(X, weights)
     kind = WideRidgeFit if dual else LeastSquaresFit
-    try:
+    with suppress(scaling.RangeError):
         scatter = reduce_rows(X, y, weights, intercept, 0 if dual else ridge)
-    except scaling.RangeError:
-        pass
-    else:
         if not _needs_units(scatter, X, y, 0 if dual else ridge):
             return kind(scatter, ridge)
 
     weights, X, y = weighted_rows(weights, X, y)
     # Extreme weights leave the squares and the weighted squares equally far from 1.
     shift = 0 if weights is None else int(scaling.exponent(weights.max())) // 4
-    units = scaling.Units(
-        scaling.column_exponents(X, "X") + shift, scaling.column_exponents(y, "y") + shift
-    )
+    x_units, y_units = scaling.column_exponents(X, "X"), scaling.column_exponents(y, "y")
+    units = scaling.Units(x_units + shift, y_units + shift)
     scatter = reduce_rows(
         scaling.divided(X, units.x), scaling.divided(y, units.y), weights, intercept
     )
@@ -236,8 +232,5 @@ def _needs_units(scatter: Scatter, X: Array, y: Array, ridge: float) -> bool:
         x_sizes += level * np.abs(scatter.x_mean)
         y_sizes = np.abs(scatter.rotated).max(axis=0) + np.sqrt(scatter.leftover)
         y_sizes += level * np.abs(scatter.y_mean)
-    return (
-        scaling.is_extreme(x_sizes, X)
-        or scaling.is_extreme(y_sizes, y)
-        or not 1e-60 < scatter.count < 1e60
-    )
+    extreme_weights = not 1e-60 < scatter.count < 1e60
+    return scaling.is_extreme(x_sizes, X) or scaling.is_extreme(y_sizes, y) or extreme_weights
