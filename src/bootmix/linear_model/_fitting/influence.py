@@ -10,7 +10,7 @@ from sklearn.utils import gen_batches
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
-from bootmix.linear_model._units import row_norms
+from bootmix.linear_model._fitting.scaling import row_norms
 
 # A cluster's share is at most its leverage, so clusters with less than this hardly count.
 LEAST_LEVERAGE = 0.02
@@ -52,7 +52,7 @@ class Influence(StoredPart, kind="influence"):
         return "clusters" if self.clustered else "rows"
 
     def decided_by_few(self, directions: Array, fewest: float) -> Array:
-        """For each row v of `directions`, whether under `fewest` decide v' (whitened coef)."""
+        """For each row v of `directions`, whether fewer than `fewest` clusters decide v' coef."""
         few = np.zeros(len(directions), bool)
         if not len(self.starts):
             return few
