@@ -7,13 +7,14 @@ from libc.math cimport sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from core.enums cimport FULL
 from core.factor cimport cholesky, invert_upper
-from core.streams cimport LANES, Lanes, Seed, Stream, draw_words, open_lanes, open_stream
-from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, doubles, load_tile, view_rows
+from core.streams cimport LANES, Lanes, Stream, draw_words, open_lanes
+from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, load_tile, view_rows
 from core.variates cimport gamma, normal
 from core.vector cimport from_bits, splat, uvec, vec, where_less
-from mcmc.chains cimport Schedule, kept_as
-from mixture.model cimport Model, Moments, derive, moments_size, recentre, view_model, view_moments
+from mcmc.chains cimport ByChain, Schedule, kept_as, open_step
+from mixture.model cimport Model, Moments, derive, moments_size, recentre, view_moments
 from mixture.tile cimport Tile, add_moments, exponentiate, log_densities, tile_doubles, view_tile
 
 
@@ -134,7 +135,7 @@ cdef bint sweep(
 
 
 cdef bint run_chain(
-    const Rows* rows, Model* model, Prior prior, Seed seed, uint64_t unit, Schedule schedule,
+    const Rows* rows, Model* model, Prior prior, Schedule schedule, Py_ssize_t chain,
     double* scratch, double* draws,
 ) noexcept nogil:
     cdef Lanes lanes
@@ -142,8 +143,8 @@ cdef bint run_chain(
     cdef Py_ssize_t step, k = model.k, d = model.d
     cdef double* draw
     for step in range(schedule.start, schedule.stop):
-        open_lanes(&lanes, seed, schedule.first_chain + unit, step)
-        open_stream(&stream, seed, schedule.first_chain + unit, step)
+        open_lanes(&lanes, schedule.seed, schedule.first_chain + chain, step)
+        open_step(&stream, schedule, chain, step)
         if not sweep(rows, model, prior, &lanes, &stream, scratch):
             return False
         if kept_as(schedule, step) >= 0:
@@ -154,25 +155,33 @@ cdef bint run_chain(
     return True
 
 
-def advance(sampler, Schedule schedule, double[:, :, ::1] draws, int n_threads):
-    """Returns whether every covariance stayed positive."""
-    cdef Rows rows = view_rows(sampler.rows)
+def mixture_sweeps(
+    Schedule schedule, double[:, :, ::1] draws, int n_threads, data, double concentration,
+    const double[::1] prior_mean, const double[:, ::1] prior_precision, double dof,
+    const double[:, ::1] scale, bint draw_weights, bint draw_means, bint draw_covariances,
+    ByChain weights, ByChain means, ByChain covariances, ByChain factors, ByChain centres,
+    ByChain derived,
+):
+    """Returns whether every covariance stayed positive. The state is as mixture/model.pxd says."""
+    cdef Rows rows = view_rows(data)
     cdef Prior prior = Prior(
-        sampler.concentration, sampler.dof, doubles(sampler.mean), doubles(sampler.mean_precision),
-        doubles(sampler.scale), "weights" not in sampler.fixed, "means" not in sampler.fixed,
-        "covariances" not in sampler.fixed,
+        concentration, dof, &prior_mean[0], &prior_precision[0, 0], &scale[0, 0], draw_weights,
+        draw_means, draw_covariances,
     )
-    cdef Seed seed = sampler.seed
-    cdef Py_ssize_t c, failures = 0, n_chains = draws.shape[0]
+    cdef Py_ssize_t c, failures = 0, n_chains = draws.shape[0], k = weights.shape[1]
     cdef unsigned char[::1] memory = np.empty(n_chains * sizeof(Model), np.uint8)
     cdef Model* models = <Model*> &memory[0]
     for c in range(n_chains):
-        models[c] = view_model(sampler.chains[c])
+        models[c] = Model(
+            kind=FULL, k=k, d=rows.d, weights=&weights[c, 0], means=&means[c, 0],
+            covariances=&covariances[c, 0], factors=&factors[c, 0], centres=&centres[c, 0],
+            offsets=&derived[c, 0], anchored=False, coefficients=&derived[c, k],
+        )
     cdef Py_ssize_t size = tile_doubles(models) + moments_size(models) + (rows.d + 1) * (rows.d + 1)
     # A page apart, or else one thread's prefetching takes the lines that the next is writing.
     cdef double[:, ::1] scratch = np.empty((n_chains, size + 512))
     for c in prange(n_chains, nogil=True, num_threads=n_threads, schedule="dynamic"):
         failures += not run_chain(
-            &rows, models + c, prior, seed, c, schedule, &scratch[c, 0], &draws[c, 0, 0]
+            &rows, models + c, prior, schedule, c, &scratch[c, 0], &draws[c, 0, 0]
         )
     return failures == 0

@@ -2,12 +2,25 @@
 #
 # Step s of chain c draws from the stream (seed, c, s), so a chain's state is only its position.
 
+from cython cimport view
 from libc.math cimport INFINITY, NAN, fabs
+
+from core.streams cimport Seed, Stream, open_stream
+
+# A field of the chains' state that has a vector for each chain.
+ctypedef double[:, ::view.contiguous] ByChain
 
 
 cdef struct Schedule:
+    Seed seed
     Py_ssize_t start, stop, n_warmup, thin
     Py_ssize_t first_chain, first_draw  # of those that the caller holds
+
+
+cdef inline void open_step(
+    Stream* stream, Schedule schedule, Py_ssize_t chain, Py_ssize_t step
+) noexcept nogil:
+    open_stream(stream, schedule.seed, schedule.first_chain + chain, step)
 
 
 cdef inline Py_ssize_t kept_as(Schedule schedule, Py_ssize_t step) noexcept nogil:

@@ -18,7 +18,7 @@ cdef enum:
 
 
 cdef enum:  # the series
-    SCORES, BELOW_LOW, BELOW_HIGH, VALUES, N_SERIES
+    SCORES, BELOW_LOW, BELOW_HIGH, VALUES
 
 
 PADDING = ZEROS
@@ -28,8 +28,8 @@ cdef struct Result:
     # As bootmix.mcmc._chain_statistics.RESULT.
     double mean, sd, rhat
     double quantiles[4]
-    double ess[N_SERIES]  # -1 where it needs more than MOST_LAGS
-    double between[N_SERIES]  # the variance of the half chains' means
+    double ess[4]  # -1 where it needs more than MOST_LAGS
+    double between[4]  # the variance of the half chains' means
 
 
 cdef struct Split:
@@ -307,9 +307,9 @@ cdef void diagnose_one(
 
 def diagnose(
     const double[:, :, :] draws, Wanted wanted, const double[::1] levels, const double[::1] scores,
-    double[:, :, :, ::1] series, double[:, :, ::1] runs, double[:, ::1] results, int n_threads,
+    double[:, :, :, ::1] series, double[:, :, ::1] runs, Result[::1] results, int n_threads,
 ):
-    """Fill a row of `results` for each quantity of the (chain, draw, quantity) `draws`.
+    """Fill one of the `results` for each quantity of the (chain, draw, quantity) `draws`.
 
     `levels` are those of four quantiles, of which the first two are the tails'. `scores` are the
     normal scores of the ranks 1, 1.5, 2, ... up to the middle one. A quantity's `series` are left
@@ -321,11 +321,11 @@ def diagnose(
         diagnose_one(
             <const char*> &draws[0, 0, q], draws.strides[0], draws.strides[1], split,
             draws.shape[1] % 2, wanted, &levels[0], &scores[0], &series[q, 0, 0, 0],
-            <Run*> &runs[q, 0, 0], <Result*> &results[q, 0],
+            <Run*> &runs[q, 0, 0], &results[q],
         )
 
 
-def ess_from(const double[::1] covariances, Py_ssize_t halves, double between):
+def ess_from_autocovariances(const double[::1] covariances, Py_ssize_t halves, double between):
     """The effective sample size, from the mean autocovariances of half chains at every lag."""
     cdef Py_ssize_t n = covariances.shape[0]
     return geyer(Split(halves, n, n), &covariances[0], n, between)

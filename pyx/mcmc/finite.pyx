@@ -6,7 +6,7 @@ from core.streams cimport Seed, Stream, open_stream
 from core.variates cimport uniform
 
 
-def simulate(
+def simulate_path(
     const double[:, ::1] cumulative, Seed seed, int64_t[::1] path, Py_ssize_t start, Py_ssize_t stop
 ):
     """Fill path[start:stop]. Each row of `cumulative` is exactly 1 from its last possible state."""

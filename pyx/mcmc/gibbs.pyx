@@ -3,74 +3,78 @@
 import numpy as np
 
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, NAN, exp, fabs, log, sqrt
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, NAN, fabs, log
+from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy
 
-from core.streams cimport Seed, Stream, next_word, open_stream
+from core.streams cimport Stream, next_word
 from core.variates cimport index_below, normal, uniform
-from mcmc.chains cimport Compiled, Schedule, Writing, all_finite, evaluate, is_faulty, kept_as
+from mcmc.adaptation cimport rescale_one
+from mcmc.chains cimport (
+    ByChain, Compiled, Schedule, Writing, all_finite, evaluate, is_faulty, kept_as, open_step,
+)
 
 
 ctypedef void (*Seeding)(uint32_t seed) noexcept nogil
 
 
+cdef struct Block:
+    # Its coordinates are members[start:stop]. A compiled conditional has an address and data.
+    int64_t start, stop, has_conditional
+    size_t address, data
+
+
 cdef struct Model:
     Py_ssize_t d, n_blocks
-    const int64_t* starts  # block b is members[starts[b]:starts[b + 1]]
+    const Block* blocks
     const int64_t* members
-    const unsigned char* metropolis
-    const Compiled* conditionals
+    bint random_scan
     Compiled density
     size_t seeding
-    Py_ssize_t segment  # sweeps between seedings of Numba's generator
-    bint random_scan
-    void* python  # the sampler, if its functions are to be called through Python
+    Py_ssize_t seeding_interval
+    void* call  # or NULL if all functions are compiled
+    void* errors  # a list for what `call` raises
 
 
 cdef struct Chain:
-    # One row of the state: Metropolis steps tried and accepted, then x, scales, and scratch.
-    double* counts
+    Py_ssize_t number
+    double* tried
+    double* accepted
     double* x
     double* scales
+    double* proposed
     double* argument
-    double* values
-    Py_ssize_t number
 
 
 cdef double call_python(const Model* model, Chain chain, Py_ssize_t block) noexcept with gil:
-    """Block -1 is the density. An exception is left on the sampler, and gives NaN."""
-    sampler = <object> model.python
     try:
-        return sampler.call(chain.number, block)
+        return (<object> model.call)(chain.number, block)
     except BaseException as error:
-        sampler.error = error
+        (<list> model.errors).append(error)
         return NAN
 
 
 cdef inline double log_density(const Model* model, Chain chain) noexcept nogil:
-    memcpy(chain.argument, chain.x, model.d * sizeof(double))
-    if model.python:
+    if model.call:
         return call_python(model, chain, -1)
+    memcpy(chain.argument, chain.x, model.d * sizeof(double))
     return evaluate(model.density, chain.argument, model.d)
 
 
 cdef bint draw_block(const Model* model, Chain chain, Py_ssize_t b) noexcept nogil:
-    cdef Py_ssize_t i, size = model.starts[b + 1] - model.starts[b]
-    cdef Compiled conditional = model.conditionals[b]
-    memcpy(chain.argument, chain.x, model.d * sizeof(double))
+    cdef Block block = model.blocks[b]
+    cdef Py_ssize_t i, size = block.stop - block.start
     for i in range(size):
-        chain.values[i] = NAN  # which is what an exception leaves
-    if model.python:
+        chain.proposed[i] = NAN  # which is what an exception leaves
+    if model.call:
         call_python(model, chain, b)
     else:
-        (<Writing> conditional.address)(
-            chain.argument, model.d, chain.values, <void*> conditional.data
-        )
-    if not all_finite(chain.values, size):
+        memcpy(chain.argument, chain.x, model.d * sizeof(double))
+        (<Writing> block.address)(chain.argument, model.d, chain.proposed, <void*> block.data)
+    if not all_finite(chain.proposed, size):
         return False
     for i in range(size):
-        chain.x[model.members[model.starts[b] + i]] = chain.values[i]
+        chain.x[model.members[block.start + i]] = chain.proposed[i]
     return True
 
 
@@ -82,7 +86,7 @@ cdef bint walk_block(
     cdef Py_ssize_t i, j
     if not fabs(here) < INFINITY:
         return False
-    for i in range(model.starts[b], model.starts[b + 1]):
+    for i in range(model.blocks[b].start, model.blocks[b].stop):
         j = model.members[i]
         before = chain.x[j]
         chain.x[j] += chain.scales[j] * normal(stream)
@@ -90,32 +94,31 @@ cdef bint walk_block(
         if is_faulty(there):
             return False
         if not warm:
-            chain.scales[j] *= exp(3 * (exp(min(there - here, 0)) - 0.44) / sqrt(1.0 + step))
-        chain.counts[0] += warm
+            chain.scales[j] *= rescale_one(there - here, step)
+        chain.tried[0] += warm
         if log(uniform(stream)) < there - here:
             if not all_finite(chain.x + j, 1):
                 return False
             here = there
-            chain.counts[1] += warm
+            chain.accepted[0] += warm
         else:
             chain.x[j] = before
     return True
 
 
 cdef Py_ssize_t run_chain(
-    const Model* model, double* row, Seed seed, uint64_t unit, Schedule schedule, double* draws
+    const Model* model, Chain chain, Schedule schedule, double* draws
 ) noexcept nogil:
     """Returns the block that failed, or -1."""
     cdef Py_ssize_t step, turn, b, d = model.d
-    cdef Chain chain = Chain(row, row + 2, row + 2 + d, row + 2 + 2 * d, row + 2 + 3 * d, unit)
     cdef Stream stream
     for step in range(schedule.start, schedule.stop):
-        open_stream(&stream, seed, schedule.first_chain + unit, step)
-        if model.seeding and step % model.segment == 0:
+        open_step(&stream, schedule, chain.number, step)
+        if model.seeding and step % model.seeding_interval == 0:
             (<Seeding> model.seeding)(next_word(&stream) >> 32)
         for turn in range(model.n_blocks):
             b = index_below(&stream, model.n_blocks) if model.random_scan else turn
-            if model.metropolis[b]:
+            if not model.blocks[b].has_conditional:
                 if not walk_block(model, chain, b, &stream, step, step >= schedule.n_warmup):
                     return b
             elif not draw_block(model, chain, b):
@@ -125,34 +128,40 @@ cdef Py_ssize_t run_chain(
     return -1
 
 
-def advance(sampler, Schedule schedule, double[:, :, ::1] draws, int n_threads):
-    cdef const int64_t[::1] starts = sampler.starts, members = sampler.members
-    cdef const unsigned char[::1] metropolis = sampler.metropolis
-    cdef Py_ssize_t b, c, n_blocks = metropolis.shape[0]
-    cdef unsigned char[::1] memory = np.zeros(n_blocks * sizeof(Compiled), np.uint8)
-    cdef Model model = Model(
-        draws.shape[2], n_blocks, &starts[0], &members[0], &metropolis[0], <Compiled*> &memory[0],
-        Compiled(0, 0, False), 0, sampler.segment, sampler.random_scan, NULL,
-    )
-    cdef Seed seed = sampler.seed
-    cdef double[:, ::1] state = sampler.state
-    cdef int64_t[::1] failed = np.full(state.shape[0], -1)
-    if sampler.compiled is None:
-        model.python = <void*> sampler
-        for c in range(state.shape[0]):
-            b = run_chain(&model, &state[c, 0], seed, c, schedule, &draws[c, 0, 0])
-            if b >= 0:
-                sampler.refuse(c, b, schedule.first_chain)
-        return
+def gibbs_sweeps(
+    Schedule schedule, double[:, :, ::1] draws, int n_threads, const Block[::1] blocks,
+    const int64_t[::1] members, bint random_scan, Compiled density, size_t seeding,
+    Py_ssize_t seeding_interval, call, double[:] tried, double[:] accepted, ByChain x,
+    ByChain scales, ByChain proposed, ByChain argument,
+):
+    """Returns the first chain that failed and its block, or None.
 
-    model.seeding = sampler.seeding
-    for b in range(n_blocks):
-        if metropolis[b]:
-            model.density = sampler.compiled[b]
-        else:
-            (<Compiled*> &memory[0])[b] = sampler.compiled[b]
-    for c in prange(state.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        failed[c] = run_chain(&model, &state[c, 0], seed, c, schedule, &draws[c, 0, 0])
-    for c in range(state.shape[0]):
+    Unless it is None, `call(chain, block)` stands in for the compiled functions: it draws the block
+    into `proposed`, or gives the log density if `block` is -1. The function at the address
+    `seeding`, if any, seeds Numba's generator every `seeding_interval` sweeps.
+    """
+    errors = []
+    cdef Model model = Model(
+        x.shape[1], blocks.shape[0], &blocks[0], &members[0], random_scan, density, seeding,
+        seeding_interval, NULL, NULL,
+    )
+    cdef Py_ssize_t c, n_chains = x.shape[0]
+    cdef unsigned char[::1] memory = np.empty(n_chains * sizeof(Chain), np.uint8)
+    cdef Chain* chains = <Chain*> &memory[0]
+    cdef int64_t[::1] failed = np.empty(n_chains, np.int64)
+    for c in range(n_chains):
+        chains[c] = Chain(
+            c, &tried[c], &accepted[c], &x[c, 0], &scales[c, 0], &proposed[c, 0], &argument[c, 0]
+        )
+    if call is not None:
+        model.call, model.errors = <void*> call, <void*> errors
+    else:
+        for c in prange(n_chains, nogil=True, num_threads=n_threads, schedule="dynamic"):
+            failed[c] = run_chain(&model, chains[c], schedule, &draws[c, 0, 0])
+    for c in range(n_chains):
+        if call is not None:
+            failed[c] = run_chain(&model, chains[c], schedule, &draws[c, 0, 0])
+        if errors:
+            raise errors[0]
         if failed[c] >= 0:
-            sampler.refuse(c, failed[c], schedule.first_chain)
+            return c, failed[c]

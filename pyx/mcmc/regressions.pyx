@@ -7,39 +7,34 @@ import numpy as np
 
 from cython.parallel cimport prange
 from libc.math cimport log, log1p, sqrt
-from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from core.elementary cimport exp_nonpositive, log_positive
 from core.factor cimport cholesky
 from core.products cimport add_cross_products, combine
-from core.streams cimport Seed, Stream, open_stream
-from core.tiles cimport STRIP, STRIP_USED, TILE, doubles
+from core.streams cimport Stream
+from core.tiles cimport STRIP, STRIP_USED, TILE
 from core.variates cimport gamma, normal, uniform
 from core.vector cimport VEC, line_start, splat, total, vec, vmin
-from mcmc.chains cimport Schedule, kept_as
+from mcmc.chains cimport ByChain, Schedule, kept_as, open_step
 from mcmc.polya_gamma cimport SHARES, polya_gamma, tabulate_shares
 
 cdef double shares[SHARES]
 tabulate_shares(shares)
 
 
-cdef struct Frame:
+cdef struct AffineMap:
     Py_ssize_t p
     const double* origin
     const double* basis
 
 
-cdef Frame view_frame(sampler) except *:
-    return Frame(len(sampler.origin), doubles(sampler.origin), doubles(sampler.basis))
-
-
-cdef inline void store(Frame frame, const double* u, double* draw) noexcept nogil:
+cdef inline void unwhiten(AffineMap affine, const double* u, double* draw) noexcept nogil:
     cdef Py_ssize_t i, j
-    memcpy(draw, frame.origin, frame.p * sizeof(double))
-    for i in range(frame.p):
-        for j in range(frame.p):
-            draw[j] += u[i] * frame.basis[i * frame.p + j]
+    memcpy(draw, affine.origin, affine.p * sizeof(double))
+    for i in range(affine.p):
+        for j in range(affine.p):
+            draw[j] += u[i] * affine.basis[i * affine.p + j]
 
 
 cdef struct Linear:
@@ -52,15 +47,14 @@ cdef struct Linear:
 
 
 cdef void run_linear(
-    Linear model, Frame frame, double* state, Seed seed, uint64_t unit, Schedule schedule,
-    double* draws,
+    Linear model, AffineMap affine, Schedule schedule, Py_ssize_t chain, double* noise_precision,
+    double* u, double* draws,
 ) noexcept nogil:
     cdef Stream stream
-    cdef Py_ssize_t step, j, draw, p = frame.p
-    cdef double* u = state + 1
-    cdef double sd, error, squares, precision = state[0]
+    cdef Py_ssize_t step, j, draw, p = affine.p
+    cdef double sd, error, squares, precision = noise_precision[0]
     for step in range(schedule.start, schedule.stop):
-        open_stream(&stream, seed, schedule.first_chain + unit, step)
+        open_step(&stream, schedule, chain, step)
         squares = model.leftover
         for j in range(p):
             u[j] = normal(&stream)
@@ -72,23 +66,24 @@ cdef void run_linear(
         precision = gamma(&stream, model.shape) / (model.scale + 0.5 * squares)
         draw = kept_as(schedule, step)
         if draw >= 0:
-            store(frame, u, draws + draw * (p + 1))
+            unwhiten(affine, u, draws + draw * (p + 1))
             draws[draw * (p + 1) + p] = 1 / precision * model.y_unit * model.y_unit
-    state[0] = precision
+    noise_precision[0] = precision
 
 
-def advance_linear(sampler, Schedule schedule, double[:, :, ::1] draws, int n_threads):
-    """A row of the state is the noise precision, then scratch."""
-    cdef Frame frame = view_frame(sampler)
-    cdef Linear model = Linear(
-        doubles(sampler.singular), doubles(sampler.targets), doubles(sampler.prior),
-        sampler.leftover, sampler.shape, sampler.scale, sampler.y_unit,
-    )
-    cdef Seed seed = sampler.seed
-    cdef double[:, ::1] state = sampler.state
+def linear_steps(
+    Schedule schedule, double[:, :, ::1] draws, int n_threads, const double[::1] origin,
+    const double[:, ::1] basis, const double[::1] singular, const double[::1] targets,
+    const double[::1] prior, double leftover, double shape, double scale, double y_unit,
+    double[:] noise_precision, ByChain whitened,
+):
+    cdef AffineMap affine = AffineMap(origin.shape[0], &origin[0], &basis[0, 0])
+    cdef Linear model = Linear(&singular[0], &targets[0], &prior[0], leftover, shape, scale, y_unit)
     cdef Py_ssize_t c
-    for c in prange(state.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        run_linear(model, frame, &state[c, 0], seed, c, schedule, &draws[c, 0, 0])
+    for c in prange(draws.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
+        run_linear(
+            model, affine, schedule, c, &noise_precision[c], &whitened[c, 0], &draws[c, 0, 0]
+        )
 
 
 cdef struct Logistic:
@@ -170,38 +165,39 @@ cdef bint polya_gamma_step(Logistic model, double* u, Stream* stream, vec* scrat
 
 
 cdef void run_logistic(
-    Logistic model, Frame frame, double* state, Seed seed, uint64_t unit, Schedule schedule,
-    vec* scratch, double* draws,
+    Logistic model, AffineMap affine, Schedule schedule, Py_ssize_t chain, double* accepted,
+    double* u, vec* scratch, double* draws,
 ) noexcept nogil:
     cdef Stream stream
     cdef Py_ssize_t step
-    cdef double* u = state + 1
     cdef double weight = log_weight(model, u, scratch) if model.dof else 0
     cdef bint moved
     for step in range(schedule.start, schedule.stop):
-        open_stream(&stream, seed, schedule.first_chain + unit, step)
+        open_step(&stream, schedule, chain, step)
         if model.dof:
             moved = independence_step(model, u, &weight, &stream, scratch)
         else:
             moved = polya_gamma_step(model, u, &stream, scratch)
-        state[0] += moved and step >= schedule.n_warmup
+        accepted[0] += moved and step >= schedule.n_warmup
         if kept_as(schedule, step) >= 0:
-            store(frame, u, draws + kept_as(schedule, step) * model.p)
+            unwhiten(affine, u, draws + kept_as(schedule, step) * model.p)
 
 
-def advance_logistic(sampler, Schedule schedule, double[:, :, ::1] draws, int n_threads):
-    """A row of the state is the count of acceptances, then u, 1 and 0."""
-    cdef Frame frame = view_frame(sampler)
+def logistic_steps(
+    Schedule schedule, double[:, :, ::1] draws, int n_threads, const double[::1] origin,
+    const double[:, ::1] basis, const double[:, :, ::1] tiles, Py_ssize_t n_rows,
+    const double[:, ::1] penalty, const double[::1] half_sums, double dof, double[:] accepted,
+    ByChain whitened,
+):
+    """Each chain's `whitened` is u, followed by 1 and 0."""
+    cdef AffineMap affine = AffineMap(origin.shape[0], &origin[0], &basis[0, 0])
     cdef Logistic model = Logistic(
-        <vec*> doubles(sampler.tiles), sampler.n, frame.p, doubles(sampler.penalty),
-        doubles(sampler.half_sums), sampler.dof,
+        <vec*> &tiles[0, 0, 0], n_rows, affine.p, &penalty[0, 0], &half_sums[0], dof
     )
-    cdef Seed seed = sampler.seed
-    cdef double[:, ::1] state = sampler.state
-    cdef Py_ssize_t c, q = frame.p + 1
-    cdef double[:, ::1] scratch = np.empty((state.shape[0], (q + 1) * STRIP * VEC + q * q + 512))
-    for c in prange(state.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
+    cdef Py_ssize_t c, q = affine.p + 1
+    cdef double[:, ::1] scratch = np.empty((draws.shape[0], (q + 1) * STRIP * VEC + q * q + 512))
+    for c in prange(draws.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
         run_logistic(
-            model, frame, &state[c, 0], seed, c, schedule, <vec*> line_start(&scratch[c, 0]),
-            &draws[c, 0, 0],
+            model, affine, schedule, c, &accepted[c], &whitened[c, 0],
+            <vec*> line_start(&scratch[c, 0]), &draws[c, 0, 0],
         )

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 
+from bootmix._core import kernels
 from bootmix._core.seeds import draw_seed
 from bootmix._execution import batches
 from bootmix.mcmc import MarkovChain, Trace, autocorr, ess, mcse, rhat
-from reference import mcmc as reference
+from reference.mcmc import diagnostics as reference
+from reference.mcmc.finite import simulate_path
 from sampling_harness import assert_mean
 
 
@@ -54,6 +56,14 @@ def test_the_kernel_equals_the_reference(variants, shape):
     for _ in variants():
         for name, values in table(draws).items():
             assert_allclose(values, [row[name] for row in expected], 1e-9, 1e-14, err_msg=name)
+
+
+@pytest.mark.parametrize("memory", [-0.5, 0, 0.9, 0.999])
+def test_the_size_from_autocovariances_equals_the_reference(variant, memory):
+    chains = autoregression(memory, (6, 901))
+    given = reference.autocovariance(chains).mean(axis=0), 6, chains.mean(axis=1).var(ddof=1)
+    expected = reference.ess_from_autocovariances(*given)
+    assert_allclose(kernels.diagnostics.ess_from_autocovariances(*given), expected, rtol=1e-10)
 
 
 def test_threads_batches_and_layout_change_no_bit(use_threads, monkeypatch):
@@ -133,7 +143,7 @@ def test_simulation_equals_the_reference_and_takes_only_possible_steps(n, seed):
     P /= P.sum(axis=1, keepdims=True)
     chain = MarkovChain(P * (1 - 1e-9))
     path = chain.simulate(100, start=n - 1, rng=seed)
-    assert_array_equal(path, list(reference.finite_chain(P, n - 1, 100, draw_seed(seed))))
+    assert_array_equal(path, list(simulate_path(P, n - 1, 100, draw_seed(seed))))
     assert P[path[:-1], path[1:]].all()
     assert_allclose(chain.stationary_distributions @ P, chain.stationary_distributions)
 

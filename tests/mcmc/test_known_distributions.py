@@ -7,7 +7,7 @@ from scipy import stats
 
 from bootmix import mcmc
 from bootmix._core import kernels
-from reference import mcmc as reference
+from reference.mcmc import regressions as reference
 from reference.streams import Stream
 from sampling_harness import assert_follows, assert_mean
 
@@ -137,5 +137,5 @@ def test_polya_gamma_variates(tilt):
     assert_mean(draws, mean)
     assert_mean((draws - mean) ** 2, variance)
     if abs(tilt) < 100:
-        twins = reference.polya_gamma(tilt, 10_000, np.random.default_rng(0))
+        twins = reference.polya_gamma(np.full(10_000, tilt), np.random.default_rng(0))
         assert stats.ks_2samp(draws[0], twins).pvalue > 1e-3

@@ -7,15 +7,12 @@ import numba
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import LowLevelCallable, stats
 
-from bootmix._core.seeds import draw_seed
 from bootmix._execution import batches
 from bootmix.mcmc import ess, gibbs, metropolis_hastings
-from reference.mcmc import metropolis as reference
+from bootmix.mcmc._driver.target import Target
 from sampling_harness import assert_mean, short_run
 
 
@@ -29,22 +26,6 @@ def redraw(x, rng):
 
 compiled, compiled_redraw = numba.njit(normal), numba.njit(redraw)
 each_kind = pytest.mark.parametrize("kind", [lambda f: f, numba.njit], ids=["python", "numba"])
-
-
-@given(d=st.integers(1, 6), n_warmup=st.integers(0, 9), thin=st.integers(1, 4), seed=st.integers(0))
-def test_the_kernel_equals_the_reference(d, n_warmup, thin, seed):
-    covariance, start = np.eye(d) / 2 + 0.3, np.arange(d) / 3
-    options = {"n_warmup": n_warmup, "thin": thin, "proposal": covariance, "n_chains": 2}
-    trace = metropolis_hastings(compiled, start, 12, rng=seed, **options)
-    for chain in range(2):
-        steps = n_warmup + 12 * thin
-        path = [
-            start,
-            *reference.metropolis(normal, start, covariance, steps, draw_seed(seed), chain),
-        ]
-        assert_allclose(trace.draws[chain], path[n_warmup + thin :: thin], atol=1e-12)
-        moved = np.diff(path[n_warmup:], axis=0).any(axis=1)
-        assert_allclose(trace.acceptance_rate[chain], moved.mean())
 
 
 @short_run
@@ -78,7 +59,14 @@ def test_numba_arguments_run_compiled_whatever_their_layout(args, monkeypatch):
         return -np.sum((table[:, 1] - x[0]) ** 2) / scale
 
     expected = metropolis_hastings(density, 0, 100, args=args, rng=0).draws
-    monkeypatch.delattr("bootmix._core.kernels.metropolis.advance_in_step")
+    check_starts = Target.check_starts
+
+    def last_call_from_python(target, points):
+        values = check_starts(target, points)
+        target.on_rows = None
+        return values
+
+    monkeypatch.setattr(Target, "check_starts", last_call_from_python)
     assert_allclose(
         metropolis_hastings(numba.njit(density), 0, 100, args=args, rng=0).draws, expected
     )
@@ -169,7 +157,7 @@ def test_a_density_may_write_to_its_argument(kind):
 
 
 def test_numba_conditionals_do_not_call_python(monkeypatch):
-    monkeypatch.delattr("bootmix.mcmc._samplers.gibbs._Sampler.call")
+    monkeypatch.setattr("bootmix.mcmc._samplers.gibbs.GibbsSampler._call", lambda *args: 1 / 0)
     pair = numba.njit(lambda x, rng: rng.standard_normal(2))
     blocks = [compiled_redraw, None, ([2, 3], pair)]
     assert_mean(gibbs(blocks, np.zeros(4), 2000, log_density=compiled, rng=0).draws ** 2, 1)

@@ -13,8 +13,9 @@ from bootmix._execution import batches
 from bootmix.linear_model import LinearRegression
 from bootmix.mcmc import sample_linear_regression, sample_logistic_regression, sample_mixture
 from bootmix.mcmc._models.relabel import relabel
-from reference import mcmc as reference
 from reference.linear import with_ones
+from reference.mcmc import regressions as reference
+from reference.mcmc.allocations import mixture_sweeps
 from regression_cases import class_data, linear_data
 from sampling_harness import assert_calibrated, assert_mean, assert_same_moments, short_run
 
@@ -36,7 +37,7 @@ def test_linear_equals_the_reference(variants, shape):
     (X, y), d = linear_data(*shape), shape[1]
     mean, cov = np.linspace(-1, 1, d), 0.3 * np.eye(d) + 0.1
     prior = np.append(mean, 0), np.pad(np.linalg.inv(cov), (0, 1))
-    twin = reference.linear_gibbs(
+    twin = reference.linear_steps(
         np.c_[X, np.ones(len(X))], y, *prior, 6, 4, np.random.default_rng(0)
     )
     options = {"prior_mean": mean, "prior_cov": cov, "noise_prior": (6, 4)}
@@ -81,6 +82,25 @@ def test_logistic_equals_quadrature(variant, method, n):
 
 
 @each_method
+def test_logistic_equals_the_reference(variants, method):
+    X, y = class_data(150, 3)
+    mean, cov = np.linspace(-1, 1, 3), 0.3 * np.eye(3) + 0.1
+    prior = np.append(mean, 0), np.pad(np.linalg.inv(cov), (0, 1))
+    dof = 8 if method == "metropolis" else 0
+    twin = reference.logistic_steps(
+        np.c_[X, np.ones(150)], y, *prior, dof, np.random.default_rng(0)
+    )
+    expected, options = take(twin, 2500), {"prior_mean": mean, "prior_cov": cov, "method": method}
+    for _ in variants():
+        draws = sample_logistic_regression(X, y, 2500, rng=0, **options).draws
+        assert_same_moments(draws, expected)
+        if dof:  # the rate of moves depends on the proposal, as the posterior does not
+            assert_same_moments(
+                *(1.0 * (np.diff(x[..., :1], axis=1) != 0) for x in (draws, expected))
+            )
+
+
+@each_method
 def test_logistic_is_calibrated(method):
     rng, X, ranks = np.random.default_rng(0), with_ones(class_data(20, 2)[0] - 2), []
     while len(ranks) < 300:
@@ -106,9 +126,7 @@ def test_the_logistic_methods_agree_on_many_predictors():
 def test_mixture_equals_the_reference(variants):
     X, cov, scale = two_clusters(140, 2, gap=8), np.array([[9.0, 2], [2, 4]]), np.eye(2) + 0.5
     start = np.full(2, 0.5), np.array([[0.0, 0], [8, 8]]), np.array([np.eye(2)] * 2)
-    twin = reference.mixture_gibbs(
-        X, *start, (3, np.ones(2), cov, 5, scale), np.random.default_rng(0)
-    )
+    twin = mixture_sweeps(X, *start, (3, np.ones(2), cov, 5, scale), np.random.default_rng(0))
     prior = {"prior_mean": 1, "prior_cov": cov, "covariance_dof": 5, "covariance_scale": scale}
     expected = take(twin, 1600)
     for _ in variants():

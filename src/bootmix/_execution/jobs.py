@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from time import perf_counter
@@ -81,6 +82,34 @@ def _compute_all(units: range, job: Job) -> list[tuple[int, int, Any]]:
     return batches
 
 
+class Resumable(Protocol):
+    """Work that a checkpoint can hold: independent units, or the steps of some chains."""
+
+    def restore(self, records: list[Record], checkpoint: Checkpoint) -> int:
+        """Take over the records, confirm some by redoing them, and return the next unit."""
+
+    def trial(self) -> tuple[Array, Array]:
+        """The numbers that the first units give, and how far such numbers vary."""
+
+    def run(self, units: range, save: Callable[[Record], None] | None, longest: float) -> None:
+        """Do these units, and pass a record to `save` at least every `longest` seconds or so."""
+
+
+def run_resumable(
+    work: Resumable, units: range, checkpoint: Checkpoint | None, is_first: bool, series: int = 0
+) -> None:
+    """Restore what the checkpoint holds and do the rest. `is_first` says that no work precedes."""
+    done, save = units.start, None
+    if checkpoint:
+        done = work.restore(checkpoint.stored(series, units), checkpoint)
+        if checkpoint.reached.get(series, 0) < units.stop:  # a longer run's records stay whole
+            save = checkpoint.add
+            if is_first and done == units.start < units.stop:  # find out now, not after the kill
+                checkpoint.confirm(work.trial()[0], *work.trial())
+    if done < units.stop:
+        work.run(range(done, units.stop), save, checkpoint.interval if checkpoint else math.inf)
+
+
 def fill(
     job: Job,
     out: Array,
@@ -90,29 +119,44 @@ def fill(
     series: int = 0,
 ) -> None:
     """Set `out[..., unit]` for each unit."""
-
-    def keep(start: int, stop: int, values: Array) -> None:
-        out[..., start:stop] = values
-        if checkpoint:
-            checkpoint.add(
-                Record(series, start, stop, np.array(values, checkpoint.header["dtype"]))
-            )
-
-    done = units.start
-    for record in checkpoint.stored(series, units) if checkpoint else []:
-        done = min(record.stop, units.stop)
-        out[..., record.start : done] = record.values[..., : done - record.start]
-    if checkpoint and not series:
-        began, spread = perf_counter(), spread_of_draws(out[..., units.start : done])
-        for unit in range(units.start, min(done, units.start + CHECKED_UNITS)):
-            checkpoint.confirm(job.compute(unit, unit + 1), out[..., unit : unit + 1], spread)
-            if perf_counter() - began > 0.1:
-                break
-        if done == units.start:  # find out now, not after the kill
-            first, again = (job.compute(done, done + 1) for _ in range(2))
-            checkpoint.confirm(again, first, np.abs(first) / 100)  # their spread is not yet known
-    if done < units.stop:
-        longest = checkpoint.interval if checkpoint else math.inf
-        run_job(job, range(done, units.stop), keep, progress, longest)
+    dtype = checkpoint.header["dtype"] if checkpoint else None
+    work = _IndependentUnits(job, out, units, progress, series, dtype)
+    run_resumable(work, units, checkpoint, series == 0, series)
     if checkpoint:
         checkpoint.save()  # a save holds one series
+
+
+@dataclass
+class _IndependentUnits:
+    job: Job
+    out: Array
+    units: range
+    progress: str | None
+    series: int
+    stored_dtype: Any
+
+    def restore(self, records: list[Record], checkpoint: Checkpoint) -> int:
+        out, first, done = self.out, self.units.start, self.units.start
+        for record in records:
+            done = min(record.stop, self.units.stop)
+            out[..., record.start : done] = record.values[..., : done - record.start]
+        if self.series == 0:
+            began, spread = perf_counter(), spread_of_draws(out[..., first:done])
+            for unit in range(first, min(done, first + CHECKED_UNITS)):
+                again = self.job.compute(unit, unit + 1)
+                checkpoint.confirm(again, out[..., unit : unit + 1], spread)
+                if perf_counter() - began > 0.1:
+                    break
+        return done
+
+    def trial(self) -> tuple[Array, Array]:
+        values = self.job.compute(self.units.start, self.units.start + 1)
+        return values, np.abs(values) / 100  # their spread is not yet known
+
+    def run(self, units: range, save: Callable[[Record], None] | None, longest: float) -> None:
+        def keep(start: int, stop: int, values: Array) -> None:
+            self.out[..., start:stop] = values
+            if save:
+                save(Record(self.series, start, stop, np.array(values, self.stored_dtype)))
+
+        run_job(self.job, units, keep, self.progress, longest)

@@ -63,13 +63,12 @@ def diagnose(draws: Array, *parts: str, level: float = 0.95) -> Diagnostics:
 
     def work(start: int, stop: int) -> None:
         found, threads = results[start:stop], thread_count(seconds * (stop - start))
-        rows = found.view(float).reshape(len(found), -1)
-        kernel.diagnose(
-            x[..., start:stop], wanted, levels, scores, series, runs, rows, min(threads, len(found))
-        )
+        own = x[..., start:stop]
+        kernel.diagnose(own, wanted, levels, scores, series, runs, found, min(threads, len(found)))
         for place in zip(*np.nonzero(found["ess"] < 0), strict=True):  # it needs distant lags
             covariances = autocovariance(series[place][:, : n // 2], threads).mean(axis=0)
-            found["ess"][place] = kernel.ess_from(covariances, 2 * chains, found["between"][place])
+            between = found["between"][place]
+            found["ess"][place] = kernel.ess_from_autocovariances(covariances, 2 * chains, between)
 
     run_batches(work, range(count), KernelPace(seconds, most))
     if wanted["moments"]:

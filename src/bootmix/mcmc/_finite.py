@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from bootmix._core.arrays import Array
-from bootmix._core.kernels.finite import simulate
+from bootmix._core.kernels.finite import simulate_path
 from bootmix._core.seeds import draw_seed, scipy_seeding
 from bootmix._core.storage import Stored
 from bootmix._execution.batches import KernelPace, run_batches
@@ -86,9 +86,8 @@ class MarkovChain(Stored):
         cumulative /= cumulative[:, -1:].copy()
         path = np.empty(n_steps, np.int64)
         path[0] = start
-        run_batches(
-            partial(simulate, cumulative, draw_seed(rng), path), range(1, n_steps), KernelPace(3e-8)
-        )
+        take_steps = partial(simulate_path, cumulative, draw_seed(rng), path)
+        run_batches(take_steps, range(1, n_steps), KernelPace(3e-8))
         return path
 
     @cached_property

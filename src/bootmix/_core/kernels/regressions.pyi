@@ -1,7 +1,31 @@
-from typing import Any
-
 from bootmix._core.arrays import Array
 from bootmix.mcmc._driver.sampler import Schedule
 
-def advance_linear(sampler: Any, schedule: Schedule, draws: Array, n_threads: int) -> None: ...
-def advance_logistic(sampler: Any, schedule: Schedule, draws: Array, n_threads: int) -> None: ...
+def linear_steps(
+    schedule: Schedule,
+    draws: Array,
+    n_threads: int,
+    origin: Array,
+    basis: Array,
+    singular: Array,
+    targets: Array,
+    prior: Array,
+    leftover: float,
+    shape: float,
+    scale: float,
+    y_unit: float,
+    **state: Array,
+) -> None: ...
+def logistic_steps(
+    schedule: Schedule,
+    draws: Array,
+    n_threads: int,
+    origin: Array,
+    basis: Array,
+    tiles: Array,
+    n_rows: int,
+    penalty: Array,
+    half_sums: Array,
+    dof: float,
+    **state: Array,
+) -> None: ...

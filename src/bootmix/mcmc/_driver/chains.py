@@ -1,4 +1,4 @@
-"""Plan a sampler's chains, run them, and make a trace of their draws."""
+"""Start a sampler's chains, run them, and make a trace of their draws."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,18 +11,19 @@ from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed, draw_seed, is_given
 from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
 from bootmix._execution.executors import current_pool
+from bootmix._execution.jobs import run_resumable
 from bootmix._execution.workers import Workers, workers_for
 from bootmix._validation.arrays import finite_array
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
 from bootmix.mcmc._driver.convergence import FEWEST_DRAWS, NOT_CONVERGED, find_problem
 from bootmix.mcmc._driver.sampler import Sampler
-from bootmix.mcmc._driver.segments import Stage
+from bootmix.mcmc._driver.segments import ChainSegment
 from bootmix.mcmc._trace import Trace
 
 
-class Plan:
-    """How many chains take how many steps."""
+class ChainRunner:
+    """One call of a sampler: how many chains take how many steps, where, and from which seed."""
 
     def __init__(
         self, n_draws: Any, n_chains: Any, n_warmup: Any, thin: Any, progress: bool
@@ -50,8 +51,9 @@ class Plan:
     @contextmanager
     def begin(self, function: str, rng: Any, checkpoint: Any, **data: Any) -> Iterator[Seed]:
         """Gives the seed. `data` is what else a checkpoint must have in common with the call."""
+        self.seed = draw_seed(rng)
         if checkpoint is None:
-            yield draw_seed(rng)
+            yield self.seed
             return
         with open_checkpoint(
             checkpoint,
@@ -60,21 +62,27 @@ class Plan:
             settings=self.settings,
             shape=(self.n_chains, -1, self.n_parameters),
             dtype=np.float64,
-            seed=draw_seed(rng),
+            seed=self.seed,
             own_seed=is_given(rng),
         ) as self.checkpoint:
-            yield self.checkpoint.seed
+            self.seed = self.checkpoint.seed
+            yield self.seed
 
     def run(self, sampler: Sampler, draws: Array, start: int = 0) -> None:
         """Go from step `start` to the end."""
         steps = range(start, self.n_warmup + self.n_draws * self.thin)
-        self.run_stage(sampler, draws, Stage(steps, self.n_warmup, self.thin, final=True))
+        self.run_segment(sampler, draws, steps, self.n_warmup, self.thin, is_last=True)
 
-    def run_stage(self, sampler: Sampler, draws: Array, stage: Stage) -> None:
+    def run_segment(
+        self, sampler: Sampler, draws: Array, steps: range, n_warmup: int, thin: int, is_last: bool
+    ) -> None:
         if self.workers is None and (pool := current_pool()):
             self.workers = workers_for(pool, sampler)
-        label = ("sampling" if stage.final else "warm-up") if self.progress else None
-        stage.run(sampler, draws, self.workers, self.checkpoint, label)
+        label = ("sampling" if is_last else "warm-up") if self.progress else None
+        segment = ChainSegment(
+            sampler, draws, self.seed, steps, n_warmup, thin, self.workers, is_last, label
+        )
+        run_resumable(segment, steps, self.checkpoint, is_first=steps.start == 0)
 
     def starts(self, x0: Any) -> Array:
         """(chain, parameter), from a start that they share or one each."""

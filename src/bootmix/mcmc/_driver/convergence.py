@@ -30,9 +30,9 @@ def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:
             "draws. Use a longer warm-up, another start, or another proposal or method, and "
             "rescale parameters that are far from 1 in size."
         )
-    if still.any() and (frozen := sampler.frozen(still, draws[:, -1])):
-        return frozen
-    if _has_twins(some) and _has_twins(draws):
+    if still.any() and (message := sampler.stuck_parameter(still, draws[:, -1])):
+        return message
+    if _has_duplicates(some) and _has_duplicates(draws):
         return (
             "Some chains are identical. A function must draw only from the `rng` that it is passed."
         )
@@ -60,7 +60,7 @@ def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:
     return ""
 
 
-def _has_twins(draws: Array) -> bool:
+def _has_duplicates(draws: Array) -> bool:
     return len({chain.tobytes() for chain in draws}) < len(draws)
 
 

@@ -1,22 +1,162 @@
-"""Take the chains through a range of steps: here or on an executor, and through a checkpoint."""
+"""Take the chains through a range of steps, here or on an executor."""
 
-import math
+from collections.abc import Callable
+from copy import copy, deepcopy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
 from bootmix._core.threads import thread_count
-from bootmix._execution.batches import BATCH_SECONDS, KernelPace, Pace, RoundPace, run_batches
+from bootmix._execution.batches import BATCH_SECONDS, KernelPace, RoundPace, run_batches
 from bootmix._execution.checkpoint_format import Record
 from bootmix._execution.checkpoints import Checkpoint
 from bootmix._execution.jobs import CHECKED_UNITS, shares
 from bootmix._execution.rounding import spread_of_draws
 from bootmix._execution.workers import Workers
 from bootmix.mcmc._driver.sampler import Sampler, Schedule
+from bootmix.mcmc._driver.state import load_rows, to_rows
+from bootmix.mcmc._numba.threads import turn, usable_threads
+
+
+@dataclass
+class ChainSegment:
+    """The `Resumable` work of some steps. From `n_warmup` on, one in `thin` goes into `draws`."""
+
+    sampler: Sampler
+    draws: Array
+    seed: Seed
+    steps: range
+    n_warmup: int
+    thin: int
+    workers: Workers | None
+    is_last: bool
+    progress: str | None
+    done: int = 0  # the step that the chains have reached
+
+    def restore(self, records: list[Record], checkpoint: Checkpoint) -> int:
+        sampler, draws, done, end = self.sampler, self.draws, self.steps.start, self.steps.stop
+        initial = to_rows(sampler.state)
+        for record in records:
+            rows = record.state.reshape(len(draws), -1)
+            if record.start == 0 and record.stop <= end:
+                checkpoint.confirm(self._rehearse(0, record.stop), rows, _spread(initial, rows))
+            if record.stop > end or (record.stop < end and record.stop % sampler.resume_interval):
+                break
+            draws[:, self._kept(done, record.stop)], done, last = record.values, record.stop, rows
+        if done == self.steps.start:
+            return done
+        load_rows(sampler.state, last)
+        if target := sampler.target:
+            again = sampler.state.copy()
+            again["log_density"] = target.values(again["x"].copy())
+            checkpoint.confirm(to_rows(again), last, _spread(initial, last))
+            if not target.supports(draws[:, self._kept(self.steps.start, done)]):
+                checkpoint.refuse("another function: some of its draws are outside the support")
+        return done
+
+    def trial(self) -> tuple[Array, Array]:
+        rows = self._rehearse(0, self._first_stop)
+        return rows, _spread(to_rows(self.sampler.state), rows)
+
+    def run(self, steps: range, save: Callable[[Record], None] | None, longest: float) -> None:
+        interval, self.done = self.sampler.resume_interval, steps.start
+        guess = self.sampler.seconds * len(self.draws)
+        seconds = interval * (self._step_seconds if save or self.workers else guess)
+
+        def take(start: int, stop: int) -> None:
+            if self.workers:
+                self._send(start, stop, self.workers)
+            else:
+                _advance(self.sampler, self._schedule(start, stop), self.draws)
+            if save:
+                kept = self.draws[:, self._kept(start, stop)]
+                save(Record(0, start, stop, kept, to_rows(self.sampler.state)))
+
+        def take_intervals(first: int, last: int) -> None:
+            start, stop = starts[first], min(starts.start + last * interval, steps.stop)
+            # A longer run would have to resume from the last whole interval.
+            if save and start < (whole := stop - stop % interval) < stop:
+                take(start, whole)
+                start = whole
+            take(start, stop)
+
+        if save and steps.start == 0:
+            steps = steps[self._first_stop :]
+            take(0, steps.start)
+        starts = steps[::interval]
+        pace = RoundPace(seconds, 1, longest) if self.workers else KernelPace(seconds)
+        run_batches(take_intervals, range(len(starts)), pace, self.progress)
+
+    @cached_property
+    def _step_seconds(self) -> float:
+        """The time of a step of all chains, measured where a batch must not run far over."""
+        sampler, began = self.sampler, perf_counter()
+        if sampler.resume_interval == 1:
+            self._rehearse(self.done, self.done + 1)
+        sampler.seconds = max(sampler.seconds, (perf_counter() - began - 1e-3) / len(self.draws))
+        return sampler.seconds * len(self.draws)
+
+    @property
+    def _first_stop(self) -> int:
+        """The end of the first record, which is short because every resume repeats it."""
+        quick = min(CHECKED_UNITS, BATCH_SECONDS / self._step_seconds)
+        return min(max(self.sampler.resume_interval, int(quick)), self.steps.stop)
+
+    def _kept(self, start: int, stop: int) -> slice:
+        return slice(*(max(0, step - self.n_warmup) // self.thin for step in (start, stop)))
+
+    def _schedule(self, start: int, stop: int, chain: int = 0, draw: int = 0) -> Schedule:
+        return Schedule(
+            seed=self.seed,
+            start=start,
+            stop=stop,
+            n_warmup=self.n_warmup,
+            thin=self.thin,
+            first_chain=chain,
+            first_draw=draw,
+        )
+
+    def _rehearse(self, start: int, stop: int) -> Array:
+        """Take these steps on a copy of the chains, and return its state as stored."""
+        other = copy(self.sampler)
+        other.state = deepcopy(other.state)
+        _advance(other, self._schedule(start, stop), self.draws)
+        return to_rows(other.state)
+
+    def _send(self, start: int, stop: int, workers: Workers) -> None:
+        sampler, kept = self.sampler, self._kept(start, stop)
+        # A vectorized density is always called on all of the chains at once.
+        n_groups = 1 if sampler.target and sampler.target.vectorized else workers.pool.n_workers
+        groups = [slice(own.start, own.stop) for own in shares(range(len(self.draws)), n_groups)]
+        calls = []
+        for chains in groups:
+            schedule = self._schedule(start, stop, chains.start, kept.start)
+            shape, state = self.draws[chains, kept].shape, sampler.state[chains]
+            calls.append(partial(_advance_on_worker, schedule, shape, state, sampler.tuning))
+        results = workers.map(calls, last=self.is_last and stop == self.steps.stop)
+        for chains, result in zip(groups, results, strict=True):
+            self.draws[chains, kept], sampler.state[chains] = result
+
+
+def _advance(sampler: Sampler, schedule: Schedule, draws: Array) -> None:
+    seconds = sampler.seconds * len(draws) * (schedule["stop"] - schedule["start"])
+    threads = usable_threads(sampler.parallel, min(len(draws), thread_count(seconds)))
+    with turn(sampler.parallel):
+        sampler.advance(schedule, draws, threads)
+
+
+def _advance_on_worker(
+    schedule: Schedule, shape: tuple[int, ...], state: Array, tuning: Any, sampler: Sampler
+) -> tuple[Array, Array]:
+    sampler.state, sampler.tuning = state, tuning
+    draws = np.empty(np.maximum(shape, 1))  # a kernel takes the address of the first draw
+    _advance(sampler, schedule, draws)
+    return draws[:, : shape[1]], state
 
 
 def _spread(before: Array, after: Array) -> Array:
@@ -26,133 +166,3 @@ def _spread(before: Array, after: Array) -> Array:
     # nothing but the rounding error of the others.
     largest = size.max(axis=1, keepdims=True, where=np.isfinite(size), initial=0)
     return np.where(spread > 0, spread, 1e-2 * size) + 1e-8 * largest
-
-
-@dataclass(frozen=True)
-class Stage:
-    """Of its steps from `n_warmup` on, one in `thin` is kept."""
-
-    steps: range
-    n_warmup: int
-    thin: int
-    final: bool
-
-    def kept(self, start: int, stop: int) -> slice:
-        return slice(*(max(0, step - self.n_warmup) // self.thin for step in (start, stop)))
-
-    def advance(
-        self, sampler: Sampler, draws: Array, start: int, stop: int, chain: int = 0, draw: int = 0
-    ) -> None:
-        """`draws` begins with this `chain` and this `draw`."""
-        threads = min(len(draws), thread_count(sampler.seconds * len(draws) * (stop - start)))
-        schedule = Schedule(
-            start=start,
-            stop=stop,
-            n_warmup=self.n_warmup,
-            thin=self.thin,
-            first_chain=chain,
-            first_draw=draw,
-        )
-        sampler.advance(schedule, draws, threads)
-
-    def run(
-        self,
-        sampler: Sampler,
-        draws: Array,
-        workers: Workers | None,
-        checkpoint: Checkpoint | None,
-        progress: str | None,
-    ) -> None:
-        done, end, granule = self.steps.start, self.steps.stop, sampler.granule
-        if checkpoint:
-            done = self._resume(sampler, draws, checkpoint)
-        saving = checkpoint if checkpoint and checkpoint.reached.get(0, 0) < end else None
-
-        if (saving or workers) and granule == 1 and done < end:
-            began = perf_counter()
-            self._rehearse(sampler, draws, done, done + 1)
-            sampler.seconds = max(sampler.seconds, (perf_counter() - began - 1e-3) / len(draws))
-
-        def take(start: int, stop: int) -> None:
-            if workers:
-                self._send(sampler, draws, start, stop, workers)
-            else:
-                self.advance(sampler, draws, start, stop)
-            if saving:
-                saving.add(Record(0, start, stop, draws[:, self.kept(start, stop)], sampler.save()))
-
-        def work(first: int, last: int) -> None:
-            start, stop = done + first * granule, min(done + last * granule, end)
-            # A longer run would have to resume from the last whole granule.
-            if saving and start < (whole := stop - stop % granule) < stop:
-                take(start, start := whole)
-            take(start, stop)
-
-        if saving and done == 0 < end:  # a short first record, for `_resume` to repeat
-            quick = min(CHECKED_UNITS, BATCH_SECONDS / (sampler.seconds * len(draws)))
-            done = min(max(granule, int(quick)), end)
-            first, again = (self._rehearse(sampler, draws, 0, done) for _ in range(2))
-            saving.confirm(again, first, _spread(sampler.save(), first))
-            take(0, done)
-        seconds = sampler.seconds * len(draws) * granule
-        pace: Pace = KernelPace(seconds)
-        if workers:
-            pace = RoundPace(seconds, 1, checkpoint.interval if checkpoint else math.inf)
-        run_batches(work, range(-(-(end - done) // granule)), pace, progress)
-
-    def _rehearse(self, sampler: Sampler, draws: Array, start: int, stop: int) -> Array:
-        """The state after these steps, which are then undone."""
-        before = sampler.save()
-        self.advance(sampler, draws, start, stop)
-        after = sampler.save()
-        sampler.load(before)
-        return after
-
-    def _resume(self, sampler: Sampler, draws: Array, checkpoint: Checkpoint) -> int:
-        done, end, initial = self.steps.start, self.steps.stop, sampler.save()
-        for record in checkpoint.stored(0, self.steps):
-            state = record.state.reshape(len(draws), -1)
-            if record.start == 0 and record.stop <= end:
-                again = self._rehearse(sampler, draws, 0, record.stop)
-                checkpoint.confirm(again, state, _spread(initial, state))
-            if record.stop > end or (record.stop < end and record.stop % sampler.granule):
-                break
-            draws[:, self.kept(done, record.stop)], done, last = record.values, record.stop, state
-        if done > self.steps.start:
-            sampler.load(last)
-            checkpoint.confirm(sampler.recomputed(), last, _spread(initial, last))
-            kept = draws[:, self.kept(self.steps.start, done)]
-            if kept.size and not sampler.supports(kept):
-                checkpoint.refuse("another function: some of its draws are outside the support")
-        return done
-
-    def _send(
-        self, sampler: Sampler, draws: Array, start: int, stop: int, workers: Workers
-    ) -> None:
-        rows, kept, tuning = sampler.save(), self.kept(start, stop), sampler.tuning()
-        groups = shares(range(len(rows)), 1 if sampler.together else workers.pool.n_workers)
-        calls = [
-            partial(self._work, rows[chains], chains.start, tuning, start, stop, draws.shape[2])
-            for chains in groups
-        ]
-        results = workers.map(calls, last=self.final and stop == self.steps.stop)
-        for chains, (drawn, state) in zip(groups, results, strict=True):
-            draws[chains.start : chains.stop, kept], rows[chains] = drawn, state
-        sampler.load(rows)
-
-    def _work(
-        self,
-        rows: Array,
-        first_chain: int,
-        tuning: dict[str, Any],
-        start: int,
-        stop: int,
-        width: int,
-        sampler: Sampler,
-    ) -> tuple[Array, Array]:
-        vars(sampler).update(tuning)
-        sampler.load(rows)
-        kept = self.kept(start, stop)
-        draws = np.empty((len(rows), max(1, kept.stop - kept.start), width))
-        self.advance(sampler, draws, start, stop, first_chain, kept.start)
-        return draws[:, : kept.stop - kept.start], sampler.save()

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import LowLevelCallable
 
 from bootmix._core.arrays import Array
-from bootmix._core.kernels.metropolis import call_compiled
+from bootmix._core.kernels.metropolis import _call_compiled as call_compiled
 from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._numba.threads import turn
 
@@ -56,15 +56,46 @@ def require_finite(where: str, x: Array) -> None:
         )
 
 
-class Target:
-    """`compiled` points into memory that this object keeps alive."""
+class UserFunction:
+    """A function with its arguments. `compiled` points into memory that this object keeps alive."""
 
+    compiled = IN_PYTHON
     parallel: bool | None = None  # whether it starts Numba's threads, where that is known
+    seconds = 1e-6  # a guess at one call
+    block_size: int | None = None  # of a conditional, as `wrap` takes it
+
+    def __init__(self, function: Any, args: Any, kwargs: Any = None) -> None:
+        self.function, self.kwargs = function, kwargs or {}
+        self.args = args if isinstance(args, tuple | list) else (args,)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"function": picklable(self.function), "_memory": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.compiled["address"]:  # which means nothing in another process
+            self.compile()
+
+    def compile(self) -> None:
+        """Give a Numba function an address, if its arguments allow."""
+        from bootmix.mcmc._numba.wrappers import wrap
+
+        wrapped = self._memory = wrap(self.function, self.args, self.kwargs, self.block_size)
+        self.compiled = Compiled(address=wrapped.address, data=wrapped.data, by_pointer=True)
+        self.parallel = wrapped.parallel
+
+    def turn(self) -> AbstractContextManager[Any]:
+        """For calls from Python. A Numba function that is not yet compiled may be parallel."""
+        fresh = is_numba(self.function) and not self.function.overloads
+        return turn(fresh or self.parallel)
+
+
+class Target(UserFunction):
+    """The log density that a sampler draws from."""
 
     def __init__(self, function: Any, args: Any, vectorized: bool, kwargs: Any = None) -> None:
-        self.function, self.vectorized = function, vectorized
-        self.args, self.kwargs = args if isinstance(args, tuple | list) else (args,), kwargs or {}
-        self.compiled, self.seconds = IN_PYTHON, 1e-6
+        super().__init__(function, args, kwargs)
+        self.vectorized = vectorized
         if isinstance(function, LowLevelCallable):
             if function.signature not in SIGNATURES or len(self.args) or self.kwargs or vectorized:
                 raise ValueError(
@@ -75,20 +106,10 @@ class Target:
         elif not callable(function):
             raise TypeError(f"The log density must be callable, not {function!r:.60}.")
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Addresses mean nothing in another process, where `prepare` finds new ones."""
-        return vars(self) | {
-            "function": picklable(self.function),
-            "compiled": IN_PYTHON,
-            "_memory": None,
-        }
-
     def prepare(self, x: Array) -> None:
         """Wrap a Numba function, and time one call at the point `x`."""
         if is_numba(self.function) and not self.vectorized:
-            from bootmix.mcmc._numba.wrappers import wrap
-
-            self.compiled, self.parallel, self._memory = wrap(self.function, self.args, self.kwargs)
+            self.compile()
         if self.compiled["address"]:
             times = []
             for _ in range(2):
@@ -123,10 +144,18 @@ class Target:
             )
         return values.ravel()
 
-    def turn(self) -> AbstractContextManager[Any]:
-        """For calls from Python. A Numba function that is not yet compiled may be parallel."""
-        fresh = is_numba(self.function) and not self.function.overloads
-        return turn(fresh or self.parallel)
+    def values(self, points: Array) -> Array:
+        """At each row, outside a run of the chains."""
+        with self.turn():
+            return np.ravel(self.on_rows(points))
+
+    def supports(self, draws: Array) -> bool:
+        """Whether it could have given these. A bound that has moved shows at their extremes."""
+        if not draws.size:
+            return True
+        places = np.hstack([draws.argmin(axis=1), draws.argmax(axis=1)])[:, :64]
+        extremes = draws[np.arange(len(draws)), places.T]
+        return all(self.values(points).min() > -np.inf for points in extremes)
 
     def check_starts(self, points: Array) -> Array:
         with self.turn():

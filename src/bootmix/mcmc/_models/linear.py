@@ -7,13 +7,14 @@ import numpy as np
 from bootmix._core import kernels
 from bootmix._core.arrays import Array, spread
 from bootmix._core.blas import serial_blas
-from bootmix._core.seeds import Seed, scipy_seeding
+from bootmix._core.seeds import scipy_seeding
 from bootmix._validation.arrays import numeric_array
 from bootmix.linear_model._prior import Prior
 from bootmix.linear_model._scatter import Scatter, reduce_rows
 from bootmix.linear_model._solution import Solution
-from bootmix.mcmc._driver.chains import Plan
-from bootmix.mcmc._driver.sampler import PADDING, Sampler, Schedule
+from bootmix.mcmc._driver.chains import ChainRunner
+from bootmix.mcmc._driver.sampler import Sampler, Schedule
+from bootmix.mcmc._driver.state import new_state, numeric_fields
 from bootmix.mcmc._models.regression_data import (
     blocks_for,
     check_data,
@@ -74,13 +75,16 @@ def sample_linear_regression(
     >>> print(trace["coef"].mean().round(1), trace["noise_variance"].mean().round(1))
     2.0 1.0
     """
-    plan, intercept = Plan(n_draws, n_chains, n_warmup, thin, progress), bool(fit_intercept)
+    runner, intercept = (
+        ChainRunner(n_draws, n_chains, n_warmup, thin, progress),
+        bool(fit_intercept),
+    )
     X, y = check_data(X, y, y_numeric=True)
     y, d = y.astype(np.float64), X.shape[1]
-    draws = plan.allocate(d + intercept + 1)
+    draws = runner.allocate(d + intercept + 1)
     data = {"X": X, "y": y, "fit_intercept": intercept, "noise_prior": noise_prior}
     data |= {"prior_mean": prior_mean, "prior_cov": prior_cov}
-    with serial_blas(), plan.begin("sample_linear_regression", rng, checkpoint, **data) as seed:
+    with serial_blas(), runner.begin("sample_linear_regression", rng, checkpoint, **data):
         y_unit = float(unit_for(np.abs(y).max()))
         y = y / y_unit
         y_spread = float(spread(y, intercept))
@@ -98,12 +102,12 @@ def sample_linear_regression(
             noise_prior = (0.01, 0.01 * noise) if noise < np.inf else (1, y_spread**2 / 2)
         else:
             noise_prior = _checked_noise_prior(noise_prior) / [1, y_unit] / [1, y_unit]
-        sampler = _Sampler(scatter, prior, noise_prior, seed, plan.n_chains)
-        sampler.report_in(units, y_unit)
-        sampler.state[:, 0] = 1 / min(noise, y_spread**2)
-        plan.run(sampler, draws)
+        sampler = LinearSampler(scatter, prior, noise_prior, units, y_unit)
+        start, whitened = 1 / min(noise, y_spread**2), np.zeros((1, d + intercept))
+        sampler.state = new_state(runner.n_chains, noise_precision=start, whitened=whitened)
+        runner.run(sampler, draws)
     require_in_range(draws)
-    return plan.trace(sampler, draws, None, {**blocks_for(d, intercept), "noise_variance": ()})
+    return runner.trace(sampler, draws, None, {**blocks_for(d, intercept), "noise_variance": ()})
 
 
 def _checked_noise_prior(values: Any) -> Array:
@@ -113,39 +117,39 @@ def _checked_noise_prior(values: Any) -> Array:
     return prior
 
 
-class _Sampler(Sampler):
+class LinearSampler(Sampler):
     """Along the principal axes of the whitened X, the coefficients are independent given the noise.
 
     The last axis, if there is an intercept, is the fit at the mean of X.
     """
 
     def __init__(
-        self, scatter: Scatter, prior: Prior, noise_prior: Any, seed: Seed, n_chains: int
+        self, scatter: Scatter, prior: Prior, noise_prior: Any, coef_units: Array, y_unit: float
     ) -> None:
-        self.shape, self.scale = noise_prior[0] + scatter.count / 2, noise_prior[1]
-        self.leftover, self.seed = scatter.leftover[0], seed
         d, p = len(prior.mean), len(prior.mean) + scatter.intercept
-
-        left, singular, axes = np.linalg.svd(prior.whiten(scatter.root))
-        self.singular, self.targets = np.zeros((2, p))
-        self.singular[: len(singular)], self.singular[d:] = singular, np.sqrt(scatter.count)
-        self.targets[: len(singular)] = left.T @ (scatter.rotated[:, 0] - scatter.root @ prior.mean)
-        self.prior = (np.arange(p) < d) * 1.0
+        left, values, axes = np.linalg.svd(prior.whiten(scatter.root))
+        singular, targets = np.zeros((2, p))
+        singular[: len(values)], singular[d:] = values, np.sqrt(scatter.count)
+        targets[: len(values)] = left.T @ (scatter.rotated[:, 0] - scatter.root @ prior.mean)
 
         moves = axes @ prior.whiten(np.eye(d)).T
         basis = np.block([[moves, -moves @ scatter.x_mean[:, None]], [np.zeros(d), 1]])
-        self.basis = np.ascontiguousarray(basis[:p, :p])
+        origin = np.append(prior.mean, scatter.y_mean - scatter.x_mean @ prior.mean)
         # Along an axis where the prior is vastly wider than the likelihood, squares would overflow.
-        stretch = np.maximum(unit_for(self.singular), 1)
-        self.singular, self.prior = self.singular / stretch, self.prior / stretch / stretch
-        self.basis /= stretch[:, None]
-        self.origin = np.append(prior.mean, scatter.y_mean - scatter.x_mean @ prior.mean)[:p]
-        self.state = np.zeros((n_chains, 1 + p + PADDING))
+        stretch, units = np.maximum(unit_for(singular), 1), np.append(coef_units, y_unit)[:p]
+        self.model = {
+            "origin": origin[:p] * units,
+            "basis": np.ascontiguousarray(basis[:p, :p] / stretch[:, None] * units),
+            "singular": singular / stretch,
+            "targets": targets,
+            "prior": (np.arange(p) < d) / stretch / stretch,
+            "leftover": scatter.leftover[0],
+            "shape": noise_prior[0] + scatter.count / 2,
+            "scale": noise_prior[1],
+            "y_unit": y_unit,
+        }
         self.seconds = 1e-9 * (50 + 8 * d + d * d / 4)
 
-    def report_in(self, coefficient_units: Array, y_unit: float) -> None:
-        units = np.append(coefficient_units, y_unit)[: len(self.origin)]
-        self.basis, self.origin, self.y_unit = self.basis * units, self.origin * units, y_unit
-
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
-        kernels.regressions.advance_linear(self, schedule, draws, threads)
+        fields = numeric_fields(self.state)
+        kernels.regressions.linear_steps(schedule, draws, threads, **self.model, **fields)

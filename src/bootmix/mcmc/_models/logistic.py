@@ -7,14 +7,15 @@ import numpy as np
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
-from bootmix._core.seeds import Seed, scipy_seeding
+from bootmix._core.seeds import scipy_seeding
 from bootmix._execution.rows import Rows, pack_tiles
 from bootmix.linear_model._bayesian_logistic import Laplace
 from bootmix.linear_model._data import encode_classes
 from bootmix.linear_model._newton import Likelihood
 from bootmix.linear_model._prior import Prior
-from bootmix.mcmc._driver.chains import Plan
-from bootmix.mcmc._driver.sampler import PADDING, Sampler, Schedule, chain_generators
+from bootmix.mcmc._driver.chains import ChainRunner
+from bootmix.mcmc._driver.sampler import Sampler, Schedule, chain_generators
+from bootmix.mcmc._driver.state import new_state, numeric_fields
 from bootmix.mcmc._models.regression_data import (
     blocks_for,
     check_data,
@@ -76,46 +77,43 @@ def sample_logistic_regression(
     """
     if method not in ("metropolis", "gibbs"):
         raise ValueError(f"`method` must be 'metropolis' or 'gibbs', not {method!r}.")
-    plan, intercept = Plan(n_draws, n_chains, n_warmup, thin, progress), bool(fit_intercept)
+    runner, intercept = (
+        ChainRunner(n_draws, n_chains, n_warmup, thin, progress),
+        bool(fit_intercept),
+    )
     X, y = check_data(X, y, y_numeric=False)
     classes, labels = encode_classes(y)
     if len(classes) > 2:
         raise ValueError(f"y must have two classes, not {len(classes)}.")
     d = X.shape[1]
-    draws = plan.allocate(d + intercept, scratch=(d + 3) * (d + 139) + 512)
+    draws = runner.allocate(d + intercept, scratch=(d + 3) * (d + 139) + 512)
     dof = 5 + d if method == "metropolis" else 0
     data = {"X": X, "y": labels, "fit_intercept": intercept, "method": method}
     data |= {"prior_mean": prior_mean, "prior_cov": prior_cov}
-    with serial_blas(), plan.begin("sample_logistic_regression", rng, checkpoint, **data) as seed:
+    with serial_blas(), runner.begin("sample_logistic_regression", rng, checkpoint, **data) as seed:
         X, prior, units = scaled_problem(X, intercept, prior_mean, prior_cov, 2.5)
-        sampler = _Sampler(X, labels, prior, intercept, dof, seed, plan.n_chains)
-        sampler.basis[:, :d] *= units
-        sampler.origin[:d] *= units
-        plan.run(sampler, draws)
+        sampler = LogisticSampler(X, labels, prior, intercept, dof, units)
+        generators = chain_generators(seed, runner.n_chains)
+        starts = [[*generator.normal(size=d + intercept), 1, 0] for generator in generators]
+        sampler.state = new_state(runner.n_chains, accepted=0, whitened=np.array(starts))
+        runner.run(sampler, draws)
     require_in_range(draws)
-    steps, problem = plan.n_draws * plan.thin, ""
-    if steps >= 200 and (rate := sampler.state[:, 0].mean() / steps) < 0.2:
+    accepted, steps, problem = sampler.state["accepted"], runner.n_draws * runner.thin, ""
+    if steps >= 200 and (rate := accepted.mean() / steps) < 0.2:
         problem = (
             f"Only {rate:.0%} of the proposals were accepted: the posterior is far from Gaussian, "
             "and its tails may be missed. Use method='gibbs'."
         )
-    return plan.trace(sampler, draws, sampler.state[:, 0], blocks_for(d, intercept), problem)
+    return runner.trace(sampler, draws, accepted, blocks_for(d, intercept), problem)
 
 
-class _Sampler(Sampler):
+class LogisticSampler(Sampler):
     """In the coordinates where Laplace's approximation is standard normal."""
 
     def __init__(
-        self,
-        X: Array,
-        labels: Array,
-        prior: Prior,
-        intercept: bool,
-        dof: float,
-        seed: Seed,
-        n_chains: int,
+        self, X: Array, labels: Array, prior: Prior, intercept: bool, dof: float, units: Array
     ) -> None:
-        (self.n, d), self.dof, self.seed = X.shape, dof, seed
+        n, d = X.shape
         likelihood = Likelihood(Rows(X), labels, 2, intercept)
         laplace = Laplace(likelihood, prior)
         optimum, _ = laplace.fit(1.0)
@@ -123,16 +121,20 @@ class _Sampler(Sampler):
         p = len(frame)
         margins = frame[:d].T @ (X - likelihood.origin).T + frame[d:].sum(axis=0)[:, None]
         margins *= 2 * labels - 1
-        self.tiles, self.half_sums = pack_tiles(margins), margins[:p].sum(axis=1) / 2
         from_prior = frame - np.outer(laplace.centre, np.arange(p + 1) == p)
-        self.penalty = from_prior.T @ laplace.penalty @ from_prior
-
         frame[d:] -= likelihood.origin @ frame[:d]
-        self.basis, self.origin = frame[:, :p].T.copy(), frame[:, p].copy()
-        self.state = np.zeros((n_chains, p + 3 + PADDING))
-        self.state[:, 1 : 1 + p] = [g.normal(size=p) for g in chain_generators(seed, n_chains)]
-        self.state[:, 1 + p] = 1
-        self.seconds = 1e-9 * self.n * (1 + 0.1 * d if dof else 100 + 0.03 * d * d) + 2e-7
+        frame[:d] *= units[:, None]
+        self.model = {
+            "origin": frame[:, p].copy(),
+            "basis": frame[:, :p].T.copy(),
+            "tiles": pack_tiles(margins),
+            "n_rows": n,
+            "penalty": from_prior.T @ laplace.penalty @ from_prior,
+            "half_sums": margins[:p].sum(axis=1) / 2,
+            "dof": dof,
+        }
+        self.seconds = 1e-9 * n * (1 + 0.1 * d if dof else 100 + 0.03 * d * d) + 2e-7
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
-        kernels.regressions.advance_logistic(self, schedule, draws, threads)
+        fields = numeric_fields(self.state)
+        kernels.regressions.logistic_steps(schedule, draws, threads, **self.model, **fields)

@@ -1,6 +1,5 @@
 """`sample_mixture`."""
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,15 @@ from bootmix._validation import settings as check
 from bootmix._validation.arrays import finite_array, refuse_masked_or_nat
 from bootmix._validation.covariances import covariance_array
 from bootmix._validation.settings import whole_number
-from bootmix.mcmc._driver.chains import Plan
+from bootmix.mcmc._driver.chains import ChainRunner
 from bootmix.mcmc._driver.sampler import Sampler, Schedule
+from bootmix.mcmc._driver.state import new_state, numeric_fields
 from bootmix.mcmc._models.relabel import relabel
 from bootmix.mcmc._trace import Trace
 from bootmix.mixture import GaussianMixture
 from bootmix.mixture._parameters import Parameters, factors_of
+
+BLOCKS = ("weights", "means", "covariances")
 
 
 @scipy_seeding
@@ -84,7 +86,7 @@ def sample_mixture(
     >>> sample_mixture(x, 2, 500, rng=0)["means"].mean(axis=(0, 1)).round().ravel() + 1
     array([1., 6.])
     """
-    plan = Plan(n_draws, n_chains, n_warmup, thin, progress)
+    runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
     k = whole_number(n_components, 1, "`n_components` must be a positive integer.")
     refuse_masked_or_nat(X, "X")
     X = check_array(
@@ -92,16 +94,12 @@ def sample_mixture(
     )
     X = X.reshape(len(X), -1)
     d = X.shape[1]
-    blocks: dict[str, tuple[int, ...]] = {
-        "weights": (k,),
-        "means": (k, d),
-        "covariances": (k, d, d),
-    }
-    draws = plan.allocate(k * (1 + d + d * d), scratch=136 * (2 * d + k + 4) + 1000)
+    blocks: dict[str, tuple[int, ...]] = dict(zip(BLOCKS, [(k,), (k, d), (k, d, d)], strict=True))
+    draws = runner.allocate(k * (1 + d + d * d), scratch=136 * (2 * d + k + 4) + 1000)
     _check_scale(X)
     given = {"weights": weights, "means": means, "covariances": covariances}
     fixed = {
-        name: _fixed(values, name, blocks[name])
+        name: _checked_block(values, name, blocks[name])
         for name, values in given.items()
         if values is not None
     }
@@ -120,21 +118,21 @@ def sample_mixture(
     # Release 0.1.0 always kept the fit from k-means, and a resume must find the same default prior.
     stored = stored_settings(checkpoint)
     if may_start_again := not stored or "may_start_again" in stored:
-        plan.settings["may_start_again"] = True
-    with plan.begin(
+        runner.settings["may_start_again"] = True
+    with runner.begin(
         "sample_mixture", rng, checkpoint, X=X, n_components=k, **given, **prior
     ) as seed:
-        sampler = _Sampler(X, k, fixed, seed, plan.n_chains, may_start_again)
+        sampler = MixtureSampler(X, k, fixed, seed, runner.n_chains, may_start_again)
         sampler.set_prior(*prior.values())
-        plan.run(sampler, draws)
+        runner.run(sampler, draws)
     if not np.isfinite(draws).all():
         raise ValueError(
             "The draws overflowed, because the prior is too wide for a component with no rows. "
             "Raise `covariance_dof`, or rescale X."
         )
-    mixed = Trace(draws, np.ones(plan.n_chains), blocks)
+    mixed = Trace(draws, np.ones(runner.n_chains), blocks)
     relabel(mixed["weights"], mixed["means"], mixed["covariances"], list(fixed.values()))
-    return plan.trace(sampler, draws, None, blocks)
+    return runner.trace(sampler, draws, None, blocks)
 
 
 def _check_scale(X: Array) -> None:
@@ -148,23 +146,23 @@ def _check_scale(X: Array) -> None:
         )
 
 
-def _fixed(values: Any, name: str, shape: tuple[int, ...]) -> Array:
+def _checked_block(values: Any, name: str, shape: tuple[int, ...]) -> Array:
     flat = shape[:1] if np.prod(shape) == shape[0] else shape
     array = finite_array(values, f"`{name}`", shape, flat)
     if name == "weights" and (array.min() <= 0 or abs(array.sum() - 1) > 1e-6):
         raise ValueError("`weights` must be positive and sum to 1.")
     for matrix in array.reshape(shape) if name == "covariances" else []:
-        _matrix(matrix, name, shape[-1])
+        _covariance(matrix, name, shape[-1])
     return array.reshape(shape)
 
 
-def _matrix(values: Any, name: str, d: int) -> Array:
+def _covariance(values: Any, name: str, d: int) -> Array:
     """A covariance, from a number, its diagonal or itself."""
     array = covariance_array(values, f"`{name}`", d)
     return array if array.ndim == 2 else np.diag(array)
 
 
-def _places(fitted: dict[str, Array], fixed: dict[str, Array], pooled: Array) -> Array:
+def _match_to_fixed(fitted: dict[str, Array], fixed: dict[str, Array], pooled: Array) -> Array:
     """The fitted component whose rows suit each place's fixed values best."""
     k, d = fitted["means"].shape
     costs = np.zeros((k, k)) - 2 * np.log(fixed.get("weights", np.ones(k)))[:, None]
@@ -178,20 +176,7 @@ def _places(fitted: dict[str, Array], fixed: dict[str, Array], pooled: Array) ->
     return linear_sum_assignment(costs * fitted["weights"])[1] if fixed else np.arange(k)
 
 
-def _arrays(chain: Parameters) -> list[Array]:
-    return [
-        chain.weights,
-        chain.means,
-        chain.covariances,
-        chain.factors,
-        chain.centres,
-        chain.derived,
-    ]
-
-
-class _Sampler(Sampler):
-    """The chains' state and the prior, as mcmc/allocations.pyx reads them."""
-
+class MixtureSampler(Sampler):
     def __init__(
         self,
         X: Array,
@@ -201,7 +186,8 @@ class _Sampler(Sampler):
         n_chains: int,
         may_start_again: bool,
     ) -> None:
-        self.rows, self.fixed, self.seed = Rows(X), fixed, seed
+        self.rows = Rows(X)
+        self.model: dict[str, Any] = {f"draw_{name}": name not in fixed for name in BLOCKS}
         self.mean, self.spread = X.mean(axis=0, dtype=float), spread(X)
         fit = GaussianMixture(k, n_init=4, reg_covar=1e-10, random_state=seed["low"] % 2**32)
         fit._may_start_again = may_start_again
@@ -219,41 +205,39 @@ class _Sampler(Sampler):
             # A component of a few rows could have collapsed, so each gets some more variance.
             "covariances": covariances + np.diag(self.within) / 10,
         }
-        order = _places(fitted, fixed, np.diag(pooled))
+        order = _match_to_fixed(fitted, fixed, np.diag(pooled))
         start = {name: values[order] for name, values in fitted.items()} | fixed
         factors = factors_of(np.linalg.inv(start["covariances"]), "full")
-        self.chains = [
-            Parameters("full", start["weights"], start["means"], factors) for _ in range(n_chains)
-        ]
-        for chain in self.chains:
-            chain.covariances[:] = start["covariances"]
-        self.seconds = self.chains[0].seconds_per_row * len(X) + 1e-6
-
-    def save(self) -> Array:
-        return np.array([np.concatenate(_arrays(chain), axis=None) for chain in self.chains])
-
-    def load(self, rows: Array) -> None:
-        self.chains = [deepcopy(self.chains[0]) for _ in rows]
-        for chain, row in zip(self.chains, rows, strict=True):
-            for array in _arrays(chain):
-                array.flat[:], row = row[: array.size], row[array.size :]
+        model = Parameters("full", start["weights"], start["means"], factors)
+        model.covariances[:] = start["covariances"]
+        names = (*BLOCKS, "factors", "centres", "derived")
+        self.state = new_state(n_chains, **{n: getattr(model, n).reshape(1, -1) for n in names})
+        self.seconds = model.seconds_per_row * len(X) + 1e-6
 
     def set_prior(self, concentration: Any, mean: Any, cov: Any, dof: Any, scale: Any) -> None:
         d = self.rows.d
-        self.concentration, self.dof = concentration, d + 2 if dof is None else dof
+        dof = d + 2 if dof is None else dof
         if not check.POSITIVE[1](concentration):
             raise ValueError(f"`weight_concentration` must be positive, not {concentration!r}.")
-        if not (check.POSITIVE[1](self.dof) and self.dof >= d):
+        if not (check.POSITIVE[1](dof) and dof >= d):
             raise ValueError(f"`covariance_dof` must be at least {d}, not {dof!r}.")
         if mean is not None:
-            self.mean = _fixed([mean] * d if np.ndim(mean) == 0 else mean, "prior_mean", (d,))
-        cov = _matrix(10 * self.spread**2 if cov is None else cov, "prior_cov", d)
-        self.mean_precision = np.ascontiguousarray(np.linalg.inv(cov))
-        scale = self.within * max(self.dof - d - 1, 1) if scale is None else scale
-        self.scale = _matrix(scale, "covariance_scale", d)
+            self.mean = _checked_block(
+                [mean] * d if np.ndim(mean) == 0 else mean, "prior_mean", (d,)
+            )
+        cov = _covariance(10 * self.spread**2 if cov is None else cov, "prior_cov", d)
+        scale = self.within * max(dof - d - 1, 1) if scale is None else scale
+        self.model |= {
+            "concentration": concentration,
+            "prior_mean": self.mean,
+            "prior_precision": np.ascontiguousarray(np.linalg.inv(cov)),
+            "dof": dof,
+            "scale": _covariance(scale, "covariance_scale", d),
+        }
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
-        if not kernels.allocations.advance(self, schedule, draws, threads):
+        named = self.model | numeric_fields(self.state)
+        if not kernels.allocations.mixture_sweeps(schedule, draws, threads, self.rows, **named):
             raise ValueError(
                 "A covariance became singular. Drop duplicate columns, or raise `covariance_scale`."
             )

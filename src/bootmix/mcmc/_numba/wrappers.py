@@ -10,8 +10,6 @@ from weakref import WeakKeyDictionary, ref
 import numba
 import numpy as np
 
-from bootmix.mcmc._driver.target import IN_PYTHON, Compiled
-
 # The result goes by pointer, over NaN, because an exception cannot cross into C.
 SOURCE = """
 def wrapper(x, d, out, data):
@@ -33,9 +31,10 @@ def read_only(context: Any, array: Any) -> Any:
 
 
 class Wrapped(NamedTuple):
-    compiled: Compiled = IN_PYTHON
+    address: int = 0  # of the wrapper, or 0 if the function must be called from Python
+    data: int = 0  # the address of its arguments
     parallel: bool | None = None  # whether it, or anything that it calls, starts Numba's threads
-    memory: Any = None  # which must outlive the use of `compiled`
+    memory: Any = None  # which must outlive the use of those addresses
 
 
 # For each function: a weak reference to its oldest code, and how often that has changed.
@@ -86,8 +85,7 @@ def wrap(function: Any, args: Any, kwargs: Any, block_size: int | None = None) -
     except (numba.core.errors.NumbaError, AttributeError):  # blobs, or a method that `rng` lacks
         return Wrapped()
     version(function)  # that may have been its first compilation
-    compiled = Compiled(address=wrapper.address, data=record.ctypes.data, by_pointer=True)
-    return Wrapped(compiled, parallel, (wrapper, record))
+    return Wrapped(wrapper.address, record.ctypes.data, parallel, (wrapper, record))
 
 
 @lru_cache(maxsize=64)
@@ -107,12 +105,7 @@ def _compile(
         arguments=", ".join(["random"] * (block_size is not None) + arguments),
         store=STORE_BLOCK.format(size=block_size) if block_size else STORE_NUMBER,
     )
-    names = {
-        "numba": numba,
-        "function": function,
-        "layout": layout,
-        "read_only": read_only,
-    }
+    names = {"numba": numba, "function": function, "layout": layout, "read_only": read_only}
     if block_size is not None:
         from bootmix.mcmc._numba.generator import RANDOM
 
@@ -125,7 +118,7 @@ def _compile(
 
 
 @cache
-def seeding() -> Any:
+def seeding_function() -> Any:
     """Seeds the generator that Numba keeps for the calling thread."""
 
     def seed(value: int) -> None:

@@ -3,28 +3,25 @@
 from contextlib import suppress
 from functools import partial
 from time import perf_counter
-from types import FunctionType
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.kernels import gibbs as kernel
+from bootmix._core.kernels.gibbs import gibbs_sweeps
 from bootmix._core.seeds import Seed, scipy_seeding
 from bootmix._validation.arrays import numeric_array
-from bootmix.mcmc._driver.chains import Plan
-from bootmix.mcmc._driver.sampler import (
-    GENERATOR_WORDS,
-    PADDING,
-    Sampler,
-    Schedule,
-    chain_generators,
-    generator_rows,
-    generators_from,
-)
-from bootmix.mcmc._driver.target import Compiled, Target, is_numba, picklable, require_finite
-from bootmix.mcmc._numba.threads import turn, usable_threads
+from bootmix.mcmc._driver.chains import ChainRunner
+from bootmix.mcmc._driver.sampler import Sampler, Schedule, chain_generators
+from bootmix.mcmc._driver.state import new_state, numeric_fields
+from bootmix.mcmc._driver.target import IN_PYTHON, Target, UserFunction, is_numba, require_finite
 from bootmix.mcmc._trace import Trace
+
+# As the struct Block of mcmc/gibbs.pyx.
+BLOCK = np.dtype(
+    [(name, np.int64) for name in ("start", "stop", "has_conditional")]
+    + [(name, np.uintp) for name in ("address", "data")]
+)
 
 
 @scipy_seeding
@@ -81,200 +78,181 @@ def gibbs(
     """
     if scan not in ("systematic", "random"):
         raise ValueError(f"`scan` must be 'systematic' or 'random', not {scan!r}.")
-    plan = Plan(n_draws, n_chains, n_warmup, thin, progress)
-    starts = plan.starts(x0)
+    runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
+    starts = runner.starts(x0)
     d = starts.shape[1]
-    draws = plan.allocate(d)
-    blocks = _blocks(conditionals, d)
-    layout = [(indices, function is None) for indices, function in blocks]
+    draws = runner.allocate(d)
+    blocks = _checked_blocks(conditionals, d, args)
+    layout = [(block.indices, block.function is None) for block in blocks]
     data = {"x0": starts, "args": args, "scan": scan, "conditionals": layout}
-    with plan.begin("gibbs", rng, checkpoint, **data) as seed:
-        sampler = _Sampler(blocks, log_density, args, starts, seed, scan == "random")
-        plan.run(sampler, draws)
-    tried, accepted = sampler.state[:, :2].T
+    with runner.begin("gibbs", rng, checkpoint, **data) as seed:
+        sampler = GibbsSampler(blocks, log_density, args, starts, seed, scan == "random")
+        runner.run(sampler, draws)
+    tried, accepted = sampler.state["tried"], sampler.state["accepted"]
     rate = np.divide(accepted, tried, out=np.ones(len(tried)), where=tried > 0)
-    return plan.trace(sampler, draws, rate * plan.n_draws * plan.thin, {"x": (d,)})
+    return runner.trace(sampler, draws, rate * runner.n_draws * runner.thin, {"x": (d,)})
 
 
-def _blocks(conditionals: Any, d: int) -> list[tuple[Array, Any]]:
+class Block(UserFunction):
+    """Some coordinates with their conditional, or with None if they take Metropolis steps."""
+
+    def __init__(self, number: int, indices: Array, function: Any, args: Any) -> None:
+        super().__init__(function, args)
+        self.number, self.indices, self.is_numba = number, indices, is_numba(function)
+
+    def _call_numba(self, x: Array, rng: np.random.Generator) -> Any:
+        from bootmix.mcmc._numba.generator import Generator, explained
+
+        return explained(self.function, x, Generator(rng.bit_generator), *self.args)
+
+    def draw(self, x: Array, rng: np.random.Generator) -> Any:
+        x, size = x.copy(), len(self.indices)
+        values = self._call_numba(x, rng) if self.is_numba else self.function(x, rng, *self.args)
+        if isinstance(values, float) and size == 1:
+            return values
+        values = numeric_array(values, f"The result of conditional {self.number}").ravel()
+        if len(values) != size:
+            raise ValueError(
+                f"Conditional {self.number} must return {size} values, not {len(values)}."
+            )
+        return values
+
+    def prepare(self, x: Array) -> None:
+        """Wrap its Numba function, and time one call at the point `x`."""
+        trial = partial(self._call_numba, x.copy(), np.random.default_rng(0))
+        with self.turn():
+            self.block_size = len(self.indices) if np.ndim(trial()) or len(self.indices) > 1 else 0
+            began = perf_counter()
+            trial()
+        self.seconds = max(perf_counter() - began - 5e-5, 1e-7)  # less the cost of the call
+        self.compile()
+
+
+def _checked_blocks(conditionals: Any, d: int, args: Any) -> list[Block]:
     blocks = []
     for j, entry in enumerate([conditionals] if callable(conditionals) else conditionals):
-        indices, function = entry if type(entry) in (tuple, list) else (j, entry)
+        given, function = entry if type(entry) in (tuple, list) else (j, entry)
         if not (function is None or callable(function)):
             raise TypeError(f"A conditional must be callable or None, not {function!r:.60}.")
         try:
-            blocks.append(
-                (
-                    np.arange(d)[indices if isinstance(indices, slice) else np.atleast_1d(indices)],
-                    function,
-                )
-            )
+            indices = np.arange(d)[given if isinstance(given, slice) else np.atleast_1d(given)]
         except IndexError:
-            raise ValueError(
-                f"`conditionals` updates {indices}, but `x0` has {d} values."
-            ) from None
-        if not 0 < len(blocks[-1][0]) == len(set(blocks[-1][0])):
-            raise ValueError(f"The block {indices} of `conditionals` is empty or repeats an index.")
-    if missed := sorted(set(range(d)).difference(*(indices for indices, _ in blocks))):
+            raise ValueError(f"`conditionals` updates {given}, but `x0` has {d} values.") from None
+        if not 0 < len(indices) == len(set(indices)):
+            raise ValueError(f"The block {given} of `conditionals` is empty or repeats an index.")
+        blocks.append(Block(j, indices, function, args))
+    if missed := sorted(set(range(d)).difference(*(block.indices for block in blocks))):
         raise ValueError(f"`conditionals` never updates the coordinates {missed}.")
     return blocks
 
 
-def _call(function: Any, x: Array, generator: np.random.Generator, args: Any) -> Any:
-    if type(function) is FunctionType or not is_numba(function):
-        return function(x, generator, *args)
-    from bootmix.mcmc._numba.generator import Generator, explained
-
-    return explained(function, x, Generator(generator.bit_generator), *args)
-
-
-class _Sampler(Sampler):
-    """The chains' state, as mcmc/gibbs.pyx reads it."""
-
+class GibbsSampler(Sampler):
     def __init__(
         self,
-        blocks: list[tuple[Array, Any]],
+        blocks: list[Block],
         log_density: Any,
         args: Any,
         starts: Array,
         seed: Seed,
         random_scan: bool,
     ) -> None:
-        self.blocks, self.seed, self.random_scan = blocks, seed, random_scan
-        self.args = args if isinstance(args, tuple | list) else (args,)
-        self.members = np.concatenate([indices for indices, _ in blocks])
-        self.starts = np.cumsum([0, *(len(indices) for indices, _ in blocks)])
-        self.metropolis = np.array([function is None for _, function in blocks], np.uint8)
-        d = starts.shape[1]
-        words = generator_rows(chain_generators(seed, len(starts)))
-        self.load(np.hstack([np.zeros((len(starts), 2)), starts, np.ones_like(starts), words]))
+        self.blocks, self.random_scan = blocks, random_scan
+        self.conditionals = [block for block in blocks if block.function is not None]
+        self.members = np.concatenate([block.indices for block in blocks])
+        n_chains, d = starts.shape
+        fields = {"tried": 0, "accepted": 0, "x": starts, "scales": np.ones((1, d))}
+        fields["generator"] = chain_generators(seed, n_chains)
+        self.state = new_state(n_chains, **fields, proposed=starts, argument=starts)
         if log_density is not None:
             self.density = Target(log_density, args, vectorized=False)
             self.density.check_starts(starts)
-        elif self.metropolis.any():
+        elif len(self.conditionals) < len(blocks):
             raise ValueError("A block without a conditional needs `log_density`.")
-        # Numba's generator is seeded once a segment, which takes microseconds; a batch is whole
-        # segments. The size of the problem decides their length, so that the clock cannot.
-        size = d + sum(getattr(value, "size", 1) for value in self.args)
-        self.segment = 64 if size < 2000 else 1
-        self.parallel: bool | None = None
-        self.compiled = self._compile()
-        if self.compiled:
-            self.granule = self.segment
-        else:
-            self.seconds = 1e-4 * len(blocks)
 
-    def __getstate__(self) -> dict[str, Any]:
-        blocks = [(indices, picklable(function)) for indices, function in self.blocks]
-        return vars(self) | {"blocks": blocks, "_memory": None}
-
-    def __copy__(self) -> Self:
-        """In this process, the compiled functions stay where they are."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self))
-        return other
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if hasattr(self, "density") and not self.density.compiled["address"]:
-            self.density.prepare(self.x[0])
-        self.compiled = self.compiled and self._compile()
-
-    def save(self) -> Array:
-        return np.hstack(
-            [self.state[:, : 2 + 2 * self.x.shape[1]], generator_rows(self.generators)]
-        )
-
-    def load(self, rows: Array) -> None:
-        own, words = np.hsplit(rows, [-GENERATOR_WORDS])
-        d = own.shape[1] // 2 - 1
-        self.state = np.pad(own, [(0, 0), (0, 2 * d + PADDING)])
-        self.x, _, _, self.values = (self.state[:, 2 + i * d :][:, :d] for i in range(4))
-        self.generators = generators_from(words)
-        self.error: BaseException | None = None
+        if all(block.is_numba for block in self.conditionals):
+            for block in self.conditionals:
+                block.prepare(starts[0])
+        self.functions = [self.density if block.function is None else block for block in blocks]
+        self.is_compiled = all(function.compiled["address"] for function in self.functions)
+        self.parallel, self.seconds = None, 1e-4 * len(blocks)
+        if self.is_compiled:
+            kinds = {function.parallel for function in self.functions}
+            self.parallel = True in kinds or (None if None in kinds else False)
+            self.seconds = sum(
+                self.density.seconds * (1 + len(b.indices)) if b.function is None else b.seconds
+                for b in blocks
+            )
+            # Seeding Numba's generator takes microseconds, so a small problem does it only every
+            # 64 sweeps. The size of the problem decides that, so that the clock cannot.
+            size = d + sum(getattr(value, "size", 1) for value in blocks[0].args)
+            self.resume_interval = 64 if size < 2000 else 1
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
-        with turn(self.parallel):
-            kernel.advance(self, schedule, draws, usable_threads(self.parallel, threads))
+        rows, start, density, seeding = [], 0, IN_PYTHON, 0
+        for block, function in zip(self.blocks, self.functions, strict=True):
+            code, stop = function.compiled, start + len(block.indices)
+            rows.append((start, stop, function is block, code["address"], code["data"]))
+            start, density = stop, density if function is block else code
+        if self.is_compiled and self.conditionals:
+            from bootmix.mcmc._numba.wrappers import seeding_function
 
-    def frozen(self, still: Array, last: Array) -> str:
-        for indices, function in self.blocks:
-            if function is None and (stuck := indices[still[:, indices].any(axis=0)]).size:
+            seeding = seeding_function().address
+        fields = numeric_fields(self.state)
+        call = partial(self._call, fields["x"], fields["proposed"], self.state["generator"])
+        if failure := gibbs_sweeps(
+            schedule,
+            draws,
+            threads,
+            np.array(rows, BLOCK),
+            self.members,
+            self.random_scan,
+            density,
+            seeding,
+            self.resume_interval,
+            None if self.is_compiled else call,
+            **fields,
+        ):
+            chain, number = failure
+            self._refuse(chain, self.blocks[number], f"chain {schedule['first_chain'] + chain}")
+
+    def stuck_parameter(self, still: Array, last: Array) -> str:
+        for indices in (block.indices for block in self.blocks if block.function is None):
+            if (stuck := indices[still[:, indices].any(axis=0)]).size:
                 return f"x[{stuck[0]}] is stuck: Metropolis steps never moved it. Is it discrete?"
         # A conditional may well give a constant, but not one that follows the start of the chain.
         everywhere, x = np.asarray(still.all(axis=0)), last[0]
         nudged = np.where(everywhere, np.nextafter(x, np.inf), x)
-        for block, (indices, function) in enumerate(self.blocks):
-            if function is not None and everywhere[indices].any():
-                with turn(self.parallel), suppress(Exception):  # it need not accept that point
-                    drawn = self._draw(nudged, block, np.random.default_rng(0))
+        for block in self.conditionals:
+            if everywhere[indices := block.indices].any():
+                with block.turn(), suppress(Exception):  # it need not accept that point
+                    drawn = block.draw(nudged, np.random.default_rng(0))
                     if (stuck := indices[everywhere[indices] & (drawn == nudged[indices])]).size:
                         return (
-                            f"x[{stuck[0]}] is stuck: conditional {block} only hands back the "
-                            "value that it was given. To fix a parameter, return a constant."
+                            f"x[{stuck[0]}] is stuck: conditional {block.number} only hands back "
+                            "the value that it was given. To fix a parameter, return a constant."
                         )
         return ""
 
-    def call(self, chain: int, block: int) -> float:
-        """From the kernel: the density if `block` is -1, or else draw that block into `values`."""
-        if block < 0:
-            return float(np.asarray(self.density(self.x[chain].copy())).item())
-        self.values[chain, : len(self.blocks[block][0])] = self._draw(
-            self.x[chain], block, self.generators[chain]
-        )
+    def _call(self, x: Array, proposed: Array, rngs: Array, chain: int, number: int) -> float:
+        """For the kernel: the log density if `number` is -1, or else draw that block."""
+        if number < 0:
+            return float(np.asarray(self.density(x[chain].copy())).item())
+        block = self.blocks[number]
+        proposed[chain, : len(block.indices)] = block.draw(x[chain], rngs[chain])
         return 0.0
 
-    def refuse(self, chain: int, block: int, first_chain: int) -> NoReturn:
-        if self.error:
-            raise self.error
-        where, x = f"chain {first_chain + chain}", self.x[chain]
-        if not self.metropolis[block]:
-            if self.compiled:  # a call from Python raises what the compiled one could not
-                self._draw(x, block, self.generators[chain])
+    def _refuse(self, chain: int, block: Block, where: str) -> NoReturn:
+        x = self.state["x"][chain]
+        if block.function is not None:
+            if self.is_compiled:  # a call from Python raises what the compiled one could not
+                block.draw(x, self.state["generator"][chain])
             raise ValueError(
-                f"Conditional {block} failed, or drew NaN or infinity, for {where} at {x}. "
+                f"Conditional {block.number} failed, or drew NaN or infinity, for {where} at {x}. "
                 "If the chain has run off, the joint density is improper."
             )
         require_finite(where, x)
-        if (value := self.call(chain, -1)) == -np.inf:
+        if (value := np.asarray(self.density(x.copy())).item()) == -np.inf:
             raise ValueError(
                 f"The conditionals took {where} to {x}, outside the density's support."
             )
-        self.density.refuse(where, x, value)
-
-    def _draw(self, x: Array, block: int, generator: np.random.Generator) -> Any:
-        indices, function = self.blocks[block]
-        values = _call(function, x.copy(), generator, self.args)
-        if isinstance(values, float) and len(indices) == 1:
-            return values
-        values = numeric_array(values, f"The result of conditional {block}").ravel()
-        if len(values) != len(indices):
-            raise ValueError(
-                f"Conditional {block} must return {len(indices)} values, not {len(values)}."
-            )
-        return values
-
-    def _compile(self) -> list[Compiled] | None:
-        if not all(function is None or is_numba(function) for _, function in self.blocks):
-            return None
-        from bootmix.mcmc._numba.wrappers import Wrapped, seeding, wrap
-
-        self._memory, self.seeding, self.seconds = [], 0, 0.0
-        for indices, function in self.blocks:
-            if function is None:
-                self._memory.append(Wrapped(self.density.compiled, self.density.parallel))
-                self.seconds += self.density.seconds * (1 + len(indices))
-                continue
-            trial = partial(_call, function, self.x[0].copy(), np.random.default_rng(0), self.args)
-            with turn(not function.overloads or None):
-                size = len(indices) if np.ndim(trial()) or len(indices) > 1 else 0
-                began = perf_counter()
-                trial()
-            self.seconds += max(perf_counter() - began - 5e-5, 1e-7)  # less the cost of the call
-            self._memory.append(wrap(function, self.args, {}, size))
-            self.seeding = seeding().address
-        if not all(wrapped.compiled["address"] for wrapped in self._memory):
-            return None
-        kinds = {wrapped.parallel for wrapped in self._memory}
-        self.parallel = True in kinds or (None if None in kinds else False)
-        return [wrapped.compiled for wrapped in self._memory]
+        self.density.refuse(where, x, float(value))

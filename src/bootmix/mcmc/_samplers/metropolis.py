@@ -1,23 +1,21 @@
 """`metropolis_hastings`."""
 
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.blas import serial_blas
-from bootmix._core.kernels import metropolis as kernel
 from bootmix._core.kernels.enums import Adaptation
+from bootmix._core.kernels.metropolis import metropolis_steps
 from bootmix._core.seeds import Seed, scipy_seeding
 from bootmix._validation.covariances import covariance_array
-from bootmix._validation.limits import require_memory
-from bootmix.mcmc._driver.chains import Plan
-from bootmix.mcmc._driver.sampler import PADDING, Sampler, Schedule, chain_generators
-from bootmix.mcmc._driver.segments import Stage
-from bootmix.mcmc._driver.target import Target, require_finite
-from bootmix.mcmc._numba.threads import turn, usable_threads
-from bootmix.mcmc._samplers.proposals import Asymmetric, Independent
+from bootmix.mcmc._driver.adaptation import Tuning, learn_covariance
+from bootmix.mcmc._driver.chains import ChainRunner
+from bootmix.mcmc._driver.sampler import Sampler, Schedule, chain_generators
+from bootmix.mcmc._driver.state import new_state, numeric_fields
+from bootmix.mcmc._driver.target import Target
+from bootmix.mcmc._samplers.proposals import IndependenceProposal, UserProposal
 from bootmix.mcmc._trace import Trace
 
 
@@ -89,77 +87,54 @@ def metropolis_hastings(
     """
     if n_warmup is None:
         n_warmup = max(1000, 500 * np.shape(np.atleast_1d(x0))[-1] * (proposal is None))
-    plan = Plan(n_draws, n_chains, n_warmup, thin, progress)
-    starts = plan.starts(x0)
-    draws = plan.allocate(starts.shape[1])
-    density = Target(log_density, args, vectorized)
-    data = {"x0": starts, "args": density.args, "proposal": proposal}
-    with plan.begin("metropolis_hastings", rng, checkpoint, **data) as seed:
-        sampler = _Sampler(density, starts, seed)
+    runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
+    starts = runner.starts(x0)
+    draws = runner.allocate(starts.shape[1])
+    target = Target(log_density, args, vectorized)
+    data = {"x0": starts, "args": target.args, "proposal": proposal}
+    with runner.begin("metropolis_hastings", rng, checkpoint, **data) as seed:
+        sampler = MetropolisSampler(target, starts, proposal, seed)
         if proposal is None:
-            sampler.learn(plan)
-        else:
-            sampler.adopt(proposal)
-        plan.run(sampler, draws, start=plan.n_warmup * (proposal is None))
-    return plan.trace(sampler, draws, sampler.state[:, 1], {"x": (sampler.d,)})
+            learn_covariance(runner, sampler, target)
+        runner.run(sampler, draws, start=runner.n_warmup * (proposal is None))
+    return runner.trace(sampler, draws, sampler.state["accepted"], {"x": starts.shape[1:]})
 
 
-class _Sampler(Sampler):
-    """The chains' state, as mcmc/metropolis.pyx reads it."""
+class MetropolisSampler(Sampler):
+    target: Target
+    proposal: UserProposal | IndependenceProposal | None = None  # None is the random walk
 
-    def __init__(self, density: Target, starts: Array, seed: Seed) -> None:
-        self.density, self.seed = density, seed
-        self.d = d = starts.shape[1]
-        self.proposer: Asymmetric | Independent | None = None
-        self.load(np.zeros((len(starts), 2 + 2 * d)))
-        self.state[:, 0], self.x[:], self.scales[:] = density.check_starts(starts), starts, 1
-        self.seconds = density.seconds + 5e-9 * d
-        self.factor: Array | None = None
-        self.together = density.vectorized
-        self.mode, self.first_step = Adaptation.FROZEN, 0
-        self.target = 0.234 + 0.206 / d  # near the best rate in any dimension (Gelman et al. 1996)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if not self.density.compiled["address"]:
-            self.density.prepare(self.x[0])
-
-    def save(self) -> Array:
-        own = self.state[:, : 2 + 2 * self.d]
-        return np.hstack([own, self.proposer.save(self.x)]) if self.proposer else own.copy()
-
-    def load(self, rows: Array) -> None:
-        d, (own, rest) = self.d, np.hsplit(rows, [2 + 2 * self.d])
-        self.state = np.pad(own, [(0, 0), (0, 2 * d + PADDING)])
-        self.x, self.scales, self.proposed = (self.state[:, 2 + i * d :][:, :d] for i in range(3))
-        self.proposer = self.proposer and self.proposer.loaded(rest, self.x)
-
-    def tuning(self) -> dict[str, Any]:
-        return {"factor": self.factor, "mode": self.mode, "first_step": self.first_step}
-
-    def recomputed(self) -> Array:
-        rows = self.save()
-        with self.density.turn():
-            rows[:, 0] = np.ravel(self.density.on_rows(self.x.copy()))
-        return rows
-
-    def supports(self, draws: Array) -> bool:
-        """A bound that has moved shows at the chains' extremes."""
-        places = np.hstack([draws.argmin(axis=1), draws.argmax(axis=1)])[:, :64]
-        extremes = draws[np.arange(len(draws)), places.T]
-        with self.density.turn():
-            return all(np.min(self.density.on_rows(points)) > -np.inf for points in extremes)
+    def __init__(self, target: Target, starts: Array, proposal: Any, seed: Seed) -> None:
+        (n_chains, d), values = starts.shape, target.check_starts(starts)
+        self.target, self.parallel = target, target.parallel
+        self.seconds = target.seconds + 5e-9 * d
+        self.tuning = Tuning(factor=None, mode=Adaptation.FROZEN, first_step=0)
+        fields = {"log_density": values, "accepted": 0, "x": starts, "scales": np.ones((1, d))}
+        if hasattr(proposal, "rvs") and hasattr(proposal, "logpdf"):
+            self.proposal = IndependenceProposal(proposal, seed, d)
+            fields["log_q"] = self.proposal.check_starts(starts)
+        elif isinstance(proposal, tuple | list) and list(map(callable, proposal)) == [True, True]:
+            self.proposal = UserProposal(*proposal)
+            fields["generator"] = chain_generators(seed, n_chains)
+        elif proposal is not None and (spread := _checked_spread(proposal, d)).ndim == 2:
+            self.tuning["factor"] = np.ascontiguousarray(np.linalg.cholesky(spread).T)
+        elif proposal is not None:
+            fields["scales"] = spread[None]
+        self.state = new_state(n_chains, **fields, proposed=starts, argument=starts)
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
-        with turn(parallel := self.density.parallel):
-            if self.density.compiled["address"] and not self.proposer:
-                kernel.advance(self, schedule, draws, usable_threads(parallel, threads))
-            else:
-                kernel.advance_in_step(self, schedule, draws)
+        target, draw, log_proposals = self.target, None, None
+        if self.proposal:
+            chains = self.state, schedule["first_chain"]
+            draw = partial(self.proposal.draw, *chains)
+            log_proposals = partial(self.proposal.back_and_forth, *chains)
+        named = self.tuning | numeric_fields(self.state)
+        functions = target.on_rows, target.refuse, draw, log_proposals
+        metropolis_steps(schedule, draws, threads, target.compiled, *functions, **named)
 
-    def frozen(self, still: Array, last: Array) -> str:
-        if isinstance(self.proposer, Asymmetric):  # a discrete parameter may be all but certain
-            still = still & ~self.proposer.steps_by_integers(last[0])
+    def stuck_parameter(self, still: Array, last: Array) -> str:
+        if isinstance(self.proposal, UserProposal):  # a discrete parameter may be all but certain
+            still = still & ~self.proposal.steps_by_integers(last[0])
         if not still.any():
             return ""
         return (
@@ -167,89 +142,12 @@ class _Sampler(Sampler):
             "`proposal` leaves it alone, or its steps are too small to change a number of its size."
         )
 
-    def adopt(self, proposal: Any) -> None:
-        d = self.d
-        if hasattr(proposal, "rvs") and hasattr(proposal, "logpdf"):
-            self.proposer = Independent(proposal, self.seed, self.x)
-            return
-        if isinstance(proposal, tuple | list) and list(map(callable, proposal)) == [True, True]:
-            self.proposer = Asymmetric(
-                proposal[0], proposal[1], chain_generators(self.seed, len(self.x))
-            )
-            return
-        problem = (
+
+def _checked_spread(proposal: Any, d: int) -> Array:
+    try:
+        return covariance_array(proposal, "`proposal`", d)
+    except (TypeError, ValueError):
+        raise ValueError(
             f"`proposal` must be a positive scale, {d} of them, a {d} x {d} covariance, a frozen "
             "SciPy distribution, or a pair of functions (draw, log_q)."
-        )
-        try:
-            spread = covariance_array(proposal, "`proposal`", d)
-        except (TypeError, ValueError):
-            raise ValueError(problem) from None
-        if spread.ndim == 2:
-            self.factor = np.ascontiguousarray(np.linalg.cholesky(spread).T)
-        else:
-            self.scales[:] = spread
-
-    def learn(self, plan: Plan) -> None:
-        """Warm up: find each coordinate's scale, then the covariance in windows that double."""
-        require_memory(32 * self.d**2, f"Learning a covariance in {self.d} dimensions")
-        edges = (
-            (plan.n_warmup * np.array([0, 0.15, 0.2, 0.25, 0.35, 0.55, 0.9, 1]))
-            .astype(int)
-            .tolist()
-        )
-        covariance, units = np.eye(self.d), np.ones(self.d)
-        for stage, (start, stop) in enumerate(pairwise(edges)):
-            self.mode, self.first_step = (
-                Adaptation.SCALING if stage else Adaptation.BY_COORDINATE,
-                start,
-            )
-            thin = max(1, (stop - start) // (100 * self.d))
-            window = np.empty((len(self.x), max(1, (stop - start) // thin), self.d))
-            plan.run_stage(self, window, Stage(range(start, stop), start, thin, final=False))
-            if stage == 0:  # a step of 2.38 conditional standard deviations is accepted at 44%
-                steps = self._first_steps()
-                units = np.ldexp(1.0, np.frexp(steps)[1])  # which keep the squares in range
-                covariance = np.diag((steps / units) ** 2) / 2.38**2
-            elif stop < plan.n_warmup and self.state[:, 1].sum() > 2 * len(self.x):
-                covariance = self._blend(covariance, window, units)
-            else:
-                continue
-            self._use(covariance, units)
-        self.mode, self.state[:, 1] = Adaptation.FROZEN, 0
-
-    def _first_steps(self) -> Array:
-        """The step for each coordinate. One that has run far from 1 may have much further to go."""
-        steps = np.median(self.scales, axis=0)
-        for j in np.flatnonzero((steps < 1e-12) | (steps > 1e12)).tolist():
-            step, too_long = steps[j], self._is_too_long(j, steps[j])
-            while 1e-300 < step < 1e300 and self._is_too_long(j, step) == too_long:
-                step *= 0.25 if too_long else 4
-            if 1e-300 < step < 1e300 and not 1e-12 < step / steps[j] < 1e12:
-                steps[j] = step
-        return steps
-
-    @np.errstate(all="ignore")
-    def _is_too_long(self, j: int, step: float) -> bool:
-        """Whether, for most chains, the density falls steeply on both sides of coordinate j."""
-        move = np.where(np.arange(self.d) == j, step, 0)
-        with self.density.turn():
-            sides = [np.ravel(self.density.on_rows(self.x + sign * move)) for sign in (1, -1)]
-        return bool(np.mean(np.fmax(*sides) > self.state[:, 0] - 2) < 0.5)
-
-    @serial_blas()
-    @np.errstate(over="ignore", invalid="ignore")
-    def _blend(self, covariance: Array, window: Array, units: Array) -> Array:
-        """The window's covariance within chains, with the last as a prior worth 2 d^2 moves."""
-        window = window / units
-        centred = (window - window.mean(axis=1, keepdims=True)).reshape(-1, self.d)
-        share = 1 / (1 + 2 * self.d**2 / self.state[:, 1].sum())
-        last = covariance * min(1, np.median(self.scales) ** 2 * self.d / 2.38**2)
-        return share * centred.T @ centred / len(centred) + (1 - share) * last
-
-    @serial_blas()
-    def _use(self, covariance: Array, units: Array) -> None:
-        require_finite("the chains during warm-up", covariance.diagonal())
-        steadied = covariance + 1e-13 * np.diag(covariance.diagonal()) + 1e-300 * np.eye(self.d)
-        self.factor = np.ascontiguousarray(np.linalg.cholesky(steadied).T * units)
-        self.scales[:], self.state[:, 1] = 2.38 / np.sqrt(self.d), 0
+        ) from None
