@@ -1,6 +1,6 @@
 # What the samplers share: which steps to run and keep, and calls of a compiled density.
 #
-# Step s of chain c draws from the stream (seed, c, s), so a chain's state is only its position.
+# Step s of chain c draws from the stream (seed, c, s), so a chain's state holds no stream.
 
 from cython cimport view
 from libc.math cimport INFINITY, NAN, fabs

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import LowLevelCallable
 
 from bootmix._core.arrays import Array
-from bootmix._core.kernels.metropolis import _call_compiled as call_compiled
+from bootmix._core.kernels.metropolis import _call_compiled
 from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._numba.threads import turn
 
@@ -115,13 +115,13 @@ class Target(UserFunction):
             for _ in range(2):
                 with turn(self.parallel):
                     began = perf_counter()
-                    call_compiled(self.compiled, x.copy())
+                    _call_compiled(self.compiled, x.copy())
                     times.append(perf_counter() - began)
             self.seconds = max(min(times) - 2e-6, 5e-8)  # less the cost of the call from Python
 
     def __call__(self, x: Array) -> Any:
         if isinstance(self.function, LowLevelCallable):
-            return call_compiled(self.compiled, x)
+            return _call_compiled(self.compiled, x)
         return self.function(x, *self.args, **self.kwargs)
 
     @property

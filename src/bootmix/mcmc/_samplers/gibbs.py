@@ -172,11 +172,11 @@ class GibbsSampler(Sampler):
         if all(block.is_numba for block in self.conditionals):
             for block in self.conditionals:
                 block.prepare(starts[0])
-        self.functions = [self.density if block.function is None else block for block in blocks]
-        self.is_compiled = all(function.compiled["address"] for function in self.functions)
+        functions = [self.density if block.function is None else block for block in blocks]
+        self.is_compiled = all(function.compiled["address"] for function in functions)
         self.parallel, self.seconds = None, 1e-4 * len(blocks)
         if self.is_compiled:
-            kinds = {function.parallel for function in self.functions}
+            kinds = {function.parallel for function in functions}
             self.parallel = True in kinds or (None if None in kinds else False)
             self.seconds = sum(
                 self.density.seconds * (1 + len(b.indices)) if b.function is None else b.seconds
@@ -188,29 +188,22 @@ class GibbsSampler(Sampler):
             self.resume_interval = 64 if size < 2000 else 1
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
-        rows, start, density, seeding = [], 0, IN_PYTHON, 0
-        for block, function in zip(self.blocks, self.functions, strict=True):
-            code, stop = function.compiled, start + len(block.indices)
-            rows.append((start, stop, function is block, code["address"], code["data"]))
-            start, density = stop, density if function is block else code
+        rows, start, seeding = [], 0, 0
+        for block in self.blocks:
+            code, stop = block.compiled, start + len(block.indices)
+            rows.append((start, stop, block.function is not None, code["address"], code["data"]))
+            start = stop
         if self.is_compiled and self.conditionals:
             from bootmix.mcmc._numba.wrappers import seeding_function
 
             seeding = seeding_function().address
-        fields = numeric_fields(self.state)
-        call = partial(self._call, fields["x"], fields["proposed"], self.state["generator"])
+        named = numeric_fields(self.state)
+        call = partial(self._call, named["x"], named["proposed"], self.state["generator"])
+        named["density"] = self.density.compiled if hasattr(self, "density") else IN_PYTHON
+        named["call"] = None if self.is_compiled else call
+        named |= {"seeding": seeding, "seeding_interval": self.resume_interval}
         if failure := gibbs_sweeps(
-            schedule,
-            draws,
-            threads,
-            np.array(rows, BLOCK),
-            self.members,
-            self.random_scan,
-            density,
-            seeding,
-            self.resume_interval,
-            None if self.is_compiled else call,
-            **fields,
+            schedule, draws, threads, np.array(rows, BLOCK), self.members, self.random_scan, **named
         ):
             chain, number = failure
             self._refuse(chain, self.blocks[number], f"chain {schedule['first_chain'] + chain}")
@@ -251,8 +244,8 @@ class GibbsSampler(Sampler):
                 "If the chain has run off, the joint density is improper."
             )
         require_finite(where, x)
-        if (value := np.asarray(self.density(x.copy())).item()) == -np.inf:
+        if (value := float(np.asarray(self.density(x.copy())).item())) == -np.inf:
             raise ValueError(
                 f"The conditionals took {where} to {x}, outside the density's support."
             )
-        self.density.refuse(where, x, float(value))
+        self.density.refuse(where, x, value)
