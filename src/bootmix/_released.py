@@ -15,7 +15,8 @@ MODULES = """
     _runtime _runtime.config _runtime.executors _runtime.records _runtime.results
     ensemble._draws ensemble._forest
     inference._likelihood inference._surface
-    linear_model._evidence linear_model._logistic
+    linear_model._evidence linear_model._logistic linear_model._prior linear_model._scatter
+    linear_model._solution
     mcmc._ensemble mcmc._ensemble_model mcmc._gibbs mcmc._linear mcmc._logistic mcmc._metropolis
     mcmc._mixture mcmc._store
     stats._schemes
@@ -27,6 +28,10 @@ PRIVATE_CLASSES = {
     "Surface": "inference._objective:Objective",
     "_Model": "inference._log_likelihood:LogLikelihood",
     "Spectrum": "linear_model._fitting.evidence:MarginalLikelihood",
+    "Prior": "linear_model._fitting.prior:Prior",
+    "Scatter": "linear_model._fitting.scatter:Scatter",
+    "Solution": "linear_model._fitting.solution:LeastSquaresFit",
+    "WideRidgeSolution": "linear_model._fitting.solution:WideRidgeFit",
     "_Solution": "linear_model._fitting.logistic:LogisticFit",
     "LogProbability": "mcmc._emcee.arguments:LogProbability",
     "Store": "mcmc._emcee.store:Store",

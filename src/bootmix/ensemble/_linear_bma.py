@@ -17,8 +17,8 @@ from bootmix._validation import settings as check
 from bootmix._validation.limits import require_memory
 from bootmix.ensemble._subsets import search
 from bootmix.ensemble._subsets.standardised import StandardisedData
-from bootmix.linear_model._data import new_rows, regression_data
-from bootmix.linear_model._prediction import unit_rows
+from bootmix.linear_model._fitting.data import new_rows, regression_data
+from bootmix.linear_model._output.prediction import unit_rows
 
 SETTINGS = {
     "criterion": check.one_of("bic", "g-prior"),

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bootmix._core.arrays import Array
-from bootmix.linear_model._scatter import reduce_rows
+from bootmix.linear_model._fitting.scatter import reduce_rows
 
 EPS = np.finfo(float).eps
 # For columns of length 1, a singular value below NULL is the algebra's own rounding error. One

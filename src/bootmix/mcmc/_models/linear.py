@@ -9,9 +9,9 @@ from bootmix._core.arrays import Array, spread
 from bootmix._core.blas import serial_blas
 from bootmix._core.seeds import scipy_seeding
 from bootmix._validation.arrays import numeric_array
-from bootmix.linear_model._prior import Prior
-from bootmix.linear_model._scatter import Scatter, reduce_rows
-from bootmix.linear_model._solution import Solution
+from bootmix.linear_model._fitting.prior import Prior
+from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
+from bootmix.linear_model._fitting.solution import LeastSquaresFit
 from bootmix.mcmc._driver.chains import ChainRunner
 from bootmix.mcmc._driver.sampler import Sampler, Schedule
 from bootmix.mcmc._driver.state import new_state, numeric_fields
@@ -97,7 +97,7 @@ def sample_linear_regression(
             X, intercept, prior_mean, prior_cov, 100 * y_spread, y_unit
         )
         scatter = reduce_rows(X, y, None, intercept)
-        noise = max(Solution(scatter).noise_variance[0], scatter.variance_floor()[0])
+        noise = max(LeastSquaresFit(scatter).noise_variance[0], scatter.variance_floor()[0])
         if noise_prior is None:
             noise_prior = (0.01, 0.01 * noise) if noise < np.inf else (1, y_spread**2 / 2)
         else:

@@ -10,9 +10,9 @@ from bootmix._core.blas import serial_blas
 from bootmix._core.seeds import scipy_seeding
 from bootmix._execution.rows import Rows, pack_tiles
 from bootmix.linear_model._bayesian_logistic import Laplace
-from bootmix.linear_model._data import encode_classes
-from bootmix.linear_model._newton import Likelihood
-from bootmix.linear_model._prior import Prior
+from bootmix.linear_model._fitting.data import encode_classes
+from bootmix.linear_model._fitting.newton import LogisticLikelihood
+from bootmix.linear_model._fitting.prior import Prior
 from bootmix.mcmc._driver.chains import ChainRunner
 from bootmix.mcmc._driver.sampler import Sampler, Schedule, chain_generators
 from bootmix.mcmc._driver.state import new_state, numeric_fields
@@ -114,7 +114,7 @@ class LogisticSampler(Sampler):
         self, X: Array, labels: Array, prior: Prior, intercept: bool, dof: float, units: Array
     ) -> None:
         n, d = X.shape
-        likelihood = Likelihood(Rows(X), labels, 2, intercept)
+        likelihood = LogisticLikelihood(Rows(X), labels, 2, intercept)
         laplace = Laplace(likelihood, prior)
         optimum, _ = laplace.fit(1.0)
         frame = np.c_[optimum.last.inverse[0], optimum.theta]  # the coefficients are frame (u, 1)

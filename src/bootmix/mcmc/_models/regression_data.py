@@ -8,10 +8,10 @@ from sklearn.utils import check_X_y
 from bootmix._core.arrays import Array, spread
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
-from bootmix.linear_model._data import FLOATS
-from bootmix.linear_model._prior import Prior
-from bootmix.linear_model._scatter import reduce_rows
-from bootmix.linear_model._solution import Solution
+from bootmix.linear_model._fitting.data import FLOATS
+from bootmix.linear_model._fitting.prior import Prior
+from bootmix.linear_model._fitting.scatter import reduce_rows
+from bootmix.linear_model._fitting.solution import LeastSquaresFit
 
 
 def check_data(X: Any, y: Any, y_numeric: bool) -> tuple[Array, Array]:
@@ -71,7 +71,7 @@ def _default_cov(X: Array, constant: Array, intercept: bool, effect: float) -> A
     cov = (effect / np.where(constant, spread(X[:1], False), spread(X))) ** 2
     if not intercept:
         # If columns add up to a constant they are an intercept, which must be free to follow.
-        ones = Solution(reduce_rows(X, np.ones(len(X)), None, False))
+        ones = LeastSquaresFit(reduce_rows(X, np.ones(len(X)), None, False))
         if ones.residual_squares[0] < 1e-10 * len(X) and ones.rank < len(X):
             cov = np.diag(cov) + 100 * (cov @ (X.mean(axis=0) ** 2)) * ones.coef @ ones.coef.T
     return cov
