@@ -10,7 +10,7 @@ dependencies = [
 
 cython = find_program('cython')
 cython_args = [
-  '-I', meson.current_source_dir(),
+  '-I', meson.current_source_dir(), '-I', meson.project_source_root() / 'src',
   '--shared=' + package + '.cython_shared',
   '-Xlanguage_level=3', '-Xwraparound=False', '-Xcdivision=True',
   '-Xboundscheck=' + checked, '-Xinitializedcheck=' + checked,
@@ -67,8 +67,8 @@ py.extension_module(
 
 # These have no vector code, so they are built once.
 foreach path : [
-  'core/enums', 'core/machine', 'core/merge', 'mcmc/ensemble', 'mcmc/finite', 'mcmc/gibbs', 'mcmc/metropolis',
-  'trees/choices', 'trees/descend',
+  'core/enums', 'core/machine', 'core/matrix', 'core/merge', 'mcmc/ensemble', 'mcmc/finite',
+  'mcmc/gibbs', 'mcmc/metropolis', 'trees/choices', 'trees/descend',
 ]
   name = path.split('/')[1]
   py.extension_module(

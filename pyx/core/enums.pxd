@@ -9,7 +9,7 @@ cpdef enum CovarianceType:
 
 
 cpdef enum Status:
-    RUNNING, CONVERGED, EXHAUSTED, NOT_POSITIVE, NOT_FINITE
+    RUNNING, CONVERGED, NOT_POSITIVE, NOT_FINITE
 
 
 cpdef enum Adaptation:

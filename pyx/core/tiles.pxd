@@ -4,6 +4,7 @@
 
 from libc.stdint cimport int64_t
 
+from bootmix._core.kernels.matrix cimport Rows
 from core.vector cimport VEC, prefetch, splat, total, transpose_pairs, vec
 
 
@@ -16,44 +17,6 @@ cdef extern from *:
     """
     enum: TILE, STRIP
     const Py_ssize_t STRIP_USED
-
-
-cdef struct Rows:
-    # A view of a bootmix._execution.rows.Rows, which must outlive it.
-    const char* data
-    bint single  # float32
-    Py_ssize_t n, d, row_stride, column_stride, block
-    const double* weights  # or NULL for all 1
-    const int64_t* subset  # or NULL for all rows
-
-
-cdef inline const double* doubles(array) except? NULL:
-    """The start of a C-contiguous float64 array, or NULL for None."""
-    if array is None:
-        return NULL
-    cdef const double[::1] flat = array.reshape(-1, copy=False)
-    return &flat[0]
-
-
-cdef inline Rows view_rows(source) except *:
-    cdef Rows rows
-    cdef const double[:, :] wide
-    cdef const float[:, :] narrow
-    cdef const int64_t[::1] subset = source.subset
-    rows.single = source.X.itemsize == 4
-    if rows.single:
-        narrow = source.X
-        rows.data = <const char*> &narrow[0, 0]
-    else:
-        wide = source.X
-        rows.data = <const char*> &wide[0, 0]
-    rows.n, rows.d, rows.block = source.n, source.d, source.block
-    rows.row_stride, rows.column_stride = source.X.strides
-    rows.weights = doubles(source.weights)
-    rows.subset = NULL
-    if subset is not None:
-        rows.subset = &subset[0]
-    return rows
 
 
 cdef inline Py_ssize_t block_end(const Rows* rows, Py_ssize_t block) noexcept nogil:

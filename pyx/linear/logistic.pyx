@@ -9,10 +9,11 @@ import numpy as np
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t
 
+from bootmix._core.kernels.matrix cimport MatrixView
 from core.elementary cimport exp_nonpositive, log_positive
 from core.products cimport add_cross_products, add_products, combine
 from core.tiles cimport (
-    STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, row_number, subtract, view_rows,
+    STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, row_number, subtract,
 )
 from core.vector cimport LINE, VEC, line_start, splat, total, vec, vmax, where_less
 
@@ -103,12 +104,13 @@ cdef void sum_block(
 
 
 def block_derivatives(
-    source, const int32_t[::1] labels, const double[::1] origin, const double[:, ::1] coefficients,
+    MatrixView source not None,
+    const int32_t[::1] labels, const double[::1] origin, const double[:, ::1] coefficients,
     Py_ssize_t start, Py_ssize_t stop, int n_threads,
 ):
     """For each block, with X measured from `origin`: the loss, the gradient, and the upper
     triangle of each matrix of `add_hessian`."""
-    cdef Rows rows = view_rows(source)
+    cdef Rows rows = source.rows
     cdef Py_ssize_t block, m = coefficients.shape[0], p = rows.d + 1
     cdef Py_ssize_t size = 1 + m * p + m * (m + 1) // 2 * p * p
     cdef double[:, ::1] scratch = np.empty((n_threads, (5 + 2 * p + 2 * m) * STRIP * VEC))

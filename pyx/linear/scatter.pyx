@@ -5,9 +5,10 @@ import numpy as np
 from cython.parallel cimport prange, threadid
 from libc.math cimport copysign, sqrt
 
+from bootmix._core.kernels.matrix cimport MatrixView
 from core.products cimport add_cross_products, add_products, dot
 from core.tiles cimport (
-    STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, strip_total, subtract, view_rows, weigh,
+    STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, strip_total, subtract, weigh,
 )
 from core.vector cimport LINE, VEC, line_start, splat, total, vec
 
@@ -38,11 +39,12 @@ cdef void multiply_block(
 
 
 def block_products(
-    X, Y, const double[::1] origin, Py_ssize_t start, Py_ssize_t stop, int n_threads
+    MatrixView X not None, MatrixView Y not None,
+    const double[::1] origin, Py_ssize_t start, Py_ssize_t stop, int n_threads
 ):
     """For each block, measured from `origin` and weighted by X's weights: the total weight, the
     sums of [X Y], the upper triangle of X'X, Y'X, and the diagonal of Y'Y."""
-    cdef Rows x = view_rows(X), y = view_rows(Y)
+    cdef Rows x = X.rows, y = Y.rows
     cdef Py_ssize_t block, p = x.d + y.d, size = 1 + p + p * x.d + y.d
     cdef double[:, ::1] scratch = np.empty((n_threads, (2 * p + 2) * STRIP * VEC))
     result = np.zeros((stop - start, size + LINE))
@@ -123,14 +125,15 @@ cdef void factor_block(
 
 
 def block_factors(
-    X, Y, const double[::1] origin, bint intercept, Py_ssize_t start, Py_ssize_t stop,
+    MatrixView X not None, MatrixView Y not None,
+    const double[::1] origin, bint intercept, Py_ssize_t start, Py_ssize_t stop,
     int n_threads,
 ):
     """For each block, [R Q'Y] from the QR of X, with a first column of ones if `intercept`.
 
     A further row holds, under Y, the sums of squares that Q'Y leaves out.
     """
-    cdef Rows x = view_rows(X), y = view_rows(Y)
+    cdef Rows x = X.rows, y = Y.rows
     cdef Py_ssize_t block, d = intercept + x.d, p = d + y.d
     cdef double[:, ::1] scratch = np.empty((n_threads, (p + 2) * STRIP * VEC))
     result = np.zeros((stop - start, d + 1, p))

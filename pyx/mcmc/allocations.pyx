@@ -7,10 +7,11 @@ from libc.math cimport sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from bootmix._core.kernels.matrix cimport MatrixView
 from core.enums cimport FULL
 from core.factor cimport cholesky, invert_upper
 from core.streams cimport LANES, Lanes, Stream, draw_words, open_lanes
-from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, load_tile, view_rows
+from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, load_tile
 from core.variates cimport gamma, normal
 from core.vector cimport from_bits, splat, uvec, vec, where_less
 from mcmc.chains cimport ByChain, Schedule, kept_as, open_step
@@ -156,14 +157,15 @@ cdef bint run_chain(
 
 
 def mixture_sweeps(
-    Schedule schedule, double[:, :, ::1] draws, int n_threads, data, double concentration,
+    Schedule schedule, double[:, :, ::1] draws, int n_threads, MatrixView data not None,
+    double concentration,
     const double[::1] prior_mean, const double[:, ::1] prior_precision, double dof,
     const double[:, ::1] scale, bint draw_weights, bint draw_means, bint draw_covariances,
     ByChain weights, ByChain means, ByChain covariances, ByChain factors, ByChain centres,
     ByChain derived,
 ):
     """Returns whether every covariance stayed positive. The state is as mixture/model.pxd says."""
-    cdef Rows rows = view_rows(data)
+    cdef Rows rows = data.rows
     cdef Prior prior = Prior(
         concentration, dof, &prior_mean[0], &prior_precision[0, 0], &scale[0, 0], draw_weights,
         draw_means, draw_covariances,

@@ -8,9 +8,10 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
+from bootmix._core.kernels.matrix cimport MatrixView
 from core.elementary cimport log_positive
 from core.enums cimport CONVERGED, RUNNING, CovarianceType, Status
-from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, row_number, view_rows
+from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, row_number
 from core.vector cimport VEC, ceil_div, splat, total, vec, where_less
 from mixture.model cimport Model, Moments, derive, maximize, moments_size, view_moments
 from mixture.tile cimport (
@@ -96,11 +97,12 @@ def prepare_e_step(Mixture mixture not None):
 
 
 def block_moments(
-    source, Mixture mixture not None, Py_ssize_t start, Py_ssize_t stop, int n_threads,
+    MatrixView source not None,
+    Mixture mixture not None, Py_ssize_t start, Py_ssize_t stop, int n_threads,
     const int32_t[::1] labels=None, const double[:, ::1] responsibilities=None,
 ):
     """The E-step's moments for each block, or those of the given labels or responsibilities."""
-    cdef Rows rows = view_rows(source)
+    cdef Rows rows = source.rows
     cdef Model model = mixture.model
     cdef Responsibilities given = Responsibilities(NULL, NULL, start * rows.block)
     cdef Py_ssize_t block
@@ -182,7 +184,7 @@ def run_em(
     cdef Path* paths = <Path*> &memory[0]
     cdef Mixture mixture
     for r, mixture in enumerate(mixtures):
-        paths[r].rows, paths[r].model = view_rows(sources[r]), &mixture.model
+        paths[r].rows, paths[r].model = (<MatrixView?> sources[r]).rows, &mixture.model
         paths[r].status, paths[r].n_iter, paths[r].lower_bound = RUNNING, 0, last_bounds[r]
     cdef Model largest = paths[0].model[0]
     largest.anchored = False
@@ -247,14 +249,15 @@ cdef int predict_block(
 
 
 def predict(
-    source, Mixture mixture not None, Py_ssize_t start, Py_ssize_t stop, int n_threads,
+    MatrixView source not None,
+    Mixture mixture not None, Py_ssize_t start, Py_ssize_t stop, int n_threads,
     int64_t[::1] labels, floating[::1] log_density, floating[:, ::1] responsibilities, double floor,
 ):
     """Fill, for these blocks, the one output that is not empty.
 
     Returns whether some row has a log weight + log density below `floor` in every component.
     """
-    cdef Rows rows = view_rows(source)
+    cdef Rows rows = source.rows
     cdef Model model = mixture.model
     cdef double[:, ::1] scratch = np.empty((n_threads, tile_doubles(&model)))
     cdef int64_t* labels_out = &labels[0] if labels.shape[0] else NULL

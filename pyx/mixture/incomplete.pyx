@@ -12,8 +12,9 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport M_PI, isnan, log
 from libc.string cimport memset
 
+from bootmix._core.kernels.matrix cimport MatrixView
 from core.elementary cimport exp_nonpositive, log_positive
-from core.tiles cimport Rows, block_end, cell, row_number, view_rows
+from core.tiles cimport Rows, block_end, cell, row_number
 from core.vector cimport LINE, VEC, line_start, splat, total, vec, vmax
 
 LANES = VEC
@@ -207,12 +208,13 @@ cdef void sum_block(
 
 
 def block_moments(
-    source, Py_ssize_t start, Py_ssize_t stop, int n_threads, bint diagonal,
+    MatrixView source not None,
+    Py_ssize_t start, Py_ssize_t stop, int n_threads, bint diagonal,
     const double[:, ::1] offsets, const double[:, :, ::1] means, const double[:, :, ::1] centres,
     const double[:, :, ::1] factors,
 ):
     """Each block's log-likelihood, then (group, count and first and second moments, lane)."""
-    cdef Rows rows = view_rows(source)
+    cdef Rows rows = source.rows
     cdef Mixture mixture = view_mixture(diagonal, offsets, means, centres, factors)
     cdef Py_ssize_t block, size = 1 + mixture.groups * (1 + mixture.d + mixture.square) * VEC
     cdef double[:, ::1] scratch = row_scratch(mixture, n_threads)
@@ -246,12 +248,13 @@ cdef void predict_block(
 
 
 def predict(
-    source, Py_ssize_t start, Py_ssize_t stop, int n_threads, bint diagonal,
+    MatrixView source not None,
+    Py_ssize_t start, Py_ssize_t stop, int n_threads, bint diagonal,
     const double[:, ::1] offsets, const double[:, :, ::1] means, const double[:, :, ::1] centres,
     const double[:, :, ::1] factors,
 ):
     """The log densities, completed rows and responsibilities of the rows of these blocks."""
-    cdef Rows rows = view_rows(source)
+    cdef Rows rows = source.rows
     cdef Mixture mixture = view_mixture(diagonal, offsets, means, centres, factors)
     cdef Py_ssize_t block, i, n = block_end(&rows, stop - 1) - start * rows.block
     cdef double[:, ::1] scratch = row_scratch(mixture, n_threads)

@@ -6,9 +6,9 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
+from bootmix._core.kernels.matrix cimport MatrixView
 from core.tiles cimport (
     STRIP, STRIP_USED, Rows, block_end, load_tile, squared_distances, strip_total, subtract,
-    view_rows,
 )
 from core.vector cimport VEC, line_start, splat, vec, vmin, where_less
 
@@ -40,7 +40,8 @@ cdef void seed_block(
 
 
 def block_potentials(
-    source, const double[:, ::1] seeds, double[::1] nearest, bint keep,
+    MatrixView source not None,
+    const double[:, ::1] seeds, double[::1] nearest, bint keep,
     Py_ssize_t start, Py_ssize_t stop, int n_threads,
 ):
     """For each block, the sum of `nearest` if each seed were added; with `keep`, add them.
@@ -48,7 +49,7 @@ def block_potentials(
     `nearest` is each row's weight times its squared distance to the nearest seed so far, and is
     padded to whole blocks.
     """
-    cdef Rows rows = view_rows(source)
+    cdef Rows rows = source.rows
     cdef Py_ssize_t block
     cdef double[:, ::1] scratch = tile_scratch(rows.d, n_threads)
     result = np.zeros((stop - start, seeds.shape[0] + 8))  # no cache line is shared
@@ -110,14 +111,15 @@ cdef void assign_block(
 
 
 def block_clusters(
-    source, const double[::1] origin, const double[:, ::1] centres, const double[::1] norms,
+    MatrixView source not None,
+    const double[::1] origin, const double[:, ::1] centres, const double[::1] norms,
     int32_t[::1] labels, Py_ssize_t start, Py_ssize_t stop, int n_threads,
 ):
     """Label the rows, and give each block's sum of rows, then of weights, for each cluster.
 
     Centres and sums are measured from `origin`; `norms` are the centres' squared lengths.
     """
-    cdef Rows rows = view_rows(source)
+    cdef Rows rows = source.rows
     cdef Py_ssize_t block, k = centres.shape[0], size = k * (rows.d + 1)
     cdef double[:, ::1] scratch = tile_scratch(rows.d, n_threads)
     result = np.zeros((stop - start, size + 8))

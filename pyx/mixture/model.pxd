@@ -12,7 +12,6 @@ from core.enums cimport (
     DIAG, FULL, NOT_FINITE, NOT_POSITIVE, RUNNING, SPHERICAL, TIED, CovarianceType, Status,
 )
 from core.factor cimport cholesky, invert_upper
-from core.tiles cimport doubles
 
 
 cdef struct Model:
@@ -61,21 +60,6 @@ cdef inline Py_ssize_t moments_size(const Model* model) noexcept nogil:
 
 cdef inline Moments view_moments(const Model* model, double* sums) noexcept nogil:
     return Moments(sums, sums + 1, sums + 1 + model.k, sums + 1 + model.k * (1 + model.d))
-
-
-cdef inline Model view_model(parameters) except *:
-    cdef Model model
-    model.kind = <CovarianceType> <int> parameters.code
-    model.k, model.d = parameters.means.shape
-    model.weights = <double*> doubles(parameters.weights)
-    model.means = <double*> doubles(parameters.means)
-    model.covariances = <double*> doubles(parameters.covariances)
-    model.factors = <double*> doubles(parameters.factors)
-    model.centres = <double*> doubles(parameters.centres)
-    model.offsets = <double*> doubles(parameters.derived)
-    model.coefficients = model.offsets + model.k
-    model.anchored = parameters.anchored
-    return model
 
 
 cdef inline const double* factor_of(const Model* model, Py_ssize_t c) noexcept nogil:

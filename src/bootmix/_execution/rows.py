@@ -1,10 +1,12 @@
 """Passes over the rows of a data matrix, in blocks whose sums merge in a fixed order."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from bootmix._core.arrays import Array, scattered
+from bootmix._core.kernels.matrix import MatrixView
 from bootmix._core.kernels.merge import add_in_order
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
@@ -21,7 +23,7 @@ def pack_tiles(columns: Array) -> Array:
     return tiles
 
 
-class Rows:
+class Rows(MatrixView):
     """Rows of a float32 or float64 matrix in any layout: all of them, or those in `subset`."""
 
     def __init__(
@@ -40,6 +42,10 @@ class Rows:
         fewest = max(4, -(-min(self.d, self.n // 2) // TILE))
         self.block = min(TILE * min(max(-(-self.n // (64 * TILE)), fewest), 64), longest)
         self.n_blocks = -(-self.n // self.block)
+        self.view(self.X, weights, subset, self.block)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rows, (self.X, self.weights, self.subset, self.block)
 
     def typical(self) -> Array:
         """A median of each column, from a few rows with weight. Sums about it do not cancel."""

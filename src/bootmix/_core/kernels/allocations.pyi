@@ -1,12 +1,12 @@
 from bootmix._core.arrays import Array
-from bootmix._execution.rows import Rows
+from bootmix._core.kernels.matrix import MatrixView
 from bootmix.mcmc._driver.sampler import Schedule
 
 def mixture_sweeps(
     schedule: Schedule,
     draws: Array,
     n_threads: int,
-    data: Rows,
+    data: MatrixView,
     concentration: float,
     prior_mean: Array,
     prior_precision: Array,

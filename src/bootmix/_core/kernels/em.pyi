@@ -1,5 +1,5 @@
 from bootmix._core.arrays import Array
-from bootmix._execution.rows import Rows
+from bootmix._core.kernels.matrix import MatrixView
 
 class Mixture:
     def __init__(
@@ -18,7 +18,7 @@ class Mixture:
 
 def prepare_e_step(mixture: Mixture) -> None: ...
 def block_moments(
-    source: Rows,
+    source: MatrixView,
     mixture: Mixture,
     start: int,
     stop: int,
@@ -30,14 +30,14 @@ def m_step(
     mixture: Mixture, counts: Array, first: Array, second: Array, reg_covar: float, repeat: bool
 ) -> tuple[int, bool]: ...
 def run_em(
-    sources: list[Rows],
+    sources: list[MatrixView],
     mixtures: list[Mixture],
     last_bounds: Array,
     settings: dict[str, float],
     n_threads: int,
 ) -> list[tuple[int, Array]]: ...
 def predict(
-    source: Rows,
+    source: MatrixView,
     mixture: Mixture,
     start: int,
     stop: int,

@@ -1,10 +1,10 @@
 from bootmix._core.arrays import Array
-from bootmix._execution.rows import Rows
+from bootmix._core.kernels.matrix import MatrixView
 
 LANES: int
 
 def block_moments(
-    source: Rows,
+    source: MatrixView,
     start: int,
     stop: int,
     n_threads: int,
@@ -15,7 +15,7 @@ def block_moments(
     factors: Array,
 ) -> Array: ...
 def predict(
-    source: Rows,
+    source: MatrixView,
     start: int,
     stop: int,
     n_threads: int,

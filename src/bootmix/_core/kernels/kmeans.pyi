@@ -1,11 +1,17 @@
 from bootmix._core.arrays import Array
-from bootmix._execution.rows import Rows
+from bootmix._core.kernels.matrix import MatrixView
 
 def block_potentials(
-    source: Rows, seeds: Array, nearest: Array, keep: bool, start: int, stop: int, n_threads: int
+    source: MatrixView,
+    seeds: Array,
+    nearest: Array,
+    keep: bool,
+    start: int,
+    stop: int,
+    n_threads: int,
 ) -> Array: ...
 def block_clusters(
-    source: Rows,
+    source: MatrixView,
     origin: Array,
     centres: Array,
     norms: Array,

@@ -1,8 +1,8 @@
 from bootmix._core.arrays import Array
-from bootmix._execution.rows import Rows
+from bootmix._core.kernels.matrix import MatrixView
 
 def block_derivatives(
-    source: Rows,
+    source: MatrixView,
     labels: Array,
     origin: Array,
     coefficients: Array,

@@ -1,9 +1,15 @@
 from bootmix._core.arrays import Array
-from bootmix._execution.rows import Rows
+from bootmix._core.kernels.matrix import MatrixView
 
 def block_products(
-    X: Rows, Y: Rows, origin: Array, start: int, stop: int, n_threads: int
+    X: MatrixView, Y: MatrixView, origin: Array, start: int, stop: int, n_threads: int
 ) -> Array: ...
 def block_factors(
-    X: Rows, Y: Rows, origin: Array, intercept: bool, start: int, stop: int, n_threads: int
+    X: MatrixView,
+    Y: MatrixView,
+    origin: Array,
+    intercept: bool,
+    start: int,
+    stop: int,
+    n_threads: int,
 ) -> Array: ...
