@@ -31,3 +31,7 @@ cpdef enum Criterion:
     SEVERAL_SQUARES
     GINI
     ENTROPY
+
+
+cpdef enum MoveKind:
+    STRETCH, DIFFERENTIAL_EVOLUTION

@@ -13,10 +13,10 @@ from core.vector cimport index32, splat, vec
 from mcmc.polya_gamma cimport SHARES, polya_gamma, tabulate_shares
 
 
-def xoshiro(state, Py_ssize_t count):
+def xoshiro(const uint64_t[::1] state, Py_ssize_t count):
     """The words that follow four given words of state."""
     cdef Stream stream
-    stream.state = state
+    stream.state = [state[0], state[1], state[2], state[3]]
     return [next_word(&stream) for _ in range(count)]
 
 

@@ -1,7 +1,4 @@
-"""The ensemble sampler: each set of walkers in turn moves by the positions of the others.
-
-The stretch move is Goodman and Weare's (2010), and differential evolution ter Braak's (2006).
-"""
+"""The ensemble sampler: each set of walkers in turn moves by the positions of the others."""
 
 import numpy as np
 
@@ -10,14 +7,23 @@ from libc.math cimport log
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from core.enums cimport DIFFERENTIAL_EVOLUTION, STRETCH
 from core.streams cimport Seed, Stream, open_stream
 from core.variates cimport index_below, normal, uniform
 from mcmc.chains cimport Compiled, all_finite, as_number, evaluate, is_faulty
 
 
 cdef struct Move:
-    # One row of the table that bootmix.mcmc._emcee.sampler makes.
-    double cumulative_weight, is_stretch, size, jitter, n_splits, shuffled
+    int kind  # a MoveKind
+    double cumulative_weight
+    Py_ssize_t nsplits
+    bint randomize_split
+    double a  # of the stretch move
+    double gamma0, sigma  # of differential evolution
+
+
+cdef Move example
+MOVE_DTYPE = np.asarray(<Move[:1]> &example).dtype
 
 
 cdef struct Ensemble:
@@ -25,10 +31,58 @@ cdef struct Ensemble:
     double* coords
     double* log_prob
     int64_t* order  # the walkers, set by set
-    double* proposed  # for the set that is moving, as are the next two
+    Py_ssize_t first, size  # the set that is moving is order[first : first + size]
+    double* proposed  # for each walker of that set, as are the next two
     double* log_factors
     double* values
     unsigned char* accepted
+
+
+cdef inline const double* partner(Ensemble ensemble, Py_ssize_t k) noexcept nogil:
+    """The position of the k-th walker outside the set that is moving."""
+    return ensemble.coords + ensemble.order[k + ensemble.size * (k >= ensemble.first)] * ensemble.d
+
+
+# A move writes a proposal for the walker at x, and returns the log of its Hastings factor.
+
+cdef inline double stretch(
+    Ensemble ensemble, const Move* move, Stream* stream, const double* x, double* proposal
+) noexcept nogil:
+    """Goodman and Weare (2010). z has a density proportional to z^(-1/2) on [1 / a, a]."""
+    cdef const double* other = partner(ensemble, index_below(stream, ensemble.n - ensemble.size))
+    cdef double z = (move.a - 1) * uniform(stream) + 1
+    cdef Py_ssize_t j
+    z = z * z / move.a
+    for j in range(ensemble.d):
+        proposal[j] = other[j] + z * (x[j] - other[j])
+    return (ensemble.d - 1) * log(z)
+
+
+cdef inline double differential_evolution(
+    Ensemble ensemble, const Move* move, Stream* stream, const double* x, double* proposal
+) noexcept nogil:
+    """Ter Braak (2006): add a multiple of the gap between two different partners."""
+    cdef Py_ssize_t j, k = index_below(stream, ensemble.n - ensemble.size)
+    cdef Py_ssize_t m = index_below(stream, ensemble.n - ensemble.size - 1)
+    cdef const double* one = partner(ensemble, k)
+    cdef const double* two = partner(ensemble, m + (m >= k))
+    cdef double gamma = move.gamma0 * (1 + move.sigma * normal(stream))
+    for j in range(ensemble.d):
+        proposal[j] = x[j] + gamma * (one[j] - two[j])
+    return 0
+
+
+cdef inline void propose(Ensemble ensemble, const Move* move, Stream* stream) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double* x
+    cdef double* proposal
+    for i in range(ensemble.size):
+        x = ensemble.coords + ensemble.order[ensemble.first + i] * ensemble.d
+        proposal = ensemble.proposed + i * ensemble.d
+        if move.kind == STRETCH:
+            ensemble.log_factors[i] = stretch(ensemble, move, stream, x, proposal)
+        elif move.kind == DIFFERENTIAL_EVOLUTION:
+            ensemble.log_factors[i] = differential_evolution(ensemble, move, stream, x, proposal)
 
 
 cdef inline const Move* choose_move(
@@ -39,57 +93,27 @@ cdef inline const Move* choose_move(
     cdef Py_ssize_t i, j, first, filled = 0
     while move.cumulative_weight < u:
         move += 1
-    for first in range(<Py_ssize_t> move.n_splits):
+    for first in range(move.nsplits):
         i = first
         while i < ensemble.n:
             ensemble.order[filled] = i
             filled += 1
-            i += <Py_ssize_t> move.n_splits
-    if move.shuffled:
+            i += move.nsplits
+    if move.randomize_split:
         for i in range(1, ensemble.n):
             j = index_below(stream, i + 1)
             ensemble.order[i], ensemble.order[j] = ensemble.order[j], ensemble.order[i]
     return move
 
 
-cdef inline void propose(
-    Ensemble ensemble, const Move* move, Stream* stream, Py_ssize_t first, Py_ssize_t size
-) noexcept nogil:
-    cdef Py_ssize_t i, j, a, b, d = ensemble.d, others = ensemble.n - size
-    cdef const double* own
-    cdef const double* one
-    cdef const double* two
-    cdef double z
-    for i in range(size):
-        own = ensemble.coords + ensemble.order[first + i] * d
-        a = index_below(stream, others)
-        one = ensemble.coords + ensemble.order[a + size * (a >= first)] * d
-        if move.is_stretch:  # z has a density proportional to z^(-1/2) on [1 / a, a]
-            z = (move.size - 1) * uniform(stream) + 1
-            z = z * z / move.size
-            ensemble.log_factors[i] = (d - 1) * log(z)
-            for j in range(d):
-                ensemble.proposed[i * d + j] = one[j] + z * (own[j] - one[j])
-        else:
-            b = index_below(stream, others - 1)
-            b += b >= a
-            two = ensemble.coords + ensemble.order[b + size * (b >= first)] * d
-            z = move.size * (1 + move.jitter * normal(stream))
-            ensemble.log_factors[i] = 0
-            for j in range(d):
-                ensemble.proposed[i * d + j] = own[j] + z * (one[j] - two[j])
-
-
-cdef inline Py_ssize_t settle(
-    Ensemble ensemble, Stream* stream, Py_ssize_t first, Py_ssize_t size
-) noexcept nogil:
-    """Accept or reject. Returns the member of the set whose density or move is faulty, or -1."""
+cdef inline Py_ssize_t accept_or_reject(Ensemble ensemble, Stream* stream) noexcept nogil:
+    """Returns the member of the set whose density or proposal is faulty, or -1."""
     cdef Py_ssize_t i, walker, d = ensemble.d
     cdef double log_ratio
-    for i in range(size):
+    for i in range(ensemble.size):
         if is_faulty(ensemble.values[i]):
             return i
-        walker = ensemble.order[first + i]
+        walker = ensemble.order[ensemble.first + i]
         log_ratio = ensemble.log_factors[i] + ensemble.values[i] - ensemble.log_prob[walker]
         ensemble.accepted[walker] = log_ratio >= 0 or log(uniform(stream)) < log_ratio
         if ensemble.accepted[walker]:
@@ -101,9 +125,9 @@ cdef inline Py_ssize_t settle(
 
 
 cdef inline void evaluate_set(
-    Ensemble ensemble, Compiled density, double* copies, Py_ssize_t size, int n_threads
+    Ensemble ensemble, Compiled density, double* copies, int n_threads
 ) noexcept nogil:
-    cdef Py_ssize_t i, d = ensemble.d
+    cdef Py_ssize_t i, size = ensemble.size, d = ensemble.d
     memcpy(copies, ensemble.proposed, size * d * sizeof(double))  # a density may write to them
     if n_threads == 1:
         for i in range(size):
@@ -113,8 +137,8 @@ cdef inline void evaluate_set(
         ensemble.values[i] = evaluate(density, copies + i * d, d)
 
 
-def advance(
-    double[:, ::1] coords, double[::1] log_prob, const double[:, ::1] moves, Seed seed,
+def move_walkers(
+    double[:, ::1] coords, double[::1] log_prob, const Move[::1] moves, Seed seed,
     uint64_t first_step, Py_ssize_t thin, Compiled density, on_point, on_set, refuse,
     double[:, :, ::1] chain, double[:, ::1] log_probs, unsigned char[:, ::1] accepted,
     int64_t[::1] done, int n_threads,
@@ -122,16 +146,17 @@ def advance(
     """Fill the outputs with every `thin`-th step, counting the finished rows in `done`.
 
     Without a compiled density, `on_point(x)` gives one log density or, if that is None,
-    `on_set(points, walkers)` those of a set.
+    `on_set(points, walkers)` those of a set. `refuse(where, x, value)` raises for a faulty one.
     """
     cdef Py_ssize_t n = coords.shape[0], d = coords.shape[1]
     order, proposed = np.empty(n, np.int64), np.empty((n, d))
     cdef int64_t[::1] order_view = order
     cdef double[:, ::1] proposed_view = proposed, copies = np.empty((n, d))
-    cdef double[:, ::1] numbers = np.empty((2, n))
+    cdef double[::1] log_factors = np.empty(n), log_densities = np.empty(n)
     cdef Ensemble ensemble = Ensemble(
-        n, d, &coords[0, 0], &log_prob[0], &order_view[0], &proposed_view[0, 0], &numbers[0, 0],
-        &numbers[1, 0], NULL,
+        n=n, d=d, coords=&coords[0, 0], log_prob=&log_prob[0], order=&order_view[0], first=0,
+        size=0, proposed=&proposed_view[0, 0], log_factors=&log_factors[0],
+        values=&log_densities[0], accepted=NULL,
     )
     cdef Stream stream
     cdef const Move* move
@@ -141,12 +166,13 @@ def advance(
             row = step // thin
             ensemble.accepted = &accepted[row, 0]
             open_stream(&stream, seed, 0, first_step + step)
-            move, first = choose_move(ensemble, <const Move*> &moves[0, 0], &stream), 0
-            for split in range(<Py_ssize_t> move.n_splits):
-                size = (n - split - 1) // <Py_ssize_t> move.n_splits + 1
-                propose(ensemble, move, &stream, first, size)
+            move, first = choose_move(ensemble, &moves[0], &stream), 0
+            for split in range(move.nsplits):
+                size = (n - split - 1) // move.nsplits + 1
+                ensemble.first, ensemble.size = first, size
+                propose(ensemble, move, &stream)
                 if density.address:
-                    evaluate_set(ensemble, density, &copies[0, 0], size, n_threads)
+                    evaluate_set(ensemble, density, &copies[0, 0], n_threads)
                 elif on_point is not None:
                     with gil:
                         points = proposed.copy()
@@ -157,7 +183,7 @@ def advance(
                         values = on_set(proposed[:size].copy(), order[first : first + size])
                         for i in range(size):
                             ensemble.values[i] = as_number(values[i])
-                i = settle(ensemble, &stream, first, size)
+                i = accept_or_reject(ensemble, &stream)
                 if i >= 0:
                     with gil:
                         refuse(f"walker {order[first + i]}", proposed[i], ensemble.values[i])

@@ -23,7 +23,7 @@ PRIVATE_CLASSES = {
     "Draws": "ensemble._members.draws:Draws",
     "Forest": "ensemble._trees.forest:Forest",
     "LogProbability": "mcmc._emcee.arguments:LogProbability",
-    "Store": "mcmc._emcee.store:Store",
+    "Store": "mcmc._emcee.backend:MemoryBackend",
 }
 
 

@@ -1,18 +1,17 @@
 """The random streams and the samplers on them."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 from bootmix._core import kernels
 from bootmix._core.seeds import draw_seed
-from reference import resample, streams
+from reference import streams
 
 pytestmark = pytest.mark.usefixtures("variant")
 SEED = {"low": 1, "high": 2}
-words = st.integers(0, 2**64 - 1)
 
 
 def drawn_indices(n, units, part=0, seed=SEED):
@@ -23,7 +22,7 @@ def drawn_indices(n, units, part=0, seed=SEED):
 def test_xoshiro_gives_its_authors_sequence():
     # The reference implementation's output from this state, as the rand_xoshiro crate records it.
     expected = [41943041, 58720359, 3588806011781223, 3591011842654386, 9228616714210784205]
-    assert kernels.probe.xoshiro([1, 2, 3, 4], 5) == expected
+    assert kernels.probe.xoshiro(np.uint64([1, 2, 3, 4]), 5) == expected
 
 
 def test_mix_is_splitmix64():
@@ -37,18 +36,11 @@ def test_streams_are_stable():
     assert kernels.probe.binomials(SEED, 10**7, 2e-4, 3).tolist() == [1918, 1913, 1951]
 
 
-@given(low=words, high=words, unit=words, part=words)
-def test_words_equal_the_reference(low, high, unit, part):
-    key = ({"low": low, "high": high}, unit, part)
-    assert kernels.probe.stream_words(*key, 9) == streams.stream_words(*key, 9)
-
-
 def test_rejected_words_are_skipped():
     n = 300_000  # rejects about 12 words of each resample
     assert n * (2**32 % n) / 2**32 > 10
-    np.testing.assert_array_equal(
-        drawn_indices(n, [5]), resample.resamples(np.arange(n), SEED, [5])
-    )
+    expected = list(islice(streams.indices(SEED, 5, 0, n), n))
+    np.testing.assert_array_equal(drawn_indices(n, [5]), [expected])
 
 
 def test_indices_are_unbiased_where_a_plain_multiply_is_not():

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from bootmix import use_executor
 from bootmix._core.threads import thread_count
 from bootmix._execution import batches
+from bootmix._execution.executors import current_pool
 from bootmix.ensemble import BaggingRegressor
 from bootmix.linear_model import BayesianLinearRegression
 from bootmix.mcmc import gibbs, metropolis_hastings
@@ -247,7 +248,7 @@ def test_results_from_different_models_are_refused():
 def test_a_cluster_without_workers_is_an_error(monkeypatch):
     from distributed import Client, LocalCluster
 
-    monkeypatch.setattr("bootmix._execution.workers.PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr("bootmix._execution.dask_cluster.PATIENCE_SECONDS", 0.5)
     with (
         LocalCluster(n_workers=0, **LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -255,6 +256,38 @@ def test_a_cluster_without_workers_is_an_error(monkeypatch):
         pytest.raises(BrokenExecutor, match="no workers"),
     ):
         part(0)
+
+
+@pytest.mark.parametrize("is_current", [True, False])
+def test_dask_gets_a_task_for_each_slot_of_its_own_cluster(dask, is_current, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=3, **LOOPBACK) as cluster,
+        Client(cluster, set_as_default=is_current) as client,
+    ):
+        for executor, slots in [(client.get_executor(), 3), (dask, 2)] * 2:
+            with use_executor(executor):
+                assert current_pool() == (executor, slots, slots)
+
+
+def test_a_busy_cluster_is_waited_for_and_one_that_lost_its_workers_is_not(monkeypatch):
+    from distributed import Client, LocalCluster
+
+    monkeypatch.setattr("bootmix._execution.dask_cluster.PATIENCE_SECONDS", 0.5)
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as cluster,
+        Client(cluster) as client,
+        use_executor(client.get_executor()),
+    ):
+        other_work = client.submit(time.sleep, 1.5, priority=1)
+        part(0)
+        assert other_work.done()
+        cluster.scale(0)
+        while client.nthreads():
+            time.sleep(0.05)
+        with pytest.raises(BrokenExecutor, match="no workers"):
+            part(0)
 
 
 def test_workers_treat_arithmetic_errors_as_the_caller_does(executor):

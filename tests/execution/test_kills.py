@@ -61,7 +61,7 @@ def assert_resumes_as_if_unbroken(kind, path, monkeypatch):
     size = n_saved(path) + 500
     resumed = job["run"](kind, size, 0, checkpoint=path)
     seed = decode(path.read_bytes(), path).header["seed"]
-    for module in ("stats._bootstrap", "mcmc._chains"):
+    for module in ("stats._bootstrap", "mcmc._driver.chains"):
         monkeypatch.setattr(f"bootmix.{module}.draw_seed", lambda *_: seed)
     assert_same([resumed], [job["run"](kind, size, 0)])
     assert np.ptp(resumed) > 0
@@ -105,6 +105,59 @@ def test_a_programs_own_handler_still_runs(tmp_path):
     job.terminate()
     job.communicate(timeout=30)
     assert (job.returncode, n_saved(path) > before) == (7, True)
+
+
+# Quick until it has unsaved work, when it gets the signal and then takes a minute.
+STALLING_JOB = """
+import os, signal, sys, time
+import numpy as np
+from bootmix import read_checkpoint
+from bootmix.stats import bootstrap
+
+calls, heard = [], []
+def note(*_):
+    heard.append(len(read_checkpoint(sys.argv[1]).draws))
+
+def function(x):
+    calls.append(1)
+    time.sleep(0.001)
+    if len(calls) == 1500:
+        print(len(read_checkpoint(sys.argv[1]).draws), flush=True)
+        for _ in range(600):
+            try:
+                if _ == 0:
+                    os.kill(os.getpid(), signal.SIGTERM)
+                time.sleep(0 if heard else 0.1)
+            except {caught}:
+                pass
+    return x[:2].sum()
+
+signal.signal(signal.SIGTERM, {action})
+options = dict(n_resamples=1600, method="basic", engine="python", rng=0, batch=50)
+result = bootstrap((np.arange(4000.0),), function, checkpoint=sys.argv[1], **options)
+print(*heard)
+"""
+
+
+@pytest.mark.parametrize(
+    ("action", "caught", "status"),
+    [
+        ("signal.SIG_DFL", "Exception", -signal.SIGTERM),
+        ("signal.SIG_DFL", "BaseException", -signal.SIGTERM),
+        ("lambda *_: os._exit(7)", "BaseException", 7),
+        ("note", "Exception", 0),
+    ],
+)
+def test_a_signal_does_not_wait_for_a_slow_function(action, caught, status, tmp_path, monkeypatch):
+    monkeypatch.setenv("BOOTMIX_CHECKPOINT_SECONDS", "1000")
+    code, path = STALLING_JOB.format(action=action, caught=caught), tmp_path / "saved"
+    job = subprocess.run([sys.executable, "-c", code, path], capture_output=True, timeout=45)
+    assert (job.returncode, job.stderr) == (status, b"")
+    before, *at_handler = map(int, job.stdout.split())
+    if action == "note":  # it ran once, after a save, and the run went on to its end
+        assert len(at_handler) == 1 and before < at_handler[0] < n_saved(path) == 1600
+    else:
+        assert before < n_saved(path) < 1600
 
 
 def test_a_write_that_fails_for_want_of_room(tmp_path, monkeypatch):

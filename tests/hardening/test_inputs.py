@@ -80,53 +80,100 @@ def with_one(value):
 # How to spoil an array, and the words of which an error must have some.
 FAULTS = {
     "empty": (lambda a: a[:0], r"empty|0 sample|\(0,|\[0, |, 0\]|length|two or more"),
-    "NaN": (with_one(np.nan), "nan|finite|missing|whole|non-negative"),
-    "infinite": (with_one(np.inf), "inf|finite|whole|non-negative|two classes"),
-    "complex": (with_one(1j), "complex|real"),
+    "NaN": (with_one(np.nan), r"\bnans?\b|finite|missing|whole|non-negative"),
+    "infinite": (with_one(np.inf), r"\binf\b|finit|whole|non-negative|two classes"),
+    "complex": (with_one(1j), r"complex|\breal\b"),
     "text": (lambda a: np.where(a, "yes", "no"), "numeric|string|convert"),
     "mismatched": (
         lambda a: a[1:, 1:] if a.ndim > 1 else a[1:],
         "shape|length|dimensions|inconsistent|features|each (row )?of",
     ),
 }
-RESAMPLING = "bootstrap,.*|bootstrap|Block|Bayesian|Parametric|jackknife|Stratified|Clustered"
-CLASSES = ".*Classifier|.*LogisticRegression|sample_logistic_regression"
-# (entry points, faults, argument): what docs/runtime.md says is no error.
-ACCEPTED = [
-    (f"{RESAMPLING}|correlation|auc|ess|rhat|mcse|autocorr", "NaN|infinite", None),
-    ("bootstrap|Block|Parametric|jackknife|bootstrap, (traced|Python)", "complex", None),
-    ("Stratified|Clustered", "text|complex", 1),
-    (CLASSES, "text", 1),
-    ("Bagging.*|Bumping|mixture_.*", "NaN", None),
-    ("expectation_maximization", "empty", None),
-    ("maximum_likelihood", ".*", None),
+# What docs/runtime.md says is no error: (fault, which argument, entry points). Each must be so.
+PASS_NAN_ON = [
+    *("bootstrap", "bootstrap, quantiles", "Block", "Parametric", "Stratified", "Clustered"),
+    *("jackknife", "ess", "rhat", "mcse", "autocorr"),
 ]
+OF_TWO_SAMPLES = ["bootstrap, traced", "bootstrap, Python", "correlation"]
+LABELLED = ["Stratified", "Clustered"]
+CLASSIFIERS = [
+    *("LogisticRegression", "BayesianLogisticRegression", "sample_logistic_regression"),
+    *("BaggingClassifier", "AveragingClassifier"),
+]
+OF_TREES = ["BaggingRegressor", "BaggingClassifier", "Bumping"]
+ACCEPTED = [
+    ("NaN", 0, [*PASS_NAN_ON, *OF_TWO_SAMPLES, "auc"]),
+    ("NaN", 1, [*OF_TWO_SAMPLES, "auc"]),
+    ("infinite", 0, [*PASS_NAN_ON, *OF_TWO_SAMPLES]),
+    ("infinite", 1, [*OF_TWO_SAMPLES, "auc", *LABELLED]),
+    ("NaN", 0, [*OF_TREES, "mixture_density", "mixture_ellipses"]),  # a missing cell
+    ("NaN", 2, OF_TREES),
+    ("complex", 0, ["bootstrap", "jackknife"]),  # these three statistics are real all the same
+    ("complex", 1, ["bootstrap, traced", *LABELLED]),
+    ("text", 1, [*LABELLED, *CLASSIFIERS]),
+    # The user's own functions read these arrays.
+    ("empty", 0, ["expectation_maximization"]),
+    *((fault, 0, ["maximum_likelihood"]) for fault in ("NaN", "infinite", "complex", "text")),
+    # These take one array, whose size has nothing to match.
+    ("mismatched", 0, ["bootstrap", "bootstrap, quantiles", "Block", "Bayesian", "Parametric"]),
+    ("mismatched", 0, ["jackknife", "ess", "rhat", "mcse", "autocorr", "sample_mixture"]),
+    ("mismatched", 0, ["maximum_likelihood", "laplace_approximation", "expectation_maximization"]),
+]
+ACCEPTED_CASES = {(name, fault, which) for fault, which, names in ACCEPTED for name in names}
 
 
-def is_accepted(name, fault, argument):
-    alone = len(ENTRY_POINTS[name][1]) == 1  # then there is nothing for it to match
-    return (fault == "mismatched" and alone) or any(
-        re.fullmatch(names, name) and re.fullmatch(faults, fault) and which in (None, argument)
-        for names, faults, which in ACCEPTED
-    )
+def check_bad_input(name, fault, function, arrays):
+    spoil, words = FAULTS[fault]
+    for argument, array in enumerate(arrays):
+        given = [spoil(array) if i == argument else other for i, other in enumerate(arrays)]
+        accepted = (name, fault, argument) in ACCEPTED_CASES
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                result = function(*given)
+            except (ValueError, TypeError) as error:
+                assert not accepted, f"Argument {argument} was refused: {error}"
+                named = re.search(words, str(error), re.IGNORECASE)
+                assert named, f"The error for argument {argument} names no cause: {error}"
+                continue
+        assert accepted, f"Argument {argument} was accepted, and gave {result}"
+        assert not any(one.category is np.exceptions.ComplexWarning for one in caught)
+        if fault == "NaN" and name in [*PASS_NAN_ON, *OF_TWO_SAMPLES, "auc"]:
+            assert np.isnan(result).any(), "The NaN was lost"
+        elif fault != "infinite":
+            assert np.isfinite(result).all(), "The result is not finite"
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("name", ENTRY_POINTS)
 def test_bad_input_gets_a_named_error_or_the_documented_result(name, fault):
-    (function, arrays), (spoil, words) = ENTRY_POINTS[name], FAULTS[fault]
-    for argument, array in enumerate(arrays):
-        given = [spoil(array) if i == argument else other for i, other in enumerate(arrays)]
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            try:
-                result = function(*given)
-            except (ValueError, TypeError) as error:
-                assert re.search(words, str(error), re.IGNORECASE), (argument, str(error))
-                continue
-        assert is_accepted(name, fault, argument), (argument, result)
-        assert not any(one.category is np.exceptions.ComplexWarning for one in caught)
-        if fault == "NaN" and argument == 0 and re.fullmatch(ACCEPTED[0][0], name):
-            assert np.isnan(result).any()
+    check_bad_input(name, fault, *ENTRY_POINTS[name])
+
+
+def test_every_accepted_case_is_tried():
+    for name, fault, argument in ACCEPTED_CASES:
+        assert fault in FAULTS and argument < len(ENTRY_POINTS[name][1])
+
+
+def refusing(message):
+    def function(x):
+        raise ValueError(message)
+
+    return function
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "function", "complaint"),
+    [
+        ("maximum_likelihood", "empty", np.sum, "was accepted"),
+        ("maximum_likelihood", "NaN", refusing("It has NaN."), "was refused"),
+        ("maximum_likelihood", "NaN", np.sum, "not finite"),
+        ("jackknife", "NaN", np.nansum, "was lost"),
+        ("Ridge", "infinite", refusing("There is no more information."), "names no cause"),
+    ],
+)
+def test_the_check_of_bad_input_can_fail(name, fault, function, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        check_bad_input(name, fault, function, [Y])
 
 
 def test_pandas_missing_values_are_nan():

@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import arviz
 import corner
@@ -31,6 +32,7 @@ def with_blobs(x):
 
 
 compiled = numba.njit(normal)
+slow = numba.njit(lambda x: -np.sum(x * x) / 2 + 1e-9 * np.sin(x[0] + np.arange(2000)).sum())
 
 
 def run(density=normal, n_steps=30, library=mcmc, **options):
@@ -40,14 +42,54 @@ def run(density=normal, n_steps=30, library=mcmc, **options):
     return sampler
 
 
-@given(n=st.integers(7, 12), d=st.integers(1, 3), a=st.floats(1.1, 4), seed=st.integers(0))
-def test_the_kernel_equals_the_reference(n, d, a, seed):
-    start = np.random.default_rng(seed).normal(size=(n, d))
-    sampler = mcmc.EnsembleSampler(n, d, compiled, moves=mcmc.moves.StretchMove(a), rng=seed)
+def stretch_and_twin(a, weight, *splitting):
+    twin = reference.Move(partial(reference.stretch, a=a), weight, *splitting)
+    return (mcmc.moves.StretchMove(a, *splitting), weight), twin
+
+
+def evolution_and_twin(sigma, gamma0, weight, *splitting):
+    propose = partial(reference.differential_evolution, gamma0=gamma0, sigma=sigma)
+    twin = reference.Move(propose, weight, *splitting)
+    return (mcmc.moves.DEMove(sigma, gamma0, *splitting), weight), twin
+
+
+def assert_equals_the_reference(density, n, d, moves_and_twins, seed):
+    start, (moves, twins) = (
+        np.random.default_rng(seed).normal(size=(n, d)),
+        zip(*moves_and_twins, strict=True),
+    )
+    sampler = mcmc.EnsembleSampler(n, d, density, moves=moves, rng=seed)
     sampler.run_mcmc(start, 10)
-    expected = list(reference.ensemble(normal, start, a, 10, draw_seed(seed)))
-    assert_allclose(sampler.get_chain(), expected, atol=1e-9)
-    assert_allclose(sampler.get_log_prob(), -np.square(expected).sum(axis=2) / 2, atol=1e-9)
+    steps = reference.move_walkers(density, start, twins, 10, draw_seed(seed))
+    chain, accepted = map(np.array, zip(*steps, strict=True))
+    assert_allclose(sampler.get_chain(), chain, atol=1e-9)
+    assert_allclose(sampler.get_log_prob(), np.apply_along_axis(density, 2, chain), atol=1e-9)
+    assert_array_equal(sampler.acceptance_fraction, accepted.mean(axis=0))
+
+
+SHARED_SETTINGS = st.floats(0.1, 3), st.integers(2, 4), st.booleans()
+MOVES = st.one_of(
+    st.builds(stretch_and_twin, st.floats(1.1, 4), *SHARED_SETTINGS),
+    st.builds(evolution_and_twin, st.floats(0, 1), st.floats(0.1, 2), *SHARED_SETTINGS),
+)
+
+
+@given(
+    st.integers(7, 12), st.integers(1, 3), st.lists(MOVES, min_size=1, max_size=3), st.integers(0)
+)
+def test_the_kernel_equals_the_reference(n, d, moves_and_twins, seed):
+    assert_equals_the_reference(compiled, n, d, moves_and_twins, seed)
+
+
+def test_the_kernel_equals_the_reference_on_threads(use_threads):
+    moves_and_twins = [stretch_and_twin(2.0, 1), evolution_and_twin(0.1, 0.5, 1)]
+    with use_threads(3):
+        assert_equals_the_reference(slow, 41, 5, moves_and_twins, 0)
+
+
+def test_the_default_step_of_differential_evolution():
+    given = run(moves=mcmc.moves.DEMove(gamma0=2.38 / np.sqrt(2 * 2)))
+    assert_array_equal(run(moves=mcmc.moves.DEMove()).get_chain(), given.get_chain())
 
 
 @pytest.mark.parametrize("move", ["StretchMove", "DEMove"])
@@ -147,7 +189,6 @@ def test_every_way_to_go_on_gives_the_same_chain(tmp_path):
 
 
 def test_one_seed_gives_one_answer(use_threads, monkeypatch):
-    slow = numba.njit(lambda x: -np.sum(x * x) / 2 + 1e-9 * np.sin(x[0] + np.arange(2000)).sum())
     with use_threads(1):
         expected = run(slow).get_chain()
     monkeypatch.setattr(batches, "BATCH_SECONDS", 1e-3)

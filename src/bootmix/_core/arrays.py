@@ -32,6 +32,5 @@ def spread(columns: Array, centred: bool = True) -> Array:
 def scattered(n: int, count: int) -> Array:
     """A row from each of `count` stretches of n, at places that no period in the data can match."""
     stretches = np.arange(min(n, count))
-    return ((stretches + np.sqrt((stretches + 2) * 1e6 * np.pi) % 1) * (n / len(stretches))).astype(
-        np.int64
-    )
+    offsets = np.sqrt((stretches + 2) * 1e6 * np.pi) % 1
+    return ((stretches + offsets) * (n / len(stretches))).astype(np.int64)

@@ -33,13 +33,8 @@ def muted(beginning: str = "") -> Iterator[list[type]]:
     The list that it gives collects the categories of the warnings raised meanwhile.
     """
     filters: Any = warnings.filters
-    entry = (
-        "ignore",
-        re.compile(re.escape(beginning)) if beginning else None,
-        _MutedWarning,
-        None,
-        0,
-    )
+    pattern = re.compile(re.escape(beginning)) if beginning else None
+    entry = ("ignore", pattern, _MutedWarning, None, 0)
     silenced: list[type] = []
     token = _silenced.set(silenced)
     filters.insert(0, entry)

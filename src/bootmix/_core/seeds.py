@@ -46,13 +46,13 @@ def keyed_generator(seed: Seed, *key: int) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64([seed["low"], seed["high"], *key]))
 
 
-class _Fresh(np.random.Generator):
+class _FreshEntropy(np.random.Generator):
     """Stands for `rng=None`."""
 
 
 def is_given(rng: Any, random_state: Any = None) -> bool:
     """Whether the user chose a seed, and so would not want a checkpoint's instead."""
-    return (rng is not None and not isinstance(rng, _Fresh)) or random_state is not None
+    return (rng is not None and not isinstance(rng, _FreshEntropy)) or random_state is not None
 
 
 def scipy_seeding(function: Callable[P, R]) -> Callable[P, R]:
@@ -67,7 +67,7 @@ def scipy_seeding(function: Callable[P, R]) -> Callable[P, R]:
                     "Specify one of `rng` or `random_state`."
                 )
             if kwargs["rng"] is None:
-                kwargs["rng"] = _Fresh(np.random.PCG64())
+                kwargs["rng"] = _FreshEntropy(np.random.PCG64())
         return function(*args, **kwargs)
 
     return seeded

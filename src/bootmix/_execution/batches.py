@@ -46,7 +46,7 @@ class KernelPace:
 class CachePace:
     """Batches for a user's function: small enough for the cache, unless larger ones prove faster.
 
-    They do for a function with a high cost per call. Python hears Ctrl-C inside such a batch.
+    Larger ones are faster if each call has a high fixed cost. Ctrl-C interrupts such a batch.
     """
 
     size: int

@@ -1,12 +1,13 @@
-"""A checkpoint that is open for one job: whose it is, and when it is saved."""
+"""An open checkpoint: check that it belongs to this job, and save the job's work to it."""
 
 import math
 import os
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -35,6 +36,7 @@ class Checkpoint:
         self.reached = {record.series: record.stop for record in self.records}
         self.unsaved: list[Record] = []
         self.unsaved_bytes, self.saved_at = 0, -math.inf
+        self._lock = threading.Lock()  # after a signal, another thread saves
 
     def stored(self, series: int, units: range) -> list[Record]:
         """The records that begin among these units. They are handed over only once."""
@@ -62,16 +64,20 @@ class Checkpoint:
 
     def add(self, record: Record) -> None:
         """Its arrays must stay as they are until the next save."""
-        self.unsaved.append(record)
-        self.unsaved_bytes += record.values.nbytes + record.state.nbytes + 1000
+        with self._lock:
+            self.unsaved.append(record)
+            self.unsaved_bytes += record.values.nbytes + record.state.nbytes + 1000
         if monotonic() - self.saved_at >= self.interval or self.unsaved_bytes > MOST_UNSAVED_BYTES:
             self.save()
 
     def save(self) -> None:
-        """A signal may cut in and call this again, which writes the same bytes in one place."""
+        with self._lock:
+            if self.unsaved:
+                self._write_unsaved()
+
+    def _write_unsaved(self) -> None:
+        """If this is interrupted, the next call writes the same bytes to the same place."""
         records, end = self.unsaved, self.end
-        if not records:
-            return
         if not records[0].state.size:
             values = np.concatenate([record.values for record in records], axis=-1)
             records = [records[0]._replace(stop=records[-1].stop, values=values)]
@@ -86,7 +92,6 @@ class Checkpoint:
                     piece, end = piece[written:], end + written
             os.fsync(self.descriptor)
         except OSError as error:
-            self.unsaved = []
             error.add_note(f"The checkpoint {self.path} keeps what was saved before.")
             raise
         self.end, self.unsaved, self.unsaved_bytes = end, [], 0
@@ -139,10 +144,11 @@ def open_checkpoint(
     }
     with locked(Path(path)) as descriptor:
         checkpoint = Checkpoint(Path(path), descriptor, header, own_seed)
-        with _saving_on_signals(checkpoint):
+        with _saving_on_signals(checkpoint.save):
             try:
                 yield checkpoint
-            finally:
+                checkpoint.save()
+            finally:  # after an error or Ctrl-C, even one that cut into the save above
                 checkpoint.save()
 
 
@@ -157,30 +163,54 @@ def _interval() -> float:
 
 
 @contextmanager
-def _saving_on_signals(checkpoint: Checkpoint) -> Iterator[None]:
-    """Only the main thread can set handlers."""
-    numbers = [signal.SIGTERM, signal.SIGINT] * (
-        threading.current_thread() is threading.main_thread()
-    )
-    previous: dict[int, Any] = {number: signal.getsignal(number) for number in numbers}
-    previous = {n: action for n, action in previous.items() if action not in (None, signal.SIG_IGN)}
-    owner = os.getpid()
+def _saving_on_signals(save: Callable[[], None]) -> Iterator[None]:
+    """Hold back SIGTERM and SIGINT until the finished work is saved.
+
+    The handler only queues the signal. A helper thread saves and then sends it again, for the
+    earlier handler or the default action. So a slow function delays neither, and the batch under
+    way goes on if the earlier handler returns. Ctrl-C as Python handles it needs none of this,
+    because its exception reaches the `finally` of `open_checkpoint`.
+    """
+    earlier: dict[int, Any] = {
+        number: action
+        for number in (signal.SIGTERM, signal.SIGINT)
+        if (action := signal.getsignal(number))
+        not in (None, signal.SIG_IGN, signal.default_int_handler)
+    }
+    if threading.current_thread() is not threading.main_thread():  # only that can set handlers
+        yield
+        return
+    process, thread = os.getpid(), threading.get_ident()
+    received: SimpleQueue[int | None] = SimpleQueue()  # its `put` is safe in a handler
+    sent_again: set[int] = set()
 
     def handle(number: int, frame: Any) -> None:
-        try:
-            if os.getpid() == owner:
-                checkpoint.save()
-        finally:
-            if callable(previous[number]):
-                previous[number](number, frame)
-            else:
-                signal.signal(number, signal.SIG_DFL)
-                signal.raise_signal(number)
+        if os.getpid() == process and number not in sent_again:
+            received.put(number)
+            if earlier[number] is signal.SIG_DFL:  # the program is to end, so start no more work
+                raise SystemExit(128 + number)
+        elif callable(earlier[number]):
+            sent_again.discard(number)
+            earlier[number](number, frame)
+        else:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
 
-    for number in previous:
-        signal.signal(number, handle)
+    def save_and_send_again() -> None:
+        while number := received.get():
+            with suppress(OSError):  # if the run goes on, its next save raises this
+                save()
+            sent_again.add(number)
+            signal.pthread_kill(thread, number)
+
+    helper = threading.Thread(target=save_and_send_again, daemon=True)
+    helper.start()
     try:
+        for number in earlier:
+            signal.signal(number, handle)
         yield
     finally:
-        for number, action in previous.items():
+        for number, action in earlier.items():
             signal.signal(number, action)
+        received.put(None)
+        helper.join()

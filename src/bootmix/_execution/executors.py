@@ -1,21 +1,20 @@
 """`use_executor`: which executor gets independent work, and how many workers it has."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
+from bootmix._execution.dask_cluster import is_dask, slots_by_host
 from bootmix._validation.settings import whole_number
 
 
 class Pool(NamedTuple):
     executor: Executor
     n_workers: int
-    sharers: int  # the workers that divide one node's threads among them
+    workers_per_node: int  # they divide the node's threads among them
 
 
 _chosen: ContextVar[tuple[Executor, int | None] | None] = ContextVar("executor", default=None)
@@ -63,18 +62,16 @@ def current_pool() -> Pool | None:
     if (chosen := _chosen.get()) is None:
         return None
     executor, given = chosen
-    n_workers, sharers = count_workers(executor)
-    return Pool(executor, given or n_workers or 1, min(sharers, given or sharers))
+    n_workers, per_node = _count_workers(executor)
+    return Pool(executor, given or n_workers or 1, min(per_node, given or per_node))
 
 
-def count_workers(executor: Any) -> tuple[int, int]:
+def _count_workers(executor: Any) -> tuple[int, int]:
     """The workers, and the most that share a node. `Executor` has no common way to say."""
     if hasattr(executor, "num_workers"):  # mpi4py, whose ranks already know their share
         return executor.num_workers, 1
-    if hasattr(executor, "_client"):  # Dask, whose workers may not have started yet
-        by_host: Counter[str | None] = Counter()
-        for address, slots in executor._client.nthreads().items():
-            by_host[urlsplit(address).hostname] += slots
-        return by_host.total(), max(by_host.values(), default=1)
+    if is_dask(executor):
+        slots = slots_by_host(executor)
+        return slots.total(), max(slots.values(), default=1)
     n_workers = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
     return n_workers, n_workers

@@ -18,9 +18,9 @@ class Failure(Exception):
 
     def original(self) -> BaseException:
         """A copy of the exception or, if it does not survive pickling, its traceback."""
-        packed, story = self.args
+        packed, report = self.args
         with suppress(Exception):
             error: BaseException = cloudpickle.loads(packed)
-            error.add_note(story)
+            error.add_note(report)
             return error
-        return RuntimeError(story)
+        return RuntimeError(report)

@@ -54,6 +54,8 @@ class Shards:
         return shared if self.rank else value
 
     def agree(self, facts: dict[str, Any]) -> None:
+        """Raise unless all ranks give the same facts."""
+
         def alike(left: dict[str, int], right: dict[str, int]) -> dict[str, int]:
             if names := [name for name in left | right if left.get(name) != right.get(name)]:
                 raise ValueError(f"The ranks differ in {', '.join(names)}. They must agree.")
@@ -63,7 +65,7 @@ class Shards:
             self.combine({name: fingerprint(value) for name, value in facts.items()}, alike)
 
     def agree_on(self, estimator: Any) -> None:
-        """That their estimators, which have seen their shards' columns, are the same."""
+        """Raise unless all ranks have the same estimator, and the same columns in their shards."""
         if self.sharded:
             settings = estimator.get_params().items()
             facts = {f"`{name}`": value for name, value in settings if name != "random_state"}

@@ -2,12 +2,11 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from copy import copy
 from functools import partial
-from time import monotonic
 from typing import Any
 from uuid import uuid4
 
@@ -17,11 +16,11 @@ from threadpoolctl import ThreadpoolController
 
 from bootmix._core.muting import muted
 from bootmix._core.threads import limit_threads, thread_count
-from bootmix._execution.executors import Pool, count_workers, use_executor
+from bootmix._execution.dask_cluster import wait_for_any
+from bootmix._execution.executors import Pool, use_executor
 from bootmix._execution.failures import Failure
 
 Call = Callable[[Any], Any]  # takes the job
-PATIENCE_SECONDS = 20  # Dask would wait for ever for a worker to join
 
 
 class Workers:
@@ -35,35 +34,22 @@ class Workers:
         """The results in order. The first exception cancels the calls that have not begun."""
         results: list[Any] = [None] * len(calls)
         waiting: dict[Future[Any], int] = {}
-        with self._dispatching():
-            try:
-                first, seen_at = not self.packed, monotonic()
-                calls = [partial(_under, np.geterr(), call) for call in calls]
-                for number, call in enumerate(calls):
-                    waiting[self._submit(call, last, with_job=first)] = number
-                while waiting:
-                    done = wait(waiting, PATIENCE_SECONDS / 6, FIRST_COMPLETED).done
-                    if done or count_workers(self.pool.executor)[0]:
-                        seen_at = monotonic()
-                    elif monotonic() - seen_at > PATIENCE_SECONDS:
-                        raise BrokenExecutor(
-                            f"The executor has had no workers for {PATIENCE_SECONDS} s. If they "
-                            "are queued, call `client.wait_for_workers(n)` first."
-                        )
-                    for future in done:
-                        number = waiting.pop(future)
-                        if (answer := future.result()) is None:  # that worker lacks the job
-                            waiting[self._submit(calls[number], last, with_job=True)] = number
-                        else:
-                            results[number] = self._unpack(answer)
-            finally:
-                for future in waiting:
-                    future.cancel()
+        calls = [partial(_with_error_state, np.geterr(), call) for call in calls]
+        first = not self.packed
+        try:
+            for number, call in enumerate(calls):
+                waiting[self._submit(call, last, with_job=first)] = number
+            while waiting:
+                for future in wait_for_any(waiting, self.pool.executor):
+                    number = waiting.pop(future)
+                    if (answer := future.result()) is None:  # that worker lacks the job
+                        waiting[self._submit(calls[number], last, with_job=True)] = number
+                    else:
+                        results[number] = self._unpack(answer)
+        finally:
+            for future in waiting:
+                future.cancel()
         return results
-
-    @contextmanager
-    def _dispatching(self) -> Iterator[None]:
-        yield
 
     def _submit(self, call: Call, last: bool, with_job: bool) -> Future[Any]:
         try:
@@ -75,7 +61,14 @@ class Workers:
             )
             raise
         job = self.packed if with_job else None
-        task = _serve, self.key, job, cloudpickle.dumps(call), self.pool.sharers, last
+        task = (
+            _run_on_worker,
+            self.key,
+            job,
+            cloudpickle.dumps(call),
+            self.pool.workers_per_node,
+            last,
+        )
         with muted("Sending large graph"):  # Dask's warning about the data
             return self.pool.executor.submit(*task)
 
@@ -85,54 +78,55 @@ class Workers:
         return cloudpickle.loads(answer)
 
 
-def _under(errors: Any, call: Call, job: Any) -> Any:
+def _with_error_state(errors: Any, call: Call, job: Any) -> Any:
     with np.errstate(**errors):
         return call(job)
 
 
-_held = threading.local()
+_worker_cache = threading.local()
 _loading = threading.Lock()  # listing the loaded libraries while a thread loads one can deadlock
 
 
-def _serve(
-    key: str, packed: bytes | None, call: bytes, sharers: int, last: bool
+def _run_on_worker(
+    key: str, packed: bytes | None, call: bytes, per_node: int, last: bool
 ) -> bytes | Failure | None:
+    """The pickled result of the call, or None if this worker does not have the job."""
     try:
         with use_executor(None):  # a forked worker inherits the caller's
             with _loading:
-                if getattr(_held, "key", None) != key:
+                if getattr(_worker_cache, "key", None) != key:
                     if packed is None:
                         return None
-                    _held.job, _held.key = cloudpickle.loads(packed), key
+                    _worker_cache.job, _worker_cache.key = cloudpickle.loads(packed), key
                 libraries = ThreadpoolController()
-            share = max(1, thread_count() // sharers)
+            share = max(1, thread_count() // per_node)
             # `serial_blas` can act only in a main thread, so any other gets a serial BLAS.
             blas = share if threading.current_thread() is threading.main_thread() else 1
             with limit_threads(libraries, "openmp", share), limit_threads(libraries, "blas", blas):
-                return cloudpickle.dumps(cloudpickle.loads(call)(_held.job))
+                return cloudpickle.dumps(cloudpickle.loads(call)(_worker_cache.job))
     except Exception as error:
         last = True
         return Failure.of(error, "on a worker")
     finally:
         if last:
-            vars(_held).clear()
+            vars(_worker_cache).clear()
 
 
-class Threads(Workers):
+class ThreadWorkers(Workers):
     """Workers in this process, where a shallow copy of the job will do and nothing is pickled."""
 
     def __init__(self, pool: Pool, job: Any) -> None:
         super().__init__(pool, job)
-        self.libraries, self.share = ThreadpoolController(), max(1, thread_count() // pool.sharers)
+        self.libraries = ThreadpoolController()
+        self.share = max(1, thread_count() // pool.workers_per_node)
 
-    @contextmanager
-    def _dispatching(self) -> Iterator[None]:
+    def map(self, calls: Sequence[Call], last: bool) -> list[Any]:
         # scikit-learn swaps the process's warning filters, and workers that overlap in that leave
         # the wrong ones behind. Only one thread can put them back without the same risk.
         in_main = threading.current_thread() is threading.main_thread()
         restoring = warnings.catch_warnings() if in_main else nullcontext()
         with restoring, limit_threads(self.libraries, "blas", 1):
-            yield
+            return super().map(calls, last)
 
     def _submit(self, call: Call, last: bool, with_job: bool) -> Future[Any]:
         def serve() -> tuple[Any]:
@@ -146,4 +140,4 @@ class Threads(Workers):
 
 
 def workers_for(pool: Pool, job: Any) -> Workers:
-    return (Threads if isinstance(pool.executor, ThreadPoolExecutor) else Workers)(pool, job)
+    return (ThreadWorkers if isinstance(pool.executor, ThreadPoolExecutor) else Workers)(pool, job)

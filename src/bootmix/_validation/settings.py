@@ -14,10 +14,8 @@ class InvalidParameterError(ValueError, TypeError):
 
 
 def integer(least: int) -> Rule:
-    return (
-        f"an int in the range [{least}, inf)",
-        lambda v: isinstance(v, Integral) and int(v) >= least,
-    )
+    description = f"an int in the range [{least}, inf)"
+    return description, lambda v: isinstance(v, Integral) and int(v) >= least
 
 
 def equal_to(value: object) -> Rule:

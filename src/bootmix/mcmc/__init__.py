@@ -7,8 +7,8 @@ from bootmix import __version__ as __version__
 from bootmix._core.storage import publish as _publish
 from bootmix.mcmc import autocorr, moves
 from bootmix.mcmc._diagnostics import ess, mcse, rhat
+from bootmix.mcmc._emcee.backend import State
 from bootmix.mcmc._emcee.sampler import EnsembleSampler
-from bootmix.mcmc._emcee.store import State
 from bootmix.mcmc._finite import MarkovChain
 from bootmix.mcmc._samplers.gibbs import gibbs
 from bootmix.mcmc._samplers.metropolis import metropolis_hastings

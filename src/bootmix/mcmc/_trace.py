@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,6 +117,6 @@ class Trace(Stored):
         import arviz
 
         posterior = {name: self[name] for name in self.blocks}
-        if arviz.__version__.startswith("0."):
+        if "posterior" in signature(arviz.from_dict).parameters:
             return arviz.from_dict(posterior=posterior)
         return arviz.from_dict({"posterior": posterior})

@@ -1,5 +1,6 @@
 """What an `EnsembleSampler` is given: its moves and its density."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
@@ -7,56 +8,56 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.ensemble import MOVE_DTYPE
 from bootmix._core.storage import StoredPart
 from bootmix.mcmc._driver.target import Target, picklable
-from bootmix.mcmc.moves import DEMove, StretchMove
+from bootmix.mcmc.moves import _BY_NAME, StretchMove
+
+BLOBS_MISSING = "log_prob_fn must return its blobs at every point, even where it is -inf."
 
 
 def weighted_moves(moves: Any) -> list[tuple[Any, float]]:
     moves = StretchMove() if moves is None else moves
     listed = moves if isinstance(moves, Iterable) else [moves]
-    pairs = [
-        (_adopted(entry[0]), entry[1]) if isinstance(entry, tuple | list) else (_adopted(entry), 1)
-        for entry in listed
-    ]
-    for move, _ in pairs:
-        if type(move) not in (StretchMove, DEMove):
-            raise TypeError(
-                f"{type(move).__module__}.{type(move).__name__} cannot run compiled. Use "
-                "bootmix.mcmc.moves.StretchMove or DEMove, `metropolis_hastings`, or emcee itself."
-            )
+    entries = [entry if isinstance(entry, tuple | list) else (entry, 1) for entry in listed]
+    pairs = [(_compiled_move(entry[0]), entry[1]) for entry in entries]
     weights = [weight for _, weight in pairs]
     if not (0 < sum(weights) < np.inf and min(weights) >= 0):
         raise ValueError("The weights of `moves` must be non-negative, and not all zero.")
     return pairs
 
 
-def _adopted(move: Any) -> Any:
-    """Our twin of one of emcee's own moves, or else the move."""
-    twin = {"StretchMove": StretchMove, "DEMove": DEMove}.get(type(move).__name__)
-    if twin and type(move).__module__.startswith("emcee."):
-        return twin(**{field.name: getattr(move, field.name) for field in fields(twin)})
-    return move
+def _compiled_move(move: Any) -> Any:
+    """The move itself if it is bootmix's, or bootmix's version of one of emcee's."""
+    module, name = type(move).__module__, type(move).__name__
+    if type(move) is (ours := _BY_NAME.get(name)):
+        return move
+    if ours and module.startswith("emcee."):
+        return ours(**{field.name: getattr(move, field.name) for field in fields(ours)})
+    raise TypeError(
+        f"{module}.{name} cannot run compiled. Use bootmix.mcmc.moves.{' or '.join(_BY_NAME)}, "
+        "`metropolis_hastings`, or emcee itself."
+    )
 
 
 def move_table(moves: list[tuple[Any, float]], nwalkers: int, ndim: int) -> Array:
-    """A row for each move, as mcmc/ensemble.pyx reads it."""
-    for move, _ in moves:
+    """The kernel's `Move` struct for each move."""
+    table = np.zeros(len(moves), MOVE_DTYPE)
+    for row, (move, _) in zip(table, moves, strict=True):
         if nwalkers < 2 * ndim and not move.live_dangerously:
             raise RuntimeError(
                 "It is unadvisable to use a red-blue move with fewer walkers than twice the number "
                 "of dimensions."
             )
-        partners = nwalkers - -(-nwalkers // max(int(move.nsplits), 1))
-        if move.nsplits > nwalkers or partners < 1 + isinstance(move, DEMove):
+        largest_set = math.ceil(nwalkers / max(int(move.nsplits), 1))
+        if move.nsplits > nwalkers or nwalkers - largest_set < move._n_partners:
             raise ValueError(f"{move} has too few partners among {nwalkers} walkers.")
+        row["nsplits"], row["randomize_split"] = int(move.nsplits), bool(move.randomize_split)
+        for name, value in move._settings(ndim).items():
+            row[name] = value
     cumulative = np.cumsum([weight for _, weight in moves], dtype=float)
-    return np.array(
-        [
-            [c, *move._row(ndim)]
-            for c, (move, _) in zip(cumulative / cumulative[-1], moves, strict=True)
-        ]
-    )
+    table["cumulative_weight"] = cumulative / cumulative[-1]
+    return table
 
 
 class LogProbability(StoredPart, kind="log probability"):
@@ -66,11 +67,8 @@ class LogProbability(StoredPart, kind="log probability"):
 
     def __init__(self, f: Any, args: Any, kwargs: Any, names: Any, ndim: int) -> None:
         self.f, self.args, self.kwargs = f, [] if args is None else list(args), kwargs or {}
-        self.names = (
-            names
-            if names is None or isinstance(names, dict)
-            else {n: j for j, n in enumerate(names)}
-        )
+        as_given = names is None or isinstance(names, dict)
+        self.names = names if as_given else {name: j for j, name in enumerate(names)}
         if self.names is not None and set(np.hstack(list(self.names.values()))) != set(range(ndim)):
             raise ValueError(f"`parameter_names` must name each of {ndim} parameters, once.")
 
@@ -84,11 +82,9 @@ class LogProbability(StoredPart, kind="log probability"):
         return super().__getstate__() | {"f": picklable(self.f)}
 
     def density(self, vectorized: bool) -> Target:
-        return (
-            Target(self, (), False)
-            if self.names
-            else Target(self.f, self.args, vectorized, self.kwargs)
-        )
+        if self.names:
+            return Target(self, (), False)
+        return Target(self.f, self.args, vectorized, self.kwargs)
 
 
 def split_blobs(results: Any, dtype: Any) -> tuple[Array, Array | None]:
@@ -102,7 +98,7 @@ def split_blobs(results: Any, dtype: Any) -> tuple[Array, Array | None]:
     if not longer:
         return log_prob, None
     if len(longer) < len(results):
-        raise ValueError("log_prob_fn must return its blobs at every point, even where it is -inf.")
+        raise ValueError(BLOBS_MISSING)
     rest = [row[1:] for row in rows]
     if dtype is None:
         try:

@@ -18,11 +18,11 @@ from bootmix.mcmc._emcee.arguments import (
     split_blobs,
     weighted_moves,
 )
-from bootmix.mcmc._emcee.steps import Run
-from bootmix.mcmc._emcee.store import Readable, State, Store, from_numpy_form
+from bootmix.mcmc._emcee.backend import ChainGetters, MemoryBackend, State, from_numpy_form
+from bootmix.mcmc._emcee.steps import EnsembleRun
 
 
-class EnsembleSampler(Stored, Readable):
+class EnsembleSampler(Stored, ChainGetters):
     """The affine-invariant ensemble sampler. A drop-in for emcee 3's.
 
     It takes emcee's arguments, and `rng`; without that, ``np.random.seed`` governs. A Numba
@@ -71,7 +71,7 @@ class EnsembleSampler(Stored, Readable):
         self._function = LogProbability(log_prob_fn, args, kwargs, parameter_names, self.ndim)
         self.pool, self.vectorize, self.blobs_dtype = pool, vectorize, blobs_dtype
         self._moves = weighted_moves(moves)
-        self._backend = Store() if backend is None else backend
+        self._backend = MemoryBackend() if backend is None else backend
         self._previous_state: Any = None
         if rng is None:  # like emcee, read NumPy's global state without moving it
             self.random_state = np.random.get_state()
@@ -134,17 +134,13 @@ class EnsembleSampler(Stored, Readable):
         if initial_state is None and self._previous_state is None:
             raise ValueError("Cannot have `initial_state=None` if run_mcmc has never been called.")
         nsteps = whole_number(nsteps, 0, "`nsteps` must be a non-negative integer.")
-        run = Run(
-            self,
-            self._previous_state if initial_state is None else initial_state,
-            nsteps,
-            **options,
-        )
+        start = self._previous_state if initial_state is None else initial_state
+        run = EnsembleRun(self, start, nsteps, **options)
         with run.bar:
             largest = 1 if run.state.blobs is not None else max(1, 2**22 // run.state.coords.size)
             pace = KernelPace(run.density.seconds * self.nwalkers * run.thin, largest)
-            run_batches(lambda start, stop: run.take(stop - start), range(nsteps), pace)
-        run.review()
+            run_batches(lambda start, stop: run.take_steps(stop - start), range(nsteps), pace)
+        run.warn_of_poor_mixing()
         return run.state if nsteps else None
 
     def sample(
@@ -157,12 +153,12 @@ class EnsembleSampler(Stored, Readable):
         """
         if iterations is not None:
             iterations = whole_number(iterations, 0, "`iterations` must be a non-negative integer.")
-        run = Run(self, initial_state, iterations, **options)
+        run = EnsembleRun(self, initial_state, iterations, **options)
         with run.bar:
             for _ in count() if iterations is None else range(iterations):
-                run.take(1)
+                run.take_steps(1)
                 if run.taken == iterations or run.taken % 1000 == 0:  # a loop may end by `break`
-                    run.review()
+                    run.warn_of_poor_mixing()
                 yield run.state
 
     def compute_log_prob(self, coords: Array) -> tuple[Array, Array | None]:

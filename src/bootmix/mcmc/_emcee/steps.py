@@ -8,18 +8,18 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from bootmix._core.arrays import Array
-from bootmix._core.kernels.ensemble import advance
+from bootmix._core.kernels.ensemble import move_walkers
 from bootmix._core.threads import thread_count
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.settings import whole_number
 from bootmix.mcmc._driver.target import code_version
-from bootmix.mcmc._emcee.arguments import move_table, refuse_arguments
-from bootmix.mcmc._emcee.store import State, Store, numpy_form
+from bootmix.mcmc._emcee.arguments import BLOBS_MISSING, move_table, refuse_arguments
+from bootmix.mcmc._emcee.backend import MemoryBackend, State, numpy_form
 from bootmix.mcmc._emcee.walkers import check_independent, confinement, disagreement, spreading
 from bootmix.mcmc._numba.threads import turn, usable_threads
 
 
-class Run:
+class EnsembleRun:
     def __init__(
         self,
         sampler: Any,
@@ -53,9 +53,8 @@ class Run:
 
     def _checked(self, state: State, independence: bool) -> State:
         sampler = self.sampler
-        coords = state.coords = numeric_array(state.coords, "The initial state").astype(
-            float, order="C"
-        )
+        given = numeric_array(state.coords, "The initial state")
+        coords = state.coords = given.astype(float, order="C")
         if coords.shape != (sampler.nwalkers, sampler.ndim):
             raise ValueError(f"incompatible input dimensions {coords.shape}")
         if not np.isfinite(coords).all():
@@ -66,9 +65,8 @@ class Run:
             warnings.warn(problem, RuntimeWarning, stacklevel=4)
         self._evaluate(state)
         if outside := np.flatnonzero(state.log_prob == -np.inf).tolist():
-            warnings.warn(
-                f"Walkers {outside} start outside the support.", RuntimeWarning, stacklevel=4
-            )
+            problem = f"Walkers {outside} start outside the support."
+            warnings.warn(problem, RuntimeWarning, stacklevel=4)
         return state
 
     def _is_recompiled(self) -> bool:
@@ -93,54 +91,49 @@ class Run:
             self.density.prepare(coords[values.argmax()])
         sampler._code_version = code_version(self.function)
 
-    def take(self, count: int) -> None:
+    def take_steps(self, count: int) -> None:
         """With blobs, `count` must be 1."""
         if self._is_recompiled():  # between two steps of `sample`
             self.state = State(self.state, copy=True)
             self._evaluate(self.state)
-        backend, n = self.sampler.backend, self.sampler.nwalkers
-        if self.store and isinstance(backend, Store):
+        sampler, density = self.sampler, self.density
+        backend, n = sampler.backend, sampler.nwalkers
+        if self.store and isinstance(backend, MemoryBackend):
             backend.grow(count, self.state.blobs)  # in case of a reset since this run began
-            chain, log_probs = (
-                a[backend.iteration :][:count] for a in (backend.chain, backend.log_prob)
-            )
+            rows = slice(backend.iteration, backend.iteration + count)
+            chain, log_probs = backend.chain[rows], backend.log_prob[rows]
         else:
             chain, log_probs = np.empty((count, *self.state.coords.shape)), np.empty((count, n))
         accepted, done = np.empty((count, n), np.uint8), np.zeros(1, np.int64)
         coords, log_prob = self.state.coords.copy(), self.state.log_prob.copy()
         blobs = None if self.state.blobs is None else self.state.blobs.copy()
-        sampler, density = self.sampler, self.density
         threads = min(n // 2, thread_count(density.seconds * n * 2))
         threads = usable_threads(density.parallel, threads)
-        # A pool's threads take their own turns.
-        pooled = sampler.pool is not None and not density.compiled["address"]
-        plain = blobs is None and sampler.pool is None and not sampler.vectorize
+        # Each of a pool's threads takes Numba's lock for itself, so this thread must not hold it.
+        pooled = sampler.pool is not None and not (density.compiled["address"] or sampler.vectorize)
+        by_point = blobs is None and sampler.pool is None and not sampler.vectorize
 
-        def steps(first: int, thin: int, finished: Array) -> None:
-            problem = coords, log_prob, self.moves, sampler._seed, sampler._step + first, thin
-            callbacks = (
-                density.compiled,
-                density.on_point if plain else None,
-                self._on_set,
-                density.refuse,
-            )
-            with turn(False if pooled and not sampler.vectorize else density.parallel):
-                advance(*problem, *callbacks, chain, log_probs, accepted, finished, threads)
+        def move(first: int, thin: int, finished: Array) -> None:
+            inputs = coords, log_prob, self.moves, sampler._seed, sampler._step + first, thin
+            callbacks = density.on_point if by_point else None, self._on_set, density.refuse
+            outputs = chain, log_probs, accepted, finished
+            with turn(False if pooled else density.parallel):
+                move_walkers(*inputs, density.compiled, *callbacks, *outputs, threads)
 
         try:
             if blobs is None:
-                steps(0, self.thin, done)
+                move(0, self.thin, done)
             else:
                 for step in range(self.thin):
                     self.proposed_blobs = blobs.copy()
-                    steps(step, 1, done.copy())
+                    move(step, 1, done.copy())
                     blobs[accepted[0] > 0] = self.proposed_blobs[accepted[0] > 0]
                 done[0] = 1
         finally:
             if finished := int(done[0]):
                 self._keep(chain[:finished], log_probs[:finished], accepted[:finished], blobs)
 
-    def review(self) -> None:
+    def warn_of_poor_mixing(self) -> None:
         """Warn, once, of walkers that never moved, keep spreading or, in a long run, never met."""
         if self.warned or self.taken < 100:
             return
@@ -163,34 +156,24 @@ class Run:
             return self.density.on_rows(points)
         values, blobs = self.sampler.compute_log_prob(points)
         if (blobs is None) != (self.state.blobs is None):
-            raise ValueError(
-                "log_prob_fn must return its blobs at every point, even where it is -inf."
-            )
+            raise ValueError(BLOBS_MISSING)
         if blobs is not None:
             self.proposed_blobs[walkers] = blobs
         return values
 
     def _keep(self, chain: Array, log_probs: Array, accepted: Array, blobs: Array | None) -> None:
         sampler, backend = self.sampler, self.sampler.backend
-        moves = accepted.sum(axis=0)
-        rows = (
-            range(len(chain)) if self.store and not isinstance(backend, Store) else [len(chain) - 1]
-        )
-        before = sampler._step
-        for row in rows:
+        n_steps, n_accepted, before = len(chain), accepted.sum(axis=0), sampler._step
+        # emcee's backends take one step at a time. Otherwise only the last needs a `State`.
+        one_by_one = self.store and not isinstance(backend, MemoryBackend)
+        for row in range(n_steps) if one_by_one else [n_steps - 1]:
             sampler._step = before + (row + 1) * self.thin
             state = State(chain[row].copy(), log_probs[row].copy(), blobs, sampler.random_state)
-            if self.store and isinstance(backend, Store):
-                if backend.blobs is not None:
-                    backend.blobs[backend.iteration] = blobs
-                backend.accepted += moves
-                backend.iteration, backend.random_state = (
-                    backend.iteration + len(chain),
-                    state.random_state,
-                )
-            elif self.store:
+            if one_by_one:
                 saved = State(state.coords, state.log_prob, blobs, numpy_form(state.random_state))
                 backend.save_step(saved, accepted[row] > 0)
+            elif self.store:
+                backend.record_steps(n_steps, n_accepted, state)
             self.state = sampler._previous_state = state
-        self.accepted, self.taken = self.accepted + moves, self.taken + len(chain)
-        self.bar.update(len(chain) * self.thin)
+        self.accepted, self.taken = self.accepted + n_accepted, self.taken + n_steps
+        self.bar.update(n_steps * self.thin)

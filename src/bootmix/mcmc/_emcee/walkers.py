@@ -51,7 +51,7 @@ def confinement(coords: Array) -> str:
 
 @np.errstate(over="ignore")
 def spreading(first: Array, middle: Array, last: Array) -> str:
-    """From three states of a short run. A tiny ball spreads as fast, but not by so much."""
+    """A warning from three states of a short run. A tiny starting ball spreads less than this."""
     start, halfway, end = np.ptp([first, middle, last], axis=1)
     growing = np.flatnonzero((end > 1e14 * start) & (end > 1e4 * halfway)).tolist()
     return SPREADING.format(growing) if growing else ""
@@ -59,7 +59,7 @@ def spreading(first: Array, middle: Array, last: Array) -> str:
 
 @np.errstate(over="ignore")
 def disagreement(late: Array, n_steps: int) -> str:
-    """`late` holds some of the last `n_steps`, as (step, walker, parameter)."""
+    """A warning, or none. `late` holds some of the last `n_steps`, as (step, walker, parameter)."""
     if growing := np.flatnonzero(np.ptp(late[-1], axis=0) > 1e8 * np.ptp(late[0], axis=0)).tolist():
         return SPREADING.format(growing)
     lows, highs = late.min(axis=0), late.max(axis=0)

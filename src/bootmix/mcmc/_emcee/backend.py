@@ -1,4 +1,4 @@
-"""An ensemble's state, and the store for its steps when no backend of emcee's is given."""
+"""An ensemble's state, and the backend that keeps its steps when none of emcee's is given."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -10,6 +10,8 @@ from bootmix._core.arrays import Array
 from bootmix._core.storage import Stored, StoredPart
 from bootmix._validation.limits import require_memory
 from bootmix.mcmc.autocorr import integrated_time
+
+PER_STEP = ("chain", "log_prob", "blobs")  # the arrays of a backend that have a row for each step
 
 
 class State(Stored):
@@ -27,9 +29,9 @@ class State(Stored):
             log_prob, blobs, random_state = coords.log_prob, coords.blobs, coords.random_state
             coords = coords.coords
         parts = np.atleast_2d(coords), log_prob, blobs, random_state
-        self.coords, self.log_prob, self.blobs, self.random_state = (
-            deepcopy(parts) if copy else parts
-        )
+        if copy:
+            parts = deepcopy(parts)
+        self.coords, self.log_prob, self.blobs, self.random_state = parts
 
     def __iter__(self) -> Iterator[Any]:
         return iter([self.coords, self.log_prob, self.random_state, self.blobs][: len(self)])
@@ -44,7 +46,7 @@ class State(Stored):
         return f"State({self.coords}, log_prob={self.log_prob}, blobs={self.blobs})"
 
 
-# Words 2 to 7 of a Twister's key take our seed and step. The rest mark the state as one of ours.
+# Words 2 to 7 of a Mersenne Twister's key hold the seed and step. The rest mark it as bootmix's.
 _MARKED_KEY = np.random.SeedSequence(0).generate_state(624)
 
 
@@ -62,8 +64,8 @@ def from_numpy_form(random_state: Any) -> Any:
     return "bootmix", *np.array(random_state[1][2:8], "<u4").view("<u8").tolist()
 
 
-class Readable:
-    """What a sampler and its store both offer."""
+class ChainGetters:
+    """emcee's `get_chain` and its like, which both a sampler and its backend have."""
 
     def get_value(self, name: str, **selection: Any) -> Any:
         raise NotImplementedError
@@ -85,7 +87,7 @@ class Readable:
         return thin * integrated_time(self.get_chain(discard=discard, thin=thin), **options)
 
 
-class Store(StoredPart, Readable, kind="backend"):
+class MemoryBackend(StoredPart, ChainGetters, kind="backend"):
     """Keeps the steps in memory, behind the methods that the sampler uses of an emcee backend."""
 
     _stored = "shape iteration initialized accepted chain log_prob blobs random_state"
@@ -106,14 +108,20 @@ class Store(StoredPart, Readable, kind="backend"):
         if not self.iteration:
             self.blobs = None if blobs is None else np.empty((0, *blobs.shape), blobs.dtype)
         needed = self.iteration + count
-        require_memory(
-            8 * needed * self.shape[0] * (self.shape[1] + 1), f"A chain of {needed} steps"
-        )
-        for name in ("chain", "log_prob", "blobs"):
+        nwalkers, ndim = self.shape
+        require_memory(8 * needed * nwalkers * (ndim + 1), f"A chain of {needed} steps")
+        for name in PER_STEP:
             if (old := getattr(self, name)) is not None and len(old) < needed:
                 new = np.empty((max(needed, len(old) * 3 // 2), *old.shape[1:]), old.dtype)
                 new[: self.iteration] = old[: self.iteration]
                 setattr(self, name, new)
+
+    def record_steps(self, count: int, n_accepted: Array, last: State) -> None:
+        """Take in `count` steps that the kernel wrote in place. With blobs, there is only one."""
+        if self.blobs is not None:
+            self.blobs[self.iteration] = last.blobs
+        self.accepted += n_accepted
+        self.iteration, self.random_state = self.iteration + count, last.random_state
 
     def get_value(  # type: ignore[override]
         self, name: str, flat: bool = False, thin: int = 1, discard: int = 0
@@ -128,12 +136,11 @@ class Store(StoredPart, Readable, kind="backend"):
         return values.reshape(-1, *values.shape[2:]) if flat else values
 
     def get_last_sample(self) -> State:
-        coords, log_prob, blobs = (self.get_value(name) for name in ("chain", "log_prob", "blobs"))
+        coords, log_prob, blobs = map(self.get_value, PER_STEP)
         last_blobs = None if blobs is None else blobs[-1]
         return State(coords[-1], log_prob[-1], last_blobs, self.random_state, copy=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        used = {name: getattr(self, name) for name in ("chain", "log_prob", "blobs")}
-        return super().__getstate__() | {
-            name: v[: self.iteration] for name, v in used.items() if v is not None
-        }
+        state = super().__getstate__()
+        filled = [name for name in PER_STEP if state[name] is not None]
+        return state | {name: state[name][: self.iteration] for name in filled}

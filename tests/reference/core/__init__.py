@@ -1,0 +1,1 @@
+"""The twins of the kernels in pyx/core/."""
