@@ -160,34 +160,34 @@ def move_walkers(
     )
     cdef Stream stream
     cdef const Move* move
-    cdef Py_ssize_t step, split, first, size, i, row
+    cdef Py_ssize_t step, split, i, row
     with nogil:
         for step in range(chain.shape[0] * thin):
             row = step // thin
             ensemble.accepted = &accepted[row, 0]
             open_stream(&stream, seed, 0, first_step + step)
-            move, first = choose_move(ensemble, &moves[0], &stream), 0
+            move, ensemble.first = choose_move(ensemble, &moves[0], &stream), 0
             for split in range(move.nsplits):
-                size = (n - split - 1) // move.nsplits + 1
-                ensemble.first, ensemble.size = first, size
+                ensemble.size = (n - split - 1) // move.nsplits + 1
                 propose(ensemble, move, &stream)
                 if density.address:
                     evaluate_set(ensemble, density, &copies[0, 0], n_threads)
                 elif on_point is not None:
                     with gil:
                         points = proposed.copy()
-                        for i in range(size):
+                        for i in range(ensemble.size):
                             ensemble.values[i] = as_number(on_point(points[i]))
                 else:
                     with gil:
-                        values = on_set(proposed[:size].copy(), order[first : first + size])
-                        for i in range(size):
+                        walkers = order[ensemble.first : ensemble.first + ensemble.size]
+                        values = on_set(proposed[: ensemble.size].copy(), walkers)
+                        for i in range(ensemble.size):
                             ensemble.values[i] = as_number(values[i])
                 i = accept_or_reject(ensemble, &stream)
                 if i >= 0:
                     with gil:
-                        refuse(f"walker {order[first + i]}", proposed[i], ensemble.values[i])
-                first += size
+                        refuse(f"walker {order[ensemble.first + i]}", proposed[i], log_densities[i])
+                ensemble.first += ensemble.size
             if (step + 1) % thin == 0:
                 memcpy(&chain[row, 0, 0], ensemble.coords, n * d * sizeof(double))
                 memcpy(&log_probs[row, 0], ensemble.log_prob, n * sizeof(double))

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from queue import SimpleQueue
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -166,27 +165,30 @@ def _interval() -> float:
 def _saving_on_signals(save: Callable[[], None]) -> Iterator[None]:
     """Hold back SIGTERM and SIGINT until the finished work is saved.
 
-    The handler only queues the signal. A helper thread saves and then sends it again, for the
-    earlier handler or the default action. So a slow function delays neither, and the batch under
-    way goes on if the earlier handler returns. Ctrl-C as Python handles it needs none of this,
-    because its exception reaches the `finally` of `open_checkpoint`.
+    The handler writes nothing. It leaves the signal to a thread, which saves and then sends it
+    again, for the earlier handler or the default action. So a slow function delays neither, and
+    the batch under way goes on if the earlier handler returns. Python's own handling of Ctrl-C is
+    left alone, because its exception reaches the `finally` of `open_checkpoint`.
     """
-    earlier: dict[int, Any] = {
-        number: action
-        for number in (signal.SIGTERM, signal.SIGINT)
-        if (action := signal.getsignal(number))
-        not in (None, signal.SIG_IGN, signal.default_int_handler)
-    }
-    if threading.current_thread() is not threading.main_thread():  # only that can set handlers
-        yield
-        return
+    main = threading.current_thread() is threading.main_thread()  # no other can set handlers
+    actions = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+    left_alone = None, signal.SIG_IGN, signal.default_int_handler
+    earlier: dict[int, Any] = {n: a for n, a in actions.items() if main and a not in left_alone}
     process, thread = os.getpid(), threading.get_ident()
-    received: SimpleQueue[int | None] = SimpleQueue()  # its `put` is safe in a handler
+    savers: list[threading.Thread] = []
     sent_again: set[int] = set()
+
+    def save_and_send_again(number: int) -> None:
+        with suppress(OSError):  # if the run goes on, its next save raises this
+            save()
+        sent_again.add(number)
+        signal.pthread_kill(thread, number)
 
     def handle(number: int, frame: Any) -> None:
         if os.getpid() == process and number not in sent_again:
-            received.put(number)
+            saver = threading.Thread(target=save_and_send_again, args=[number], daemon=True)
+            saver.start()
+            savers.append(saver)
             if earlier[number] is signal.SIG_DFL:  # the program is to end, so start no more work
                 raise SystemExit(128 + number)
         elif callable(earlier[number]):
@@ -196,21 +198,12 @@ def _saving_on_signals(save: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
-    def save_and_send_again() -> None:
-        while number := received.get():
-            with suppress(OSError):  # if the run goes on, its next save raises this
-                save()
-            sent_again.add(number)
-            signal.pthread_kill(thread, number)
-
-    helper = threading.Thread(target=save_and_send_again, daemon=True)
-    helper.start()
+    for number in earlier:
+        signal.signal(number, handle)
     try:
-        for number in earlier:
-            signal.signal(number, handle)
         yield
     finally:
         for number, action in earlier.items():
             signal.signal(number, action)
-        received.put(None)
-        helper.join()
+        for saver in savers:
+            saver.join()
