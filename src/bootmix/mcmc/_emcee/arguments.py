@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import fields
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,8 @@ def _compiled_move(move: Any) -> Any:
 
 def move_table(moves: list[tuple[Any, float]], nwalkers: int, ndim: int) -> Array:
     """The kernel's `Move` struct for each move."""
-    table = np.zeros(len(moves), MOVE_DTYPE)
-    for row, (move, _) in zip(table, moves, strict=True):
+    rows, totals = [], list(accumulate(float(weight) for _, weight in moves))
+    for (move, _), total in zip(moves, totals, strict=True):
         if nwalkers < 2 * ndim and not move.live_dangerously:
             raise RuntimeError(
                 "It is unadvisable to use a red-blue move with fewer walkers than twice the number "
@@ -52,12 +53,10 @@ def move_table(moves: list[tuple[Any, float]], nwalkers: int, ndim: int) -> Arra
         largest_set = math.ceil(nwalkers / max(int(move.nsplits), 1))
         if move.nsplits > nwalkers or nwalkers - largest_set < move._n_partners:
             raise ValueError(f"{move} has too few partners among {nwalkers} walkers.")
-        row["nsplits"], row["randomize_split"] = int(move.nsplits), bool(move.randomize_split)
-        for name, value in move._settings(ndim).items():
-            row[name] = value
-    cumulative = np.cumsum([weight for _, weight in moves], dtype=float)
-    table["cumulative_weight"] = cumulative / cumulative[-1]
-    return table
+        row = move._settings(ndim) | {"cumulative_weight": total / totals[-1]}
+        row |= {"nsplits": int(move.nsplits), "randomize_split": bool(move.randomize_split)}
+        rows.append(tuple(row.get(name, 0) for name in MOVE_DTYPE.names))
+    return np.array(rows, MOVE_DTYPE)
 
 
 class LogProbability(StoredPart, kind="log probability"):
