@@ -21,3 +21,7 @@ cpdef enum Criterion:
     SEVERAL_SQUARES
     GINI
     ENTROPY
+
+
+cpdef enum MoveKind:
+    STRETCH, DIFFERENTIAL_EVOLUTION

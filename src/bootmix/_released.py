@@ -34,7 +34,7 @@ PRIVATE_CLASSES = {
     "WideRidgeSolution": "linear_model._fitting.solution:WideRidgeFit",
     "_Solution": "linear_model._fitting.logistic:LogisticFit",
     "LogProbability": "mcmc._emcee.arguments:LogProbability",
-    "Store": "mcmc._emcee.store:Store",
+    "Store": "mcmc._emcee.backend:MemoryBackend",
 }
 
 
