@@ -28,7 +28,8 @@ class Job(Protocol):
     def seconds(self) -> float:
         """A rough guess at one unit, or infinity."""
 
-    def pace(self) -> Pace: ...
+    @property
+    def pace(self) -> Callable[[], Pace]: ...
 
     @property
     def compute(self) -> Callable[[int, int], Any]:

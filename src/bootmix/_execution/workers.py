@@ -61,16 +61,9 @@ class Workers:
             )
             raise
         job = self.packed if with_job else None
-        task = (
-            _run_on_worker,
-            self.key,
-            job,
-            cloudpickle.dumps(call),
-            self.pool.workers_per_node,
-            last,
-        )
+        task = self.key, job, cloudpickle.dumps(call), self.pool.workers_per_node, last
         with muted("Sending large graph"):  # Dask's warning about the data
-            return self.pool.executor.submit(*task)
+            return self.pool.executor.submit(_run_on_worker, *task)
 
     def _unpack(self, answer: Any) -> Any:
         if isinstance(answer, Failure):

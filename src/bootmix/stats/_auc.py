@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bootmix._validation.arrays import numeric_array
+from bootmix.stats._resampling.samples import aligned_pair
 
 
 def auc(y_true: ArrayLike, y_score: ArrayLike, axis: int = 0) -> Any:
@@ -32,15 +32,8 @@ def auc(y_true: ArrayLike, y_score: ArrayLike, axis: int = 0) -> Any:
     >>> print(auc([0, 0, 1, 1], [0.1, 0.4, 0.4, 0.8]))
     0.875
     """
-    y, score = numeric_array(y_true, "`y_true`"), numeric_array(y_score, "`y_score`")
-    ndim = max(y.ndim, score.ndim)
-    y, score = (np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in (y, score))
-    if (n := y.shape[-1]) != score.shape[-1] or not n:
-        raise ValueError(
-            "`y_true` and `y_score` must be non-empty and of the same length along `axis`, "
-            f"not {n} and {score.shape[-1]}."
-        )
-    y, score = np.broadcast_arrays(y, score)
+    y, score = np.broadcast_arrays(*aligned_pair(axis, y_true=y_true, y_score=y_score))
+    n = y.shape[-1]
     positive, missing = y == y.max(axis=-1, keepdims=True), np.isnan(y) | np.isnan(score)
     either = positive | (y == y.min(axis=-1, keepdims=True))
     if not (either.all(axis=-1) | missing.any(axis=-1)).all():

@@ -25,12 +25,7 @@ from bootmix.stats._resampling.base import make_resamplers
 from bootmix.stats._resampling.samples import check_samples
 from bootmix.stats._results import BootstrapResult
 from bootmix.stats._small_strata import widening
-from bootmix.stats._warnings import (
-    FORGOTTEN_SCHEME,
-    doubts_about_design,
-    doubts_about_influence,
-    doubts_about_range,
-)
+from bootmix.stats._warnings import FORGOTTEN_SCHEME, doubts_about_design, doubts_about_range
 
 METHODS = ("percentile", "basic", "bca", "normal")
 ALTERNATIVES = ("two-sided", "less", "greater")
@@ -131,9 +126,8 @@ def bootstrap(
     samples = check_samples(data, axis, paired)
     method = _choice(method, METHODS, "`method` must be in")
     alternative = _choice(alternative, ALTERNATIVES, "`alternative` must be one of")
-    alpha = (1 - check_confidence_level(confidence_level)) / (
-        2 if alternative == "two-sided" else 1
-    )
+    n_tails = 2 if alternative == "two-sided" else 1
+    alpha = (1 - check_confidence_level(confidence_level)) / n_tails
     n_resamples = whole_number(n_resamples, 0, "`n_resamples` must be a non-negative integer.")
     if batch is not None:
         batch = whole_number(batch, 1, "`batch` must be a positive integer or None.")
@@ -165,9 +159,7 @@ def bootstrap(
     factor = previous.widening if forgotten else widening(chosen, error)
     if factor is not None:
         ends, error = drawn.widened(ends, method, factor), factor * error
-    messages = doubts_about_design(resamplers) or doubts_about_influence(
-        left_out.by_cluster(len(units))
-    )
+    messages = doubts_about_design(resamplers) or left_out.doubts(n_resamples)
     messages += [FORGOTTEN_SCHEME] * (forgotten and (method == "bca" or n_resamples > 0))
     for message in messages + doubts_about_range(chosen, error):
         warnings.warn(message, RuntimeWarning, stacklevel=3)
@@ -176,20 +168,11 @@ def bootstrap(
     if alternative != "two-sided":
         endless = np.full_like(estimate, np.inf)[()]
         low, high = (-endless, high) if alternative == "less" else (low, endless)
-    interval = ConfidenceInterval(low, high)
-    return BootstrapResult(
-        interval,
-        distribution,
-        error,
-        estimate[()],
-        bias,
-        chosen.name,
-        chosen.reason,
-        previous.provenance(seed, units),
-        f"{100 * float(confidence_level):g}% {method.replace('bca', 'BCa')} interval",
-        forgotten or not all(resampler.is_plain for resampler in resamplers),
-        factor,
-    )
+    kind = f"{100 * float(confidence_level):g}% {method.replace('bca', 'BCa')} interval"
+    has_scheme = forgotten or not all(resampler.is_plain for resampler in resamplers)
+    shown = ConfidenceInterval(low, high), distribution, error, estimate[()], bias
+    workings = previous.provenance(seed, units), kind, has_scheme, factor
+    return BootstrapResult(*shown, chosen.name, chosen.reason, *workings)
 
 
 def _choice(value: Any, choices: tuple[str, ...], message: str) -> str:
@@ -203,14 +186,11 @@ def _saving(
 ) -> AbstractContextManager[Checkpoint | None]:
     if path is None:
         return nullcontext()
-    samples = engine.samples
+    samples, schemes = engine.samples, [resampler.identity() for resampler in engine.resamplers]
     return open_checkpoint(
         path,
         "bootstrap",
-        data={
-            "data": samples.arrays,
-            "scheme": [resampler.identity() for resampler in engine.resamplers],
-        },
+        data={"data": samples.arrays, "scheme": schemes},
         settings={"paired": samples.paired, "engine": engine.name, "first_resample": units.start},
         shape=(*engine.estimate.shape, -1),
         dtype=engine.dtype,
@@ -223,7 +203,7 @@ def _draw(
     engine: Engine, seed: Seed, out: Array, units: range, progress: bool, saved: Checkpoint | None
 ) -> None:
     if units:
-        job = EngineJob(engine, partial(engine.replicates, seed))
+        job = EngineJob(partial(engine.replicates, seed), engine.seconds, engine.pace)
         fill(job, out, units, "bootstrap" if progress else None, saved)
         estimate = engine.estimate.astype(out.dtype).ravel()
         restore_ties(out.reshape(len(estimate), -1)[:, units.start :], estimate)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bootmix._core.arrays import Array, power_of_two_near
-from bootmix._validation.arrays import numeric_array
+from bootmix.stats._resampling.samples import aligned_pair
 
 
 def correlation(x: ArrayLike, y: ArrayLike, axis: int = 0) -> Any:
@@ -30,15 +30,8 @@ def correlation(x: ArrayLike, y: ArrayLike, axis: int = 0) -> Any:
     >>> print(correlation([1, 2, 3, 4], [1, 3, 2, 4]).round(3))
     0.8
     """
-    x, y = numeric_array(x, "`x`"), numeric_array(y, "`y`")
+    x, y = aligned_pair(axis, x=x, y=y)
     dtype = np.float32 if x.dtype == y.dtype == np.float32 else np.float64
-    ndim = max(x.ndim, y.ndim)
-    x, y = (np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in (x, y))
-    if x.shape[-1] != y.shape[-1] or x.shape[-1] == 0:
-        raise ValueError(
-            "`x` and `y` must be non-empty and of the same length along `axis`, "
-            f"not {x.shape[-1]} and {y.shape[-1]}."
-        )
     x, y = _deviations(x), _deviations(y)
     r = np.vecdot(x, y) / np.sqrt(np.vecdot(x, x) * np.vecdot(y, y))
     return np.clip(r, -1, 1).astype(dtype)

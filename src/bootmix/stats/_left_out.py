@@ -11,6 +11,8 @@ from bootmix._core.muting import muted
 from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._resampling.clustered import ClusterResampler
 
+MOST_FROM_TWO_CLUSTERS = 0.95  # as a share of the jackknife's variance
+
 
 class LeftOutValues:
     """`options` go to the engine's `left_out`."""
@@ -28,8 +30,8 @@ class LeftOutValues:
             parts += resampler.independent(values)
         return parts
 
-    def by_cluster(self, n_resamples: int) -> list[Array]:
-        """(entry, cluster) for each sample, if all are clustered and the cost is slight."""
+    def doubts(self, n_resamples: int) -> list[str]:
+        """A message if two clusters give nearly all the variance, where that is cheap to see."""
         resamplers = self.engine.resamplers
         if not all(isinstance(resampler, ClusterResampler) for resampler in resamplers):
             return []
@@ -38,5 +40,19 @@ class LeftOutValues:
             # Only BCa requires the statistic to work without a cluster.
             with suppress(Exception), muted(), np.errstate(all="ignore"):
                 self.clustered = {p.part: list(self.engine.left_out(p.part)) for p in resamplers}
-        whole = [np.concatenate(own, axis=-1, dtype=np.float64) for own in self.clustered.values()]
-        return [values.reshape(-1, values.shape[-1]) for values in whole]
+        parts = [np.concatenate(own, axis=-1, dtype=np.float64) for own in self.clustered.values()]
+        # Among a statistic's many entries, a few are unlucky.
+        if not parts or np.mean(_share_of_largest_two(parts) > MOST_FROM_TWO_CLUSTERS) <= 0.1:
+            return []
+        return [
+            "One or two clusters in effect decide the statistic: they give over "
+            f"{MOST_FROM_TWO_CLUSTERS:.0%} of its jackknife variance, so the interval tends to be "
+            "too short. Look at the largest weights and values, and analyse those clusters apart."
+        ]
+
+
+@np.errstate(all="ignore")
+def _share_of_largest_two(parts: list[Array]) -> Array:
+    changes = np.concatenate([own - np.median(own, -1, keepdims=True) for own in parts], -1)
+    squares = np.sort(np.square(changes / np.abs(changes).max(axis=-1, keepdims=True)))
+    return squares[..., -2:].sum(axis=-1) / squares.sum(axis=-1)

@@ -37,10 +37,7 @@ class PreviousResults:
         self.engine = engines.pop() if len(engines) == 1 and n_resamples else None
 
     def compare(self, engine: Engine) -> None:
-        schemes = [
-            "rows" if resampler.is_plain else resampler.identity()
-            for resampler in engine.resamplers
-        ]
+        schemes = ["rows" if one.is_plain else one.identity() for one in engine.resamplers]
         self.data = fingerprint(engine.samples.arrays + schemes)
         if self.listed:
             self._check_list(engine.estimate)

@@ -12,7 +12,6 @@ from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.clustered import ClusterResampler
 
-MOST_FROM_TWO_CLUSTERS = 0.95  # as a share of the jackknife's variance
 FORGOTTEN_SCHEME = (
     "`bootstrap_result` was drawn with a `scheme`, but this call has none, so new resamples and "
     "BCa's jackknife treat the rows as independent. Pass the same `scheme` again."
@@ -33,24 +32,6 @@ def doubts_about_design(resamplers: list[Resampler]) -> list[str]:
                 "clusters, give them different labels."
             )
     return list(dict.fromkeys(messages))
-
-
-def doubts_about_influence(left_out: list[Array]) -> list[str]:
-    """A message if two clusters give nearly all the variance. Each array is (entry, cluster)."""
-    if not left_out:
-        return []
-    with np.errstate(all="ignore"):
-        changes = np.hstack([own - np.median(own, axis=1, keepdims=True) for own in left_out])
-        squares = np.sort(np.square(changes / np.abs(changes).max(axis=1, keepdims=True)))
-        shares = squares[:, -2:].sum(axis=1) / squares.sum(axis=1)
-    # Among many entries a few are unlucky.
-    if np.mean(shares > MOST_FROM_TWO_CLUSTERS) <= 0.1:
-        return []
-    return [
-        "One or two clusters in effect decide the statistic: they give over "
-        f"{MOST_FROM_TWO_CLUSTERS:.0%} of its jackknife variance, so the interval tends to be too "
-        "short. Look at the largest weights and values, and analyse those clusters separately."
-    ]
 
 
 def doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:

@@ -1,14 +1,14 @@
 """Recognise a statistic as a formula that can run compiled, or else say why it runs in Python."""
 
 import warnings
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from bootmix.stats._engines.builtins import BuiltinFormula, can_wrap_round, is_builtin, unwrap
 from bootmix.stats._engines.compiled import CompiledEngine, Engine
 from bootmix.stats._engines.python import PythonEngine, takes_weights
 from bootmix.stats._engines.traced import trace
+from bootmix.stats._reductions.sums import fits_float64
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.bayesian import DirichletWeights
 from bootmix.stats._resampling.samples import Samples
@@ -33,35 +33,29 @@ def choose_engine(
     """
     if not callable(statistic):
         raise TypeError(f"`statistic` must be callable, not {statistic!r:.60}.")
-    builtin = is_builtin(statistic, len(samples.arrays))
-    function = unwrap(statistic)[0]
+    warn = partial(warnings.warn, category=RuntimeWarning, stacklevel=stacklevel + 1)
+    function, n_samples = unwrap(statistic)[0], len(samples.arrays)
+    builtin = is_builtin(statistic, n_samples)
     if len(resamplers) > 1 and rule_for(function) in (rules.correlation, rules.auc):
-        warnings.warn(
+        warn(
             "Without `paired=True` the samples are resampled apart, which destroys their "
             "correlation.",
-            stacklevel=stacklevel + 1,
+            category=UserWarning,
         )
-    fits_float64 = all(
-        array.dtype.kind in "biu" or array.dtype in (np.float32, np.float64)
-        for array in samples.arrays
-    )
+    numeric = all(map(fits_float64, samples.arrays))
     in_python = wanted == "python" or (wanted, resumed) == ("auto", "python")
     wraps_round = builtin and resumed != "compiled" and can_wrap_round(function, samples.arrays[0])
     if wraps_round:
-        warnings.warn(
+        warn(
             f"`{function.__name__}` can overflow on these {samples.arrays[0].dtype} values, and "
-            "NumPy then wraps round to a wrong answer. Convert the sample to float.",
-            RuntimeWarning,
-            stacklevel=stacklevel + 1,
+            "NumPy then wraps round to a wrong answer. Convert the sample to float."
         )
     by_rows = len(resamplers) == 1 and resamplers[0].is_plain
-    if builtin and fits_float64 and by_rows and not (in_python or wraps_round):
+    if builtin and numeric and by_rows and not (in_python or wraps_round):
         return CompiledEngine(BuiltinFormula(samples, resamplers, statistic))
 
     bayesian = isinstance(resamplers[0], DirichletWeights)
-    weighted = (
-        bayesian and takes_weights(statistic, len(samples.arrays)) and (not builtin or in_python)
-    )
+    weighted = bayesian and takes_weights(statistic, n_samples) and (not builtin or in_python)
     python = PythonEngine(samples, resamplers, statistic, vectorized, batch, weighted=weighted)
     obstacles = {
         "`engine` is 'python'": wanted == "python",
@@ -70,29 +64,25 @@ def choose_engine(
         "it takes `weights`": weighted,
         "a `Parametric` model draws there": not all(resampler.compiles for resampler in resamplers),
         "only samples of one dimension are traced": samples.arrays[0].ndim > 1,
-        "the data's type is not one that the kernels take": not fits_float64,
+        "the data's type is not one that the kernels take": not numeric,
     }
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
         traced = trace(python)
         # Python has no other form of a statistic without `weights`, or of the draws so far.
         if traced.tape.doubt and not traced.tape.refusal and (bayesian or resumed == "compiled"):
             remedy = "Give it a `weights` argument" if bayesian else "Start a new run"
-            warnings.warn(
+            warn(
                 f"The compiled statistic may differ from your function on some resamples, because "
-                f"{traced.tape.doubt}. {remedy}, so that it can run in Python.",
-                RuntimeWarning,
-                stacklevel=stacklevel + 1,
+                f"{traced.tape.doubt}. {remedy}, so that it can run in Python."
             )
             return CompiledEngine(traced)
         if not (reason := traced.tape.refusal or traced.tape.doubt):
             return CompiledEngine(traced)
         if wanted == "compiled" and not traced.tape.refusal:
             wanted = "auto"
-            warnings.warn(
+            warn(
                 "`engine` is 'compiled', but the statistic runs in Python, since its compiled form "
-                f"might differ on some resamples: {reason}. Remove that, or pass engine='auto'.",
-                RuntimeWarning,
-                stacklevel=stacklevel + 1,
+                f"might differ on some resamples: {reason}. Remove that, or pass engine='auto'."
             )
     python.reason = f"The statistic runs in Python because {reason}."
     if wanted == "compiled":

@@ -2,11 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from time import perf_counter
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from bootmix._execution.batches import CachePace, Pace
 from bootmix._execution.checkpoints import Checkpoint
 from bootmix._execution.jobs import fill
 from bootmix.stats._resampling.base import Resampler
-from bootmix.stats._resampling.bayesian import DirichletWeights
 from bootmix.stats._resampling.clustered import ClusterResampler
 from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._resampling.stratified import StratifiedResampler
@@ -28,19 +26,12 @@ LARGEST_BYTES = 2**28
 BYTES_PER_SECOND = 1e10  # roughly, for one thread drawing resamples
 
 
-@dataclass
-class EngineJob:
-    """A job whose units each cost the engine about what a resample does."""
+class EngineJob(NamedTuple):
+    """A job whose units each cost an engine about what a resample does."""
 
-    engine: Any
     compute: Callable[[int, int], Array]
-
-    @property
-    def seconds(self) -> float:
-        return self.engine.seconds
-
-    def pace(self) -> Pace:
-        return self.engine.pace()
+    seconds: float
+    pace: Callable[[], Pace]
 
 
 class PythonEngine:
@@ -96,11 +87,8 @@ class PythonEngine:
 
     def replicates_at(self, seed: Seed, units: Array) -> Array:
         if self.weighted:
-            weights = [
-                resampler.weights(seed, units)
-                for resampler in self.resamplers
-                if isinstance(resampler, DirichletWeights)
-            ]
+            dirichlet: list[Any] = self.resamplers
+            weights = [resampler.weights(seed, units) for resampler in dirichlet]
             arrays = [self._repeated(array, len(units)) for array in self.samples.arrays]
             return self._call_on_batch(arrays, weights)
         resamples = []
@@ -129,56 +117,43 @@ class PythonEngine:
     def without(self, part: int, group: int) -> Array:
         """The statistic with one of the jackknife's groups left out."""
         resampler = self.resamplers[part]
-        kept = (
-            np.arange(resampler.n) if resampler.group_of is None else resampler.group_of
-        ) != group
-        return self.call(
-            [
-                array[..., kept] if self.samples.part_of(index) == part else array.copy()
-                for index, array in enumerate(self.samples.arrays)
-            ]
-        )
+        groups = np.arange(resampler.n) if resampler.group_of is None else resampler.group_of
+        return self.call(self._changed(part, lambda a: a[..., groups != group], np.ndarray.copy))
 
     def left_out(
         self, part: int, progress: bool = False, checkpoint: Checkpoint | None = None
     ) -> Iterable[Array]:
-        groups = range(self.resamplers[part].n_groups)
-        values = np.empty((*self.estimate.shape, len(groups)), self.estimate.dtype)
-        job = EngineJob(self, partial(self._without_each, part))
-        fill(job, values, groups, "jackknife" if progress else None, checkpoint, series=1 + part)
-        return [values]
+        work, count = partial(self._without_each, part), self.resamplers[part].n_groups
+        return [self._each(work, count, "jackknife" if progress else None, checkpoint, 1 + part)]
 
     def replaced(self, resampler: StratifiedResampler, positions: Array) -> Array:
         """The statistic with the row at each position replaced by the first of its stratum."""
-        values = np.empty((*self.estimate.shape, len(positions)), self.estimate.dtype)
-        job = EngineJob(self, partial(self._replacing_each, resampler, positions))
-        fill(job, values, range(len(positions)), None)
+        return self._each(partial(self._replacing_each, resampler, positions), len(positions), None)
+
+    def _each(self, work: Callable[[int, int], Array], count: int, *options: Any) -> Array:
+        values = np.empty((*self.estimate.shape, count), self.estimate.dtype)
+        fill(EngineJob(work, self.seconds, self.pace), values, range(count), *options)
         return values
 
     def _replacing_each(
         self, resampler: StratifiedResampler, positions: Array, start: int, stop: int
     ) -> Array:
         rows = resampler.rows_with_one_replaced(positions[start:stop])
-        return self._call_on_batch(
-            [
-                array.take(rows, axis=-1)
-                if self.samples.part_of(index) == resampler.part
-                else self._repeated(array, stop - start)
-                for index, array in enumerate(self.samples.arrays)
-            ]
-        )
+        take = partial(np.take, indices=rows, axis=-1)
+        repeat = partial(self._repeated, times=stop - start)
+        return self._call_on_batch(self._changed(resampler.part, take, repeat))
 
     def _without_each(self, part: int, start: int, stop: int) -> Array:
         if self.resamplers[part].group_of is not None:
             return np.stack([self.without(part, group) for group in range(start, stop)], axis=-1)
-        return self._call_on_batch(
-            [
-                _without_each_row(array, start, stop)
-                if self.samples.part_of(index) == part
-                else self._repeated(array, stop - start)
-                for index, array in enumerate(self.samples.arrays)
-            ]
-        )
+        drop = partial(_without_each_row, start=start, stop=stop)
+        repeat = partial(self._repeated, times=stop - start)
+        return self._call_on_batch(self._changed(part, drop, repeat))
+
+    def _changed(self, part: int, inside: Any, outside: Any) -> list[Array]:
+        """The samples, with one function applied to those of this part and another to the rest."""
+        arrays = enumerate(self.samples.arrays)
+        return [(inside if self.samples.part_of(i) == part else outside)(a) for i, a in arrays]
 
     def _repeated(self, array: Array, times: int) -> Array:
         view = np.broadcast_to(array[..., None, :], (*array.shape[:-1], times, array.shape[-1]))

@@ -12,6 +12,10 @@ from bootmix._core.seeds import Seed
 SHARED_RESAMPLE_ROWS = kernels.sums.BLOCK_ROWS
 
 
+def fits_float64(values: Array) -> bool:
+    return values.dtype.kind in "biu" or values.dtype in (np.float32, np.float64)
+
+
 def row_chunks(n_rows: int, n_values: int) -> list[slice]:
     """Runs of rows whose `n_values` results fit in cache."""
     step = max(128, 2**15 // max(n_values, 1))

@@ -70,6 +70,19 @@ def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
     return Samples(clean, bool(paired), arrays)
 
 
+def aligned_pair(axis: int, **pair: Any) -> list[Array]:
+    """The two named arguments of a statistic, with their rows on the last axis."""
+    arrays = [numeric_array(values, f"`{name}`") for name, values in pair.items()]
+    ndim = max(array.ndim for array in arrays)
+    x, y = (np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in arrays)
+    if x.shape[-1] != y.shape[-1] or x.shape[-1] == 0:
+        raise ValueError(
+            f"`{'` and `'.join(pair)}` must be non-empty and of the same length along `axis`, "
+            f"not {x.shape[-1]} and {y.shape[-1]}."
+        )
+    return [x, y]
+
+
 def _broadcast_slices(arrays: list[Array]) -> list[Array]:
     shapes = [array.shape[:-1] for array in arrays]
     try:

@@ -18,7 +18,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from bootmix._core.arrays import Array
 from bootmix.stats._reductions.joint import JointReductions, Reduced
 from bootmix.stats._reductions.ranked import SortedColumn
-from bootmix.stats._reductions.sums import typical_values
+from bootmix.stats._reductions.sums import fits_float64, typical_values
 from bootmix.stats._resampling.bayesian import DirichletWeights
 
 RULES: dict[Any, Callable[..., Any]] = {}  # for NumPy's functions; rules.py fills it in
@@ -280,10 +280,7 @@ class Column(StandIn):
 
     @cached_property
     def numbers(self) -> Array:
-        if self.values.dtype.kind not in "biu" and self.values.dtype not in (
-            np.float32,
-            np.float64,
-        ):
+        if not fits_float64(self.values):
             self.tape.refuse(f"it reduces values of type {self.values.dtype}")
         numbers = self.values.astype(np.float64, copy=False)
         self.low, self.high = numbers.min(), numbers.max()
