@@ -6,22 +6,33 @@ looks a name up when pickle asks for it, so that nothing is imported before it i
 
 import sys
 from functools import partial
+from importlib import import_module
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-# What these held is either in `PRIVATE_CLASSES` or exported by the package around them.
 MODULES = """
     _runtime _runtime.config _runtime.executors _runtime.records _runtime.results
     ensemble._draws ensemble._forest
     inference._likelihood inference._surface
     linear_model._evidence linear_model._logistic linear_model._prior linear_model._scatter
-    linear_model._solution
+    linear_model._solution linear_model._summary
     mcmc._ensemble mcmc._ensemble_model mcmc._gibbs mcmc._linear mcmc._logistic mcmc._metropolis
     mcmc._mixture mcmc._store
     stats._schemes
 """
+# What they held that the packages around them export. Python searches all loaded modules for other
+# names too, and that must not import anything.
+EXPORTED = """
+    ConfidenceInterval SavedDraws Summary read_checkpoint show_config use_executor
+    LikelihoodResult maximum_likelihood LogisticRegression
+    EnsembleSampler State gibbs metropolis_hastings
+    sample_linear_regression sample_logistic_regression sample_mixture
+    Bayesian Block Clustered Parametric Stratified
+"""
 PRIVATE_CLASSES = {
+    "Readable": "mcmc._emcee.backend:ChainGetters",
+    "Reporting": "linear_model._output.summary:SummaryMixin",
     "Committee": "ensemble._bagged.members:EstimatorList",
     "Draws": "ensemble._members.draws:MemberDraws",
     "Forest": "ensemble._trees.forest:Forest",
@@ -48,6 +59,6 @@ def register_modules() -> None:
 def _find(package: str, name: str) -> Any:
     if name in PRIVATE_CLASSES:
         return resolve_name(f"bootmix.{PRIVATE_CLASSES[name]}")
-    if not name.startswith("_"):
+    if name in EXPORTED.split() and name in import_module(package).__all__:
         return resolve_name(f"{package}:{name}")
     raise AttributeError(name)

@@ -24,8 +24,8 @@ LAYERS = [
 ]
 WITHOUT_TWINS = {"core/machine"}  # it reports on the CPU and the build, and computes nothing
 PUBLIC = {
-    "": """ConfidenceInterval SavedDraws Summary __version__ read_checkpoint show_config
-        to_sklearn use_executor""",
+    "": """ConfidenceInterval SavedDraws Summary __version__ read_checkpoint restore_part
+        show_config to_sklearn use_executor""",
     ".stats": """Bayesian Block BootstrapResult Clustered JackknifeResult Parametric Stratified
         auc bootstrap correlation jackknife""",
     ".inference": """BetaBinomialResult EMResult LaplaceResult LikelihoodResult beta_binomial

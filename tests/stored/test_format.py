@@ -4,6 +4,7 @@ import pickle
 import pickletools
 import subprocess
 import sys
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bootmix
-from bootmix import ensemble, linear_model, mcmc, stats
+from bootmix import ensemble, linear_model, mcmc, plot, stats
+from bootmix._core.seeds import Seed
 from stored.make import X, Y, answers, everything
 
 RELEASED = Path(__file__).parent / "0.1.0"
@@ -40,7 +42,7 @@ def private_names(thing):
 def test_nothing_private_is_named(things):
     for thing in things:
         assert not private_names(thing), type(thing)
-    assert private_names(linear_model.Ridge().fit(X, Y)._solution)  # the check can fail
+    assert private_names(Seed)  # the check can fail
 
 
 def test_the_released_pickles_are_stored_again_in_the_current_form():
@@ -84,3 +86,45 @@ def test_a_released_name_is_found_before_bootmix_is_imported(name):
     stream = f"cbootmix.{module}\n{attribute}\n.".encode()
     code = f"import pickle; assert pickle.loads({stream}).__name__ == {attribute!r}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_searching_the_loaded_modules_imports_nothing():
+    code = """
+import bootmix, pickle, sys, scipy.special
+pickle.dumps(scipy.special.expit)
+[getattr(module, "absent", None) for name, module in sys.modules.items() if "bootmix" in name]
+assert "sklearn" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class OwnSetState(linear_model.Ridge):
+    def __setstate__(self, state):
+        vars(self).update(state)
+
+
+class OwnCacheAndSlot(linear_model.Ridge):
+    __slots__ = ("note",)
+
+    @cached_property
+    def _offset(self):
+        return 0
+
+
+def test_a_subclass_keeps_its_own_state():
+    model = OwnSetState().fit(X, Y)
+    again = pickle.loads(pickle.dumps(model))
+    assert_array_equal(again.predict(X, return_std=True), model.predict(X, return_std=True))
+    model = OwnCacheAndSlot().fit(X, Y)
+    model._offset, model.note = 5, "kept"
+    again = pickle.loads(pickle.dumps(model))
+    assert (again._offset, again.note) == (5, "kept")
+
+
+def test_parts_stay_shared_and_name_nothing_private_on_their_own():
+    sampler = mcmc.EnsembleSampler(6, 3, np.mean, rng=0)
+    sampler.backend.label = "kept"
+    again, backend = pickle.loads(pickle.dumps((sampler, sampler.backend)))
+    assert again.backend is backend
+    assert backend.label == "kept"
+    assert not private_names([backend, sampler.log_prob_fn, plot.trace])

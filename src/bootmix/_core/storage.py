@@ -1,13 +1,15 @@
-"""The stored form of models and results: public classes, plain values and a format number.
+"""The stored form of models and results: public names, plain values and a format number.
 
 The state of a public class holds its public attributes as they are, the format's number under
-"bootmix_format", and the private attributes that it needs under "bootmix_workings". A private
-object among those is stored as a dictionary, whose "bootmix_part" says what kind of thing it is.
-So private classes and modules can be renamed freely. The names in `_stored` cannot: a class that
-changes one translates the stored name in its own `__setstate__`.
+"bootmix_format", and the private attributes that it needs under "bootmix_workings". An object of a
+private class is stored as a call of `restore_part`, which says what kind of thing it is. So private
+classes and modules can be renamed freely. The names in `_stored` cannot: a class that changes one
+translates the stored name in its own `__setstate__`.
 """
 
 from functools import cached_property
+from importlib import import_module
+from inspect import ismemberdescriptor
 from typing import Any, ClassVar
 
 FORMAT = 1
@@ -21,20 +23,22 @@ class Stored:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if not _is_cache(self, name)}
+        if isinstance(default := object.__getstate__(self), tuple):  # a subclass has slots
+            state |= default[1]
+        if not _is_ours(type(self).__setstate__):  # a subclass's expects the attributes themselves
+            return state
         present = [name for name in self._stored.split() if f"_{name}" in state]
-        workings = {name: _pack(state.pop(f"_{name}")) for name in present}
+        workings = {name: state.pop(f"_{name}") for name in present}
         return state | {"bootmix_format": FORMAT, "bootmix_workings": workings}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A state without a number is from 0.1.0, and holds the attributes themselves."""
+        """A state without a number, as in 0.1.0, holds the attributes themselves."""
         state = dict(state)
-        if (number := state.pop("bootmix_format", 0)) > FORMAT:
-            raise ValueError(
-                f"This {type(self).__name__} was stored in format {number}, and this release of "
-                f"bootmix reads formats up to {FORMAT}. Upgrade bootmix to open it."
-            )
-        workings = state.pop("bootmix_workings", {})
-        vars(self).update(state, **{f"_{name}": _unpack(v) for name, v in workings.items()})
+        _check_format(state.pop("bootmix_format", 0), type(self).__name__)
+        state |= {f"_{name}": value for name, value in state.pop("bootmix_workings", {}).items()}
+        for name in [n for n in state if ismemberdescriptor(getattr(type(self), n, None))]:
+            object.__setattr__(self, name, state.pop(name))
+        vars(self).update(state)
 
 
 class StoredPart:
@@ -46,11 +50,22 @@ class StoredPart:
     def __init_subclass__(cls, kind: str) -> None:
         cls._kind, PART_CLASSES[kind] = kind, cls
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        package = self.__module__.split(".")[1]
+        return restore_part, (package, self._kind, FORMAT), self.__getstate__()
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self._stored.split() if name in vars(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+
+
+def restore_part(package: str, kind: str, number: int) -> Any:
+    """Pickles call this to remake an inner part of a model, such as a tree. Programs need not."""
+    _check_format(number, kind)
+    import_module(f"bootmix.{package}")
+    return object.__new__(PART_CLASSES[kind])
 
 
 def publish(namespace: dict[str, Any]) -> None:
@@ -60,33 +75,18 @@ def publish(namespace: dict[str, Any]) -> None:
             namespace[name].__module__ = namespace["__name__"]
 
 
+def _check_format(number: int, what: str) -> None:
+    if number > FORMAT:
+        raise ValueError(
+            f"This {what} was stored in format {number}, and this release of bootmix reads "
+            f"formats up to {FORMAT}. Upgrade bootmix to open it."
+        )
+
+
 def _is_cache(owner: Stored, name: str) -> bool:
-    return name.startswith("_") and isinstance(getattr(type(owner), name, None), cached_property)
+    found = getattr(type(owner), name, None) if name.startswith("_") else None
+    return isinstance(found, cached_property) and _is_ours(found.func)
 
 
-def _pack(value: Any) -> Any:
-    if isinstance(value, StoredPart):
-        fields = {name: _pack(field) for name, field in value.__getstate__().items()}
-        return {"bootmix_part": value._kind, **fields}
-    return type(value)(map(_pack, value)) if _holds_parts(value) else value
-
-
-def _unpack(value: Any) -> Any:
-    if _is_packed(value):
-        fields = {name: _unpack(field) for name, field in value.items()}
-        part = object.__new__(PART_CLASSES[fields.pop("bootmix_part")])
-        part.__setstate__(fields)
-        return part
-    return type(value)(map(_unpack, value)) if _holds_parts(value) else value
-
-
-def _is_packed(value: Any) -> bool:
-    return type(value) is dict and "bootmix_part" in value
-
-
-def _holds_parts(value: Any) -> bool:
-    """The first item decides, so that a user's long list of data is not walked."""
-    first = value[0] if type(value) in (list, tuple) and value else None
-    return first is not None and (
-        isinstance(first, StoredPart) or _is_packed(first) or _holds_parts(first)
-    )
+def _is_ours(function: Any) -> bool:
+    return function.__module__.startswith("bootmix.")

@@ -4,7 +4,7 @@ import math
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import monotonic
@@ -35,7 +35,7 @@ class Checkpoint:
         self.reached = {record.series: record.stop for record in self.records}
         self.unsaved: list[Record] = []
         self.unsaved_bytes, self.saved_at = 0, -math.inf
-        self._lock = threading.Lock()  # after a signal, another thread saves
+        self.lock = threading.Lock()  # after a signal, another thread saves
 
     def stored(self, series: int, units: range) -> list[Record]:
         """The records that begin among these units. They are handed over only once."""
@@ -63,14 +63,14 @@ class Checkpoint:
 
     def add(self, record: Record) -> None:
         """Its arrays must stay as they are until the next save."""
-        with self._lock:
+        with self.lock:
             self.unsaved.append(record)
             self.unsaved_bytes += record.values.nbytes + record.state.nbytes + 1000
         if monotonic() - self.saved_at >= self.interval or self.unsaved_bytes > MOST_UNSAVED_BYTES:
             self.save()
 
     def save(self) -> None:
-        with self._lock:
+        with self.lock:
             if self.unsaved:
                 self._write_unsaved()
 
@@ -143,7 +143,7 @@ def open_checkpoint(
     }
     with locked(Path(path)) as descriptor:
         checkpoint = Checkpoint(Path(path), descriptor, header, own_seed)
-        with _saving_on_signals(checkpoint.save):
+        with _saving_on_signals(checkpoint):
             try:
                 yield checkpoint
                 checkpoint.save()
@@ -162,41 +162,39 @@ def _interval() -> float:
 
 
 @contextmanager
-def _saving_on_signals(save: Callable[[], None]) -> Iterator[None]:
-    """Hold back SIGTERM and SIGINT until the finished work is saved.
+def _saving_on_signals(checkpoint: Checkpoint) -> Iterator[None]:
+    """Save the finished work when SIGTERM or SIGINT arrives, and then act as before.
 
-    The handler writes nothing. It leaves the signal to a thread, which saves and then sends it
-    again, for the earlier handler or the default action. So a slow function delays neither, and
-    the batch under way goes on if the earlier handler returns. Python's own handling of Ctrl-C is
-    left alone, because its exception reaches the `finally` of `open_checkpoint`.
+    A handler can interrupt a save, so it writes nothing itself and leaves that to a thread.
+    Python's own handling of Ctrl-C is left alone, since it reaches `open_checkpoint`'s `finally`.
     """
     main = threading.current_thread() is threading.main_thread()  # no other can set handlers
     actions = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
     left_alone = None, signal.SIG_IGN, signal.default_int_handler
     earlier: dict[int, Any] = {n: a for n, a in actions.items() if main and a not in left_alone}
-    process, thread = os.getpid(), threading.get_ident()
+    process = os.getpid()
     savers: list[threading.Thread] = []
-    sent_again: set[int] = set()
 
-    def save_and_send_again(number: int) -> None:
+    def save(fatal_signal: int) -> None:
         with suppress(OSError):  # if the run goes on, its next save raises this
-            save()
-        sent_again.add(number)
-        signal.pthread_kill(thread, number)
+            checkpoint.save()
+        if fatal_signal:
+            os.kill(process, fatal_signal)
 
     def handle(number: int, frame: Any) -> None:
-        if os.getpid() == process and number not in sent_again:
-            saver = threading.Thread(target=save_and_send_again, args=[number], daemon=True)
-            saver.start()
-            savers.append(saver)
-            if earlier[number] is signal.SIG_DFL:  # the program is to end, so start no more work
-                raise SystemExit(128 + number)
-        elif callable(earlier[number]):
-            sent_again.discard(number)
-            earlier[number](number, frame)
-        else:
+        fatal = earlier[number] is signal.SIG_DFL
+        if fatal:
             signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
+        if os.getpid() != process:  # a forked worker has nothing to save
+            return signal.raise_signal(number) if fatal else earlier[number](number, frame)
+        interrupted_a_save = checkpoint.lock.locked()
+        savers.append(threading.Thread(target=save, args=[number * fatal], daemon=True))
+        savers[-1].start()
+        if fatal:  # start no more work
+            raise SystemExit(128 + number)
+        if not interrupted_a_save:
+            savers[-1].join()
+        earlier[number](number, frame)
 
     for number in earlier:
         signal.signal(number, handle)

@@ -57,10 +57,9 @@ def _describe_cluster(unique: str) -> tuple[str, dict[str, int]]:
 
 
 def _may_have_workers(executor: Executor) -> bool:
-    if executor in _scheduler_ids:
-        return not (client := _own_client(executor)) or bool(client.nthreads())
-    # The first task has not run yet, perhaps because other tasks fill the cluster.
-    return bool(client := _current_client()) and any(client.processing().values())
+    """Until the first task has run, the current client is the best guess at the executor's."""
+    client = _own_client(executor) if executor in _scheduler_ids else _current_client()
+    return not client or bool(client.nthreads())
 
 
 def _own_client(executor: Executor) -> Any:

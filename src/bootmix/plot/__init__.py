@@ -1,5 +1,6 @@
 """One picture for each call. Each takes `ax=` and returns the axes. It needs `bootmix[plot]`."""
 
+from bootmix._core.storage import publish as _publish
 from bootmix.plot._distributions import autocorrelation, bootstrap_distribution, trace
 from bootmix.plot._mixtures import em_log_likelihood, mixture_density, mixture_ellipses
 from bootmix.plot._models import bias_variance, inclusion_probabilities, model_comparison
@@ -18,3 +19,4 @@ __all__ = [
     "regression_band",
     "trace",
 ]
+_publish(globals())

@@ -62,7 +62,7 @@ def choose_engine(
         "the run that it continues was begun there": in_python,
         "its integers can overflow": wraps_round and not bayesian,
         "it takes `weights`": weighted,
-        "a `Parametric` model draws there": not all(resampler.compiles for resampler in resamplers),
+        **{one.why_python: True for one in resamplers if one.why_python},
         "only samples of one dimension are traced": samples.arrays[0].ndim > 1,
         "the data's type is not one that the kernels take": not numeric,
     }

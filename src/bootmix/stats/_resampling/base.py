@@ -31,7 +31,7 @@ class Resampler:
 
     name = "Plan"  # checkpoints and stored results know the scheme by this, so it never changes
     kind = "STRATA"  # a member of the enum in resample/draws.pxd; plain rows form one stratum
-    compiles = True  # whether the kernel can draw its resamples
+    why_python = ""  # if the kernel cannot draw its resamples
     length = 1.0  # of a block
     why_no_bca = ""
     position_of: Array | None = None  # each row's position, unless that is its number

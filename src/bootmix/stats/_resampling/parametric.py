@@ -46,7 +46,7 @@ class Parametric(Scheme):
 
 
 class ModelResampler(Resampler):
-    name, compiles = "model", False
+    name, why_python = "model", "a `Parametric` model draws there"
     why_no_bca = "BCa's jackknife does not fit draws from a model."
 
     def __init__(self, part: int, model: Any, arrays: list[Array]) -> None:
