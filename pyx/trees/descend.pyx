@@ -158,7 +158,7 @@ cdef void add_losses(
 
 
 def losses(
-    list[TreeView] trees, const float[:, ::1] X, const double[:, ::1] targets,
+    list[TreeView] trees, const float[:, ::1] X, const double[:, ::1] y,
     const double[::1] weights, bint classes, int n_threads,
 ):
     """For each tree, the weight of the rows that it misclassifies, or its squared errors."""
@@ -172,7 +172,7 @@ def losses(
     cdef double[:, ::1] out = result
     cdef Py_ssize_t t
     for t in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        add_losses((<Tree*> &memory[0])[t], data, &targets[0, 0], w, classes, &out[t, 0])
+        add_losses((<Tree*> &memory[0])[t], data, &y[0, 0], w, classes, &out[t, 0])
     return result[:, : 1 if classes else data.width]
 
 

@@ -39,10 +39,7 @@ cdef inline void scan(
 ) noexcept nogil:
     """Move the rows to the left one by one. A gain is minus the impurity, plus a constant."""
     cdef uint64_t entries[8]
-    cdef double weights[8]
-    cdef double targets[8]
-    cdef double lefts[8]
-    cdef double totals[8]
+    cdef double[8] weights, targets, lefts, totals
     cdef double* count
     cdef const Row* rows = sample.rows
     cdef Py_ssize_t i, k, lane

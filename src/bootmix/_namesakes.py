@@ -39,13 +39,7 @@ NAMESAKES = {
     for theirs in ATTRIBUTES
     if hasattr(package, theirs.__name__)
 }
-WITH_EQUIVALENTS = (
-    Bumping,
-    AveragingRegressor,
-    AveragingClassifier,
-    LinearBMA,
-    BayesianLinearRegression,
-)
+AVERAGES, LINES = (AveragingRegressor, AveragingClassifier), (LinearBMA, BayesianLinearRegression)
 ROUTED_METHODS = ("fit", "predict", "predict_proba", "score")
 
 
@@ -56,7 +50,7 @@ def exported(estimator: Any) -> Any:
 
     def replace(ours: Any) -> Any:
         if id(ours) not in replaced:
-            if type(ours) in WITH_EQUIVALENTS:
+            if type(ours) in (Bumping, *AVERAGES, *LINES):
                 check_is_fitted(estimator)  # inside a fitted whole, `ours` may be a mere template
             replaced[id(ours)] = ours, _copy(_equivalent(ours), replace)
         return replaced[id(ours)][1]
@@ -97,26 +91,31 @@ def _copy(thing: Any, replace: Callable[[Any], Any]) -> Any:
 
 
 def _is_ours(kind: Any) -> bool:
-    return any(
-        str(base.__module__).partition(".")[0] == "bootmix"
-        for base in getattr(kind, "__mro__", [kind])
-    )
+    bases = getattr(kind, "__mro__", [kind])
+    return any(str(base.__module__).partition(".")[0] == "bootmix" for base in bases)
 
 
 def _equivalent(ours: Any) -> Any:
     """scikit-learn's estimator for `ours`. It shares its parts, which may still be bootmix's."""
     kind = type(ours)
+    # scikit-learn counts votes only among members that give no probabilities.
+    hard = kind in NAMESAKES and getattr(ours, "voting", None) == "hard"
+    if hard and (ours.estimator is None or hasattr(ours.estimator, "predict_proba")):
+        raise ValueError(
+            "scikit-learn's BaggingClassifier averages probabilities, so it would predict "
+            "differently from one with voting='hard'. To accept that, call "
+            "set_params(voting='soft') on the fitted model before converting it."
+        )
     if kind in NAMESAKES:
-        _refuse_hard_voting(ours)
         theirs = NAMESAKES[kind]()
         for name in theirs.get_params(deep=False):
             setattr(theirs, name, getattr(ours, name))
         return _carry(ours, theirs, f"n_features_in_ {ATTRIBUTES[type(theirs)]}")
     if kind is Bumping:
         return getattr(ours, "best_estimator_", ours.estimator)
-    if kind in (AveragingRegressor, AveragingClassifier):
+    if kind in AVERAGES:
         return _voting(ours)
-    if kind in (LinearBMA, BayesianLinearRegression):
+    if kind in LINES:
         line = linear_model.LinearRegression(fit_intercept=getattr(ours, "fit_intercept", True))
         return _carry(ours, line, "n_features_in_ coef_ intercept_")
     name = getattr(ours, "__name__", kind.__name__)
@@ -126,17 +125,6 @@ def _equivalent(ours: Any) -> Any:
         f"`estimator` cannot be converted, because of {name}: {cause}. Replace that part, or "
         "install bootmix where the model is used."
     )
-
-
-def _refuse_hard_voting(ours: Any) -> None:
-    # scikit-learn counts votes only among members that give no probabilities.
-    hard = getattr(ours, "voting", None) == "hard"
-    if hard and (ours.estimator is None or hasattr(ours.estimator, "predict_proba")):
-        raise ValueError(
-            "scikit-learn's BaggingClassifier averages probabilities, so it would predict "
-            "differently from one with voting='hard'. To accept that, call "
-            "set_params(voting='soft') on the fitted model before converting it."
-        )
 
 
 def _carry(ours: Any, theirs: Any, attributes: str) -> Any:
@@ -158,11 +146,10 @@ def _carry(ours: Any, theirs: Any, attributes: str) -> Any:
 def _voting(ours: Any) -> Any:
     members = [(name, member) for name, member in ours.estimators if member != "drop"]
     if is_classifier(ours):  # skl2onnx refuses the default, flatten_transform=True
-        theirs = ensemble.VotingClassifier(
-            members, voting="soft", n_jobs=ours.n_jobs, flatten_transform=False
-        )
+        theirs = ensemble.VotingClassifier(members, voting="soft", flatten_transform=False)
     else:
-        theirs = ensemble.VotingRegressor(members, n_jobs=ours.n_jobs)
+        theirs = ensemble.VotingRegressor(members)
+    theirs.n_jobs = ours.n_jobs
     if hasattr(ours, "weights_"):
         theirs.weights = ours.weights_
         theirs.estimators_, theirs.named_estimators_ = ours.estimators_, ours.named_estimators_

@@ -125,9 +125,8 @@ class AveragingClassifier(ClassifierMixin, Averaging):  # type: ignore[misc]
     @filters_kept()
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability."""
-        return np.sum(
-            [weight * m.predict_proba(X) for _, m, weight in self._with_weight(X)], axis=0
-        )
+        shares = [weight * model.predict_proba(X) for _, model, weight in self._with_weight(X)]
+        return np.sum(shares, axis=0)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class."""

@@ -1,6 +1,7 @@
 """What the two averaging estimators share: their settings, and fitting and weighing the members."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -23,26 +24,19 @@ from bootmix.ensemble._members.parallel import call_each, filters_kept
 from bootmix.ensemble._members.scales import warn_of_lost_splits
 from bootmix.ensemble._stacking import fitted_clone, held_out
 
-METHODS = ("stacking", "uniform", "bic", "evidence")
+SETTINGS = {"weights": check.one_of("stacking", "uniform", "bic", "evidence")}
 
 
+@dataclass(eq=False, repr=False)
 class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     _stored = "unit unit_losses"
 
-    def __init__(
-        self,
-        estimators: Any,
-        weights: str = "stacking",
-        cv: Any = 5,
-        *,
-        prior: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.estimators = estimators
-        self.weights = weights
-        self.cv = cv
-        self.prior = prior
-        self.n_jobs = n_jobs
+    estimators: Any
+    weights: str = "stacking"
+    cv: Any = 5
+    _: KW_ONLY
+    prior: Any = None
+    n_jobs: int | None = None
 
     @filters_kept()
     def fit(
@@ -52,7 +46,7 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
 
         With metadata routing, `params` go to the members and the splitter, as they request.
         """
-        check.check_settings(self, {"weights": check.one_of(*METHODS)})
+        check.check_settings(self, SETTINGS)
         members, prior = self._checked_members()
         routing.check_metadata(self, "fit", params)
         refuse_masked_or_nat(X, "X", readers=members.values())
@@ -85,10 +79,8 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
         elif self.weights == "uniform":
             weights = np.full(len(fitted), 1 / len(fitted))
         else:
-            logs = _log_evidences(named, self.weights, X, y, row_weights)
-            weights = softmax(
-                np.log(prior, out=np.full(len(prior), -np.inf), where=prior > 0) + logs
-            )
+            log_prior = np.log(prior, out=np.full(len(prior), -np.inf), where=prior > 0)
+            weights = softmax(log_prior + _log_evidences(named, self.weights, X, y, row_weights))
         self.estimators_, self.named_estimators_ = fitted, named
         self.weights_, self.cv_losses_ = weights, cv_losses
         return self
@@ -144,10 +136,8 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
     def _named(self) -> dict[str, Any]:
         """Nothing, if `estimators` is malformed; `fit` says so."""
         pairs = self.estimators if isinstance(self.estimators, list | tuple) else []
-        sound = all(
-            isinstance(p, tuple | list) and len(p) == 2 and isinstance(p[0], str) for p in pairs
-        )
-        return dict(pairs) if sound else {}
+        paired = all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs)
+        return dict(pairs) if paired and all(isinstance(name, str) for name, _ in pairs) else {}
 
     def _checked_members(self) -> tuple[dict[str, Any], Array]:
         named = self._named()

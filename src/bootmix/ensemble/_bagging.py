@@ -1,5 +1,6 @@
 """`BaggingRegressor` and `BaggingClassifier`."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,7 @@ def _has_decision_function(model: Any) -> bool:
     return hasattr(getattr(model, "estimator_", model.estimator), "decision_function")
 
 
+@dataclass(eq=False, repr=False)
 class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[misc]
     """The mean of fits to resamples. A drop-in for `sklearn.ensemble.BaggingClassifier`.
 
@@ -84,37 +86,22 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[mi
     ['low', 'high']
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 10,
-        *,
-        max_samples: Any = None,
-        max_features: Any = 1.0,
-        bootstrap: bool = True,
-        bootstrap_features: bool = False,
-        oob_score: bool = False,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        voting: str = "soft",
-    ) -> None:
-        ensemble.BaggingClassifier.__init__(
-            self,
-            estimator,
-            n_estimators,
-            max_samples=max_samples,
-            max_features=max_features,
-            bootstrap=bootstrap,
-            bootstrap_features=bootstrap_features,
-            oob_score=oob_score,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.voting = voting
+    estimator: Any = None
+    n_estimators: int = 10
+    _: KW_ONLY
+    max_samples: Any = None
+    max_features: Any = 1.0
+    bootstrap: bool = True
+    bootstrap_features: bool = False
+    oob_score: bool = False
+    warm_start: bool = False
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+    voting: str = "soft"
+
+    def __post_init__(self) -> None:
+        self.estimator_params = ()  # all else that scikit-learn's `__init__` sets
 
     @filters_kept()
     def predict(self, X: Any, return_std: bool = False, **params: Any) -> Any:
@@ -158,11 +145,6 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[mi
         pairs = zip(self.estimators_, self.estimators_features_, strict=True)
         total: Any = sum(m.decision_function(rows[:, columns], **params) for m, columns in pairs)
         return total / len(self)
-
-    def _routed(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
-        if params and method != "decision_function" and self._votes():
-            raise ValueError("Metadata for the members' predictions needs voting='soft'.")
-        return super()._routed(method, params)
 
     def _votes(self) -> bool:
         check.check_settings(self, {"voting": check.one_of("soft", "hard")})

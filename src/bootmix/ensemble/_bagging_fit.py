@@ -17,8 +17,7 @@ from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
-from bootmix.ensemble._bagged import out_of_bag, warm_start
-from bootmix.ensemble._bagged.growth import MEMBER_BYTES, fit_members
+from bootmix.ensemble._bagged import growth, out_of_bag
 from bootmix.ensemble._bagged.jackknife import Jackknife
 from bootmix.ensemble._bagged.members import EstimatorList, Members
 from bootmix.ensemble._members.draws import MemberDraws
@@ -30,19 +29,17 @@ COUNT_OR_FRACTION: check.Rule = (
     "an int in the range [1, inf) or a float in the range (0.0, 1.0]",
     lambda v: isinstance(v, Real) and 0 < float(v) <= (np.inf if isinstance(v, Integral) else 1),
 )
-JOBS = check.optional(("a non-zero int", lambda v: isinstance(v, Integral) and v != 0))
+ESTIMATOR: check.Rule = (
+    "an object with 'fit' and 'predict'",
+    lambda v: hasattr(v, "fit") and hasattr(v, "predict"),
+)
 SETTINGS = {
-    "estimator": check.optional(
-        (
-            "an object with 'fit' and 'predict'",
-            lambda v: hasattr(v, "fit") and hasattr(v, "predict"),
-        )
-    ),
+    "estimator": check.optional(ESTIMATOR),
     "n_estimators": check.integer(1),
     "max_samples": check.optional(COUNT_OR_FRACTION),
     "max_features": COUNT_OR_FRACTION,
     **dict.fromkeys(["bootstrap", "bootstrap_features", "oob_score", "warm_start"], check.BOOLEAN),
-    "n_jobs": JOBS,
+    "n_jobs": check.optional(("a non-zero int", lambda v: isinstance(v, Integral) and v != 0)),
     "random_state": check.SEED,
     "verbose": check.VERBOSITY,
 }
@@ -50,7 +47,7 @@ ROWS = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": Fal
 
 
 class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
-    """A subclass lists this before its scikit-learn namesake, which holds the settings."""
+    """A subclass lists this before its scikit-learn namesake, and supplies `_targets`."""
 
     _stored = "width members draws as_drawn"
 
@@ -77,30 +74,30 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
         X, y = validate_data(self, X, y, multi_output=True, reset=not earlier, **ROWS)
         y = self._targets(y, warm=bool(earlier))
         draws = self._plan_draws(X.shape[0], X.shape[1], sample_weight, warm=bool(earlier))
-        require_memory(MEMBER_BYTES * self.n_estimators, f"`n_estimators={self.n_estimators}`")
-        if not (new := warm_start.members_to_add(earlier, self.n_estimators)):
+        size = self.n_estimators
+        require_memory(growth.MEMBER_BYTES * size, f"`n_estimators={size}`")
+        if not (new := growth.members_to_add(earlier, size)):
             return self
 
         default = DecisionTreeClassifier() if is_classifier(self) else DecisionTreeRegressor()
         self.estimator_ = default if self.estimator is None else self.estimator
         kept = rows_with_weight(draws.chances, X, y, is_classifier(self))
         if kept is None or is_pairwise(self.estimator_):
-            members = fit_members(self, draws, new, X, y, fit_params)
+            members = growth.fit_members(self, draws, new, X, y, fit_params)
         else:
             data = X[kept], y[kept], take_params(fit_params, kept, len(y))
-            members = fit_members(self, draws.restricted_to(kept), new, *data)
+            members = growth.fit_members(self, draws.restricted_to(kept), new, *data)
         columns = [own.astype(np.int64) for own in draws.columns(new)]
         if earlier:
             columns = self.estimators_features_ + columns
-            members = warm_start.joined(earlier, members, columns, is_classifier(self))
+            members = growth.joined(earlier, members, columns, is_classifier(self))
         self._members, self.estimators_features_ = members, columns
         self._draws = [*(self._draws if earlier else []), (draws, new)]
         self._as_drawn = not earlier or self._as_drawn
         for name in out_of_bag.ATTRIBUTES:
             self.__dict__.pop(name, None)
         if self.oob_score:
-            means = out_of_bag.mean_predictions(members, draws, X, self._width, self._votes())
-            out_of_bag.set_attributes(self, means, y, draws.chances)
+            out_of_bag.set_attributes(self, members, draws, X, y)
         return self
 
     @property
@@ -116,13 +113,10 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
     @property
     def estimators_samples_(self) -> list[Array]:
         """The rows that each member drew. They are drawn again at each call."""
-        require_memory(
-            12 * sum(draws.n_draws * len(members) for draws, members in self._draws),
-            f"`estimators_samples_`, with `n_estimators={len(self)}`,",
-        )
-        return [
-            rows.astype(np.int64) for draws, members in self._draws for rows in draws.rows(members)
-        ]
+        n_bytes = 12 * sum(draws.n_draws * len(members) for draws, members in self._draws)
+        require_memory(n_bytes, f"`estimators_samples_`, with `n_estimators={len(self)}`,")
+        by_fit = (draws.rows(members) for draws, members in self._draws)
+        return [rows.astype(np.int64) for drawn in by_fit for rows in drawn]
 
     def get_metadata_routing(self) -> Any:
         """scikit-learn's routes to the members, and what `set_predict_request` and its kin ask."""
@@ -133,9 +127,6 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
 
     def __len__(self) -> int:
         return len(self._members)
-
-    def _targets(self, y: Array, warm: bool) -> Array:
-        raise NotImplementedError
 
     def _votes(self) -> bool:
         return False
@@ -170,10 +161,8 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
             raise ValueError("max_features must be <= n_features")
         seed = self._draws[0][0].seed if warm else draw_seed(None, self.random_state)
         chances = None if weights is None else weights / weights.sum()
-        shape = n, n_draws, d, max(1, int(k))
-        return MemberDraws(
-            seed, *shape, bool(self.bootstrap), bool(self.bootstrap_features), chances
-        )
+        with_replacement = bool(self.bootstrap), bool(self.bootstrap_features)
+        return MemberDraws(seed, n, n_draws, d, max(1, int(k)), *with_replacement, chances)
 
     def _members_and_rows(self, X: Any) -> tuple[Members, Any]:
         check_is_fitted(self, "_members")
@@ -184,6 +173,8 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
 
     def _routed(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
         """The keywords for the one method of the members that `method` calls."""
+        if params and method != "decision_function" and self._votes():
+            raise ValueError("Metadata for the members' predictions needs voting='soft'.")
         check_metadata(self, method, params)
         if not params:
             return {}
@@ -195,27 +186,21 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[Array, Any]:
         """The members' mean and its standard error or None, each as (row, target or class)."""
         members, X = self._members_and_rows(X)
-        options: dict[str, Any] = {"votes": self._votes()}
+        votes = self._votes()
         if params := self._routed(method, params):
-            members = EstimatorList(
-                members.estimators, self.estimators_features_, is_classifier(self)
-            )
-            options["params"] = params
+            columns = self.estimators_features_
+            members = EstimatorList(members.estimators, columns, is_classifier(self))
         totals = np.zeros((X.shape[0], self._width))
-        members.add_predictions(range(len(members)), X, totals[None], **options)
+        members.add_predictions(range(len(members)), X, totals[None], votes, **params)
         if not return_std:
             return totals / len(members), None
-        errors = self._jackknife().standard_errors(members, X, self._width, **options)
+        errors = self._jackknife().standard_errors(members, X, self._width, votes, params)
         return totals / len(members), errors
 
     def _jackknife(self) -> Jackknife:
         draws, size = self._draws[0][0], len(self)
-        same = all(
-            (d.n_rows, d.n_draws, d.replace_rows)
-            == (draws.n_rows, draws.n_draws, draws.replace_rows)
-            and np.array_equal(d.chances, draws.chances)  # type: ignore[arg-type]
-            for d, _ in self._draws
-        )
+        same = len({(d.n_rows, d.n_draws, d.replace_rows) for d, _ in self._draws}) == 1
+        same &= all(np.array_equal(d.chances, draws.chances) for d, _ in self._draws)  # type: ignore[arg-type]
         if draws.chances is not None:
             draws = draws.restricted_to(np.flatnonzero(draws.chances))
         differ = draws.n_rows > (1 if draws.replace_rows else draws.n_draws)

@@ -2,6 +2,7 @@
 
 import warnings
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,14 +29,8 @@ SETTINGS = {
     "scoring": check.optional(("a str or a callable", lambda v: isinstance(v, str) or callable(v))),
     "random_state": check.SEED,
 }
-ROUTED_METHODS = (
-    "predict",
-    "predict_proba",
-    "predict_log_proba",
-    "decision_function",
-    "transform",
-    "inverse_transform",
-)
+PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
+ROUTED_METHODS = (*PREDICTIONS, "transform", "inverse_transform")
 
 
 def _delegate(name: str) -> Any:
@@ -57,6 +52,7 @@ def _delegate(name: str) -> Any:
     )(method)
 
 
+@dataclass(eq=False, repr=False)
 class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """Fit to the data and to resamples of it, and keep the fit that scores best on the data.
 
@@ -94,13 +90,10 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     _stored = "scoring"
 
-    def __init__(
-        self, estimator: Any, n_resamples: int = 100, scoring: Any = None, random_state: Any = None
-    ) -> None:
-        self.estimator = estimator
-        self.n_resamples = n_resamples
-        self.scoring = scoring
-        self.random_state = random_state
+    estimator: Any
+    n_resamples: int = 100
+    scoring: Any = None
+    random_state: Any = None
 
     @filters_kept()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
@@ -134,7 +127,8 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
                 FitFailedWarning,
                 stacklevel=3,
             )
-        search.repeat_warnings()
+        if search.best.warned:  # the search is muted, so fit the winner again to show its warnings
+            fitter.score(fitter.fitted(search.best_index))
         self.best_estimator_, self.best_index_ = search.best.model, search.best_index
         self.scores_, self.scorer_, self._scoring = search.scores, fitter.scorer, self.scoring
         self.best_score_ = float(self.scores_[self.best_index_])
@@ -158,30 +152,23 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         router = MetadataRouter(owner=self)
         router.add(estimator=self.estimator, method_mapping=routing.mapping(to_estimator))
         router.add(scorer=scorer, method_mapping=routing.mapping(to_scorer))
-        chosen = {
-            "fit": routing.has_chosen(self.estimator, "fit", "sample_weight"),
-            "score": routing.has_chosen(scorer, "score", "sample_weight"),
+        defaults = {
+            (method, "sample_weight"): UNUSED
+            for method, child in [("fit", self.estimator), ("score", scorer)]
+            if routing.has_chosen(child, method, "sample_weight")
         }
-        defaults = {(name, "sample_weight"): UNUSED for name in chosen if chosen[name]}
         return routing.add_own_requests(router, self, defaults)
 
-    def _fit_then(
-        self, method: str, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
-    ) -> Any:
+    def _fit_then(self, method: str, X: Any, y: Any, weights: Any, params: dict[str, Any]) -> Any:
         later = {k: v for k, v in params.items() if routing.requests(self.estimator, method, k)}
         only_later = {name for name in later if not routing.requests(self, "fit", name)}
         first = {name: value for name, value in params.items() if name not in only_later}
-        return getattr(self.fit(X, y, sample_weight, **first), method)(X, **later)
+        return getattr(self.fit(X, y, weights, **first), method)(X, **later)
 
-    predict = _delegate("predict")
-    predict_proba = _delegate("predict_proba")
-    predict_log_proba = _delegate("predict_log_proba")
-    decision_function = _delegate("decision_function")
-    score_samples = _delegate("score_samples")
-    transform = _delegate("transform")
-    inverse_transform = _delegate("inverse_transform")
+    predict, predict_proba, predict_log_proba, decision_function = map(_delegate, PREDICTIONS)
+    transform, inverse_transform = map(_delegate, ["transform", "inverse_transform"])
     get_feature_names_out = _delegate("get_feature_names_out")
-    sample, bic, aic = map(_delegate, ["sample", "bic", "aic"])
+    score_samples, sample, bic, aic = map(_delegate, ["score_samples", "sample", "bic", "aic"])
     classes_ = property(lambda self: self.best_estimator_.classes_)
     n_features_in_ = property(lambda self: self.best_estimator_.n_features_in_)
     feature_names_in_ = property(lambda self: self.best_estimator_.feature_names_in_)

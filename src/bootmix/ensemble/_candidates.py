@@ -18,24 +18,14 @@ from bootmix._execution.batches import KernelPace, Pace
 from bootmix._execution.executors import use_executor
 from bootmix._execution.jobs import Job, run_job
 from bootmix._validation.arrays import check_weights
-from bootmix.ensemble._members import routing
+from bootmix.ensemble._members import fitting, routing
 from bootmix.ensemble._members.draws import MemberDraws
-from bootmix.ensemble._members.fitting import (
-    count_rows,
-    fit_on_rows,
-    is_pairwise,
-    rows_with_weight,
-    take_params,
-    take_rows,
-)
 from bootmix.ensemble._members.parallel import FittingJob
 from bootmix.ensemble._members.scales import safe_unit
 from bootmix.ensemble._trees.grower import TreeGrower
 from bootmix.mixture import GaussianMixture
 from bootmix.mixture._observations import Observations
 from bootmix.mixture._resample_fits import score_resample_fits
-
-NO_WEIGHT = "A resample drew only rows of zero weight."
 
 
 class Candidate(NamedTuple):
@@ -52,12 +42,10 @@ def call_scorer(scorer: Any, model: Any, X: Any, y: Any, params: dict[str, Any])
 class CandidateFitter:
     """Fits a candidate to its resample, and scores it on all the data."""
 
-    def __init__(
-        self, settings: Any, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
-    ) -> None:
+    def __init__(self, settings: Any, X: Any, y: Any, weights: Any, params: dict[str, Any]) -> None:
         self.estimator, (self.X, self.y) = settings.estimator, indexable(X, y)
         self.scorer = check_scoring(self.estimator, settings.scoring)
-        weights = check_weights(sample_weight, count_rows(self.X))
+        weights = check_weights(weights, fitting.count_rows(self.X))
         self.params = routing.fit_params(self.estimator, weights, params)
         self.score_params = routing.score_params(self.scorer, weights, params)
         if weights is not None and not routing.has_chosen(self.estimator, "fit", "sample_weight"):
@@ -66,35 +54,33 @@ class CandidateFitter:
         self._drop_weightless_rows()
         self.one_of_each: Array = np.empty(0, np.int32)
         if not routing.takes_weights(self.estimator):
-            if is_pairwise(self.estimator):
+            if fitting.is_pairwise(self.estimator):
                 raise ValueError("With a precomputed X, `estimator` must take `sample_weight`.")
             if is_classifier(self.estimator) and np.ndim(self.y) == 1:
-                _, self.one_of_each, self.labels = np.unique(
-                    self.y, return_index=True, return_inverse=True
-                )
-        n = count_rows(self.X)
+                classes = np.unique(self.y, return_index=True, return_inverse=True)
+                _, self.one_of_each, self.labels = classes
+        n = fitting.count_rows(self.X)
         self.draws = MemberDraws(draw_seed(None, settings.random_state), n, n)
         if self.weights is not None and (count := int(np.count_nonzero(self.weights))) < n:
             self.draws = replace(self.draws, n_draws=count, chances=(self.weights > 0) / count)
 
     def _read_weights(self) -> None:
-        self.weights, self.score_weights = (
-            check_weights(routing.weights_in(params), count_rows(self.X))
-            for params in (self.params, self.score_params)
-        )
+        n = fitting.count_rows(self.X)
+        self.weights = check_weights(routing.weights_in(self.params), n)
+        self.score_weights = check_weights(routing.weights_in(self.score_params), n)
 
     def _drop_weightless_rows(self) -> None:
         """A fit without y may label its rows, and a precomputed X has a column for each."""
         if self.weights is None or self.score_weights is None:
             return
-        if self.y is None or is_pairwise(self.estimator):
+        if self.y is None or fitting.is_pairwise(self.estimator):
             return
         weights = self.weights + self.score_weights
-        kept = rows_with_weight(weights, self.X, self.y, is_classifier(self.estimator))
+        kept = fitting.rows_with_weight(weights, self.X, self.y, is_classifier(self.estimator))
         if kept is not None:
-            self.X, self.y = take_rows(self.X, kept), take_rows(self.y, kept)
-            self.params = take_params(self.params, kept, len(self.weights))
-            self.score_params = take_params(self.score_params, kept, len(self.weights))
+            self.X, self.y = fitting.take_rows(self.X, kept), fitting.take_rows(self.y, kept)
+            self.params = fitting.take_params(self.params, kept, len(self.weights))
+            self.score_params = fitting.take_params(self.score_params, kept, len(self.weights))
             self._read_weights()
 
     def score(self, model: Any) -> float:
@@ -109,7 +95,7 @@ class CandidateFitter:
         rows = self.draws.rows_of(member)
         if len(self.one_of_each):  # a fit must know every class
             rows = np.append(rows, np.delete(self.one_of_each, self.labels[rows]))
-        return fit_on_rows(model, self.X, self.y, rows, self.params)
+        return fitting.fit_on_rows(model, self.X, self.y, rows, self.params)
 
     def candidate(self, member: int) -> Candidate:
         with muted() as silenced:
@@ -139,8 +125,7 @@ class CandidateSearch:
 
     def among_trees(self, members: range, X: Array, own_score: bool, regrow: bool) -> None:
         """With `regrow`, the kernel's tree of all the rows replaces scikit-learn's plain fit."""
-        plain = self.best.model
-        job = _TreeJob(self.fitter, plain, X, own_score)
+        job = _TreeJob(self.fitter, self.best.model, X, own_score)
         if regrow:
             resamples = job.draws
             job.draws = replace(resamples, n_draws=len(X), replace_rows=False, chances=None)
@@ -152,15 +137,12 @@ class CandidateSearch:
 
     def among_mixtures(self, members: range) -> bool:
         """False if the kernel does not cover the estimator."""
-        plain, fitter = self.best, self.fitter
-        if (
-            type(plain.model) is not GaussianMixture
-            or plain.model.verbose
-            or not plain.model.max_iter
-            or routing.weights_in(fitter.params) is not routing.weights_in(fitter.score_params)
-        ):
+        plain, model, fitter = self.best, self.best.model, self.fitter
+        is_covered = type(model) is GaussianMixture and model.max_iter and not model.verbose
+        alike = routing.weights_in(fitter.params) is routing.weights_in(fitter.score_params)
+        if not (is_covered and alike):
             return False
-        data = plain.model._training_data(fitter.X, fitter.weights, plain.model.n_features_in_)
+        data = model._training_data(fitter.X, fitter.weights, model.n_features_in_)
         if data.incomplete:
             return False
         self._run(_MixtureJob(fitter, data), members)
@@ -169,11 +151,6 @@ class CandidateSearch:
             with use_executor(None):
                 self.among_any(range(winner, winner + 1))
         return True
-
-    def repeat_warnings(self) -> None:
-        """The search is muted, so a winner that warned is fitted again to show its warnings."""
-        if self.best.warned:
-            self.fitter.score(self.fitter.fitted(self.best_index))
 
     def _run(self, job: Job, members: range) -> None:
         def keep(start: int, stop: int, candidates: list[Candidate]) -> None:
@@ -238,7 +215,8 @@ class _TreeJob(TreeGrower, _KeepsLeaders):
             views, y = [tree.view() for tree in trees], self.targets.reshape(len(self.X), -1)
             lost = losses(views, self.X, y, self.score_weights, self.classifies, threads)
             scores = 1 - np.divide(lost, null, out=np.sign(lost), where=null > 0).mean(axis=1)
-        found, failed = map(Candidate, scores, trees), Candidate(np.nan, failure=NO_WEIGHT)
+        found = map(Candidate, scores, trees)
+        failed = Candidate(np.nan, failure="A resample drew only rows of zero weight.")
         return self.drop_beaten(start, [next(found) if tree else failed for tree in grown])
 
 

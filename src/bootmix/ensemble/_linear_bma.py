@@ -1,6 +1,7 @@
 """`LinearBMA`."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +34,7 @@ SETTINGS = {
 ENUMERATED, MOST_ENUMERATED = 25, 36
 
 
+@dataclass(eq=False, repr=False)
 class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Bayesian model averaging of linear regressions on every subset of the columns.
 
@@ -79,26 +81,15 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     _stored = "standardised x_mean n_rows"
 
-    def __init__(
-        self,
-        criterion: str = "bic",
-        model_prior: str = "uniform",
-        *,
-        g: float | None = None,
-        method: str = "auto",
-        n_draws: int = 10_000,
-        n_chains: int = 4,
-        n_top: int = 10,
-        random_state: Any = None,
-    ) -> None:
-        self.criterion = criterion
-        self.model_prior = model_prior
-        self.g = g
-        self.method = method
-        self.n_draws = n_draws
-        self.n_chains = n_chains
-        self.n_top = n_top
-        self.random_state = random_state
+    criterion: str = "bic"
+    model_prior: str = "uniform"
+    _: KW_ONLY
+    g: float | None = None
+    method: str = "auto"
+    n_draws: int = 10_000
+    n_chains: int = 4
+    n_top: int = 10
+    random_state: Any = None
 
     @serial_blas()
     def fit(self, X: Any, y: Any) -> Self:
@@ -183,16 +174,12 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def summary(self) -> Summary:
         """A printable table of the columns, with their part in the three likeliest models."""
         check_is_fitted(self)
-        columns = {
-            "inclusion": self.inclusion_probabilities_,
-            "mean": self.coef_,
-            "sd": self.coef_sd_,
-        }
+        columns = {"inclusion": self.inclusion_probabilities_}
+        columns |= {"mean": self.coef_, "sd": self.coef_sd_}
         columns |= {f"model {i + 1}": 1 * model for i, model in enumerate(self.top_models_[:3])}
         chances = ", ".join(f"{chance:.3g}" for chance in self.top_probabilities_[:3])
-        footer = (
-            f"n = {self._n_rows}, intercept {self.intercept_:.4g}, model probabilities {chances}"
-        )
+        footer = f"n = {self._n_rows}, intercept {self.intercept_:.4g}, "
+        footer += f"model probabilities {chances}"
         return Summary("LinearBMA", feature_names(self, len(self.coef_)), columns, footer)
 
     def _check_for_bic(self, data: StandardisedData, n: int) -> None:

@@ -89,13 +89,12 @@ def log_loss_weights(chances: Array, row_weights: Array) -> Array:
 def leave_one_out(model: Any, X: Any, y: Array, weights: Array) -> Array:
     """Each row's prediction from the others, where that has a closed form; NaN elsewhere."""
     steps = list(model.named_steps.values()) if isinstance(model, Pipeline) else [model]
-    unknown = np.full(len(y), np.nan)
+    leverage = None
     # Any other transformer learns from the row that is to be left out.
-    if not all(type(step) is PolynomialFeatures for step in steps[:-1]):
-        return unknown
-    model, X = final_step(model, X)
-    if issparse(X) or not hasattr(model, "_hat_diagonal"):
-        return unknown
-    if (leverage := model._hat_diagonal(X, weights)) is None:
-        return unknown
+    if all(type(step) is PolynomialFeatures for step in steps[:-1]):
+        model, X = final_step(model, X)
+        if not issparse(X) and hasattr(model, "_hat_diagonal"):
+            leverage = model._hat_diagonal(X, weights)
+    if leverage is None:
+        return np.full(len(y), np.nan)
     return y - (y - model.predict(X)) / np.where(leverage < 1 - 1e-6, 1 - leverage, np.nan)

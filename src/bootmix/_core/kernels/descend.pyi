@@ -14,12 +14,7 @@ def add_predictions(
     n_threads: int,
 ) -> None: ...
 def losses(
-    trees: list[TreeView],
-    X: Array,
-    targets: Array,
-    weights: Array | None,
-    classes: bool,
-    n_threads: int,
+    trees: list[TreeView], X: Array, y: Array, weights: Array | None, classes: bool, n_threads: int
 ) -> Array: ...
 def pool_leaves(
     nodes: Array, values: Array, weights: Array, counts: Array, squares: Array

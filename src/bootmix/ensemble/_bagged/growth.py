@@ -1,5 +1,6 @@
-"""Fit the members of a bagged ensemble, unless the first show that memory cannot hold all."""
+"""Fit the members of a bagged ensemble, as memory allows, and add to them on a warm start."""
 
+import warnings
 from contextlib import suppress
 from functools import partial
 from pickle import PickleBuffer, PicklingError
@@ -30,6 +31,27 @@ MEMBER_BYTES = 1000  # the Python objects of even the smallest member
 MANY_MEMBERS = 200  # enough that fitting one ahead of the others costs little
 
 
+def members_to_add(earlier: Members | None, n_estimators: int) -> range:
+    """The numbers of the members that are still to be fitted. It warns if there are none."""
+    new = range(len(earlier or []), n_estimators)
+    if new.start > new.stop:
+        raise ValueError(
+            f"n_estimators={new.stop} must be larger or equal to len(estimators_)={new.start} "
+            "when warm_start==True"
+        )
+    if not new:
+        message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+        warnings.warn(message, stacklevel=4)
+    return new
+
+
+def joined(old: Members, new: Members, columns: list[Array], classifies: bool) -> Members:
+    """Both sets of members, with the `columns` of all. Trees stay compact if their settings do."""
+    if isinstance(old, Forest) and isinstance(new, Forest) and old.settings() == new.settings():
+        return Forest(old.trees + new.trees, new.template)
+    return EstimatorList([*old.estimators, *new.estimators], columns, classifies)
+
+
 def fit_members(
     ensemble: Any, draws: MemberDraws, new: range, X: Any, y: Array, params: dict[str, Any]
 ) -> Members:
@@ -37,10 +59,10 @@ def fit_members(
     estimator, classifies = ensemble.estimator_, is_classifier(ensemble)
     suits = not params and is_classifier(estimator) == classifies
     rows = compiled_rows(estimator, X, y) if suits else None
-    members: Members
     if rows is None:
-        fitted = _fit_each(ensemble, draws, new, X, y, params)
-        members = EstimatorList(fitted, list(draws.columns(new)), classifies)
+        fit = partial(_fit_member, estimator, draws, X, y, params)
+        fitted = _fit_each(ensemble, draws, new, X, fit)
+        members: Members = EstimatorList(fitted, list(draws.columns(new)), classifies)
     else:
         members = _grow(ensemble, draws, new, rows, y if classifies else finite_array(y, "y"))
     warn_of_lost_splits(estimator, X, y, compiled=rows is not None, stacklevel=4)
@@ -61,7 +83,7 @@ def _grow(ensemble: Any, draws: MemberDraws, new: range, X: Array, y: Array) -> 
         if None in grown:
             raise ValueError("A resample drew only rows of zero weight. Leave those rows out.")
         trees.extend(map(grower.in_own_units, grown))
-        n_bytes += sum(tree.nbytes for tree in grown)
+        n_bytes += sum(array.nbytes for tree in grown for array in vars(tree).values())
         _require_room(n_bytes / len(trees), draws, new.stop)
 
     if ensemble.n_jobs and ensemble.n_jobs > 0:
@@ -72,10 +94,8 @@ def _grow(ensemble: Any, draws: MemberDraws, new: range, X: Array, y: Array) -> 
     return Forest(trees, template)
 
 
-def _fit_each(
-    ensemble: Any, draws: MemberDraws, new: range, X: Any, y: Array, params: dict[str, Any]
-) -> list[Any]:
-    fit, first = partial(_fit_member, ensemble.estimator_, draws, X, y, params), []
+def _fit_each(ensemble: Any, draws: MemberDraws, new: range, X: Any, fit: Any) -> list[Any]:
+    first = []
     if len(new) >= MANY_MEMBERS:
         first, new = [fit(new.start)], new[1:]
         with suppress(PicklingError, TypeError):  # a member need not pickle

@@ -32,7 +32,7 @@ class Jackknife:
     """The jackknife of `size` members. Those that are not trees are taken to be smooth."""
 
     def __init__(self, draws: MemberDraws, size: int, trees: bool) -> None:
-        self.draws, self.size = draws, size
+        self.draws, self.size, self.trees = draws, size, trees
         n, m = draws.n_rows, draws.n_draws
         chances = np.full(n, 1 / n) if draws.chances is None else draws.chances
         jackknife = 1 - chances @ chances  # (n - 1) / n, for equal chances
@@ -56,44 +56,43 @@ class Jackknife:
             + (self.absence_weights * left_out * (1 - left_out)) ** 2
             + 2 * self.count_weights * self.absence_weights * covariances**2
         )
+        self.ratio_variance = 2 * self.noise / (size - 1) ** 2
         # The mean and shape of the ratio's gamma prior. `for_mean` is the ratio of a bagged mean,
         # and near that of any smooth member. In simulations a tree's was 0.1 to 0.8 of it. Members
         # that get different columns also differ for reasons that have nothing to do with the rows.
         columns_differ = draws.replace_columns or draws.n_features < draws.n_columns
         share, self.shape = (0.3, 2.0) if trees else (0.15, 1.5) if columns_differ else (1, 4.0)
-        self.usual = share * for_mean
-        self.for_mean, self.trees = for_mean, trees
+        self.usual, self.for_mean = share * for_mean, for_mean
 
     def members_needed(self) -> int:
         """With fewer, the standard errors owe more to the prior than to the jackknife."""
         return max(FEWEST_MEMBERS, math.ceil(math.sqrt(2 * self.noise * self.shape) / self.usual))
 
-    def standard_errors(self, members: Members, X: Any, width: int, **options: Any) -> Array:
-        """(row of X, target or class). `options` go to the members' `add_predictions`."""
+    def standard_errors(
+        self, members: Members, X: Any, width: int, votes: bool, params: dict[str, Any]
+    ) -> Array:
+        """(row of X, target or class). `params` go to the members' predictions for X."""
         size, usual, shape, discount = self.size, self.usual, self.shape, 1.0
         probes = _probes(members, X.shape[1], self.draws) if self.trees else None
         sums = _SquaredCovariances(self, (X.shape[0] + N_PROBES * self.trees) * width)
 
-        def predictions(X: Any, **options: Any) -> tuple[Array, Array]:
+        def predictions(X: Any, params: dict[str, Any]) -> tuple[Array, Array]:
             each = np.zeros((size, X.shape[0], width))
-            members.add_predictions(range(size), X, each, **options)
+            members.add_predictions(range(size), X, each, votes, **params)
             return _standardised(each.reshape(size, -1))
 
         if probes is not None:
-            usual = self._pooled(sums, *predictions(probes, votes=options["votes"]))
+            usual = self._pooled(sums, *predictions(probes, {}))
             shape, discount = 2 * shape, self._discount(usual)  # a measured ratio is the surer
         errors = np.empty((X.shape[0], width))
         X = X.tocsr() if issparse(X) else X
         # Metadata for the members' predictions goes with all of X.
-        step = len(errors) if options.get("params") else max(1, 2**22 // (size * width))
+        step = len(errors) if params else max(1, 2**22 // (size * width))
         for rows in gen_batches(len(errors), step):
-            each, spread = predictions(X[rows], **options)
-            ratio = _shrunk(sums.ratios(each), self._ratio_variance(), usual, shape)
+            each, spread = predictions(X[rows], params)
+            ratio = _shrunk(sums.ratios(each), self.ratio_variance, usual, shape)
             errors[rows] = (spread * np.sqrt(discount * ratio + 1 / size)).reshape(-1, width)
         return errors
-
-    def _ratio_variance(self) -> float:
-        return 2 * self.noise / (self.size - 1) ** 2
 
     def _pooled(self, sums: "_SquaredCovariances", each: Array, spread: Array) -> float:
         """The usual ratio, from many points, whose noise cancels as far as they are unrelated."""
@@ -104,7 +103,7 @@ class Jackknife:
         products = weighted @ weighted.T if len(each) < len(shares) else weighted.T @ weighted
         related = np.square(products).sum() - 1 / (self.size - 1)
         # Two members have one contrast, which says nothing of the ratio.
-        variance = self._ratio_variance() * (max(related, 1e-6) if self.size > 2 else 1)
+        variance = self.ratio_variance * (max(related, 1e-6) if self.size > 2 else 1)
         return float(_shrunk(sums.ratios(each) @ shares, variance, self.usual, self.shape))
 
     def _discount(self, usual: float) -> float:

@@ -34,16 +34,9 @@ class EstimatorList(StoredPart, kind="committee"):
         return np.concatenate(columns), np.concatenate(thresholds)
 
     def add_predictions(
-        self,
-        members: range,
-        X: Any,
-        out: Array,
-        votes: bool,
-        skipped: Array | None = None,
-        params: dict[str, Any] | None = None,
+        self, members: range, X: Any, out: Array, votes: bool, skipped: Any = None, /, **params: Any
     ) -> None:
         """As `Forest.add_predictions`. `params` go to each member's method."""
-        params = params or {}
         for i, member in enumerate(members):
             rows = np.arange(X.shape[0]) if skipped is None else np.flatnonzero(skipped[i] == 0)
             if not len(rows):

@@ -15,23 +15,18 @@ from bootmix.ensemble._members.scales import r_squared
 ATTRIBUTES = ("oob_score_", "oob_prediction_", "oob_decision_function_")
 
 
-def mean_predictions(
-    members: Members, draws: MemberDraws, X: Any, width: int, votes: bool
-) -> Array:
-    """Each row's mean over the members that never saw it; NaN if there are none."""
-    totals, n_unseen = np.zeros((draws.n_rows, width)), np.zeros(draws.n_rows)
+def set_attributes(ensemble: Any, members: Members, draws: MemberDraws, X: Any, y: Array) -> None:
+    """Set scikit-learn's attributes. A row with no chance of being drawn is not scored."""
+    totals, n_unseen = np.zeros((draws.n_rows, ensemble._width)), np.zeros(draws.n_rows)
     for batch in gen_batches(len(members), max(1, 2**22 // max(draws.n_rows, draws.n_draws))):
         numbers = range(batch.start, batch.stop)
         seen = np.zeros((len(numbers), draws.n_rows), np.uint8)
         np.put_along_axis(seen, draws.rows(numbers), 1, axis=1)
-        members.add_predictions(numbers, X, totals[None], votes, seen)
+        members.add_predictions(numbers, X, totals[None], ensemble._votes(), seen)
         n_unseen += len(numbers) - seen.sum(axis=0)
-    return totals / np.where(n_unseen, n_unseen, np.nan)[:, None]
+    means = totals / np.where(n_unseen, n_unseen, np.nan)[:, None]
 
-
-def set_attributes(ensemble: Any, means: Array, y: Array, chances: Array | None) -> None:
-    """Set scikit-learn's attributes. A row with no chance of being drawn is not scored."""
-    counted = np.full(len(y), True) if chances is None else chances > 0
+    counted = np.full(len(y), True) if draws.chances is None else draws.chances > 0
     scored = counted & ~np.isnan(means[:, 0])
     if n_lost := np.sum(counted & ~scored):
         warnings.warn(

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import partial
 from typing import Any
 
 import joblib
@@ -72,15 +71,9 @@ def call_each(
     if joblib.effective_n_jobs(n_jobs) > 1 and not getattr(backend, "uses_threads", False):
         run = parallel.Parallel(n_jobs, prefer=prefer, verbose=verbose)
         return run(parallel.delayed(call)() for call in calls)
-    context, configured = copy_context(), partial(_configured, get_config())
-    return joblib.Parallel(n_jobs, prefer=prefer, verbose=verbose)(
-        joblib.delayed(context.copy().run)(configured, call) for call in calls
-    )
-
-
-def _configured(config: dict[str, Any], call: Callable[[], Any]) -> Any:
-    with config_context(**config):
-        return call()
+    context, configured = copy_context(), config_context(**get_config())
+    tasks = (joblib.delayed(context.copy().run)(configured(call)) for call in calls)
+    return joblib.Parallel(n_jobs, prefer=prefer, verbose=verbose)(tasks)
 
 
 class FittingJob:

@@ -7,14 +7,7 @@ from typing import Any
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import (
-    UNUSED,
-    MetadataRequest,
-    MetadataRouter,
-    MethodMapping,
-    get_routing_for_object,
-    process_routing,
-)
+from sklearn.utils import metadata_routing
 from sklearn.utils.validation import has_fit_parameter
 
 from bootmix._core.arrays import Array
@@ -32,12 +25,12 @@ def check_metadata(owner: Any, method: str, params: dict[str, Any]) -> None:
             f"if enable_metadata_routing=True. Extra parameters passed are: {set(params)}"
         )
     if params:
-        process_routing(owner, method, **params)
+        metadata_routing.process_routing(owner, method, **params)
 
 
 def mapping(pairs: Iterable[tuple[str, str]]) -> Any:
     """scikit-learn's mapping for these pairs of a calling method and a called one."""
-    methods = MethodMapping()
+    methods = metadata_routing.MethodMapping()
     for caller, callee in pairs:
         methods.add(caller=caller, callee=callee)
     return methods
@@ -47,7 +40,7 @@ def requests(child: Any, method: str, name: str) -> list[Any]:
     """What the estimators in `child` say of `name`: True, False, an alias, or None if unset."""
 
     def search(routing: Any, method: str) -> Iterator[Any]:
-        if isinstance(routing, MetadataRequest):
+        if isinstance(routing, metadata_routing.MetadataRequest):
             for param, request in getattr(routing, method).requests.items():
                 if name in (param, request):
                     yield request
@@ -57,7 +50,7 @@ def requests(child: Any, method: str, name: str) -> list[Any]:
                 if caller == method:
                     yield from search(route.router, callee)
 
-    return list(search(get_routing_for_object(child), method))
+    return list(search(metadata_routing.get_routing_for_object(child), method))
 
 
 def has_chosen(child: Any, method: str, name: str) -> bool:
@@ -69,7 +62,7 @@ def add_own_requests(router: Any, owner: Any, defaults: dict[tuple[str, str], An
     """`defaults` has a request for each (method, name), which holds unless the user has set one."""
     own = BaseEstimator.get_metadata_routing(owner)
     for (method, name), default in defaults.items():
-        if getattr(own, method).requests.get(name, UNUSED) is None:
+        if getattr(own, method).requests.get(name, metadata_routing.UNUSED) is None:
             getattr(own, method).add_request(param=name, alias=default)
     return router.add_self_request(own)
 
@@ -79,7 +72,7 @@ def routed(child: Any, method: str, params: dict[str, Any], **named: Any) -> dic
     params = params | {k: v for k, v in named.items() if has_chosen(child, method, k)}
     if not params:
         return {}
-    router = MetadataRouter(owner="the ensemble")
+    router = metadata_routing.MetadataRouter(owner="the ensemble")
     router.add(child=child, method_mapping=mapping([(method, method)]))
     return dict(router.route_params(caller=method, params=params).child[method])
 
@@ -110,7 +103,8 @@ def score_params(scorer: Any, weights: Any, params: dict[str, Any]) -> dict[str,
 
 def takes_weights(estimator: Any) -> bool:
     if is_routing():
-        return bool(get_routing_for_object(estimator).consumes("fit", ["sample_weight"]))
+        routing = metadata_routing.get_routing_for_object(estimator)
+        return bool(routing.consumes("fit", ["sample_weight"]))
     return bool(has_fit_parameter(estimator, "sample_weight"))
 
 

@@ -57,8 +57,11 @@ class _EnumerationJob:
     def __init__(self, space: ModelSpace, n_top: int, peak: float = 0) -> None:
         self.seconds = 8 * 2**space.n_free * (4e-8 if space.factor else 6e-9)
         self.n_top, factor, lower = n_top, space.factor, np.tri(space.p + 1, dtype=bool)
+        matrix = space.gram
+        if factor:  # its root, as a square, lower triangular matrix
+            matrix = np.vstack([np.zeros_like(matrix[len(factor.root) :]), factor.root[::-1]])
         self.arguments: dict[str, Any] = space.score_terms | {
-            "matrix": (factor.triangle() if factor else space.gram)[lower],
+            "matrix": matrix[lower],
             "tolerances": factor and factor.tolerances,
             "from_coefficients": factor and factor.from_coefficients[lower],
             "n_free": space.n_free,

@@ -30,11 +30,6 @@ class TriangularFactor:
     from_coefficients: Array  # lower triangular, as is its inverse
     to_coefficients: Array
 
-    def triangle(self) -> Array:
-        """The root as a square, lower triangular matrix."""
-        n_rows, q = self.root.shape
-        return np.vstack([np.zeros((q - n_rows, q)), self.root[::-1]])
-
 
 class StandardisedData:
     """y and then the columns of X, centred and of length 1, or 0 if they are constant.
@@ -52,9 +47,8 @@ class StandardisedData:
         (n, p), self.n_rows = X.shape, len(X)
         (X, x_exponents), (y, exponent) = _in_range(X, X[:: 1 + n // 256]), _in_range(y, y)
         scatter = reduce_rows(X, y, None, True)
-        columns = np.vstack(
-            [np.c_[scatter.rotated, scatter.root], np.r_[np.sqrt(scatter.leftover), np.zeros(p)]]
-        )
+        residual = np.r_[np.sqrt(scatter.leftover), np.zeros(p)]
+        columns = np.vstack([np.c_[scatter.rotated, scatter.root], residual])
         lengths = np.hypot.reduce(columns, axis=0)
         offsets = np.sqrt(n) * np.abs(np.r_[scatter.y_mean, scatter.x_mean])
         scales = np.divide(1, lengths, out=np.zeros(p + 1), where=lengths > 10 * EPS * offsets)

@@ -39,9 +39,8 @@ COMPILED = {
 
 def float32_rows(X: Any) -> Array:
     """As scikit-learn's trees see X."""
-    return check_array(
-        X, dtype=np.float32, order="C", ensure_all_finite="allow-nan", input_name="X"
-    )
+    options = {"dtype": np.float32, "order": "C", "ensure_all_finite": "allow-nan"}
+    return check_array(X, input_name="X", **options)
 
 
 def compiled_rows(estimator: Any, X: Any, y: Any) -> Array | None:

@@ -39,15 +39,10 @@ class Tree(StoredPart, kind="tree"):
         )
         sound &= (nodes["feature"] >= 0) & (nodes["feature"] < len(self.columns))
         leaves = np.array_equal(nodes["leaf"][~inner], np.arange(len(self.values)))
-        leaves &= all(
-            np.shape(a) == self.values.shape[:1] for a in (self.weights, self.counts, self.squares)
-        )
+        by_leaf = self.weights, self.counts, self.squares
+        leaves &= all(np.shape(array) == self.values.shape[:1] for array in by_leaf)
         if not (len(nodes) and sound.all() and leaves and self.values.ndim == 2):
             raise ValueError("This tree's pickle is damaged: its nodes do not form a tree.")
-
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in vars(self).values())
 
     def view(self) -> descend.TreeView:
         return descend.TreeView(self.nodes, self.values, self.columns)
@@ -72,9 +67,8 @@ class Tree(StoredPart, kind="tree"):
         theirs["impurity"], theirs["missing_go_to_left"] = impurity, nodes["leaf"] == -1
         theirs["n_node_samples"], theirs["weighted_n_node_samples"] = counts, weights
         values = values.reshape(-1, *state["values"].shape[1:])
+        state = {"max_depth": depth, "node_count": len(nodes), "nodes": theirs, "values": values}
         member = deepcopy(template)
         member.tree_ = kind(*arguments)
-        member.tree_.__setstate__(
-            {"max_depth": depth, "node_count": len(nodes), "nodes": theirs, "values": values}
-        )
+        member.tree_.__setstate__(state)
         return member
