@@ -172,29 +172,31 @@ def _saving_on_signals(checkpoint: Checkpoint) -> Iterator[None]:
     actions = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
     left_alone = None, signal.SIG_IGN, signal.default_int_handler
     earlier: dict[int, Any] = {n: a for n, a in actions.items() if main and a not in left_alone}
-    process = os.getpid()
+    process, thread = os.getpid(), threading.get_ident()
     savers: list[threading.Thread] = []
+    saved_for_exit = threading.Event()
 
     def save(fatal_signal: int) -> None:
         with suppress(OSError):  # if the run goes on, its next save raises this
             checkpoint.save()
         if fatal_signal:
-            os.kill(process, fatal_signal)
+            saved_for_exit.set()
+            signal.pthread_kill(thread, fatal_signal)
 
     def handle(number: int, frame: Any) -> None:
-        fatal = earlier[number] is signal.SIG_DFL
+        fatal, interrupted_a_save = earlier[number] is signal.SIG_DFL, checkpoint.lock.locked()
+        if os.getpid() == process and not saved_for_exit.is_set():  # not in a forked worker
+            savers.append(threading.Thread(target=save, args=[number * fatal], daemon=True))
+            savers[-1].start()
+            if fatal:  # start no more work
+                raise SystemExit(128 + number)
+            if not interrupted_a_save:
+                savers[-1].join()
         if fatal:
             signal.signal(number, signal.SIG_DFL)
-        if os.getpid() != process:  # a forked worker has nothing to save
-            return signal.raise_signal(number) if fatal else earlier[number](number, frame)
-        interrupted_a_save = checkpoint.lock.locked()
-        savers.append(threading.Thread(target=save, args=[number * fatal], daemon=True))
-        savers[-1].start()
-        if fatal:  # start no more work
-            raise SystemExit(128 + number)
-        if not interrupted_a_save:
-            savers[-1].join()
-        earlier[number](number, frame)
+            signal.raise_signal(number)
+        else:
+            earlier[number](number, frame)
 
     for number in earlier:
         signal.signal(number, handle)

@@ -1,7 +1,6 @@
 """What the two averaging estimators share: their settings, and fitting and weighing the members."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -27,16 +26,23 @@ from bootmix.ensemble._stacking import fitted_clone, held_out
 SETTINGS = {"weights": check.one_of("stacking", "uniform", "bic", "evidence")}
 
 
-@dataclass(eq=False, repr=False)
 class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     _stored = "unit unit_losses"
 
-    estimators: Any
-    weights: str = "stacking"
-    cv: Any = 5
-    _: KW_ONLY
-    prior: Any = None
-    n_jobs: int | None = None
+    def __init__(
+        self,
+        estimators: Any,
+        weights: str = "stacking",
+        cv: Any = 5,
+        *,
+        prior: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimators = estimators
+        self.weights = weights
+        self.cv = cv
+        self.prior = prior
+        self.n_jobs = n_jobs
 
     @filters_kept()
     def fit(

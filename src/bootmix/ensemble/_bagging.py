@@ -1,6 +1,5 @@
 """`BaggingRegressor` and `BaggingClassifier`."""
 
-from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -65,7 +64,6 @@ def _has_decision_function(model: Any) -> bool:
     return hasattr(getattr(model, "estimator_", model.estimator), "decision_function")
 
 
-@dataclass(eq=False, repr=False)
 class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[misc]
     """The mean of fits to resamples. A drop-in for `sklearn.ensemble.BaggingClassifier`.
 
@@ -86,19 +84,37 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[mi
     ['low', 'high']
     """
 
-    estimator: Any = None
-    n_estimators: int = 10
-    _: KW_ONLY
-    max_samples: Any = None
-    max_features: Any = 1.0
-    bootstrap: bool = True
-    bootstrap_features: bool = False
-    oob_score: bool = False
-    warm_start: bool = False
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: int = 0
-    voting: str = "soft"
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: Any = None,
+        max_features: Any = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        voting: str = "soft",
+    ) -> None:
+        ensemble.BaggingClassifier.__init__(
+            self,
+            estimator,
+            n_estimators,
+            max_samples=max_samples,
+            max_features=max_features,
+            bootstrap=bootstrap,
+            bootstrap_features=bootstrap_features,
+            oob_score=oob_score,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.voting = voting
 
     def __post_init__(self) -> None:
         self.estimator_params = ()  # all else that scikit-learn's `__init__` sets

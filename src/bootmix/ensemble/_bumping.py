@@ -2,7 +2,6 @@
 
 import warnings
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -52,7 +51,6 @@ def _delegate(name: str) -> Any:
     )(method)
 
 
-@dataclass(eq=False, repr=False)
 class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """Fit to the data and to resamples of it, and keep the fit that scores best on the data.
 
@@ -90,10 +88,13 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     _stored = "scoring"
 
-    estimator: Any
-    n_resamples: int = 100
-    scoring: Any = None
-    random_state: Any = None
+    def __init__(
+        self, estimator: Any, n_resamples: int = 100, scoring: Any = None, random_state: Any = None
+    ) -> None:
+        self.estimator = estimator
+        self.n_resamples = n_resamples
+        self.scoring = scoring
+        self.random_state = random_state
 
     @filters_kept()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:

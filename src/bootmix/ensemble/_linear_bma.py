@@ -1,7 +1,6 @@
 """`LinearBMA`."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +33,6 @@ SETTINGS = {
 ENUMERATED, MOST_ENUMERATED = 25, 36
 
 
-@dataclass(eq=False, repr=False)
 class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Bayesian model averaging of linear regressions on every subset of the columns.
 
@@ -81,15 +79,26 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     _stored = "standardised x_mean n_rows"
 
-    criterion: str = "bic"
-    model_prior: str = "uniform"
-    _: KW_ONLY
-    g: float | None = None
-    method: str = "auto"
-    n_draws: int = 10_000
-    n_chains: int = 4
-    n_top: int = 10
-    random_state: Any = None
+    def __init__(
+        self,
+        criterion: str = "bic",
+        model_prior: str = "uniform",
+        *,
+        g: float | None = None,
+        method: str = "auto",
+        n_draws: int = 10_000,
+        n_chains: int = 4,
+        n_top: int = 10,
+        random_state: Any = None,
+    ) -> None:
+        self.criterion = criterion
+        self.model_prior = model_prior
+        self.g = g
+        self.method = method
+        self.n_draws = n_draws
+        self.n_chains = n_chains
+        self.n_top = n_top
+        self.random_state = random_state
 
     @serial_blas()
     def fit(self, X: Any, y: Any) -> Self:
