@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 from bootmix import mcmc
 from bootmix.mcmc import gibbs, metropolis_hastings
 from bootmix.mcmc._driver import convergence as _convergence
-from bootmix.mcmc._driver.sampler import Sampler
+from bootmix.mcmc._driver.state import Sampler
 from regression_cases import class_data
 from sampling_harness import assert_mean
 

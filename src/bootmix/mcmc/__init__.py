@@ -16,14 +16,13 @@ from bootmix.mcmc._trace import Expectation, Trace
 
 # These need scikit-learn, which is slow to import, so they load when first asked for.
 _MODELS = {
-    "sample_linear_regression": "linear",
-    "sample_logistic_regression": "logistic",
+    "sample_linear_regression": "regression",
+    "sample_logistic_regression": "regression",
     "sample_mixture": "mixture",
 }
 if _typing.TYPE_CHECKING:
-    from bootmix.mcmc._models.linear import sample_linear_regression
-    from bootmix.mcmc._models.logistic import sample_logistic_regression
     from bootmix.mcmc._models.mixture import sample_mixture
+    from bootmix.mcmc._models.regression import sample_linear_regression, sample_logistic_regression
 
 __all__ = [
     "EnsembleSampler",

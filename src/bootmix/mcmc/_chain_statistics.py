@@ -1,7 +1,7 @@
 """Compute the diagnostics of many quantities, a few at a time, for all that show or check them."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import fft
@@ -21,37 +21,25 @@ SECONDS_PER_DRAW = 3e-8
 SCRATCH_PER_DRAW = 48  # bytes
 
 
-class Diagnostics(NamedTuple):
-    """Each has the shape of one draw."""
-
-    mean: Any
-    sd: Any
-    low: Any
-    high: Any
-    mcse: Any
-    mean_ess: Any
-    bulk_ess: Any
-    tail_ess: Any
-    rhat: Any
-
-
 def require_draws(x: Array) -> None:
     if x.shape[1] < 4 or not len(x):
         raise ValueError(f"`draws` must be (chain, draw) with 4 or more draws, not {x.shape}.")
 
 
-def diagnose(draws: Array, *parts: str, level: float = 0.95) -> Diagnostics:
-    """Of (chain, draw, ...) draws. What belongs to none of the `parts` is NaN.
+def diagnose(draws: Array, *parts: str, level: float = 0.95) -> dict[str, Any]:
+    """The diagnostics of (chain, draw, ...) draws by name, each with the shape of one draw.
 
-    They are "moments" (with the mean's ESS and error), "bulk", "tail" (with the interval at
-    `level`) and "rhat".
+    What belongs to none of the `parts` is NaN. They are "moments" (with the mean's ESS and error),
+    "bulk", "tail" (with the interval at `level`) and "rhat".
     """
     require_draws(draws)
     (chains, n), shape = draws.shape[:2], draws.shape[2:]
     x = np.require(draws, np.float64, "A").reshape(chains, n, count := math.prod(shape))
     wanted = {part: part in parts for part in ("moments", "bulk", "tail", "rhat")}
     levels = np.array([0.05, 0.95, (1 - level) / 2, (1 + level) / 2])
-    scores = _normal_scores(n // 2 * 2 * chains if wanted["bulk"] or wanted["rhat"] else 1)
+    # The normal scores of the ranks 1, 1.5, 2, ... up to the middle one. The rest mirror these.
+    ranked = n // 2 * 2 * chains if wanted["bulk"] or wanted["rhat"] else 1
+    scores = ndtri((np.arange(ranked) / 2 + 5 / 8) / (ranked + 1 / 4))
 
     # A batch has a quantity for each thread, or more if they are small, as far as memory allows.
     seconds, scratch = SECONDS_PER_DRAW * chains * n, SCRATCH_PER_DRAW * chains * n
@@ -76,9 +64,11 @@ def diagnose(draws: Array, *parts: str, level: float = 0.95) -> Diagnostics:
             for faulty in np.flatnonzero(np.isnan(results["mean"])):  # its mean may be infinite
                 results["mean"][faulty] = x[..., faulty].mean()
     bulk, below_low, below_high, of_mean = results["ess"].T
-    columns = [results["mean"], results["sd"], *results["quantiles"].T[2:]]
-    columns += [results["sd"] / np.sqrt(of_mean), of_mean, bulk, np.minimum(below_low, below_high)]
-    return Diagnostics(*(c.copy().reshape(shape)[()] for c in [*columns, results["rhat"]]))
+    sd, (low, high) = results["sd"], results["quantiles"].T[2:]
+    table = {"mean": results["mean"], "sd": sd, "low": low, "high": high}
+    table |= {"mcse": sd / np.sqrt(of_mean), "mean ess": of_mean, "bulk ess": bulk}
+    table |= {"tail ess": np.minimum(below_low, below_high), "rhat": results["rhat"]}
+    return {name: column.copy().reshape(shape)[()] for name, column in table.items()}
 
 
 def autocovariance(chains: Array, threads: int = 1) -> Array:
@@ -95,8 +85,3 @@ def standardised(x: Array, axis: int | None = None) -> tuple[Array, Any]:
     unit = np.ldexp(0.5, np.frexp(largest)[1])  # a power of 2, so that dividing is exact
     scaled = x / unit
     return scaled - scaled.take([0], axis), unit
-
-
-def _normal_scores(size: int) -> Array:
-    """Of the ranks 1, 1.5, 2, ... up to the middle of `size` draws. The rest mirror these."""
-    return ndtri((np.arange(size) / 2 + 5 / 8) / (size + 1 / 4))

@@ -29,8 +29,7 @@ def ess(draws: Any, method: str = "bulk") -> Any:
     20000.0
     """
     _check_method(method, ("bulk", "tail", "mean"))
-    found = diagnose(_checked(draws), "moments" if method == "mean" else method)
-    return {"bulk": found.bulk_ess, "tail": found.tail_ess, "mean": found.mean_ess}[method]
+    return diagnose(_checked(draws), "moments" if method == "mean" else method)[f"{method} ess"]
 
 
 def rhat(draws: Any) -> Any:
@@ -46,7 +45,7 @@ def rhat(draws: Any) -> Any:
     >>> print(rhat(np.random.default_rng(0).normal(size=(4, 1000))).round(2))
     1.0
     """
-    return diagnose(_checked(draws), "rhat").rhat
+    return diagnose(_checked(draws), "rhat")["rhat"]
 
 
 def mcse(draws: Any, method: str = "ess") -> Any:
@@ -71,7 +70,7 @@ def mcse(draws: Any, method: str = "ess") -> Any:
     _check_method(method, ("ess", *errors))
     x = _checked(draws)
     if method == "ess":
-        return diagnose(x, "moments").mcse
+        return diagnose(x, "moments")["mcse"]
     values = np.full(x.shape[2:], np.nan)
     for index in np.ndindex(values.shape):
         if np.isfinite(quantity := x[:, :, *index]).all():

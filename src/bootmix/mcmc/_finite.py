@@ -96,9 +96,8 @@ class MarkovChain(Stored):
         labels = csgraph.connected_components(edges, connection="strong")[1]
         start, end = (labels[states] for states in edges.nonzero())
         closed = np.setdiff1d(labels, start[start != end])
-        return sorted(
-            (np.flatnonzero(labels == label) for label in closed), key=lambda states: states[0]
-        )
+        classes = [np.flatnonzero(labels == label) for label in closed]
+        return sorted(classes, key=lambda states: states[0])
 
 
 def _stationary(P: Array) -> Array:

@@ -84,16 +84,9 @@ class Trace(Stored):
         """A printable table of each parameter's posterior, with its diagnostics."""
         level = check_confidence_level(confidence_level)
         found = diagnose(self.draws, "moments", "bulk", "tail", "rhat", level=level)
-        columns = {
-            "mean": found.mean,
-            "sd": found.sd,
-            f"{100 * level:g}% low": found.low,
-            f"{100 * level:g}% high": found.high,
-            "mcse": found.mcse,
-            "bulk ess": found.bulk_ess,
-            "tail ess": found.tail_ess,
-            "rhat": found.rhat,
-        }
+        del found["mean ess"]
+        headings = {end: f"{100 * level:g}% {end}" for end in ("low", "high")}
+        columns = {headings.get(name, name): values for name, values in found.items()}
         footer = f"acceptance rate {self.acceptance_rate.mean():.2f}"
         return Summary(repr(self), self.names, columns, footer)
 
@@ -104,13 +97,10 @@ class Trace(Stored):
         """
         rows = self.draws.reshape(-1, self.draws.shape[2]).copy()
         values = numeric_array(h(rows) if vectorized else [h(row) for row in rows], "`h`'s result")
-        if values.shape[:1] != rows.shape[:1]:
-            raise ValueError(
-                f"A vectorized `h` must return a row for each draw, not {values.shape}."
-            )
-        by_chain = values.reshape(self.draws.shape[:2] + values.shape[1:])
-        found = diagnose(by_chain, "moments")
-        return Expectation(found.mean, found.mcse)
+        if (shape := values.shape)[:1] != rows.shape[:1]:
+            raise ValueError(f"A vectorized `h` must return a row for each draw, not {shape}.")
+        found = diagnose(values.reshape(self.draws.shape[:2] + shape[1:]), "moments")
+        return Expectation(found["mean"], found["mcse"])
 
     def to_arviz(self) -> Any:
         """The blocks as the posterior of an InferenceData (ArviZ 0.x) or a DataTree (1.x)."""

@@ -1,6 +1,6 @@
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.matrix import MatrixView
-from bootmix.mcmc._driver.sampler import Schedule
+from bootmix.mcmc._driver.state import Schedule
 
 def mixture_sweeps(
     schedule: Schedule,

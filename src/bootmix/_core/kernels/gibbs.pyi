@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 from bootmix._core.arrays import Array
-from bootmix.mcmc._driver.sampler import Schedule
+from bootmix.mcmc._driver.state import Schedule
 from bootmix.mcmc._driver.target import Compiled
 
 def gibbs_sweeps(

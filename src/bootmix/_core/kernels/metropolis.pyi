@@ -3,7 +3,7 @@ from typing import Any
 
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import Adaptation
-from bootmix.mcmc._driver.sampler import Schedule
+from bootmix.mcmc._driver.state import Schedule
 from bootmix.mcmc._driver.target import Compiled
 
 def metropolis_steps(

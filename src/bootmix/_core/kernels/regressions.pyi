@@ -1,5 +1,5 @@
 from bootmix._core.arrays import Array
-from bootmix.mcmc._driver.sampler import Schedule
+from bootmix.mcmc._driver.state import Schedule
 
 def linear_steps(
     schedule: Schedule,

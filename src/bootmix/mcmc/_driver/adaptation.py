@@ -10,7 +10,7 @@ from bootmix._core.blas import serial_blas
 from bootmix._core.kernels.enums import Adaptation
 from bootmix._validation.limits import require_memory
 from bootmix.mcmc._driver.chains import ChainRunner
-from bootmix.mcmc._driver.sampler import Sampler
+from bootmix.mcmc._driver.state import Sampler
 from bootmix.mcmc._driver.target import Target, require_finite
 
 WINDOW_EDGES = np.array([0, 0.15, 0.2, 0.25, 0.35, 0.55, 0.9, 1])  # as shares of the warm-up

@@ -1,5 +1,6 @@
 """Start a sampler's chains, run them, and make a trace of their draws."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.seeds import Seed, draw_seed, is_given
+from bootmix._core.seeds import Seed, draw_seed, is_given, keyed_generator
 from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
 from bootmix._execution.executors import current_pool
 from bootmix._execution.jobs import run_resumable
@@ -17,8 +18,8 @@ from bootmix._validation.arrays import finite_array
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
 from bootmix.mcmc._driver.convergence import FEWEST_DRAWS, NOT_CONVERGED, find_problem
-from bootmix.mcmc._driver.sampler import Sampler
 from bootmix.mcmc._driver.segments import ChainSegment
+from bootmix.mcmc._driver.state import Sampler
 from bootmix.mcmc._trace import Trace
 
 
@@ -38,15 +39,15 @@ class ChainRunner:
         self.checkpoint: Checkpoint | None = None
         self.workers: Workers | None = None
 
-    def allocate(self, n_parameters: int, scratch: int = 0) -> Array:
-        """Each chain needs `scratch` numbers besides its draws."""
+    def allocate(self, blocks: dict[str, tuple[int, ...]], scratch: int = 0) -> None:
+        """Make `draws` for blocks of these shapes. Each chain needs `scratch` numbers besides."""
+        n_parameters = sum(map(math.prod, blocks.values()))
         if self.n_chains * 250 > self.n_draws:  # which is further from 4 chains of 1,000 draws
             cause = f"`n_chains={self.n_chains:.6g}`, with {self.n_draws:.6g} draws each,"
         else:
             cause = f"`n_draws={self.n_draws:.6g}`, for each of {self.n_chains} chains,"
         require_memory(8 * self.n_chains * ((self.n_draws + 8) * n_parameters + scratch), cause)
-        self.n_parameters = n_parameters
-        return np.empty((self.n_chains, self.n_draws, n_parameters))
+        self.blocks, self.draws = blocks, np.empty((self.n_chains, self.n_draws, n_parameters))
 
     @contextmanager
     def begin(self, function: str, rng: Any, checkpoint: Any, **data: Any) -> Iterator[Seed]:
@@ -55,23 +56,17 @@ class ChainRunner:
         if checkpoint is None:
             yield self.seed
             return
-        with open_checkpoint(
-            checkpoint,
-            function,
-            data=data,
-            settings=self.settings,
-            shape=(self.n_chains, -1, self.n_parameters),
-            dtype=np.float64,
-            seed=self.seed,
-            own_seed=is_given(rng),
-        ) as self.checkpoint:
+        shape = self.n_chains, -1, self.draws.shape[2]
+        header: dict[str, Any] = {"data": data, "settings": self.settings, "shape": shape}
+        header |= {"dtype": np.float64, "seed": self.seed, "own_seed": is_given(rng)}
+        with open_checkpoint(checkpoint, function, **header) as self.checkpoint:
             self.seed = self.checkpoint.seed
             yield self.seed
 
-    def run(self, sampler: Sampler, draws: Array, start: int = 0) -> None:
+    def run(self, sampler: Sampler, start: int = 0) -> None:
         """Go from step `start` to the end."""
         steps = range(start, self.n_warmup + self.n_draws * self.thin)
-        self.run_segment(sampler, draws, steps, self.n_warmup, self.thin, is_last=True)
+        self.run_segment(sampler, self.draws, steps, self.n_warmup, self.thin, is_last=True)
 
     def run_segment(
         self, sampler: Sampler, draws: Array, steps: range, n_warmup: int, thin: int, is_last: bool
@@ -79,9 +74,9 @@ class ChainRunner:
         if self.workers is None and (pool := current_pool()):
             self.workers = workers_for(pool, sampler)
         label = ("sampling" if is_last else "warm-up") if self.progress else None
-        segment = ChainSegment(
-            sampler, draws, self.seed, steps, n_warmup, thin, self.workers, is_last, label
-        )
+        schedule: Any = {"seed": self.seed, "n_warmup": n_warmup, "thin": thin}
+        schedule |= {"start": steps.start, "stop": steps.stop, "first_chain": 0, "first_draw": 0}
+        segment = ChainSegment(sampler, draws, steps, schedule, self.workers, is_last, label)
         run_resumable(segment, steps, self.checkpoint, is_first=steps.start == 0)
 
     def starts(self, x0: Any) -> Array:
@@ -94,20 +89,17 @@ class ChainRunner:
             )
         return np.broadcast_to(x, (self.n_chains, np.atleast_1d(x).shape[-1])).copy()
 
-    def trace(
-        self,
-        sampler: Sampler,
-        draws: Array,
-        accepted: Array | None,
-        blocks: dict[str, tuple[int, ...]],
-        problem: str = "",
-    ) -> Trace:
+    def trace(self, sampler: Sampler, accepted: Array | None = None, problem: str = "") -> Trace:
         """Warn of the caller's `problem` or another. `accepted` counts steps after warm-up."""
-        steps = self.n_draws * self.thin
-        rate = np.ones(self.n_chains) if accepted is None else accepted / steps
-        trace = Trace(draws, rate, blocks)
+        rate = np.ones(self.n_chains) if accepted is None else accepted / (self.n_draws * self.thin)
+        trace = Trace(self.draws, rate, self.blocks)
         if not problem and self.n_draws >= FEWEST_DRAWS:
             problem = find_problem(trace, sampler, self.thin)
         if problem:
             warnings.warn(f"{NOT_CONVERGED}. {problem}", RuntimeWarning, stacklevel=4)
         return trace
+
+
+def chain_generators(seed: Seed, n_chains: int) -> list[np.random.Generator]:
+    """For a user's functions to draw from."""
+    return [keyed_generator(seed, c) for c in range(n_chains)]

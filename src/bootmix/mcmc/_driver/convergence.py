@@ -4,7 +4,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array, scattered
 from bootmix.mcmc._chain_statistics import diagnose
-from bootmix.mcmc._driver.sampler import Sampler
+from bootmix.mcmc._driver.state import Sampler
 from bootmix.mcmc._trace import Trace
 
 NOT_CONVERGED = "The chains may not have converged"  # users filter the warnings by this beginning
@@ -42,7 +42,7 @@ def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:
         return ""
 
     found = diagnose(draws, "bulk", "tail", "rhat")
-    rhat = np.where(found.rhat > MOST_RHAT, found.rhat, 0)
+    rhat = np.where(found["rhat"] > MOST_RHAT, found["rhat"], 0)
     if rhat.any():
         worst = f"{rhat.max():.{4 if rhat.max() > 1.0105 else 7}g}"
         return (
@@ -50,7 +50,7 @@ def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:
             f"should be {MOST_RHAT} at most. Raise `n_draws` or `n_warmup`. If that does not help, "
             "the posterior may have several modes, or be improper."
         )
-    sizes = np.where(constant, np.inf, [found.bulk_ess, found.tail_ess])
+    sizes = np.where(constant, np.inf, [found["bulk ess"], found["tail ess"]])
     if sizes.min() < needed:
         kind, j = divmod(int(sizes.argmin()), sizes.shape[1])
         return (
@@ -74,5 +74,5 @@ def _passes_by_far(draws: Array, judged: Array, needed: float) -> bool:
     if draws.shape[1] < 4 * kept:
         return False
     found = diagnose(draws[:, scattered(draws.shape[1], kept)], "bulk", "tail", "rhat")
-    sizes = np.minimum(found.bulk_ess, found.tail_ess)
-    return bool(((found.rhat < 1.003) & (sizes > 4 * needed))[judged].all())
+    sizes = np.minimum(found["bulk ess"], found["tail ess"])
+    return bool(((found["rhat"] < 1.003) & (sizes > 4 * needed))[judged].all())

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.seeds import Seed
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import BATCH_SECONDS, KernelPace, RoundPace, run_batches
 from bootmix._execution.checkpoint_format import Record
@@ -18,21 +17,18 @@ from bootmix._execution.checkpoints import Checkpoint
 from bootmix._execution.jobs import CHECKED_UNITS, shares
 from bootmix._execution.rounding import spread_of_draws
 from bootmix._execution.workers import Workers
-from bootmix.mcmc._driver.sampler import Sampler, Schedule
-from bootmix.mcmc._driver.state import load_rows, to_rows
+from bootmix.mcmc._driver.state import Sampler, Schedule, load_rows, to_rows
 from bootmix.mcmc._numba.threads import turn, usable_threads
 
 
 @dataclass
 class ChainSegment:
-    """The `Resumable` work of some steps. From `n_warmup` on, one in `thin` goes into `draws`."""
+    """The `Resumable` work of some steps. Those that `schedule` keeps go into `draws`."""
 
     sampler: Sampler
     draws: Array
-    seed: Seed
     steps: range
-    n_warmup: int
-    thin: int
+    schedule: Schedule  # a batch narrows its steps, and a worker its chains
     workers: Workers | None
     is_last: bool
     progress: str | None
@@ -72,7 +68,7 @@ class ChainSegment:
             if self.workers:
                 self._send(start, stop, self.workers)
             else:
-                _advance(self.sampler, self._schedule(start, stop), self.draws)
+                _advance(self.sampler, self.schedule | {"start": start, "stop": stop}, self.draws)
             if save:
                 kept = self.draws[:, self._kept(start, stop)]
                 save(Record(0, start, stop, kept, to_rows(self.sampler.state)))
@@ -108,24 +104,14 @@ class ChainSegment:
         return min(max(self.sampler.resume_interval, int(quick)), self.steps.stop)
 
     def _kept(self, start: int, stop: int) -> slice:
-        return slice(*(max(0, step - self.n_warmup) // self.thin for step in (start, stop)))
-
-    def _schedule(self, start: int, stop: int, chain: int = 0, draw: int = 0) -> Schedule:
-        return Schedule(
-            seed=self.seed,
-            start=start,
-            stop=stop,
-            n_warmup=self.n_warmup,
-            thin=self.thin,
-            first_chain=chain,
-            first_draw=draw,
-        )
+        n_warmup, thin = self.schedule["n_warmup"], self.schedule["thin"]
+        return slice(*(max(0, step - n_warmup) // thin for step in (start, stop)))
 
     def _rehearse(self, start: int, stop: int) -> Array:
         """Take these steps on a copy of the chains, and return its state as stored."""
         other = copy(self.sampler)
         other.state = deepcopy(other.state)
-        _advance(other, self._schedule(start, stop), self.draws)
+        _advance(other, self.schedule | {"start": start, "stop": stop}, self.draws)
         return to_rows(other.state)
 
     def _send(self, start: int, stop: int, workers: Workers) -> None:
@@ -135,7 +121,8 @@ class ChainSegment:
         groups = [slice(own.start, own.stop) for own in shares(range(len(self.draws)), n_groups)]
         calls = []
         for chains in groups:
-            schedule = self._schedule(start, stop, chains.start, kept.start)
+            schedule = self.schedule | {"start": start, "stop": stop}
+            schedule |= {"first_chain": chains.start, "first_draw": kept.start}
             shape, state = self.draws[chains, kept].shape, sampler.state[chains]
             calls.append(partial(_advance_on_worker, schedule, shape, state, sampler.tuning))
         results = workers.map(calls, last=self.is_last and stop == self.steps.stop)

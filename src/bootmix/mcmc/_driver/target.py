@@ -2,8 +2,10 @@
 
 import ctypes
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from time import perf_counter
 from typing import Any, NoReturn, TypedDict
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 from scipy import LowLevelCallable
@@ -31,21 +33,32 @@ def is_numba(function: Any) -> bool:
     return type(function).__module__.startswith("numba.") and hasattr(function, "py_func")
 
 
+# For each Numba function: a weak reference to its oldest code, and how often that has changed.
+_versions: WeakKeyDictionary[Any, tuple[Any, int]] = WeakKeyDictionary()
+
+
 def code_version(function: Any) -> int:
-    """It changes when a Numba function is recompiled."""
+    """How often Numba's `function.recompile()`, which replaces all of its code, was noticed."""
     if not is_numba(function):
         return 0
-    from bootmix.mcmc._numba.wrappers import version
-
-    return version(function)
+    seen, count = _versions.get(function, (None, 0))
+    oldest = next(iter(function.overloads.values()), None)
+    if oldest is not None and (seen is None or seen() is not oldest.library):
+        count += seen is not None
+        _versions[function] = ref(oldest.library), count
+    return count
 
 
 def picklable(function: Any) -> Any:
-    if not is_numba(function):
-        return function
-    from bootmix.mcmc._numba.wrappers import for_pickling
+    """A worker that has met a function keeps its old code, so a recompiled one goes as a copy."""
+    return _copy(function, count) if (count := code_version(function)) else function
 
-    return for_pickling(function)
+
+@lru_cache(maxsize=64)
+def _copy(function: Any, version: int) -> Any:
+    import numba
+
+    return numba.jit(function.py_func, locals=function.locals, **function.targetoptions)
 
 
 def require_finite(where: str, x: Array) -> None:
@@ -80,9 +93,11 @@ class UserFunction:
         """Give a Numba function an address, if its arguments allow."""
         from bootmix.mcmc._numba.wrappers import wrap
 
-        wrapped = self._memory = wrap(self.function, self.args, self.kwargs, self.block_size)
-        self.compiled = Compiled(address=wrapped.address, data=wrapped.data, by_pointer=True)
-        self.parallel = wrapped.parallel
+        function, self.compiled, self.parallel = self.function, IN_PYTHON, None
+        if made := wrap(function, code_version(function), self.args, self.kwargs, self.block_size):
+            code, record, self.parallel = self._memory = made
+            self.compiled = Compiled(address=code.address, data=record.ctypes.data, by_pointer=True)
+            code_version(function)  # that may have been its first compilation
 
     def turn(self) -> AbstractContextManager[Any]:
         """For calls from Python. A Numba function that is not yet compiled may be parallel."""
@@ -127,9 +142,8 @@ class Target(UserFunction):
     @property
     def on_point(self) -> Any:
         """The quickest thing to call."""
-        return (
-            self.__call__ if self.args or self.kwargs or self.compiled["address"] else self.function
-        )
+        is_plain = not (self.args or self.kwargs or self.compiled["address"])
+        return self.function if is_plain else self.__call__
 
     def on_rows(self, points: Array) -> Any:
         if not self.vectorized:
@@ -163,16 +177,13 @@ class Target(UserFunction):
             values = numeric_array(self.on_rows(points.copy()), "The log density").astype(float)
         self.seconds = (perf_counter() - began) / len(points)
         if values.size != len(points):
-            raise ValueError(
-                f"The log density must return one number, not shape {values.shape[1:]}."
-            )
-        for chain, value in enumerate(values.flat):
+            shape = values.shape[1:]
+            raise ValueError(f"The log density must return one number, not shape {shape}.")
+        for chain, (x, value) in enumerate(zip(points, values.flat, strict=True)):
             if value == -np.inf:
-                raise ValueError(
-                    f"The start of chain {chain}, {points[chain]}, is outside the support."
-                )
+                raise ValueError(f"The start of chain {chain}, {x}, is outside the support.")
             if not value < np.inf:
-                self.refuse(f"chain {chain}", points[chain], value)
+                self.refuse(f"chain {chain}", x, value)
         self.prepare(points[0])
         return values.ravel()
 
@@ -194,11 +205,9 @@ class Target(UserFunction):
 
 
 def _unpack(function: Any) -> Compiled:
-    capsule = ctypes.py_object(tuple.__getitem__(function, 0))
+    capsule, name = ctypes.py_object(tuple.__getitem__(function, 0)), function.signature.encode()
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     context = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)
-    address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(
-        capsule, function.signature.encode()
-    )
+    address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
     data = context(("PyCapsule_GetContext", ctypes.pythonapi))(capsule)
     return Compiled(address=address, data=data or 0, by_pointer=False)

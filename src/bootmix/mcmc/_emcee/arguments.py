@@ -14,8 +14,6 @@ from bootmix._core.storage import StoredPart
 from bootmix.mcmc._driver.target import Target, picklable
 from bootmix.mcmc.moves import _BY_NAME, StretchMove
 
-BLOBS_MISSING = "log_prob_fn must return its blobs at every point, even where it is -inf."
-
 
 def weighted_moves(moves: Any) -> list[tuple[Any, float]]:
     moves = StretchMove() if moves is None else moves
@@ -84,29 +82,6 @@ class LogProbability(StoredPart, kind="log probability"):
         if self.names:
             return Target(self, (), False)
         return Target(self.f, self.args, vectorized, self.kwargs)
-
-
-def split_blobs(results: Any, dtype: Any) -> tuple[Array, Array | None]:
-    """The log densities, and whatever else the function returned, in emcee's shapes."""
-    rows = [tuple(result) if np.iterable(result) else (result,) for result in results]
-    longer = [row for row in rows if len(row) > 1]
-    try:
-        log_prob = np.array([float(np.asarray(row[0]).item()) for row in rows])
-    except (TypeError, ValueError, IndexError):
-        raise ValueError("log_prob_fn should return scalar") from None
-    if not longer:
-        return log_prob, None
-    if len(longer) < len(results):
-        raise ValueError(BLOBS_MISSING)
-    rest = [row[1:] for row in rows]
-    if dtype is None:
-        try:
-            dtype = np.array(rest).dtype
-        except ValueError:
-            dtype = object
-        dtype = object if np.dtype(dtype).kind in "US" else dtype
-    blobs = np.array(rest, dtype)
-    return log_prob, blobs.reshape(len(blobs), *(n for n in blobs.shape[1:] if n != 1))
 
 
 def refuse_arguments(retired: dict[str, Any]) -> None:

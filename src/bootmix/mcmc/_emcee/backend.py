@@ -1,6 +1,6 @@
 """An ensemble's state, and the backend that keeps its steps when none of emcee's is given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
@@ -29,8 +29,7 @@ class State(Stored):
             log_prob, blobs, random_state = coords.log_prob, coords.blobs, coords.random_state
             coords = coords.coords
         parts = np.atleast_2d(coords), log_prob, blobs, random_state
-        if copy:
-            parts = deepcopy(parts)
+        parts = deepcopy(parts) if copy else parts
         self.coords, self.log_prob, self.blobs, self.random_state = parts
 
     def __iter__(self) -> Iterator[Any]:
@@ -67,8 +66,7 @@ def from_numpy_form(random_state: Any) -> Any:
 class ChainGetters:
     """emcee's `get_chain` and its like, which both a sampler and its backend have."""
 
-    def get_value(self, name: str, **selection: Any) -> Any:
-        raise NotImplementedError
+    get_value: Callable[..., Any]
 
     def get_chain(self, **selection: Any) -> Array:
         """(step, walker, parameter). See `get_value`."""
@@ -123,9 +121,7 @@ class MemoryBackend(StoredPart, ChainGetters, kind="backend"):
         self.accepted += n_accepted
         self.iteration, self.random_state = self.iteration + count, last.random_state
 
-    def get_value(  # type: ignore[override]
-        self, name: str, flat: bool = False, thin: int = 1, discard: int = 0
-    ) -> Any:
+    def get_value(self, name: str, flat: bool = False, thin: int = 1, discard: int = 0) -> Any:
         if not self.iteration:
             raise AttributeError(
                 "you must run the sampler with 'store == True' before accessing the results"

@@ -12,14 +12,9 @@ from bootmix._core.seeds import Seed, draw_seed
 from bootmix._core.storage import Stored
 from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._validation.settings import whole_number
-from bootmix.mcmc._emcee.arguments import (
-    LogProbability,
-    refuse_arguments,
-    split_blobs,
-    weighted_moves,
-)
+from bootmix.mcmc._emcee.arguments import LogProbability, refuse_arguments, weighted_moves
 from bootmix.mcmc._emcee.backend import ChainGetters, MemoryBackend, State, from_numpy_form
-from bootmix.mcmc._emcee.steps import EnsembleRun
+from bootmix.mcmc._emcee.steps import EnsembleRun, split_blobs
 
 
 class EnsembleSampler(Stored, ChainGetters):

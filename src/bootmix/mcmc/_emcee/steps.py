@@ -13,10 +13,35 @@ from bootmix._core.threads import thread_count
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.settings import whole_number
 from bootmix.mcmc._driver.target import code_version
-from bootmix.mcmc._emcee.arguments import BLOBS_MISSING, move_table, refuse_arguments
+from bootmix.mcmc._emcee.arguments import move_table, refuse_arguments
 from bootmix.mcmc._emcee.backend import MemoryBackend, State, numpy_form
 from bootmix.mcmc._emcee.walkers import check_independent, confinement, disagreement, spreading
 from bootmix.mcmc._numba.threads import turn, usable_threads
+
+BLOBS_MISSING = "log_prob_fn must return its blobs at every point, even where it is -inf."
+
+
+def split_blobs(results: Any, dtype: Any) -> tuple[Array, Array | None]:
+    """The log densities, and whatever else the function returned, in emcee's shapes."""
+    rows = [tuple(result) if np.iterable(result) else (result,) for result in results]
+    longer = [row for row in rows if len(row) > 1]
+    try:
+        log_prob = np.array([float(np.asarray(row[0]).item()) for row in rows])
+    except (TypeError, ValueError, IndexError):
+        raise ValueError("log_prob_fn should return scalar") from None
+    if not longer:
+        return log_prob, None
+    if len(longer) < len(results):
+        raise ValueError(BLOBS_MISSING)
+    rest = [row[1:] for row in rows]
+    if dtype is None:
+        try:
+            dtype = np.array(rest).dtype
+        except ValueError:
+            dtype = object
+        dtype = object if np.dtype(dtype).kind in "US" else dtype
+    blobs = np.array(rest, dtype)
+    return log_prob, blobs.reshape(len(blobs), *(n for n in blobs.shape[1:] if n != 1))
 
 
 class EnsembleRun:

@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 from bootmix._core import kernels
 from bootmix._core.arrays import Array, spread
 from bootmix._core.muting import muted
-from bootmix._core.seeds import Seed, scipy_seeding
+from bootmix._core.seeds import scipy_seeding
 from bootmix._execution.checkpoint_format import stored_settings
 from bootmix._execution.executors import use_executor
 from bootmix._execution.rows import Rows
@@ -18,8 +18,7 @@ from bootmix._validation.arrays import finite_array, refuse_masked_or_nat
 from bootmix._validation.covariances import covariance_array
 from bootmix._validation.settings import whole_number
 from bootmix.mcmc._driver.chains import ChainRunner
-from bootmix.mcmc._driver.sampler import Sampler, Schedule
-from bootmix.mcmc._driver.state import new_state, numeric_fields
+from bootmix.mcmc._driver.state import Sampler, Schedule, new_state, numeric_fields
 from bootmix.mcmc._models.relabel import relabel
 from bootmix.mcmc._trace import Trace
 from bootmix.mixture import GaussianMixture
@@ -89,50 +88,40 @@ def sample_mixture(
     runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
     k = whole_number(n_components, 1, "`n_components` must be a positive integer.")
     refuse_masked_or_nat(X, "X")
-    X = check_array(
-        X, dtype=[np.float64, np.float32], ensure_2d=False, ensure_min_samples=max(2, k)
-    )
+    floats = [np.float64, np.float32]
+    X = check_array(X, dtype=floats, ensure_2d=False, ensure_min_samples=max(2, k))
     X = X.reshape(len(X), -1)
     d = X.shape[1]
     blocks: dict[str, tuple[int, ...]] = dict(zip(BLOCKS, [(k,), (k, d), (k, d, d)], strict=True))
-    draws = runner.allocate(k * (1 + d + d * d), scratch=136 * (2 * d + k + 4) + 1000)
+    runner.allocate(blocks, scratch=136 * (2 * d + k + 4) + 1000)
     _check_scale(X)
     given = {"weights": weights, "means": means, "covariances": covariances}
-    fixed = {
-        name: _checked_block(values, name, blocks[name])
-        for name, values in given.items()
-        if values is not None
-    }
+    names = [name for name in BLOCKS if given[name] is not None]
+    fixed = {name: _checked_block(given[name], name, blocks[name]) for name in names}
     if len(fixed) == 3:
         raise ValueError(
             "With `weights`, `means` and `covariances` all fixed, nothing is left to draw."
         )
 
-    prior = {
-        "weight_concentration": weight_concentration,
-        "prior_mean": prior_mean,
-        "prior_cov": prior_cov,
-        "covariance_dof": covariance_dof,
-        "covariance_scale": covariance_scale,
-    }
+    prior = {"weight_concentration": weight_concentration, "prior_mean": prior_mean}
+    prior |= {"prior_cov": prior_cov, "covariance_dof": covariance_dof}
+    prior |= {"covariance_scale": covariance_scale}
     # Release 0.1.0 always kept the fit from k-means, and a resume must find the same default prior.
     stored = stored_settings(checkpoint)
-    if may_start_again := not stored or "may_start_again" in stored:
+    if not stored or "may_start_again" in stored:
         runner.settings["may_start_again"] = True
-    with runner.begin(
-        "sample_mixture", rng, checkpoint, X=X, n_components=k, **given, **prior
-    ) as seed:
-        sampler = MixtureSampler(X, k, fixed, seed, runner.n_chains, may_start_again)
+    with runner.begin("sample_mixture", rng, checkpoint, X=X, n_components=k, **given, **prior):
+        sampler = MixtureSampler(X, k, fixed, runner)
         sampler.set_prior(*prior.values())
-        runner.run(sampler, draws)
-    if not np.isfinite(draws).all():
+        runner.run(sampler)
+    if not np.isfinite(runner.draws).all():
         raise ValueError(
             "The draws overflowed, because the prior is too wide for a component with no rows. "
             "Raise `covariance_dof`, or rescale X."
         )
-    mixed = Trace(draws, np.ones(runner.n_chains), blocks)
+    mixed = Trace(runner.draws, np.ones(runner.n_chains), blocks)
     relabel(mixed["weights"], mixed["means"], mixed["covariances"], list(fixed.values()))
-    return runner.trace(sampler, draws, None, blocks)
+    return runner.trace(sampler)
 
 
 def _check_scale(X: Array) -> None:
@@ -177,20 +166,12 @@ def _match_to_fixed(fitted: dict[str, Array], fixed: dict[str, Array], pooled: A
 
 
 class MixtureSampler(Sampler):
-    def __init__(
-        self,
-        X: Array,
-        k: int,
-        fixed: dict[str, Array],
-        seed: Seed,
-        n_chains: int,
-        may_start_again: bool,
-    ) -> None:
+    def __init__(self, X: Array, k: int, fixed: dict[str, Array], runner: ChainRunner) -> None:
         self.rows = Rows(X)
         self.model: dict[str, Any] = {f"draw_{name}": name not in fixed for name in BLOCKS}
         self.mean, self.spread = X.mean(axis=0, dtype=float), spread(X)
-        fit = GaussianMixture(k, n_init=4, reg_covar=1e-10, random_state=seed["low"] % 2**32)
-        fit._may_start_again = may_start_again
+        fit = GaussianMixture(k, n_init=4, reg_covar=1e-10, random_state=runner.seed["low"] % 2**32)
+        fit._may_start_again = "may_start_again" in runner.settings
         with use_executor(None), muted():
             fit.fit((X - self.mean) / self.spread)
         covariances = fit.covariances_ * np.outer(self.spread, self.spread)
@@ -211,7 +192,8 @@ class MixtureSampler(Sampler):
         model = Parameters("full", start["weights"], start["means"], factors)
         model.covariances[:] = start["covariances"]
         names = (*BLOCKS, "factors", "centres", "derived")
-        self.state = new_state(n_chains, **{n: getattr(model, n).reshape(1, -1) for n in names})
+        fields = {name: getattr(model, name).reshape(1, -1) for name in names}
+        self.state = new_state(runner.n_chains, **fields)
         self.seconds = model.seconds_per_row * len(X) + 1e-6
 
     def set_prior(self, concentration: Any, mean: Any, cov: Any, dof: Any, scale: Any) -> None:
@@ -222,9 +204,7 @@ class MixtureSampler(Sampler):
         if not (check.POSITIVE[1](dof) and dof >= d):
             raise ValueError(f"`covariance_dof` must be at least {d}, not {dof!r}.")
         if mean is not None:
-            self.mean = _checked_block(
-                [mean] * d if np.ndim(mean) == 0 else mean, "prior_mean", (d,)
-            )
+            self.mean = _checked_block(mean if np.ndim(mean) else [mean] * d, "prior_mean", (d,))
         cov = _covariance(10 * self.spread**2 if cov is None else cov, "prior_cov", d)
         scale = self.within * max(dof - d - 1, 1) if scale is None else scale
         self.model |= {

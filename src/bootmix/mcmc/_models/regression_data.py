@@ -50,21 +50,10 @@ def scaled_problem(
         )
     X = X if (x_units == 1).all() else X / x_units
     if cov is None:
-        return (
-            X,
-            Prior(1.0, mean, _default_cov(X, low == high, intercept, effect), len(mean)),
-            units,
-        )
+        cov = _default_cov(X, low == high, intercept, effect)
+        return X, Prior(1.0, mean, cov, len(mean)), units
     given.mean, given.root = mean, root
     return X, given, units
-
-
-def require_in_range(draws: Array) -> None:
-    if not np.isfinite(draws).all():
-        raise ValueError(
-            "The draws overflowed, because the data or the prior is on an extreme scale. Rescale "
-            "X and y, or bring the prior nearer to them."
-        )
 
 
 def _default_cov(X: Array, constant: Array, intercept: bool, effect: float) -> Array:
@@ -75,7 +64,3 @@ def _default_cov(X: Array, constant: Array, intercept: bool, effect: float) -> A
         if ones.residual_squares[0] < 1e-10 * len(X) and ones.rank < len(X):
             cov = np.diag(cov) + 100 * (cov @ (X.mean(axis=0) ** 2)) * ones.coef @ ones.coef.T
     return cov
-
-
-def blocks_for(d: int, intercept: bool) -> dict[str, tuple[int, ...]]:
-    return {"coef": (d,), "intercept": ()} if intercept else {"coef": (d,)}

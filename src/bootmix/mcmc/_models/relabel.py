@@ -16,9 +16,8 @@ def relabel(weights: Array, means: Array, covariances: Array, fixed: list[Array]
     k = weights.shape[-1]
     values = np.hstack([np.zeros((k, 1)), *(array.reshape(k, -1) for array in fixed)])
     alike = (values[:, None] == values).all(axis=2)
-    blocks = [
-        block.reshape(-1, *block.shape[2:], copy=False) for block in (weights, means, covariances)
-    ]
+    by_chain = weights, means, covariances
+    blocks = [block.reshape(-1, *block.shape[2:], copy=False) for block in by_chain]
     pivot = [block[0].copy() for block in blocks]
     for round_number in range(5):
         changed = False
@@ -29,10 +28,7 @@ def relabel(weights: Array, means: Array, covariances: Array, fixed: list[Array]
             changed |= bool(len(moved))
             for block in blocks:
                 block[moved] = block[moved[:, None], order[moved - rows.start]]
-        pivot = [
-            np.average(block, axis=0, weights=_spread_over(blocks[0], block)) for block in blocks
-        ]
-        pivot[0] = blocks[0].mean(axis=0)
+        pivot = [blocks[0].mean(axis=0), *(_average(block, blocks[0]) for block in blocks[1:])]
         if round_number and not changed:
             break
 
@@ -43,11 +39,10 @@ def relabel(weights: Array, means: Array, covariances: Array, fixed: list[Array]
         block[:] = block[:, order]
 
 
-def _spread_over(weights: Array, block: Array) -> Array:
-    """Weights for averaging, so that an empty component's draws from the prior count for little."""
-    return np.broadcast_to(
-        weights.reshape(weights.shape + (1,) * (block.ndim - 2)) + 1e-12, block.shape
-    )
+def _average(block: Array, weights: Array) -> Array:
+    """By weight, so that an empty component's draws from the prior count for little."""
+    weights = weights.reshape(weights.shape + (1,) * (block.ndim - 2)) + 1e-12
+    return np.average(block, axis=0, weights=np.broadcast_to(weights, block.shape))
 
 
 def _costs(draws: list[Array], pivot: list[Array]) -> Array:

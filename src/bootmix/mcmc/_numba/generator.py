@@ -16,25 +16,20 @@ from numba import extending, types
 
 from bootmix.mcmc._numba import draws as _numba_draws
 
-# For each draw: its parameters, when Numba's must not be used, and the one to use instead.
+# For each draw: its parameters, and when ours must be used in place of Numba's.
 CORRECTED = {
-    "beta": ("a, b", "min(a, b) > 0 and not 0.06 < max(a, b) < HUGE", "beta(rng, a, b)"),
-    "binomial": ("n, p", "n > 10**9 and 0 < p < 1 and (n > HUGE or n * min(p, 1 - p) <= 30)", ""),
-    "chisquare": ("df", "df > HUGE", ""),
-    "f": ("dfnum, dfden", "max(dfnum, dfden) > HUGE", ""),
-    "gamma": (
-        "shape, scale",
-        "min(shape, scale) >= 0 and (shape > HUGE or shape * scale == 0)",
-        "",
-    ),
-    "geometric": ("p", "0 < p < 1e-9", ""),
-    "negative_binomial": ("n, p", "n > 0 and 0 < p <= 1 and (p == 1 or n > HUGE * p)", ""),
-    "poisson": ("lam", "lam > HUGE", ""),
-    "standard_gamma": ("shape", "shape > HUGE or shape == 0", "gamma(rng, shape, 1.0)"),
+    "beta": ("a, b", "min(a, b) > 0 and not 0.06 < max(a, b) < HUGE"),
+    "binomial": ("n, p", "n > 10**9 and 0 < p < 1 and (n > HUGE or n * min(p, 1 - p) <= 30)"),
+    "chisquare": ("df", "df > HUGE"),
+    "f": ("dfnum, dfden", "max(dfnum, dfden) > HUGE"),
+    "gamma": ("shape, scale", "min(shape, scale) >= 0 and (shape > HUGE or shape * scale == 0)"),
+    "geometric": ("p", "0 < p < 1e-9"),
+    "negative_binomial": ("n, p", "n > 0 and 0 < p <= 1 and (p == 1 or n > HUGE * p)"),
+    "poisson": ("lam", "lam > HUGE"),
+    "standard_gamma": ("shape", "shape > HUGE or shape == 0"),
     "wald": (
         "mean, scale",
         "min(mean, scale) > 0 and not (mean < 1e4 * scale and 1e-100 < mean < 1e100)",
-        "",
     ),
 }
 # A Generator's defaults. `np.random` has them only in a call without `size`.
@@ -87,11 +82,7 @@ extending.typeof_impl.register(Generator)(lambda value, context: EXTENDED)
 extending.register_model(GeneratorType)(lambda models, _: models.lookup(PLAIN))
 extending.unbox(GeneratorType)(lambda _, value, context: context.unbox(PLAIN, value))
 extending.box(GeneratorType)(lambda _, value, context: context.box(PLAIN, value))
-
-
-@extending.lower_cast(GeneratorType, type(PLAIN))
-def _as_plain(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return value
+extending.lower_cast(GeneratorType, type(PLAIN))(lambda context, builder, _, to, value: value)
 
 
 @extending.intrinsic
@@ -111,28 +102,11 @@ def bounds(low: Any, high: Any) -> Any:
 
 @extending.overload(bounds, strict=False)
 def _bounds(low: Any, high: Any) -> Any:
-    if _is_none(high):
-        return lambda low, high: (0, low)
-    return lambda low, high: (low, high)
+    return (lambda low, high: (0, low)) if _is_none(high) else lambda low, high: (low, high)
 
 
 def _is_none(kind: Any) -> bool:
     return kind is None or isinstance(kind, types.NoneType | types.Omitted)
-
-
-@extending.overload_method(GeneratorType, "integers", strict=False)
-def _integers(
-    rng: Any,
-    low: Any,
-    high: Any = None,
-    size: Any = None,
-    dtype: Any = np.int64,
-    endpoint: Any = False,
-) -> Any:
-    """Numba's own needs both ends."""
-    return lambda rng, low, high=None, size=None, dtype=np.int64, endpoint=False: plain(
-        rng
-    ).integers(*bounds(low, high), size, dtype, endpoint)
 
 
 @extending.overload_method(GeneratorType, "choice", strict=False)
@@ -147,9 +121,8 @@ def _choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = No
         return _numba_draws.categorical(plain(rng), a, size, replace, p)
 
     def of_array(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
-        return np.take(
-            np.asarray(a), _numba_draws.categorical(plain(rng), len(a), size, replace, p)
-        )
+        indices = _numba_draws.categorical(plain(rng), len(a), size, replace, p)
+        return np.take(np.asarray(a), indices)
 
     return uniform if _is_none(p) else of_range if isinstance(a, types.Integer) else of_array
 
@@ -197,12 +170,11 @@ def many({signature}):
     return out
 
 def choose({signature}):
-    return one if {size} is None or isinstance({size}, (types.NoneType, types.Omitted)) else many
+    return one if _is_none({size}) else many
 """
-BORROW = """
+METHOD = """
 def one(generator, {signature}):
-    np.random.seed(plain(generator).integers(0, 2**32))
-    return np.random.{call}
+    {body}
 
 def choose(generator, {signature}):
     return one
@@ -218,10 +190,10 @@ def _chooser(source: str, **names: Any) -> Any:
 
 def _draw(name: str, signature: str, for_generator: bool) -> Any:
     if name in CORRECTED:
-        (parameters, when, own), axis = CORRECTED[name], "()"
+        (parameters, when), axis = CORRECTED[name], "()"
     else:
-        (parameters, axis), when, own = REPLACED[name], "", ""
-    own = own or f"{name}(rng, {parameters})"
+        (parameters, axis), when = REPLACED[name], ""
+    own = "gamma(rng, shape, 1.0)" if name == "standard_gamma" else f"{name}(rng, {parameters})"
     source = DRAW.format(
         signature="generator, " * for_generator + signature,
         source="plain(generator)" if for_generator else "np.random",
@@ -251,9 +223,18 @@ def _register(name: str, parameters: str) -> None:
         extending.overload_method(GeneratorType, name)(_draw(name, signature, for_generator=True))
 
 
-for _name, (_parameters, *_) in (CORRECTED | REPLACED).items():
+def _add_method(name: str, signature: str, *statements: str) -> None:
+    source = METHOD.format(signature=signature, body="\n    ".join(statements))
+    extending.overload_method(GeneratorType, name)(_chooser(source))
+
+
+for _name, (_parameters, _) in (CORRECTED | REPLACED).items():
     _register(_name, _parameters)
 for _name, (_signature, _call) in BORROWED.items():
-    extending.overload_method(GeneratorType, _name)(
-        _chooser(BORROW.format(signature=_signature, call=_call))
-    )
+    _seed = "np.random.seed(plain(generator).integers(0, 2**32))"
+    _add_method(_name, _signature, _seed, f"return np.random.{_call}")
+_add_method(  # Numba's own needs both ends
+    "integers",
+    "low, high=None, size=None, dtype=np.int64, endpoint=False",
+    "return plain(generator).integers(*bounds(low, high), size, dtype, endpoint)",
+)

@@ -4,8 +4,7 @@ Its arguments travel as one record, so new values of the same shapes need no new
 """
 
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary, ref
+from typing import Any
 
 import numba
 import numpy as np
@@ -30,71 +29,33 @@ def read_only(context: Any, array: Any) -> Any:
     return array.copy(readonly=True)(array), lambda context, builder, signature, args: args[0]
 
 
-class Wrapped(NamedTuple):
-    address: int = 0  # of the wrapper, or 0 if the function must be called from Python
-    data: int = 0  # the address of its arguments
-    parallel: bool | None = None  # whether it, or anything that it calls, starts Numba's threads
-    memory: Any = None  # which must outlive the use of those addresses
+def wrap(function: Any, version: int, args: Any, kwargs: Any, block_size: int | None) -> Any:
+    """The wrapper, the record of arguments, and whether it starts Numba's threads; or else None.
 
-
-# For each function: a weak reference to its oldest code, and how often that has changed.
-_versions: WeakKeyDictionary[Any, tuple[Any, int]] = WeakKeyDictionary()
-
-
-def version(function: Any) -> int:
-    """How often `function.recompile()`, which replaces all of its code, has been noticed."""
-    seen, count = _versions.get(function, (None, 0))
-    oldest = next(iter(function.overloads.values()), None)
-    if oldest is not None and (seen is None or seen() is not oldest.library):
-        count += seen is not None
-        _versions[function] = ref(oldest.library), count
-    return count
-
-
-def for_pickling(function: Any) -> Any:
-    """A worker that has met a function keeps its old code, so a recompiled one goes as a copy."""
-    return _copy(function, count) if (count := version(function)) else function
-
-
-@lru_cache(maxsize=64)
-def _copy(function: Any, version: int) -> Any:
-    return numba.jit(function.py_func, locals=function.locals, **function.targetoptions)
-
-
-def wrap(function: Any, args: Any, kwargs: Any, block_size: int | None = None) -> Wrapped:
-    """A function that draws a block gets an `rng` too.
-
-    A `block_size` of 0 means that it returns a number. Arguments other than numbers and arrays,
-    or writing to one, leave the function to be called from Python.
+    A function that draws a block gets an `rng` too, and returns a number if `block_size` is 0.
+    Arguments other than numbers and arrays, or writing to one, leave it to be called from Python.
     """
     values = [*args, *kwargs.values()]
     if not all(isinstance(v, int | float | np.number | np.ndarray) for v in values):
-        return Wrapped()
+        return None
     arrays = [np.asarray(value) for value in values]
     if not all(a.dtype.kind in "biuf" and a.size and a.nbytes < 2**28 for a in arrays):
-        return Wrapped()
+        return None
     fields = [(f"f{i}", a.dtype, a.shape) for i, a in enumerate(arrays)]
     record = np.zeros(1, np.dtype([*fields, ("end", np.int64)], align=True))
     for i, array in enumerate(arrays):
         record[f"f{i}"] = array
     prefixes = ("",) * len(args) + tuple(f"{name}=" for name in kwargs)
     try:
-        wrapper, parallel = _compile(
-            function, version(function), record.dtype, prefixes, block_size
-        )
+        wrapper, parallel = _compile(function, version, record.dtype, prefixes, block_size)
     except (numba.core.errors.NumbaError, AttributeError):  # blobs, or a method that `rng` lacks
-        return Wrapped()
-    version(function)  # that may have been its first compilation
-    return Wrapped(wrapper.address, record.ctypes.data, parallel, (wrapper, record))
+        return None
+    return wrapper, record, parallel
 
 
 @lru_cache(maxsize=64)
 def _compile(
-    function: Any,
-    version: int,
-    layout: np.dtype[Any],
-    prefixes: tuple[str, ...],
-    block_size: int | None,
+    function: Any, version: int, layout: Any, prefixes: tuple[str, ...], block_size: int | None
 ) -> tuple[Any, bool]:
     """The wrapper holds a copy of the function's code, so each `version` needs its own."""
     arguments = [

@@ -11,9 +11,8 @@ from bootmix._core.arrays import Array
 from bootmix._core.kernels.gibbs import gibbs_sweeps
 from bootmix._core.seeds import Seed, scipy_seeding
 from bootmix._validation.arrays import numeric_array
-from bootmix.mcmc._driver.chains import ChainRunner
-from bootmix.mcmc._driver.sampler import Sampler, Schedule, chain_generators
-from bootmix.mcmc._driver.state import new_state, numeric_fields
+from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
+from bootmix.mcmc._driver.state import Sampler, Schedule, new_state, numeric_fields
 from bootmix.mcmc._driver.target import IN_PYTHON, Target, UserFunction, is_numba, require_finite
 from bootmix.mcmc._trace import Trace
 
@@ -80,17 +79,16 @@ def gibbs(
         raise ValueError(f"`scan` must be 'systematic' or 'random', not {scan!r}.")
     runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
     starts = runner.starts(x0)
-    d = starts.shape[1]
-    draws = runner.allocate(d)
-    blocks = _checked_blocks(conditionals, d, args)
+    runner.allocate({"x": starts.shape[1:]})
+    blocks = _checked_blocks(conditionals, starts.shape[1], args)
     layout = [(block.indices, block.function is None) for block in blocks]
     data = {"x0": starts, "args": args, "scan": scan, "conditionals": layout}
     with runner.begin("gibbs", rng, checkpoint, **data) as seed:
-        sampler = GibbsSampler(blocks, log_density, args, starts, seed, scan == "random")
-        runner.run(sampler, draws)
+        sampler = GibbsSampler(blocks, log_density, starts, seed, scan == "random")
+        runner.run(sampler)
     tried, accepted = sampler.state["tried"], sampler.state["accepted"]
     rate = np.divide(accepted, tried, out=np.ones(len(tried)), where=tried > 0)
-    return runner.trace(sampler, draws, rate * runner.n_draws * runner.thin, {"x": (d,)})
+    return runner.trace(sampler, rate * runner.n_draws * runner.thin)
 
 
 class Block(UserFunction):
@@ -111,10 +109,8 @@ class Block(UserFunction):
         if isinstance(values, float) and size == 1:
             return values
         values = numeric_array(values, f"The result of conditional {self.number}").ravel()
-        if len(values) != size:
-            raise ValueError(
-                f"Conditional {self.number} must return {size} values, not {len(values)}."
-            )
+        if (count := len(values)) != size:
+            raise ValueError(f"Conditional {self.number} must return {size} values, not {count}.")
         return values
 
     def prepare(self, x: Array) -> None:
@@ -148,18 +144,12 @@ def _checked_blocks(conditionals: Any, d: int, args: Any) -> list[Block]:
 
 class GibbsSampler(Sampler):
     def __init__(
-        self,
-        blocks: list[Block],
-        log_density: Any,
-        args: Any,
-        starts: Array,
-        seed: Seed,
-        random_scan: bool,
+        self, blocks: list[Block], log_density: Any, starts: Array, seed: Seed, random_scan: bool
     ) -> None:
         self.blocks, self.random_scan = blocks, random_scan
         self.conditionals = [block for block in blocks if block.function is not None]
         self.members = np.concatenate([block.indices for block in blocks])
-        n_chains, d = starts.shape
+        (n_chains, d), args = starts.shape, blocks[0].args
         fields = {"tried": 0, "accepted": 0, "x": starts, "scales": np.ones((1, d))}
         fields["generator"] = chain_generators(seed, n_chains)
         self.state = new_state(n_chains, **fields, proposed=starts, argument=starts)
@@ -184,7 +174,7 @@ class GibbsSampler(Sampler):
             )
             # Seeding Numba's generator takes microseconds, so a small problem does it only every
             # 64 sweeps. The size of the problem decides that, so that the clock cannot.
-            size = d + sum(getattr(value, "size", 1) for value in blocks[0].args)
+            size = d + sum(getattr(value, "size", 1) for value in args)
             self.resume_interval = 64 if size < 2000 else 1
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
@@ -202,9 +192,8 @@ class GibbsSampler(Sampler):
         named["density"] = self.density.compiled if hasattr(self, "density") else IN_PYTHON
         named["call"] = None if self.is_compiled else call
         named |= {"seeding": seeding, "seeding_interval": self.resume_interval}
-        if failure := gibbs_sweeps(
-            schedule, draws, threads, np.array(rows, BLOCK), self.members, self.random_scan, **named
-        ):
+        scan = np.array(rows, BLOCK), self.members, self.random_scan
+        if failure := gibbs_sweeps(schedule, draws, threads, *scan, **named):
             chain, number = failure
             self._refuse(chain, self.blocks[number], f"chain {schedule['first_chain'] + chain}")
 

@@ -11,9 +11,8 @@ from bootmix._core.kernels.metropolis import metropolis_steps
 from bootmix._core.seeds import Seed, scipy_seeding
 from bootmix._validation.covariances import covariance_array
 from bootmix.mcmc._driver.adaptation import Tuning, learn_covariance
-from bootmix.mcmc._driver.chains import ChainRunner
-from bootmix.mcmc._driver.sampler import Sampler, Schedule, chain_generators
-from bootmix.mcmc._driver.state import new_state, numeric_fields
+from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
+from bootmix.mcmc._driver.state import Sampler, Schedule, new_state, numeric_fields
 from bootmix.mcmc._driver.target import Target
 from bootmix.mcmc._samplers.proposals import IndependenceProposal, UserProposal
 from bootmix.mcmc._trace import Trace
@@ -89,15 +88,15 @@ def metropolis_hastings(
         n_warmup = max(1000, 500 * np.shape(np.atleast_1d(x0))[-1] * (proposal is None))
     runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
     starts = runner.starts(x0)
-    draws = runner.allocate(starts.shape[1])
+    runner.allocate({"x": starts.shape[1:]})
     target = Target(log_density, args, vectorized)
     data = {"x0": starts, "args": target.args, "proposal": proposal}
     with runner.begin("metropolis_hastings", rng, checkpoint, **data) as seed:
         sampler = MetropolisSampler(target, starts, proposal, seed)
         if proposal is None:
             learn_covariance(runner, sampler, target)
-        runner.run(sampler, draws, start=runner.n_warmup * (proposal is None))
-    return runner.trace(sampler, draws, sampler.state["accepted"], {"x": starts.shape[1:]})
+        runner.run(sampler, start=runner.n_warmup * (proposal is None))
+    return runner.trace(sampler, sampler.state["accepted"])
 
 
 class MetropolisSampler(Sampler):
