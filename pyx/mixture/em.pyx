@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
@@ -24,6 +23,7 @@ cdef class Mixture:
     """A typed view of a mixture's arrays, which the kernels update in place. See `Model`."""
 
     cdef Model model
+    cdef readonly Py_ssize_t n_moments  # in a block's sums, until the next M-step
     cdef double[::1] weights, covariances, factors, derived  # these keep the arrays alive
     cdef double[:, ::1] means, centres
 
@@ -39,6 +39,7 @@ cdef class Mixture:
         model.weights, model.means, model.centres = &weights[0], &means[0, 0], &centres[0, 0]
         model.covariances, model.factors = &covariances[0], &factors[0]
         model.offsets, model.coefficients = &derived[0], &derived[model.k]
+        self.n_moments = moments_size(model)
 
     @property
     def anchored(self):
@@ -97,37 +98,31 @@ def prepare_e_step(Mixture mixture not None):
 
 
 def block_moments(
-    MatrixView source not None,
-    Mixture mixture not None, Py_ssize_t start, Py_ssize_t stop, int n_threads,
-    const int32_t[::1] labels=None, const double[:, ::1] responsibilities=None,
+    MatrixView source not None, Mixture mixture not None, Py_ssize_t start, Py_ssize_t stop,
+    int n_threads, const int32_t[::1] labels=None, const double[:, ::1] responsibilities=None,
 ):
     """The E-step's moments for each block, or those of the given labels or responsibilities."""
     cdef Rows rows = source.rows
     cdef Model model = mixture.model
     cdef Responsibilities given = Responsibilities(NULL, NULL, start * rows.block)
-    cdef Py_ssize_t block
+    cdef Py_ssize_t block, size = moments_size(&model)
     if labels is not None:
         given.labels = &labels[0]
     if responsibilities is not None:
         given.shares = &responsibilities[0, 0]
     cdef double[:, ::1] scratch = np.empty((n_threads, tile_doubles(&model)))
-    result = np.empty((stop - start, moments_size(&model) + 8))  # no cache line is shared
-    cdef double[:, ::1] out = result
+    cdef double[:, ::1] out = np.empty((stop - start, size + 8))  # no cache line is shared
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
         sum_block(&rows, &model, given, block, &scratch[threadid(), 0], &out[block - start, 0])
-    return result[:, : moments_size(&model)]
+    return out.base[:, :size]
 
 
-def m_step(
-    Mixture mixture not None, double[::1] counts, double[::1] first, double[::1] second,
-    double reg_covar, bint repeat,
-):
+def m_step(Mixture mixture not None, double[::1] moments, double reg_covar, bint repeat):
     """Maximise the likelihood. Returns a Status, and `repeat` as `maximize` leaves it."""
-    cdef double[::1] scratch = np.empty(2 * first.shape[0])
-    cdef Moments sums = Moments(NULL, &counts[0], &first[0], &second[0])
+    cdef double[::1] scratch = np.empty(2 * mixture.model.k * mixture.model.d)
     cdef Status status
     with nogil:
-        status = maximize(&mixture.model, sums, reg_covar, &repeat, &scratch[0])
+        status = maximize(&mixture.model, &moments[0], reg_covar, &repeat, &scratch[0])
     return <int> status, repeat
 
 
@@ -136,11 +131,11 @@ cdef struct Path:
     Model* model
     Status status
     Py_ssize_t n_iter
-    double lower_bound
+    double total_weight, lower_bound
 
 
 cdef struct Settings:
-    double reg_covar, total_weight, tol
+    double reg_covar, tol
     Py_ssize_t n_iter, max_repeats
 
 
@@ -160,41 +155,37 @@ cdef void iterate(
             for j in range(moments_size(path.model)):
                 totals[j] += sums[j]
         repeat = repeats < settings.max_repeats
-        path.status = maximize(
-            path.model, view_moments(path.model, totals), settings.reg_covar, &repeat, scratch
-        )
+        path.status = maximize(path.model, totals, settings.reg_covar, &repeat, scratch)
         repeats = repeats + 1 if repeat else 0
         if path.status == RUNNING and not repeat:
-            lower_bounds[path.n_iter] = totals[0] / settings.total_weight
+            lower_bounds[path.n_iter] = totals[0] / path.total_weight
             if fabs(lower_bounds[path.n_iter] - path.lower_bound) < settings.tol:
                 path.status = CONVERGED
             path.lower_bound = lower_bounds[path.n_iter]
             path.n_iter += 1
 
 
-def run_em(
-    list sources, list mixtures, const double[::1] last_bounds, Settings settings, int n_threads
-):
+def run_em(list starts, Settings settings, int n_threads):
     """Take each mixture up to `n_iter` iterations further, on its own rows and on one thread.
 
-    Returns each one's Status and new lower bounds, in the bits of `block_moments` and `m_step`.
+    Each start is (rows, their total weight, mixture, its last lower bound). Returns each one's
+    Status and new lower bounds, in the bits of `block_moments` and `m_step`.
     """
-    cdef Py_ssize_t r, n_paths = len(mixtures)
+    cdef Py_ssize_t r, n_paths = len(starts)
     cdef unsigned char[::1] memory = np.empty(n_paths * sizeof(Path), np.uint8)
     cdef Path* paths = <Path*> &memory[0]
-    cdef Mixture mixture
-    for r, mixture in enumerate(mixtures):
-        paths[r].rows, paths[r].model = (<MatrixView?> sources[r]).rows, &mixture.model
-        paths[r].status, paths[r].n_iter, paths[r].lower_bound = RUNNING, 0, last_bounds[r]
+    for r, (source, total_weight, mixture, bound) in enumerate(starts):
+        paths[r].rows, paths[r].model = (<MatrixView?> source).rows, &(<Mixture?> mixture).model
+        paths[r].total_weight, paths[r].lower_bound = total_weight, bound
+        paths[r].status, paths[r].n_iter = RUNNING, 0
     cdef Model largest = paths[0].model[0]
     largest.anchored = False
     cdef Py_ssize_t room = moments_size(&largest)
     cdef double[:, ::1] scratch = np.empty((n_threads, 4 * room + tile_doubles(&largest)))
-    lower_bounds = np.empty((n_paths, settings.n_iter))
-    cdef double[:, ::1] out = lower_bounds
+    cdef double[:, ::1] out = np.empty((n_paths, settings.n_iter))
     for r in prange(n_paths, nogil=True, num_threads=n_threads, schedule="dynamic"):
         iterate(&paths[r], settings, room, &scratch[threadid(), 0], &out[r, 0])
-    return [(<int> paths[r].status, lower_bounds[r, : paths[r].n_iter]) for r in range(n_paths)]
+    return [(<int> paths[r].status, out.base[r, : paths[r].n_iter]) for r in range(n_paths)]
 
 
 cdef inline void best_components(const Model* model, Tile tile, vec* out) noexcept nogil:
@@ -205,68 +196,58 @@ cdef inline void best_components(const Model* model, Tile tile, vec* out) noexce
             out[t] = where_less(tile.shares[c * STRIP + t], tile.peak[t], out[t], splat(c))
 
 
-cdef inline bint any_peak_below(Tile tile, Py_ssize_t count, double floor) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef vec below = splat(0)
-    for i in range(count // VEC):
-        below = where_less(tile.peak[i], splat(floor), splat(1), below)
-    for i in range(count - count % VEC, count):
-        if (<double*> tile.peak)[i] < floor:
-            return True
-    return total(below) > 0
+ctypedef fused output:
+    int64_t
+    float
+    double
 
 
 cdef int predict_block(
     const Rows* rows, const Model* model, Py_ssize_t block, double floor, double* scratch,
-    int64_t* labels, floating* log_density, floating* shares,
+    output* out, bint by_component,
 ) noexcept nogil:
     cdef Tile tile = view_tile(model, scratch)
     cdef Py_ssize_t count, i, c, row, start = block * rows.block
-    cdef bint below = False
+    cdef vec far = splat(0)
     while start < block_end(rows, block):
         count = load_tile(rows, start, tile.x, tile.weights)
         log_densities(model, tile)
-        below |= any_peak_below(tile, count, floor)
-        if labels:
+        for i in range(STRIP_USED):  # the padding only repeats the last row
+            far = where_less(tile.peak[i], splat(floor), splat(1), far)
+        if output is int64_t:
             best_components(model, tile, tile.normaliser)
             for i in range(count):
-                labels[row_number(rows, start + i)] = <int64_t> (<double*> tile.normaliser)[i]
-        elif log_density:
-            exponentiate(model, tile)
-            for i in range(STRIP_USED):
-                tile.peak[i] += log_positive(tile.normaliser[i])
-            for i in range(count):
-                log_density[row_number(rows, start + i)] = (<double*> tile.peak)[i]
-        else:
+                out[row_number(rows, start + i)] = <int64_t> (<double*> tile.normaliser)[i]
+        elif by_component:
             exponentiate(model, tile)
             normalise(model, tile)
             for i in range(count):
                 row = row_number(rows, start + i)
                 for c in range(model.k):
-                    shares[row * model.k + c] = (<double*> (tile.shares + c * STRIP))[i]
+                    out[row * model.k + c] = (<double*> (tile.shares + c * STRIP))[i]
+        else:
+            exponentiate(model, tile)
+            for i in range(STRIP_USED):
+                tile.peak[i] += log_positive(tile.normaliser[i])
+            for i in range(count):
+                out[row_number(rows, start + i)] = (<double*> tile.peak)[i]
         start += count
-    return below
+    return total(far) > 0
 
 
 def predict(
-    MatrixView source not None,
-    Mixture mixture not None, Py_ssize_t start, Py_ssize_t stop, int n_threads,
-    int64_t[::1] labels, floating[::1] log_density, floating[:, ::1] responsibilities, double floor,
+    MatrixView source not None, Mixture mixture not None, output[::1] out, bint by_component,
+    double floor, Py_ssize_t start, Py_ssize_t stop, int n_threads,
 ):
-    """Fill, for these blocks, the one output that is not empty.
+    """Fill `out` with labels if it holds integers, or else log densities or responsibilities.
 
     Returns whether some row has a log weight + log density below `floor` in every component.
     """
-    cdef Rows rows = source.rows
-    cdef Model model = mixture.model
-    cdef double[:, ::1] scratch = np.empty((n_threads, tile_doubles(&model)))
-    cdef int64_t* labels_out = &labels[0] if labels.shape[0] else NULL
-    cdef floating* density_out = &log_density[0] if log_density.shape[0] else NULL
-    cdef floating* shares_out = &responsibilities[0, 0] if responsibilities.shape[0] else NULL
+    cdef double[:, ::1] scratch = np.empty((n_threads, tile_doubles(&mixture.model)))
     cdef Py_ssize_t block, n_below = 0
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
         n_below += predict_block(
-            &rows, &model, block, floor, &scratch[threadid(), 0],
-            labels_out, density_out, shares_out,
+            &source.rows, &mixture.model, block, floor, &scratch[threadid(), 0], &out[0],
+            by_component,
         )
     return n_below > 0

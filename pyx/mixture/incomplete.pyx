@@ -10,7 +10,6 @@ import numpy as np
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport M_PI, isnan, log
-from libc.string cimport memset
 
 from bootmix._core.kernels.matrix cimport MatrixView
 from core.elementary cimport exp_nonpositive, log_positive
@@ -40,20 +39,28 @@ cdef struct Row:
     vec* bases  # (missing cell, d + missing cell): a row of U, and the mix of rows that it is
 
 
-cdef Mixture view_mixture(
-    bint diagonal, const double[:, ::1] offsets, const double[:, :, ::1] means,
-    const double[:, :, ::1] centres, const double[:, :, ::1] factors,
-) except *:
-    return Mixture(
-        means.shape[0], means.shape[1], factors.shape[1], diagonal, <vec*> &offsets[0, 0],
-        <vec*> &means[0, 0, 0], <vec*> &centres[0, 0, 0], <vec*> &factors[0, 0, 0],
-    )
+cdef class Groups:
+    """A typed view of the arrays of a `Mixture`, whose components are grouped to fill vectors."""
+
+    cdef Mixture mixture
+    cdef tuple arrays  # this keeps them alive
+    cdef readonly Py_ssize_t n_moments
+
+    def __init__(
+        self, bint diagonal, const double[:, ::1] offsets, const double[:, :, ::1] means,
+        const double[:, :, ::1] centres, const double[:, :, ::1] factors,
+    ):
+        self.arrays = offsets, means, centres, factors
+        self.mixture = Mixture(
+            means.shape[0], means.shape[1], factors.shape[1], diagonal, <vec*> &offsets[0, 0],
+            <vec*> &means[0, 0, 0], <vec*> &centres[0, 0, 0], <vec*> &factors[0, 0, 0],
+        )
+        self.n_moments = 1 + means.shape[0] * (1 + means.shape[1] + factors.shape[1]) * VEC
 
 
-cdef row_scratch(Mixture mixture, int n_threads):
-    cdef Py_ssize_t vectors = mixture.groups * (1 + mixture.d + mixture.square)
-    vectors += 2 * mixture.d + 2 * mixture.square
-    return np.empty((n_threads, vectors * VEC + 2 * LINE))
+cdef row_scratch(Groups groups, int n_threads):
+    cdef Py_ssize_t work = 2 * (groups.mixture.d + groups.mixture.square) * VEC
+    return np.empty((n_threads, groups.n_moments - 1 + work + 2 * LINE))
 
 
 cdef inline Row view_row(const Mixture* mixture, double* scratch) noexcept nogil:
@@ -198,7 +205,6 @@ cdef void sum_block(
     cdef Row row = view_row(mixture, scratch)
     cdef Py_ssize_t i, number, group, size = 1 + mixture.d + mixture.square
     cdef double weight
-    memset(out, 0, (1 + mixture.groups * size * VEC) * sizeof(double))
     for i in range(block * rows.block, block_end(rows, block)):
         number = row_number(rows, i)
         weight = rows.weights[number] if rows.weights else 1
@@ -208,21 +214,18 @@ cdef void sum_block(
 
 
 def block_moments(
-    MatrixView source not None,
-    Py_ssize_t start, Py_ssize_t stop, int n_threads, bint diagonal,
-    const double[:, ::1] offsets, const double[:, :, ::1] means, const double[:, :, ::1] centres,
-    const double[:, :, ::1] factors,
+    MatrixView source not None, Groups groups not None, Py_ssize_t start, Py_ssize_t stop,
+    int n_threads,
 ):
     """Each block's log-likelihood, then (group, count and first and second moments, lane)."""
-    cdef Rows rows = source.rows
-    cdef Mixture mixture = view_mixture(diagonal, offsets, means, centres, factors)
-    cdef Py_ssize_t block, size = 1 + mixture.groups * (1 + mixture.d + mixture.square) * VEC
-    cdef double[:, ::1] scratch = row_scratch(mixture, n_threads)
-    result = np.empty((stop - start, size + LINE))
-    cdef double[:, ::1] out = result
+    cdef Py_ssize_t block
+    cdef double[:, ::1] scratch = row_scratch(groups, n_threads)
+    cdef double[:, ::1] out = np.zeros((stop - start, groups.n_moments + LINE))
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        sum_block(&rows, &mixture, block, &scratch[threadid(), 0], &out[block - start, 0])
-    return result[:, :size]
+        sum_block(
+            &source.rows, &groups.mixture, block, &scratch[threadid(), 0], &out[block - start, 0]
+        )
+    return out.base[:, : groups.n_moments]
 
 
 cdef void predict_block(
@@ -248,16 +251,14 @@ cdef void predict_block(
 
 
 def predict(
-    MatrixView source not None,
-    Py_ssize_t start, Py_ssize_t stop, int n_threads, bint diagonal,
-    const double[:, ::1] offsets, const double[:, :, ::1] means, const double[:, :, ::1] centres,
-    const double[:, :, ::1] factors,
+    MatrixView source not None, Groups groups not None, Py_ssize_t start, Py_ssize_t stop,
+    int n_threads,
 ):
     """The log densities, completed rows and responsibilities of the rows of these blocks."""
     cdef Rows rows = source.rows
-    cdef Mixture mixture = view_mixture(diagonal, offsets, means, centres, factors)
+    cdef Mixture mixture = groups.mixture
     cdef Py_ssize_t block, i, n = block_end(&rows, stop - 1) - start * rows.block
-    cdef double[:, ::1] scratch = row_scratch(mixture, n_threads)
+    cdef double[:, ::1] scratch = row_scratch(groups, n_threads)
     cdef double[::1] log_density = np.empty(n)
     cdef double[:, ::1] completed = np.empty((n, mixture.d))
     cdef double[:, ::1] shares = np.empty((n, mixture.groups * VEC))

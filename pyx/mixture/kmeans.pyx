@@ -13,10 +13,6 @@ from core.tiles cimport (
 from core.vector cimport VEC, line_start, splat, vec, vmin, where_less
 
 
-cdef tile_scratch(Py_ssize_t d, int n_threads):
-    return np.zeros((n_threads, (d + 4) * STRIP * VEC))
-
-
 cdef void seed_block(
     const Rows* rows, Py_ssize_t block, const double* seeds, Py_ssize_t n_seeds, bint keep,
     double* nearest, double* scratch, double* potentials,
@@ -40,8 +36,7 @@ cdef void seed_block(
 
 
 def block_potentials(
-    MatrixView source not None,
-    const double[:, ::1] seeds, double[::1] nearest, bint keep,
+    MatrixView source not None, const double[:, ::1] seeds, double[::1] nearest, bint keep,
     Py_ssize_t start, Py_ssize_t stop, int n_threads,
 ):
     """For each block, the sum of `nearest` if each seed were added; with `keep`, add them.
@@ -50,16 +45,15 @@ def block_potentials(
     padded to whole blocks.
     """
     cdef Rows rows = source.rows
-    cdef Py_ssize_t block
-    cdef double[:, ::1] scratch = tile_scratch(rows.d, n_threads)
-    result = np.zeros((stop - start, seeds.shape[0] + 8))  # no cache line is shared
-    cdef double[:, ::1] out = result
+    cdef Py_ssize_t block, n_seeds = seeds.shape[0]
+    cdef double[:, ::1] scratch = np.zeros((n_threads, (rows.d + 4) * STRIP * VEC))
+    cdef double[:, ::1] out = np.zeros((stop - start, n_seeds + 8))  # no cache line is shared
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="guided"):
         seed_block(
-            &rows, block, &seeds[0, 0], seeds.shape[0], keep, &nearest[0],
+            &rows, block, &seeds[0, 0], n_seeds, keep, &nearest[0],
             &scratch[threadid(), 0], &out[block - start, 0],
         )
-    return result[:, : seeds.shape[0]]
+    return out.base[:, :n_seeds]
 
 
 cdef inline void nearest_centres(
@@ -111,9 +105,8 @@ cdef void assign_block(
 
 
 def block_clusters(
-    MatrixView source not None,
-    const double[::1] origin, const double[:, ::1] centres, const double[::1] norms,
-    int32_t[::1] labels, Py_ssize_t start, Py_ssize_t stop, int n_threads,
+    MatrixView source not None, const double[::1] origin, const double[:, ::1] centres,
+    const double[::1] norms, int32_t[::1] labels, Py_ssize_t start, Py_ssize_t stop, int n_threads,
 ):
     """Label the rows, and give each block's sum of rows, then of weights, for each cluster.
 
@@ -121,12 +114,11 @@ def block_clusters(
     """
     cdef Rows rows = source.rows
     cdef Py_ssize_t block, k = centres.shape[0], size = k * (rows.d + 1)
-    cdef double[:, ::1] scratch = tile_scratch(rows.d, n_threads)
-    result = np.zeros((stop - start, size + 8))
-    cdef double[:, ::1] out = result
+    cdef double[:, ::1] scratch = np.zeros((n_threads, (rows.d + 4) * STRIP * VEC))
+    cdef double[:, ::1] out = np.zeros((stop - start, size + 8))
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="guided"):
         assign_block(
             &rows, block, &origin[0], &centres[0, 0], &norms[0], k, &labels[0],
             &scratch[threadid(), 0], &out[block - start, 0],
         )
-    return result[:, :size]
+    return out.base[:, :size]

@@ -103,10 +103,8 @@ cdef inline void derive(Model* model) noexcept nogil:
     for c in range(model.k):
         model.anchored = model.anchored and expand_square(model, c, anchor) < 1e4
     for c in range(model.k):
-        memcpy(
-            model.centres + c * d, anchor if model.anchored else model.means + c * d,
-            d * sizeof(double),
-        )
+        centre = anchor if model.anchored else model.means + c * d
+        memcpy(model.centres + c * d, centre, d * sizeof(double))
 
 
 cdef inline double guarded(double count) noexcept nogil:
@@ -157,18 +155,10 @@ cdef inline bint set_covariance(
     return True
 
 
-cdef inline bint all_finite(const double* values, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(n):
-        if not fabs(values[j]) < INFINITY:
-            return False
-    return True
-
-
 cdef inline Status maximize(
-    Model* model, Moments sums, double reg_covar, bint* repeat, double* scratch
+    Model* model, double* moments, double reg_covar, bint* repeat, double* scratch
 ) noexcept nogil:
-    """The M-step, which returns RUNNING unless it fails. It overwrites `sums`.
+    """The M-step, which returns RUNNING unless it fails. It overwrites `moments`.
 
     A mean that moves by hundreds of standard deviations leaves too few digits in its variance.
     If `repeat` is true on entry, only the centres move then, and it stays true to ask for the
@@ -180,13 +170,12 @@ cdef inline Status maximize(
     cdef double* means = scratch
     cdef double* before = scratch + k * d
     cdef double count, all_counts = 0
+    cdef Moments sums = view_moments(model, moments)
     cdef bint cancelled = False
 
-    if not (
-        all_finite(sums.counts, k) and all_finite(sums.first, k * d)
-        and all_finite(sums.second, (1 if pooled(model) else k) * size)
-    ):
-        return NOT_FINITE
+    for j in range(1, moments_size(model)):  # the log-likelihood may be infinite
+        if not fabs(moments[j]) < INFINITY:
+            return NOT_FINITE
     memset(before, 0, k * d * sizeof(double))
     for c in range(k):
         count = guarded(sums.counts[c])

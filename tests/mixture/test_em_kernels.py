@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster, datasets
 
-from bootmix._execution.rows import Rows
 from bootmix.mixture import GaussianMixture
+from bootmix.mixture._observations import Observations
 from bootmix.mixture._starts.kmeans import KMeans
 from mixture_cases import ATTRIBUTES, assert_same_fit, blobs, each_kind, given_start, unconverged
 from reference.mixture import em, incomplete
@@ -58,7 +58,9 @@ def test_against_the_reference(variants, kind, n, d, k, separation, weighted, mi
 )
 def test_kmeans_gives_scikit_learns_labels(variant, X, seed):
     weights = np.random.default_rng(seed).uniform(size=len(X)) if seed % 2 else None
-    centres, labels = KMeans(Rows(X, weights), 5).clusters(np.random.RandomState(seed))
+    centres, labels = KMeans(Observations(X, weights, False), 5).clusters(
+        np.random.RandomState(seed)
+    )
     theirs = cluster.KMeans(5, n_init=1, random_state=seed).fit(X, sample_weight=weights)
     assert_array_equal(labels, theirs.labels_)
     assert_allclose(centres, theirs.cluster_centers_, atol=1e-9)
@@ -68,7 +70,7 @@ def test_an_empty_cluster_takes_the_farthest_row(monkeypatch):
     X = blobs(200, 2, 2)
     seeds = np.array([X[0], X[1], [1e3, 1e3]])
     monkeypatch.setattr(KMeans, "seeds", lambda *_: seeds)
-    labels = KMeans(Rows(X), 3).clusters(None)[1]
+    labels = KMeans(Observations(X, None, False), 3).clusters(None)[1]
     assert_array_equal(labels, cluster.KMeans(3, init=seeds).fit(X).labels_)
 
 

@@ -30,7 +30,7 @@ class DirichletPrior(MaximumLikelihood):
 @pytest.mark.parametrize("how", ["quiet", "verbose", "executor"])
 def test_a_penalised_m_step_is_taken_at_every_iteration(how):
     model = GaussianMixture(2, n_init=3, random_state=0, verbose=how == "verbose")
-    em = EM(DirichletPrior(1e-6, len(X)), tol=1e-6, max_iter=50)
+    em = EM(DirichletPrior(1e-6), tol=1e-6, max_iter=50)
     with (
         ThreadPoolExecutor(2) as pool,
         bootmix.use_executor(pool) if how == "executor" else nullcontext(),

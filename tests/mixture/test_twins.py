@@ -36,8 +36,9 @@ def mixture_near(X, k, kind):
 
 
 def assert_same_moments(found, expected, parameters):
-    *lower, second = expected
-    for value, truth in zip(found, lower, strict=False):
+    log_likelihood, *lower, second = expected
+    assert_close(found.log_likelihood * WEIGHTS.sum(), log_likelihood)
+    for value, truth in zip(found[1:], lower, strict=False):
         assert_close(value, np.ravel(truth))
     if parameters.kind == "spherical":  # only the sum over the columns is kept
         sums = found.second.reshape(parameters.k, -1).sum(axis=1)
@@ -64,7 +65,7 @@ def test_the_e_step_and_the_m_step(variants, kind, separation, d, k):
         moments = e_step(Observations(X, WEIGHTS, False), parameters)
         assert_same_moments(moments, expected, parameters)
 
-        MaximumLikelihood(0.01, WEIGHTS.sum())(parameters, moments, may_repeat=False)
+        MaximumLikelihood(0.01)(parameters, moments, may_repeat=False)
         found = parameters.weights, parameters.means, parameters.covariances
         for value, truth in zip(found, em.m_step(*expected[1:], centres, kind, 0.01), strict=True):
             assert_close(value, truth)
@@ -77,21 +78,22 @@ def test_predictions(variants, kind, d, k):
     make, mixture, _ = mixture_near(X, k, kind)
     expected = em.predict(X, *mixture)
     for _ in variants():
-        for wanted, truth in enumerate(expected):
-            outputs = [np.zeros_like(e, order="C")[: N * (e is truth)] for e in expected]
-            assert not kernels.em.predict(rows, make().view(), 0, rows.n_blocks, 2, *outputs, -1e12)
-            assert_close(outputs[wanted], truth)
+        for truth in expected:
+            out = np.zeros(truth.size, truth.dtype)
+            arguments = rows, make().view(), out, truth.ndim == 2, -1e12
+            assert not kernels.em.predict(*arguments, 0, rows.n_blocks, 2)
+            assert_close(out, truth.ravel())
 
 
 @each_kind
 def test_the_compiled_loop_stops_each_path_where_its_twin_does(variant, use_threads, kind):
     samples, paths, expected = [blobs(N, 3, 3, 1.5, seed) for seed in range(3)], {}, []
-    for X in samples:
+    for X, masses in zip(samples, [WEIGHTS, 30 * WEIGHTS, WEIGHTS / 30], strict=True):
         make, (weights, means, _), spread = mixture_near(X, 3, kind)
-        paths[EMPath(make())] = Rows(X, WEIGHTS)
-        expected.append(em.run_em(X, WEIGHTS, weights, means, spread, kind, 100, 0.01, tol=1e-3))
+        paths[EMPath(make())] = Observations(X, masses, False)  # each has its own total weight
+        expected.append(em.run_em(X, masses, weights, means, spread, kind, 100, 0.01, tol=1e-3))
     with use_threads(2):
-        EM(MaximumLikelihood(0.01, WEIGHTS.sum()), tol=1e-3, max_iter=100).run_compiled(paths)
+        EM(MaximumLikelihood(0.01), tol=1e-3, max_iter=100).run_compiled(paths)
     for path, truths in zip(paths, expected, strict=True):
         assert path.converged
         fit = path.parameters
@@ -112,8 +114,8 @@ def test_rows_with_missing_cells(variants, kind, d, k):
     for _ in variants():
         parameters, rows = make(), data.incomplete
         assert_same_moments(e_step(data, parameters), expected, parameters)
-        arguments = in_vector_groups(parameters)[0]
-        *found, shares = kernels.incomplete.predict(rows, 0, rows.n_blocks, 2, **arguments)
+        groups = in_vector_groups(parameters)[0]
+        *found, shares = kernels.incomplete.predict(rows, groups, 0, rows.n_blocks, 2)
         for value, truth in zip([*found, shares[:, :k]], predicted, strict=True):
             assert_close(value, truth)
 

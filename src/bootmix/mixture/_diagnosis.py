@@ -10,6 +10,16 @@ from bootmix.mixture._parameters import Parameters
 EMPTY_ROWS = 1e-3  # an empty component explains less than this much of one row
 FLAT = 1e-3  # a flat direction's own variance is less than this share of `reg_covar`
 DEFAULT_REG_COVAR = 1e-6  # a larger one was chosen, and is meant to matter
+EMPTIED = "emptied: no rows belong there. Lower n_components, or try another start."
+ON_A_POINT = (
+    "collapsed onto a point, so reg_covar alone sets the variance and the likelihood means little. "
+    "Lower n_components, remove outliers or repeated rows, or scale up data whose variance is "
+    "below reg_covar."
+)
+FLATTENED = (
+    "collapsed in some direction, where reg_covar or rounding alone sets the variance. Drop "
+    "constant or duplicate columns, scale the data, or lower n_components."
+)
 
 
 def diagnose(path: EMPath, data: Observations, reg_covar: float) -> list[str]:
@@ -24,35 +34,20 @@ def diagnose(path: EMPath, data: Observations, reg_covar: float) -> list[str]:
     return messages
 
 
-def degenerate_components(
-    parameters: Parameters, data: Observations, reg_covar: float
-) -> list[str]:
+def degenerate_components(fit: Parameters, data: Observations, reg_covar: float) -> list[str]:
     """A message for each kind of trouble."""
-    empty = parameters.weights * data.size_in_lightest_rows() < EMPTY_ROWS
-    variances = parameters.variances()
+    empty = fit.weights * data.size_in_lightest_rows() < EMPTY_ROWS
+    variances = fit.variances()
     # Missing cells feed `reg_covar` and rounding error back into the variance.
     floor, digits = (10 * reg_covar, 10) if data.any_missing else ((1 + FLAT) * reg_covar, 13)
-    if parameters.matrices:
-        flat = _flat_matrices(parameters, variances, floor, digits)
+    if fit.matrices:
+        flat = _flat_matrices(fit, variances, floor, digits)
     else:
         flat = variances.min(axis=1) <= floor
     if not (empty.any() or flat.any()):
         return []
     point = (variances.max(axis=1) <= floor) & ~empty
-    messages = [
-        (empty, "emptied: no rows belong there. Lower n_components, or try another start."),
-        (
-            point,
-            "collapsed onto a point, so reg_covar alone sets the variance and the likelihood "
-            "means little. Lower n_components, remove outliers or repeated rows, or scale up "
-            "data whose variance is below reg_covar.",
-        ),
-        (
-            flat & ~empty & ~point,
-            "collapsed in some direction, where reg_covar or rounding alone sets the variance. "
-            "Drop constant or duplicate columns, scale the data, or lower n_components.",
-        ),
-    ]
+    messages = [(empty, EMPTIED), (point, ON_A_POINT), (flat & ~empty & ~point, FLATTENED)]
     return [
         f"Component{'s' * int(which.sum() > 1)} {', '.join(map(str, np.flatnonzero(which)))} {text}"
         for which, text in messages
@@ -60,24 +55,24 @@ def degenerate_components(
     ]
 
 
-def _swamped_columns(parameters: Parameters, reg_covar: float) -> list[str]:
+def _swamped_columns(fit: Parameters, reg_covar: float) -> list[str]:
     """A message if some column's units are so large that `reg_covar` blurs its clusters."""
-    widest = parameters.variances().max(axis=0)
+    widest = fit.variances().max(axis=0)
     if reg_covar > DEFAULT_REG_COVAR or widest.min() > 3 * reg_covar:
         return []
-    columns = np.flatnonzero(np.broadcast_to(widest, parameters.d) <= 3 * reg_covar).tolist()
+    columns = np.flatnonzero(np.broadcast_to(widest, fit.d) <= 3 * reg_covar).tolist()
     return [
         f"Columns {columns} of X vary so little that reg_covar={reg_covar:g} makes up over a third "
         "of every component's variance. Scale the input data, or lower reg_covar."
     ]
 
 
-def _flat_matrices(parameters: Parameters, variances: Array, floor: float, digits: int) -> Array:
-    d = parameters.d
-    precisions = np.square(parameters.factors).sum(axis=-1).reshape(-1, d)  # their diagonals
+def _flat_matrices(fit: Parameters, variances: Array, floor: float, digits: int) -> Array:
+    d = fit.d
+    precisions = np.square(fit.factors).sum(axis=-1).reshape(-1, d)  # their diagonals
     # A column that the others explain to that many digits is singular to rounding.
     flat = (precisions * variances).max(axis=1) > 10.0**digits
     # The trace of the precision bounds its largest eigenvalue, which spares most the SVD.
     for c in np.flatnonzero(precisions.sum(axis=1) * floor >= 1):
-        flat[c] |= np.linalg.norm(parameters.factors.reshape(-1, d, d)[c], 2) ** 2 * floor >= 1
+        flat[c] |= np.linalg.norm(fit.factors.reshape(-1, d, d)[c], 2) ** 2 * floor >= 1
     return flat

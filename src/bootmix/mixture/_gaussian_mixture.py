@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._core.arrays import Array
@@ -17,13 +18,7 @@ from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
 from bootmix.mixture._diagnosis import diagnose
 from bootmix.mixture._em import EM, EMPath, MaximumLikelihood
-from bootmix.mixture._observations import (
-    TOO_LARGE,
-    TOO_SMALL,
-    Observations,
-    assert_finite,
-    for_fitting,
-)
+from bootmix.mixture._observations import TOO_LARGE, TOO_SMALL, Observations, for_fitting
 from bootmix.mixture._parameters import KINDS, Parameters, covariance_shape, factors_of
 from bootmix.mixture._predict import Output, impute, predict, sample
 from bootmix.mixture._starts.restarts import best_restart, given_parts
@@ -93,22 +88,11 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
         verbose_interval: int = 10,
         missing: str = "raise",
     ) -> None:
-        super().__init__(
-            n_components,
-            covariance_type=covariance_type,
-            tol=tol,
-            reg_covar=reg_covar,
-            max_iter=max_iter,
-            n_init=n_init,
-            init_params=init_params,
-            weights_init=weights_init,
-            means_init=means_init,
-            precisions_init=precisions_init,
-            random_state=random_state,
-            warm_start=warm_start,
-            verbose=verbose,
-            verbose_interval=verbose_interval,
-        )
+        super().__init__(n_components, covariance_type=covariance_type, reg_covar=reg_covar)
+        self.tol, self.max_iter, self.n_init, self.init_params = tol, max_iter, n_init, init_params
+        self.weights_init, self.means_init = weights_init, means_init
+        self.precisions_init, self.random_state = precisions_init, random_state
+        self.warm_start, self.verbose, self.verbose_interval = warm_start, verbose, verbose_interval
         self.missing = missing
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, comm: Any = None) -> Self:
@@ -199,15 +183,14 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
     ) -> Array:
         """`width` is that of the fitted mixture, or None when fitting."""
         refuse_masked_or_nat(X, "X", 2)
-        rows: Array = validate_data(
-            self,
-            X,
-            reset=width is None,
-            dtype=[np.float64, np.float32],
-            ensure_min_samples=0 if shard else 1 if width else 2,
-            ensure_all_finite=False,
-        )
-        assert_finite(rows, allow_missing)
+        fewest = 0 if shard else 1 if width else 2
+        options = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
+        rows: Array = validate_data(self, X, reset=not width, ensure_min_samples=fewest, **options)
+        try:
+            assert_all_finite(rows, allow_nan=allow_missing, input_name="X")
+        except ValueError as error:
+            remedy = "Input X contains NaN. To accept it, set missing='marginalize'."
+            raise ValueError(remedy if "NaN" in str(error) else str(error)) from None
         if width not in (None, rows.shape[1]):
             raise ValueError(f"X has {rows.shape[1]} features, but the mixture has {width}.")
         return rows
@@ -247,7 +230,7 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
         if self.reg_covar < np.finfo(float).tiny:
             data.check_spread(pooled=self.covariance_type == "spherical")
         warm = EMPath(last, self.lower_bound_) if last else None
-        best = best_restart(self, data, self._em(data), warm)
+        best = best_restart(self, data, self._em(), warm)
         if self.max_iter and not warm and (better := self._second_start(best, data)):
             best = better
             if self.verbose:
@@ -258,21 +241,21 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return data.X
 
-    def _em(self, data: Observations) -> EM:
-        m_step = MaximumLikelihood(self.reg_covar, data.total_weight)
-        return EM(m_step, float(self.tol), int(self.max_iter))
+    def _em(self) -> EM:
+        return EM(MaximumLikelihood(self.reg_covar), float(self.tol), int(self.max_iter))
 
     def _second_start(self, best: EMPath, data: Observations) -> EMPath | None:
         """A far better fit, if `best` began from k-means and that cut across the clusters."""
         from_kmeans = self.init_params == "kmeans" and not any(given_parts(self))
         if from_kmeans and self._may_start_again:
-            return better_path(best, data, self._em(data))
+            return better_path(best, data, self._em())
         return None
 
     def _keep(self, path: EMPath, dtype: np.dtype[Any]) -> None:
         parameters = path.parameters
+        factors, covariances = parameters.factors, parameters.covariances
         with np.errstate(over="ignore", invalid="ignore"):
-            precisions, covariances = parameters.precisions(), parameters.covariances
+            precisions: Array = factors @ factors.mT if parameters.matrices else factors**2
         if not (sharpest := np.abs(precisions).max()) < np.inf:
             raise ValueError(TOO_SMALL)
         if np.isnan(covariances.flat[0]):  # no M-step has run
@@ -285,7 +268,7 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
         self.means_ = parameters.means.astype(dtype)
         self.covariances_ = covariances.astype(dtype)
         self.precisions_ = precisions.astype(dtype)
-        self.precisions_cholesky_ = parameters.factors.astype(dtype)
+        self.precisions_cholesky_ = factors.astype(dtype)
         self.converged_, self.n_iter_ = path.converged, len(path.lower_bounds)
         self.lower_bounds_ = list(np.array(path.lower_bounds, dtype))
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -np.inf

@@ -1,7 +1,6 @@
 """The rows of X, split into those that are complete and those with missing cells."""
 
 import numpy as np
-from sklearn.utils import assert_all_finite
 
 from bootmix._core.arrays import Array
 from bootmix._execution.mpi import UNSHARDED, Shards
@@ -11,17 +10,6 @@ TOO_LARGE = "X has values so large that their squares overflow. Scale the input 
 TOO_SMALL = (
     "X varies so little that its squares underflow. Scale the input data, or increase reg_covar."
 )
-
-
-def assert_finite(X: Array, allow_missing: bool) -> None:
-    try:
-        assert_all_finite(X, allow_nan=allow_missing, input_name="X")
-    except ValueError as error:
-        if "NaN" in str(error):
-            raise ValueError(
-                "Input X contains NaN. To accept it, set missing='marginalize'."
-            ) from None
-        raise
 
 
 class Observations:
@@ -48,29 +36,23 @@ class Observations:
         self.complete = Rows(X, weights, None if complete is None else np.flatnonzero(complete))
         self.any_missing = bool(shards.sum(self.incomplete is not None))
 
-    def _by_column(self, extreme: np.ufunc, initial: float) -> Array:
+    def by_column(self, extreme: np.ufunc, initial: float) -> Array:
         counted = True if self.counted is None else self.counted[:, None]
         return extreme.reduce(self.X, initial=initial, where=counted)
-
-    def check_columns(self) -> None:
-        if self.any_missing:
-            seen = ~np.isnan(self._by_column(np.fmin, np.nan))
-            if unseen := np.flatnonzero(~self.shards.sum(seen)).tolist():
-                raise ValueError(f"Columns {unseen} of X are wholly missing. Drop them.")
 
     def check_spread(self, pooled: bool) -> None:
         """Without `reg_covar`, a variance that underflows would pass for a collapsed component.
 
         If the columns' variances are `pooled`, only the widest matters.
         """
-        low = self.shards.combine(self._by_column(np.fmin, np.inf), np.fmin)
-        high = self.shards.combine(self._by_column(np.fmax, -np.inf), np.fmax)
+        low = self.shards.combine(self.by_column(np.fmin, np.inf), np.fmin)
+        high = self.shards.combine(self.by_column(np.fmax, -np.inf), np.fmax)
         halves = high.astype(float) / 2 - low.astype(float) / 2  # a whole range could overflow
         if any(0 < half < 1e-155 for half in ([halves.max()] if pooled else halves)):
             raise ValueError(TOO_SMALL)
 
     @np.errstate(over="ignore", invalid="ignore")  # the start reports an overflow
-    def filled(self) -> Rows:
+    def filled(self) -> "Observations":
         """The rows that count, with column means in missing cells: good enough for a start."""
         X, weights = self.X, self.weights
         if weights is not None and self.counted is not None:
@@ -79,7 +61,7 @@ class Observations:
             missing = np.isnan(X)
             sums = np.array([X.sum(axis=0, dtype=float, where=~missing), np.sum(~missing, axis=0)])
             X = np.where(missing, np.divide(*self.shards.sum(sums)), X)
-        return Rows(X, weights)
+        return Observations(X, weights, False, self.shards)
 
     def size_in_lightest_rows(self) -> float:
         """The total weight in units of the smallest weight, up to a million for each row."""
@@ -104,5 +86,8 @@ def for_fitting(
     if not 1e-3 < (mean := total / n_counted) < 1e50:
         weights = (np.ones(len(X)) if weights is None else weights) / mean
     data = Observations(X, weights, allow_missing, shards)
-    data.check_columns()
+    if data.any_missing:
+        seen = ~np.isnan(data.by_column(np.fmin, np.nan))
+        if unseen := np.flatnonzero(~shards.sum(seen)).tolist():
+            raise ValueError(f"Columns {unseen} of X are wholly missing. Drop them.")
     return data

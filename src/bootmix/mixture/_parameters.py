@@ -1,5 +1,6 @@
 """A mixture's parameters as the kernels hold them, and checks of those that users supply."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -46,12 +47,6 @@ class Parameters:
         )
 
     @property
-    def moments_size(self) -> int:
-        second = self.d**2 if self.matrices else self.d
-        pooled = self.anchored and self.kind == "tied"
-        return 1 + self.k * (1 + self.d) + (1 if pooled else self.k) * second
-
-    @property
     def seconds_per_row(self) -> float:
         """A rough guess at one iteration, for choosing threads and batches."""
         matrices = {"full": self.k, "tied": 1}.get(self.kind, 0)
@@ -69,9 +64,6 @@ class Parameters:
         flat = self.covariances.reshape(1 if self.kind == "tied" else self.k, -1)
         return flat[:, :: self.d + 1] if self.matrices else flat
 
-    def precisions(self) -> Array:
-        return self.factors @ self.factors.mT if self.matrices else self.factors**2
-
 
 def factors_of(precisions: Array, kind: str) -> Array:
     """U with U U' = precision. Reversing both axes makes Cholesky's lower triangle an upper one."""
@@ -81,13 +73,12 @@ def factors_of(precisions: Array, kind: str) -> Array:
 
 
 def _given(values: Any, name: str, shape: tuple[int, ...]) -> Array:
-    array = numeric_array(values, f"The parameter {name!r}")
+    subject = f"The parameter {name!r}"
+    array = numeric_array(values, subject)
     if array.shape != shape:
-        raise ValueError(
-            f"The parameter {name!r} should have the shape of {shape}, but got {array.shape}"
-        )
+        raise ValueError(f"{subject} should have the shape of {shape}, but got {array.shape}")
     if not np.isfinite(array).all():
-        raise ValueError(f"The parameter {name!r} contains NaN or infinity.")
+        raise ValueError(f"{subject} contains NaN or infinity.")
     return array
 
 
@@ -98,27 +89,19 @@ def check_start(model: Any, d: int) -> dict[str, Array]:
     if weights is not None:
         start["weights"] = weights = _given(weights, "weights", (k,))
         if weights.min() < 0 or weights.max() > 1:
-            raise ValueError(
-                "The parameter 'weights' should be in the range [0, 1], but got max value "
-                f"{weights.max():.5f}, min value {weights.min():.5f}"
-            )
+            got = f"got max value {weights.max():.5f}, min value {weights.min():.5f}"
+            raise ValueError(f"The parameter 'weights' should be in the range [0, 1], but {got}")
         if abs(1 - weights.sum()) > (1e-6 if weights.dtype == np.float32 else 1e-8):
-            raise ValueError(
-                "The parameter 'weights' should be normalized, but got sum(weights) = "
-                f"{weights.sum():.5f}"
-            )
+            got = f"got sum(weights) = {weights.sum():.5f}"
+            raise ValueError(f"The parameter 'weights' should be normalized, but {got}")
     if means is not None:
         start["means"] = _given(means, "means", (k, d))
-    if precisions is not None:
-        name = f"{kind} precision"
-        precisions = _given(precisions, name, covariance_shape(kind, k, d)).astype(np.float64)
-        if kind in ("diag", "spherical"):
-            if precisions.min() <= 0:
-                raise ValueError(f"{name!r} should be positive")
-        elif not is_positive_definite(precisions):
-            raise ValueError(f"{name!r} should be symmetric, positive-definite")
-        try:
-            start["factors"] = factors_of(precisions, kind)
-        except np.linalg.LinAlgError:
-            raise ValueError(f"{name!r} should be symmetric, positive-definite") from None
-    return start
+    if precisions is None:
+        return start
+    name, matrices = f"{kind} precision", kind in ("full", "tied")
+    precisions = _given(precisions, name, covariance_shape(kind, k, d)).astype(np.float64)
+    with suppress(np.linalg.LinAlgError):
+        if is_positive_definite(precisions) if matrices else precisions.min() > 0:
+            return start | {"factors": factors_of(precisions, kind)}
+    needed = "symmetric, positive-definite" if matrices else "positive"
+    raise ValueError(f"{name!r} should be {needed}")

@@ -1,6 +1,7 @@
 """What a fitted mixture says about rows, and rows drawn from it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -41,37 +42,28 @@ def _predict_complete(
     data: Observations, parameters: Parameters, wanted: Output, dtype: Any
 ) -> tuple[Array, bool]:
     """The output, which is 0 for the other rows, and whether any row is too far for the kernel."""
-    n, allocate = len(data.X), np.zeros if data.incomplete else np.empty
-    outputs = {  # the kernel leaves out those that are empty
-        "labels": allocate(n * (wanted == "labels"), np.int64),
-        "log_density": allocate(n * (wanted == "log_density"), dtype),
-        "responsibilities": allocate((n * (wanted == "responsibilities"), parameters.k), dtype),
-    }
-    rows, view, far = data.complete, parameters.view(), []
-
-    def work(start: int, stop: int, threads: int) -> None:
-        far.append(kernels.em.predict(rows, view, start, stop, threads, floor=FAR, **outputs))
-
-    rows.sweep(work, parameters.seconds_per_row / 2)
-    return outputs[wanted], any(far)
+    rows, by_component, far = data.complete, wanted == "responsibilities", []
+    shape = (len(data.X), parameters.k) if by_component else len(data.X)
+    allocate = np.zeros if data.incomplete else np.empty
+    out = allocate(shape, np.int64 if wanted == "labels" else dtype)
+    kernel = partial(kernels.em.predict, rows, parameters.view(), out.ravel(), by_component, FAR)
+    rows.sweep(lambda *batch: far.append(kernel(*batch)), parameters.seconds_per_row / 2)
+    return out, any(far)
 
 
 def _predict_incomplete(
     rows: Rows, parameters: Parameters, store: Callable[[Array, Array, Array, Array], None]
 ) -> None:
     """Call `store(row numbers, log densities, completed rows, responsibilities)` in batches."""
-    arguments, seconds_per_row = in_vector_groups(parameters)
+    groups, seconds_per_row = in_vector_groups(parameters)
 
     def work(start: int, stop: int, threads: int) -> None:
         assert rows.subset is not None
-        log_density, cells, shares = kernels.incomplete.predict(
-            rows, start, stop, threads, **arguments
-        )
+        log_density, cells, shares = kernels.incomplete.predict(rows, groups, start, stop, threads)
         numbers, shares = rows.subset[rows.span(start, stop)], shares[:, : parameters.k]
         if (far := ~(log_density >= FAR)).any():
-            log_density[far], cells[far], shares[far] = predict_far(
-                rows.X[numbers[far]], parameters
-            )
+            far_rows = rows.X[numbers[far]]
+            log_density[far], cells[far], shares[far] = predict_far(far_rows, parameters)
         store(numbers, log_density, cells, shares)
 
     rows.sweep(work, seconds_per_row, 8 * (parameters.d + parameters.k) * rows.block)

@@ -1,6 +1,7 @@
 """Fit one `GaussianMixture` to many resamples at once, and score each fit on the data."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 
@@ -19,18 +20,15 @@ def score_resample_fits(
     fits, scores = {}, []
     for number, (mixture, weights) in enumerate(resamples):
         scores.append(np.nan)
-        try:
-            scaled = weights * (len(weights) / weights.sum())
+        with suppress(ValueError):
+            scaled, em = weights * (len(weights) / weights.sum()), mixture._em()
             resample = for_fitting(data.X, scaled, mixture.n_components, allow_missing=False)
-            paths = starting_paths(mixture, resample, mixture._em(resample))
-        except ValueError:
-            continue
-        fits[number], em = (mixture, resample, paths), mixture._em(resample)
+            fits[number] = mixture, resample, starting_paths(mixture, resample, em)
     if fits:
-        em.run_compiled({path: rows.complete for _, rows, paths in fits.values() for path in paths})
+        em.run_compiled({path: resample for _, resample, paths in fits.values() for path in paths})
     for number, (mixture, resample, paths) in fits.items():
         if not any(path.status in FAILURES for path in paths):
             best = best_path(paths)
             best = mixture._second_start(best, resample) or best
-            scores[number] = e_step(data, best.parameters).log_likelihood / data.total_weight
+            scores[number] = e_step(data, best.parameters).log_likelihood
     return scores

@@ -141,10 +141,8 @@ def _rows(inner: Unwrapped, X: Any, names: list[str]) -> Array:
     """X as the mixture sees it. A single variable need not be a column."""
     refuse_masked_or_nat(X, "X", 2, readers=[inner.transformers] if inner.transformers else [])
     if inner.transformers and getattr(inner.transformers[0], "n_features_in_", 0) == 1:
-        if hasattr(X, "to_frame") and inner.takes_names:
-            X = X.to_frame()
-        elif np.ndim(X) == 1:
-            X = np.asarray(X)[:, None]
+        X = inner.as_frame(X)
+        X = np.asarray(X)[:, None] if np.ndim(X) == 1 else X
     X, d = inner.transform(X), len(names)
     given = [str(name) for name in getattr(X, "columns", names)]
     if hasattr(inner.model, "feature_names_in_") and given != names:

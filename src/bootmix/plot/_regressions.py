@@ -152,8 +152,7 @@ def _grid(inner: Unwrapped, x: Any, basis: Callable[[Any], Any] | None) -> tuple
     """Points across x, and the model's rows for them, which keep a DataFrame's column name."""
     values = _column(x, "x")
     grid = np.linspace(values.min(), values.max(), 200)
-    if hasattr(x, "to_frame") and inner.takes_names and not basis:
-        x = x.to_frame()
+    x = x if basis else inner.as_frame(x)
     rows = type(x)(dict.fromkeys(x.columns, grid)) if hasattr(x, "columns") else grid[:, None]
     return grid, inner.transform(basis(rows) if basis else rows)
 

@@ -35,10 +35,10 @@ class Unwrapped:
                 names = None
         return feature_names(self.model, d) if names is None else [str(name) for name in names]
 
-    @property
-    def takes_names(self) -> bool:
-        """Whether the outermost estimator was fitted to named columns."""
-        return hasattr([*self.transformers, self.model][0], "feature_names_in_")
+    def as_frame(self, x: Any) -> Any:
+        """A Series as a DataFrame, if the outermost estimator was fitted to named columns."""
+        named = hasattr([*self.transformers, self.model][0], "feature_names_in_")
+        return x.to_frame() if named and hasattr(x, "to_frame") else x
 
 
 def unwrap(model: Any) -> Unwrapped:

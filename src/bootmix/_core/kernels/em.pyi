@@ -2,6 +2,8 @@ from bootmix._core.arrays import Array
 from bootmix._core.kernels.matrix import MatrixView
 
 class Mixture:
+    anchored: bool
+    n_moments: int
     def __init__(
         self,
         kind: int,
@@ -13,8 +15,8 @@ class Mixture:
         centres: Array,
         derived: Array,
     ) -> None: ...
-    @property
-    def anchored(self) -> bool: ...
+
+_Start = tuple[MatrixView, float, Mixture, float]
 
 def prepare_e_step(mixture: Mixture) -> None: ...
 def block_moments(
@@ -27,23 +29,18 @@ def block_moments(
     responsibilities: Array | None = None,
 ) -> Array: ...
 def m_step(
-    mixture: Mixture, counts: Array, first: Array, second: Array, reg_covar: float, repeat: bool
+    mixture: Mixture, moments: Array, reg_covar: float, repeat: bool
 ) -> tuple[int, bool]: ...
 def run_em(
-    sources: list[MatrixView],
-    mixtures: list[Mixture],
-    last_bounds: Array,
-    settings: dict[str, float],
-    n_threads: int,
+    starts: list[_Start], settings: dict[str, float], n_threads: int
 ) -> list[tuple[int, Array]]: ...
 def predict(
     source: MatrixView,
     mixture: Mixture,
+    out: Array,
+    by_component: bool,
+    floor: float,
     start: int,
     stop: int,
     n_threads: int,
-    labels: Array,
-    log_density: Array,
-    responsibilities: Array,
-    floor: float,
 ) -> bool: ...

@@ -3,25 +3,15 @@ from bootmix._core.kernels.matrix import MatrixView
 
 LANES: int
 
+class Groups:
+    n_moments: int
+    def __init__(
+        self, diagonal: bool, offsets: Array, means: Array, centres: Array, factors: Array
+    ) -> None: ...
+
 def block_moments(
-    source: MatrixView,
-    start: int,
-    stop: int,
-    n_threads: int,
-    diagonal: bool,
-    offsets: Array,
-    means: Array,
-    centres: Array,
-    factors: Array,
+    source: MatrixView, groups: Groups, start: int, stop: int, n_threads: int
 ) -> Array: ...
 def predict(
-    source: MatrixView,
-    start: int,
-    stop: int,
-    n_threads: int,
-    diagonal: bool,
-    offsets: Array,
-    means: Array,
-    centres: Array,
-    factors: Array,
+    source: MatrixView, groups: Groups, start: int, stop: int, n_threads: int
 ) -> tuple[Array, Array, Array]: ...

@@ -1,57 +1,54 @@
 """Where EM starts: each `init_params`, drawing what scikit-learn draws."""
 
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
-from bootmix.mixture._e_step import Responsibilities, given_moments
+from bootmix.mixture._e_step import Responsibilities
 from bootmix.mixture._em import NOT_POSITIVE, MaximumLikelihood, MStep, em_step
 from bootmix.mixture._observations import TOO_LARGE, Observations
-from bootmix.mixture._parameters import Parameters, covariance_shape
+from bootmix.mixture._parameters import Parameters, check_start, covariance_shape
 from bootmix.mixture._starts.kmeans import KMeans
 
 
-class Initializer:
-    """Draws starting parameters by the `method` that `init_params` names."""
+def blank(kind: str, centres: Array) -> Parameters:
+    """Components that only mark the centres about which an M-step is to take its moments."""
+    factors = np.ones(covariance_shape(kind, *centres.shape))
+    return Parameters(kind, np.ones(len(centres)), centres, factors)
 
-    def __init__(
-        self,
-        data: Observations,
-        kind: str,
-        k: int,
-        m_step: MStep,
-        method: str,
-        given: dict[str, Array],
-    ) -> None:
-        self.rows, self.shards, self.total_weight = data.filled(), data.shards, data.total_weight
-        self.kind, self.k, self.m_step, self.method, self.given = kind, k, m_step, method, given
-        self.kmeans, self.need_factors = KMeans(self.rows, k, self.shards), "factors" not in given
+
+class Initializer:
+    """Draws starting parameters for a `model` that has the settings of `GaussianMixture`."""
+
+    def __init__(self, model: Any, data: Observations, m_step: MStep) -> None:
+        self.kind, self.k, self.m_step = model.covariance_type, model.n_components, m_step
+        self.method, self.given = model.init_params, check_start(model, data.X.shape[1])
+        self.kmeans, self.need_factors = KMeans(data.filled(), self.k), "factors" not in self.given
+        self.rows, self.shards, self.total_weight = self.kmeans.rows, data.shards, data.total_weight
 
     @np.errstate(over="ignore", invalid="ignore")  # an overflow is raised as TOO_LARGE
     def start(self, random_state: np.random.RandomState) -> Parameters:
         """Draw a start, and replace whatever the user has `given`."""
         if self.method == "kmeans":
-            drawn = self.from_labels(*self.kmeans.clusters(random_state))
+            drawn = self._maximize(*self.kmeans.clusters(random_state))
+        elif self.method == "k-means++":
+            drawn = self._from_points(self.kmeans.seeds(random_state))
         elif self.method == "random":
             drawn = self._from_random_responsibilities(random_state)
         else:
-            drawn = self._from_points(self._points(random_state))
+            drawn = self._from_points(self._random_rows(random_state))
         parts = {"weights": drawn.weights, "means": drawn.means, "factors": drawn.factors}
         start = Parameters(self.kind, **(parts | self.given))
         if self.need_factors:
             start.covariances[:] = drawn.covariances
         return start
 
-    def from_labels(self, centres: Array, labels: Array) -> Parameters:
-        """A component for each cluster. Its moments are first taken about its centre."""
-        return self._maximize(centres, lambda rows: {"labels": labels[rows]})
-
     def skip(self, random_state: np.random.RandomState) -> None:
         """Use up the random numbers that `start` would, without its work."""
         if self.method == "random_from_data":
-            self._points(random_state)
+            self._random_rows(random_state)
         elif self.method == "random":
             for block in range(self.rows.n_blocks):
                 rows = self.rows.span(block, block + 1)
@@ -59,9 +56,7 @@ class Initializer:
         else:
             random_state.uniform(size=1 + (self.k - 1) * self.kmeans.n_trials)
 
-    def _points(self, random_state: np.random.RandomState) -> Array:
-        if self.method == "k-means++":
-            return self.kmeans.seeds(random_state)
+    def _random_rows(self, random_state: np.random.RandomState) -> Array:
         if self.shards.sharded:  # `choice` would shuffle the numbers of all the ranks' rows
             masses, points = self.kmeans.masses(), []
             for _ in range(self.k):
@@ -76,31 +71,26 @@ class Initializer:
     def _from_random_responsibilities(self, random_state: np.random.RandomState) -> Parameters:
         state = random_state.get_state()
 
-        def draw(rows: slice) -> dict[str, Array]:
+        def draw(rows: slice) -> Array:
             if rows.start == 0:  # a second pass must see the same draws
                 random_state.set_state(state)
             drawn = random_state.uniform(size=(rows.stop - rows.start, self.k))
-            return {"responsibilities": drawn / drawn.sum(axis=1, keepdims=True)}
+            return drawn / drawn.sum(axis=1, keepdims=True)
 
         return self._maximize(np.tile(self.kmeans.mean, (self.k, 1)), draw)
 
-    def _blank(self, weights: Array, means: Array) -> Parameters:
-        factors = np.ones(covariance_shape(self.kind, *means.shape))
-        return Parameters(self.kind, weights, means, factors)
-
     def _maximize(self, centres: Array, given: Responsibilities) -> Parameters:
-        """The M-step for responsibilities that `given` supplies, batch by batch."""
+        """The M-step for the `given` responsibilities, with moments first taken about `centres`."""
         m_step = self.m_step
         if not self.need_factors:  # a large reg_covar keeps an unused covariance from failing
-            large = 1 + self.kmeans.variance.sum() * self.kmeans.n
-            m_step = MaximumLikelihood(large, self.total_weight)
-        moments = partial(given_moments, self.rows, self.shards, given=given)
-        return em_step(self._blank(np.ones(self.k), centres), moments, m_step)[0]
+            m_step = MaximumLikelihood(1 + self.kmeans.variance.sum() * self.kmeans.n)
+        return em_step(self.kmeans.data, blank(self.kind, centres), m_step, given)[0]
 
     @serial_blas()
     def _from_points(self, points: Array) -> Parameters:
         """Each component owns one row and no other, so its variance is `reg_covar`."""
-        start = self._blank(np.full(self.k, 1 / self.total_weight), points)
+        start = blank(self.kind, points)
+        start.weights /= self.total_weight
         if not self.need_factors:
             return start
         start.covariances[:] = self.m_step.reg_covar * (np.eye(start.d) if start.matrices else 1)

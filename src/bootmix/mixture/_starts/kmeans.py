@@ -7,10 +7,8 @@ import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
-from bootmix._execution.mpi import UNSHARDED, Shards
-from bootmix._execution.rows import Rows
-from bootmix.mixture._e_step import given_moments
-from bootmix.mixture._observations import TOO_LARGE
+from bootmix.mixture._e_step import e_step
+from bootmix.mixture._observations import TOO_LARGE, Observations
 from bootmix.mixture._parameters import Parameters
 
 MAX_ITER = 300
@@ -18,10 +16,10 @@ RELATIVE_TOL = 1e-4
 
 
 class KMeans:
-    def __init__(self, rows: Rows, k: int, shards: Shards = UNSHARDED) -> None:
-        self.rows, self.k, self.shards, self.n = rows, k, shards, shards.sum(rows.n)
-        self.n_trials = 2 + int(np.log(k))
-        self.seconds_per_row = 1e-9 * (2 + rows.d) * (1 + k / 10)
+    def __init__(self, data: Observations, k: int) -> None:
+        self.data, self.rows, self.shards, self.k = data, data.complete, data.shards, k
+        self.n, self.n_trials = self.shards.sum(self.rows.n), 2 + int(np.log(k))
+        self.seconds_per_row = 1e-9 * (2 + self.rows.d) * (1 + k / 10)
 
     @cached_property
     def mean(self) -> Array:
@@ -35,7 +33,7 @@ class KMeans:
         """The rows' second moments about `origin`, per unit of weight."""
         d = self.rows.d
         parameters = Parameters(kind, [1], [origin], [np.eye(d) if kind == "full" else np.ones(d)])
-        moments = given_moments(self.rows, self.shards, parameters)
+        moments = e_step(self.data, parameters)
         return moments.second / moments.counts
 
     def masses(self) -> Array:
@@ -92,11 +90,9 @@ class KMeans:
 
     def _assign(self, centres: Array, labels: Array) -> tuple[Array, Array]:
         """Label the rows, and give each cluster's sum of rows and of weights."""
-        norms = np.einsum("ij,ij->i", centres, centres)
-        kernel = partial(
-            kernels.kmeans.block_clusters, self.rows, self.mean, centres, norms, labels
-        )
-        sums = self.rows.sum(kernel, centres.size + self.k, self.seconds_per_row)
+        rows, norms = self.rows, np.einsum("ij,ij->i", centres, centres)
+        kernel = partial(kernels.kmeans.block_clusters, rows, self.mean, centres, norms, labels)
+        sums = rows.sum(kernel, centres.size + self.k, self.seconds_per_row)
         sums = self.shards.sum(sums).reshape(self.k, -1)
         return sums[:, :-1], sums[:, -1]
 

@@ -28,7 +28,7 @@ def best_restart(model: Any, data: Observations, em: EM, warm: EMPath | None) ->
     for number, path in enumerate(paths if model.verbose else []):
         print(f"Initialization {number}")
         if em.max_iter:
-            em.run_verbosely(data, path, model.verbose, model.verbose_interval)
+            em.run_one(data, path, model.verbose, model.verbose_interval)
     return best_path(paths) if em.max_iter else paths[-1]
 
 
@@ -41,21 +41,16 @@ def starting_paths(model: Any, data: Observations, em: EM) -> list[EMPath]:
     if all(given_parts(model)):  # then every start is the same, and only printing needs them all
         given, count = check_start(model, data.X.shape[1]), model.n_init if model.verbose else 1
         return [EMPath(Parameters(model.covariance_type, **given)) for _ in range(count)]
-    initializer = _initializer(model, data, em)
+    initializer = Initializer(model, data, em.m_step)
     random_state = data.shards.first(check_random_state(model.random_state))
     return [EMPath(initializer.start(random_state)) for _ in range(model.n_init)]
-
-
-def _initializer(model: Any, data: Observations, em: EM) -> Initializer:
-    kind, k, given = model.covariance_type, model.n_components, check_start(model, data.X.shape[1])
-    return Initializer(data, kind, k, em.m_step, model.init_params, given)
 
 
 class _Restarts:
     """The job of drawing each start and running EM from it."""
 
     def __init__(self, model: Any, data: Observations, em: EM) -> None:
-        self.data, self.em, self.initializer = data, em, _initializer(model, data, em)
+        self.data, self.em, self.initializer = data, em, Initializer(model, data, em.m_step)
         random_state, self.states = check_random_state(model.random_state), []
         for _ in range(model.n_init):
             self.states.append(deepcopy(random_state))

@@ -13,13 +13,12 @@ from scipy.special import ndtr
 
 from bootmix._core.arrays import Array, scattered
 from bootmix._core.blas import serial_blas
-from bootmix._execution.rows import Rows
 from bootmix.mixture._diagnosis import degenerate_components
 from bootmix.mixture._e_step import e_step
-from bootmix.mixture._em import EM, FAILURES, EMPath, MaximumLikelihood
+from bootmix.mixture._em import EM, FAILURES, EMPath, MaximumLikelihood, em_step
 from bootmix.mixture._observations import Observations
 from bootmix.mixture._parameters import Parameters
-from bootmix.mixture._starts.initialization import Initializer
+from bootmix.mixture._starts.initialization import blank
 from bootmix.mixture._starts.kmeans import KMeans
 
 SAMPLE_ROWS = 1000
@@ -42,7 +41,9 @@ def better_path(first: EMPath, data: Observations, em: EM) -> EMPath | None:
     # k-means suits a single column and spherical components, whatever their units.
     if cut_short or fit.d == 1 or fit.kind == "spherical" or not _components_overlap(fit):
         return None
-    n = _effective_rows(data)
+    # Kish's effective sample size, which does not depend on the scale of the weights.
+    squares = len(data.X) if data.weights is None else float(np.square(data.weights).sum())
+    n = data.total_weight**2 / data.shards.sum(squares)
     # What BIC charges for one component, so that a smaller gain could not change its choice.
     size = 1 + fit.d + {"full": fit.d * (fit.d + 1) / 2, "diag": fit.d, "tied": 0}[fit.kind]
     min_gain = max(NOTICEABLE, (size * np.log(n) / 2 + 10) / n)
@@ -62,18 +63,13 @@ def better_path(first: EMPath, data: Observations, em: EM) -> EMPath | None:
     return second if gain > min_gain and _is_sound(second, data, n, reg_covar) else None
 
 
-def _effective_rows(data: Observations) -> float:
-    """Kish's effective sample size, which does not depend on the scale of the weights."""
-    squares = len(data.X) if data.weights is None else float(np.square(data.weights).sum())
-    return data.total_weight**2 / data.shards.sum(squares)
-
-
 def _sample(data: Observations, most: int) -> Array:
     """Rows in proportion to their weights, from all ranks; complete ones if there are enough."""
-    rows = data.complete if data.shards.sum(data.complete.n) >= FEWEST_ROWS else data.filled()
+    data = data if data.shards.sum(data.complete.n) >= FEWEST_ROWS else data.filled()
+    rows = data.complete
     if rows.weights is None and rows.subset is None and not data.shards.sharded:
         return rows.X[scattered(rows.n, most)].astype(np.float64, order="C")
-    kmeans = KMeans(rows, 1, data.shards)
+    kmeans = KMeans(data, 1)
     # An irrational offset never falls on the edge between two rows of whole weights.
     places = (scattered(kmeans.n, most) + np.sqrt(0.3)) / kmeans.n
     masses = np.ones(len(rows.X)) if rows.weights is None else rows.weights
@@ -88,24 +84,22 @@ def _best_start(
     """The best of a few fits to the sample, if it shows that k-means was at fault."""
     if not (projections := list(_projections(fit, sample, min_gain))):
         return None
-    data, m_step = Observations(sample, None, False), MaximumLikelihood(reg_covar, len(sample))
-    initializer, paths = Initializer(data, fit.kind, fit.k, m_step, "kmeans", {}), []
-    random_state = np.random.RandomState(0)
+    data, m_step = Observations(sample, None, False), MaximumLikelihood(reg_covar)
+    random_state, centres, paths = np.random.RandomState(0), np.tile(sample[0], (fit.k, 1)), []
     for projection in projections:
         with suppress(ValueError):  # a cluster is too small for a covariance
-            labels = KMeans(Rows(projection), fit.k).clusters(random_state)[1]
-            paths.append(EMPath(initializer.from_labels(np.tile(sample[0], (fit.k, 1)), labels)))
-    EM(m_step, tol=1e-3, max_iter=30).run_compiled(dict.fromkeys(paths, data.complete))
+            labels = KMeans(Observations(projection, None, False), fit.k).clusters(random_state)[1]
+            paths.append(EMPath(em_step(data, blank(fit.kind, centres), m_step, labels)[0]))
+    EM(m_step, tol=1e-3, max_iter=30).run_compiled(dict.fromkeys(paths, data))
     if not (paths := [path for path in paths if _is_sound(path, data, len(sample), reg_covar)]):
         return None
     best = max(paths, key=lambda path: path.lower_bound)
-    found, before = best.parameters, e_step(data, fit).log_likelihood / len(sample)
+    found, before = best.parameters, e_step(data, fit).log_likelihood
     gain = best.lower_bound - before
     gained_little = gain > before - _single_gaussian(sample, fit.matrices, reg_covar)
     # If k-means itself prefers the new clusters, the first fit was an ordinary local optimum.
-    misled = _within_variance(found) > _within_variance(fit) and gain > (
-        LARGE if _components_overlap(found) else CLEAR
-    )
+    misled = _within_variance(found) > _within_variance(fit)
+    misled = misled and gain > (LARGE if _components_overlap(found) else CLEAR)
     if gain > min_gain and (gained_little or misled):
         return Parameters(fit.kind, found.weights, found.means, found.factors)
     return None
@@ -157,11 +151,8 @@ def _within_variance(fit: Parameters) -> float:
 
 def _components_overlap(fit: Parameters) -> bool:
     """Whether two components are so close that they may be pieces of one cloud."""
-    for c, mean in enumerate(fit.means):
-        whitened = fit.whiten(fit.means - mean, c)
-        if np.count_nonzero(np.vecdot(whitened, whitened) < APART**2) > 1:
-            return True
-    return False
+    gaps = (fit.whiten(fit.means - mean, c) for c, mean in enumerate(fit.means))
+    return any(np.count_nonzero(np.vecdot(gap, gap) < APART**2) > 1 for gap in gaps)
 
 
 def _revealing_directions(standard: Array) -> Array:
@@ -194,10 +185,8 @@ def _marginal_divergences(fit: Parameters, centre: Array, axes: Array, along: Ar
     n_bins = int(np.sqrt(n))
     cuts = np.arange(n_bins + 1) * n // n_bins
     edges = (ordered[:, cuts[1:-1] - 1] + ordered[:, cuts[1:-1]]) / 2
-    if fit.matrices:
-        variances = np.vecdot(axes.T @ fit.covariances, axes.T)
-    else:
-        variances = fit.covariances @ axes**2
+    spreads = fit.covariances
+    variances = np.vecdot(axes.T @ spreads, axes.T) if fit.matrices else spreads @ axes**2
     scores = (edges - ((fit.means - centre) @ axes)[..., None]) / np.sqrt(variances)[..., None]
     below = np.zeros((len(along), n_bins + 1))
     below[:, 1:-1], below[:, -1] = np.einsum("c,cab->ab", fit.weights, ndtr(scores)), 1
