@@ -218,13 +218,12 @@ def block_moments(
     int n_threads,
 ):
     """Each block's log-likelihood, then (group, count and first and second moments, lane)."""
+    cdef Rows rows = source.rows
     cdef Py_ssize_t block
     cdef double[:, ::1] scratch = row_scratch(groups, n_threads)
     cdef double[:, ::1] out = np.zeros((stop - start, groups.n_moments + LINE))
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        sum_block(
-            &source.rows, &groups.mixture, block, &scratch[threadid(), 0], &out[block - start, 0]
-        )
+        sum_block(&rows, &groups.mixture, block, &scratch[threadid(), 0], &out[block - start, 0])
     return out.base[:, : groups.n_moments]
 
 
@@ -256,16 +255,15 @@ def predict(
 ):
     """The log densities, completed rows and responsibilities of the rows of these blocks."""
     cdef Rows rows = source.rows
-    cdef Mixture mixture = groups.mixture
     cdef Py_ssize_t block, i, n = block_end(&rows, stop - 1) - start * rows.block
     cdef double[:, ::1] scratch = row_scratch(groups, n_threads)
     cdef double[::1] log_density = np.empty(n)
-    cdef double[:, ::1] completed = np.empty((n, mixture.d))
-    cdef double[:, ::1] shares = np.empty((n, mixture.groups * VEC))
+    cdef double[:, ::1] completed = np.empty((n, rows.d))
+    cdef double[:, ::1] shares = np.empty((n, groups.mixture.groups * VEC))
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
         i = (block - start) * rows.block
         predict_block(
-            &rows, &mixture, block, &scratch[threadid(), 0],
+            &rows, &groups.mixture, block, &scratch[threadid(), 0],
             &log_density[i], &completed[i, 0], <vec*> &shares[i, 0],
         )
     return log_density.base, completed.base, shares.base

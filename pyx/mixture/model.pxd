@@ -8,9 +8,8 @@
 from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
-from core.enums cimport (
-    DIAG, FULL, NOT_FINITE, NOT_POSITIVE, RUNNING, SPHERICAL, TIED, CovarianceType, Status,
-)
+from core.enums cimport DIAG, FULL, SPHERICAL, TIED, CovarianceType
+from core.enums cimport NOT_FINITE, NOT_POSITIVE, RUNNING, Status
 from core.factor cimport cholesky, invert_upper
 
 
@@ -169,7 +168,7 @@ cdef inline Status maximize(
     cdef Py_ssize_t n_covariances = 1 if model.kind == TIED else k
     cdef double* means = scratch
     cdef double* before = scratch + k * d
-    cdef double count, all_counts = 0
+    cdef double count, own_share, after, all_counts = 0
     cdef Moments sums = view_moments(model, moments)
     cdef bint cancelled = False
 
@@ -179,15 +178,14 @@ cdef inline Status maximize(
     memset(before, 0, k * d * sizeof(double))
     for c in range(k):
         count = guarded(sums.counts[c])
+        own_share = sums.counts[c] / count
         all_counts += count
         if model.kind == SPHERICAL:  # only the sum over the columns matters
             for j in range(1, d):
                 sums.second[c * size] += sums.second[c * size + j]
                 sums.second[c * size + j] = 0
         for j in range(d):
-            means[c * d + j] = (
-                model.centres[c * d + j] * (sums.counts[c] / count) + sums.first[c * d + j] / count
-            )
+            means[c * d + j] = model.centres[c * d + j] * own_share + sums.first[c * d + j] / count
             if c == 0 or not pooled(model):
                 before[c % n_covariances * d + j] += sums.second[c * size + j * step]
         if c >= n_covariances and not pooled(model):
@@ -198,9 +196,8 @@ cdef inline Status maximize(
     for c in range(n_covariances):
         count = all_counts if model.kind == TIED else guarded(sums.counts[c])
         for j in range(d):
-            cancelled |= before[c * d + j] > 1e5 * (
-                sums.second[c * size + j * step] + reg_covar * count
-            )
+            after = sums.second[c * size + j * step] + reg_covar * count
+            cancelled |= before[c * d + j] > 1e5 * after
     repeat[0] = repeat[0] and cancelled
     if repeat[0]:
         memcpy(model.centres, means, k * d * sizeof(double))

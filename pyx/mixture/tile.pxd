@@ -29,12 +29,9 @@ cdef inline Tile view_tile(const Model* model, double* scratch) noexcept nogil:
     return Tile(x, x + wide, x + 2 * wide, x + 3 * wide, rest, rest + STRIP, rest + 2 * STRIP)
 
 
-cdef inline vec square(vec x) noexcept nogil:
-    return x * x
-
-
 cdef inline void make_features(const Model* model, Tile tile) noexcept nogil:
     cdef Py_ssize_t j, t, d = model.d
+    cdef vec z
     if model.kind == TIED:
         subtract(tile.x, model.centres, d, tile.weighted)
         transform(tile.weighted, model.factors, d, tile.centred, False)
@@ -42,10 +39,11 @@ cdef inline void make_features(const Model* model, Tile tile) noexcept nogil:
         subtract(tile.x, model.centres, d, tile.centred)
     for j in range(d):
         for t in range(STRIP_USED):
+            z = tile.centred[j * STRIP + t]
             if model.kind == DIAG or j == 0:
-                tile.weighted[j * STRIP + t] = square(tile.centred[j * STRIP + t])
+                tile.weighted[j * STRIP + t] = z * z
             else:
-                tile.weighted[t] += square(tile.centred[j * STRIP + t])
+                tile.weighted[t] += z * z
 
 
 cdef inline void log_densities(const Model* model, Tile tile) noexcept nogil:

@@ -110,10 +110,8 @@ class EM:
                 raise ValueError(FAILURES[path.status])
             self.run_one(data, path)
 
-    def run_one(
-        self, data: Observations, path: EMPath, verbose: int = 0, interval: int = 1
-    ) -> None:
-        """Take one path to its end. If `verbose`, print what scikit-learn prints."""
+    def run_one(self, data: Observations, path: EMPath, verbose: int = 0, every: int = 1) -> None:
+        """Take one path to its end. If `verbose`, print as scikit-learn does, `every` few steps."""
         began = printed = perf_counter()
         while not path.converged and len(path.lower_bounds) < self.max_iter:
             path.parameters, bound = em_step(data, path.parameters, self.m_step)
@@ -121,7 +119,7 @@ class EM:
             path.lower_bounds.append(bound)
             if abs(change) < self.tol:
                 path.status = Status.CONVERGED
-            if verbose and len(path.lower_bounds) % interval == 0:
+            if verbose and len(path.lower_bounds) % every == 0:
                 detail = f"\t time lapse {perf_counter() - printed:.5f}s\t ll change {change:.5f}"
                 print(f"  Iteration {len(path.lower_bounds)}" + detail * (verbose > 1))
                 printed = perf_counter()

@@ -20,7 +20,7 @@ from bootmix.mixture._diagnosis import diagnose
 from bootmix.mixture._em import EM, EMPath, MaximumLikelihood
 from bootmix.mixture._observations import TOO_LARGE, TOO_SMALL, Observations, for_fitting
 from bootmix.mixture._parameters import KINDS, Parameters, covariance_shape, factors_of
-from bootmix.mixture._predict import Output, impute, predict, sample
+from bootmix.mixture._predict import Output, impute, predict
 from bootmix.mixture._starts.restarts import best_restart, given_parts
 from bootmix.mixture._starts.second_start import better_path
 
@@ -161,7 +161,24 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Rows drawn from the mixture, in order of their components, and those components."""
-        return sample(self, n_samples)
+        check_is_fitted(self, "means_")
+        if not n_samples >= 1:
+            remedy = "The sampling requires at least one sample."
+            raise ValueError(f"Invalid value for 'n_samples': {n_samples}. {remedy}")
+        k, d = np.shape(self.means_)
+        require_memory(16 * (d + 1) * int(n_samples), f"`n_samples={n_samples}`")
+        if self.covariance_type in ("diag", "spherical"):
+            return super().sample(n_samples)
+        # NumPy factors a covariance by its SVD, which loses a column in far smaller units.
+        covariances = np.broadcast_to(self.covariances_, (k, d, d)).astype(float)
+        sds = np.sqrt(np.einsum("cii->ci", covariances))
+        if (sds.max(axis=1) < 1e7 * sds.min(axis=1)).all() or not sds.all():
+            return super().sample(n_samples)
+        standard = mixture.GaussianMixture(k, random_state=self.random_state)
+        standard.weights_, standard.means_ = self.weights_, np.zeros((k, d))
+        standard.covariances_ = covariances / sds[:, None] / sds[..., None]
+        rows, labels = standard.sample(n_samples)
+        return np.asarray(self.means_)[labels] + rows * sds[labels], labels
 
     def impute(self, X: Any) -> Array:
         """A copy of `X` as an array, with each NaN replaced by its mean given the rest of its row.
@@ -247,9 +264,8 @@ class GaussianMixture(Stored, mixture.GaussianMixture):  # type: ignore[misc]
     def _second_start(self, best: EMPath, data: Observations) -> EMPath | None:
         """A far better fit, if `best` began from k-means and that cut across the clusters."""
         from_kmeans = self.init_params == "kmeans" and not any(given_parts(self))
-        if from_kmeans and self._may_start_again:
-            return better_path(best, data, self._em())
-        return None
+        allowed = from_kmeans and self._may_start_again
+        return better_path(best, data, self._em()) if allowed else None
 
     def _keep(self, path: EMPath, dtype: np.dtype[Any]) -> None:
         parameters = path.parameters

@@ -78,10 +78,9 @@ def for_fitting(
     own = (len(X), len(X)) if weights is None else (np.count_nonzero(weights), weights.sum())
     n_counted, total = shards.sum(int(own[0])), shards.sum(float(own[1]))
     if n_counted < k:
-        raise ValueError(
-            f"Expected n_samples >= n_components but got n_components = {k}, "
-            f"n_samples = {n_counted}" + " of non-zero weight" * (weights is not None)
-        )
+        got = f"n_components = {k}, n_samples = {n_counted}"
+        which = " of non-zero weight" * (weights is not None)
+        raise ValueError(f"Expected n_samples >= n_components but got {got}{which}")
     # The M-step takes a count of 1e-6 for empty.
     if not 1e-3 < (mean := total / n_counted) < 1e50:
         weights = (np.ones(len(X)) if weights is None else weights) / mean

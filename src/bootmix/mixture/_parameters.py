@@ -24,9 +24,8 @@ class Parameters:
     def __init__(self, kind: str, weights: Any, means: Any, factors: Any) -> None:
         self.kind, self.code = kind, CovarianceType[kind.upper()]
         self.matrices = kind in ("full", "tied")
-        self.weights, self.means, self.factors, self.centres = (
-            np.array(values, np.float64, order="C") for values in (weights, means, factors, means)
-        )
+        copies = (np.array(v, np.float64, order="C") for v in (weights, means, factors, means))
+        self.weights, self.means, self.factors, self.centres = copies
         self.k, self.d = k, d = self.means.shape
         if (self.weights.shape, self.factors.shape) != ((k,), covariance_shape(kind, k, d)):
             raise ValueError(
@@ -42,9 +41,8 @@ class Parameters:
     def view(self) -> "kernels.em.Mixture":
         """The typed form that the kernels take, which shares these arrays."""
         flat = self.covariances.ravel(), self.factors.ravel()
-        return kernels.em.Mixture(
-            self.code, self.anchored, self.weights, self.means, *flat, self.centres, self.derived
-        )
+        arrays = self.weights, self.means, *flat, self.centres, self.derived
+        return kernels.em.Mixture(self.code, self.anchored, *arrays)
 
     @property
     def seconds_per_row(self) -> float:

@@ -130,9 +130,8 @@ def bias_variance(results: Any, *, xlabel: str = "model", ax: Axes | None = None
     named = _by_name({"": results} if hasattr(results, "variance") else results, "results")
     for result in named.values():
         require(result, "squared_bias", "results of `bias_variance`")
-    noise, bias, variance = np.transpose(
-        [(result.noise or 0, result.squared_bias, result.variance) for result in named.values()]
-    )
+    parts = [(result.noise or 0, result.squared_bias, result.variance) for result in named.values()]
+    noise, bias, variance = np.transpose(parts)
     ax, places = labelled_axes(ax, xlabel, "squared error"), range(len(named))
     known = all(result.noise is not None for result in named.values())
     if known:
@@ -149,8 +148,6 @@ def bias_variance(results: Any, *, xlabel: str = "model", ax: Axes | None = None
 
 def _by_name(things: Any, argument: str) -> Mapping[Any, Any]:
     named = dict(enumerate(things)) if isinstance(things, list | tuple) else things
-    if not (isinstance(named, Mapping) and named):
-        raise TypeError(
-            f"`{argument}` must be a dict or list that is not empty, not {things!r:.60}."
-        )
-    return named
+    if isinstance(named, Mapping) and named:
+        return named
+    raise TypeError(f"`{argument}` must be a dict or list that is not empty, not {things!r:.60}.")

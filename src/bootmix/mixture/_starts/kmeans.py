@@ -1,7 +1,6 @@
 """k-means, which uses the random numbers and stopping rule of scikit-learn's to get its labels."""
 
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -99,9 +98,8 @@ class KMeans:
     def _refill(self, sums: Array, counts: Array, centres: Array, labels: Array) -> None:
         """Move each empty cluster to a row far from its centre, or else onto the largest."""
         X, masses = self.rows.X, self.masses()
-        distances: Any = sum(
-            (X[:, j] - self.mean[j] - centres[labels, j]) ** 2 for j in range(X.shape[1])
-        )
+        gaps = (X[:, j] - self.mean[j] - centres[labels, j] for j in range(X.shape[1]))
+        distances = sum((gap**2 for gap in gaps), np.zeros(len(X)))
         empty = np.flatnonzero(counts == 0)
         farthest = [
             (distances[row], labels[row], (X[row] - self.mean) * masses[row], masses[row])

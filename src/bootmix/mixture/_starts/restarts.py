@@ -63,7 +63,6 @@ class _Restarts:
         return KernelPace(self.seconds)
 
     def compute(self, start: int, stop: int) -> list[EMPath]:
-        states = self.states[start:stop]
-        paths = [EMPath(self.initializer.start(deepcopy(state))) for state in states]
+        paths = [EMPath(self.initializer.start(deepcopy(rng))) for rng in self.states[start:stop]]
         self.em.run(self.data, paths)
         return paths

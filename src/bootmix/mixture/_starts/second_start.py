@@ -130,11 +130,9 @@ def _is_sound(path: EMPath, data: Observations, n: float, reg_covar: float) -> b
     """Whether every component has rows enough, and a variance of its own."""
     fit = path.parameters
     fewest = 5 + fit.d * (fit.kind == "full")
-    return (
-        path.status not in FAILURES
-        and fit.weights.min() >= max(fewest / n, 0.05 / fit.k)  # and not just a few outliers
-        and not degenerate_components(fit, data, reg_covar)
-    )
+    populated = fit.weights.min() >= max(fewest / n, 0.05 / fit.k)  # and not just a few outliers
+    failed = path.status in FAILURES
+    return populated and not failed and not degenerate_components(fit, data, reg_covar)
 
 
 def _single_gaussian(sample: Array, matrices: bool, reg_covar: float) -> float:
