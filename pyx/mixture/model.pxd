@@ -8,9 +8,8 @@
 from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
 from libc.string cimport memcpy, memset
 
-from core.enums cimport (
-    DIAG, FULL, NOT_FINITE, NOT_POSITIVE, RUNNING, SPHERICAL, TIED, CovarianceType, Status,
-)
+from core.enums cimport DIAG, FULL, SPHERICAL, TIED, CovarianceType
+from core.enums cimport NOT_FINITE, NOT_POSITIVE, RUNNING, Status
 from core.factor cimport cholesky, invert_upper
 
 
@@ -103,10 +102,8 @@ cdef inline void derive(Model* model) noexcept nogil:
     for c in range(model.k):
         model.anchored = model.anchored and expand_square(model, c, anchor) < 1e4
     for c in range(model.k):
-        memcpy(
-            model.centres + c * d, anchor if model.anchored else model.means + c * d,
-            d * sizeof(double),
-        )
+        centre = anchor if model.anchored else model.means + c * d
+        memcpy(model.centres + c * d, centre, d * sizeof(double))
 
 
 cdef inline double guarded(double count) noexcept nogil:
@@ -157,18 +154,10 @@ cdef inline bint set_covariance(
     return True
 
 
-cdef inline bint all_finite(const double* values, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(n):
-        if not fabs(values[j]) < INFINITY:
-            return False
-    return True
-
-
 cdef inline Status maximize(
-    Model* model, Moments sums, double reg_covar, bint* repeat, double* scratch
+    Model* model, double* moments, double reg_covar, bint* repeat, double* scratch
 ) noexcept nogil:
-    """The M-step, which returns RUNNING unless it fails. It overwrites `sums`.
+    """The M-step, which returns RUNNING unless it fails. It overwrites `moments`.
 
     A mean that moves by hundreds of standard deviations leaves too few digits in its variance.
     If `repeat` is true on entry, only the centres move then, and it stays true to ask for the
@@ -179,26 +168,24 @@ cdef inline Status maximize(
     cdef Py_ssize_t n_covariances = 1 if model.kind == TIED else k
     cdef double* means = scratch
     cdef double* before = scratch + k * d
-    cdef double count, all_counts = 0
+    cdef double count, own_share, after, all_counts = 0
+    cdef Moments sums = view_moments(model, moments)
     cdef bint cancelled = False
 
-    if not (
-        all_finite(sums.counts, k) and all_finite(sums.first, k * d)
-        and all_finite(sums.second, (1 if pooled(model) else k) * size)
-    ):
-        return NOT_FINITE
+    for j in range(1, moments_size(model)):  # the log-likelihood may be infinite
+        if not fabs(moments[j]) < INFINITY:
+            return NOT_FINITE
     memset(before, 0, k * d * sizeof(double))
     for c in range(k):
         count = guarded(sums.counts[c])
+        own_share = sums.counts[c] / count
         all_counts += count
         if model.kind == SPHERICAL:  # only the sum over the columns matters
             for j in range(1, d):
                 sums.second[c * size] += sums.second[c * size + j]
                 sums.second[c * size + j] = 0
         for j in range(d):
-            means[c * d + j] = (
-                model.centres[c * d + j] * (sums.counts[c] / count) + sums.first[c * d + j] / count
-            )
+            means[c * d + j] = model.centres[c * d + j] * own_share + sums.first[c * d + j] / count
             if c == 0 or not pooled(model):
                 before[c % n_covariances * d + j] += sums.second[c * size + j * step]
         if c >= n_covariances and not pooled(model):
@@ -209,9 +196,8 @@ cdef inline Status maximize(
     for c in range(n_covariances):
         count = all_counts if model.kind == TIED else guarded(sums.counts[c])
         for j in range(d):
-            cancelled |= before[c * d + j] > 1e5 * (
-                sums.second[c * size + j * step] + reg_covar * count
-            )
+            after = sums.second[c * size + j * step] + reg_covar * count
+            cancelled |= before[c * d + j] > 1e5 * after
     repeat[0] = repeat[0] and cancelled
     if repeat[0]:
         memcpy(model.centres, means, k * d * sizeof(double))
