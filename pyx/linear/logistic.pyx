@@ -80,7 +80,7 @@ cdef inline void add_hessian(Tile tile, Py_ssize_t m, Py_ssize_t p, double* out)
 
 
 cdef void sum_block(
-    const Rows* rows, const int32_t* labels, const double* origin, const double* coefficients,
+    const Rows* rows, const int32_t* labels, const double* origin, const double* coef,
     Py_ssize_t m, Py_ssize_t block, double* scratch, double* out,
 ) noexcept nogil:
     cdef Py_ssize_t i, count, d = rows.d, p = d + 1, start = block * rows.block
@@ -96,7 +96,7 @@ cdef void sum_block(
         for i in range(TILE):
             (<double*> tile.labels)[i] = labels[row_number(rows, start + min(i, count - 1))]
         subtract(tile.x, origin, d, tile.x)
-        combine(tile.x, d, coefficients, m, tile.chances + STRIP)
+        combine(tile.x, d, coef, m, tile.chances + STRIP)
         out[0] += softmax(tile, m)
         add_products(tile.slopes, m, tile.x, p, out + 1, p)
         add_hessian(tile, m, p, out + 1 + m * p)
@@ -104,21 +104,20 @@ cdef void sum_block(
 
 
 def block_derivatives(
-    MatrixView source not None,
-    const int32_t[::1] labels, const double[::1] origin, const double[:, ::1] coefficients,
-    Py_ssize_t start, Py_ssize_t stop, int n_threads,
+    MatrixView X not None, const int32_t[::1] labels, const double[::1] origin,
+    const double[:, ::1] coef, Py_ssize_t start, Py_ssize_t stop, int n_threads,
 ):
     """For each block, with X measured from `origin`: the loss, the gradient, and the upper
     triangle of each matrix of `add_hessian`."""
-    cdef Rows rows = source.rows
-    cdef Py_ssize_t block, m = coefficients.shape[0], p = rows.d + 1
+    cdef Rows rows = X.rows
+    cdef Py_ssize_t block, m = coef.shape[0], p = rows.d + 1
     cdef Py_ssize_t size = 1 + m * p + m * (m + 1) // 2 * p * p
     cdef double[:, ::1] scratch = np.empty((n_threads, (5 + 2 * p + 2 * m) * STRIP * VEC))
     result = np.zeros((stop - start, size + LINE))
     cdef double[:, ::1] out = result
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
         sum_block(
-            &rows, &labels[0], &origin[0], &coefficients[0, 0], m, block,
+            &rows, &labels[0], &origin[0], &coef[0, 0], m, block,
             &scratch[threadid(), 0], &out[block - start, 0],
         )
     return result[:, :size]

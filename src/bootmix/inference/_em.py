@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Real
@@ -119,27 +120,24 @@ def expectation_maximization(
         converged = abs(em.value - trace[-1]) <= tol
         trace.append(em.value)
 
-    if em.first_fall:
-        warnings.warn(em.first_fall, RuntimeWarning, stacklevel=2)
+    messages = [em.first_fall] if em.first_fall else []
     # An underflow to 0, or a size that swallows every change, looks like convergence.
     unresolved = trace[-2:] == [0, 0] or math.ulp(trace[-1]) > max(float(tol), 1e-2)
     if converged and unresolved and em.is_moving():
         converged = False
-        warnings.warn(
+        messages.append(
             f"EM stopped while the parameters were still changing, because `log_likelihood` stays "
             f"at {trace[-1]:.3g} through underflow or rounding. Rescale the data, or leave out "
-            "the log-likelihood's constant terms.",
-            RuntimeWarning,
-            stacklevel=2,
+            "the log-likelihood's constant terms."
         )
     elif not converged:
-        warnings.warn(
+        messages.append(
             f"EM did not converge in {max_iter} iterations; the last changed the log-likelihood by "
             f"{trace[-1] - trace[-2]:.3g}. Raise `max_iter` or `tol`"
-            + ("." if accelerate else ", or set `accelerate=True`."),
-            RuntimeWarning,
-            stacklevel=2,
+            + ("." if accelerate else ", or set `accelerate=True`.")
         )
+    for message in messages:
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     return EMResult(em.theta, em.value, np.array(trace), converged, len(trace) - 1, em.n_steps)
 
 
@@ -207,15 +205,12 @@ class _EMSequence:
     def _try_jump(self, theta: Any) -> bool:
         """Move to one EM step beyond `theta`, if that is no lower."""
         kept = deepcopy(self.theta)  # `m_step` may write into the arrays it last returned
-        try:
-            with np.errstate(all="ignore"):
-                if math.isfinite(self._evaluate(theta)):
-                    theta = self._update(theta)
-                    if self.value <= (value := self._evaluate(theta)) < math.inf:
-                        self.theta, self.value = theta, value
-                        return True
-        except (ValueError, ArithmeticError):
-            pass
+        with suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
+            if math.isfinite(self._evaluate(theta)):
+                theta = self._update(theta)
+                if self.value <= (value := self._evaluate(theta)) < math.inf:
+                    self.theta, self.value = theta, value
+                    return True
         self.theta = kept
         return False
 

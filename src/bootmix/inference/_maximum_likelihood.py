@@ -108,8 +108,7 @@ class LikelihoodResult(Stored):
         return ConfidenceInterval(*ends)
 
     def _symmetric_interval(self, margin: Array) -> Array:
-        ends = [self.estimate - margin, self.estimate + margin]
-        return np.clip(ends, *self._bounds)
+        return np.clip([self.estimate - margin, self.estimate + margin], *self._bounds)
 
 
 def maximum_likelihood(
@@ -191,15 +190,14 @@ def maximum_likelihood(
             )
         scores = model.scores(maximum.x) if score else model.numerical_scores(objective, maximum)
 
-    for message in messages:
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    with np.errstate(all="ignore"):
         root, known = maximum.root, maximum.identified
         error = maximum.standard_errors(root)
         correlation = (root / error[:, None]) @ (root / error[:, None]).T
         influence = root @ (scores @ root).T * (np.nan if maximum.singular else 1)
         sandwich = np.where(np.outer(known, known), influence @ influence.T, np.nan)
         sandwich_error, outer_products = maximum.standard_errors(influence), scores.T @ scores
+    for message in messages:
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     n, n_fitted = len(terms), np.sum(low < high)
     return LikelihoodResult(
         estimate=maximum.x,

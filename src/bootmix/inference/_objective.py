@@ -5,6 +5,7 @@ Parameters come in any units, so every step is sized by how much it changes the 
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -40,20 +41,16 @@ def check_start(x0: Any, name: str, bounds: Any) -> tuple[Array, Array, Array]:
     return start, low, high
 
 
+@dataclass(eq=False)
 class Objective:
     """A function to maximise. It is minus infinity outside its bounds, and where it is NaN."""
 
-    def __init__(
-        self,
-        function: Callable[[Array], float],
-        low: Array,
-        high: Array,
-        gradient: Callable[[Array], Array] | None = None,
-        hessian: Callable[[Array], Array] | None = None,
-    ) -> None:
-        self.function, self.low, self.high = function, low, high
-        self.gradient, self.hessian = gradient, hessian
-        self.drop = DROP
+    function: Callable[[Array], float]
+    low: Array
+    high: Array
+    gradient: Callable[[Array], Array] | None = None
+    hessian: Callable[[Array], Array] | None = None
+    drop: float = DROP
 
     def __call__(self, x: Array) -> float:
         value = self.function(x) if self._in_bounds(x) else -np.inf
@@ -71,9 +68,7 @@ class Objective:
             except (ValueError, ArithmeticError):
                 return -np.inf
 
-        objective = Objective(function, self.low, self.high)
-        objective.drop = self.drop
-        return objective
+        return Objective(function, self.low, self.high, drop=self.drop)
 
     def step_length(
         self, x: Array, direction: Array, change: float, both_ways: bool = False
@@ -98,10 +93,8 @@ class Objective:
 
     def coordinate_steps(self, x: Array, change: float) -> Array:
         """For each parameter, a step that changes the function by about `change`."""
-        guess = 1e-2 * np.where(x == 0, 1, np.abs(x))
-        return np.array(
-            [self._coordinate_step(x, direction, change) for direction in np.diag(guess)]
-        )
+        guesses = np.diag(1e-2 * np.where(x == 0, 1, np.abs(x)))
+        return np.array([self._coordinate_step(x, guess, change) for guess in guesses])
 
     def _coordinate_step(self, x: Array, direction: Array, change: float) -> float:
         """One `step_length` spans 30 powers of ten each way, so extreme units take several."""

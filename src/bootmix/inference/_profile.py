@@ -5,7 +5,7 @@ accepts is certainly inside the interval, while one that it rejects may be the o
 A quick search finds each end, and a thorough one then tries to get past it.
 """
 
-from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from scipy.optimize import brentq
@@ -43,13 +43,12 @@ class Profile:
 
     def end(self, z: float) -> tuple[float, bool]:
         """Where the deviance reaches z^2 or the support ends, and whether that is sure."""
-        limit = self.limit
         for _ in range(ROUNDS):
             if not self._find_bracket(z):
-                return limit, True
+                return self.limit, True
             inner, outer = self._narrow(z)
             if self._has_asymptote(z):
-                return limit, True
+                return self.limit, True
             if self.evaluations_left < 0:
                 return inner, False
             slack = TOLERANCE + min(16 * np.spacing(abs(inner)) / self.units[self.i], 0.2)
@@ -57,7 +56,7 @@ class Profile:
             if not self.others.any():
                 return inner, True
             beyond = outer + self.side * 1e-5 * abs(outer - self.estimate[self.i]) * at_cut
-            beyond = min(beyond, limit) if self.side > 0 else max(beyond, limit)
+            beyond = min(beyond, self.limit) if self.side > 0 else max(beyond, self.limit)
             root, point = self._maximise(beyond, thorough=True)
             if root > z - slack * at_cut:
                 return inner, at_cut or root == np.inf
@@ -213,22 +212,20 @@ class Profile:
 
 
 def _search_from(section: Objective, start: Array, units: Array, thorough: bool) -> Array:
-    """Search from `start` or, if that is outside the support, from a point that is inside."""
-    for point in _around(start, units, thorough):
-        if section(point) > -np.inf:
-            return gradient_search(section, point)
-    return start
+    """Search from `start` or, if that is outside the support, from a point that is inside.
 
-
-def _around(start: Array, units: Array, thorough: bool) -> Iterator[Array]:
-    """Points ever farther from `start`: along each axis and, if `thorough`, in between."""
-    yield start
+    That is sought ever farther away: along each axis and, if `thorough`, in between.
+    """
+    if section(start) > -np.inf:
+        return gradient_search(section, start)
     directions = np.eye(len(start))
     if thorough and len(start) > 1:
         directions = np.r_[directions, np.random.default_rng(0).normal(size=(16, len(start)))]
     for length in 4.0 ** (np.arange(-8, 9) if thorough else np.arange(-1, 4)):
-        for step in length * directions * units:
-            yield from (start + step, start - step)
+        for step, sign in product(length * directions * units, (1, -1)):
+            if section(start + sign * step) > -np.inf:
+                return gradient_search(section, start + sign * step)
+    return start
 
 
 def profile_interval(

@@ -1,7 +1,6 @@
 """`BayesianLinearRegression`."""
 
 import warnings
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -177,9 +176,7 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         check.check_settings(self, SETTINGS)
         if previous and previous.intercept != self.fit_intercept:
             raise ValueError("`fit_intercept` cannot change between calls of `partial_fit`.")
-        X, y, weights = shard_data(
-            self, X, y, sample_weight, shards, numeric=True, reset=not previous
-        )
+        X, y, weights = shard_data(self, X, y, sample_weight, shards, reset=not previous)
         shards.agree({"the rows fitted so far": previous and previous.root})
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, X.shape[1])
         counted = len(X) if weights is None else weights.any()
@@ -212,12 +209,11 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         level = 0.5 * np.log(scatter.count) * scatter.intercept
         self.log_evidence_ = float(log_evidence - level)
         if self.noise_precision is None and n - self.effective_dof_ < 0.01:
-            warnings.warn(
+            message = (
                 "The fit leaves no degrees of freedom for the noise, so its uncertainty is too "
-                "small. Set `noise_precision` or add rows; note that weights count as rows.",
-                ConvergenceWarning,
-                stacklevel=4,
+                "small. Set `noise_precision` or add rows; note that weights count as rows."
             )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return self
 
 
@@ -226,9 +222,7 @@ def _reduced(X: Array, y: Array, weights: Array | None, intercept: bool) -> Scat
     scatter = reduce_rows(X, y, weights, intercept)
     if np.abs(scatter.root).max() < 1e-140 and 0 < (size := np.abs(X).max()) < 1e-140:
         unit = exponent(size)
-        scatter = reduce_rows(np.ldexp(X, -unit), y, weights, intercept)
-        root, mean = np.ldexp(scatter.root, unit), np.ldexp(scatter.x_mean, unit)
-        return replace(scatter, root=root, x_mean=mean)
+        return reduce_rows(np.ldexp(X, -unit), y, weights, intercept).rescaled(unit)
     return scatter
 
 

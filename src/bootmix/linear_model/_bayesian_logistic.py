@@ -84,7 +84,7 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, shards: Shards) -> Self:
         check.check_settings(self, SETTINGS)
-        X, y, weights = shard_data(self, X, y, sample_weight, shards, numeric=False)
+        X, y, weights = shard_data(self, X, y, sample_weight, shards)
         (classes, labels), d = encode_classes(y, shards, weights), X.shape[1]
         if np.count_nonzero(shards.sum(np.bincount(labels, weights, len(classes)))) < 2:
             raise ValueError("Only one class has any `sample_weight`; two need some.")
@@ -94,20 +94,18 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
                 "the estimator in OneVsRestClassifier."
             )
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, d)
-        likelihood = LogisticLikelihood(
-            Rows(X, weights), labels, 2, bool(self.fit_intercept), shards
-        )
+        rows = Rows(X, weights)
+        likelihood = LogisticLikelihood(rows, labels, 2, bool(self.fit_intercept), shards)
         laplace = Laplace(likelihood, prior)
         self.weight_precision_ = prior.precision or laplace.best_precision()
         optimum, self.log_evidence_ = laplace.fit(self.weight_precision_)
         optimum.warn_if_unsound(stacklevel=4)
         if prior.precision is None and likelihood.count < 1.01:
-            warnings.warn(
+            message = (
                 "`sample_weight` adds up to one row or less, which is too little to set "
-                "`weight_precision`. Weights count as rows: scale them to a mean of 1.",
-                ConvergenceWarning,
-                stacklevel=3,
+                "`weight_precision`. Weights count as rows: scale them to a mean of 1."
             )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
         table = likelihood.table(optimum.theta)
         self.classes_, self.coef_ = classes, table[:, :d]

@@ -1,6 +1,7 @@
 """`BayesianRidge`."""
 
 import warnings
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,6 @@ from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
 from bootmix.linear_model._fitting.data import new_rows, regression_data, weighted_rows
 from bootmix.linear_model._fitting.evidence import MarginalLikelihood, require_precisions
-from bootmix.linear_model._fitting.ridge_iteration import Precisions, RidgeIteration
 from bootmix.linear_model._fitting.scaling import storage_type
 from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
 from bootmix.linear_model._output.prediction import RegressorScore, linear_predictor, unit_rows
@@ -29,6 +29,97 @@ SUPPORTED = {
     **dict.fromkeys(["alpha_init", "lambda_init"], check.optional(check.POSITIVE)),
     **dict.fromkeys(["compute_score", "fit_intercept", "copy_X"], check.BOOLEAN),
 }
+DEFAULT_RATE = 1e-6  # of `alpha_2` and `lambda_2`
+# The defaults suit these squared slopes, and a variance of y above this one.
+SMALL_SLOPES, LARGE_SLOPES, SMALL_VARIANCE = 1e-5, 1e3, 1e-3
+
+Precisions = tuple[float, float]  # of the weights, then of the noise
+
+
+@dataclass(frozen=True)
+class RidgeIteration:
+    """scikit-learn's iteration. The settings have the names that `BayesianRidge` gives them."""
+
+    evidence: MarginalLikelihood
+    start: Precisions
+    tol: float
+    max_iter: int
+    alpha_1: float
+    alpha_2: float
+    lambda_1: float
+    lambda_2: float
+    # Floors on the sums of squares, for when no hyperprior keeps them from zero.
+    residual_floor: float
+    weight_floor: float = 1e-100
+
+    def run(self) -> tuple[list[Precisions], bool]:
+        """The precisions at the start and after each step, and whether they converged."""
+        evidence, path, previous = self.evidence, [self.start], None
+        for _ in range(self.max_iter):
+            at = path[-1]
+            coef = evidence.weights(*at) @ evidence.axes
+            gamma, squares = evidence.gamma(*at), evidence.residual_squares(*at)
+            weight_squares = max(coef @ coef + 2 * self.lambda_2, self.weight_floor)
+            noise_squares = squares + 2 * self.alpha_2 or self.residual_floor
+            prior = max(gamma + 2 * self.lambda_1, 1e-100) / weight_squares
+            noise = (evidence.n - gamma + 2 * self.alpha_1) / noise_squares
+            path.append((prior, noise))
+            if previous is not None and np.abs(coef - previous).sum() < self.tol:
+                return path, True
+            previous = coef
+        return path, False
+
+    def score(self, prior: float, noise: float) -> float:
+        """The log evidence, plus the unnormalised log hyperpriors."""
+        hyperpriors = self.lambda_1 * np.log(prior) - self.lambda_2 * prior
+        hyperpriors += self.alpha_1 * np.log(noise) - self.alpha_2 * noise
+        return self.evidence.log_evidence(prior, noise) + hyperpriors
+
+    def rescaled(
+        self, end: Precisions, scatter: Scatter, noise_start: float | None
+    ) -> "RidgeIteration | None":
+        """The iteration with its defaults in the units of the data, if this one ends wrongly."""
+        evidence, total = self.evidence, scatter.total_squares()[0]
+        columns, variance = np.square(scatter.root).sum(axis=0), total / scatter.count
+        columns = columns[np.sqrt(columns / scatter.count) > 1e-13 * np.abs(scatter.x_mean)]
+        if not (columns.size and variance > scatter.variance_floor()[0]):
+            return None
+        # The squared slopes at which a typical column, or the smallest, would explain all of y.
+        typical, steepest = total / columns.mean(), total / columns.min()
+        small_noise, small_slopes = variance < SMALL_VARIANCE, typical < SMALL_SLOPES
+        if not (small_noise or small_slopes or steepest > LARGE_SLOPES):
+            return None
+        require_precisions(1 / typical)
+        noise_rate = small_noise and self.alpha_2 == DEFAULT_RATE
+        prior_rate = self.lambda_2 == DEFAULT_RATE
+        scaled = replace(
+            self,
+            start=(1 / typical, noise_start or 1 / variance),
+            tol=self.tol * np.sqrt(typical),
+            alpha_2=self.alpha_2 * (variance if noise_rate else 1),
+            lambda_2=self.lambda_2 * (typical if prior_rate else 1),
+            weight_floor=max(1e-100 * typical, 1e-307),
+        )
+        # The ends are compared by the evidence, and by the hyperpriors that both runs share.
+        alpha_2, lambda_2 = self.alpha_2 * (not noise_rate), self.lambda_2 * (not prior_rate)
+        shared = replace(self, alpha_2=alpha_2, lambda_2=lambda_2)
+        best = scaled.run()[0][-1]
+        if steepest > 1e3 * typical and evidence.n > len(evidence.singular) + 1:
+            # Columns in very different units give the evidence several maxima.
+            other = replace(scaled, start=(1 / steepest, scaled.start[1]))
+            if shared.score(*(other_end := other.run()[0][-1])) > shared.score(*best) + 2:
+                scaled, best = other, other_end
+        gain = shared.score(*best) - shared.score(*end)
+        fit, plain_fit = (evidence.singular * evidence.weights(*at) for at in (best, end))
+        moved = np.linalg.norm(fit - plain_fit) > 0.02 * np.linalg.norm(fit)
+        weights = np.square(evidence.weights(*best)).sum()
+        wrong = (
+            not np.isfinite(gain)
+            or (moved and gain > 0.05)
+            or (noise_rate and evidence.residual_squares(*best) < 20 * DEFAULT_RATE)
+            or (prior_rate and small_slopes and weights < 2 * DEFAULT_RATE and gain > 2)
+        )
+        return scaled if wrong and not min(best) < 0 else None
 
 
 class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type: ignore[misc]
@@ -73,7 +164,10 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
             weights, y = weighted_rows(weights, y.astype(np.float64, copy=False))
             variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
             iteration, path = self._iterate(scatter, float(variance), weights is not None)
-            self._set_attributes(scatter, iteration, path, X.dtype)
+            scores = [iteration.score(*at) for at in path if self.compute_score]
+            self._set_posterior(scatter, iteration.evidence, path[-1], X.dtype)
+        self.n_iter_ = len(path) - 1
+        self.scores_: Any = np.array(scores) if self.compute_score else []
         return self
 
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
@@ -106,9 +200,8 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
     def _iterate(
         self, scatter: Scatter, y_variance: float, weighted: bool
     ) -> tuple[RidgeIteration, list[Precisions]]:
-        evidence = MarginalLikelihood(
-            scatter.root, scatter.rotated[:, 0], scatter.leftover[0], scatter.count
-        )
+        rotated, leftover = scatter.rotated[:, 0], scatter.leftover[0]
+        evidence = MarginalLikelihood(scatter.root, rotated, leftover, scatter.count)
         start = self.lambda_init or 1.0, self.alpha_init or 1 / (y_variance + np.finfo(float).eps)
         hyperpriors = self.alpha_1, self.alpha_2, self.lambda_1, self.lambda_2
         floor = scatter.count * scatter.variance_floor()[0]
@@ -119,34 +212,27 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         if better and self.lambda_init is None:
             iteration, (path, converged) = better, better.run()
         elif better:
-            warnings.warn(
+            message = (
                 f"From `lambda_init={self.lambda_init:.3g}`, the fit stops far from the evidence's "
                 "maximum, because that start, `tol` or the hyperpriors do not suit the scale of "
-                "the data. Leave `lambda_init` as None, or standardise X and y.",
-                ConvergenceWarning,
-                stacklevel=3,
+                "the data. Leave `lambda_init` as None, or standardise X and y."
             )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         if min(path[-1]) < 0 or (weighted and scatter.count < 1.01):
-            warnings.warn(
+            message = (
                 "The fit leaves no degrees of freedom for the noise, so it cannot be trusted. "
-                "Weights count as rows: scale `sample_weight` to a mean of 1.",
-                ConvergenceWarning,
-                stacklevel=3,
+                "Weights count as rows: scale `sample_weight` to a mean of 1."
             )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         require_precisions(*np.abs(path[-1]))
         if converged and self.verbose:
             print("Convergence after ", len(path) - 2, " iterations")
         return iteration, path
 
-    def _set_attributes(
-        self,
-        scatter: Scatter,
-        iteration: RidgeIteration,
-        path: list[Precisions],
-        dtype: np.dtype[Any],
+    def _set_posterior(
+        self, scatter: Scatter, evidence: MarginalLikelihood, end: Precisions, dtype: np.dtype[Any]
     ) -> None:
-        evidence, (prior, noise) = iteration.evidence, path[-1]
-        axes = evidence.axes
+        (prior, noise), axes = end, evidence.axes
         coef = evidence.weights(prior, noise) @ axes
         sigma = axes.T / (prior + noise * evidence.eigenvalues) @ axes
         if len(axes) < len(coef):
@@ -156,8 +242,5 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         self.coef_, self.sigma_ = coef.astype(dtype), sigma.astype(dtype)
         self.intercept_ = dtype.type(intercept) if self.fit_intercept else 0.0
         self.alpha_, self.lambda_ = dtype.type(noise), dtype.type(prior)
-        self.n_iter_ = len(path) - 1
         self.X_offset_, self.X_scale_ = scatter.x_mean.astype(dtype), np.ones(len(coef), dtype)
         self._intercept_share = float(scatter.intercept / scatter.count)  # of the noise variance
-        scores = [iteration.score(*at) for at in path if self.compute_score]
-        self.scores_: Any = np.array(scores) if self.compute_score else []

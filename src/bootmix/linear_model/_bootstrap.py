@@ -184,9 +184,7 @@ def bootstrap_regression(
     seed = draw_seed(rng)
 
     with serial_blas():
-        design = WhitenedDesign(
-            X, y.astype(np.float64), bool(fit_intercept), alpha, method, numbers
-        )
+        design = WhitenedDesign(X, y, bool(fit_intercept), alpha, method, numbers)
         draws = np.empty((d + 1, n_resamples))
         whitened = draws[: design.unwhiten.shape[1]]
         job = RefitJob(design, numbers, RegressionScheme[method.upper()], seed)

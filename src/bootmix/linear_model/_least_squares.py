@@ -13,7 +13,6 @@ from bootmix._core.results import Summary
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
 from bootmix.linear_model._fitting.data import new_rows, regression_data
-from bootmix.linear_model._fitting.rank import identified
 from bootmix.linear_model._fitting.scaling import divided, row_norms, storage_type
 from bootmix.linear_model._fitting.solution import LeastSquaresFit, WideRidgeFit, least_squares
 from bootmix.linear_model._output.prediction import RegressorScore, linear_predictor, row_deviations
@@ -80,7 +79,7 @@ class _LeastSquares(SummaryMixin, RegressorScore):
             value = solution.ridge * np.square(solution.coef).sum(axis=0)
             size = np.max(value / solution.likeliest_variance)
             notes.penalty(d - solution.spread[1], size, "LinearRegression")
-        notes.rank(rank, d, None if solution.ridge else identified(solution.scatter, rank))
+        notes.rank(rank, d, None if solution.ridge else solution.identified())
         outputs = [f"y{j}" for j in range(solution.coef.shape[1])]
         return self._table(solution.residual_dof, outputs, confidence_level, footer, notes)
 

@@ -86,12 +86,11 @@ class LogisticRegression(SummaryMixin, ClassifierScore, linear_model.LogisticReg
             size = (len(classes) - 1) * (rows.shape[1] + 1)
             if size <= MOST_COEFFICIENTS or self.solver == "newton-cholesky":
                 if getattr(self, "penalty", "deprecated") != "deprecated":
-                    warnings.warn(
+                    message = (
                         "'penalty' was deprecated in version 1.8 of scikit-learn. Leave it out, "
-                        "and use C=np.inf instead of penalty=None.",
-                        FutureWarning,
-                        stacklevel=2,
+                        "and use C=np.inf instead of penalty=None."
                     )
+                    warnings.warn(message, FutureWarning, stacklevel=2)
                 weights = self._weights(weights, classes, targets, labels)
                 self._fit(Rows(rows, weights), classes, labels, strength)
                 self.solver_ = "newton-cholesky"
@@ -206,27 +205,19 @@ class LogisticRegression(SummaryMixin, ClassifierScore, linear_model.LogisticReg
     @serial_blas()
     def _fit(self, rows: Rows, classes: Array, labels: Array, strength: float) -> None:
         n = rows.n if rows.weights is None else np.count_nonzero(rows.weights)
-        table, fit, optimum = PenalisedLogistic(
-            rows,
-            labels,
-            len(classes),
-            bool(self.fit_intercept),
-            np.full(rows.d, float(strength)),
-            self._start(classes, rows.d),
-            # The last Hessian gives the standard errors. On few rows another step costs nothing.
-            self.tol * min(0.1, n / 1e6),
-            self.max_iter,
-            float(np.finfo(rows.X.dtype).eps),
-        ).fit()
+        # The last Hessian gives the standard errors. On few rows another step costs nothing.
+        tol, strengths = self.tol * min(0.1, n / 1e6), np.full(rows.d, float(strength))
+        start, resolution = self._start(classes, rows.d), float(np.finfo(rows.X.dtype).eps)
+        model = rows, labels, len(classes), bool(self.fit_intercept), strengths
+        table, fit, optimum = PenalisedLogistic(*model, start, tol, self.max_iter, resolution).fit()
         if optimum.converged or np.bincount(labels, rows.weights, len(classes)).all():
             optimum.warn_if_unsound(stacklevel=5)
         else:
-            warnings.warn(
+            message = (
                 "A class has no weight, so the fit cannot converge. Give it some in "
-                "`sample_weight` and `class_weight`, or drop its rows.",
-                ConvergenceWarning,
-                stacklevel=4,
+                "`sample_weight` and `class_weight`, or drop its rows."
             )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         table = table.astype(storage_type(rows.X.dtype, table))
         self.classes_ = classes
         self.coef_, self.intercept_ = table[:, :-1].copy(), table[:, -1].copy()

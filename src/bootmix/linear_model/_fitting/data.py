@@ -3,6 +3,7 @@
 from typing import Any, NoReturn
 
 import numpy as np
+from sklearn.base import RegressorMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -19,8 +20,7 @@ def training_data(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Array
     """X is not checked for NaN here. That would cost a pass, and the fit's sums show it."""
     refuse_masked_or_nat(X, "X")
     refuse_masked_or_nat(y, "y")
-    X, y = validate_data(estimator, X, y, dtype=FLOATS, ensure_all_finite=False, **options)
-    return X, y
+    return validate_data(estimator, X, y, dtype=FLOATS, ensure_all_finite=False, **options)
 
 
 def regression_data(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Array, Array]:
@@ -30,16 +30,10 @@ def regression_data(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Arr
 
 
 def shard_data(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    shards: Shards,
-    numeric: bool,
-    reset: bool = True,
+    estimator: Any, X: Any, y: Any, sample_weight: Any, shards: Shards, reset: bool = True
 ) -> tuple[Array, Array, Array | None]:
     """X, y and the weights. Among several ranks, some may have no rows or no weight."""
-    validate = regression_data if numeric else training_data
+    validate = regression_data if isinstance(estimator, RegressorMixin) else training_data
     X, y = validate(estimator, X, y, reset=reset, ensure_min_samples=int(not shards.sharded))
     weights = check_weights(sample_weight, len(X), shards.sharded)
     if shards.sharded:

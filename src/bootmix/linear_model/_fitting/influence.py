@@ -66,9 +66,8 @@ class Influence(StoredPart, kind="influence"):
                 # Again, for errors of which half belongs to the cluster. That shows up fixed
                 # effects, but exaggerates the differences in size between ordinary clusters.
                 parts += np.square(v @ self.sums.T)
-                few[batch] |= _fewer_than(
-                    ONE_OR_TWO, parts, total + np.vecdot(v @ self.sums_gram, v)
-                )
+                total += np.vecdot(v @ self.sums_gram, v)
+                few[batch] |= _fewer_than(ONE_OR_TWO, parts, total)
         return few
 
 

@@ -10,9 +10,8 @@ from bootmix._execution.rows import Rows
 from bootmix.linear_model._fitting import scaling
 from bootmix.linear_model._fitting.data import weighted_rows
 from bootmix.linear_model._fitting.newton import LogisticLikelihood, Newton, NewtonResult
-from bootmix.linear_model._fitting.rank import gram_rank, identified
 from bootmix.linear_model._fitting.scatter import reduce_rows
-from bootmix.linear_model._fitting.solution import LeastSquaresFit, least_squares
+from bootmix.linear_model._fitting.solution import LeastSquaresFit, gram_rank, least_squares
 
 # Separation multiplies a coefficient's standard error by more than this, against a fit of zeros.
 DIVERGENT = 20
@@ -112,7 +111,7 @@ class PenalisedLogistic:
             # every real direction, and of equal fits they give that of least norm.
             scatter = reduce_rows(rows.X, np.zeros(rows.n), rows.weights, self.intercept)
             design = LeastSquaresFit(replace(scatter, resolution=self.resolution))
-            known = identified(design.scatter, design.rank)
+            known = design.identified()
             if rank := design.rank:
                 axes, mean, root = design.inverse_root, scatter.x_mean, scatter.root
                 if start is not None:
@@ -134,9 +133,8 @@ class PenalisedLogistic:
         table = to_table(optimum.theta[None])[0]
 
         def errors_from(root: Array) -> Array:
-            return scaling.row_norms(to_table(root.T).reshape(-1, table.size).T).reshape(
-                table.shape
-            )
+            entries = to_table(root.T).reshape(-1, table.size).T
+            return scaling.row_norms(entries).reshape(table.shape)
 
         root, divergent = last.inverse.root, None
         errors = errors_from(root)

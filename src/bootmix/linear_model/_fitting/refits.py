@@ -20,7 +20,8 @@ class WhitenedDesign:
     def __init__(
         self, X: Array, y: Array, intercept: bool, alpha: float, method: str, groups: Array | None
     ) -> None:
-        (n, d), solution = X.shape, least_squares(X, y, None, intercept, alpha, dual=False)
+        (n, d), y = X.shape, y.astype(np.float64)
+        solution = least_squares(X, y, None, intercept, alpha, dual=False)
         if solution.residual_dof < 1e-9:
             raise ValueError(
                 f"X must have more rows than coefficients; it has {n} and "

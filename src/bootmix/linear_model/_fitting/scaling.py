@@ -10,6 +10,10 @@ from bootmix._core.storage import StoredPart
 
 # Between the reciprocal of this and itself, squares and the squares of ratios are safe.
 LARGE = 2.0**200
+# X'X squares the condition number. Up to this it costs two digits more than QR would.
+CONDITION_LIMIT = 1e4
+# With a penalty the data's own conditioning matters less; this keeps nine digits.
+PENALISED_LIMIT = 1e7
 
 
 class RangeError(ValueError):

@@ -11,12 +11,11 @@ from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
 from bootmix._execution.rows import Rows
 from bootmix.linear_model._fitting.data import is_wide, raise_not_finite, varies, weighted_rows
-from bootmix.linear_model._fitting.scaling import raise_out_of_range
-
-# X'X squares the condition number. Up to this it costs two digits more than QR would.
-CONDITION_LIMIT = 1e4
-# With a penalty the data's own conditioning matters less; this keeps nine digits.
-PENALISED_LIMIT = 1e7
+from bootmix.linear_model._fitting.scaling import (
+    CONDITION_LIMIT,
+    PENALISED_LIMIT,
+    raise_out_of_range,
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,11 @@ class Scatter(StoredPart, kind="scatter"):
         r = np.asarray(np.linalg.qr(np.hstack([self.root, self.rotated]), mode="r"))
         leftover = self.leftover + np.square(r[d:, d:]).sum(axis=0)
         return replace(self, root=r[:d, :d], rotated=r[:d, d:], leftover=leftover)
+
+    def rescaled(self, exponents: Array) -> "Scatter":
+        """That of X with its columns multiplied by 2 ** `exponents`."""
+        root, mean = np.ldexp(self.root, exponents), np.ldexp(self.x_mean, exponents)
+        return replace(self, root=root, x_mean=mean)
 
     def merged(self, other: "Scatter") -> "Scatter":
         """The scatter of both sets of rows. One more row carries the gap between their means."""
@@ -92,6 +96,13 @@ class Scatter(StoredPart, kind="scatter"):
         squares = np.square(self.root).sum() if name == "X" else self.total_squares()[0]
         if squares < 1e-295 * max(self.count, 1) and varies(data, weights, self.intercept):
             raise_out_of_range(f"the squares of {name}")
+
+    def rounding_error(self) -> tuple[Array, float]:
+        """Each column's size before centring, and the error of `root` relative to those sizes."""
+        m, d = self.root.shape
+        size = np.sqrt(np.square(self.root).sum(axis=0) + self.count * self.x_mean**2)
+        size[size == 0] = 1
+        return size, 3e-14 * np.sqrt(d) + self.resolution * (1 + np.sqrt(d / m))
 
     def variance_floor(self) -> Array:
         """The least noise variance that the rounding of Y lets anyone see."""

@@ -12,14 +12,8 @@ from bootmix._core.blas import serial_blas
 from bootmix._core.storage import StoredPart
 from bootmix.linear_model._fitting import scaling
 from bootmix.linear_model._fitting.data import is_wide, weighted_rows
-from bootmix.linear_model._fitting.rank import gram_rank, rounding_error
-from bootmix.linear_model._fitting.scatter import (
-    CONDITION_LIMIT,
-    PENALISED_LIMIT,
-    Scatter,
-    graded_svd,
-    reduce_rows,
-)
+from bootmix.linear_model._fitting.scaling import CONDITION_LIMIT, PENALISED_LIMIT
+from bootmix.linear_model._fitting.scatter import Scatter, graded_svd, reduce_rows
 
 
 class LeastSquaresFit(StoredPart, kind="least squares"):
@@ -41,7 +35,7 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
         """Solve the problem and return True, unless X plainly has full rank."""
         scatter = self.scatter
         m, d = scatter.root.shape
-        size, noise = rounding_error(scatter)
+        size, noise = scatter.rounding_error()
         if m == d and not np.tril(scatter.root, -1).any():
             # The inverse's norm bounds the least singular value, for far less work than the SVD.
             inverse, failed = lapack.dtrtri(scatter.root / size)
@@ -104,6 +98,29 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
             return _rank_of(scatter, scatter.unpenalised)
         gram = scatter.root.T @ scatter.root
         return gram_rank(gram - self.ridge * np.eye(len(gram)), gram.diagonal())
+
+    @serial_blas()
+    def identified(self) -> Array:
+        """For each coefficient and then the intercept, whether all the best fits agree on it.
+
+        They agree on v' coef if v lies in the span of X's rows. For the intercept, v is X's mean.
+        """
+        scatter, rank, d = self.scatter, self.rank, len(self.coef)
+        if rank == d:
+            return np.ones(d + 1, bool)
+        size, noise = scatter.rounding_error()
+        _, singular, right = np.linalg.svd(scatter.root / size, full_matrices=False)
+        singular, right = singular[:rank], right[:rank]
+        candidates = np.flatnonzero(np.square(right).sum(axis=0) > 0.99)
+        mean = np.sqrt(scatter.count) * scatter.x_mean / size
+        vectors = np.vstack([candidates[:, None] == np.arange(d), mean])
+        along = vectors @ right.T
+        outside = np.linalg.norm(vectors - along @ right, axis=1)
+        # Rounding tilts the span most along its weakest directions.
+        tilt = noise * (1 + np.linalg.norm(along / singular, axis=1))
+        known = np.zeros(d + 1, bool)
+        known[np.append(candidates, d)] = outside <= tilt
+        return known
 
     @property
     def residual_squares(self) -> Array:
@@ -172,9 +189,18 @@ class WideRidgeFit(LeastSquaresFit, kind="wide ridge"):
 
 def _rank_of(scatter: Scatter, root: Array) -> int:
     unit = scaling.exponent(np.maximum(np.abs(root).max(axis=0), np.abs(scatter.x_mean)))
-    root, mean = np.ldexp(root, -unit), np.ldexp(scatter.x_mean, -unit)
-    size, noise = rounding_error(replace(scatter, root=root, x_mean=mean))
-    return int(np.sum(np.linalg.svdvals(root / size) > noise))
+    scaled = replace(scatter, root=root).rescaled(-unit)
+    size, noise = scaled.rounding_error()
+    return int(np.sum(np.linalg.svdvals(scaled.root / size) > noise))
+
+
+def gram_rank(gram: Array, squares: Array) -> int:
+    """The rank of X from X'X, whose rounding errors are relative to its columns' `squares`."""
+    scale = np.sqrt(np.where(squares > 0, squares, 1))
+    scaled, tolerance = gram / scale / scale[:, None], 1e-12
+    if scaled.diagonal().max() <= tolerance:
+        return 0
+    return int(lapack.dpstrf(scaled, tol=tolerance)[2])
 
 
 def least_squares(
@@ -206,8 +232,7 @@ def least_squares(
         # be over 2 ** 70 times as large. The penalty has no effect on them in either unit.
         common = int(scaling.exponent(ridge)) // 2 - shift
         x_units = np.maximum(common, units.x - 130)
-        root, mean = (np.ldexp(part, units.x - x_units) for part in (scatter.root, scatter.x_mean))
-        scatter = replace(scatter, root=root, x_mean=mean)
+        scatter = scatter.rescaled(units.x - x_units)
         units, ridge = scaling.Units(x_units, units.y), float(np.ldexp(ridge, -2 * common))
         scatter = scatter if dual else scatter.penalised(ridge)
     solution = kind(scatter, ridge)

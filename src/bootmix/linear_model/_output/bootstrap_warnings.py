@@ -7,7 +7,6 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix.linear_model._fitting.influence import ONE_OR_TWO, Influence
-from bootmix.linear_model._fitting.rank import identified
 from bootmix.linear_model._fitting.refits import WhitenedDesign
 from bootmix.linear_model._fitting.solution import LeastSquaresFit
 
@@ -18,13 +17,12 @@ def warn_of_band(influence: Influence, X: Array) -> None:
     # Among many points some are unlucky, so the bar is lower than for a coefficient.
     few = influence.decided_by_few(X @ influence.unwhiten[:-1] + influence.unwhiten[-1], ONE_OR_TWO)
     if few.any():
-        warnings.warn(
+        message = (
             f"At {few.sum()} of the {len(X)} rows of `X_new` ({_listed(np.flatnonzero(few))}), "
             f"one or two {influence.unit} of the data in effect decide the "
-            f"fit, so the band is too narrow there. {_remedy(influence.clustered)}",
-            RuntimeWarning,
-            stacklevel=3,
+            f"fit, so the band is too narrow there. {_remedy(influence.clustered)}"
         )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def _too_few_residuals(design: WhitenedDesign, method: str) -> list[str]:
@@ -85,7 +83,7 @@ def table_notes(solution: LeastSquaresFit, names: list[Any]) -> str:
     """The lines that the printed table needs under it."""
     if solution.ridge:
         return "\nThe penalty biases the estimates and their intervals towards zero."
-    known = identified(solution.scatter, solution.rank)[:-1]
+    known = solution.identified()[:-1]
     if known.all():
         return ""
     unknown = _listed([names[j] for j in np.flatnonzero(~known)])
