@@ -67,15 +67,14 @@ class RefitJob:
     def __init__(
         self, design: WhitenedDesign, groups: Array | None, scheme: RegressionScheme, seed: Seed
     ) -> None:
-        self.tiles, self.n, self.penalty = design.tiles, design.n, design.penalty
-        self.groups, self.n_groups = groups, design.n if groups is None else int(groups.max()) + 1
-        self.scheme, self.seed = scheme, seed
+        n_groups = design.n if groups is None else int(groups.max()) + 1
+        self.arguments = design.tiles, design.n, groups, n_groups, design.penalty, scheme, seed
+        self.largest_batch = max(64, 2**18 // len(design.penalty))
         self.seconds = 1e-9 * design.n * (4 + 0.04 * len(design.penalty) ** 2)
 
     def pace(self) -> Pace:
-        return KernelPace(self.seconds, max(64, 2**18 // len(self.penalty)))
+        return KernelPace(self.seconds, self.largest_batch)
 
     def compute(self, start: int, stop: int) -> Array:
-        design = self.tiles, self.n, self.groups, self.n_groups, self.penalty
         threads = thread_count(self.seconds * (stop - start))
-        return kernels.refit.refits(*design, self.scheme, self.seed, start, stop - start, threads)
+        return kernels.refit.refits(*self.arguments, start, stop - start, threads)

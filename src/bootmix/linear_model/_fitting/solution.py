@@ -223,9 +223,8 @@ def least_squares(
     shift = 0 if weights is None else int(scaling.exponent(weights.max())) // 4
     x_units, y_units = scaling.column_exponents(X, "X"), scaling.column_exponents(y, "y")
     units = scaling.Units(x_units + shift, y_units + shift)
-    scatter = reduce_rows(
-        scaling.divided(X, units.x), scaling.divided(y, units.y), weights, intercept
-    )
+    scaled_X, scaled_y = scaling.divided(X, units.x), scaling.divided(y, units.y)
+    scatter = reduce_rows(scaled_X, scaled_y, weights, intercept)
     scatter = replace(scatter, resolution=float(np.finfo(X.dtype).eps), regular=False)
     if ridge:
         # All columns take the unit that brings the penalty near 1, except those that would then
