@@ -245,15 +245,16 @@ def test_results_from_different_models_are_refused():
         part(None, bootstrap_result=[part(1, **options[1])], **options[0])
 
 
-def test_a_cluster_without_workers_is_an_error(monkeypatch):
+@pytest.mark.parametrize(("is_current", "kind"), [(True, BrokenExecutor), (False, RuntimeWarning)])
+def test_a_cluster_without_workers_is_reported(is_current, kind, monkeypatch):
     from distributed import Client, LocalCluster
 
     monkeypatch.setattr("bootmix._execution.dask_cluster.PATIENCE_SECONDS", 0.5)
     with (
         LocalCluster(n_workers=0, **LOOPBACK) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        Client(cluster, set_as_default=is_current) as client,
         use_executor(client.get_executor()),
-        pytest.raises(BrokenExecutor, match="no workers"),
+        pytest.raises(kind, match="workers"),
     ):
         part(0)
 

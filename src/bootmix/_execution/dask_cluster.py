@@ -4,6 +4,8 @@ The executor does not say which client made it. So a first task reports the iden
 scheduler, and from then on the current client is asked, if it is connected to that scheduler.
 """
 
+import math
+import warnings
 from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
@@ -14,6 +16,7 @@ from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 PATIENCE_SECONDS = 20  # Dask would wait for ever for a worker to join
+STILL_WAITING = "The Dask executor has not started a task yet. Check that its cluster has workers."
 
 _scheduler_ids: WeakKeyDictionary[Executor, str] = WeakKeyDictionary()
 
@@ -34,10 +37,13 @@ def slots_by_host(executor: Executor) -> Counter[str | None]:
 
 def wait_for_any(futures: Collection[Future[Any]], executor: Executor) -> set[Future[Any]]:
     """The futures that are done, once there is one. The executor may be of any kind."""
-    seen_at = monotonic()
+    seen_at, warn_at = monotonic(), monotonic() + PATIENCE_SECONDS
     while not (done := wait(futures, PATIENCE_SECONDS / 6, FIRST_COMPLETED).done):
         if not is_dask(executor) or _may_have_workers(executor):
             seen_at = monotonic()
+            if seen_at > warn_at and is_dask(executor) and _is_unseen(executor):
+                warn_at = math.inf
+                warnings.warn(STILL_WAITING, RuntimeWarning, stacklevel=2)
         elif monotonic() - seen_at > PATIENCE_SECONDS:
             for future in futures:
                 future.cancel()
@@ -60,6 +66,12 @@ def _may_have_workers(executor: Executor) -> bool:
     """Until the first task has run, the current client is the best guess at the executor's."""
     client = _own_client(executor) if executor in _scheduler_ids else _current_client()
     return not client or bool(client.nthreads())
+
+
+def _is_unseen(executor: Executor) -> bool:
+    """Whether it has run nothing, and the current client shows no work that could hold it up."""
+    client = _current_client()
+    return executor not in _scheduler_ids and not (client and any(client.processing().values()))
 
 
 def _own_client(executor: Executor) -> Any:

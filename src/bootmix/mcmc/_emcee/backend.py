@@ -88,8 +88,6 @@ class ChainGetters:
 class MemoryBackend(StoredPart, ChainGetters, kind="backend"):
     """Keeps the steps in memory, behind the methods that the sampler uses of an emcee backend."""
 
-    _stored = "shape iteration initialized accepted chain log_prob blobs random_state"
-
     initialized = False
 
     def reset(self, nwalkers: int, ndim: int) -> None:
@@ -137,6 +135,7 @@ class MemoryBackend(StoredPart, ChainGetters, kind="backend"):
         return State(coords[-1], log_prob[-1], last_blobs, self.random_state, copy=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        filled = [name for name in PER_STEP if state[name] is not None]
+        """All its attributes are public, under emcee's names."""
+        state = vars(self)
+        filled = [name for name in PER_STEP if state.get(name) is not None]
         return state | {name: state[name][: self.iteration] for name in filled}
