@@ -5,6 +5,7 @@ is only noise, and EM seldom recovers. Any other fit stays as it is, since it is
 The search reads a bounded sample of the rows, and takes nothing from the user's `random_state`.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -139,7 +140,7 @@ def _single_gaussian(sample: Array, matrices: bool, reg_covar: float) -> float:
     """The mean log density of the sample under one Gaussian fitted to it."""
     covariance = np.cov(sample.T, bias=True) + reg_covar * np.eye(sample.shape[1])
     volume = np.linalg.slogdet(covariance)[1] if matrices else np.log(covariance.diagonal()).sum()
-    return float(-0.5 * (volume + len(covariance) * np.log(2 * np.pi * np.e)))
+    return float(-0.5 * (volume + len(covariance) * np.log(2 * np.pi * math.e)))
 
 
 def _within_variance(fit: Parameters) -> float:
