@@ -159,7 +159,8 @@ def bootstrap(
     factor = previous.widening if forgotten else widening(chosen, error)
     if factor is not None:
         ends, error = drawn.widened(ends, method, factor), factor * error
-    messages = doubts_about_design(resamplers) or left_out.doubts(n_resamples)
+    has_scheme = not all(resampler.is_plain for resampler in resamplers)
+    messages = (doubts_about_design(resamplers) or left_out.doubts(units)) if has_scheme else []
     messages += [FORGOTTEN_SCHEME] * (forgotten and (method == "bca" or n_resamples > 0))
     for message in messages + doubts_about_range(chosen, error):
         warnings.warn(message, RuntimeWarning, stacklevel=3)
@@ -169,9 +170,8 @@ def bootstrap(
         endless = np.full_like(estimate, np.inf)[()]
         low, high = (-endless, high) if alternative == "less" else (low, endless)
     kind = f"{100 * float(confidence_level):g}% {method.replace('bca', 'BCa')} interval"
-    has_scheme = forgotten or not all(resampler.is_plain for resampler in resamplers)
     shown = ConfidenceInterval(low, high), distribution, error, estimate[()], bias
-    workings = previous.provenance(seed, units), kind, has_scheme, factor
+    workings = previous.provenance(seed, units), kind, has_scheme or forgotten, factor
     return BootstrapResult(*shown, chosen.name, chosen.reason, *workings)
 
 

@@ -30,12 +30,12 @@ class LeftOutValues:
             parts += resampler.independent(values)
         return parts
 
-    def doubts(self, n_resamples: int) -> list[str]:
+    def doubts(self, units: range) -> list[str]:
         """A message if two clusters give nearly all the variance, where that is cheap to see."""
         resamplers = self.engine.resamplers
         if not all(isinstance(resampler, ClusterResampler) for resampler in resamplers):
             return []
-        cheap = sum(one.n_groups for one in resamplers) <= max(100, n_resamples // 10)
+        cheap = sum(one.n_groups for one in resamplers) <= max(100, len(units) // 10)
         if cheap and not self.clustered:
             # Only BCa requires the statistic to work without a cluster.
             with suppress(Exception), muted(), np.errstate(all="ignore"):

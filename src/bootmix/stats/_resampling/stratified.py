@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class StratifiedResampler(Resampler):
 
     def independent(self, left_out: Iterable[Array]) -> list[Iterable[Array]]:
         values = np.concatenate(list(left_out), axis=-1)[..., self.order]
-        return [[own] for own in np.split(values, self.edges[1:-1], axis=-1) if own.shape[-1] > 1]
+        return [[values[..., a:b]] for a, b in pairwise(self.edges.tolist()) if b - a > 1]
 
     def rows_with_one_replaced(self, positions: Array) -> Array:
         """(position, row): the data's rows, with the first of its stratum in each one's place."""
