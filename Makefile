@@ -52,7 +52,7 @@ clean:
 
 .venv/built: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet "pip>=23.1" "meson-python>=0.18" "Cython>=3.1" ninja
+	$(BIN)/pip install --quiet "pip>=23.1" "meson-python>=0.18" "Cython>=3.1" "numpy>=2.1" ninja
 	$(INSTALL) .
 	touch $@
 

@@ -31,6 +31,7 @@ unfused = ['-ffp-contract=off']
 # GCC's tree-ter undoes the interleaving of independent chains of arithmetic.
 fused = ['-ffp-contract=fast'] + meson.get_compiler('c').get_supported_arguments('-fno-tree-ter')
 kernels = {
+  'graph/interpreter': fused + ['-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION'],
   'linear/logistic': fused,
   'linear/refit': fused,
   'linear/scatter': fused,
@@ -96,8 +97,8 @@ foreach path, kernel_flags : kernels
     py.extension_module(
       name + '_' + variant, source,
       c_args: [rename, '-fno-math-errno'] + variant_flags + kernel_flags,
-      include_directories: 'core',
-      dependencies: dependencies,
+      include_directories: ['core', 'graph'],
+      dependencies: dependencies + (name == 'interpreter' ? [dependency('numpy')] : []),
       subdir: package_dir,
       install: true,
     )

@@ -16,7 +16,7 @@ SOURCE = ROOT / "src/bootmix"
 LAYERS = [
     ["_core"],
     ["_validation"],
-    ["_execution"],
+    ["_graph", "_execution"],
     ["stats", "inference"],
     ["linear_model", "mixture"],
     ["mcmc", "ensemble"],

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from . import gather as gather
     from . import grow as grow
     from . import incomplete as incomplete
+    from . import interpreter as interpreter
     from . import kmeans as kmeans
     from . import logistic as logistic
     from . import order as order

@@ -1,0 +1,89 @@
+/* The vector operations that only the interpreter needs. A truth value is held as 1.0 or 0.0. */
+#ifndef BOOTMIX_LANES_H
+#define BOOTMIX_LANES_H
+
+#include "vector.h"
+
+static inline vec blend(uvec mask, vec x, vec y) {
+    return (vec)(((uvec)x & mask) | ((uvec)y & ~mask));
+}
+
+#define is_less(a, b) ((uvec)((a) < (b)))
+#define is_less_equal(a, b) ((uvec)((a) <= (b)))
+#define is_equal(a, b) ((uvec)((a) == (b)))
+#define is_not_equal(a, b) ((uvec)((a) != (b)))
+
+static inline vec only(uvec mask, vec x) { return (vec)((uvec)x & mask); }
+static inline vec truth(uvec mask) { return only(mask, splat(1)); }
+static inline vec vabs(vec x) { return (vec)((uvec)x & 0x7fffffffffffffff); }
+static inline double first_lane(vec x) { return x[0]; }
+static inline double lane_at(vec x, int lane) { return x[lane]; }
+static inline vec lane_numbers(void) {
+    static const double numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    return *(const vec *)numbers;
+}
+
+static inline vec to_single(vec x) {
+    typedef float singles __attribute__((vector_size(4 * VEC)));
+    return __builtin_convertvector(__builtin_convertvector(x, singles), vec);
+}
+
+#if VEC == 8
+#define vsqrt(x) ((vec)_mm512_sqrt_pd(x))
+#define vfloor(x) ((vec)_mm512_roundscale_pd(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC))
+#define vrint(x) ((vec)_mm512_roundscale_pd(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC))
+#elif VEC == 4
+#define vsqrt(x) ((vec)_mm256_sqrt_pd(x))
+#define vfloor(x) ((vec)_mm256_round_pd(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC))
+#define vrint(x) ((vec)_mm256_round_pd(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC))
+#else
+static inline vec vsqrt(vec x) { return (vec){__builtin_sqrt(x[0]), __builtin_sqrt(x[1])}; }
+static inline vec vfloor(vec x) { return (vec){__builtin_floor(x[0]), __builtin_floor(x[1])}; }
+static inline vec vrint(vec x) { return (vec){__builtin_rint(x[0]), __builtin_rint(x[1])}; }
+#endif
+
+/* Whole numbers as integers, moved into [0, last]. Adding 2^52 leaves them in the lowest bits. */
+static inline uvec clamped_indices(vec x, vec last) {
+    return (uvec)(vmin(vmax(x, splat(0)), last) + 0x1p52) & 0x000fffffffffffff;
+}
+
+/* Writes the chosen lanes side by side, and returns how many. It may write a whole vector. */
+static inline int store_chosen(double *out, uvec mask, vec x) {
+#if VEC == 8
+    __mmask8 chosen = _mm512_movepi64_mask((__m512i)mask);
+    _mm512_storeu_pd(out, _mm512_mask_compress_pd(x, chosen, x));
+    return __builtin_popcount(chosen);
+#elif VEC == 4
+    /* For each mask, a byte for each 32-bit half that says where it comes from. */
+    static const uint64_t sources[16] = {
+        0, 0x0100, 0x0302, 0x03020100, 0x0504, 0x05040100, 0x05040302, 0x050403020100,
+        0x0706, 0x07060100, 0x07060302, 0x070603020100, 0x07060504, 0x070605040100,
+        0x070605040302, 0x0706050403020100,
+    };
+    int chosen = _mm256_movemask_pd((__m256d)mask);
+    __m256i halves = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(sources[chosen]));
+    _mm256_storeu_ps((float *)out, _mm256_permutevar8x32_ps((__m256)x, halves));
+    return __builtin_popcount(chosen);
+#else
+    out[0] = x[0];
+    out[mask[0] & 1] = x[1];
+    return (mask[0] & 1) + (mask[1] & 1);
+#endif
+}
+
+/* In each lane, the sum of the lanes up to it. */
+static inline vec running_lanes(vec x) {
+#if VEC == 8
+#define MOVED_UP(x, lanes) ((vec)_mm512_alignr_epi64((__m512i)x, (__m512i){0}, 8 - lanes))
+    x += MOVED_UP(x, 1);
+    x += MOVED_UP(x, 2);
+    return x + MOVED_UP(x, 4);
+#elif VEC == 4
+    x += (vec){0, x[0], 0, x[2]};
+    return x + (vec){0, 0, x[1], x[1]};
+#else
+    return x + (vec){0, x[0]};
+#endif
+}
+
+#endif

@@ -1,0 +1,350 @@
+"""Lower a graph to a program: fuse its work on columns into loops, and give each value a place."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._graph import operations as ops
+from bootmix._graph.graph import FLOAT, Graph
+from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
+from bootmix._graph.primitives import LARGEST_WHOLE, fits_double, primitives
+
+LINE = 8  # doubles in a cache line, on which every value starts
+SPARE = 16  # doubles after each column, which the interpreter may read or write
+INPUTS = ops.INPUT, ops.INPUT_COLUMN
+REDUCTIONS = ops.SUM, ops.DOT, ops.MIN, ops.MAX
+LOOK_UPS = ops.TAKE, ops.SLICE, ops.SEARCHSORTED  # their first input is needed whole
+IN_LOOPS = {*REDUCTIONS, *LOOK_UPS, ops.FULL, ops.ARANGE}  # with all that work row by row
+ACCUMULATIONS = {np.add: "CUMSUM", np.multiply: "CUMPROD", np.minimum: "CUMMIN"}
+WITH_WORK_SPACE = ops.ARGSORT, ops.ORDER_STATISTIC, ops.INVERSIONS
+NANOSECONDS_PER_ROW = {"SORT": 3, "ARGSORT": 8, "SEARCHSORTED": 10, "CALL": 2, "INVERSIONS": 4}
+
+
+class Condition(NamedTuple):
+    """What must be true at a point for a program to hold there.
+
+    A point that fails a guard is on another path. One that fails a check, which has a `reason`,
+    is left to the function itself.
+    """
+
+    node: Node
+    reason: str | None
+
+
+@dataclass
+class Loop:
+    length: Node
+    body: list[Node] = field(default_factory=list)
+
+
+Step = Node | Loop | Condition
+
+
+class Program:
+    """`bounds` has the most that an input which is a length can be, or an input column's sum."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        outputs: list[Node],
+        conditions: list[Condition],
+        bounds: dict[Node, int],
+    ) -> None:
+        roots = primitives(graph, [one.node for one in conditions] + outputs)
+        conditions = [one._replace(node=node) for one, node in zip(conditions, roots, strict=False)]
+        outputs = roots[len(conditions) :]
+        assembler = _Assembler(_schedule(outputs, conditions), outputs, bounds)
+        self.offsets, self.rooms = assembler.input_offsets, assembler.rooms
+        self.seconds, self.kernel = assembler.seconds, assembler.kernel()
+
+    def evaluate(self, inputs: list[Node], points: Array, threads: int = 1) -> tuple[Array, Array]:
+        """The outputs as (point, output), and the verdicts. A point holds its inputs in a row."""
+        widths = np.array([self.rooms[one] if one.length else 1 for one in inputs])
+        offsets = np.array([self.offsets[one] for one in inputs])
+        return kernels.interpreter.evaluate(self.kernel, offsets, widths, points, threads)
+
+
+def _loop_length(node: Node) -> Node | None:
+    if node.op in REDUCTIONS:
+        return node.inputs[0].length
+    return node.length if node.op.length == "rows" or node.op in IN_LOOPS else None
+
+
+def _schedule(outputs: list[Node], conditions: list[Condition]) -> list[Step]:
+    """One loop is kept open. Work that needs its results waits until something must close it."""
+    steps: list[Step] = []
+    waiting: list[Step] = []  # the open loop, and then what comes after it
+    in_loop: set[Node] = set()
+    pending: set[Node] = set()
+    done: set[Node] = set()
+
+    def close() -> None:
+        steps.extend(waiting)
+        waiting.clear(), in_loop.clear(), pending.clear()  # type: ignore[func-returns-value]
+
+    def add(roots: list[Node]) -> None:
+        for node in in_order(roots, done):
+            if node.constant or node in done:
+                continue
+            done.add(node)
+            if node.op in INPUTS:
+                steps.insert(0, node)
+            elif length := _loop_length(node):
+                loop: Any = waiting[0] if waiting else None
+                needs_whole = node.op in LOOK_UPS and node.inputs[0] in in_loop
+                if not (loop and loop.length is length and pending.isdisjoint(node.inputs)) or (
+                    needs_whole
+                ):
+                    close()
+                    waiting.append(loop := Loop(length))
+                loop.body.append(node)
+                (pending if node.op in REDUCTIONS else in_loop).add(node)
+            elif pending.isdisjoint(node.inputs) and in_loop.isdisjoint(node.inputs):
+                steps.append(node)
+            else:
+                waiting.append(node)
+                pending.add(node)
+
+    for condition in conditions:
+        add([condition.node])
+        (waiting if condition.node in pending else steps).append(condition)
+        if condition.reason is None:  # nothing after a guard may run, or defer a point, before it
+            close()
+    add(outputs)
+    close()
+    return steps
+
+
+@cache
+def _numbers(enum: str) -> dict[str, int]:
+    return {member.name: int(member) for member in getattr(kernels.interpreter, enum)}
+
+
+def _uses(step: Step) -> list[Node]:
+    """The values that a step reads, with the lengths of the columns among them."""
+    if isinstance(step, Condition):
+        return [step.node]
+    inputs = [x for node in (step.body if isinstance(step, Loop) else [step]) for x in node.inputs]
+    return inputs + [one.length for one in inputs if one.length]
+
+
+class _Assembler:
+    """Turns steps into instructions. A place in the scratch is used again after its last use."""
+
+    def __init__(self, steps: list[Step], outputs: list[Node], bounds: dict[Node, int]) -> None:
+        self.opcodes, self.spaces = _numbers("Opcode"), _numbers("Space")
+        self.instructions: list[tuple[int, ...]] = []
+        self.functions: list[Any] = []
+        self.constants: list[tuple[int, Any]] = []
+        self.places: dict[Node, tuple[int, int]] = {}  # the offset and size of each in the scratch
+        self.constant_offsets: dict[Node, int] = {}
+        self.input_offsets: dict[Node, int] = {}
+        self.tiles: set[Node] = set()
+        self.rooms: dict[Node, int] = {}  # the most rows that each column can have
+        self.bounds: dict[Node, float] = dict(bounds)
+        self.free: defaultdict[int, list[int]] = defaultdict(list)
+        self.scratch_size, self.constants_size, self.seconds = LINE, LINE, 1e-8
+        uses = list(map(_uses, steps))
+        self.last_use = {node: number for number, nodes in enumerate(uses) for node in nodes}
+        self.last_use |= dict.fromkeys(outputs, len(steps))
+        for number, step in enumerate(steps):
+            if isinstance(step, Loop):
+                self._loop(step, number)
+            elif isinstance(step, Condition):
+                self._emit("CHECK" if step.reason else "GUARD", 0, [self._whole(step.node)])
+            else:
+                self._outside_loops(step)
+            for node in uses[number]:
+                if self.last_use[node] == number and node.op not in INPUTS:
+                    self._release(node)
+        self.outputs = [self._output(node) for node in outputs]
+
+    def kernel(self) -> Any:
+        memory = np.zeros(self.constants_size + LINE)
+        constants = memory[-memory.ctypes.data // 8 % LINE :]
+        for offset, value in self.constants:
+            constants[offset : offset + (len(value) if value.ndim else LINE)] = value
+        self._emit("COPY", 0, [0])  # so that there is at least one
+        return kernels.interpreter.Program(
+            np.array(self.instructions, np.int64),
+            constants,
+            self.functions,
+            np.array(self.outputs, np.int64),
+            self.scratch_size,
+        )
+
+    def _output(self, node: Node) -> int:
+        if not node.constant:
+            return self.places[node][0]
+        self._emit("COPY", offset := self._allocate(LINE), [self._whole(node)])
+        return offset
+
+    def _bound(self, node: Node) -> float:
+        """A guess at the most that a length can be. A point that passes it is deferred."""
+        for one in in_order([node], self.bounds):
+            if one in self.bounds:
+                continue
+            given = [self.bounds.get(x, 0) for x in one.inputs if x.length or not one.length]
+            if one.constant:
+                found = abs(float(value_of(one.length or one)))
+            elif one.op is ops.ADD and not one.length:
+                found = sum(given)
+            elif one.op is ops.MULTIPLY and not one.length:
+                found = math.prod(given)
+            elif one.op in (ops.DIVIDE, ops.SUBTRACT, ops.WHOLE) and not one.length:
+                found = given[0]
+            else:
+                found = max([*given, self.bounds.get(one.length or one, 0)])
+            self.bounds[one] = found
+        return self.bounds[node]
+
+    def _room(self, node: Node) -> int:
+        if node not in self.rooms:
+            assert node.length
+            if node.op in (ops.COMPRESS, ops.SLICE) and not node.constant:
+                room = self._room(node.inputs[0])
+                self.bounds.setdefault(node.length, room)
+            elif node.op is ops.PUT:
+                room = self._room(node.inputs[0])
+            elif not (room := self._bound(node.length)) < 2**40:  # type: ignore[assignment]
+                raise Untraceable("it makes an array whose length has no limit")
+            self.rooms[node] = math.ceil(room)
+        return self.rooms[node]
+
+    def _allocate(self, size: int) -> int:
+        if self.free[size]:
+            return self.free[size].pop()
+        self.scratch_size += size
+        return self.scratch_size - size
+
+    def _place(self, node: Node) -> int:
+        if node in self.tiles:
+            size = kernels.interpreter.TILE_ROWS + LINE
+        else:
+            size = (self._room(node) // LINE + 1) * LINE + SPARE if node.length else LINE
+        self.places[node] = self._allocate(size), size
+        return self.places[node][0]
+
+    def _release(self, node: Node) -> None:
+        if node in self.places:
+            offset, size = self.places.pop(node)
+            self.free[size].append(offset)
+
+    def _constant(self, node: Node) -> int:
+        if node not in self.constant_offsets:
+            value = np.asarray(value_of(node))
+            if not fits_double(value.dtype):
+                raise Untraceable(f"it computes with values of type {value.dtype}")
+            is_wide = value.dtype.kind in "iu" and value.dtype.itemsize == 8 and value.size
+            if is_wide and max(int(value.max()), -int(value.min())) > LARGEST_WHOLE:
+                raise Untraceable("it computes with integers too large for float64")
+            self.constants.append((self.constants_size, value))
+            self.constant_offsets[node] = self.constants_size
+            self.constants_size += (len(value) // LINE + 1) * LINE + SPARE if value.ndim else LINE
+        return self.constant_offsets[node]
+
+    def _whole(self, node: Node, space: str = "BUFFER") -> int:
+        """The operand for a number, or for a column from its start."""
+        offset = self._constant(node) if node.constant else self.places[node][0]
+        return offset + self.spaces[space if node.length else "NUMBER"] + node.constant
+
+    def _tile(self, node: Node) -> int:
+        return self._whole(node, "BUFFER" if node in self.tiles else "COLUMN")
+
+    def _emit(
+        self, opcode: str, out: int, inputs: list[int], rows: Node | None = None, setting: int = 0
+    ) -> None:
+        """`rows` is the column whose length the instruction takes."""
+        a, b, c, d = [*inputs, 0, 0, 0, 0][:4]
+        length, size = (
+            (self._whole(rows.length), self._room(rows)) if rows and rows.length else (0, 0)
+        )
+        self.instructions.append((self.opcodes[opcode], out, a, b, c, d, length, size, setting))
+        self.seconds += 3e-9
+
+    def _function(self, function: Any) -> int:
+        self.functions.append(function)
+        return len(self.functions) - 1
+
+    def _row_by_row(self, node: Node, freed: list[Node]) -> None:
+        """For a number, or inside a loop. The result may take the place of a `freed` tile."""
+        op, rows, setting = node.op, None, 0
+        inputs = [self._tile(one) for one in node.inputs]
+        if op in LOOK_UPS:
+            inputs[0], rows = self._whole(node.inputs[0]), node.inputs[0]
+            setting = node.parameter if op is ops.SLICE else node.parameter == "right"
+        elif op.opcode == "CALL":
+            setting = self._function(op.meaning)
+        for tile in freed:
+            self._release(tile)
+        self._place(node)
+        self._emit(op.opcode or "", self._tile(node), inputs, rows, setting)
+
+    def _loop(self, loop: Loop, number: int) -> None:
+        last_in_loop = {x: node for node in loop.body for x in node.inputs}
+        columns = [node for node in loop.body if node.length]
+        self.tiles.update(node for node in columns if self.last_use[node] == number)
+        for node in loop.body:
+            columns += [x for x in node.inputs[node.op in LOOK_UPS :] if x.length]
+        shortest = min(columns, key=self._room)
+        inputs, size = self._whole(loop.length), self._room(shortest)
+        self.instructions.append((self.opcodes["LOOP"], *[0] * 5, inputs, size, len(loop.body)))
+        for node in loop.body:
+            freed = [x for x in node.inputs if x in self.tiles and last_in_loop[x] is node]
+            self._row_by_row(node, freed)
+            self.seconds += 1e-9 * size * NANOSECONDS_PER_ROW.get(node.op.opcode or "", 0.08)
+
+    def _outside_loops(self, node: Node) -> None:
+        op = node.op
+        if op in INPUTS:
+            self.input_offsets[node] = self._place(node)
+            return
+        if op.length == "rows" or op in LOOK_UPS:
+            self._row_by_row(node, [])
+            return
+        out, inputs, rows = self._place(node), list(map(self._whole, node.inputs)), node.inputs[0]
+        opcode, setting = op.opcode or "", self._room(node) if node.length else 0
+        if op is ops.CONCATENATE:
+            self._concatenate(out, node.inputs[:-1], setting)
+            return
+        if op is ops.PUT:
+            self._concatenate(out, node.inputs[:1], setting)
+            inputs, rows = inputs[1:], node.inputs[1]
+        elif op is ops.ACCUMULATE:
+            opcode = ACCUMULATIONS.get(node.parameter, "CUMMAX")
+        elif op is ops.SORT:
+            setting = self._function(("sort", FLOAT, False))
+        elif op is ops.ARGSORT:
+            setting = self._function(("argsort", *_sort_type(*node.parameter)))
+        # No column may be longer than the room in any that goes with it.
+        same_length = [one for one in (*node.inputs, node) if one.length is rows.length]
+        rows = min(same_length, key=self._room)
+        if op in WITH_WORK_SPACE:
+            size = 2 * (self._room(rows) // LINE + 10) * LINE
+            inputs = [*inputs, 0, 0][:3] + [work := self._allocate(size)]
+            self.free[size].append(work)
+        self._emit(opcode, out, inputs, rows, setting)
+        self.seconds += 1e-9 * self._room(rows) * NANOSECONDS_PER_ROW.get(opcode, 0.6)
+
+    def _concatenate(self, out: int, parts: tuple[Node, ...], room: int) -> None:
+        one = Node(ops.CONSTANT, (), FLOAT, None, None, True)
+        one.value = np.float64(1)
+        at, place = self._allocate(LINE), self.opcodes["PLACE"]
+        self._emit("SUBTRACT", at, [self._whole(one)] * 2)
+        for part in parts:
+            length, size = self._whole(part.length or one), self._room(part) if part.length else 1
+            self.instructions.append((place, out, self._whole(part), at, 0, 0, length, size, room))
+            self._emit("ADD", at, [at, length])
+        self.free[LINE].append(at)
+
+
+def _sort_type(dtype: np.dtype[Any], kind: str | None) -> tuple[np.dtype[Any], bool]:
+    if kind is None and dtype.str[1:] not in ("f8", "f4", "i8", "i4"):
+        raise Untraceable(f"it takes the unstable `argsort` of values of type {dtype}")
+    return (FLOAT, True) if kind else (dtype, False)

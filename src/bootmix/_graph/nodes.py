@@ -1,0 +1,102 @@
+"""The nodes of an expression graph, the order to visit them in, and their values by NumPy."""
+
+from collections.abc import Container, Iterable
+from typing import Any
+
+import numpy as np
+
+from bootmix._graph.operations import Operation
+
+MOST_KEPT = 2**16  # the longest column that is kept when it was only a step toward another
+
+
+class Untraceable(BaseException):
+    """The function cannot be compiled. It is no Exception, so that `except` does not take it."""
+
+
+class Node:
+    """A number, if `length` is None, or else a column. Only a Graph makes one, and none changes.
+
+    A node is `constant` if it depends on no input. Then `value` holds its value once that has been
+    worked out.
+    """
+
+    __slots__ = ("constant", "dtype", "inputs", "length", "op", "parameter", "value")
+
+    def __init__(
+        self,
+        op: Operation,
+        inputs: tuple["Node", ...],
+        dtype: np.dtype[Any],
+        length: "Node | None",
+        parameter: Any,
+        constant: bool,
+    ) -> None:
+        self.op, self.inputs, self.dtype, self.length = op, inputs, dtype, length
+        self.parameter, self.constant = parameter, constant
+        self.value: Any = None
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.dtype}{'' if self.length is None else ' column'}>"
+
+
+def in_order(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
+    """Every node that the roots need, each after its inputs, but none behind a constant.
+
+    It goes depth first, so that a column is used soon after it is made.
+    """
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(None, iter(roots))]
+    while stack:
+        node: Any
+        for node in stack[-1][1]:
+            if node not in seen:
+                seen.add(node)
+                if node.constant or not node.inputs or node in known:
+                    order.append(node)
+                else:
+                    stack.append((node, iter(node.inputs)))
+                    break
+        else:
+            order.append(stack.pop()[0])  # type: ignore[arg-type]
+    order.pop()
+    return order
+
+
+def _apply(node: Node, inputs: list[Any]) -> Any:
+    if node.parameter is None:
+        return node.op.meaning(*inputs)
+    return node.op.meaning(*inputs, node.parameter)
+
+
+def value_of(node: Node) -> Any:
+    """Of a constant node. This is how all the work that depends on the data alone is folded."""
+    if node.value is not None:
+        return node.value
+    made, stack = [], [node]
+    while stack:
+        top = stack[-1]
+        if missing := [one for one in top.inputs if one.value is None]:
+            stack += missing
+            continue
+        if stack.pop().value is None:
+            top.value = _apply(top, [one.value for one in top.inputs])
+            made.append(top)
+    for step in made[:-1]:
+        if step.length is not None and len(step.value) > MOST_KEPT:
+            step.value = None
+    return node.value
+
+
+def evaluate(roots: list[Node], values: dict[Node, Any]) -> list[Any]:
+    """The reference, in NumPy. `values` has those of the inputs, and gains what is worked out.
+
+    If no column depends on an input, each input may be an array that holds many points.
+    """
+    for node in in_order(roots, values):
+        if node.constant:
+            values.setdefault(node, value_of(node))
+        elif node not in values:
+            values[node] = _apply(node, [values[one] for one in node.inputs])
+    return [values[root] for root in roots]

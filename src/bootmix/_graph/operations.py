@@ -1,0 +1,170 @@
+"""The table of operations: what each means in NumPy, and which instruction does it.
+
+A node is a number or a column. The recorder holds an array of more dimensions as several columns,
+so no operation has an axis. Lengths and positions are float64, in which they are exact.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Operation:
+    """`meaning` takes the values of the inputs, and then the node's parameter if it has one.
+
+    `length` says how long the result is: as long as its input of that number, as long as any
+    column among its inputs ("rows"), as long as its last input says ("given"), or a "number".
+    An operation without an `opcode` is said in terms of others in primitives.py.
+    """
+
+    name: str
+    meaning: Callable[..., Any]
+    length: int | Literal["rows", "given", "number"]
+    opcode: str | None = None
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _positions(values: Any) -> Any:
+    return np.asarray(values).astype(np.intp, copy=False)
+
+
+def _take(source: Array, index: Any) -> Any:
+    """A position out of range is moved into it. The recorder checks those that users give."""
+    return source.take(_positions(index), mode="clip")
+
+
+def _slice(source: Array, start: Any, length: Any, step: int) -> Array:
+    return source[int(start) :: step][: int(length)]
+
+
+def _put(base: Array, index: Array, values: Array) -> Array:
+    result = base.copy()
+    result[_positions(index)] = values
+    return result
+
+
+def _dot(weights: Array, values: Array) -> Any:
+    """A row of no weight counts for nothing, even if its value is NaN or infinite."""
+    products = weights * values
+    total = products.sum(dtype=np.float64)
+    return products.sum(where=weights != 0) if np.isnan(total) else total
+
+
+def _bincount(codes: Array, weights: Array, length: Any) -> Array:
+    inside = (codes >= 0) & (codes < length)
+    found = np.bincount(_positions(codes[inside]), weights[inside], int(length))
+    return found.astype(np.float64, copy=False)
+
+
+def _sums_before(values: Array, length: Any) -> Array:
+    sums = np.zeros(len(values) + 1)
+    np.cumsum(values, dtype=np.float64, out=sums[1:])
+    return sums
+
+
+def _weight_below(keys: Array, weights: Array, queries: Any, side: Any) -> Any:
+    order = keys.argsort()
+    return _sums_before(weights[order], None)[keys[order].searchsorted(queries, side)]
+
+
+def _order_statistic(keys: Array, weights: Array, rank: Any) -> Any:
+    order = keys.argsort()
+    place = weights[order].cumsum().searchsorted(rank, "right")
+    return keys[order[place]] if place < len(keys) else np.nan
+
+
+def _discordant(x: Array, y: Array, weights: Array) -> Any:
+    order = np.lexsort([y, x])
+    return _inversions(y[order], weights[order])
+
+
+def _inversions(codes: Array, weights: Array) -> Any:
+    if len(codes) <= 64:
+        return weights @ np.triu(codes[:, None] > codes) @ weights
+    left, right = slice(len(codes) // 2), slice(len(codes) // 2, None)
+    above = weights[left].sum() - _weight_below(codes[left], weights[left], codes[right], "right")
+    within = _inversions(codes[left], weights[left]) + _inversions(codes[right], weights[right])
+    return within + above @ weights[right]
+
+
+def _unknown(*inputs: Any) -> Any:
+    raise KeyError("An input of the graph has no value.")
+
+
+CONSTANT = Operation("constant", _unknown, "number")
+INPUT = Operation("input", _unknown, "number")
+INPUT_COLUMN = Operation("input", _unknown, "given")
+
+# Row by row, as ufuncs are. `SINGLE` rounds to float32, and `WHOLE` checks an integer's range.
+WHERE = Operation("where", lambda *inputs: np.where(*inputs)[()], "rows", "WHERE")
+CAST = Operation("cast", lambda x, dtype: np.asarray(x).astype(dtype, copy=False)[()], "rows")
+SINGLE = Operation("single", np.float32, "rows", "SINGLE")
+WHOLE = Operation("whole", lambda x, low, high: x, "rows", "WHOLE")
+
+FULL = Operation("full", lambda x, length: np.broadcast_to(x, int(length)), "given", "COPY")
+ARANGE = Operation("arange", lambda length: np.arange(float(length)), "given", "ARANGE")
+TAKE = Operation("take", _take, 1, "TAKE")
+SLICE = Operation("slice", _slice, "given", "SLICE")
+COMPRESS = Operation("compress", lambda x, mask, length: x[mask], "given", "COMPRESS")
+REPEAT = Operation("repeat", lambda x, counts, _: x.repeat(_positions(counts)), "given", "REPEAT")
+CONCATENATE = Operation("concatenate", lambda *inputs: np.hstack(inputs[:-1]), "given", "PLACE")
+PUT = Operation("put", _put, 0, "PUT")
+
+# The parameter of a sum is the precision in which NumPy would take it, or 0 if that is exact.
+SUM = Operation("sum", lambda x, precision: x.sum(dtype=np.float64), "number", "SUM")
+DOT = Operation("dot", _dot, "number", "DOT")
+MIN = Operation("min", lambda x: x.min() if len(x) else np.inf, "number", "MIN")
+MAX = Operation("max", lambda x: x.max() if len(x) else -np.inf, "number", "MAX")
+BINCOUNT = Operation("bincount", _bincount, "given", "BINCOUNT")
+ACCUMULATE = Operation("accumulate", lambda x, ufunc: ufunc.accumulate(x, dtype=x.dtype), 0, "CUM")
+SUMS_BEFORE = Operation("sums_before", _sums_before, "given", "SUMS_BEFORE")
+
+# NaN sorts last. The parameter of `ARGSORT` is the keys' own dtype and the kind of sort.
+SORT = Operation("sort", np.sort, 0, "SORT")
+ARGSORT = Operation("argsort", lambda x, how: x.argsort(kind=how[1]), 0, "ARGSORT")
+SEARCHSORTED = Operation("searchsorted", np.searchsorted, 1, "SEARCHSORTED")
+# The weight of the keys below each query, or at or below it if the parameter is "right".
+WEIGHT_BELOW = Operation("weight_below", _weight_below, 2)
+# The least key with more than `rank` of weight at or below it.
+ORDER_STATISTIC = Operation("order_statistic", _order_statistic, "number", "SELECT")
+SUCCESSOR = Operation("successor", lambda *x: _order_statistic(*x[:3]), "number", "SUCCESSOR")
+# The sum of w[i] w[j] over the pairs that x and y put in opposite orders.
+DISCORDANT = Operation("discordant", _discordant, "number")
+INVERSIONS = Operation("inversions", _inversions, "number", "INVERSIONS")
+
+# Any other ufunc runs in its own compiled loop.
+UFUNC_OPCODES = {
+    np.add: "ADD",
+    np.subtract: "SUBTRACT",
+    np.multiply: "MULTIPLY",
+    np.divide: "DIVIDE",
+    np.negative: "NEGATIVE",
+    np.absolute: "ABSOLUTE",
+    np.sqrt: "SQRT",
+    np.floor: "FLOOR",
+    np.rint: "RINT",
+    np.minimum: "MINIMUM",
+    np.maximum: "MAXIMUM",
+    np.less: "LESS",
+    np.less_equal: "LESS_EQUAL",
+    np.equal: "EQUAL",
+    np.not_equal: "NOT_EQUAL",
+}
+
+
+@cache
+def of_ufunc(ufunc: np.ufunc) -> Operation:
+    return Operation(ufunc.__name__, ufunc, "rows", UFUNC_OPCODES.get(ufunc, "CALL"))
+
+
+ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, POWER = map(
+    of_ufunc, [np.add, np.subtract, np.multiply, np.divide, np.negative, np.power]
+)

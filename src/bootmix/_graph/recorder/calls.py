@@ -1,0 +1,154 @@
+"""The tables of rules, and the one place where a call of a library's function goes through them."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bootmix._graph.recorder.recording import current, refuse
+
+Rule = Callable[..., Any]
+R = TypeVar("R", bound=Rule)
+
+RULES: dict[Any, Rule] = {}  # by the function itself
+NAMED_RULES: defaultdict[str, dict[str, Rule]] = defaultdict(dict)  # by its name and its module
+METHODS: dict[str, Rule] = {}  # of arrays
+PROPERTIES: dict[str, Rule] = {}
+WRAPPERS: dict[str, Rule] = {}  # how to wrap a known object, by its library and its class
+
+
+class Wrapper:
+    """The base of everything that stands in for another object while a function is recorded."""
+
+    __slots__ = ()
+    _outranks_arrays = False  # whether it handles its own arithmetic with them, as a Series does
+
+    def _is_computed(self) -> bool:
+        """Whether it depends on the function's inputs."""
+        return False
+
+    def _original(self) -> Any:
+        """What it stands for, unless that is computed."""
+        raise NotImplementedError
+
+    def _example(self) -> Any:
+        """An object of the same type, to answer `isinstance` and `hasattr`."""
+        return self._original()
+
+    def _as_array(self) -> Any:
+        """A stand-in for what `np.asarray` would make of it."""
+        return wrap(np.asarray(self._original()))
+
+
+def rule(*functions: Any, method: str = "") -> Callable[[R], R]:
+    """Say that the decorated function records these, and perhaps the array `method` too.
+
+    Give a function of a library other than NumPy by its full name, so that nothing is imported.
+    A rule takes the arguments of its original. An argument that it lacks ends the recording.
+    """
+
+    def register(recorder: R) -> R:
+        for function in functions:
+            if isinstance(function, str):
+                module, _, name = function.rpartition(".")
+                NAMED_RULES[name][module] = recorder
+            else:
+                RULES[function] = recorder
+        if method:
+            METHODS[method] = recorder
+        return recorder
+
+    return register
+
+
+def rule_for(function: Any) -> Rule | None:
+    if type(function).__hash__ and (found := RULES.get(function)):
+        return found
+    name = getattr(function, "__name__", None)
+    for module, recorder in NAMED_RULES.get(name, {}).items():  # type: ignore[arg-type]
+        if getattr(sys.modules.get(module), name, None) is function:  # type: ignore[arg-type]
+            return recorder
+    return None
+
+
+def is_wrapper(thing: Any) -> bool:
+    return issubclass(type(thing), Wrapper)  # a proxy's `__class__` is that of its original
+
+
+def is_computed(thing: Any) -> bool:
+    """Whether it depends on the function's inputs, or holds something that does."""
+    if is_wrapper(thing):
+        return type(thing)._is_computed(thing)
+    if isinstance(thing, list | tuple):
+        return any(map(is_computed, thing))
+    if isinstance(thing, dict):
+        return any(map(is_computed, thing.values()))
+    return isinstance(thing, slice) and is_computed((thing.start, thing.stop, thing.step))
+
+
+def _mapped(function: Rule, thing: Any) -> Any:
+    if type(thing) in (list, tuple):
+        return type(thing)(map(function, thing))
+    if type(thing) is dict:
+        return {key: function(item) for key, item in thing.items()}
+    if isinstance(thing, tuple) and hasattr(thing, "_make") and not hasattr(thing, "__dict__"):
+        return thing._make(map(function, thing))
+    return thing
+
+
+def unwrap(thing: Any) -> Any:
+    """The original of everything in it that is not computed."""
+    if is_wrapper(thing):
+        return thing if is_computed(thing) else type(thing)._original(thing)
+    return _mapped(unwrap, thing)
+
+
+def wrapper_for(thing: Any) -> Rule | None:
+    return WRAPPERS.get(f"{type(thing).__module__.partition('.')[0]}.{type(thing).__name__}")
+
+
+def wrap(thing: Any) -> Any:
+    """Stand-ins for the arrays in a known result, so that computed values can index or fill them."""
+    return wrapper(thing) if (wrapper := wrapper_for(thing)) else _mapped(wrap, thing)
+
+
+def name_of(function: Any) -> str:
+    name = getattr(function, "__name__", type(function).__name__)
+    module = getattr(function, "__module__", None) or ""
+    public = [part for part in module.split(".")[:2] if not part.startswith("_")]
+    return ".".join([*public, name]).removeprefix("builtins.")
+
+
+def call(
+    function: Any,
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+    recorder: Any = None,
+    name: str = "",
+) -> Any:
+    """Call the function itself if nothing depends on the inputs, and otherwise its rule."""
+    if not (is_computed(args) or (options and is_computed(options))):
+        found = function(*unwrap(args), **unwrap(options))
+        for given in (*args, *options.get("out", ())) if type(found) is np.ndarray else ():
+            if is_wrapper(given) and unwrap(given) is found:
+                return given
+        return wrap(found)
+    if recorder is None:
+        recorder = rule_for(function)
+        if recorder is None and type(function) is np.ufunc:
+            recorder, args = RULES[np.ufunc], (function, *args)
+    recording = current.get()
+    if not recorder:
+        refuse(f"it calls `{name or name_of(function)}`, which does not compile")
+    if recording.rule_name:
+        return recorder(*args, **options)
+    recording.rule_name = name or name_of(function)
+    try:
+        return recorder(*args, **options)
+    except Exception as error:
+        cause = str(error).rpartition("() ")[2]
+        refuse(f"`{recording.rule_name}` does not compile with these arguments ({cause:.100})")
+    finally:
+        recording.rule_name = ""

@@ -1,0 +1,98 @@
+"""The recording in progress: its graph, its conditions, and the real values at its point."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import CodeType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+from bootmix._graph.graph import BOOL, FLOAT, Graph
+from bootmix._graph.lowering import Condition
+from bootmix._graph.nodes import Node, Untraceable
+
+MOST_GUARDS = 200
+
+
+class Recording:
+    """`value` gives a node's real value at the point that is being recorded.
+
+    If `whole_rows` is False, each row will stand for any weight and not for a whole number of
+    copies. Rules that round a count of rows then leave it as it is.
+    """
+
+    def __init__(self, graph: Graph, value: Callable[[Node], Any], whole_rows: bool = True) -> None:
+        self.graph, self.value, self._whole_rows = graph, value, whole_rows
+        self.conditions: dict[Node, Condition] = {}
+        self.n_guards, self.refusal = 0, ""
+        self.counts_matter = False  # whether any rule asked about `whole_rows`
+        self.has_python_truths = False
+        self.users_code: set[CodeType] = set()
+        self.overwritten: list[Array] = []  # the known arrays that now hold computed values
+        self.rule_name = ""  # of the call in the user's code that a rule is recording
+
+
+current: ContextVar[Recording] = ContextVar("recording")
+
+
+def graph() -> Graph:
+    return current.get().graph
+
+
+def real_value(node: Node) -> Any:
+    """A rule may use it only where any value would be right, as to choose a pivot."""
+    return current.get().value(node)
+
+
+def whole_rows() -> bool:
+    recording = current.get()
+    recording.counts_matter = True
+    return recording._whole_rows
+
+
+def refuse(reason: str) -> NoReturn:
+    """End the recording. The reason follows "because", as in "it sorts text"."""
+    recording = current.get()
+    if recording.rule_name and f"`{recording.rule_name}`" not in reason:
+        reason = f"{reason}, in its call of `{recording.rule_name}`"
+    recording.refusal = recording.refusal or reason
+    raise Untraceable(reason)
+
+
+def require(truth: Node, reason: str) -> None:
+    """Leave to the function itself every point at which this is false.
+
+    That is for what is rare, and for all that would raise an error. The `reason` says what is so
+    at such a point, as in "a class is missing".
+    """
+    if not truth.constant:
+        current.get().conditions.setdefault(truth, Condition(truth, reason))
+    elif not truth.value:
+        refuse(reason)
+
+
+def guard(node: Node) -> bool:
+    """The real truth of a number. The program will hold only where it is the same."""
+    recording = current.get()
+    truth = recording.graph.cast(node, BOOL)
+    if truth.constant:
+        return bool(truth.value)
+    holds = bool(recording.value(truth))
+    kept = truth if holds else recording.graph.apply(np.logical_not, truth)
+    if kept not in recording.conditions:
+        recording.conditions[kept] = Condition(kept, None)
+        recording.n_guards += 1
+        if recording.n_guards > MOST_GUARDS:
+            refuse(f"it branches over {MOST_GUARDS} times on computed values")
+    return holds
+
+
+def exact(node: Node) -> int:
+    """The real value of a whole number. The program will hold only where it is the same."""
+    if node.constant:
+        return int(node.value)
+    value = real_value(node)
+    if value % 1 or not guard(graph().apply(np.equal, graph().cast(node, FLOAT), float(value))):
+        refuse("it needs a whole number of rows")
+    return int(value)

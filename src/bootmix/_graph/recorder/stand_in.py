@@ -1,0 +1,232 @@
+"""The stand-in for an array or a number. All that it can do, it does by looking up a rule."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+from bootmix._graph.graph import FLOAT
+from bootmix._graph.nodes import Node
+from bootmix._graph.recorder.calls import METHODS, PROPERTIES, RULES, Wrapper, call
+from bootmix._graph.recorder.cells import Cells, Value, as_cells, lengthened, of_node, shortened
+from bootmix._graph.recorder.recording import current, exact, guard, refuse
+
+PYTHON_NUMBERS = bool, int, float
+
+
+class StandIn(Wrapper):
+    """`kind` is the type that it stands for: `np.ndarray`, `np.generic` or one of Python's numbers.
+
+    Python's ints have no limit, so their nodes are float64.
+    """
+
+    __slots__ = ("_base", "_key", "_value", "_version", "kind")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, value: Value | Node, kind: type | None = None) -> None:
+        self._value = of_node(value) if type(value) is Node else value
+        self.kind = kind or (np.ndarray if self._value.ndim else np.generic)  # type: ignore[union-attr]
+        self._base: StandIn | None = None
+        self._version = 0
+
+    def as_view_of(self, base: "StandIn", key: Any = NotImplemented) -> "StandIn":
+        """Note that it shares memory with `base`, and is `base[key]` if there is a key."""
+        if self.kind is np.ndarray and self is not base:
+            self._base, self._key, self._version = base, key, base._version
+        return self
+
+    @property
+    def value(self) -> Value:
+        """Its cells, or its array if that depends on no input."""
+        if (base := self._base) is not None and base.value is not None:  # which refreshes the base
+            if base._version != self._version:
+                if self._key is NotImplemented:
+                    refuse("it uses a view of an array that it has since changed")
+                self._value, self._version = base[self._key].value, base._version
+        value: Any = self._value
+        if type(value) is not Cells:
+            for other in current.get().overwritten:
+                if np.may_share_memory(value, other):
+                    refuse("it uses a view of an array that it has since changed")
+        return value
+
+    def overwrite(self, value: Value) -> None:
+        """Change it in place, and with it the array of which it is a view."""
+        if isinstance(old := self.value, np.ndarray) and not old.flags.writeable:
+            refuse("it changes an array that is not its own")
+        if self._base is not None:
+            if self._key is NotImplemented:
+                refuse("it changes an array through a view")
+            self._base[self._key] = StandIn(value)
+            return
+        if isinstance(old, np.ndarray):
+            current.get().overwritten.append(old)
+        self._value, self._version = value, self._version + 1
+
+    @property
+    def cells(self) -> Cells:
+        return as_cells(self.value)
+
+    @property
+    def node(self) -> Node:
+        """Of a number, or of an array of one dimension."""
+        value = self.value
+        if value.ndim > 1:
+            refuse(f"it passes an array of {value.ndim} dimensions where one is supported")
+        return (lengthened(value, 0) if value.ndim else as_cells(value)).nodes.item()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._value.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._value.ndim  # type: ignore[union-attr]
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple([size if type(size) is int else count(size) for size in self.value.shape])  # type: ignore[arg-type]
+
+    @property
+    def size(self) -> Any:
+        first, *others = self.shape or (1,)
+        for size in others:
+            first = first * size
+        return first
+
+    def _is_computed(self) -> bool:
+        return type(self.value) is Cells
+
+    def _original(self) -> Any:
+        return self.value
+
+    def _example(self) -> Any:
+        if self.kind in PYTHON_NUMBERS:
+            return self.kind(1)
+        array = np.ones([1] * self.ndim, self.dtype)
+        return array if self.kind is np.ndarray else array[()]
+
+    def _as_array(self) -> "StandIn":
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self._example(), name):
+            raise AttributeError(f"'{self.kind.__name__}' object has no attribute '{name}'")
+        if name in PROPERTIES:
+            return call(operator.attrgetter(name), (self,), {}, PROPERTIES[name], f".{name}")
+        if not callable(getattr(self._example(), name)):
+            refuse(f"it uses `.{name}`")
+        return partial(_call_method, name, self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(one, Wrapper) and one._outranks_arrays for one in inputs):
+            return NotImplemented
+        if method == "__call__":
+            return call(ufunc, inputs, options)
+        rule = RULES.get(getattr(np.ufunc, method))
+        name = f"{ufunc.__name__}.{method}"
+        return call(getattr(ufunc, method), inputs, options, rule and partial(rule, ufunc), name)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return call(function, args, options)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if self._is_computed():
+            refuse("it passes a computed array to code that cannot be followed")
+        return np.array(self.value, dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        return RULES[operator.getitem](self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        RULES[operator.setitem](self, key, value)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool((self == item).any())
+
+    def __bool__(self) -> bool:
+        if not self._is_computed():
+            return bool(self.value)
+        return guard(shortened(self.cells).nodes.item())
+
+    def __index__(self) -> int:
+        if self.ndim or not (self.kind in (int, bool) or self.dtype.kind in "iu"):
+            raise TypeError("only integers can be converted to an index")
+        return exact(self.node)
+
+    def _as_python(self, convert: Callable[..., Any], *options: Any) -> Any:
+        if self._is_computed():
+            refuse(f"it passes a computed value to `{convert.__name__}` where that is not followed")
+        return convert(self.value, *options)
+
+    def __float__(self) -> float:
+        return self._as_python(float)
+
+    def __int__(self) -> int:
+        return self._as_python(int)
+
+    def __str__(self) -> str:
+        return self._as_python(str)
+
+    def __format__(self, spec: str) -> str:
+        return self._as_python(format, spec)
+
+    def __repr__(self) -> str:
+        """It does not end the recording, because debuggers call it."""
+        return f"<recorded {self.kind.__name__}>"
+
+    def __round__(self, digits: Any = None) -> Any:
+        return RULES[round](self, digits)
+
+
+def _call_method(name: str, x: StandIn, *args: Any, **options: Any) -> Any:
+    def method(array: Any, *args: Any, **options: Any) -> Any:
+        return getattr(array, name)(*args, **options)
+
+    return call(method, (x, *args), options, METHODS.get(name, False), f".{name}")
+
+
+def _operator(function: Any, reflected: bool = False) -> Any:
+    def method(self: StandIn, *other: Any) -> Any:
+        return RULES[operator](function, *((*other, self) if reflected else (self, *other)))
+
+    return method
+
+
+for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():  # noqa: SIM905
+    setattr(StandIn, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
+    setattr(StandIn, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), True))
+    setattr(StandIn, f"__i{_name}__", _operator(getattr(operator, f"__i{_name}__")))
+for _name in ("lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "abs", "invert"):
+    setattr(StandIn, f"__{_name}__", _operator(getattr(operator, _name)))
+
+
+def count(node: Node) -> Any:
+    """A whole number as one of Python's ints, as `len` gives."""
+    assert node.dtype == FLOAT
+    return int(node.value) if node.constant else StandIn(node, int)
+
+
+def lift(thing: Any) -> StandIn:
+    """What `np.asarray` would make of it, but a stand-in for a Python number stays one."""
+    if type(thing) is StandIn:
+        return thing
+    if isinstance(thing, Wrapper):
+        return thing._as_array()
+    if isinstance(thing, list | tuple):
+        return call(np.array, (thing,), {})
+    if isinstance(thing, np.ma.MaskedArray | np.matrix):
+        refuse(f"it computes with a `{type(thing).__name__}`")
+    kind = type(thing) if type(thing) in PYTHON_NUMBERS else None
+    return StandIn(np.asarray(thing), kind)
