@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from numbers import Number
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,41 @@ TIMES = np.datetime64, np.timedelta64
 
 def numeric_array(values: Any, name: str, allow_complex: bool = False) -> Array:
     """Return `values` as an array of booleans or numbers, copying only if needed."""
+    return _as_numbers(_rectangular(values, name), values, name, allow_complex)
+
+
+def sample_array(values: Any, name: str) -> Array:
+    """As `numeric_array`, but text, times and other labels stay as NumPy holds them."""
+    array = _rectangular(values, name)
+    if array.dtype.kind in "biufcSUTmM" or _holds_labels(array):
+        return array
+    return _as_numbers(array, values, name, allow_complex=True)
+
+
+def is_numeric(array: Array) -> bool:
+    return array.dtype.kind in "biufc"
+
+
+def _rectangular(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length.") from error
     _refuse_mask(values, name, array.ndim)
+    return array
+
+
+def _holds_labels(array: Array) -> bool:
+    """Whether its objects are single values, of which some are neither numbers nor missing."""
+    if array.dtype != object or array.ndim == 0:
+        return False
+    kinds = {kind for kind in set(map(type, array.flat)) if kind.__name__ != "NAType"}
+    if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        return False
+    return not all(issubclass(kind, Number | np.bool_ | NoneType) for kind in kinds)
+
+
+def _as_numbers(array: Array, values: Any, name: str, allow_complex: bool) -> Array:
     if array.dtype == object:
         if hasattr(values, "isna"):  # pandas' missing values, as it converts a float column's
             array = np.where(values.isna(), np.nan, array)
@@ -28,7 +59,7 @@ def numeric_array(values: Any, name: str, allow_complex: bool = False) -> Array:
                 raise TypeError(f"{name} must be numeric, but holds {item!r:.60}.")
         array = np.array(array.tolist())  # finds the type, unless that is Decimal or Fraction
         array = array.astype(np.float64) if array.dtype == object else array
-    if array.dtype.kind not in "biufc":
+    if not is_numeric(array):
         raise TypeError(f"{name} must be numeric, but has dtype {array.dtype}.")
     if array.dtype.kind == "c" and not allow_complex:
         raise TypeError(f"{name} must be real, not complex.")

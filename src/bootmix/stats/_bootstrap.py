@@ -58,6 +58,8 @@ def bootstrap(
     ----------
     data : sequence of array_like
         The samples, such as ``(x,)`` or ``(x, y)``. Apart from `axis`, their shapes broadcast.
+        Paired samples that do not broadcast, such as a matrix ``X`` and a vector ``y``, go to the
+        statistic whole, one resample at a time. A sample may hold text, categories or times.
     statistic : callable
         Takes one argument per sample and returns a number or an array. It runs compiled if it is
         made of elementwise NumPy work, known reductions such as `np.mean`, `np.std`, `np.quantile`
@@ -73,6 +75,7 @@ def bootstrap(
         Draw the same rows from every sample, instead of resampling them independently.
     axis : int, default 0
         The axis of the observations. Slices along the other axes share their resamples.
+        If paired samples go to the statistic whole, a vector's observations are its only axis.
     confidence_level : float, default 0.95
         Strictly between 0 and 1.
     alternative : {"two-sided", "less", "greater"}, default "two-sided"
@@ -190,7 +193,7 @@ def _saving(
     return open_checkpoint(
         path,
         "bootstrap",
-        data={"data": samples.arrays, "scheme": schemes},
+        data={"data": samples.identity(), "scheme": schemes},
         settings={"paired": samples.paired, "engine": engine.name, "first_resample": units.start},
         shape=(*engine.estimate.shape, -1),
         dtype=engine.dtype,

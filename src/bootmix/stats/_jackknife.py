@@ -23,6 +23,7 @@ def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False)
     ----------
     data : sequence of array_like
         The samples, such as ``(x,)`` or ``(x, y)``, with their rows along the first axis.
+        As for `bootstrap`, they may hold text, and paired ones may differ in shape.
     statistic : callable
         As for `bootstrap`. Those that it compiles have a closed form here, so they cost
         O(n) or O(n log n) in all. Any other is evaluated n times.

@@ -38,7 +38,7 @@ class PreviousResults:
 
     def compare(self, engine: Engine) -> None:
         schemes = ["rows" if one.is_plain else one.identity() for one in engine.resamplers]
-        self.data = fingerprint(engine.samples.arrays + schemes)
+        self.data = fingerprint(engine.samples.identity() + schemes)
         if self.listed:
             self._check_list(engine.estimate)
         elif self.results and not isinstance(self.results[0], BootstrapResult):

@@ -8,6 +8,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.muting import muted
+from bootmix._validation.arrays import is_numeric
 from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.clustered import ClusterResampler
@@ -45,7 +46,8 @@ def doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:
     with muted(), np.errstate(all="ignore"), noting:
         estimate = engine.python.call([array.copy() for array in arrays])
     sound = (np.isfinite(estimate) & (estimate != 0)).all()
-    if not events or (sound and not any(0 < np.abs(array).max() < least for array in arrays)):
+    tiny = (0 < np.abs(array).max() < least for array in arrays if is_numeric(array))
+    if not events or (sound and not any(tiny)):
         return []
     return [
         f"`statistic` meets {events[0]} on these data, so its result may be wrong. "

@@ -32,7 +32,7 @@ class BuiltinFormula:
     def __init__(self, samples: Samples, resamplers: list[Resampler], statistic: Any) -> None:
         self.arguments = samples, resamplers, statistic
         arrays = [array.astype(np.float64, copy=False) for array in samples.arrays]
-        doubles = Samples(arrays, samples.paired, samples.originals)
+        doubles = Samples(arrays, samples.paired, samples.originals, samples.whole_axis)
         # The function itself gives the estimate, and so checks its own keywords.
         self.python = PythonEngine(doubles, resamplers, statistic, vectorized=True, trusted=True)
         function, options = unwrap(statistic)

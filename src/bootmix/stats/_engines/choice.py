@@ -63,6 +63,7 @@ def choose_engine(
         "its integers can overflow": wraps_round and not bayesian,
         "it takes `weights`": weighted,
         **{one.why_python: True for one in resamplers if one.why_python},
+        "its paired samples differ in shape": samples.whole_axis is not None,
         "only samples of one dimension are traced": samples.arrays[0].ndim > 1,
         "the data's type is not one that the kernels take": not numeric,
     }

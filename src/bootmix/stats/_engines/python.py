@@ -16,6 +16,7 @@ from bootmix._core.threads import thread_count
 from bootmix._execution.batches import CachePace, Pace
 from bootmix._execution.checkpoints import Checkpoint
 from bootmix._execution.jobs import fill
+from bootmix._validation.arrays import is_numeric
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.clustered import ClusterResampler
 from bootmix.stats._resampling.samples import Samples
@@ -35,7 +36,7 @@ class EngineJob(NamedTuple):
 
 
 class PythonEngine:
-    """Calls the statistic on batches of (slices..., replicate, row)."""
+    """Calls the statistic on batches of (slices..., replicate, row), or on whole samples."""
 
     name: Literal["compiled", "python"] = "python"
     reason: str | None = None
@@ -59,7 +60,16 @@ class PythonEngine:
         self.weighted = weighted
         began = perf_counter()
         # Copies, since a statistic may sort or centre its arguments in place.
-        self.estimate = self.call(samples.arrays if trusted else [a.copy() for a in samples.arrays])
+        arrays = samples.arrays if trusted else [array.copy() for array in samples.arrays]
+        try:
+            self.estimate = self.call(arrays)
+        except TypeError as error:
+            for index in (index for index, array in enumerate(arrays) if not is_numeric(array)):
+                raise TypeError(
+                    f"Sample {index} of `data` has dtype {arrays[index].dtype}, and must be numeric "
+                    f"if `statistic` does arithmetic on it. The call failed with: {error}"
+                ) from error
+            raise
         self.seconds = perf_counter() - began
         self.dtype = self.estimate.dtype
 
@@ -76,7 +86,8 @@ class PythonEngine:
 
     def pace(self) -> Pace:
         unit_bytes = sum(array.nbytes for array in self.samples.arrays)
-        largest = (LARGEST_BYTES if self.vectorized else CACHE_BYTES) // unit_bytes
+        in_one_call = self.vectorized and self.samples.whole_axis is None
+        largest = (LARGEST_BYTES if in_one_call else CACHE_BYTES) // unit_bytes
         largest = max(1, min(largest, self.batch or largest))
         # Outgrow the cache at once if one call costs more than filling it does.
         first = max(CACHE_BYTES, int(self.seconds * BYTES_PER_SECOND)) // unit_bytes
@@ -103,6 +114,8 @@ class PythonEngine:
         return self._call_on_batch(resamples)
 
     def _gathered(self, array: Array, seed: Seed, units: Array, part: int) -> Array:
+        if array.dtype.hasobject:  # the kernel copies bytes, which would not count the references
+            return array.take(self.resamplers[part].rows(seed, units), axis=-1)
         threads = thread_count(array.nbytes * len(units) / BYTES_PER_SECOND)
         slices = array.reshape(-1, array.shape[-1])
         if self.vectorized and slices.shape[1] <= min(2 * len(slices), 256):
@@ -172,16 +185,27 @@ class PythonEngine:
 
     def call(self, arrays: list[Array], weights: list[Array] | None = None) -> Array:
         """Reduce the last axis. The statistic's own axes come first in the result."""
-        statistic, shape = self.statistic, arrays[0].shape[:-1]
+        statistic, shape, axis = self.statistic, arrays[0].shape[:-1], self.samples.whole_axis
+        if axis is not None:  # of the leading axes, only that of a batch is not the sample's own
+            shape = shape[self.samples.arrays[0].ndim - 1 :]
         if self.weighted:  # the weights travel as further arrays
             weights = weights or [np.full(n, 1 / n) for n in self.samples.sizes]
             statistic = partial(_with_weights, statistic, len(arrays))
             arrays = arrays + [np.broadcast_to(w, (*shape, w.shape[-1])) for w in weights]
-        if self.vectorized:
+        if axis is not None:
+            statistic = partial(statistic, axis=axis) if self.vectorized else statistic
+            rows = [_as_given(array if shape else array[..., None, :], axis) for array in arrays]
+        elif self.vectorized:
             return _real_array(statistic(*arrays, axis=-1))
-        rows = (array.reshape(-1, array.shape[-1]) for array in arrays)
+        else:
+            rows = [array.reshape(-1, array.shape[-1]) for array in arrays]
         values = _real_array([statistic(*row) for row in zip(*rows, strict=True)])
         return np.moveaxis(values, 0, -1).reshape(values.shape[1:] + shape)
+
+
+def _as_given(batch: Array, axis: int) -> Array:
+    """Copy (slices..., replicate, row) to a sample for each replicate, with rows along `axis`."""
+    return np.moveaxis(batch, (-2, -1), (0, 1 + axis % (batch.ndim - 1))).copy()
 
 
 def _with_weights(statistic: Any, n_samples: int, *arrays: Array, **options: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._validation.arrays import numeric_array
+from bootmix._validation.arrays import is_numeric, numeric_array
 from bootmix.stats._resampling.base import Resampler, Scheme
 
 FEWEST_BLOCKS = 12  # with which a 95% interval for a normal mean covers about 90% of the time
@@ -21,7 +21,7 @@ class Block(Scheme):
     ----------
     length : float, optional
         The runs' length, or for "stationary" their mean length. By default it is `length_for` the
-        data, or the greatest among paired samples.
+        data, or the greatest among paired samples, of which text and times are left out.
     kind : {"circular", "moving", "stationary"}, default "circular"
         Runs wrap round the end; stay inside the series; or wrap and have geometric lengths.
 
@@ -71,7 +71,10 @@ class BlockResampler(Resampler):
     def __init__(self, part: int, scheme: Block, arrays: list[Array]) -> None:
         super().__init__(part, arrays[0].shape[-1])
         self.kind = scheme.kind.upper()
-        self.length = max(scheme.length_for(x) for a in arrays for x in a.reshape(-1, self.n))
+        series = [x for array in arrays if is_numeric(array) for x in array.reshape(-1, self.n)]
+        if scheme.length is None and not series:
+            raise ValueError("`Block` needs its `length` when no sample is numeric.")
+        self.length = scheme.length or max(map(scheme.length_for, series))
         if self.length >= self.n:
             raise ValueError(f"A block `length` of {self.length} needs more than {self.n} rows.")
         self.n_groups = int(self.n / self.length)  # which do not overlap

@@ -8,7 +8,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed, keyed_generator
-from bootmix._validation.arrays import numeric_array
+from bootmix._validation.arrays import is_numeric, numeric_array, sample_array
 from bootmix.stats._resampling.base import Resampler, Scheme
 
 
@@ -51,6 +51,12 @@ class ModelResampler(Resampler):
 
     def __init__(self, part: int, model: Any, arrays: list[Array]) -> None:
         super().__init__(part, arrays[0].shape[-1])
+        self.numeric = is_numeric(arrays[0])
+        if len({(array.shape, is_numeric(array)) for array in arrays}) > 1:
+            raise ValueError(
+                "`Parametric` needs paired samples of one shape, which are all numbers or all "
+                "labels. Pass each column as a sample, and code any labels as numbers."
+            )
         self.model, self.shape = model, (len(arrays), *arrays[0].shape)
         # SciPy is slow unless it draws many units at once. A function gets one at a time.
         is_scipys = hasattr(model, "rvs") or hasattr(model, "icdf")
@@ -60,10 +66,8 @@ class ModelResampler(Resampler):
     def identity(self) -> list[Any]:
         """A model is known by a few draws, in single precision so that all machines agree."""
         with np.errstate(all="ignore"):
-            return [
-                self.name,
-                self._draw(np.random.default_rng(0)).real.flat[:16].astype(np.float32),
-            ]
+            drawn = self._draw(np.random.default_rng(0)).flat[:16]
+            return [self.name, drawn.real.astype(np.float32) if is_numeric(drawn) else drawn]
 
     def resample(self, arrays: list[Array], seed: Seed, units: Array) -> list[Array]:
         drawn, last = [], self.last  # another thread may replace `self.last`
@@ -86,7 +90,9 @@ class ModelResampler(Resampler):
                 if callable(self.model)
                 else self.model.sample(count, rng=rng)
             )
-        values = numeric_array(drawn, "The draw from `model`", True).copy()  # it may be reused
+        name = "The draw from `model`"
+        values = numeric_array(drawn, name, True) if self.numeric else sample_array(drawn, name)
+        values = values.copy()  # the model may reuse its array
         by_sample = isinstance(drawn, tuple) or (isinstance(drawn, list) and len(drawn) != count)
         if by_sample and self.shape[0] > 1 and values.ndim > 1:
             values = values.swapaxes(0, 1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._validation.arrays import numeric_array
+from bootmix._validation.arrays import is_numeric, numeric_array, sample_array
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
 
@@ -15,14 +15,21 @@ MAX_ROWS = 2**32 - 1  # the kernels draw 32-bit indices
 
 @dataclass(frozen=True)
 class Samples:
-    """C-contiguous arrays with their rows on the last axis and one shape of slices before it."""
+    """C-contiguous arrays with their rows on the last axis.
+
+    Before it they have one shape of slices, and the statistic reduces each slice. Paired samples
+    that do not broadcast keep their own shapes instead, and the statistic gets them whole, with
+    their rows along `whole_axis`, or along the only axis of a vector.
+    """
 
     arrays: list[Array]
     paired: bool
     originals: list[Array]  # the same, in the layout and type that the user holds
+    whole_axis: int | None = None  # the user's `axis`, which may be negative
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Samples, (self.arrays, self.paired, self.arrays)  # a worker needs no originals
+        # A worker needs no originals.
+        return Samples, (self.arrays, self.paired, self.arrays, self.whole_axis)
 
     @property
     def sizes(self) -> list[int]:
@@ -34,6 +41,11 @@ class Samples:
 
     def in_part(self, part: int) -> list[Array]:
         return self.arrays if self.paired else [self.arrays[part]]
+
+    def identity(self) -> list[Any]:
+        """What must be the same for two runs to have the same data."""
+        held = [[a.shape, _spelled(a)] if a.dtype.hasobject else a for a in self.arrays]
+        return held if self.whole_axis is None else [*held, self.whole_axis]
 
 
 def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
@@ -49,25 +61,25 @@ def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
 
     arrays = []
     for index, sample in enumerate(data):
-        arrays.append(numeric_array(sample, f"Sample {index} of `data`", allow_complex=True))
-        if arrays[-1].ndim == 0:
+        arrays.append(array := sample_array(sample, f"Sample {index} of `data`"))
+        if array.ndim == 0:
             raise ValueError(
-                "`data` must be a sequence of samples, but holds a single number. "
-                "Pass one sample `x` as `(x,)`."
+                "`data` must be a sequence of samples, but holds a single "
+                f"{'number' if is_numeric(array) else 'label'}. Pass one sample `x` as `(x,)`."
             )
-    ndim = max(array.ndim for array in arrays)
+    ndim, whole_axis = max([array.ndim for array in arrays]), None
     if not -ndim <= axis < ndim:
         raise np.exceptions.AxisError(axis, ndim)
     if ndim > 1:
-        arrays = [np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in arrays]
-        arrays = _broadcast_slices(arrays)
+        aligned = [np.moveaxis(a[(None,) * (ndim - a.ndim)], axis, -1) for a in arrays]
+        if paired and not _pair_by_slices(aligned) and _share_rows(arrays, axis):
+            arrays = [np.moveaxis(a, axis, -1) if a.ndim > 1 else a for a in arrays]
+            whole_axis = axis
+        else:
+            arrays = _broadcast_slices(aligned, [array.shape for array in arrays])
     _check_sizes(arrays, paired)
-    require_memory(sum(8 * array.size for array in arrays), "`data`, as float64,")
-    clean = [
-        np.array(a, a.dtype.newbyteorder("="), order="C", copy=not a.flags.aligned or None)
-        for a in arrays
-    ]
-    return Samples(clean, bool(paired), arrays)
+    require_memory(8 * sum([array.size for array in arrays]), "`data`, as float64,")
+    return Samples([_contiguous(array) for array in arrays], bool(paired), arrays, whole_axis)
 
 
 def aligned_pair(axis: int, **pair: Any) -> list[Array]:
@@ -83,15 +95,38 @@ def aligned_pair(axis: int, **pair: Any) -> list[Array]:
     return [x, y]
 
 
-def _broadcast_slices(arrays: list[Array]) -> list[Array]:
-    shapes = [array.shape[:-1] for array in arrays]
+def _spelled(labels: Array) -> str:
+    """An object with no `repr` of its own counts by its type, since its address varies."""
+    items = labels.ravel().tolist()
+    return repr([type(v).__name__ if type(v).__repr__ is object.__repr__ else v for v in items])
+
+
+def _contiguous(array: Array) -> Array:
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    return np.array(array, dtype, order="C", copy=not array.flags.aligned or None)
+
+
+def _pair_by_slices(aligned: list[Array]) -> bool:
+    """Whether they have the same number of rows, and slices that broadcast."""
+    *slices, rows = map(set, zip(*(array.shape for array in aligned), strict=True))
+    return len(rows) == 1 and all(len(sizes - {1}) <= 1 for sizes in slices)
+
+
+def _share_rows(arrays: list[Array], axis: int) -> bool:
+    """Whether each has the same length along its own `axis`, or along its only one."""
+    if not all(a.ndim == 1 or -a.ndim <= axis < a.ndim for a in arrays):
+        return False
+    return len({a.shape[axis if a.ndim > 1 else 0] for a in arrays}) == 1
+
+
+def _broadcast_slices(arrays: list[Array], given: list[tuple[int, ...]]) -> list[Array]:
     try:
-        shape = np.broadcast_shapes(*shapes)
+        shape = np.broadcast_shapes(*(array.shape[:-1] for array in arrays))
     except ValueError:
         raise ValueError(
-            f"Array shapes are incompatible for broadcasting. Apart from `axis` they are {shapes}. "
-            "To resample the rows of a matrix X together with a vector y, pass `(np.arange(n),)` "
-            "and index both inside the statistic, or use `bootstrap_regression`."
+            f"Array shapes are incompatible for broadcasting. They are {given}. To resample the "
+            "rows of a matrix X together with a vector y, pass `paired=True`, and give them the "
+            "same length along `axis`."
         ) from None
     return [np.broadcast_to(array, shape + array.shape[-1:]) for array in arrays]
 
