@@ -1,4 +1,4 @@
-"""Passes over a bootstrap distribution or a jackknife's values, as (slice, replicate).
+"""Passes over a sample, a bootstrap distribution or a jackknife's values, slice by slice.
 
 On small samples, these steps would cost more in NumPy than the resampling does.
 """
@@ -7,21 +7,79 @@ import numpy as np
 
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, M_SQRT1_2, NAN, erfc, fabs, frexp, isfinite, isnan, ldexp, sqrt
+from libc.stdint cimport int64_t
 
 from core.vector cimport VEC, splat, total, vec
+from resample.selection cimport FEW, extremes, has_nan, neighbours, sorted_at
 
 
-def restore_ties(
-    double[:, :] distribution, const double[:, ::1] some, const double[::1] estimates, double eps
-):
-    """Set what differs from the estimate by rounding alone to it. `some` are sorted replicates."""
-    cdef Py_ssize_t s, r, last = some.shape[1] - 1, tenth = some.shape[1] // 10
-    cdef double estimate, rounding, spread, distance, tolerance
+def typical_values(const double[:, :] columns):
+    """The upper median of each of these columns of up to 256 values, or 0 if that is not finite."""
+    cdef Py_ssize_t c, n = columns.shape[1]
+    if not 0 < n <= FEW:
+        raise ValueError(f"Each column must have 1 to {FEW} values, not {n}.")
+    result = np.empty(columns.shape[0])
+    cdef double[::1] out = result
+    for c in range(columns.shape[0]):
+        out[c] = sorted_at(<const char*> &columns[c, 0], columns.strides[1], n, n // 2)
+        out[c] = out[c] if isfinite(out[c]) else 0
+    return result
+
+
+def drop_large_centres(const double[:, ::1] columns, double[::1] centres):
+    """Set to 0 each centre that is over twice the size of a value. Returns whether any is left."""
+    cdef Py_ssize_t c, i
+    cdef bint small, any_left = False
+    for c in range(columns.shape[0]):
+        small = True
+        for i in range(columns.shape[1]):
+            small &= 2 * fabs(columns[c, i]) >= fabs(centres[c])
+        centres[c] *= small
+        any_left |= centres[c] != 0
+    return any_left
+
+
+def terms(const double[:, :] columns, const double[:] centres, const int64_t[:, :] factors):
+    """(term, row): the products of the centred columns that `factors` lists, padded with -1."""
+    cdef Py_ssize_t t, k, i, factor
+    cdef double centre
+    result = np.empty((factors.shape[0], columns.shape[1]))
+    cdef double[:, ::1] out = result
+    with nogil:
+        for t in range(factors.shape[0]):
+            for k in range(factors.shape[1]):
+                factor = factors[t, k]
+                if factor < 0:
+                    break
+                centre = centres[factor]
+                for i in range(columns.shape[1]):
+                    out[t, i] = (columns[factor, i] - centre) * (out[t, i] if k else 1)
+    return result
+
+
+def restore_ties(double[:, :] distribution, const double[::1] estimates, double eps):
+    """Set what differs from the estimate by rounding alone to it."""
+    cdef Py_ssize_t s, r, n = min(distribution.shape[1], <Py_ssize_t> FEW)
+    cdef double estimate, rounding, spread, distance, tolerance, widest
+    cdef bint any_near
     for s in range(distribution.shape[0]):
-        estimate, spread = estimates[s], INFINITY
+        estimate, spread, widest, any_near = estimates[s], INFINITY, 0, False
         rounding = 8 * eps * fabs(estimate)
-        for r in (0, tenth, last - tenth, last):
-            distance = fabs(some[s, r] - estimate)
+        # The tolerance that the farthest would give is a bound, within which there is seldom any.
+        for r in range(n):
+            distance = fabs(distribution[s, r] - estimate)
+            widest = distance if distance > widest else widest
+        tolerance = rounding + max(1e-9, 256 * eps) * widest
+        for r in range(distribution.shape[1]):
+            if fabs(distribution[s, r] - estimate) <= tolerance:
+                any_near = True
+                break
+        if not any_near:
+            continue
+        for r in (0, n // 10, n - 1 - n // 10, n - 1):
+            distance = fabs(
+                sorted_at(<char*> &distribution[s, 0], distribution.strides[1], n, r) - estimate
+            )
             if rounding < distance < spread:
                 spread = distance
         if spread == INFINITY:
@@ -85,15 +143,18 @@ cdef void describe_slice(
     for i in range(n):
         below, tied = below + (x[i] < estimate), tied + (x[i] == estimate)
     out[2 * stride] = NAN if isnan(estimate) or tied == n else (below + 0.5 * tied) / n
+    out[3 * stride], out[4 * stride] = extremes(x, n)
+    if has_nan(x, n):
+        out[3 * stride] = out[4 * stride] = NAN
 
 
 def describe(const double[:, ::1] distribution, const double[::1] estimates, int n_threads):
-    """The standard error, the bias, and the share below the estimate, with ties as halves.
+    """The standard error, the bias, the share below the estimate, the least and the greatest.
 
-    That share is NaN for a distribution that is all ties.
+    In that share a tie counts as a half. It is NaN for a distribution that is all ties.
     """
     cdef Py_ssize_t s, n_slices = distribution.shape[0]
-    result = np.empty((3, n_slices))
+    result = np.empty((5, n_slices))
     cdef double[:, ::1] out = result
     for s in prange(n_slices, nogil=True, num_threads=n_threads):
         describe_slice(
@@ -102,22 +163,27 @@ def describe(const double[:, ::1] distribution, const double[::1] estimates, int
     return result
 
 
-def quantiles(const double[:, ::1] ordered, const double[:, ::1] levels):
+cdef inline double quantile(
+    const double* x, Py_ssize_t n, double level, double* scratch
+) noexcept nogil:
+    if not 0 <= level <= 1 or has_nan(x, n):
+        return NAN
+    cdef Py_ssize_t below = <Py_ssize_t> ((n - 1) * level)
+    cdef double low, high, weight = (n - 1) * level - below
+    low, high = neighbours(x, n, below, scratch)
+    return low if low == high or weight == 0 else (1 - weight) * low + weight * high
+
+
+def quantiles(const double[:, ::1] distribution, const double[:, ::1] levels):
     """Linear quantiles, at each slice's own (end, slice) levels."""
-    cdef Py_ssize_t end, s, below, last = ordered.shape[1] - 1
-    cdef double weight, low, high
-    result = np.empty((levels.shape[0], ordered.shape[0]))
+    cdef Py_ssize_t end, s, n = distribution.shape[1]
+    result = np.empty((levels.shape[0], distribution.shape[0]))
     cdef double[:, ::1] out = result
-    for end in range(levels.shape[0]):
-        for s in range(ordered.shape[0]):
-            out[end, s] = NAN
-            if 0 <= levels[end, s] <= 1 and not isnan(ordered[s, last]):
-                below = <Py_ssize_t> (last * levels[end, s])
-                weight = last * levels[end, s] - below
-                low, high = ordered[s, below], ordered[s, min(below + 1, last)]
-                out[end, s] = (
-                    low if low == high or weight == 0 else (1 - weight) * low + weight * high
-                )
+    cdef double[::1] scratch = np.empty(n)
+    with nogil:
+        for s in range(distribution.shape[0]):
+            for end in range(levels.shape[0]):
+                out[end, s] = quantile(&distribution[s, 0], n, levels[end, s], &scratch[0])
     return result
 
 
@@ -145,20 +211,20 @@ cdef struct Moments:
 cdef class Influence:
     """Gathers the moments of the jackknife's values, one independent part after another.
 
-    They are measured in widths of the `ordered` distribution, which keeps their cubes in range.
+    They are measured in the `widths` of the distribution, which keeps their cubes in range.
     """
 
     cdef double[:, ::1] memory
     cdef Moments* slices
     cdef double n
 
-    def __init__(self, const double[:, ::1] ordered):
+    def __init__(self, const double[::1] widths):
         cdef Py_ssize_t s
         cdef double unit
-        self.memory = np.zeros((ordered.shape[0], sizeof(Moments) // sizeof(double)))
+        self.memory = np.zeros((widths.shape[0], sizeof(Moments) // sizeof(double)))
         self.slices = <Moments*> &self.memory[0, 0]
-        for s in range(ordered.shape[0]):
-            unit = 1 / (ordered[s, ordered.shape[1] - 1] - ordered[s, 0])
+        for s in range(widths.shape[0]):
+            unit = 1 / widths[s]
             self.slices[s].unit = unit if 0 < unit < INFINITY else 1
 
     def add(self, const double[:, ::1] values):

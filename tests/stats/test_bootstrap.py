@@ -132,7 +132,7 @@ def test_published_acceleration(data, statistic, expected):
         samples, make_resamplers(None, samples), statistic, None, None, "auto", 1
     )
     left_out = map(engine.left_out, range(len(data)))
-    assert acceleration(left_out, np.array([[0.0, 1.0]]))[0] == expected
+    assert acceleration(lambda: left_out, np.zeros(1), np.ones(1))[0] == expected
 
 
 def test_acceleration_over_many_chunks():

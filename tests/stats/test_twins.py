@@ -87,7 +87,7 @@ def test_summaries_of_a_distribution(n, n_slices):
     values, levels = rounded.copy(), rng.random((2, n_slices))
     restore_ties(values, estimates)
     described = kernels.summaries.describe(values, estimates, 2)
-    ends = kernels.summaries.quantiles(np.sort(values), levels)
+    ends = kernels.summaries.quantiles(values, levels)
     others = kernels.summaries.sum_of_others(values)
     for s, own in enumerate(values):
         assert_array_equal(own, summaries.restore_ties(rounded[s], 0.1, 2.0**-52))
@@ -97,10 +97,56 @@ def test_summaries_of_a_distribution(n, n_slices):
         assert_allclose(others[s], summaries.sum_of_others(own), atol=1e-11)
 
 
+def awkward_values(n, distinct, layout, special):
+    """With ties, in an order that may defeat a pivot, and with a few values that are not finite."""
+    rng = np.random.default_rng(n)
+    x = rng.integers(-distinct, distinct + 1, n) / 7
+    x[rng.integers(n, size=len(special))] = special
+    return {"random": x, "rising": np.sort(x), "falling": np.sort(x)[::-1].copy()}[layout]
+
+
+def awkward(most):
+    return st.builds(
+        awkward_values,
+        st.integers(1, 40) | st.integers(1, most),
+        st.sampled_from([0, 1, 5, 10**6]),
+        st.sampled_from(["random", "rising", "falling"]),
+        st.lists(st.sampled_from([np.inf, -np.inf, np.nan]), max_size=2),
+    )
+
+
+@given(x=awkward(600))
+def test_quantiles_at_every_rank(x):
+    levels = np.linspace(0, 1, 2 * len(x) + 1)
+    found = kernels.summaries.quantiles(x[None], levels[:, None])[:, 0]
+    ordered, places = np.sort(x), (len(x) - 1) * levels
+    low, high = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+    with np.errstate(invalid="ignore"):
+        expected = np.where(low == high, low, (1 - places % 1) * low + places % 1 * high)
+    assert_array_equal(found, np.nan if np.isnan(x).any() else expected)
+    extremes = kernels.summaries.describe(x[None], np.zeros(1), 1)[3:, 0]
+    assert_array_equal(extremes, [x.min(), x.max()])
+
+
+@given(x=awkward(256))
+def test_centres_and_terms(x):
+    columns, factors = np.stack([x, x[::-1] + 9]), np.array([[1, -1, -1], [0, 1, -1], [0, 0, 1]])
+    centres = kernels.summaries.typical_values(np.asfortranarray(columns))
+    assert_array_equal(centres, [summaries.typical_values(column) for column in columns])
+    with np.errstate(invalid="ignore"):
+        expected = summaries.terms(columns, centres, factors)
+    assert_array_equal(kernels.summaries.terms(columns, centres, factors), expected)
+    expected = list(map(summaries.drop_large_centres, columns, centres))
+    assert kernels.summaries.drop_large_centres(columns, centres) == any(expected)
+    assert_array_equal(centres, expected)
+
+
 @given(sizes=st.lists(sizes, min_size=1, max_size=3), bias_correction=st.floats(-1, 1))
 def test_the_acceleration_and_the_levels_of_bca(sizes, bias_correction):
     parts = [np.random.default_rng(n).lognormal(size=n) for n in sizes]
-    found = acceleration([np.array_split(part, 2) for part in parts], np.array([[0.0, 3.0]]))
+    found = acceleration(
+        lambda: [np.array_split(part, 2) for part in parts], np.zeros(1), np.full(1, 3.0)
+    )
     assert_allclose(found, summaries.acceleration(*parts), 1e-8)
     levels = kernels.summaries.bca_levels(np.array([bias_correction]), found, -1.96)
     assert_allclose(levels[:, 0], summaries.bca_levels(bias_correction, found[0], -1.96))

@@ -1,11 +1,24 @@
 """The type of an array, and small NumPy routines that several families use."""
 
-from typing import Any, TypeAlias
+import math
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+
+class Precision(NamedTuple):
+    eps: float
+    least_squarable: float  # the square of anything smaller underflows
+
+
+@cache
+def precision(dtype: np.dtype[Any]) -> Precision:
+    limits = np.finfo(dtype)
+    return Precision(float(limits.eps), math.sqrt(limits.tiny))
 
 
 def power_of_two_near(sizes: Array) -> Array:

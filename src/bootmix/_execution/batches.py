@@ -6,7 +6,6 @@ happen. A unit's result never depends on its batch, so the runner is free to siz
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Protocol
@@ -81,17 +80,21 @@ def run_batches(
     work: Callable[[int, int], object], units: range, pace: Pace, progress: str | None = None
 ) -> None:
     """Call `work(start, stop)` until `units` is covered; `progress` labels a progress bar."""
-    with ExitStack() as stack:
-        if progress:
-            from tqdm.auto import tqdm
+    bar = None
+    if progress:
+        from tqdm.auto import tqdm
 
-            bar = stack.enter_context(tqdm(total=len(units), desc=progress))
+        bar = tqdm(total=len(units), desc=progress)
+    try:
         start = units.start
         while start < units.stop:
             stop = min(start + pace.size, units.stop)
             began = perf_counter()
             work(start, stop)
             pace.record(perf_counter() - began)
-            if progress:
+            if bar is not None:
                 bar.update(stop - start)
             start = stop
+    finally:
+        if bar is not None:
+            bar.close()

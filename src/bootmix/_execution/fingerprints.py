@@ -6,9 +6,15 @@ from zlib import crc32
 
 import numpy as np
 
+from bootmix._core.arrays import Array
+
 
 def fingerprint(value: Any, before: int = 0) -> int:
     """CRC-32 of numbers and text, however they are held. Any other object counts by its type."""
+    if type(value) is np.ndarray:
+        return _of_array(value, before)
+    if type(value) is str:
+        return crc32(ascii(value).encode(), before)
     if isinstance(value, list | tuple):
         if not (value and isinstance(value[0], Real) and all(isinstance(v, Real) for v in value)):
             for item in value:
@@ -24,8 +30,10 @@ def fingerprint(value: Any, before: int = 0) -> int:
         named = isinstance(value, str | bytes | range | slice | type)
         text = value if named else type(value).__name__
         return crc32(ascii(text).encode(), before)
+    return _of_array(np.asarray(value), before)
 
-    array = np.asarray(value)
+
+def _of_array(array: Array, before: int) -> int:
     before = crc32(repr(array.shape).encode(), before)
     if array.dtype == np.float64 and array.flags.c_contiguous:
         return crc32(array.data, before)

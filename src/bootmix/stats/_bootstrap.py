@@ -162,13 +162,14 @@ def bootstrap(
     factor = previous.widening if forgotten else widening(chosen, error)
     if factor is not None:
         ends, error = drawn.widened(ends, method, factor), factor * error
-    has_scheme = not all(resampler.is_plain for resampler in resamplers)
+    has_scheme = scheme is not None and not all(resampler.is_plain for resampler in resamplers)
     messages = (doubts_about_design(resamplers) or left_out.doubts(units)) if has_scheme else []
     messages += [FORGOTTEN_SCHEME] * (forgotten and (method == "bca" or n_resamples > 0))
     for message in messages + doubts_about_range(chosen, error):
         warnings.warn(message, RuntimeWarning, stacklevel=3)
-    summary = [*ends, error, drawn.bias]
-    low, high, error, bias = np.array(summary, distribution.dtype).reshape(4, *estimate.shape)
+    summary = np.concatenate([ends.ravel(), error, drawn.bias], dtype=distribution.dtype)
+    summary = summary.reshape(4, *estimate.shape)
+    low, high, error, bias = summary[0], summary[1], summary[2], summary[3]
     if alternative != "two-sided":
         endless = np.full_like(estimate, np.inf)[()]
         low, high = (-endless, high) if alternative == "less" else (low, endless)
@@ -208,5 +209,5 @@ def _draw(
     if units:
         job = EngineJob(partial(engine.replicates, seed), engine.seconds, engine.pace)
         fill(job, out, units, "bootstrap" if progress else None, saved)
-        estimate = engine.estimate.astype(out.dtype).ravel()
+        estimate = engine.estimate.astype(out.dtype, copy=False).ravel()
         restore_ties(out.reshape(len(estimate), -1)[:, units.start :], estimate)

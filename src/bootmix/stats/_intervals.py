@@ -1,5 +1,6 @@
 """From a bootstrap distribution to a confidence interval (Efron and Tibshirani 1993, ch. 13-14)."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bootmix._core import kernels
-from bootmix._core.arrays import Array
+from bootmix._core.arrays import Array, precision
 from bootmix._core.threads import thread_count
 
 
@@ -19,57 +20,57 @@ def restore_ties(distribution: Array, estimate: Array) -> None:
     the distribution. The tolerance never exceeds a hundredth of that spread.
     """
     values = distribution.astype(np.float64, copy=False)
-    some, eps = values[:, :256].copy(), float(np.finfo(distribution.dtype).eps)
-    some.sort()
-    kernels.summaries.restore_ties(values, some, estimate.astype(np.float64), eps)
+    eps = precision(distribution.dtype).eps
+    kernels.summaries.restore_ties(values, estimate.astype(np.float64, copy=False), eps)
     if values is not distribution:
         np.copyto(distribution, estimate[:, None], where=values == estimate[:, None])
 
 
-def acceleration(parts: Iterable[Iterable[Array]], ordered: Array) -> Array:
+@np.errstate(all="ignore")
+def acceleration(
+    jackknife: Callable[[], Iterable[Iterable[Array]]], least: Array, greatest: Array
+) -> Array:
     """BCa's, for each slice. Each independent part gives its jackknife values in chunks."""
-    influence, eps = kernels.summaries.Influence(ordered), 0.0
-    for chunks in parts:
+    influence, eps = kernels.summaries.Influence(greatest - least), 0.0
+    for chunks in jackknife():
         for chunk in chunks:
-            eps = eps or (2.0**-52 if chunk.itemsize >= 8 else float(np.finfo(chunk.dtype).eps))
-            influence.add(np.ascontiguousarray(chunk, np.float64).reshape(len(ordered), -1))
+            eps = eps or (2.0**-52 if chunk.itemsize >= 8 else precision(chunk.dtype).eps)
+            influence.add(np.ascontiguousarray(chunk, np.float64).reshape(len(least), -1))
         influence.end_part(eps)
     return kernels.summaries.acceleration(influence)
 
 
 class Distribution:
-    """The replicates, sorted, in float64. Everything here has one axis for all the slices."""
+    """The replicates, in float64. Everything here has one axis for all the slices."""
 
     def __init__(self, replicates: Array, estimate: Array) -> None:
-        self.estimate = estimate.astype(np.float64).ravel()
-        self.ordered = replicates.astype(np.float64, "C").reshape(len(self.estimate), -1)
+        self.estimate = np.ascontiguousarray(estimate, np.float64).ravel()
+        self.values = np.ascontiguousarray(replicates, np.float64).reshape(len(self.estimate), -1)
         threads = thread_count(1e-9 * replicates.size) if len(self.estimate) > 1 else 1
-        self.standard_error, self.bias, self.share_below = kernels.summaries.describe(
-            self.ordered, self.estimate, threads
-        )
-        self.ordered.sort()
+        described = kernels.summaries.describe(self.values, self.estimate, threads)
+        self.standard_error, self.bias, self.share_below = described[0], described[1], described[2]
+        self.least, self.greatest = described[3], described[4]
         self.acceleration: Array | None = None  # until BCa needs it
 
     def interval(
         self, method: str, alpha: float, jackknife: Callable[[], Iterable[Iterable[Array]]]
     ) -> Array:
         """(end, slice), with `alpha` in each tail."""
-        if method == "bca" and any(0 < share < 1 for share in self.share_below.tolist()):
-            with np.errstate(all="ignore"):
-                self.acceleration = acceleration(jackknife(), self.ordered)
+        if method == "bca" and any([0 < share < 1 for share in self.share_below.tolist()]):
+            self.acceleration = acceleration(jackknife, self.least, self.greatest)
         ends = self._ends(method, alpha)
-        if self.acceleration is not None:
+        if self.acceleration is not None and _has_nan(self.acceleration):
             undefined = np.isnan(self.acceleration)
-            if np.count_nonzero(undefined) and not np.isnan(ends[:, undefined]).all():
+            if not np.isnan(ends[:, undefined]).all():
                 _warn_degenerate(
                     "The BCa acceleration is undefined, because the jackknife values are all equal "
                     "or not finite. It is taken as 0, which gives the bias-corrected percentile "
                     "interval.",
                     stacklevel=4,
                 )
-        if np.count_nonzero(np.isnan(ends)):
+        if _has_nan(ends):
             _warn_degenerate(self._why_no_interval(method), stacklevel=4)
-        elif np.count_nonzero(np.isnan(self.standard_error)) and (reason := self._undefined()):
+        elif _has_nan(self.standard_error) and (reason := self._undefined()):
             _warn_degenerate(f"The standard error cannot be calculated. {reason}", stacklevel=4)
         return ends
 
@@ -83,30 +84,29 @@ class Distribution:
             median = self._ends(method, 0.5)
             wider = median + factor * (ends - median)
         if method in ("bca", "percentile"):
-            wider = np.clip(wider, self.ordered[:, 0], self.ordered[:, -1])
+            wider = np.clip(wider, self.least, self.greatest)
         return np.where(np.isfinite(median), wider, ends)
 
     def _ends(self, method: str, alpha: float) -> Array:
         summaries = kernels.summaries
+        if method == "bca":
+            if self.acceleration is None:
+                return np.full((2, len(self.estimate)), np.nan)
+            levels = summaries.bca_levels(ndtri(self.share_below), self.acceleration, ndtri(alpha))
+            return summaries.quantiles(self.values, levels)
         with np.errstate(all="ignore"):
             if method == "normal":
                 return self.estimate + np.outer([1, -1], ndtri(alpha) * self.standard_error)
-            if method == "bca":
-                if self.acceleration is None:
-                    return np.full((2, len(self.estimate)), np.nan)
-                bias_corrections = ndtri(self.share_below)
-                levels = summaries.bca_levels(bias_corrections, self.acceleration, ndtri(alpha))
-                return summaries.quantiles(self.ordered, levels)
             levels = np.array([[alpha], [1 - alpha]]).repeat(len(self.estimate), axis=1)
-            ends = summaries.quantiles(self.ordered, levels)
+            ends = summaries.quantiles(self.values, levels)
             ends[:, np.isnan(self.estimate)] = np.nan
             return 2 * self.estimate - ends[::-1] if method == "basic" else ends
 
     def _undefined(self) -> str:
-        if not (count := np.count_nonzero(~np.isfinite(self.ordered), axis=1).max()):
+        if not (count := np.count_nonzero(~np.isfinite(self.values), axis=1).max()):
             return ""
         return (
-            f"The statistic is NaN or infinite on {count} of {self.ordered.shape[1]} resamples. If "
+            f"The statistic is NaN or infinite on {count} of {self.values.shape[1]} resamples. If "
             "those lack a class or a group, as for an AUC, pass `scheme=Stratified(labels)`; "
             "`Bayesian()`, with method='percentile', keeps every row in each."
         )
@@ -116,7 +116,7 @@ class Distribution:
             reason = "The statistic is NaN on the data; check the data for missing values."
         elif undefined := self._undefined():
             reason = undefined
-        elif self.ordered.shape[1] == 1:
+        elif self.values.shape[1] == 1:
             reason = "It needs more than one resample."
         else:
             reason = (
@@ -125,6 +125,11 @@ class Distribution:
             )
         name = "BCa" if method == "bca" else method
         return f"The {name} confidence interval cannot be calculated. {reason}"
+
+
+def _has_nan(summary: Array) -> bool:
+    """Most summaries hold one or two numbers, for which this is faster than NumPy."""
+    return any(map(math.isnan, summary.flat))
 
 
 def _warn_degenerate(message: str, stacklevel: int) -> None:

@@ -21,6 +21,14 @@ class PreviousResults:
     def __init__(self, given: Any, n_resamples: int) -> None:
         self.listed = type(given) in (list, tuple)
         self.results = list(given) if self.listed else [] if given is None else [given]
+        self.sources: list[Any] = []
+        self.had_scheme = False
+        self.widening: Array | None = None
+        self.engine: str | None = None
+        if self.results or not n_resamples:
+            self._read(n_resamples)
+
+    def _read(self, n_resamples: int) -> None:
         if not all(hasattr(result, "bootstrap_distribution") for result in self.results):
             raise ValueError("`bootstrap_result` must have attribute `bootstrap_distribution'")
         self.results = [r for r in self.results if np.size(r.bootstrap_distribution)]
@@ -29,7 +37,7 @@ class PreviousResults:
                 "Either `bootstrap_result.bootstrap_distribution.size` or `n_resamples` must be "
                 "positive."
             )
-        self.sources: list[Any] = [getattr(r, "_provenance", None) for r in self.results]
+        self.sources = [getattr(r, "_provenance", None) for r in self.results]
         self.had_scheme = any(getattr(result, "_has_scheme", False) for result in self.results)
         self.widening = getattr(self.results[0], "_widening", None) if self.results else None
         engines = {result.engine for result in self.results if isinstance(result, BootstrapResult)}
@@ -59,11 +67,12 @@ class PreviousResults:
                     f"`bootstrap_result` is for a statistic of shape {part.shape[:-1]}, "
                     f"not {shape}."
                 )
-        # The interval needs a sorted copy of the distribution.
+        # The interval may need as much again, for a copy in float64 or for finding its ends.
         require_memory(2 * engine.estimate.nbytes * size, f"`n_resamples={n_resamples:.6g}`")
+        if not parts:
+            return np.empty((*shape, size), engine.dtype)
         distribution = np.empty((*shape, size), np.result_type(engine.dtype, *parts))
-        if parts:
-            np.concatenate(parts, axis=-1, out=distribution[..., : size - n_resamples])
+        np.concatenate(parts, axis=-1, out=distribution[..., : size - n_resamples])
         return distribution
 
     def provenance(self, seed: Seed, units: range) -> tuple[Any, ...] | None:

@@ -2,11 +2,10 @@
 
 import math
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
-from bootmix._core.arrays import Array
+from bootmix._core.arrays import Array, precision
 from bootmix._core.muting import muted
 from bootmix._validation.arrays import is_numeric
 from bootmix.stats._engines.compiled import Engine
@@ -37,9 +36,8 @@ def doubts_about_design(resamplers: list[Resampler]) -> list[str]:
 
 def doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:
     """A message if an error that is tiny, or not finite, may come from underflow or overflow."""
-    dtype: Any = engine.dtype
-    least = math.sqrt(np.finfo(dtype).tiny)  # the square of anything smaller underflows
-    if all(least < error < math.inf for error in np.ravel(standard_error).tolist()):
+    least = precision(engine.dtype).least_squarable
+    if all([least < error < math.inf for error in standard_error.ravel().tolist()]):
         return []
     arrays, events = engine.samples.arrays, []
     noting = np.errstate(under="call", over="call", call=lambda event, _: events.append(event))

@@ -1,7 +1,21 @@
-"""What is read off a bootstrap distribution and the jackknife's values."""
+"""What is read off a sample, a bootstrap distribution and the jackknife's values."""
 
 import numpy as np
 from scipy.stats import norm
+
+
+def typical_values(column):
+    middle = np.sort(column)[len(column) // 2]
+    return middle if np.isfinite(middle) else 0.0
+
+
+def drop_large_centres(column, centre):
+    return centre if 2 * np.abs(column).min() >= abs(centre) else 0.0
+
+
+def terms(columns, centres, factors):
+    centred = columns - centres[:, None]
+    return np.array([centred[own[own >= 0]].prod(axis=0) for own in factors])
 
 
 def restore_ties(replicates, estimate, eps):
@@ -17,9 +31,14 @@ def restore_ties(replicates, estimate, eps):
 
 
 def describe(replicates, estimate):
-    """The standard error, the bias, and the share below the estimate, with ties as halves."""
+    """The standard error, the bias, the share below the estimate with ties as halves, the range."""
     below = (np.mean(replicates < estimate) + np.mean(replicates <= estimate)) / 2
-    return replicates.std(ddof=1), replicates.mean() - estimate, below
+    return (
+        replicates.std(ddof=1),
+        replicates.mean() - estimate,
+        below,
+        *np.sort(replicates)[[0, -1]],
+    )
 
 
 def quantiles(replicates, levels):

@@ -1,6 +1,7 @@
 """The compiled kernels. `kernels.sums` is the build of `sums.pyx` for the chosen CPU variant."""
 
 import os
+import sys
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -45,5 +46,17 @@ if TYPE_CHECKING:
     from . import sums as sums
 else:
 
-    def __getattr__(name):
-        return _load(name, variant)
+    class _Package(ModuleType):
+        """Keeps each kernel as an attribute, which is quick to find, until `variant` is set."""
+
+        def __getattr__(self, name):
+            kernel = vars(self)[name] = _found[name] = _load(name, variant)
+            return kernel
+
+        def __setattr__(self, name, value):
+            while name == "variant" and _found:
+                vars(self).pop(_found.popitem()[0], None)
+            super().__setattr__(name, value)
+
+    _found = {}
+    sys.modules[__name__].__class__ = _Package

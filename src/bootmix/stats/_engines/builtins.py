@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
 from bootmix._core.threads import thread_count
@@ -36,22 +37,22 @@ class BuiltinFormula:
         # The function itself gives the estimate, and so checks its own keywords.
         self.python = PythonEngine(doubles, resamplers, statistic, vectorized=True, trusted=True)
         function, options = unwrap(statistic)
-        slices = (array.reshape(-1, array.shape[-1]) for array in arrays)
+        slices = [array.reshape(-1, array.shape[-1]) for array in arrays]
         self.reduction, self.finish = BUILTINS[function].steps(*slices, **options)
         self.seconds = self.reduction.seconds_per_unit
         self.largest_batch = BATCH_VALUES // self.reduction.n_values
         # NumPy keeps float32, unless `q` is an array of float64.
-        single = all(array.dtype == np.float32 for array in samples.arrays)
-        single &= type(options.get("q", 0)) in (int, float, np.float32)
+        single = {array.dtype.type for array in samples.arrays} == {np.float32}
+        single = single and type(options.get("q", 0)) in (int, float, np.float32)
         self.dtype: np.dtype[Any] = np.dtype(np.float32 if single else np.float64)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BuiltinFormula, self.arguments
 
+    @np.errstate(all="ignore")
     def resampled(self, seed: Seed, start: int, stop: int) -> tuple[Array, Array | None]:
         n, threads = self.reduction.n_rows, thread_count(self.seconds * (stop - start))
-        with np.errstate(all="ignore"):
-            values = self._values(self.reduction.resampled(seed, start, stop, threads), n)
+        values = self._values(self.reduction.resampled(seed, start, stop, threads), n)
         if n <= SHARED_RESAMPLE_ROWS and np.count_nonzero(np.isnan(values)):
             return values, np.isnan(values) & ~np.isnan(self.python.estimate)[..., None]
         return values, None
@@ -87,10 +88,9 @@ def _scatter(total: Array, squares: Array, n: int) -> Array:
 
 def _sum(x: Array) -> Steps:
     sums = Sums(x, np.arange(len(x))[:, None])
-    if sums.n_rows <= SHARED_RESAMPLE_ROWS:
-        # A small resample may hold only values far smaller than the centre, which would swamp them.
-        sums.centres *= 2 * np.minimum.reduce(np.abs(x), axis=1) >= np.abs(sums.centres)
-    if not np.count_nonzero(sums.centres):
+    # A small resample may hold only values far smaller than the centre, which would swamp them.
+    small = sums.n_rows <= SHARED_RESAMPLE_ROWS
+    if not (kernels.summaries.drop_large_centres(x, sums.centres) if small else sums.centres.any()):
         return sums, lambda total, n: total
     return sums, lambda total, n: total + n * sums.centres[:, None]
 
@@ -165,7 +165,7 @@ def unwrap(statistic: Any) -> tuple[Any, dict[str, Any]]:
 
 def is_builtin(statistic: Any, n_samples: int) -> bool:
     function, options = unwrap(statistic)
-    if not any(function is known for known in BUILTINS):  # a user's callable need not hash
+    if id(function) not in map(id, BUILTINS):  # a user's callable need not hash
         return False
     _, keywords, wanted = BUILTINS[function]
     if n_samples != wanted:
@@ -173,7 +173,7 @@ def is_builtin(statistic: Any, n_samples: int) -> bool:
             f"`{function.__name__}` takes {wanted} sample{'s' * (wanted > 1)}, but `data` holds "
             f"{n_samples}. Pass one sample `x` as `(x,)`."
         )
-    return all(name in keywords and np.size(value) for name, value in options.items())
+    return all([name in keywords and np.size(value) for name, value in options.items()])
 
 
 def can_wrap_round(function: Any, sample: Array) -> bool:

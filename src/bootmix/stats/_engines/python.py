@@ -54,9 +54,7 @@ class PythonEngine:
         self.samples, self.resamplers = samples, resamplers
         self.statistic = statistic
         self.vectorized = takes(statistic, "axis") if vectorized is None else vectorized
-        self.batch = (
-            1 if any(isinstance(resampler, ClusterResampler) for resampler in resamplers) else batch
-        )
+        self.batch = 1 if ClusterResampler in map(type, resamplers) else batch
         self.weighted = weighted
         began = perf_counter()
         # Copies, since a statistic may sort or centre its arguments in place.

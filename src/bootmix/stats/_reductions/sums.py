@@ -10,10 +10,11 @@ from bootmix._core.seeds import Seed
 
 # Up to this many rows, every reduction sees the resamples that a Python statistic would.
 SHARED_RESAMPLE_ROWS = kernels.sums.BLOCK_ROWS
+KERNEL_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def fits_float64(values: Array) -> bool:
-    return values.dtype.kind in "biu" or values.dtype in (np.float32, np.float64)
+    return values.dtype.kind in "biu" or values.dtype in KERNEL_FLOATS
 
 
 def row_chunks(n_rows: int, n_values: int) -> list[slice]:
@@ -25,10 +26,7 @@ def row_chunks(n_rows: int, n_values: int) -> list[slice]:
 def typical_values(columns: Array) -> Array:
     """A member of each: it ignores outliers, and whole numbers differ from it exactly."""
     n = columns.shape[1]
-    some = columns.copy() if n <= 256 else columns[:, scattered(n, 256)]
-    some.sort()
-    middle = some[:, some.shape[1] // 2]
-    return np.where(np.isfinite(middle), middle, 0.0)
+    return kernels.summaries.typical_values(columns if n <= 256 else columns[:, scattered(n, 256)])
 
 
 class Sums:
@@ -58,15 +56,4 @@ class Sums:
             yield sum_of_others(self.terms(rows)) + elsewhere[:, None]
 
     def terms(self, rows: Array | slice) -> Array:
-        centred = self.columns[:, rows] - self.centres[:, None]
-        if self.factors.shape == (1, 1):
-            return centred
-        terms = centred.take(self.factors[:, 0], axis=0)
-        if len(terms) <= 16:  # as for one slice, where masks would cost more than the arithmetic
-            for term, factors in zip(terms, self.factors.tolist(), strict=True):
-                for factor in factors[1 : len(factors) - factors.count(-1)]:
-                    term *= centred[factor]
-            return terms
-        for column in self.factors.T[1:]:
-            terms[column >= 0] *= centred[column[column >= 0]]
-        return terms
+        return kernels.summaries.terms(self.columns[:, rows], self.centres, self.factors)
