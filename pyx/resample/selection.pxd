@@ -1,25 +1,44 @@
 # A few order statistics of an array, without sorting it.
 
-from libc.math cimport INFINITY, NAN, isnan
+from libc.math cimport INFINITY, isnan
 
 from core.vector cimport VEC, splat, total, vec, vmax, vmin, where_less
 
 
 cdef enum:
-    FEW = 256  # values that stand for all of them, where any typical ones will do
-    CANDIDATES = 15  # for a pivot
+    CANDIDATES = 16  # for a pivot; a multiple of VEC
+    HANDFUL = 32  # values that are ranked outright; a multiple of VEC
 
 
-cdef inline double value_of_rank(const double* x, Py_ssize_t n, Py_ssize_t rank) noexcept nogil:
-    """For a handful of values. Comparing every pair leaves no branch to mispredict."""
-    cdef Py_ssize_t i, j, below
-    cdef double found = -INFINITY
-    for i in range(n):
-        below = 0
-        for j in range(n):
-            below += x[j] < x[i]
-        found = max(found, x[i] if below <= rank else -INFINITY)
-    return found
+cdef inline (double, double) by_counting(
+    const double* padded, Py_ssize_t width, Py_ssize_t n, Py_ssize_t rank
+) noexcept nogil:
+    """The values at `rank` and, if there is one, the next, among n that infinity pads to `width`.
+
+    Comparing every pair leaves no branch to mispredict.
+    """
+    cdef vec[HANDFUL >> 1] below
+    cdef vec own, low = splat(-INFINITY), high = low
+    cdef Py_ssize_t i, j
+    for i in range(width // VEC):
+        below[i] = splat(0)
+    for j in range(n):
+        for i in range(width // VEC):
+            own = (<const vec*> padded)[i]
+            below[i] += where_less(splat(padded[j]), own, splat(1), splat(0))
+    for i in range(width // VEC):
+        own = (<const vec*> padded)[i]
+        low = where_less(below[i], splat(rank + 1), vmax(own, low), low)
+        high = where_less(below[i], splat(rank + 2), vmax(own, high), high)
+    return greatest_lane(low), greatest_lane(high)
+
+
+cdef inline double greatest_lane(vec x) noexcept nogil:
+    cdef double greatest = -INFINITY
+    cdef Py_ssize_t i
+    for i in range(VEC):
+        greatest = max(greatest, (<double*> &x)[i])
+    return greatest
 
 
 cdef inline Py_ssize_t count_below(
@@ -43,14 +62,15 @@ cdef inline (double, double) neighbours(
     Each round copies to `kept`, which has room for n and may be `x`, the side of a pivot that holds
     the rank. The pivot lies just past the rank, so that little is kept when that is in a tail.
     """
-    cdef double[CANDIDATES] some
-    cdef double pivot, value, following = INFINITY
+    cdef double[HANDFUL] some
+    cdef double pivot, value, low, high, following = INFINITY
     cdef Py_ssize_t i, below, above, place, count
-    while n > CANDIDATES:
+    while n > HANDFUL:
         for i in range(CANDIDATES):
             some[i] = x[i * (n // CANDIDATES)]
         place = rank * CANDIDATES // n
-        pivot = value_of_rank(some, CANDIDATES, place + 1 if 2 * rank < n else place - 1)
+        place += 1 if 2 * rank < n else -1
+        pivot = by_counting(some, CANDIDATES, CANDIDATES, place)[0]
         below, count = count_below(x, n, pivot, 1), 0
         if rank < below:
             for i in range(n):
@@ -70,18 +90,20 @@ cdef inline (double, double) neighbours(
                 return pivot, extremes(kept, count)[0] if count else following
             rank -= n - above
         x, n = kept, count
-    return value_of_rank(x, n, rank), value_of_rank(x, n, rank + 1) if rank + 1 < n else following
+    for i in range(HANDFUL):
+        some[i] = x[i] if i < n else INFINITY
+    low, high = by_counting(some, HANDFUL, n, rank)
+    return low, high if rank + 1 < n else following
 
 
 cdef inline (double, double) extremes(const double* x, Py_ssize_t n) noexcept nogil:
     """The least and the greatest, passing over NaN."""
     cdef vec low = splat(INFINITY), high = splat(-INFINITY)
-    cdef double least = INFINITY, greatest = -INFINITY
+    cdef double least, greatest
     cdef Py_ssize_t i
     for i in range(n // VEC):
         low, high = vmin((<const vec*> x)[i], low), vmax((<const vec*> x)[i], high)
-    for i in range(VEC):
-        least, greatest = min(least, (<double*> &low)[i]), max(greatest, (<double*> &high)[i])
+    least, greatest = -greatest_lane(-low), greatest_lane(high)
     for i in range(n - n % VEC, n):
         least, greatest = x[i] if x[i] < least else least, x[i] if x[i] > greatest else greatest
     return least, greatest
@@ -96,13 +118,14 @@ cdef inline bint has_nan(const double* x, Py_ssize_t n) noexcept nogil:
     return False
 
 
-cdef inline double sorted_at(
-    const char* first, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t rank
+cdef inline Py_ssize_t copy_numbers(
+    const char* first, Py_ssize_t stride, Py_ssize_t n, double* out
 ) noexcept nogil:
-    """What sorting up to FEW values would put at `rank`. NaN sorts last."""
-    cdef double[FEW] numbers
+    """Copy the values that are not NaN, which would sort last, and return how many there are."""
     cdef Py_ssize_t i, count = 0
+    cdef double value
     for i in range(n):
-        numbers[count] = (<const double*> (first + i * stride))[0]
-        count += not isnan(numbers[count])
-    return neighbours(numbers, count, rank, numbers)[0] if rank < count else NAN
+        value = (<const double*> (first + i * stride))[0]
+        out[count] = value
+        count += value == value
+    return count

@@ -5,23 +5,29 @@ On small samples, these steps would cost more in NumPy than the resampling does.
 
 import numpy as np
 
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, M_SQRT1_2, NAN, erfc, fabs, frexp, isfinite, isnan, ldexp, sqrt
 from libc.stdint cimport int64_t
 
 from core.vector cimport VEC, splat, total, vec
-from resample.selection cimport FEW, extremes, has_nan, neighbours, sorted_at
+from resample.selection cimport copy_numbers, extremes, has_nan, neighbours
+
+
+cdef enum:
+    FEW = 256  # values that stand for all of them, where any typical ones will do
 
 
 def typical_values(const double[:, :] columns):
     """The upper median of each of these columns of up to 256 values, or 0 if that is not finite."""
-    cdef Py_ssize_t c, n = columns.shape[1]
+    cdef Py_ssize_t c, count, n = columns.shape[1]
+    cdef double[FEW] some
     if not 0 < n <= FEW:
         raise ValueError(f"Each column must have 1 to {FEW} values, not {n}.")
     result = np.empty(columns.shape[0])
     cdef double[::1] out = result
     for c in range(columns.shape[0]):
-        out[c] = sorted_at(<const char*> &columns[c, 0], columns.strides[1], n, n // 2)
+        count = copy_numbers(<const char*> &columns[c, 0], columns.strides[1], n, some)
+        out[c] = neighbours(some, count, n // 2, some)[0] if n // 2 < count else 0
         out[c] = out[c] if isfinite(out[c]) else 0
     return result
 
@@ -57,37 +63,47 @@ def terms(const double[:, :] columns, const double[:] centres, const int64_t[:, 
     return result
 
 
-def restore_ties(double[:, :] distribution, const double[::1] estimates, double eps):
-    """Set what differs from the estimate by rounding alone to it."""
-    cdef Py_ssize_t s, r, n = min(distribution.shape[1], <Py_ssize_t> FEW)
-    cdef double estimate, rounding, spread, distance, tolerance, widest
-    cdef bint any_near
-    for s in range(distribution.shape[0]):
-        estimate, spread, widest, any_near = estimates[s], INFINITY, 0, False
-        rounding = 8 * eps * fabs(estimate)
-        # The tolerance that the farthest would give is a bound, within which there is seldom any.
-        for r in range(n):
-            distance = fabs(distribution[s, r] - estimate)
-            widest = distance if distance > widest else widest
-        tolerance = rounding + max(1e-9, 256 * eps) * widest
-        for r in range(distribution.shape[1]):
-            if fabs(distribution[s, r] - estimate) <= tolerance:
-                any_near = True
-                break
-        if not any_near:
-            continue
-        for r in (0, n // 10, n - 1 - n // 10, n - 1):
-            distance = fabs(
-                sorted_at(<char*> &distribution[s, 0], distribution.strides[1], n, r) - estimate
+cdef inline void restore_slice(double* x, Py_ssize_t n, double estimate, double eps) noexcept nogil:
+    cdef double[FEW] some, scratch
+    cdef Py_ssize_t i, n_some = min(n, <Py_ssize_t> FEW), tenth = n_some // 10, count
+    cdef Py_ssize_t[4] ranks = [0, tenth, n_some - 1 - tenth, n_some - 1]
+    cdef double rounding = 8 * eps * fabs(estimate), share = max(1e-9, 256 * eps)
+    cdef double least, greatest, value, distance, tolerance, spread = INFINITY
+    # The widest spread gives a bound on the tolerance, within which there is seldom anything.
+    least, greatest = extremes(x, n_some)
+    if not any_near(x, n, estimate, rounding + share * max(greatest - estimate, estimate - least)):
+        return
+    count = copy_numbers(<char*> x, sizeof(double), n_some, some)
+    for i in ranks:
+        if i < count:
+            value = (
+                least if i == 0 else greatest if i == count - 1
+                else neighbours(some, count, i, scratch)[0]
             )
+            distance = fabs(value - estimate)
             if rounding < distance < spread:
                 spread = distance
-        if spread == INFINITY:
-            continue
-        tolerance = min(rounding + max(1e-9, 256 * eps) * spread, 0.01 * spread)
-        for r in range(distribution.shape[1]):
-            if fabs(distribution[s, r] - estimate) <= tolerance:
-                distribution[s, r] = estimate
+    if spread < INFINITY:
+        tolerance = min(rounding + share * spread, 0.01 * spread)
+        for i in range(n):
+            x[i] = estimate if fabs(x[i] - estimate) <= tolerance else x[i]
+
+
+cdef inline bint any_near(const double* x, Py_ssize_t n, double to, double within) noexcept nogil:
+    """Whether any may differ from `to`, by no more than `within`. Zeros may differ in sign."""
+    cdef Py_ssize_t i, count = 0
+    for i in range(n):
+        count += ((x[i] != to) | (to == 0)) & (fabs(x[i] - to) <= within)
+    return count > 0
+
+
+def restore_ties(double[:, :] distribution, const double[::1] estimates, double eps):
+    """Set what differs from the estimate by rounding alone to it."""
+    cdef Py_ssize_t s, n = distribution.shape[1]
+    if n > 1 and distribution.strides[1] != sizeof(double):
+        raise ValueError("Each slice's replicates must lie side by side.")
+    for s in range(distribution.shape[0]):
+        restore_slice(&distribution[s, 0], n, estimates[s], eps)
 
 
 cdef inline void add_powers(
@@ -166,7 +182,7 @@ def describe(const double[:, ::1] distribution, const double[::1] estimates, int
 cdef inline double quantile(
     const double* x, Py_ssize_t n, double level, double* scratch
 ) noexcept nogil:
-    if not 0 <= level <= 1 or has_nan(x, n):
+    if not 0 <= level <= 1:
         return NAN
     cdef Py_ssize_t below = <Py_ssize_t> ((n - 1) * level)
     cdef double low, high, weight = (n - 1) * level - below
@@ -174,16 +190,18 @@ cdef inline double quantile(
     return low if low == high or weight == 0 else (1 - weight) * low + weight * high
 
 
-def quantiles(const double[:, ::1] distribution, const double[:, ::1] levels):
+def quantiles(const double[:, ::1] distribution, const double[:, ::1] levels, int n_threads):
     """Linear quantiles, at each slice's own (end, slice) levels."""
     cdef Py_ssize_t end, s, n = distribution.shape[1]
+    cdef bint undefined
     result = np.empty((levels.shape[0], distribution.shape[0]))
-    cdef double[:, ::1] out = result
-    cdef double[::1] scratch = np.empty(n)
-    with nogil:
-        for s in range(distribution.shape[0]):
-            for end in range(levels.shape[0]):
-                out[end, s] = quantile(&distribution[s, 0], n, levels[end, s], &scratch[0])
+    cdef double[:, ::1] out = result, scratch = np.empty((n_threads, n))
+    for s in prange(distribution.shape[0], nogil=True, num_threads=n_threads):
+        undefined = has_nan(&distribution[s, 0], n)
+        for end in range(levels.shape[0]):
+            out[end, s] = NAN if undefined else quantile(
+                &distribution[s, 0], n, levels[end, s], &scratch[threadid(), 0]
+            )
     return result
 
 

@@ -87,7 +87,7 @@ def test_summaries_of_a_distribution(n, n_slices):
     values, levels = rounded.copy(), rng.random((2, n_slices))
     restore_ties(values, estimates)
     described = kernels.summaries.describe(values, estimates, 2)
-    ends = kernels.summaries.quantiles(values, levels)
+    ends = kernels.summaries.quantiles(values, levels, 2)
     others = kernels.summaries.sum_of_others(values)
     for s, own in enumerate(values):
         assert_array_equal(own, summaries.restore_ties(rounded[s], 0.1, 2.0**-52))
@@ -115,10 +115,18 @@ def awkward(most):
     )
 
 
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_quantiles_between_every_pair_of_neighbours(decimals):
+    for n in range(2, 300):
+        x, levels = np.random.default_rng(n).normal(size=n).round(decimals), np.arange(0.5, n) / n
+        found = kernels.summaries.quantiles(x[None], levels[:, None], 1)[:, 0]
+        assert_allclose(found, summaries.quantiles(x, levels), atol=1e-13)
+
+
 @given(x=awkward(600))
 def test_quantiles_at_every_rank(x):
     levels = np.linspace(0, 1, 2 * len(x) + 1)
-    found = kernels.summaries.quantiles(x[None], levels[:, None])[:, 0]
+    found = kernels.summaries.quantiles(x[None], levels[:, None], 1)[:, 0]
     ordered, places = np.sort(x), (len(x) - 1) * levels
     low, high = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
     with np.errstate(invalid="ignore"):

@@ -19,7 +19,7 @@ def restore_ties(distribution: Array, estimate: Array) -> None:
     Rounding is measured against the estimate and, since that may be zero, against the spread of
     the distribution. The tolerance never exceeds a hundredth of that spread.
     """
-    values = distribution.astype(np.float64, copy=False)
+    values = distribution if distribution.dtype == np.float64 else distribution.astype(float, "C")
     eps = precision(distribution.dtype).eps
     kernels.summaries.restore_ties(values, estimate.astype(np.float64, copy=False), eps)
     if values is not distribution:
@@ -46,8 +46,9 @@ class Distribution:
     def __init__(self, replicates: Array, estimate: Array) -> None:
         self.estimate = np.ascontiguousarray(estimate, np.float64).ravel()
         self.values = np.ascontiguousarray(replicates, np.float64).reshape(len(self.estimate), -1)
-        threads = thread_count(1e-9 * replicates.size) if len(self.estimate) > 1 else 1
-        described = kernels.summaries.describe(self.values, self.estimate, threads)
+        n_slices = len(self.estimate)
+        self.threads = min(n_slices, thread_count(1e-9 * replicates.size)) if n_slices > 1 else 1
+        described = kernels.summaries.describe(self.values, self.estimate, self.threads)
         self.standard_error, self.bias, self.share_below = described[0], described[1], described[2]
         self.least, self.greatest = described[3], described[4]
         self.acceleration: Array | None = None  # until BCa needs it
@@ -56,7 +57,7 @@ class Distribution:
         self, method: str, alpha: float, jackknife: Callable[[], Iterable[Iterable[Array]]]
     ) -> Array:
         """(end, slice), with `alpha` in each tail."""
-        if method == "bca" and any([0 < share < 1 for share in self.share_below.tolist()]):
+        if method == "bca" and any(0 < share < 1 for share in self.share_below.tolist()):
             self.acceleration = acceleration(jackknife, self.least, self.greatest)
         ends = self._ends(method, alpha)
         if self.acceleration is not None and _has_nan(self.acceleration):
@@ -93,12 +94,12 @@ class Distribution:
             if self.acceleration is None:
                 return np.full((2, len(self.estimate)), np.nan)
             levels = summaries.bca_levels(ndtri(self.share_below), self.acceleration, ndtri(alpha))
-            return summaries.quantiles(self.values, levels)
+            return summaries.quantiles(self.values, levels, self.threads)
         with np.errstate(all="ignore"):
             if method == "normal":
                 return self.estimate + np.outer([1, -1], ndtri(alpha) * self.standard_error)
             levels = np.array([[alpha], [1 - alpha]]).repeat(len(self.estimate), axis=1)
-            ends = summaries.quantiles(self.values, levels)
+            ends = summaries.quantiles(self.values, levels, self.threads)
             ends[:, np.isnan(self.estimate)] = np.nan
             return 2 * self.estimate - ends[::-1] if method == "basic" else ends
 
@@ -128,8 +129,10 @@ class Distribution:
 
 
 def _has_nan(summary: Array) -> bool:
-    """Most summaries hold one or two numbers, for which this is faster than NumPy."""
-    return any(map(math.isnan, summary.flat))
+    """Most summaries hold one or two numbers, on which NumPy is the slower."""
+    return (
+        any(map(math.isnan, summary.flat)) if summary.size <= 8 else bool(np.isnan(summary).any())
+    )
 
 
 def _warn_degenerate(message: str, stacklevel: int) -> None:

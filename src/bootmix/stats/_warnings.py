@@ -37,7 +37,7 @@ def doubts_about_design(resamplers: list[Resampler]) -> list[str]:
 def doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:
     """A message if an error that is tiny, or not finite, may come from underflow or overflow."""
     least = precision(engine.dtype).least_squarable
-    if all([least < error < math.inf for error in standard_error.ravel().tolist()]):
+    if all(least < error < math.inf for error in standard_error.ravel().tolist()):
         return []
     arrays, events = engine.samples.arrays, []
     noting = np.errstate(under="call", over="call", call=lambda event, _: events.append(event))

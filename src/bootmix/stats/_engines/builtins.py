@@ -173,7 +173,7 @@ def is_builtin(statistic: Any, n_samples: int) -> bool:
             f"`{function.__name__}` takes {wanted} sample{'s' * (wanted > 1)}, but `data` holds "
             f"{n_samples}. Pass one sample `x` as `(x,)`."
         )
-    return all([name in keywords and np.size(value) for name, value in options.items()])
+    return not options or all(name in keywords and np.size(v) for name, v in options.items())
 
 
 def can_wrap_round(function: Any, sample: Array) -> bool:

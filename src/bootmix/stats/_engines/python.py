@@ -64,8 +64,8 @@ class PythonEngine:
         except TypeError as error:
             for index in (index for index, array in enumerate(arrays) if not is_numeric(array)):
                 raise TypeError(
-                    f"Sample {index} of `data` has dtype {arrays[index].dtype}, and must be numeric "
-                    f"if `statistic` does arithmetic on it. The call failed with: {error}"
+                    f"Sample {index} of `data` has dtype {arrays[index].dtype}, and must be "
+                    f"numeric if `statistic` does arithmetic on it. The call failed with: {error}"
                 ) from error
             raise
         self.seconds = perf_counter() - began

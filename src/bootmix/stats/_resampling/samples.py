@@ -98,7 +98,8 @@ def aligned_pair(axis: int, **pair: Any) -> list[Array]:
 def _spelled(labels: Array) -> str:
     """An object with no `repr` of its own counts by its type, since its address varies."""
     items = labels.ravel().tolist()
-    return repr([type(v).__name__ if type(v).__repr__ is object.__repr__ else v for v in items])
+    default: Any = object.__repr__
+    return repr([type(item).__name__ if type(item).__repr__ is default else item for item in items])
 
 
 def _contiguous(array: Array) -> Array:
