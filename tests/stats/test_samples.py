@@ -106,6 +106,16 @@ def test_numeric_function_of_labels_names_the_sample(labels, function):
         bootstrap((labels,), function)
 
 
+@pytest.mark.parametrize("name", ["str", "StringDType", "None", "categorical", "dates"])
+def test_scipys_distribution_of_labels_gives_scipys_interval(name):
+    statistic = partial(share_above, first_of(LABELS[name]))
+    theirs = stats.bootstrap(
+        (CODES, Y), partial(share_above, 0), paired=True, n_resamples=99, rng=0
+    )
+    ours = run((LABELS[name], Y), statistic, n_resamples=0, bootstrap_result=theirs)
+    assert_allclose(ours.confidence_interval, theirs.confidence_interval)
+
+
 def test_automatic_block_length_ignores_labels():
     series = np.convolve(Y, np.ones(3), "same")
     statistic, length = partial(share_above, "cat"), Block().length_for(series)

@@ -79,7 +79,7 @@ class PythonEngine:
     def scipys_estimate(self) -> Array:
         """The estimate to SciPy's last bit, which the layout decides and which decides its ties."""
         if self.samples.paired:
-            return self.call([a[..., np.arange(a.shape[-1])] for a in self.samples.originals])
+            return self.call([_indexed(a, np.arange(a.shape[-1])) for a in self.samples.originals])
         return self.call([a.copy("K") for a in self.samples.originals])
 
     def pace(self) -> Pace:
@@ -129,7 +129,8 @@ class PythonEngine:
         """The statistic with one of the jackknife's groups left out."""
         resampler = self.resamplers[part]
         groups = np.arange(resampler.n) if resampler.group_of is None else resampler.group_of
-        return self.call(self._changed(part, lambda a: a[..., groups != group], np.ndarray.copy))
+        others = partial(_indexed, rows=np.flatnonzero(groups != group))
+        return self.call(self._changed(part, others, np.ndarray.copy))
 
     def left_out(
         self, part: int, progress: bool = False, checkpoint: Checkpoint | None = None
@@ -199,6 +200,11 @@ class PythonEngine:
             rows = [array.reshape(-1, array.shape[-1]) for array in arrays]
         values = _real_array([statistic(*row) for row in zip(*rows, strict=True)])
         return np.moveaxis(values, 0, -1).reshape(values.shape[1:] + shape)
+
+
+def _indexed(array: Array, rows: Array) -> Array:
+    """Indexing gives SciPy's layout, but in NumPy 2.1 it corrupts StringDType's long strings."""
+    return array.take(rows, axis=-1) if array.dtype.kind == "T" else array[..., rows]
 
 
 def _as_given(batch: Array, axis: int) -> Array:
