@@ -1,35 +1,109 @@
-"""Passes over a bootstrap distribution or a jackknife's values, as (slice, replicate).
+"""Passes over a sample, a bootstrap distribution or a jackknife's values, slice by slice.
 
 On small samples, these steps would cost more in NumPy than the resampling does.
 """
 
 import numpy as np
 
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, M_SQRT1_2, NAN, erfc, fabs, frexp, isfinite, isnan, ldexp, sqrt
+from libc.stdint cimport int64_t
 
 from core.vector cimport VEC, splat, total, vec
+from resample.selection cimport copy_numbers, extremes, has_nan, neighbours
 
 
-def restore_ties(
-    double[:, :] distribution, const double[:, ::1] some, const double[::1] estimates, double eps
-):
-    """Set what differs from the estimate by rounding alone to it. `some` are sorted replicates."""
-    cdef Py_ssize_t s, r, last = some.shape[1] - 1, tenth = some.shape[1] // 10
-    cdef double estimate, rounding, spread, distance, tolerance
-    for s in range(distribution.shape[0]):
-        estimate, spread = estimates[s], INFINITY
-        rounding = 8 * eps * fabs(estimate)
-        for r in (0, tenth, last - tenth, last):
-            distance = fabs(some[s, r] - estimate)
+cdef enum:
+    FEW = 256  # values that stand for all of them, where any typical ones will do
+
+
+def typical_values(const double[:, :] columns):
+    """The upper median of each of these columns of up to 256 values, or 0 if that is not finite."""
+    cdef Py_ssize_t c, count, n = columns.shape[1]
+    cdef double[FEW] some
+    if not 0 < n <= FEW:
+        raise ValueError(f"Each column must have 1 to {FEW} values, not {n}.")
+    result = np.empty(columns.shape[0])
+    cdef double[::1] out = result
+    for c in range(columns.shape[0]):
+        count = copy_numbers(<const char*> &columns[c, 0], columns.strides[1], n, some)
+        out[c] = neighbours(some, count, n // 2, some)[0] if n // 2 < count else 0
+        out[c] = out[c] if isfinite(out[c]) else 0
+    return result
+
+
+def drop_large_centres(const double[:, ::1] columns, double[::1] centres):
+    """Set to 0 each centre that is over twice the size of a value. Returns whether any is left."""
+    cdef Py_ssize_t c, i
+    cdef bint small, any_left = False
+    for c in range(columns.shape[0]):
+        small = True
+        for i in range(columns.shape[1]):
+            small &= 2 * fabs(columns[c, i]) >= fabs(centres[c])
+        centres[c] *= small
+        any_left |= centres[c] != 0
+    return any_left
+
+
+def terms(const double[:, :] columns, const double[:] centres, const int64_t[:, :] factors):
+    """(term, row): the products of the centred columns that `factors` lists, padded with -1."""
+    cdef Py_ssize_t t, k, i, factor
+    cdef double centre
+    result = np.empty((factors.shape[0], columns.shape[1]))
+    cdef double[:, ::1] out = result
+    with nogil:
+        for t in range(factors.shape[0]):
+            for k in range(factors.shape[1]):
+                factor = factors[t, k]
+                if factor < 0:
+                    break
+                centre = centres[factor]
+                for i in range(columns.shape[1]):
+                    out[t, i] = (columns[factor, i] - centre) * (out[t, i] if k else 1)
+    return result
+
+
+cdef inline void restore_slice(double* x, Py_ssize_t n, double estimate, double eps) noexcept nogil:
+    cdef double[FEW] some, scratch
+    cdef Py_ssize_t i, n_some = min(n, <Py_ssize_t> FEW), tenth = n_some // 10, count
+    cdef Py_ssize_t[4] ranks = [0, tenth, n_some - 1 - tenth, n_some - 1]
+    cdef double rounding = 8 * eps * fabs(estimate), share = max(1e-9, 256 * eps)
+    cdef double least, greatest, value, distance, tolerance, spread = INFINITY
+    # The widest spread gives a bound on the tolerance, within which there is seldom anything.
+    least, greatest = extremes(x, n_some)
+    if not any_near(x, n, estimate, rounding + share * max(greatest - estimate, estimate - least)):
+        return
+    count = copy_numbers(<char*> x, sizeof(double), n_some, some)
+    for i in ranks:
+        if i < count:
+            value = (
+                least if i == 0 else greatest if i == count - 1
+                else neighbours(some, count, i, scratch)[0]
+            )
+            distance = fabs(value - estimate)
             if rounding < distance < spread:
                 spread = distance
-        if spread == INFINITY:
-            continue
-        tolerance = min(rounding + max(1e-9, 256 * eps) * spread, 0.01 * spread)
-        for r in range(distribution.shape[1]):
-            if fabs(distribution[s, r] - estimate) <= tolerance:
-                distribution[s, r] = estimate
+    if spread < INFINITY:
+        tolerance = min(rounding + share * spread, 0.01 * spread)
+        for i in range(n):
+            x[i] = estimate if fabs(x[i] - estimate) <= tolerance else x[i]
+
+
+cdef inline bint any_near(const double* x, Py_ssize_t n, double to, double within) noexcept nogil:
+    """Whether any may differ from `to`, by no more than `within`. Zeros may differ in sign."""
+    cdef Py_ssize_t i, count = 0
+    for i in range(n):
+        count += ((x[i] != to) | (to == 0)) & (fabs(x[i] - to) <= within)
+    return count > 0
+
+
+def restore_ties(double[:, :] distribution, const double[::1] estimates, double eps):
+    """Set what differs from the estimate by rounding alone to it."""
+    cdef Py_ssize_t s, n = distribution.shape[1]
+    if n > 1 and distribution.strides[1] != sizeof(double):
+        raise ValueError("Each slice's replicates must lie side by side.")
+    for s in range(distribution.shape[0]):
+        restore_slice(&distribution[s, 0], n, estimates[s], eps)
 
 
 cdef inline void add_powers(
@@ -85,15 +159,18 @@ cdef void describe_slice(
     for i in range(n):
         below, tied = below + (x[i] < estimate), tied + (x[i] == estimate)
     out[2 * stride] = NAN if isnan(estimate) or tied == n else (below + 0.5 * tied) / n
+    out[3 * stride], out[4 * stride] = extremes(x, n)
+    if has_nan(x, n):
+        out[3 * stride] = out[4 * stride] = NAN
 
 
 def describe(const double[:, ::1] distribution, const double[::1] estimates, int n_threads):
-    """The standard error, the bias, and the share below the estimate, with ties as halves.
+    """The standard error, the bias, the share below the estimate, the least and the greatest.
 
-    That share is NaN for a distribution that is all ties.
+    In that share a tie counts as a half. It is NaN for a distribution that is all ties.
     """
     cdef Py_ssize_t s, n_slices = distribution.shape[0]
-    result = np.empty((3, n_slices))
+    result = np.empty((5, n_slices))
     cdef double[:, ::1] out = result
     for s in prange(n_slices, nogil=True, num_threads=n_threads):
         describe_slice(
@@ -102,22 +179,29 @@ def describe(const double[:, ::1] distribution, const double[::1] estimates, int
     return result
 
 
-def quantiles(const double[:, ::1] ordered, const double[:, ::1] levels):
+cdef inline double quantile(
+    const double* x, Py_ssize_t n, double level, double* scratch
+) noexcept nogil:
+    if not 0 <= level <= 1:
+        return NAN
+    cdef Py_ssize_t below = <Py_ssize_t> ((n - 1) * level)
+    cdef double low, high, weight = (n - 1) * level - below
+    low, high = neighbours(x, n, below, scratch)
+    return low if low == high or weight == 0 else (1 - weight) * low + weight * high
+
+
+def quantiles(const double[:, ::1] distribution, const double[:, ::1] levels, int n_threads):
     """Linear quantiles, at each slice's own (end, slice) levels."""
-    cdef Py_ssize_t end, s, below, last = ordered.shape[1] - 1
-    cdef double weight, low, high
-    result = np.empty((levels.shape[0], ordered.shape[0]))
-    cdef double[:, ::1] out = result
-    for end in range(levels.shape[0]):
-        for s in range(ordered.shape[0]):
-            out[end, s] = NAN
-            if 0 <= levels[end, s] <= 1 and not isnan(ordered[s, last]):
-                below = <Py_ssize_t> (last * levels[end, s])
-                weight = last * levels[end, s] - below
-                low, high = ordered[s, below], ordered[s, min(below + 1, last)]
-                out[end, s] = (
-                    low if low == high or weight == 0 else (1 - weight) * low + weight * high
-                )
+    cdef Py_ssize_t end, s, n = distribution.shape[1]
+    cdef bint undefined
+    result = np.empty((levels.shape[0], distribution.shape[0]))
+    cdef double[:, ::1] out = result, scratch = np.empty((n_threads, n))
+    for s in prange(distribution.shape[0], nogil=True, num_threads=n_threads):
+        undefined = has_nan(&distribution[s, 0], n)
+        for end in range(levels.shape[0]):
+            out[end, s] = NAN if undefined else quantile(
+                &distribution[s, 0], n, levels[end, s], &scratch[threadid(), 0]
+            )
     return result
 
 
@@ -145,20 +229,20 @@ cdef struct Moments:
 cdef class Influence:
     """Gathers the moments of the jackknife's values, one independent part after another.
 
-    They are measured in widths of the `ordered` distribution, which keeps their cubes in range.
+    They are measured in the `widths` of the distribution, which keeps their cubes in range.
     """
 
     cdef double[:, ::1] memory
     cdef Moments* slices
     cdef double n
 
-    def __init__(self, const double[:, ::1] ordered):
+    def __init__(self, const double[::1] widths):
         cdef Py_ssize_t s
         cdef double unit
-        self.memory = np.zeros((ordered.shape[0], sizeof(Moments) // sizeof(double)))
+        self.memory = np.zeros((widths.shape[0], sizeof(Moments) // sizeof(double)))
         self.slices = <Moments*> &self.memory[0, 0]
-        for s in range(ordered.shape[0]):
-            unit = 1 / (ordered[s, ordered.shape[1] - 1] - ordered[s, 0])
+        for s in range(widths.shape[0]):
+            unit = 1 / widths[s]
             self.slices[s].unit = unit if 0 < unit < INFINITY else 1
 
     def add(self, const double[:, ::1] values):

@@ -58,6 +58,8 @@ def bootstrap(
     ----------
     data : sequence of array_like
         The samples, such as ``(x,)`` or ``(x, y)``. Apart from `axis`, their shapes broadcast.
+        Paired samples that do not broadcast, such as a matrix ``X`` and a vector ``y``, go to the
+        statistic whole, one resample at a time. A sample may hold text, categories or times.
     statistic : callable
         Takes one argument per sample and returns a number or an array. It runs compiled if it is
         made of elementwise NumPy work, known reductions such as `np.mean`, `np.std`, `np.quantile`
@@ -73,6 +75,7 @@ def bootstrap(
         Draw the same rows from every sample, instead of resampling them independently.
     axis : int, default 0
         The axis of the observations. Slices along the other axes share their resamples.
+        If paired samples go to the statistic whole, a vector's observations are its only axis.
     confidence_level : float, default 0.95
         Strictly between 0 and 1.
     alternative : {"two-sided", "less", "greater"}, default "two-sided"
@@ -159,13 +162,14 @@ def bootstrap(
     factor = previous.widening if forgotten else widening(chosen, error)
     if factor is not None:
         ends, error = drawn.widened(ends, method, factor), factor * error
-    has_scheme = not all(resampler.is_plain for resampler in resamplers)
+    has_scheme = scheme is not None and not all(resampler.is_plain for resampler in resamplers)
     messages = (doubts_about_design(resamplers) or left_out.doubts(units)) if has_scheme else []
     messages += [FORGOTTEN_SCHEME] * (forgotten and (method == "bca" or n_resamples > 0))
     for message in messages + doubts_about_range(chosen, error):
         warnings.warn(message, RuntimeWarning, stacklevel=3)
-    summary = [*ends, error, drawn.bias]
-    low, high, error, bias = np.array(summary, distribution.dtype).reshape(4, *estimate.shape)
+    summary = np.concatenate([ends.ravel(), error, drawn.bias], dtype=distribution.dtype)
+    summary = summary.reshape(4, *estimate.shape)
+    low, high, error, bias = summary[0], summary[1], summary[2], summary[3]
     if alternative != "two-sided":
         endless = np.full_like(estimate, np.inf)[()]
         low, high = (-endless, high) if alternative == "less" else (low, endless)
@@ -190,7 +194,7 @@ def _saving(
     return open_checkpoint(
         path,
         "bootstrap",
-        data={"data": samples.arrays, "scheme": schemes},
+        data={"data": samples.identity(), "scheme": schemes},
         settings={"paired": samples.paired, "engine": engine.name, "first_resample": units.start},
         shape=(*engine.estimate.shape, -1),
         dtype=engine.dtype,
@@ -205,5 +209,5 @@ def _draw(
     if units:
         job = EngineJob(partial(engine.replicates, seed), engine.seconds, engine.pace)
         fill(job, out, units, "bootstrap" if progress else None, saved)
-        estimate = engine.estimate.astype(out.dtype).ravel()
+        estimate = engine.estimate.astype(out.dtype, copy=False).ravel()
         restore_ties(out.reshape(len(estimate), -1)[:, units.start :], estimate)
