@@ -45,6 +45,7 @@ kernels = {
   'resample/gather': unfused,
   'resample/order': unfused,
   'resample/schemes': unfused,
+  'resample/statistic': unfused,
   'resample/summaries': unfused,
   # Left to itself, the compiler packs scattered rows into vectors, which is slower.
   'resample/sums': unfused + ['-fno-tree-slp-vectorize'],

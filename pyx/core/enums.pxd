@@ -25,3 +25,8 @@ cpdef enum Criterion:
 
 cpdef enum MoveKind:
     STRETCH, DIFFERENTIAL_EVOLUTION
+
+
+# Checkpoints record a kind by its number, so new members go at the end.
+cpdef enum DrawKind:
+    STRATA, CIRCULAR, MOVING, STATIONARY, DIRICHLET, LEAVE_OUT, REPLACE_ONE, MULTINOMIAL, THE_DATA

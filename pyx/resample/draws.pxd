@@ -1,22 +1,18 @@
 # How a scheme draws one resample. It draws positions, which stand for rows or for clusters.
-# schemes.pyx includes this file.
 
+from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport log
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from core.elementary cimport log_positive
+from core.enums cimport DIRICHLET, MOVING, STATIONARY, STRATA, DrawKind
 from core.streams cimport (
     CHUNK, LANES, Indices, Lanes, Seed, Stream, bound_of, draw_indices, draw_words, open_lanes,
     open_stream,
 )
 from core.variates cimport index_below, uniform
 from core.vector cimport VEC, from_bits, index32, uvec, vec
-
-
-# Checkpoints record a kind by its number, so new members go at the end.
-cpdef enum DrawKind:
-    STRATA, CIRCULAR, MOVING, STATIONARY, DIRICHLET, LEAVE_OUT, REPLACE_ONE
 
 
 cdef struct Scheme:
@@ -26,6 +22,11 @@ cdef struct Scheme:
     Py_ssize_t size, n_strata
     const int64_t* edges  # of the strata, among the positions
     double length, per_log  # of a block, and 1 / log(the chance that it goes on)
+
+
+cdef inline const Scheme* scheme_of(design) except NULL:
+    """Of a `Design`, which schemes.pyx defines."""
+    return <const Scheme*> PyCapsule_GetPointer(design.capsule, "bootmix scheme")
 
 
 cdef inline Py_ssize_t next_block(
@@ -94,14 +95,6 @@ cdef inline void draw_counts(
     cdef Py_ssize_t i
     if scheme.kind == DIRICHLET:
         draw_dirichlet(scheme, unit, counts)
-    elif scheme.kind == LEAVE_OUT or scheme.kind == REPLACE_ONE:
-        for i in range(scheme.size):
-            counts[i] = <uint64_t> i != unit
-        if scheme.kind == REPLACE_ONE:  # by the first of its stratum
-            i = 0
-            while <uint64_t> scheme.edges[i + 1] <= unit:
-                i += 1
-            counts[scheme.edges[i]] += 1
     else:
         draw_positions(scheme, unit, positions)
         memset(counts, 0, scheme.size * sizeof(double))

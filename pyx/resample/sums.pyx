@@ -8,7 +8,7 @@ replicates visits the blocks together. Data of one block gets the resamples of g
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from core.streams cimport (
@@ -207,4 +207,33 @@ def resampled_sums(
             seed, first_unit + start, stop - start, part,
             line_start(&tables[threadid(), 0]), &out[term, start], n_units,
         )
+    return result
+
+
+def summed_rows(Py_ssize_t n, Seed seed, uint64_t unit, uint64_t part):
+    """The rows that `resampled_sums` adds up for this unit, block by block."""
+    result = np.empty(n, np.uint32)
+    cdef uint32_t[::1] out = result
+    cdef Lanes lanes
+    cdef Stream stream
+    cdef Indices chunk
+    cdef uint64_t mask = (BLOCK - 1) * 0x0001000100010001ULL
+    cdef Py_ssize_t i, count, stop, start = 0, done = 0
+    with nogil:
+        open_lanes(&lanes, seed, unit, part)
+        open_stream(&stream, seed, unit, part)
+        while n - start > BLOCK:
+            stop = done + binomial(&stream, n - done, BLOCK / <double> (n - start))
+            while done < stop:
+                count = min(stop - done, <Py_ssize_t> CHUNK)
+                draw_words(&lanes, mask, chunk.packed, ceil_div(count, 4 * LANES))
+                for i in range(count):
+                    out[done + i] = start + (<index16*> chunk.packed)[i]
+                done += count
+            start += BLOCK
+        while done < n:
+            count = draw_indices(&lanes, bound_of(n - start), &chunk, n - done)
+            for i in range(count):
+                out[done + i] = start + (<index32*> chunk.packed)[i]
+            done += count
     return result

@@ -118,10 +118,11 @@ def fill(
     progress: str | None,
     checkpoint: Checkpoint | None = None,
     series: int = 0,
+    checked: Callable[[int, Array], Array] = lambda start, values: values,
 ) -> None:
-    """Set `out[..., unit]` for each unit."""
+    """Set `out[..., unit]` for each unit. Every batch goes through `checked`, in this process."""
     dtype = checkpoint.header["dtype"] if checkpoint else None
-    work = _IndependentUnits(job, out, units, progress, series, dtype)
+    work = _IndependentUnits(job, out, units, progress, series, dtype, checked)
     run_resumable(work, units, checkpoint, series == 0, series)
     if checkpoint:
         checkpoint.save()  # a save holds one series
@@ -135,6 +136,7 @@ class _IndependentUnits:
     progress: str | None
     series: int
     stored_dtype: Any
+    checked: Callable[[int, Array], Array]
 
     def restore(self, records: list[Record], checkpoint: Checkpoint) -> int:
         out, first, done = self.out, self.units.start, self.units.start
@@ -144,7 +146,7 @@ class _IndependentUnits:
         if self.series == 0:
             began, spread = perf_counter(), spread_of_draws(out[..., first:done])
             for unit in range(first, min(done, first + CHECKED_UNITS)):
-                again = self.job.compute(unit, unit + 1)
+                again = self.checked(unit, self.job.compute(unit, unit + 1))
                 checkpoint.confirm(again, out[..., unit : unit + 1], spread)
                 if perf_counter() - began > 0.1:
                     break
@@ -156,7 +158,7 @@ class _IndependentUnits:
 
     def run(self, units: range, save: Callable[[Record], None] | None, longest: float) -> None:
         def keep(start: int, stop: int, values: Array) -> None:
-            self.out[..., start:stop] = values
+            self.out[..., start:stop] = values = self.checked(start, values)
             if save:
                 save(Record(self.series, start, stop, np.array(values, self.stored_dtype)))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._graph import operations as ops
-from bootmix._graph.nodes import Node, Untraceable, value_of
+from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
 from bootmix._graph.operations import Operation
 
 FLOAT, INTEGER, BOOL = np.dtype(np.float64), np.dtype(np.intp), np.dtype(bool)
@@ -85,6 +85,13 @@ class Graph:
         if inputs == node.inputs:
             return node
         return self.make(node.op, inputs, node.dtype, node.parameter)
+
+    def substituted(self, roots: list[Node], replacements: dict[Node, Node]) -> list[Node]:
+        found = {old: new for old, new in replacements.items() if old is not new}
+        for node in in_order(roots, found) if found else ():
+            if not node.constant and node not in found:
+                found[node] = self.rebuilt(node, tuple([found.get(x, x) for x in node.inputs]))
+        return [found.get(root, root) for root in roots]
 
     def input(self, name: Any, length: Node | None = None, dtype: np.dtype[Any] = FLOAT) -> Node:
         if length is None:

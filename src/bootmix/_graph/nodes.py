@@ -40,6 +40,14 @@ class Node:
         return f"<{self.op} {self.dtype}{'' if self.length is None else ' column'}>"
 
 
+class _Numbers:
+    def __contains__(self, node: Any) -> bool:
+        return node.length is None
+
+
+NUMBERS = _Numbers()  # as what is `known`, it keeps a walk among the columns
+
+
 def in_order(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
     """Every node that the roots need, each after its inputs, but none behind a constant.
 
@@ -70,7 +78,7 @@ def _apply(node: Node, inputs: list[Any]) -> Any:
     return node.op.meaning(*inputs, node.parameter)
 
 
-def value_of(node: Node) -> Any:
+def value_of(node: Node, keep: bool = True) -> Any:
     """Of a constant node. This is how all the work that depends on the data alone is folded."""
     if node.value is not None:
         return node.value
@@ -83,10 +91,11 @@ def value_of(node: Node) -> Any:
         if stack.pop().value is None:
             top.value = _apply(top, [one.value for one in top.inputs])
             made.append(top)
-    for step in made[:-1]:
+    value = node.value
+    for step in made[: len(made) - keep]:
         if step.length is not None and len(step.value) > MOST_KEPT:
             step.value = None
-    return node.value
+    return value
 
 
 def evaluate(roots: list[Node], values: dict[Node, Any]) -> list[Any]:

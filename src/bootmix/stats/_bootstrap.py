@@ -16,7 +16,7 @@ from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
 from bootmix._execution.jobs import fill
 from bootmix._validation.settings import check_confidence_level, whole_number
 from bootmix.stats._engines.choice import choose_engine
-from bootmix.stats._engines.compiled import Engine
+from bootmix.stats._engines.compiled import CompiledEngine, Engine
 from bootmix.stats._engines.python import EngineJob, PythonEngine
 from bootmix.stats._intervals import Distribution, restore_ties
 from bootmix.stats._left_out import LeftOutValues
@@ -25,7 +25,7 @@ from bootmix.stats._resampling.base import make_resamplers
 from bootmix.stats._resampling.samples import check_samples
 from bootmix.stats._results import BootstrapResult
 from bootmix.stats._small_strata import widening
-from bootmix.stats._warnings import FORGOTTEN_SCHEME, doubts_about_design, doubts_about_range
+from bootmix.stats._warnings import FORGOTTEN_SCHEME, doubts_about_design, doubts_about_values
 
 METHODS = ("percentile", "basic", "bca", "normal")
 ALTERNATIVES = ("two-sided", "less", "greater")
@@ -144,11 +144,14 @@ def bootstrap(
 
     stored = {} if checkpoint is None else stored_settings(checkpoint)
     resumed = stored.get("engine", previous.engine)
-    chosen = choose_engine(samples, resamplers, statistic, vectorized, batch, wanted, 3, resumed)
+    draws = stored.get("draws", 1) if stored else previous.draws
+    chosen = choose_engine(
+        samples, resamplers, statistic, vectorized, batch, wanted, 3, resumed, draws
+    )
     previous.compare(chosen)
     distribution = previous.extended(chosen, n_resamples)
     units = range(distribution.shape[-1] - n_resamples, distribution.shape[-1])
-    with _saving(checkpoint, chosen, units, seed, is_given(rng, random_state)) as saved:
+    with _saving(checkpoint, chosen, draws, units, seed, is_given(rng, random_state)) as saved:
         seed = saved.seed if saved else seed
         _draw(chosen, seed, distribution, units, progress, saved)
         estimate = chosen.estimate.astype(distribution.dtype)
@@ -165,7 +168,7 @@ def bootstrap(
     has_scheme = scheme is not None and not all(resampler.is_plain for resampler in resamplers)
     messages = (doubts_about_design(resamplers) or left_out.doubts(units)) if has_scheme else []
     messages += [FORGOTTEN_SCHEME] * (forgotten and (method == "bca" or n_resamples > 0))
-    for message in messages + doubts_about_range(chosen, error):
+    for message in messages + doubts_about_values(chosen, error):
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     summary = np.concatenate([ends.ravel(), error, drawn.bias], dtype=distribution.dtype)
     summary = summary.reshape(4, *estimate.shape)
@@ -175,7 +178,7 @@ def bootstrap(
         low, high = (-endless, high) if alternative == "less" else (low, endless)
     kind = f"{100 * float(confidence_level):g}% {method.replace('bca', 'BCa')} interval"
     shown = ConfidenceInterval(low, high), distribution, error, estimate[()], bias
-    workings = previous.provenance(seed, units), kind, has_scheme or forgotten, factor
+    workings = previous.provenance(seed, units), kind, has_scheme or forgotten, factor, draws
     return BootstrapResult(*shown, chosen.name, chosen.reason, *workings)
 
 
@@ -186,16 +189,17 @@ def _choice(value: Any, choices: tuple[str, ...], message: str) -> str:
 
 
 def _saving(
-    path: Any, engine: Engine, units: range, seed: Seed, own_seed: bool
+    path: Any, engine: Engine, draws: int, units: range, seed: Seed, own_seed: bool
 ) -> AbstractContextManager[Checkpoint | None]:
     if path is None:
         return nullcontext()
     samples, schemes = engine.samples, [resampler.identity() for resampler in engine.resamplers]
+    settings = {"paired": samples.paired, "engine": engine.name, "first_resample": units.start}
     return open_checkpoint(
         path,
         "bootstrap",
         data={"data": samples.identity(), "scheme": schemes},
-        settings={"paired": samples.paired, "engine": engine.name, "first_resample": units.start},
+        settings=settings | {"draws": draws} if draws > 1 else settings,
         shape=(*engine.estimate.shape, -1),
         dtype=engine.dtype,
         seed=seed,
@@ -208,6 +212,9 @@ def _draw(
 ) -> None:
     if units:
         job = EngineJob(partial(engine.replicates, seed), engine.seconds, engine.pace)
-        fill(job, out, units, "bootstrap" if progress else None, saved)
+        label = "bootstrap" if progress else None
+        fill(job, out, units, label, saved, checked=partial(engine.checked, seed))
+        if isinstance(engine, CompiledEngine) and engine.name == "python" and not saved:
+            fill(job, out, units, label)  # the batches before the mismatch are suspect too
         estimate = engine.estimate.astype(out.dtype, copy=False).ravel()
         restore_ties(out.reshape(len(estimate), -1)[:, units.start :], estimate)

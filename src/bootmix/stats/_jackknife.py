@@ -11,7 +11,7 @@ from bootmix.stats._engines.choice import choose_engine
 from bootmix.stats._resampling.base import make_resamplers
 from bootmix.stats._resampling.samples import check_samples
 from bootmix.stats._results import JackknifeResult
-from bootmix.stats._warnings import doubts_about_range
+from bootmix.stats._warnings import doubts_about_values
 
 
 def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False) -> JackknifeResult:
@@ -60,7 +60,7 @@ def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False)
             left_out -= estimate[..., None]
             bias += (n - 1) * left_out.mean(axis=-1)
             error = np.hypot(error, np.sqrt(n - 1) * standard_deviation(left_out, axis=-1))
-    for message in doubts_about_range(engine, error):
+    for message in doubts_about_values(engine, error):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     summary = np.array([estimate, bias, error], engine.dtype)
     return JackknifeResult(summary[0], summary[1], summary[2], values)

@@ -12,6 +12,7 @@ from bootmix._execution.rounding import agree_to_rounding, spread_of_draws
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.limits import require_memory
 from bootmix.stats._engines.compiled import Engine
+from bootmix.stats._engines.recorded import DRAWS
 from bootmix.stats._results import BootstrapResult
 
 
@@ -25,6 +26,7 @@ class PreviousResults:
         self.had_scheme = False
         self.widening: Array | None = None
         self.engine: str | None = None
+        self.draws = DRAWS
         if self.results or not n_resamples:
             self._read(n_resamples)
 
@@ -43,6 +45,7 @@ class PreviousResults:
         engines = {result.engine for result in self.results if isinstance(result, BootstrapResult)}
         # More resamples are drawn as the first were, so that a seed extends its own run.
         self.engine = engines.pop() if len(engines) == 1 and n_resamples else None
+        self.draws = min([DRAWS, *(getattr(result, "_draws", DRAWS) for result in self.results)])
 
     def compare(self, engine: Engine) -> None:
         schemes = ["rows" if one.is_plain else one.identity() for one in engine.resamplers]

@@ -37,7 +37,7 @@ class BootstrapResult(Stored):
         Why that was in Python.
     """
 
-    _stored = "provenance kind has_scheme widening"
+    _stored = "provenance kind has_scheme widening draws"
 
     confidence_interval: ConfidenceInterval
     bootstrap_distribution: Array
@@ -50,6 +50,7 @@ class BootstrapResult(Stored):
     _kind: str = field(default="interval", repr=False)  # such as "95% BCa interval"
     _has_scheme: bool = field(default=False, repr=False)
     _widening: Array | None = field(default=None, repr=False)  # for small strata
+    _draws: int = field(default=1, repr=False)  # the version of the shortcuts on many rows
 
     __repr__ = describe
 

@@ -8,7 +8,7 @@ import numpy as np
 from bootmix._core.arrays import Array, precision
 from bootmix._core.muting import muted
 from bootmix._validation.arrays import is_numeric
-from bootmix.stats._engines.compiled import Engine
+from bootmix.stats._engines.compiled import CompiledEngine, Engine
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.clustered import ClusterResampler
 
@@ -34,7 +34,14 @@ def doubts_about_design(resamplers: list[Resampler]) -> list[str]:
     return list(dict.fromkeys(messages))
 
 
-def doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:
+def doubts_about_values(engine: Engine, standard_error: Array) -> list[str]:
+    differed = isinstance(engine, CompiledEngine) and engine.reason
+    return [f"{differed} Pass engine='python'."] * bool(differed) + _doubts_about_range(
+        engine, standard_error
+    )
+
+
+def _doubts_about_range(engine: Engine, standard_error: Array) -> list[str]:
     """A message if an error that is tiny, or not finite, may come from underflow or overflow."""
     least = precision(engine.dtype).least_squarable
     if all(least < error < math.inf for error in standard_error.ravel().tolist()):

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from . import regressions as regressions
     from . import scatter as scatter
     from . import schemes as schemes
+    from . import statistic as statistic
     from . import subset_gibbs as subset_gibbs
     from . import summaries as summaries
     from . import sums as sums

@@ -78,7 +78,7 @@ def _reduced_pairs(cells: Cells, axis: int, pair: np.ufunc) -> Cells:
     """Along one axis of a table of all pairs of rows."""
     if pair is not np.add:
         refuse("it takes extremes along one axis of a table of all pairs of rows")
-    g, (first, second) = graph(), cells.long_axes
+    g, second = graph(), cells.long_axes[1]
     rows, columns = (length for length in cells.lengths if length)
     spread, length = (g.each_repeated, rows) if axis == second else (g.tiled, columns)
     codes = spread(g.arange(length), rows, columns)

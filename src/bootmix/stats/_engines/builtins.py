@@ -1,4 +1,4 @@
-"""Formulas for bare functions such as `np.mean`, which need no trace and take N-D samples."""
+"""Formulas for bare functions such as `np.mean`, which are too common to record at each call."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -30,6 +30,8 @@ Steps = tuple[Sums | OrderStatistics, Callable[[Array, int], Array]]
 
 
 class BuiltinFormula:
+    trusted = True
+
     def __init__(self, samples: Samples, resamplers: list[Resampler], statistic: Any) -> None:
         self.arguments = samples, resamplers, statistic
         arrays = [array.astype(np.float64, copy=False) for array in samples.arrays]
@@ -56,6 +58,12 @@ class BuiltinFormula:
         if n <= SHARED_RESAMPLE_ROWS and np.count_nonzero(np.isnan(values)):
             return values, np.isnan(values) & ~np.isnan(self.python.estimate)[..., None]
         return values, None
+
+    def in_python(self, seed: Seed, units: Array) -> Array:
+        return self.python.replicates_at(seed, units)
+
+    def confirms(self, seed: Seed, start: int, values: Array) -> bool:
+        return True
 
     def left_out(self, part: int) -> Iterator[tuple[Array, Array | None]]:
         n = self.reduction.n_rows

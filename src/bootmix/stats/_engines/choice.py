@@ -4,16 +4,18 @@ import warnings
 from functools import partial
 from typing import Any
 
+from bootmix._graph.recorder.calls import name_of
+from bootmix._graph.recorder.trust import RANDOM, hidden_behaviour, is_mild
+from bootmix.stats._auc import auc
+from bootmix.stats._correlation import correlation
 from bootmix.stats._engines.builtins import BuiltinFormula, can_wrap_round, is_builtin, unwrap
 from bootmix.stats._engines.compiled import CompiledEngine, Engine
 from bootmix.stats._engines.python import PythonEngine, takes_weights
-from bootmix.stats._engines.traced import trace
+from bootmix.stats._engines.recorded import DRAWS, RecordedFormula
 from bootmix.stats._reductions.sums import fits_float64
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.bayesian import DirichletWeights
 from bootmix.stats._resampling.samples import Samples
-from bootmix.stats._tracing import rules
-from bootmix.stats._tracing.rebind import rule_for
 
 
 def choose_engine(
@@ -25,18 +27,20 @@ def choose_engine(
     wanted: str,
     stacklevel: int,
     resumed: str | None = None,
+    draws: int = DRAWS,
 ) -> Engine:
     """`stacklevel` is what the caller would give a warning of its own.
 
     `resumed` is the engine of the checkpoint or result that this run continues. It is kept where
     it can be, since above 2,048 rows the two engines may draw different resamples from one seed.
+    So is the version of its `draws`.
     """
     if not callable(statistic):
         raise TypeError(f"`statistic` must be callable, not {statistic!r:.60}.")
     warn = partial(warnings.warn, category=RuntimeWarning, stacklevel=stacklevel + 1)
     function, n_samples = unwrap(statistic)[0], len(samples.arrays)
     builtin = is_builtin(statistic, n_samples)
-    if len(resamplers) > 1 and rule_for(function) in (rules.correlation, rules.auc):
+    if len(resamplers) > 1 and _needs_pairs(function):
         warn(
             "Without `paired=True` the samples are resampled apart, which destroys their "
             "correlation.",
@@ -63,28 +67,34 @@ def choose_engine(
         "its integers can overflow": wraps_round and not bayesian,
         "it takes `weights`": weighted,
         **{one.why_python: True for one in resamplers if one.why_python},
-        "its paired samples differ in shape": samples.whole_axis is not None,
-        "only samples of one dimension are traced": samples.arrays[0].ndim > 1,
-        "the data's type is not one that the kernels take": not numeric,
     }
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
-        traced = trace(python)
+        doubt = reason = hidden_behaviour(statistic)
         # Python has no other form of a statistic without `weights`, or of the draws so far.
-        if traced.tape.doubt and not traced.tape.refusal and (bayesian or resumed == "compiled"):
-            remedy = "Give it a `weights` argument" if bayesian else "Start a new run"
-            warn(
-                f"The compiled statistic may differ from your function on some resamples, because "
-                f"{traced.tape.doubt}. {remedy}, so that it can run in Python."
-            )
-            return CompiledEngine(traced)
-        if not (reason := traced.tape.refusal or traced.tape.doubt):
-            return CompiledEngine(traced)
-        if wanted == "compiled" and not traced.tape.refusal:
-            wanted = "auto"
-            warn(
-                "`engine` is 'compiled', but the statistic runs in Python, since its compiled form "
-                f"might differ on some resamples: {reason}. Remove that, or pass engine='auto'."
-            )
+        is_needed = bayesian or resumed == "compiled"
+        if (
+            not doubt
+            or is_mild(doubt)
+            or ((is_needed or wanted == "compiled") and RANDOM not in doubt)
+        ):
+            formula = RecordedFormula(python, draws)
+            doubt = "" if is_mild(doubt) and not formula.has_python_truths else doubt
+            if not formula.refusal and (is_needed or not doubt):
+                remedy = "Give it a `weights` argument" if bayesian else "Start a new run"
+                if doubt:
+                    warn(
+                        "The compiled statistic may differ from your function on some resamples, "
+                        f"because {doubt}. {remedy}, so that it can run in Python."
+                    )
+                return CompiledEngine(formula)
+            reason = doubt or formula.refusal
+            if wanted == "compiled" and not formula.refusal:
+                wanted = "auto"
+                warn(
+                    "`engine` is 'compiled', but the statistic runs in Python, since its compiled "
+                    f"form might differ on some resamples: {reason}. Remove that, or pass "
+                    "engine='auto'."
+                )
     python.reason = f"The statistic runs in Python because {reason}."
     if wanted == "compiled":
         raise ValueError(f"`engine` is 'compiled', but the statistic cannot be: {reason}.")
@@ -94,3 +104,11 @@ def choose_engine(
             "its own. Pass any weights of yours as a paired sample."
         )
     return python
+
+
+def _needs_pairs(function: Any) -> bool:
+    return (
+        function is correlation
+        or function is auc
+        or name_of(function) == "sklearn.metrics.roc_auc_score"
+    )

@@ -1,4 +1,4 @@
-"""Run a statistic's formula on the kernels, and redo in Python the values that lose digits."""
+"""Run a statistic's formula on the kernels, and leave to Python the samples that it cannot do."""
 
 from collections.abc import Iterator
 from typing import Any, Literal, Protocol
@@ -10,30 +10,34 @@ from bootmix._core.muting import muted
 from bootmix._core.seeds import Seed
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, Pace, run_batches
+from bootmix._execution.executors import current_pool
 from bootmix.stats._engines.python import PythonEngine
+from bootmix.stats._engines.recorded import DIFFERS
 
 
 class Formula(Protocol):
     """A statistic as reductions that the kernels take, and arithmetic on their results.
 
-    It gives values as (..., replicate). With them comes a mask of those that may have lost their
-    digits, which broadcasts against them, or None if there are none.
+    It gives values as (..., replicate). With them comes a mask of those that only the function
+    itself can give, which broadcasts against them, or None if there are none.
     """
 
     python: PythonEngine
     dtype: np.dtype[Any]  # of the result; the work is done in float64
     seconds: float  # a rough guess at one replicate
     largest_batch: int
+    trusted: bool  # until it has been seen to differ from the function
 
     def resampled(self, seed: Seed, start: int, stop: int) -> tuple[Array, Array | None]: ...
 
     def left_out(self, part: int) -> Iterator[tuple[Array, Array | None]]: ...
 
+    def in_python(self, seed: Seed, units: Array) -> Array: ...
+
+    def confirms(self, seed: Seed, start: int, values: Array) -> bool: ...
+
 
 class CompiledEngine:
-    name: Literal["compiled", "python"] = "compiled"
-    reason = None
-
     def __init__(self, formula: Formula) -> None:
         self.formula, self.python = formula, formula.python
         self.samples, self.resamplers = self.python.samples, self.python.resamplers
@@ -42,6 +46,21 @@ class CompiledEngine:
             formula.dtype,
             formula.seconds,
         )
+
+    @property
+    def name(self) -> Literal["compiled", "python"]:
+        return "compiled" if self.formula.trusted else "python"
+
+    @property
+    def reason(self) -> str | None:
+        return None if self.formula.trusted else f"The statistic runs in Python because {DIFFERS}."
+
+    def checked(self, seed: Seed, start: int, values: Array) -> Array:
+        """A batch as it is, or as Python gives it if the formula cannot be trusted."""
+        was_trusted = self.formula.trusted
+        if self.formula.confirms(seed, start, values) or not (was_trusted or current_pool()):
+            return values
+        return self.replicates(seed, start, start + values.shape[-1])
 
     def pace(self) -> Pace:
         return KernelPace(self.seconds, max(64 * thread_count(), self.formula.largest_batch))
@@ -54,7 +73,7 @@ class CompiledEngine:
 
         def redo(first: int, last: int) -> None:
             some = columns[first:last]
-            redone = self.python.replicates_at(seed, start + some)
+            redone = self.formula.in_python(seed, start + some)
             values[..., some] = np.where(doubtful[..., some], redone, values[..., some])
 
         with np.errstate(all="ignore"), muted():

@@ -125,6 +125,14 @@ class PythonEngine:
             drawn = kernels.gather.resamples(slices, seed, units, part, threads)
         return drawn.reshape(*array.shape[:-1], len(units), -1)
 
+    def checked(self, seed: Seed, start: int, values: Array) -> Array:
+        return values
+
+    def on_rows(self, rows: list[Array]) -> Array:
+        """The statistic on these rows of each part."""
+        arrays = enumerate(self.samples.arrays)
+        return self.call([a.take(rows[self.samples.part_of(i)], axis=-1) for i, a in arrays])
+
     def without(self, part: int, group: int) -> Array:
         """The statistic with one of the jackknife's groups left out."""
         resampler = self.resamplers[part]

@@ -8,6 +8,7 @@ import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import DrawKind
 from bootmix._core.seeds import Seed
 from bootmix._core.storage import Stored
 from bootmix._core.threads import thread_count
@@ -30,7 +31,7 @@ class Resampler:
     """
 
     name = "Plan"  # checkpoints and stored results know the scheme by this, so it never changes
-    kind = "STRATA"  # a member of the enum in resample/draws.pxd; plain rows form one stratum
+    kind = "STRATA"  # a member of the enum in core/enums.pxd; plain rows form one stratum
     why_python = ""  # if the kernel cannot draw its resamples
     length = 1.0  # of a block
     why_no_bca = ""
@@ -52,14 +53,12 @@ class Resampler:
 
     def design(self, kind: str = "") -> Any:
         """What the kernel needs to draw a resample, or a jackknife sample of that `kind`."""
-        schemes = kernels.schemes
-        return schemes.Design(
-            schemes.DrawKind[kind or self.kind], self.part, self.edges, self.length
-        )
+        number = DrawKind[kind or self.kind]
+        return kernels.schemes.Design(number, self.part, self.edges, self.length)
 
     def identity(self) -> list[Any]:
         """What must be the same for two runs to draw from one distribution."""
-        number = int(kernels.schemes.DrawKind[self.kind])
+        number = int(DrawKind[self.kind])
         return [self.name, number, self.length, self.position_of, self.edges]
 
     def rows(self, seed: Seed, units: Array) -> Array:
@@ -70,6 +69,15 @@ class Resampler:
     def resample(self, arrays: list[Array], seed: Seed, units: Array) -> list[Array]:
         rows = self.rows(seed, units)
         return [array.take(rows, axis=-1) for array in arrays]
+
+    def arranged(self, rows: Array, rng: np.random.Generator | None) -> Array:
+        """A resample, from rows that were drawn in another order. `rng` makes that order random."""
+        return rows if rng is None else rng.permutation(rows)
+
+    def rows_without(self, group: int) -> Array:
+        """Those of the jackknife's sample that lacks this group."""
+        groups = np.arange(self.n) if self.group_of is None else self.group_of
+        return np.flatnonzero(groups != group)
 
     def independent(self, left_out: Iterable[Array]) -> list[Iterable[Array]]:
         """The jackknife's values, split among the parts that are drawn independently."""

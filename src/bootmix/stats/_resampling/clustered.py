@@ -60,12 +60,17 @@ class ClusterResampler(Resampler):
 
     def rows(self, seed: Seed, units: Array) -> Array:
         """For one unit at a time, since resamples differ in length."""
+        (drawn,) = super().rows(seed, units)
+        return self.arranged(drawn, None)[None]
+
+    def arranged(self, rows: Array, rng: np.random.Generator | None) -> Array:
+        """What was drawn is clusters."""
         if self.order is None:
             self.order = np.argsort(np.asarray(self.group_of), kind="stable")
-        (drawn,) = super().rows(seed, units)
+        drawn = super().arranged(rows, rng)
         sizes = self.sizes[drawn]
         shifts = self.sizes.cumsum()[drawn] - sizes.cumsum()
-        return self.order[np.arange(sizes.sum()) + shifts.repeat(sizes)][None]
+        return self.order[np.arange(sizes.sum()) + shifts.repeat(sizes)]
 
     def doubt(self) -> str:
         effective = self.n**2 / np.square(self.sizes, dtype=float).sum()  # Kish's

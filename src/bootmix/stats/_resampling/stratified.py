@@ -45,7 +45,7 @@ class StratifiedResampler(Resampler):
 
     def __init__(self, part: int, numbers: Array) -> None:
         super().__init__(part, len(numbers))
-        self.order = np.argsort(numbers, kind="stable")
+        self.strata, self.order = numbers, np.argsort(numbers, kind="stable")
         self.position_of = np.argsort(self.order)
         self.sizes = np.bincount(numbers)
         self.edges = np.r_[0, self.sizes.cumsum()]
@@ -54,6 +54,12 @@ class StratifiedResampler(Resampler):
 
     def rows(self, seed: Seed, units: Array) -> Array:
         return self.order[super().rows(seed, units)[:, self.position_of]]
+
+    def arranged(self, rows: Array, rng: np.random.Generator | None) -> Array:
+        """The rows come stratum by stratum."""
+        if rng is not None:
+            rows = rows[np.lexsort([rng.random(self.n), self.strata[rows]])]
+        return rows[self.position_of]
 
     def independent(self, left_out: Iterable[Array]) -> list[Iterable[Array]]:
         values = np.concatenate(list(left_out), axis=-1)[..., self.order]

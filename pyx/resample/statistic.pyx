@@ -1,0 +1,254 @@
+"""A recorded statistic on resamples and on jackknife samples: draw each, then interpret it."""
+
+import numpy as np
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from core.enums cimport DIRICHLET, LEAVE_OUT, MULTINOMIAL, REPLACE_ONE, STRATA, THE_DATA
+from core.streams cimport (
+    CHUNK, Indices, Lanes, Seed, Stream, bound_of, draw_indices, open_lanes, open_stream,
+)
+from core.variates cimport binomial
+from core.vector cimport LINE, index32, line_start
+from graph.program cimport Code, code_of, run_point, set_number
+from resample.draws cimport Scheme, draw_counts, draw_positions, scheme_of
+
+
+cdef struct Part:
+    Scheme scheme
+    Py_ssize_t n_rows, n_cells
+    bint grouped  # whether a position stands for several rows
+    # The rows in order of their positions, where each position's rows start, and the inverse.
+    const int64_t* members
+    const int64_t* starts
+    const int64_t* position_of
+    const uint32_t* cell_of  # of each position, or of each row if they are `grouped`
+    const double* cell_sizes
+    Py_ssize_t rows_at, room, counts_at, size_at  # in the program's scratch; -1 if it is not used
+
+
+cdef class Draws:
+    """How to draw one part of the data, and where the program wants it.
+
+    It can take the drawn rows in order, how many of them fall in each cell, and how many there are.
+    Where an array is None, every row is its own position or cell.
+    """
+
+    cdef Part part
+    cdef tuple arrays  # which keeps them alive
+
+    def __init__(
+        self, design, Py_ssize_t n_rows, const int64_t[::1] members, const int64_t[::1] starts,
+        const int64_t[::1] position_of, const uint32_t[::1] cell_of, const double[::1] cell_sizes,
+        Py_ssize_t rows_at, Py_ssize_t room, Py_ssize_t counts_at, Py_ssize_t size_at,
+    ):
+        self.arrays = design, members, starts, position_of, cell_of, cell_sizes
+        self.part = Part(
+            scheme_of(design)[0], n_rows, cell_sizes.shape[0], starts is not None, NULL, NULL,
+            NULL, NULL, &cell_sizes[0], rows_at, room, counts_at, size_at,
+        )
+        if members is not None:
+            self.part.members, self.part.position_of = &members[0], &position_of[0]
+        if starts is not None:
+            self.part.starts = &starts[0]
+        if cell_of is not None:
+            self.part.cell_of = &cell_of[0]
+
+
+cdef inline Py_ssize_t cell(const Part* part, Py_ssize_t index) noexcept nogil:
+    return part.cell_of[index] if part.cell_of else index
+
+
+cdef void draw_multinomial(const Part* part, uint64_t unit, double* counts) noexcept nogil:
+    """Of the draws that are left in a stratum, the number that land in a cell is binomial."""
+    cdef Stream stream
+    cdef Py_ssize_t s, k, draws
+    cdef double rows
+    open_stream(&stream, part.scheme.seed, unit, part.scheme.part)
+    for s in range(part.scheme.n_strata):
+        rows = 0
+        for k in range(part.scheme.edges[s], part.scheme.edges[s + 1]):
+            rows += part.cell_sizes[k]
+        draws = <Py_ssize_t> rows
+        for k in range(part.scheme.edges[s], part.scheme.edges[s + 1]):
+            counts[k] = binomial(&stream, draws, part.cell_sizes[k] / rows)
+            draws, rows = draws - <Py_ssize_t> counts[k], rows - part.cell_sizes[k]
+
+
+cdef inline void tally(
+    const uint32_t* cell_of, const index32* positions, Py_ssize_t n, uint32_t* tallies
+) noexcept nogil:
+    cdef Py_ssize_t i, k
+    for i in range(0, n - 3, 4):
+        for k in range(i, i + 4):
+            tallies[cell_of[positions[k]] if cell_of else positions[k]] += 1
+    for i in range(n & ~3, n):
+        tallies[cell_of[positions[i]] if cell_of else positions[i]] += 1
+
+
+cdef void count_rows(
+    const Part* part, uint64_t unit, uint32_t* positions, uint32_t* tallies, double* counts
+) noexcept nogil:
+    """For a scheme that draws single rows. A chunk of them is counted while it is in L1."""
+    cdef const Scheme* scheme = &part.scheme
+    cdef Lanes lanes
+    cdef Indices chunk
+    cdef Py_ssize_t s, k, count, start, done = 0
+    memset(tallies, 0, part.n_cells * sizeof(uint32_t))
+    if scheme.kind == STRATA:
+        open_lanes(&lanes, scheme.seed, unit, scheme.part)
+        for s in range(scheme.n_strata):
+            start = scheme.edges[s]
+            while done < scheme.edges[s + 1]:
+                count = draw_indices(
+                    &lanes, bound_of(scheme.edges[s + 1] - start), &chunk,
+                    scheme.edges[s + 1] - done,
+                )
+                if part.cell_of:
+                    tally(part.cell_of + start, <index32*> chunk.packed, count, tallies)
+                else:
+                    tally(NULL, <index32*> chunk.packed, count, tallies + start)
+                done += count
+    else:
+        draw_positions(scheme, unit, positions)
+        tally(part.cell_of, <index32*> positions, scheme.size, tallies)
+    for k in range(part.n_cells):
+        counts[k] = tallies[k]
+
+
+cdef inline Py_ssize_t first_of_stratum(const Scheme* scheme, Py_ssize_t position) noexcept nogil:
+    cdef Py_ssize_t s = 0
+    while scheme.edges[s + 1] <= position:
+        s += 1
+    return scheme.edges[s]
+
+
+cdef void fill_counts(const Part* part, uint64_t unit, double* work, double* counts) noexcept nogil:
+    cdef const Scheme* scheme = &part.scheme
+    cdef Py_ssize_t k
+    cdef uint32_t* positions = <uint32_t*> (work + scheme.size + CHUNK)
+    if scheme.kind == MULTINOMIAL:
+        draw_multinomial(part, unit, counts)
+    elif scheme.kind == THE_DATA or scheme.kind == LEAVE_OUT or scheme.kind == REPLACE_ONE:
+        memcpy(counts, part.cell_sizes, part.n_cells * sizeof(double))
+        if scheme.kind == REPLACE_ONE:
+            counts[cell(part, first_of_stratum(scheme, unit))] += 1
+        if scheme.kind != THE_DATA and part.grouped:
+            for k in range(part.starts[unit], part.starts[unit + 1]):
+                counts[cell(part, part.members[k])] -= 1
+        elif scheme.kind != THE_DATA:
+            counts[cell(part, unit)] -= 1
+    elif part.grouped or scheme.kind == DIRICHLET:
+        draw_counts(scheme, unit, positions, work)
+        memset(counts, 0, part.n_cells * sizeof(double))
+        for k in range(part.n_rows):
+            counts[cell(part, k)] += work[part.position_of[k] if part.grouped else k]
+    else:
+        count_rows(part, unit, positions, <uint32_t*> work, counts)
+
+
+cdef Py_ssize_t fill_rows(
+    const Part* part, uint64_t unit, uint32_t* positions, double* rows
+) noexcept nogil:
+    """Returns how many rows the sample has. Without `rows`, or room for them, it only counts."""
+    cdef const Scheme* scheme = &part.scheme
+    cdef Py_ssize_t i, k, first, size, n = part.n_rows
+    if scheme.kind == LEAVE_OUT:
+        size = part.starts[unit + 1] - part.starts[unit] if part.grouped else 1
+        if rows and part.grouped:
+            k = 0
+            for i in range(n):
+                rows[k] = i
+                k += <uint64_t> part.position_of[i] != unit
+        elif rows:
+            for i in range(n - 1):
+                rows[i] = <uint32_t> i + (<uint32_t> i >= <uint32_t> unit)
+        return n - size
+    if scheme.kind == THE_DATA or scheme.kind == REPLACE_ONE:
+        for i in range(n if rows else 0):
+            rows[i] = <uint32_t> i
+        if rows and scheme.kind == REPLACE_ONE:
+            rows[part.members[unit]] = part.members[first_of_stratum(scheme, unit)]
+    elif part.grouped:
+        draw_positions(scheme, unit, positions)
+        n = 0
+        for i in range(scheme.size):
+            first = part.starts[positions[i]]
+            size = part.starts[positions[i] + 1] - first
+            for k in range(size if rows and n + size <= part.room else 0):
+                rows[n + k] = part.members[first + k]
+            n += size
+    elif rows:
+        draw_positions(scheme, unit, positions)
+        if part.members:  # each stratum keeps its places among the rows
+            for i in range(n):
+                rows[i] = part.members[positions[part.position_of[i]]]
+        else:
+            for i in range(n):
+                rows[i] = positions[i]
+    return n
+
+
+cdef void fill_part(const Part* part, uint64_t unit, double* work, double* scratch) noexcept nogil:
+    cdef double* rows = scratch + part.rows_at if part.rows_at >= 0 else NULL
+    cdef Py_ssize_t size = fill_rows(part, unit, <uint32_t*> work, rows)
+    if part.size_at >= 0:
+        set_number(scratch, part.size_at, size)
+    if part.counts_at >= 0:
+        fill_counts(part, unit, work, scratch + part.counts_at)
+
+
+cdef int interpret_unit(
+    const Code* code, const Part* parts, Py_ssize_t n_parts, const int64_t* offsets,
+    const double* known, Py_ssize_t n_known, uint64_t unit, double* scratch, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(n_parts):
+        fill_part(parts + k, unit, scratch + code.scratch_size, scratch)
+    for k in range(n_known):
+        set_number(scratch, offsets[k], known[k])
+    return run_point(code, scratch, out)
+
+
+def interpret(
+    program, list draws, const int64_t[::1] offsets, const double[:, ::1] known, Seed seed,
+    const int64_t[::1] units, int n_threads,
+):
+    """The program's outputs, as (unit, output), and each unit's Verdict.
+
+    `known` has, for each unit, the further numbers that the program takes at these `offsets`.
+    """
+    cdef const Code* code = code_of(program)
+    cdef Py_ssize_t r, n_parts = len(draws), n_known = offsets.shape[0], work = 0
+    cdef unsigned char[::1] memory = np.empty((n_parts + 1) * sizeof(Part), np.uint8)
+    cdef Part* parts = <Part*> &memory[0]
+    cdef Draws one
+    for r, one in enumerate(draws):
+        parts[r] = one.part
+        parts[r].scheme.seed = seed
+        work = max(work, 2 * (one.part.scheme.size + CHUNK))
+    cdef const int64_t* places = &offsets[0] if n_known else NULL
+    cdef const double* numbers = &known[0, 0] if n_known else NULL
+    cdef double[:, ::1] scratch = np.zeros((n_threads, code.scratch_size + work + LINE))
+    values, verdicts = np.empty((units.shape[0], code.n_outputs)), np.empty(len(units), np.uint8)
+    cdef double[:, ::1] out = values
+    cdef unsigned char[::1] found = verdicts
+    for r in prange(units.shape[0], nogil=True, num_threads=n_threads, schedule="guided"):
+        found[r] = interpret_unit(
+            code, parts, n_parts, places, numbers + r * n_known, n_known, units[r],
+            line_start(&scratch[threadid(), 0]), &out[r, 0],
+        )
+    return values, verdicts
+
+
+def cell_counts(Draws draws not None, Seed seed, uint64_t unit):
+    """How many of the unit's rows fall in each cell."""
+    cdef Part part = draws.part
+    part.scheme.seed = seed
+    cdef double[::1] work = np.empty(2 * (part.scheme.size + CHUNK))
+    result = np.empty(part.n_cells)
+    cdef double[::1] counts = result
+    fill_counts(&part, unit, &work[0], &counts[0])
+    return result

@@ -1,0 +1,227 @@
+"""Expand sums of polynomials, such as that of (x - mean)², into sums of the data alone.
+
+Each column is taken about a typical value, so the expansion seldom cancels. A check leaves a
+resample on which it would lose four digits to the function itself.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bootmix._graph import operations as ops
+from bootmix._graph.graph import BOOL, FLOAT, Graph, is_number
+from bootmix._graph.lowering import Condition
+from bootmix._graph.nodes import NUMBERS, Node, in_order, value_of
+from bootmix.stats._reductions.sums import typical_values
+
+CANCELS = "a sum of powers loses its digits"
+MOST_TERMS = 300
+MOST_DEGREE = 8
+
+Factor = tuple[Node, float]  # a constant column, and the centre to take from it
+Polynomial = dict[tuple[int, ...], Node]  # a coefficient for each product of factors, by number
+
+
+class NotPolynomial(Exception):
+    pass
+
+
+class Expansion:
+    """For the sums over the parts whose `counts` are given.
+
+    `terms` has, for each sum that is left, its counts and the factors of which it is a product.
+    """
+
+    def __init__(self, graph: Graph, counts: dict[Node, Node]) -> None:
+        """`counts` has the size that goes with each."""
+        self.graph, self.sizes = graph, counts
+        self.terms: dict[Node, tuple[Node, tuple[Factor, ...]]] = {}
+        self.rewritten: dict[Node, Node] = {}
+        self.masked: dict[tuple[Node, Node | None], _Polynomials] = {}
+        self.checks: list[Condition] = []
+
+    def rewrite(
+        self, outputs: list[Node], conditions: list[Condition]
+    ) -> tuple[list[Node], list[Condition]]:
+        for condition in conditions:  # each comes after the checks of the sums that it needs
+            (node,) = self._rewrite([condition.node])
+            self.checks.append(condition._replace(node=node))
+        return self._rewrite(outputs), self.checks
+
+    def _rewrite(self, roots: list[Node]) -> list[Node]:
+        rewritten = self.rewritten
+        for node in in_order(roots, rewritten):
+            if node not in rewritten:
+                found = node
+                if not node.constant:
+                    found = self.graph.rebuilt(node, tuple([rewritten[x] for x in node.inputs]))
+                rewritten[node] = self._sum(found) if found.op is ops.DOT else found
+        return [rewritten[root] for root in roots]
+
+    def _sum(self, node: Node) -> Node:
+        g, (weights, x), masks = self.graph, node.inputs, []
+        while weights.op is ops.MULTIPLY and weights.inputs[1].constant:
+            weights, other = weights.inputs
+            if other.dtype == BOOL:
+                masks.append(other)
+            else:
+                x = g.multiply(x, other)
+        while x.op is ops.WHERE and x.inputs[0].constant and is_number(x.inputs[2], 0):
+            if x.constant or not x.inputs[1].length:
+                break
+            masks.append(x.inputs[0])
+            x = x.inputs[1]
+        if weights not in self.sizes:
+            return node
+        mask = None
+        for one in masks[::-1]:
+            mask = g.multiply(mask, one) if mask else one
+        if (weights, mask) not in self.masked:
+            self.masked[weights, mask] = _Polynomials(self, weights, mask)
+        try:
+            return self.masked[weights, mask].sum(x)
+        except NotPolynomial:
+            return node
+
+
+class _Polynomials:
+    """In the columns of one part, on the rows that a mask keeps."""
+
+    def __init__(self, expansion: Expansion, counts: Node, mask: Node | None) -> None:
+        self.expansion, self.graph, self.counts, self.mask = (
+            expansion,
+            expansion.graph,
+            counts,
+            mask,
+        )
+        self.factors: dict[Factor, int] = {}
+        self.found: dict[Node, Polynomial] = {}
+        self.ranges: dict[Node, tuple[float, float, float]] = {}
+        self.terms: dict[tuple[int, ...], Node] = {}
+        self.checked: set[tuple[Node, int]] = set()
+
+    def sum(self, x: Node) -> Node:
+        g = self.graph
+        if x.constant:
+            return self._total(self._column(x, always_centred=False))
+        multiplied: list[Node] = []
+        for node in in_order([x], NUMBERS):
+            if node.length and node.op in (ops.MULTIPLY, ops.POWER) and not node.constant:
+                if node.op is ops.POWER or all(one.length for one in node.inputs):
+                    multiplied += [one for one in node.inputs if one.length and not one.constant]
+            if node not in self.found:
+                self.found[node] = self._polynomial(node)
+        total, degree = self._total(self.found[x]), max(map(len, self.found[x]))
+        for node in multiplied:
+            self._check(node, degree)
+        self.expansion.checks.append(Condition(g.apply(np.isfinite, total), CANCELS))
+        return total
+
+    def _check(self, node: Node, degree: int) -> None:
+        """That the squares of a linear factor are not far smaller than those of its terms."""
+        g, linear = self.graph, self.found[node]
+        if max(map(len, linear)) > 1 and node.op in (ops.MULTIPLY, ops.POWER):
+            return  # its own factors are checked
+        if len(linear) == 1 or (node, degree) in self.checked:
+            return
+        self.checked.add((node, degree))
+        apart = {tuple(sorted(key * 2)): g.multiply(c, c) for key, c in linear.items() if key}
+        least = g.multiply(self._total(apart), 1e-4 ** (2 / max(degree, 2)))
+        enough = g.apply(np.less_equal, least, self._total(self._product(linear, linear)))
+        self.expansion.checks.append(Condition(enough, CANCELS))
+
+    def _polynomial(self, node: Node) -> Polynomial:
+        g, op = self.graph, node.op
+        if not node.length:
+            return {(): g.cast(node, FLOAT)}
+        if node.constant:
+            return self._column(node, always_centred=True)
+        given = [self.found[one] for one in node.inputs]
+        if op is ops.FULL or (op is ops.CAST and node.dtype.kind == "f"):
+            return given[0]
+        if node.dtype.kind != "f":
+            raise NotPolynomial
+        if op is ops.NEGATIVE:
+            return {key: g.apply(np.negative, c) for key, c in given[0].items()}
+        if op is ops.ADD or op is ops.SUBTRACT:
+            found = dict(given[0])
+            for key, c in given[1].items():
+                alone = c if op is ops.ADD else g.apply(np.negative, c)
+                found[key] = g.apply(op.meaning, found[key], c) if key in found else alone
+            return found
+        if op is ops.MULTIPLY or op.meaning is np.square:
+            return self._product(given[0], given[-1])
+        if op is ops.DIVIDE and not node.inputs[1].length:
+            return {key: g.divide(c, given[1][()]) for key, c in given[0].items()}
+        if op is ops.DIVIDE and node.inputs[1].constant:
+            return self._product(given[0], self._column(g.divide(1, node.inputs[1]), True))
+        exponent = node.inputs[-1]
+        if op is ops.POWER and exponent.constant and not exponent.length:
+            if exponent.value in range(1, MOST_DEGREE + 1):
+                found = given[0]
+                for _ in range(int(exponent.value) - 1):
+                    found = self._product(found, given[0])
+                return found
+        raise NotPolynomial
+
+    def _column(self, column: Node, always_centred: bool) -> Polynomial:
+        """A centre would swamp a plain sum of far smaller values, and spoil one that is 0."""
+        g, centre = self.graph, 0.0
+        if column.dtype != BOOL or always_centred:
+            low, typical, high = self._range(column)
+            is_near = low >= typical / 2 if typical > 0 else high <= typical / 2
+            centre = typical if always_centred or is_near else 0.0
+        if self.mask and column.dtype == BOOL and not centre:
+            column = g.multiply(self.mask, column)
+        elif self.mask:
+            column = g.where(self.mask, column, centre)
+        key = (self.factors.setdefault((column, centre), len(self.factors)),)
+        return {key: g.constant(1), (): g.constant(centre)} if centre else {key: g.constant(1)}
+
+    def _range(self, column: Node) -> tuple[float, float, float]:
+        if column not in self.ranges:
+            values = value_of(column)
+            if values.dtype.kind not in "biuf":
+                raise NotPolynomial
+            values = values[value_of(self.mask)] if self.mask else values
+            values = values.astype(np.float64, copy=False) if len(values) else np.zeros(1)
+            low, high = float(values.min()), float(values.max())
+            if not -np.inf < low <= high < np.inf:
+                raise NotPolynomial
+            self.ranges[column] = low, float(typical_values(values[None])[0]), high
+        return self.ranges[column]
+
+    def _product(self, a: Polynomial, b: Polynomial) -> Polynomial:
+        g, found = self.graph, {}
+        if len(a) * len(b) > 2 * MOST_TERMS:
+            raise NotPolynomial
+        for one, c in a.items():
+            for other, d in b.items():
+                if len(key := tuple(sorted(one + other))) > MOST_DEGREE:
+                    raise NotPolynomial
+                product = g.multiply(*((c, d) if one <= other else (d, c)))
+                found[key] = g.add(found[key], product) if key in found else product
+        return found
+
+    def _total(self, polynomial: Polynomial) -> Node:
+        g, total = self.graph, None
+        for key, coefficient in polynomial.items():
+            if key not in self.terms:
+                self.terms[key] = self._term(key)
+            own = g.multiply(self.terms[key], coefficient)
+            total = g.add(total, own) if total else own
+        assert total
+        return total
+
+    def _term(self, key: tuple[int, ...]) -> Node:
+        g, known = self.graph, list(self.factors)
+        if not (key or self.mask):
+            return self.expansion.sizes[self.counts]
+        factors: Any = tuple(known[number] for number in key) or ((self.mask, 0.0),)
+        product = None
+        for column, centre in factors:
+            centred = g.subtract(column, centre) if centre or len(factors) > 1 else column
+            product = g.multiply(product, centred) if product else centred
+        assert product
+        self.expansion.terms[term := g.dot(self.counts, product)] = self.counts, factors
+        return term
