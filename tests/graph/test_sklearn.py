@@ -320,7 +320,7 @@ def test_a_rejected_row_leaves_its_resamples_to_the_function(function, true, pre
 @pytest.mark.parametrize(
     ("function", "true", "pred"),
     [
-        (metrics.accuracy_score, NAMES[BINARY], CALLED),
+        (metrics.cohen_kappa_score, NAMES[BINARY], CALLED),
         (metrics.accuracy_score, BINARY.astype(object), CALLED),
         (metrics.accuracy_score, X, X),
         (metrics.f1_score, FOUR, FOUR),
