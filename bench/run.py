@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import measure
 
-SUITES = ["bootstrap", "analyses", "mixture", "linear", "mcmc", "ensemble", "cluster", "limits"]
+SUITES = "bootstrap statistics analyses mixture linear mcmc ensemble cluster limits".split()  # noqa: SIM905
 HEADER = "| Case | bootmix | Peak memory | Peer | Its time | Ratio | Target |\n" + "|---" * 7 + "|"
 THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMBA"]
 
