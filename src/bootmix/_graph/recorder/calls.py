@@ -139,6 +139,9 @@ def call(
         recorder = rule_for(function)
         if recorder is None and type(function) is np.ufunc:
             recorder, args = RULES[np.ufunc], (function, *args)
+        elif recorder is None and type(owner := getattr(function, "__self__", None)) is np.ufunc:
+            recorder, args = RULES.get(getattr(np.ufunc, function.__name__)), (owner, *args)
+            name = f"{owner.__name__}.{function.__name__}"
     recording = current.get()
     if not recorder:
         refuse(f"it calls `{name or name_of(function)}`, which does not compile")
