@@ -35,7 +35,7 @@ def whole(number: Any) -> Node:
 @rule(np.array)
 def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None) -> StandIn:
     if isinstance(object, list | tuple):
-        x = stack(object)
+        x = stack(object) if is_computed(object) else lift(object)
     elif (x := lift(object)).kind is not np.ndarray or copy:
         x = StandIn(array_value(x) if dtype is None else as_type(x, np.dtype(unwrap(dtype))))
     x = x if dtype is None else astype(x, dtype, copy=False)
@@ -53,7 +53,7 @@ def _copy(a: Any, order: Any = None) -> StandIn:
     return StandIn(lift(a).value)
 
 
-def _filled(shape: Any, value: Any, dtype: Any) -> StandIn:
+def filled(shape: Any, value: Any, dtype: Any) -> StandIn:
     g, value = graph(), lift(value)
     node = astype(value, np.dtype(unwrap(dtype)) if dtype else array_value(value).dtype).node
     sizes = list(shape) if isinstance(shape, tuple | list) else [shape]
@@ -78,13 +78,13 @@ def require_rows(length: Node, least: float = 1) -> None:
 
 @rule(np.full)
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> StandIn:
-    return _filled(shape, fill_value, dtype)
+    return filled(shape, fill_value, dtype)
 
 
 @rule(np.full_like)
 def full_like(a: Any, fill_value: Any, dtype: Any = None) -> StandIn:
     a = asarray(a)
-    return _filled(a.shape, fill_value, dtype or a.dtype)
+    return filled(a.shape, fill_value, dtype or a.dtype)
 
 
 for _value, _make, _like in [
@@ -92,7 +92,7 @@ for _value, _make, _like in [
     (0, np.empty, np.empty_like),
     (1, np.ones, np.ones_like),
 ]:
-    rule(_make)(lambda shape, dtype=None, *, v=_value: _filled(shape, v, dtype or FLOAT))
+    rule(_make)(lambda shape, dtype=None, *, v=_value: filled(shape, v, dtype or FLOAT))
     rule(_like)(lambda a, dtype=None, *, v=_value: full_like(a, v, dtype))
 
 
