@@ -1,5 +1,19 @@
 """Libraries' functions, said in terms of operations. Importing a module registers its rules."""
 
-from bootmix._graph.rules import arithmetic, creation, indexing, python, reductions, sorting
+from bootmix._graph.rules import (
+    arithmetic,
+    averages,
+    counting,
+    creation,
+    cumulative,
+    elementwise,
+    indexing,
+    python,
+    quantiles,
+    reductions,
+    shapes,
+    sorting,
+)
 
-__all__ = ["arithmetic", "creation", "indexing", "python", "reductions", "sorting"]
+__all__ = ["arithmetic", "averages", "counting", "creation", "cumulative", "elementwise"]
+__all__ += ["indexing", "python", "quantiles", "reductions", "shapes", "sorting"]
