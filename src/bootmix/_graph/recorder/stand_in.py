@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -185,6 +185,18 @@ class StandIn(Wrapper):
     def __repr__(self) -> str:
         """It does not end the recording, because debuggers call it."""
         return f"<recorded {self.kind.__name__}>"
+
+    if TYPE_CHECKING:  # the operators are set below, in a loop
+
+        def _binary(self, other: Any) -> Any: ...
+        def __neg__(self) -> Any: ...
+        def __eq__(self, other: object) -> Any: ...
+        def __ne__(self, other: object) -> Any: ...
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _binary
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __matmul__ = __and__ = __or__ = _binary
+        __lt__ = __le__ = __gt__ = __ge__ = _binary
+        __abs__ = __invert__ = __neg__
 
     def __round__(self, digits: Any = None) -> Any:
         return RULES[round](self, digits)
