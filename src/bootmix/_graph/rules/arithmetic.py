@@ -22,6 +22,7 @@ from bootmix._graph.recorder.calls import (
 from bootmix._graph.recorder.cells import Cells, Value, elementwise
 from bootmix._graph.recorder.recording import current, graph, refuse, require
 from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
+from bootmix._graph.rules.complex_parts import parts
 
 WRAPPERS["numpy.ndarray"] = WRAPPERS["numpy.memmap"] = lambda x: StandIn(np.asarray(x), np.ndarray)
 
@@ -83,6 +84,8 @@ def _loop_types(ufunc: np.ufunc, *types: Any) -> tuple[np.dtype[Any], ...]:
 
 def _ufunc_node(ufunc: np.ufunc, *nodes: Node) -> Node:
     g = graph()
+    if ufunc is np.absolute and nodes[0].dtype.kind == "c":
+        return g.apply(np.hypot, *parts(nodes[0]))
     if ufunc is np.power:
         base, exponent = nodes
         if base.dtype.kind != "b" and np.can_cast(exponent.dtype, base.dtype):

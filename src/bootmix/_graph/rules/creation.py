@@ -257,7 +257,6 @@ METHODS["transpose"] = lambda a, *axes: transpose(a, _one_or_many(axes) or None)
 METHODS["flatten"] = lambda a: StandIn(ravel(a).value)
 METHODS["tolist"] = lambda a: [x.tolist() for x in a] if a.ndim else a.item()
 PROPERTIES["T"] = transpose
-PROPERTIES["real"] = lambda a: a
 rule(np.shape)(lambda a: lift(a).shape)
 rule(np.ndim)(lambda a: lift(a).ndim)
 rule(np.size)(lambda a, axis=None: lift(a).size if axis is None else lift(a).shape[axis])

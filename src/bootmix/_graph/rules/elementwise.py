@@ -6,19 +6,26 @@ from typing import Any
 import numpy as np
 
 from bootmix._graph.graph import BOOL, FLOAT
-from bootmix._graph.recorder.calls import is_computed, rule, unwrap
+from bootmix._graph.recorder.calls import METHODS, PROPERTIES, is_computed, rule, unwrap
 from bootmix._graph.recorder.cells import SHORT
 from bootmix._graph.recorder.recording import graph, refuse
 from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
 from bootmix._graph.rules.arithmetic import astype, choose, common_type, python_number
 from bootmix._graph.rules.axes import on_data, with_method
-from bootmix._graph.rules.creation import array, asarray, pooled
+from bootmix._graph.rules.complex_parts import parts
+from bootmix._graph.rules.creation import array, asarray, full_like, pooled
 from bootmix._graph.rules.reductions import numbers
 
 
 @with_method(np.clip, tables=True)
 def _clip(
-    a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None, out: Any = None
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+    out: Any = None,
 ) -> Any:
     found: Any = numbers(a)
     for ufunc, *bounds in [(np.maximum, a_min, min), (np.minimum, a_max, max)]:
@@ -62,11 +69,12 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 
 @rule(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    x, y = lift(a), lift(b)
+    x: Any = lift(a)
+    y: Any = lift(b)
     if y.kind not in PYTHON_NUMBERS and y.dtype.kind != "f":
         y = astype(numbers(y), FLOAT)
     elif y.kind in PYTHON_NUMBERS:
-        y = y * 1.0 if is_computed(y) else float(y)  # type: ignore[assignment]
+        y = y * 1.0 if is_computed(y) else float(y)
     is_near = np.less_equal(abs(x - y), atol + rtol * abs(y)) & np.isfinite(y)
     found = is_near | np.equal(x, y)
     return found | (np.isnan(x) & np.isnan(y)) if equal_nan else found
@@ -111,6 +119,23 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> StandIn:
 
 rule(np.isposinf)(lambda x: numbers(x) == np.inf)
 rule(np.isneginf)(lambda x: numbers(x) == -np.inf)
+
+
+def _part(imaginary: bool, z: Any) -> Any:
+    if (z := lift(z)).dtype.kind == "c":
+        return StandIn(z.cells.map(lambda x: parts(x)[imaginary])).as_view_of(z)
+    return StandIn(full_like(z, 0).value) if imaginary else z
+
+
+PROPERTIES["real"] = rule(np.real)(partial(_part, False))
+PROPERTIES["imag"] = rule(np.imag)(partial(_part, True))
+METHODS["conj"] = METHODS["conjugate"] = lambda z: np.conjugate(z) if z.dtype.kind == "c" else z
+
+
+@rule(np.angle)
+def _angle(z: Any, deg: bool = False) -> Any:
+    angle = np.arctan2(_part(True, z), _part(False, z))
+    return angle * (180 / np.pi) if deg else angle
 
 
 def _on_text(name: str, a: Any, *args: Any, **options: Any) -> StandIn:

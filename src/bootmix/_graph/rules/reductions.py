@@ -16,6 +16,7 @@ from bootmix._graph.recorder.cells import Cells, cells_from, elementwise, picked
 from bootmix._graph.recorder.recording import graph, refuse, require, whole_rows
 from bootmix._graph.recorder.stand_in import StandIn, count, lift
 from bootmix._graph.rules.arithmetic import astype, choose
+from bootmix._graph.rules.complex_parts import paired, parts
 from bootmix._graph.rules.creation import asarray, expand_dims, require_rows
 
 Reducer = Callable[[Node], Node]
@@ -126,10 +127,17 @@ def as_count(total: StandIn, dtype: Any) -> StandIn:
     return total if np.dtype(dtype).kind != "f" and not whole_rows() else astype(total, dtype)
 
 
+def _by_parts(reduction: Any, z: StandIn, *args: Any, **options: Any) -> StandIn:
+    halves = [StandIn(z.cells.map(lambda x, k=k: parts(x)[k])) for k in (0, 1)]  # type: ignore[misc]
+    return StandIn(elementwise(paired, *(reduction(x, *args, **options).value for x in halves)))
+
+
 @rule(np.sum, method="sum")
 def sum_(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> StandIn:
+    if (a := asarray(a)).dtype.kind == "c" and dtype is None:
+        return _by_parts(sum_, a, axis, keepdims=keepdims, where=where)
     a = numbers(a) if dtype is None else astype(numbers(a), dtype, copy=False)
     dtype = np.add.reduce(np.zeros(1, a.dtype), dtype=unwrap(dtype)).dtype
     a, where = _masked(a, where)
@@ -149,6 +157,8 @@ def float_type(a: StandIn, dtype: Any = None) -> np.dtype[Any]:
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> StandIn:
+    if (a := asarray(a)).dtype.kind == "c" and dtype is None:
+        return _by_parts(mean, a, axis, keepdims=keepdims, where=where)
     a, where = _masked(numbers(a), where)
     found = _total(a, axis, keepdims, where) / _size(a, axis, keepdims, where)
     return astype(found, float_type(a, dtype), copy=False)
