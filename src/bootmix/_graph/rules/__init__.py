@@ -3,6 +3,7 @@
 from bootmix._graph.rules import (
     arithmetic,
     averages,
+    containers,
     counting,
     creation,
     cumulative,
@@ -15,5 +16,5 @@ from bootmix._graph.rules import (
     sorting,
 )
 
-__all__ = ["arithmetic", "averages", "counting", "creation", "cumulative", "elementwise"]
-__all__ += ["indexing", "python", "quantiles", "reductions", "shapes", "sorting"]
+__all__ = ["arithmetic", "averages", "containers", "counting", "creation", "cumulative"]
+__all__ += ["elementwise", "indexing", "python", "quantiles", "reductions", "shapes", "sorting"]

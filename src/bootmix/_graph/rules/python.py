@@ -124,7 +124,6 @@ rule(min)(partial(_extreme, min))
 rule(max)(partial(_extreme, max))
 rule(any)(lambda x: python_number(lift(x).any().node, bool) if _is_column(x) else any(x))
 rule(all)(lambda x: python_number(lift(x).all().node, bool) if _is_column(x) else all(x))
-rule(sorted)(lambda x, **options: sorted(x, **options))
 
 
 def _math(name: str, ufunc: np.ufunc, *args: Any) -> StandIn:
@@ -143,6 +142,16 @@ for _name in [*_SAME.split(), *_OTHER, "degrees", "radians", "isnan", "isinf", "
     rule(getattr(math, _name))(partial(_math, _name, getattr(np, _OTHER.get(_name, _name))))
 for _name in ("floor", "ceil", "trunc"):
     rule(getattr(math, _name))(partial(_rounded, getattr(np, _name)))
+
+
+def _special(name: str, x: Any) -> StandIn:
+    from scipy import special
+
+    return _math(name, getattr(special, "gammaln" if name == "lgamma" else name), x)
+
+
+for _name in ("gamma", "lgamma", "erf", "erfc"):
+    rule(getattr(math, _name))(partial(_special, _name))
 
 
 @rule(math.log)
