@@ -1,5 +1,8 @@
 """NumPy's functions for order, counts, windows and shapes, recorded and compared."""
 
+import math
+import statistics
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -36,7 +39,9 @@ ON_ANY_COLUMN = [
     lambda x: np.allclose(x[:2], 0, atol=1),
     lambda x: flat(np.isin(x, [1, 2]), np.isin(x - x[0], [0, 1], invert=True), np.isin(x, x[:20])),
     lambda x: flat(np.digitize(x, [-1, 0, 1]), np.digitize(x - x[0], [1, 0], right=True)),
-    lambda x: flat(np.digitize(x, np.sort(Y)[:3] * len(x) / 20), np.sort(x).searchsorted(x, "right")),
+    lambda x: flat(
+        np.digitize(x, np.sort(Y)[:3] * len(x) / 20), np.sort(x).searchsorted(x, "right")
+    ),
     lambda x: flat(np.interp(x, [0, 1, 2], [3, 1, 2]), np.interp(x - x[0], [0, 1, 1, 2], Y[:4], 7)),
     lambda x: flat(np.select([x < 0, x < x[0]], [x, 2], -1)),
     lambda x: flat(x.cumsum(), np.nancumsum(x), np.cumprod(x[:5]), (x > 0).cumsum()),
@@ -99,12 +104,16 @@ ON_ROWS = [
     lambda i: np.interp([-1, 0.1, 0.5, 2], np.cumsum(Y[i]) / Y[i].sum(), np.sort(X[i])),
     lambda i: flat(np.trapezoid(X[i], Y[i]), np.gradient(X[i], np.cumsum(Y[i]))),
     lambda i: flat(np.trapezoid(TABLE[i], Y[i], axis=0), np.gradient(TABLE[i], axis=1)),
-    lambda i: flat(TABLE[i].argmax(1), centred(i).argmin(-1), TABLE[i].argmax(0), TABLE[i].argmax()),
+    lambda i: flat(
+        TABLE[i].argmax(1), centred(i).argmin(-1), TABLE[i].argmax(0), TABLE[i].argmax()
+    ),
     lambda i: flat(np.sort(TABLE[i]), np.sort(centred(i)), TABLE[i].argsort()),
     lambda i: flat(centred(i).cumsum(1), TABLE[i].cumsum(0), np.diff(TABLE[i], append=0)),
     lambda i: flat(np.take_along_axis(TABLE[i], CODES[i][:, None], 1)),
     lambda i: flat(np.take_along_axis(TABLE[i], TABLE[i].argsort(0, "stable"), 0)),
-    lambda i: flat(np.delete(TABLE[i], 1, 1), np.insert(TABLE[i], 0, 1, 1), np.roll(TABLE[i], 1, 1)),
+    lambda i: flat(
+        np.delete(TABLE[i], 1, 1), np.insert(TABLE[i], 0, 1, 1), np.roll(TABLE[i], 1, 1)
+    ),
     lambda i: flat(np.insert(TABLE[i], 2, X[i], 1), np.column_stack([np.ones(len(i)), TABLE[i]])),
     lambda i: flat(np.moveaxis(TABLE[i], 0, -1), TABLE[i].swapaxes(0, 1), np.fliplr(TABLE[i])),
     lambda i: flat(np.repeat(X[i], CODES[i]), np.tile(X[i][:2], len(i))),
@@ -112,6 +121,16 @@ ON_ROWS = [
     lambda i: flat(np.triu(TABLE[i][[0, 1, 2]].mean(0) * np.ones((3, 1)), 1)),
     lambda i: flat(np.char.lower(np.char.strip(ARM[i])) == "b", np.strings.str_len(ARM[i])),
     lambda i: flat(np.strings.startswith(ARM[i], "c"), np.isin(ARM[i], ["a", "z"])),
+    lambda i: [abs(z := np.mean(np.exp(1j * X[i]))), np.angle(z, deg=True), z.real, z.conj().imag],
+    lambda i: np.abs(np.sum(Y[i] * np.exp(2j * (X[i] - X[i].mean()))) / (1j + Y[i].sum())),
+    lambda i: flat(np.exp(1j * X[i]).real, np.angle(X[i]), abs(np.exp(1j * TABLE[i]).mean(0))),
+    lambda i: sum(sorted(Y[i])[len(i) // 2 :]) / sorted(X[i], reverse=True)[2] + len(sorted(X[i])),
+    lambda i: [len(set(SPECIES[i])), len(set(SPECIES[i]) & set(CODES[i])), 1 in set(CODES[i])],
+    lambda i: [len(set(SPECIES[i]) | set(CODES[i])), len(set(SPECIES[i]) - set(CODES[i]))],
+    lambda i: [Y[i][ARM[i] == arm].sum() + len(set("aab")) for arm in sorted(set(ARM[i]))],
+    lambda i: [statistics.mean(X[i]), statistics.stdev(X[i]), statistics.fmean(CODES[i])],
+    lambda i: [statistics.median(X[i]), statistics.pvariance(X[i]), statistics.variance(Y[i])],
+    lambda i: [f(Y[i].mean()) for f in (math.gamma, math.lgamma, math.erf, math.erfc)],
 ]
 
 
@@ -124,6 +143,7 @@ def test_functions_of_several_columns(function):
     ("function", "reason"),
     [
         (lambda x: np.searchsorted([2, 0, 1], x), "not in order"),
+        (lambda x: next(iter(set(x))), "whose order is not known"),
         (lambda x: np.histogram(x, "auto")[0], "number of bins"),
         (lambda x: np.subtract.accumulate(x), "accumulates by `subtract`"),
         (lambda x: np.add.reduceat(x, [0, 5]), "`add.reduceat`"),

@@ -1,10 +1,13 @@
 """Quantiles and medians, recorded and compared with NumPy's to the bit."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
+from bootmix._graph.recorder.recording import Recording
 from bootmix._graph.rules.quantiles import METHODS
-from graph_harness import assert_compiles, refusal
+from graph_harness import Recorded, assert_compiles, refusal
 
 RNG = np.random.default_rng(1)
 N = 41
@@ -75,3 +78,10 @@ def test_weights(weights):
 
 def test_integers_whose_gaps_overflow_are_refused():
     assert "overflow int8" in refusal(lambda x: np.quantile(x, 0.3), np.int8([-100, 100, 100]))
+
+
+def test_rows_of_any_weight_are_not_interpolated(monkeypatch):
+    monkeypatch.setattr("graph_harness.Recording", partial(Recording, whole_rows=False))
+    recorded = Recorded(lambda x: [*np.quantile(x, [0, 0.31, 1]), np.median(x[[0, 1]])], [X])
+    expected = [*np.sort(X)[[0, int(0.31 * N), -1]], X[:2].mean()]
+    assert recorded.by_program([np.arange(N)]).tolist() == expected

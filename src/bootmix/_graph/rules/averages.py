@@ -1,6 +1,5 @@
 """Weighted averages, products, and the methods of ufuncs."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,14 +7,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from bootmix._graph.graph import BOOL, FLOAT, is_picked
 from bootmix._graph.nodes import Node, value_of
-from bootmix._graph.recorder.calls import RULES, Wrapper, rule, unwrap
-from bootmix._graph.recorder.cells import resized
+from bootmix._graph.primitives import ON_TRUTH_VALUES
+from bootmix._graph.recorder.calls import RULES, rule, unwrap
 from bootmix._graph.recorder.recording import graph, refuse, require
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arithmetic import astype, choose
-from bootmix._graph.rules.axes import last, with_method
-from bootmix._graph.rules.axes import require_all
-from bootmix._graph.rules.creation import asarray, expand_dims, ravel, whole
+from bootmix._graph.rules.axes import last, require_all, unlabelled, with_method
+from bootmix._graph.rules.creation import expand_dims, whole
 from bootmix._graph.rules.cumulative import accumulate
 from bootmix._graph.rules.reductions import axes_of, mean, numbers, reduced, sum_
 
@@ -97,15 +95,9 @@ REDUCTIONS: dict[Any, Any] = {
 }
 
 
-def _plain(a: Any) -> StandIn:
-    if isinstance(a, Wrapper) and a._outranks_arrays:
-        refuse("it applies a ufunc's method to values with labels")
-    return asarray(a)
-
-
 @rule(np.ufunc.reduce)
 def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, **options: Any) -> StandIn:
-    a = _plain(array)
+    a = unlabelled(array)
     if options.get("dtype", 0) is None:
         del options["dtype"]
     if ufunc is np.logaddexp and not options:
@@ -113,7 +105,7 @@ def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, **options: Any) -> Stand
         require_all(np.isfinite(top), "a sum of exponentials is not finite")
         return np.log(np.exp(a - top).sum(axis)) + np.max(a, axis)
     if a.dtype == BOOL:
-        ufunc = {np.bitwise_and: np.logical_and, np.bitwise_or: np.logical_or}.get(ufunc, ufunc)
+        ufunc = ON_TRUTH_VALUES.get(ufunc, ufunc) if ufunc not in REDUCTIONS else ufunc
     if ufunc not in REDUCTIONS:
         refuse(f"it reduces by `{ufunc.__name__}`")
     return RULES[REDUCTIONS[ufunc]](a, axis, **options)
@@ -121,10 +113,10 @@ def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, **options: Any) -> Stand
 
 @rule(np.ufunc.accumulate)
 def _accumulate(ufunc: np.ufunc, array: Any, axis: int = 0, dtype: Any = None) -> StandIn:
-    return accumulate(ufunc, _plain(array), axis, dtype)
+    return accumulate(ufunc, unlabelled(array), axis, dtype)
 
 
 @rule(np.ufunc.outer)
 def _outer(ufunc: np.ufunc, a: Any, b: Any, /) -> StandIn:
-    a, b = _plain(a), _plain(b)
+    a, b = unlabelled(a), unlabelled(b)
     return ufunc(a[(..., *[None] * b.ndim)], b)

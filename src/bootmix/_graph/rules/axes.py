@@ -11,6 +11,7 @@ from bootmix._graph.recorder.calls import METHODS, Rule, Wrapper, is_computed, r
 from bootmix._graph.recorder.cells import Cells, cells_from, picked, sources
 from bootmix._graph.recorder.recording import graph, refuse, require
 from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.rules.creation import asarray
 
 
 def on_data(function: Callable[..., Any], a: StandIn, *args: Any, **options: Any) -> StandIn | None:
@@ -24,6 +25,13 @@ def on_data(function: Callable[..., Any], a: StandIn, *args: Any, **options: Any
 def require_all(truths: Any, reason: str) -> None:
     truths = lift(truths)
     require(lift(truths.all() if truths.ndim else truths).node, reason)
+
+
+def unlabelled(a: Any) -> StandIn:
+    """For a function that would give a Series back, where a rule gives an array."""
+    if isinstance(a, Wrapper) and a._outranks_arrays:
+        refuse("it passes values with labels")
+    return asarray(a)
 
 
 def at(a: StandIn, axis: int, item: Any) -> Any:

@@ -14,8 +14,7 @@ from bootmix._graph.recorder.cells import SHORT, cells_from
 from bootmix._graph.recorder.recording import graph, refuse, require
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arithmetic import astype
-from bootmix._graph.rules.axes import last
-from bootmix._graph.rules.axes import require_all
+from bootmix._graph.rules.axes import last, require_all
 from bootmix._graph.rules.creation import asarray, columns, pooled, ravel, require_rows, whole
 from bootmix._graph.rules.reductions import as_count, may_be_nan, numbers, possible_values
 from bootmix._graph.rules.shapes import linspace
@@ -64,8 +63,8 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> StandIn:
     if not np.can_cast(x.dtype, INTEGER) or x.ndim != 1:
         refuse("it counts values that are not one row of integers")
     codes, *masses = columns(x) if weights is None else columns(x, asarray(numbers(weights), FLOAT))
-    assert codes.length
     codes, least = g.cast(codes, INTEGER), whole(minlength)
+    assert codes.length
     require_rows(least, 0)
     drawn = _population(codes)
     values = possible_values(codes) if drawn is None else drawn

@@ -10,17 +10,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from bootmix._graph.graph import BOOL, FLOAT
 from bootmix._graph.nodes import Node
+from bootmix._graph.primitives import ON_TRUTH_VALUES
 from bootmix._graph.recorder.calls import is_computed, rule, unwrap
 from bootmix._graph.recorder.cells import cells_from
-from bootmix._graph.recorder.recording import graph, refuse, require
+from bootmix._graph.recorder.recording import graph, refuse
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arithmetic import astype, choose
-from bootmix._graph.rules.axes import across, at, with_method
-from bootmix._graph.rules.axes import require_all
+from bootmix._graph.rules.axes import across, at, require_all, with_method
 from bootmix._graph.rules.creation import along_axis, asarray, concatenate, ravel, require_rows
 from bootmix._graph.rules.reductions import float_type, numbers
 
 WIDEST_WINDOW = 256
+AS_EXTREMES: dict[Any, Any] = {np.logical_or: np.maximum, np.logical_and: np.minimum}
 HEAD, TAIL = slice(None, -1), slice(1, None)
 
 
@@ -32,10 +33,7 @@ def accumulate(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None) -> 
         step = partial(g.apply, ufunc)
         return across(a, axis, lambda nodes: list(itertools.accumulate(nodes, step)))
     if a.dtype == BOOL:
-        either = dict.fromkeys([np.logical_or, np.bitwise_or, np.add], np.maximum)
-        ufunc = (either | dict.fromkeys([np.logical_and, np.bitwise_and], np.minimum)).get(
-            ufunc, ufunc
-        )
+        ufunc = AS_EXTREMES.get(ON_TRUTH_VALUES.get(ufunc, ufunc), ufunc)
     if ufunc not in (np.add, np.multiply, np.minimum, np.maximum):
         refuse(f"it accumulates by `{ufunc.__name__}`")
     return along_axis(a, axis, partial(g.accumulate, ufunc))

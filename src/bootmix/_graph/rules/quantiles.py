@@ -142,9 +142,13 @@ def _weighted(x: Node, weights: Node, levels: list[Node]) -> list[Node]:
         if is_exact and whole_rows():
             rank = g.subtract(g.apply(np.rint, rank), 1)
             is_short = g.apply(np.less, g.divide(g.add(rank, 1), total), q)
-            found.append(g.order_statistic(x, weights, g.apply(np.maximum, g.add(rank, is_short), 0)))
+            found.append(
+                g.order_statistic(x, weights, g.apply(np.maximum, g.add(rank, is_short), 0))
+            )
             continue
-        low, high = (g.order_statistic(x, weights, g.multiply(rank, 1 + e)) for e in (-1e-11, 1e-11))
+        low, high = (
+            g.order_statistic(x, weights, g.multiply(rank, 1 + e)) for e in (-1e-11, 1e-11)
+        )
         if q.constant and q.value == 1:
             high = g.max(g.compress(x, g.apply(np.less, 0, weights)))
         if whole_rows():
@@ -256,7 +260,9 @@ def _median(function: Any, a: Any, axis: Any = None, *, keepdims: bool = False) 
 @cache
 def _result_type(function: Any, own: Any, method: str, kind: type, levels: Any) -> np.dtype[Any]:
     """NumPy is asked, because its releases differ for float32."""
-    level = kind(1) if kind in (int, float) else np.ones(1 if kind is np.ndarray else (), levels)[()]
+    level: Any = (
+        kind(1) if kind in (int, float) else np.ones(1 if kind is np.ndarray else (), levels)[()]
+    )
     if own.kind == "f" and kind is not np.ndarray and levels.kind == "f":
         above_half = type(level)(0.5 + 1e-12) * (100 if "percentile" in function.__name__ else 1)
         if function(np.arange(3, dtype=own), above_half, method="higher") != 2:

@@ -13,8 +13,7 @@ from bootmix._graph.recorder.cells import SHORT, elementwise, resized, shortened
 from bootmix._graph.recorder.recording import graph, refuse, require
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arithmetic import astype, choose, common_type
-from bootmix._graph.rules.axes import at, is_across, with_method
-from bootmix._graph.rules.axes import require_all
+from bootmix._graph.rules.axes import at, is_across, require_all, unlabelled, with_method
 from bootmix._graph.rules.creation import (
     along_axis,
     arange,
@@ -175,12 +174,12 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> StandIn:
 
 @rule(np.swapaxes, method="swapaxes")
 def _swapaxes(a: Any, axis1: int, axis2: int) -> StandIn:
-    return transpose(a, np.empty(range(asarray(a).ndim)).swapaxes(axis1, axis2).shape)
+    return transpose(unlabelled(a), np.empty(range(asarray(a).ndim)).swapaxes(axis1, axis2).shape)
 
 
 @rule(np.flip)
 def _flip(m: Any, axis: Any = None) -> StandIn:
-    axes = axes_of(a := asarray(m), axis)
+    axes = axes_of(a := unlabelled(m), axis)
     return a[tuple(slice(None, None, -1 if one in axes else None) for one in range(a.ndim))]
 
 
@@ -231,7 +230,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> StandIn:
 
 
 @rule(np.tile)
-def _tile(A: Any, reps: Any) -> StandIn:  # noqa: N803
+def _tile(A: Any, reps: Any) -> StandIn:
     g, times = graph(), list(reps) if isinstance(reps, tuple | list) else [reps]
     a = StandIn(_at_least(len(times), A).value)
     for axis, count in enumerate(times, a.ndim - len(times)):
@@ -262,7 +261,7 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Sta
 
 @rule(np.array_split)
 def _array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[StandIn]:
-    a, axis = _with_axis(ary, operator.index(axis))
+    a, axis = _with_axis(unlabelled(ary), operator.index(axis))
     if lift(indices_or_sections).ndim:
         cuts = list(indices_or_sections)
     else:

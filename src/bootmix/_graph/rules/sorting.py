@@ -14,8 +14,7 @@ from bootmix._graph.recorder.cells import SHORT, Cells
 from bootmix._graph.recorder.recording import graph, refuse, require
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arithmetic import choose
-from bootmix._graph.rules.axes import across, at, is_across, last, on_data, with_method
-from bootmix._graph.rules.axes import require_all
+from bootmix._graph.rules.axes import across, at, is_across, last, on_data, require_all, with_method
 from bootmix._graph.rules.creation import (
     along_axis,
     asarray,
@@ -64,9 +63,9 @@ def _partition(a: Any, kth: Any, axis: Any = -1) -> StandIn:
 @rule(np.argsort, method="argsort")
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> StandIn:
     a, is_stable = numbers(a), bool(stable) or kind in ("stable", "mergesort")
-    if axis is not None and is_across(a, axis):
-        if (found := on_data(np.argsort, a, axis, kind, stable=stable)) is not None:
-            return found
+    is_short = axis is not None and is_across(a, axis)
+    if is_short and (found := on_data(np.argsort, a, axis, kind, stable=stable)) is not None:
+        return found
     return along_axis(a, axis, lambda x: graph().argsort(x, is_stable))
 
 
