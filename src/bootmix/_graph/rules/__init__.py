@@ -1,13 +1,24 @@
 """Libraries' functions, said in terms of operations. Importing a module registers its rules."""
 
-from bootmix._graph.rules import (
+from bootmix._graph.rules import (  # noqa: F401
     arithmetic,
+    averages,
+    axes,
+    complex_parts,
+    containers,
+    counting,
     creation,
+    cumulative,
+    elementwise,
     indexing,
     python,
+    quantiles,
     reductions,
+    shapes,
+    sklearn_classes,
     sklearn_clusters,
     sklearn_curves,
+    sklearn_inputs,
     sklearn_labels,
     sklearn_precision,
     sklearn_probabilities,
@@ -15,19 +26,3 @@ from bootmix._graph.rules import (
     sklearn_regression,
     sorting,
 )
-
-__all__ = [
-    "arithmetic",
-    "creation",
-    "indexing",
-    "python",
-    "reductions",
-    "sklearn_clusters",
-    "sklearn_curves",
-    "sklearn_labels",
-    "sklearn_precision",
-    "sklearn_probabilities",
-    "sklearn_ranking",
-    "sklearn_regression",
-    "sorting",
-]
