@@ -25,7 +25,6 @@ from bootmix._graph.rules.sklearn_inputs import (
     vector,
     within,
 )
-from bootmix._graph.rules.sorting import median
 
 ABOVE_MINUS_ONE, ABOVE_ZERO = np.nextafter(-1, 0), np.nextafter(0, 1)
 
@@ -210,6 +209,6 @@ def _median_absolute_error(
     rows = Rows(y_true, y_pred, sample_weight)
     errors = [_absolute(within(p), within(t)) for t, p in zip(rows.true, rows.pred, strict=True)]
     medians = [
-        _weighted_median(x, rows) if rows.weights else median(StandIn(x)).node for x in errors
+        _weighted_median(x, rows) if rows.weights else np.median(StandIn(x)).node for x in errors
     ]
     return _combined(medians, multioutput, medians[0].dtype)
