@@ -44,7 +44,7 @@ def reductions_without_each(
                 and node.inputs[1].constant
             ):
                 codes, weights, _ = node.inputs[0].inputs
-                own = graph.dot(weights, graph.apply(np.equal, codes, node.inputs[1]))
+                own = graph.dot(graph.apply(np.equal, codes, node.inputs[1]), weights)
             numbers[node] = _Reduction(own, counts, columns, numbers).without_each()
     return numbers
 
