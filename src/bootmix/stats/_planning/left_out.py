@@ -152,6 +152,8 @@ class _Reduction:
                 equal += self._terms(after | tied)[cells][some] if after[self.counts].any() else 0
             outside = np.append(0, lower.cumsum()), np.append(higher[::-1].cumsum()[::-1], 0)
             found[some] = outside[0][below[some]] + equal + outside[1][up_to[some]]
+        if np.isnan(found).any():  # a term that is not finite cannot be taken from its sum
+            raise NoClosedForm
         return found
 
 
