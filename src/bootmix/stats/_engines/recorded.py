@@ -139,7 +139,8 @@ class RecordedFormula:
 
     def in_python(self, seed: Seed, units: Array) -> Array:
         """The function's own values on the resamples that the kernels drew."""
-        if self.plans[0].shared:
+        # A shortcut's rows may be right only in what the compiled form reads of them.
+        if self.plans[0].shared or not self.trusted:
             if self.python.batch == 1 < len(units):
                 return np.concatenate([self.in_python(seed, unit) for unit in units[:, None]], -1)
             return self.python.replicates_at(seed, units)
@@ -150,7 +151,7 @@ class RecordedFormula:
                 rows.append(own := source.rows(seed, unit))
                 if not source.shared:
                     rng = keyed_generator(seed, len(self.resamplers) + source.part.number, unit)
-                    shuffles = self.has_guards or not self.trusted
+                    shuffles = self.has_guards
                     rows[-1] = source.resampler.arranged(own, rng if shuffles else None)
             found.append(self.python.on_rows(rows))
         return np.stack(found, axis=-1)
