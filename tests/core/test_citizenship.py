@@ -15,6 +15,7 @@ from bootmix._core import threads
 from bootmix._core.kernels.machine import OPENMP
 from bootmix._core.muting import muted
 from bootmix._execution import locks
+from bootmix._graph import paths
 from bootmix.stats import bootstrap
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -38,19 +39,21 @@ def test_muting_one_thread_leaves_the_others_audible():
     assert [str(one.message) for one in caught] == ["theirs", "small"]
 
 
-def test_calls_that_overlap_in_threads_leave_the_filters_alone():
+def test_calls_that_overlap_in_threads_leave_the_filters_alone(monkeypatch):
     x, before = np.arange(50.0), list(warnings.filters)
     first_is_tracing, second_is_tracing, first_is_done = (threading.Event() for _ in range(3))
+    own, lift = threading.local(), paths.lift
+
+    def pause(result):  # a statistic that waited by itself would not be recorded
+        own.announce.set()
+        assert own.wait_for.wait(30)
+        return lift(result)
 
     def call(announce, wait_for):
-        def statistic(x):
-            if type(x) is not np.ndarray:
-                announce.set()
-                assert wait_for.wait(30)
-            return x.mean()
+        own.announce, own.wait_for = announce, wait_for
+        assert bootstrap((x,), lambda x: x.mean(), n_resamples=50, rng=0).engine == "compiled"
 
-        bootstrap((x,), statistic, n_resamples=50, rng=0)
-
+    monkeypatch.setattr(paths, "lift", pause)
     with ThreadPoolExecutor(2) as pool:
         first = pool.submit(call, first_is_tracing, second_is_tracing)
         assert first_is_tracing.wait(30)

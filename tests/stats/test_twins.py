@@ -8,9 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from bootmix._core import kernels
+from bootmix._core.kernels.enums import DrawKind
+from bootmix._graph.graph import Graph
+from bootmix._graph.lowering import Program
 from bootmix.stats._intervals import acceleration, restore_ties
-from bootmix.stats._reductions.ranked import AUC, Quantile, SortedColumn, TrimmedMean
-from reference.resample import order, schemes, summaries
+from reference.resample import order, schemes, statistic, summaries, sums
 
 pytestmark = pytest.mark.usefixtures("variant")
 SEED, UNITS, PART = {"low": 2**63 + 5, "high": 7}, np.arange(4, 7), 1
@@ -19,7 +21,7 @@ sizes = st.integers(8, 70) | st.sampled_from([511, 513, 1300])
 
 
 def design(kind, edges, length=1):
-    return kernels.schemes.Design(kernels.schemes.DrawKind[kind], PART, np.array(edges), length)
+    return kernels.schemes.Design(DrawKind[kind], PART, np.array(edges), length)
 
 
 @given(sizes=st.lists(st.integers(1, 40) | st.just(1300), min_size=1, max_size=4))
@@ -47,27 +49,56 @@ def test_dirichlet_weights(n):
     assert_allclose(found, [schemes.weights(n, SEED, int(unit), PART) for unit in UNITS], 1e-11)
 
 
-@given(
-    n=sizes.filter(lambda n: n > 30),
-    kind=st.sampled_from(["STRATA", *BLOCKS, "LEAVE_OUT", "REPLACE_ONE"]),
-    level=st.sampled_from([0, 0.1, 0.37]),
-    distinct=st.sampled_from([3, 10**6]),
-)
-def test_reductions(n, kind, level, distinct):
-    rng = np.random.default_rng(n)
-    terms, x = rng.normal(size=(2, n)), rng.integers(distinct, size=n).astype(float)
-    labels, column = np.arange(n) % 2 == 0, SortedColumn(x)
-    edges = [0, n] if kind in BLOCKS else [0, 5, n]
-    wanted = [Quantile(column, level), TrimmedMean(column, level), AUC(column, labels)]
-    ranked = [reduction.for_kernel(column.order) for reduction in wanted]
-    found = kernels.schemes.reductions(design(kind, edges, 3), terms, ranked, SEED, 4, 3, 2)
-    for unit, values in zip(UNITS.tolist(), found.T, strict=True):
-        rows = np.delete(np.arange(n), unit)
-        if kind == "REPLACE_ONE":  # by the first row of its stratum
-            rows = np.append(rows, 0 if unit < 5 else 5)
-        elif kind != "LEAVE_OUT":
-            rows = schemes.positions(kind, edges, 3, SEED, unit, PART)
-        assert_allclose(values, schemes.reductions(terms, x, labels, level, rows), 1e-10, 1e-10)
+@given(n=sizes, kind=st.sampled_from(["STRATA", "DIRICHLET", *BLOCKS]))
+def test_counted_sums(n, kind):
+    terms = np.random.default_rng(n).normal(size=(2, n))
+    edges = [0, 5, n] if kind == "STRATA" else [0, n]
+    found = kernels.schemes.counted_sums(design(kind, edges, 3), terms, SEED, 4, 3, 2)
+    expected = [schemes.counted_sums(terms, kind, edges, 3, SEED, int(u), PART) for u in UNITS]
+    assert_allclose(found.T, expected, 1e-10, 1e-10)
+
+
+@pytest.mark.parametrize("n", [1, 100, 2048, 2049, 4096, 7000])
+def test_the_rows_that_are_summed(n):
+    rows = kernels.sums.summed_rows(n, SEED, 4, PART)
+    assert_array_equal(rows, sums.summed_rows(n, SEED, 4, PART))
+    x, factors = np.arange(n)[None] ** 2.0, np.zeros((1, 1), np.int64)
+    found = kernels.sums.resampled_sums(x, np.zeros(1), factors, SEED, 4, 1, PART, 1)
+    assert found == x[0, rows].sum()
+
+
+@given(n=sizes, kind=st.sampled_from(["STRATA", *BLOCKS, "LEAVE_OUT", "REPLACE_ONE", "THE_DATA"]))
+def test_the_samples_that_a_program_gets(n, kind):
+    g, cell_of, worth = Graph(), np.arange(n, dtype=np.uint32) % 3, np.array([1, 1e4, 1e8])
+    size, counts = g.input("size"), g.input("counts", g.constant(3))
+    rows, known = g.input("rows", size), g.input("known")
+    outputs = [size, g.dot(rows, g.arange(size)), g.add(g.dot(counts, g.column(worth)), known)]
+    program, edges = Program(g, outputs, [], {size: n}), [0, n] if kind in BLOCKS else [0, 5, n]
+    at, order = program.offsets, np.arange(n)
+    draws = kernels.statistic.Draws(
+        design(kind, edges, 3), n, order, None, order, cell_of, np.bincount(cell_of) * 1.0,
+        at[rows], n, at[counts], at[size],
+    )  # fmt: skip
+    found, verdicts = kernels.statistic.interpret(
+        program.kernel, [draws], np.array([at[known]]), UNITS[:, None] / 8, SEED, UNITS, 2
+    )
+
+    def summary(rows):
+        return [len(rows), rows @ np.arange(len(rows)), worth[rows % 3].sum()]
+
+    expected = [statistic.interpret(summary, kind, edges, 3, SEED, int(u), PART) for u in UNITS]
+    assert_array_equal(found, expected + np.outer(UNITS, [0, 0, 1 / 8]))
+    assert not verdicts.any()
+
+
+@given(st.lists(st.lists(st.integers(1, 3000), min_size=1, max_size=5), min_size=1, max_size=3))
+def test_multinomial_counts(strata):
+    cells, edges = np.concatenate(strata), np.cumsum([0, *map(len, strata)])
+    draws = kernels.statistic.Draws(
+        design("MULTINOMIAL", edges), cells.sum(), *[None] * 4, cells * 1.0, -1, 0, -1, -1
+    )
+    expected = statistic.cell_counts(cells.tolist(), edges, SEED, 4, PART)
+    assert_array_equal(kernels.statistic.cell_counts(draws, SEED, 4), expected)
 
 
 def test_spaced_order_statistics_have_the_distribution_of_sorted_resamples():

@@ -10,7 +10,7 @@ from reference.streams import LANES, Stream, state_words, xoshiro
 
 def positions(kind, edges, length, seed, unit, part):
     if kind == "STRATA":
-        return _within_strata(edges, _lane_words(seed, unit, part))
+        return _within_strata(edges, lane_words(seed, unit, part))
     n, stream, drawn = edges[-1], Stream(seed, unit, part), []
     while len(drawn) < n:
         size = length
@@ -23,7 +23,7 @@ def positions(kind, edges, length, seed, unit, part):
 
 def weights(n, seed, unit, part):
     """Dirichlet(1, ..., 1), as exponentials over their sum."""
-    words = np.array(list(islice(_lane_words(seed, unit, part), n)), np.uint64)
+    words = np.array(list(islice(lane_words(seed, unit, part), n)), np.uint64)
     exponentials = -np.log((words % 2**52 + 0.5) / 2**52)
     return exponentials / exponentials.sum()
 
@@ -32,27 +32,30 @@ def block_sums(terms, kind, length, seed, unit, part):
     return terms[:, positions(kind, [0, terms.shape[1]], length, seed, unit, part)].sum(axis=1)
 
 
-def reductions(terms, x, labels, level, rows):
-    """On these rows: each term's sum, then the quantile, trimmed mean and AUC of `x`."""
-    x, labels, cut = x[rows], labels[rows], int(level * len(rows))
-    wins = np.sign(x[labels, None] - x[~labels]) / 2 + 0.5
-    trimmed = np.sort(x)[cut : len(x) - cut]
-    return [*terms[:, rows].sum(axis=1), np.quantile(x, level), trimmed.mean(), wins.mean()]
+def counted_sums(terms, kind, edges, length, seed, unit, part):
+    if kind == "DIRICHLET":
+        return terms @ weights(edges[-1], seed, unit, part) * edges[-1]
+    return terms[:, positions(kind, edges, length, seed, unit, part)].sum(axis=1)
 
 
-def _lane_words(seed, unit, part):
+def lane_words(seed, unit, part):
     state = state_words(seed, unit, part)[4:]
     for words in zip(*(xoshiro(state[lane::LANES]) for lane in range(LANES)), strict=True):
         yield from words
 
 
+def below(n, words):
+    """From one round of the lanes, whose words give two tries each."""
+    halves = [half for w in islice(words, LANES) for half in (w % 2**32, w >> 32)]
+    return [half * n >> 32 for half in halves if half * n % 2**32 >= 2**32 % n]
+
+
 def _within_strata(edges, words):
-    """Each stratum starts on a fresh round of the lanes, whose words give two tries each."""
+    """Each stratum starts on a fresh round of the lanes."""
     drawn = []
     for start, stop in pairwise(map(int, edges)):
         n, found = stop - start, []
         while len(found) < n:
-            halves = [half for w in islice(words, LANES) for half in (w % 2**32, w >> 32)]
-            found += [half * n >> 32 for half in halves if half * n % 2**32 >= 2**32 % n]
+            found += below(n, words)
         drawn += [start + index for index in found[:n]]
     return np.array(drawn)

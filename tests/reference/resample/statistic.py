@@ -1,0 +1,31 @@
+"""The samples that a recorded statistic is run on: as rows, or as counts of cells."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from reference.core.probe import binomial
+from reference.resample.schemes import positions
+from reference.streams import Stream
+
+
+def interpret(statistic, kind, edges, length, seed, unit, part):
+    """The statistic of one sample's rows. The strata are runs of rows, between the `edges`."""
+    rows = np.arange(edges[-1])
+    if kind == "LEAVE_OUT":
+        rows = np.delete(rows, unit)
+    elif kind == "REPLACE_ONE":  # by the first row of its stratum
+        rows[unit] = max(edge for edge in edges if edge <= unit)
+    elif kind != "THE_DATA":
+        rows = positions(kind, edges, length, seed, unit, part)
+    return statistic(rows)
+
+
+def cell_counts(sizes, edges, seed, unit, part):
+    """Multinomial within each stratum of cells, as one binomial after another."""
+    stream, counts = Stream(seed, unit, part), []
+    for start, stop in pairwise(edges):
+        for cell in range(start, stop):
+            draws = sum(sizes[start:stop]) - sum(counts[start:])
+            counts.append(binomial(stream, draws, sizes[cell] / sum(sizes[cell:stop])))
+    return np.array(counts)
