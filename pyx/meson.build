@@ -31,7 +31,11 @@ unfused = ['-ffp-contract=off']
 # GCC's tree-ter undoes the interleaving of independent chains of arithmetic.
 fused = ['-ffp-contract=fast'] + meson.get_compiler('c').get_supported_arguments('-fno-tree-ter')
 kernels = {
-  'graph/interpreter': fused + ['-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION'],
+  'graph/interpreter': fused + [
+    '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
+    # So that the instructions are compiled once for numbers and once for tiles.
+    '-DCYTHON_INLINE=inline __attribute__((always_inline))',
+  ],
   'linear/logistic': fused,
   'linear/refit': fused,
   'linear/scatter': fused,

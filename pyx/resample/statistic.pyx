@@ -6,7 +6,9 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from core.enums cimport DIRICHLET, LEAVE_OUT, MULTINOMIAL, REPLACE_ONE, STRATA, THE_DATA
+from core.enums cimport (
+    BY_BLOCKS, DIRICHLET, LEAVE_OUT, MULTINOMIAL, REPLACE_ONE, STRATA, THE_DATA,
+)
 from core.streams cimport (
     CHUNK, Indices, Lanes, Seed, Stream, bound_of, draw_indices, open_lanes, open_stream,
 )
@@ -14,6 +16,10 @@ from core.variates cimport binomial
 from core.vector cimport LINE, index32, line_start
 from graph.program cimport Code, code_of, run_point, set_number
 from resample.draws cimport Scheme, draw_counts, draw_positions, scheme_of
+
+
+cdef enum:
+    BLOCK = 4096  # rows whose tallies stay in L1
 
 
 cdef struct Part:
@@ -25,6 +31,7 @@ cdef struct Part:
     const int64_t* starts
     const int64_t* position_of
     const uint32_t* cell_of  # of each position, or of each row if they are `grouped`
+    const uint32_t* position_of_cell  # if it is given, each cell is one row
     const double* cell_sizes
     Py_ssize_t rows_at, room, counts_at, size_at  # in the program's scratch; -1 if it is not used
 
@@ -41,13 +48,14 @@ cdef class Draws:
 
     def __init__(
         self, design, Py_ssize_t n_rows, const int64_t[::1] members, const int64_t[::1] starts,
-        const int64_t[::1] position_of, const uint32_t[::1] cell_of, const double[::1] cell_sizes,
+        const int64_t[::1] position_of, const uint32_t[::1] cell_of,
+        const uint32_t[::1] position_of_cell, const double[::1] cell_sizes,
         Py_ssize_t rows_at, Py_ssize_t room, Py_ssize_t counts_at, Py_ssize_t size_at,
     ):
-        self.arrays = design, members, starts, position_of, cell_of, cell_sizes
+        self.arrays = design, members, starts, position_of, cell_of, position_of_cell, cell_sizes
         self.part = Part(
             scheme_of(design)[0], n_rows, cell_sizes.shape[0], starts is not None, NULL, NULL,
-            NULL, NULL, &cell_sizes[0], rows_at, room, counts_at, size_at,
+            NULL, NULL, NULL, &cell_sizes[0], rows_at, room, counts_at, size_at,
         )
         if members is not None:
             self.part.members, self.part.position_of = &members[0], &position_of[0]
@@ -55,6 +63,8 @@ cdef class Draws:
             self.part.starts = &starts[0]
         if cell_of is not None:
             self.part.cell_of = &cell_of[0]
+        if position_of_cell is not None:
+            self.part.position_of_cell = &position_of_cell[0]
 
 
 cdef inline Py_ssize_t cell(const Part* part, Py_ssize_t index) noexcept nogil:
@@ -118,6 +128,29 @@ cdef void count_rows(
         counts[k] = tallies[k]
 
 
+cdef void count_by_blocks(const Scheme* scheme, uint64_t unit, double* counts) noexcept nogil:
+    """The number of draws that land in a block is binomial, and within it they are uniform."""
+    cdef uint32_t tallies[BLOCK]
+    cdef Lanes lanes
+    cdef Stream stream
+    cdef Indices chunk
+    cdef Py_ssize_t k, count, draws, size, start = 0, left = scheme.size
+    open_lanes(&lanes, scheme.seed, unit, scheme.part)
+    open_stream(&stream, scheme.seed, unit, scheme.part)
+    while start < scheme.size:
+        size = min(scheme.size - start, <Py_ssize_t> BLOCK)
+        draws = binomial(&stream, left, size / <double> (scheme.size - start))
+        left -= draws
+        memset(tallies, 0, sizeof(tallies))
+        while draws:
+            count = draw_indices(&lanes, bound_of(size), &chunk, draws)
+            tally(NULL, <index32*> chunk.packed, count, tallies)
+            draws -= count
+        for k in range(size):
+            counts[start + k] = tallies[k]
+        start += size
+
+
 cdef inline Py_ssize_t first_of_stratum(const Scheme* scheme, Py_ssize_t position) noexcept nogil:
     cdef Py_ssize_t s = 0
     while scheme.edges[s + 1] <= position:
@@ -131,6 +164,8 @@ cdef void fill_counts(const Part* part, uint64_t unit, double* work, double* cou
     cdef uint32_t* positions = <uint32_t*> (work + scheme.size + CHUNK)
     if scheme.kind == MULTINOMIAL:
         draw_multinomial(part, unit, counts)
+    elif scheme.kind == BY_BLOCKS:
+        count_by_blocks(scheme, unit, counts)
     elif scheme.kind == THE_DATA or scheme.kind == LEAVE_OUT or scheme.kind == REPLACE_ONE:
         memcpy(counts, part.cell_sizes, part.n_cells * sizeof(double))
         if scheme.kind == REPLACE_ONE:
@@ -142,6 +177,10 @@ cdef void fill_counts(const Part* part, uint64_t unit, double* work, double* cou
             counts[cell(part, unit)] -= 1
     elif part.grouped or scheme.kind == DIRICHLET:
         draw_counts(scheme, unit, positions, work)
+        if part.position_of_cell:
+            for k in range(part.n_cells):
+                counts[k] = work[part.position_of_cell[k]]
+            return
         memset(counts, 0, part.n_cells * sizeof(double))
         for k in range(part.n_rows):
             counts[cell(part, k)] += work[part.position_of[k] if part.grouped else k]

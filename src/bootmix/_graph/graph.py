@@ -103,8 +103,8 @@ class Graph:
         key = (value, dtype) if value else (repr(value), dtype)  # so that -0.0 is not taken for 0.0
         if (found := self.nodes.get(key)) is None:
             found = self.nodes[key] = Node(ops.CONSTANT, (), dtype, None, None, True)
-            array = np.array(value, dtype)
-            found.value = array if dtype.kind == "O" else array[()]
+            found.value = np.float64(value) if dtype is FLOAT else np.array(value, dtype)
+            found.value = found.value if dtype is FLOAT or dtype.kind == "O" else found.value[()]
         return found
 
     def column(self, values: Array) -> Node:
@@ -160,17 +160,27 @@ class Graph:
             return self.full(self.cast(inputs[1 if inputs[0].value else 2], dtype), length)
         return self.node(op, inputs, dtype, parameter)
 
+    def _arithmetic(self, op: Operation, a: Any, b: Any) -> Node:
+        """Most of a graph is arithmetic on float64 numbers, which has little to simplify."""
+        a = a if type(a) is Node else self.constant(a)
+        b = b if type(b) is Node else self.constant(b)
+        if a.length or b.length or not (a.dtype is b.dtype is FLOAT):
+            return self._row_by_row(op, (a, b), result_type(op.meaning, a.dtype, b.dtype), None)
+        if op is ops.MULTIPLY and (a.value == 1 or b.value == 1):
+            return b if a.value == 1 else a
+        return self.node(op, (a, b), FLOAT)
+
     def add(self, a: Any, b: Any) -> Node:
-        return self.apply(np.add, a, b)
+        return self._arithmetic(ops.ADD, a, b)
 
     def subtract(self, a: Any, b: Any) -> Node:
-        return self.apply(np.subtract, a, b)
+        return self._arithmetic(ops.SUBTRACT, a, b)
 
     def multiply(self, a: Any, b: Any) -> Node:
-        return self.apply(np.multiply, a, b)
+        return self._arithmetic(ops.MULTIPLY, a, b)
 
     def divide(self, a: Any, b: Any) -> Node:
-        return self.apply(np.divide, a, b)
+        return self._arithmetic(ops.DIVIDE, a, b)
 
     def plus(self, count: Node, offset: Any) -> Node:
         """For whole numbers, so that (n + 1) - 1 is the very node n."""

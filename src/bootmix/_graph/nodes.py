@@ -103,7 +103,12 @@ def evaluate(roots: list[Node], values: dict[Node, Any]) -> list[Any]:
 
     If no column depends on an input, each input may be an array that holds many points.
     """
-    for node in in_order(roots, values):
+    return evaluate_in_order(in_order(roots, values), roots, values)
+
+
+def evaluate_in_order(order: list[Node], roots: list[Node], values: dict[Node, Any]) -> list[Any]:
+    """As `evaluate`, for a caller that keeps the order of the nodes."""
+    for node in order:
         if node.constant:
             values.setdefault(node, value_of(node))
         elif node not in values:

@@ -12,6 +12,7 @@ class Draws:
         starts: Array | None,
         position_of: Array | None,
         cell_of: Array | None,
+        position_of_cell: Array | None,
         cell_sizes: Array,
         rows_at: int,
         room: int,

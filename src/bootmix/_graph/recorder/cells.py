@@ -159,6 +159,8 @@ def sources(value: Value) -> tuple[Array, int, Node] | None:
 
 def picked(array: Array, axis: int, rows: Node) -> Cells:
     """The inverse of `sources`."""
+    if array.ndim == 1:
+        return of_node(graph().take(of_array(array, 0).nodes.item(), rows))
     return along(array, axis, lambda column: graph().take(column, rows))
 
 

@@ -74,6 +74,8 @@ class StandIn(Wrapper):
     def node(self) -> Node:
         """Of a number, or of an array of one dimension."""
         value = self.value
+        if type(value) is Cells and all(value.lengths) and len(value.lengths) < 2:
+            return value.nodes.item()
         if value.ndim > 1:
             refuse(f"it passes an array of {value.ndim} dimensions where one is supported")
         return (lengthened(value, 0) if value.ndim else as_cells(value)).nodes.item()
@@ -113,11 +115,11 @@ class StandIn(Wrapper):
         return self
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self._example(), name):
+        if name.startswith("_") or not hasattr(self.kind, name):
             raise AttributeError(f"'{self.kind.__name__}' object has no attribute '{name}'")
         if name in PROPERTIES:
             return call(operator.attrgetter(name), (self,), {}, PROPERTIES[name], f".{name}")
-        if not callable(getattr(self._example(), name)):
+        if not callable(getattr(self.kind, name)):
             refuse(f"it uses `.{name}`")
         return partial(_call_method, name, self)
 

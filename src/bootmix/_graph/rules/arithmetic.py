@@ -144,6 +144,8 @@ def apply_operator(function: Any, *operands: Any) -> Any:
         if first.kind is np.ndarray:
             return call(UFUNCS[function], (first, lift(operands[1])), {"out": (first,)})
     kinds = [x.kind if type(x) is StandIn else type(x) for x in operands]
+    if function is not operator.matmul and (nodes := _doubles(operands, kinds)):
+        return StandIn(_ufunc_node(UFUNCS[function], *nodes))
     if all(kind in PYTHON_NUMBERS for kind in kinds):
         return _python_operator(function, list(map(lift, operands)))
     if any(isinstance(x, Wrapper) and x._outranks_arrays for x in operands):
@@ -160,6 +162,25 @@ def apply_operator(function: Any, *operands: Any) -> Any:
     if function is operator.matmul:
         return call(np.matmul, operands, {})
     return apply_ufunc(UFUNCS[function], *operands)
+
+
+def _doubles(operands: tuple[Any, ...], kinds: list[type]) -> list[Node] | None:
+    """The usual operands, which need no conversion: float64 numbers, and columns of one length."""
+    nodes, length, is_numpy = [], None, False
+    for x, kind in zip(operands, kinds, strict=True):
+        if type(x) is not StandIn:
+            if kind is not float and kind is not np.float64 and not (kind is int and abs(x) < 2**53):
+                return None
+            nodes.append(graph().constant(x))
+            continue
+        value = x.value
+        if type(value) is not Cells or value.dtype is not FLOAT or len(value.lengths) > 1:
+            return None
+        if value.lengths and not (length := length or value.lengths[0]) is value.lengths[0] is not None:
+            return None
+        nodes.append(value.nodes.item())
+        is_numpy = is_numpy or kind not in PYTHON_NUMBERS
+    return nodes if is_numpy else None
 
 
 def _python_operator(function: Any, operands: list[StandIn]) -> StandIn:

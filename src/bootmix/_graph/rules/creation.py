@@ -45,6 +45,8 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None
 
 @rule(np.asarray, np.asanyarray, np.ascontiguousarray)
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> StandIn:
+    if type(a) is StandIn and a.kind is np.ndarray and dtype is None and not copy:
+        return a
     return array(a, dtype, copy=copy)
 
 

@@ -99,6 +99,8 @@ def _exact_sum(x: Node) -> Node:
 
 def _total(a: StandIn, axis: Any, keepdims: bool, where: Any, exact: bool = False) -> StandIn:
     """In float64."""
+    if x := _only_column(a, axis, keepdims, where):
+        return StandIn(_exact_sum(x) if exact else graph().sum(x))
     if where is not True:
         a = choose(where, a, a.dtype.type(0))
     if not set(a.cells.long_axes) & set(axes_of(a, axis)):
@@ -122,9 +124,18 @@ def _masked(a: StandIn, where: Any) -> tuple[StandIn, Any]:
     return a, where
 
 
+def _only_column(a: StandIn, axis: Any, keepdims: bool, where: Any) -> Node | None:
+    """In the usual case, that of one whole column, a rule can work on nodes, which is quicker."""
+    value = a.value
+    is_column = type(value) is Cells and len(value.lengths) == 1 and value.lengths[0]
+    is_whole = where is True and not keepdims and axis in (None, 0, -1)
+    return value.nodes.item() if is_column and is_whole else None  # type: ignore[union-attr]
+
+
 def as_count(total: StandIn, dtype: Any) -> StandIn:
     """A float64 sum in its own type, unless that is an integer and the rows have weights."""
-    return total if np.dtype(dtype).kind != "f" and not whole_rows() else astype(total, dtype)
+    is_weight = np.dtype(dtype).kind != "f" and not whole_rows()
+    return total if is_weight else astype(total, dtype, copy=False)
 
 
 def _by_parts(reduction: Any, z: StandIn, *args: Any, **options: Any) -> StandIn:
@@ -139,7 +150,7 @@ def sum_(
     if (a := asarray(a)).dtype.kind == "c" and dtype is None:
         return _by_parts(sum_, a, axis, keepdims=keepdims, where=where)
     a = numbers(a) if dtype is None else astype(numbers(a), dtype, copy=False)
-    dtype = np.add.reduce(np.zeros(1, a.dtype), dtype=unwrap(dtype)).dtype
+    dtype = a.dtype if dtype or a.dtype.kind == "f" else np.zeros(1, a.dtype).sum().dtype
     a, where = _masked(a, where)
     exact = a.dtype.kind in "iu"
     if exact and not set(a.cells.long_axes) & set(axes_of(a, axis)) and where is True:
@@ -160,6 +171,9 @@ def mean(
     if (a := asarray(a)).dtype.kind == "c" and dtype is None:
         return _by_parts(mean, a, axis, keepdims=keepdims, where=where)
     a, where = _masked(numbers(a), where)
+    if x := _only_column(a, axis, keepdims, where):
+        g = graph()
+        return StandIn(g.cast(g.divide(g.sum(x), x.length), float_type(a, dtype)))
     found = _total(a, axis, keepdims, where) / _size(a, axis, keepdims, where)
     return astype(found, float_type(a, dtype), copy=False)
 
@@ -175,10 +189,16 @@ def _variance(
     correction: Any = 0,
 ) -> tuple[StandIn, np.dtype[Any]]:
     a, where = _masked(numbers(a), where)
+    g, freedom = graph(), float(unwrap(ddof) + unwrap(correction))
+    if column := _only_column(a, axis, keepdims, where):
+        column, rows = g.cast(column, FLOAT), column.length
+        gaps = g.subtract(column, g.divide(g.sum(column), rows))
+        rows = g.apply(np.maximum, g.subtract(rows, freedom), 0) if freedom else rows
+        return StandIn(g.divide(g.sum(g.multiply(gaps, gaps)), rows)), float_type(a, dtype)
     x, size = astype(a, FLOAT, copy=False), _size(a, axis, keepdims, where)
     deviations = x - mean(x, axis, keepdims=x.ndim > 1, where=where)
-    if freedom := ddof + correction:
-        size = np.maximum(lift(size) - float(freedom), 0.0)
+    if freedom:
+        size = np.maximum(lift(size) - freedom, 0.0)
     return _total(deviations * deviations, axis, keepdims, where) / size, float_type(a, dtype)
 
 
@@ -190,7 +210,8 @@ def var(*args: Any, **options: Any) -> StandIn:
 @rule(np.std, method="std")
 def std(*args: Any, **options: Any) -> StandIn:
     variance, dtype = _variance(*args, **options)
-    return astype(np.sqrt(variance), dtype, copy=False)
+    g = graph()
+    return StandIn(variance.cells.map(lambda x: g.cast(g.apply(np.sqrt, x), dtype)))
 
 
 def _extreme(
@@ -213,7 +234,8 @@ def _extreme(
             require_rows(x.length)
         return g.min(x) if pair is np.minimum else g.max(x)
 
-    found = reduced(a, axis, keepdims, column, pair)
+    x = _only_column(a, axis, keepdims, True)
+    found = StandIn(column(x)) if x else reduced(a, axis, keepdims, column, pair)
     return found if initial is None else pair(found, initial)
 
 

@@ -135,9 +135,7 @@ class PythonEngine:
 
     def without(self, part: int, group: int) -> Array:
         """The statistic with one of the jackknife's groups left out."""
-        resampler = self.resamplers[part]
-        groups = np.arange(resampler.n) if resampler.group_of is None else resampler.group_of
-        others = partial(_indexed, rows=np.flatnonzero(groups != group))
+        others = partial(_indexed, rows=self.resamplers[part].rows_without(group))
         return self.call(self._changed(part, others, np.ndarray.copy))
 
     def left_out(
@@ -207,7 +205,7 @@ class PythonEngine:
         else:
             rows = [array.reshape(-1, array.shape[-1]) for array in arrays]
         values = _real_array([statistic(*row) for row in zip(*rows, strict=True)])
-        return np.moveaxis(values, 0, -1).reshape(values.shape[1:] + shape)
+        return values.transpose(*range(1, values.ndim), 0).reshape(values.shape[1:] + shape)
 
 
 def _indexed(array: Array, rows: Array) -> Array:

@@ -37,6 +37,10 @@ class RecordedFormula:
         self.estimate, self.dtype = python.estimate, python.dtype
         self.is_weighted = isinstance(self.resamplers[0], DirichletWeights)
         self.checked_reach, self.checking_seconds, self.began = 0.0, 0.0, perf_counter()
+        self.centre = np.where(np.isfinite(self.estimate), self.estimate, 0).reshape(-1, 1)
+        self.scales: Array | None = None  # of each output's gaps from the estimate
+        is_single = any([a.dtype == np.float32 for a in (self.estimate, *self.samples.arrays)])
+        self.eps = 2.0**-23 if is_single else 2.0**-52
         self.plans: list[Plan] = []
         self.refusal, self.has_python_truths = "", False
         try:
@@ -140,9 +144,8 @@ class RecordedFormula:
     def in_python(self, seed: Seed, units: Array) -> Array:
         """The function's own values on the resamples that the kernels drew."""
         if self.plans[0].shared:
-            if self.python.batch == 1 < len(units):
-                return np.concatenate([self.in_python(seed, unit) for unit in units[:, None]], -1)
-            return self.python.replicates_at(seed, units)
+            batches = np.split(units, len(units)) if self.python.batch == 1 else [units]
+            return np.concatenate([self.python.replicates_at(seed, one) for one in batches], -1)
         found = []
         for unit in units.tolist():
             rows = []
@@ -174,7 +177,7 @@ class RecordedFormula:
                 outcome = next(chunks)
                 groups = np.arange(start, start + outcome[0].shape[1])
                 values, deferred = self._settle(outcome, groups, run, sample_at, any_draws=True)
-                if not start:
+                if not start and (sum(self.samples.sizes) <= MANY_ROWS or not self.checked_reach):
                     without = partial(self.python.without, part)
                     self._check(values, deferred, lambda at: without(int(at[0]))[..., None], 1)
             if self.trusted:
@@ -221,16 +224,16 @@ class RecordedFormula:
     ) -> None:
         """At the `count` farthest samples, one on each side. A NaN is the farthest of all."""
         flat = values.reshape(self.estimate.size, -1)
-        gaps = flat - np.nan_to_num(self.estimate.reshape(-1, 1))
+        gaps = flat - self.centre
         if deferred is not None:
             gaps[:, deferred] = 0
         if len(gaps) > 1:
-            if not hasattr(self, "scales"):
+            if self.scales is None:
                 self.scales = np.fmax(np.fmax.reduce(np.abs(gaps), axis=1), 1e-300)[:, None]
             gaps /= self.scales
-        ends = [int(gaps.argmin()), int(gaps.argmax())]
-        ends.sort(key=lambda end: -abs(gaps.flat[end]))
-        reach, began = abs(gaps.flat[ends[0]]), perf_counter()
+        ends = int(gaps.argmin()), int(gaps.argmax())
+        ends = ends if -gaps.item(ends[0]) > gaps.item(ends[1]) else ends[::-1]
+        reach, began = abs(gaps.item(ends[0])), perf_counter()
         # Where the function is slow, a batch is checked only if it reaches farther than the others.
         is_costly = self.checking_seconds > (began - self.began) / 20
         if is_batch and is_costly and not reach > self.checked_reach:
@@ -240,16 +243,13 @@ class RecordedFormula:
             with muted():
                 self.trusted = self._agree(flat[:, at], real(at).reshape(len(flat), -1))
         if is_batch:
-            self.checked_reach = np.fmax(reach, self.checked_reach)
+            self.checked_reach = max(self.checked_reach, reach)
             self.checking_seconds += perf_counter() - began
 
     def _agree(self, ours: Array, theirs: Array) -> bool:
         """To rounding, which near zero is measured against the spread of some resamples."""
-        arrays = self.estimate, *self.samples.arrays
-        eps = 2.0**-23 if any([a.dtype == np.float32 for a in arrays]) else 2.0**-52
-        gaps = np.abs(ours - theirs)
-        agree = gaps <= 256 * eps * np.abs(ours)
-        if agree.all() and np.isfinite(gaps).all():
+        eps, gaps = self.eps, np.abs(ours - theirs)
+        if (gaps < 256 * eps * np.abs(ours)).all() or (ours == theirs).all():
             return True
         spread = self._spread.reshape(-1, *[1] * (ours.ndim - 1))
         agree = gaps <= 256 * eps * np.abs(ours) + max(1e-6, 1e4 * eps) * spread

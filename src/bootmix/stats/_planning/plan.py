@@ -15,7 +15,7 @@ from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import is_number, is_picked
 from bootmix._graph.lowering import Condition, Program
-from bootmix._graph.nodes import Node, Untraceable, evaluate, in_order, value_of
+from bootmix._graph.nodes import Node, Untraceable, evaluate, evaluate_in_order, in_order, value_of
 from bootmix._graph.paths import Path
 from bootmix._graph.primitives import fits_double
 from bootmix._graph.rules.reductions import may_be_nan
@@ -47,7 +47,7 @@ class Plan:
         self.parts, self.conditions = parts, path.conditions
         self.outputs = path.outputs or [g.constant(np.nan)]
         self.sources: list[Any] = [None] * len(parts)
-        counting = Counting(g)
+        counting, summable = Counting(g), []
         for part, usage in zip(parts, usages(parts, self.roots), strict=True):
             allowed = shortcuts if part.n > SHARED_RESAMPLE_ROWS else ()
             may_space = "sums" in allowed and not path.has_guards
@@ -60,12 +60,13 @@ class Plan:
             counting.add_part(part, cells, list(usage.columns))
             source = CountedPart(part, cells, counts_of(g, part, cells), multinomial)
             self.sources[part.number] = source
+            summable += [source] * (usage.only_sums and not multinomial)
         self._replace(counting.rewrite(self.roots))
-        self._choose_sums("sums" in shortcuts)
+        self._choose_sums(summable, "sums" in shortcuts)
         self.program: Program | None = None
-        needed = in_order(self.roots, self._on_data())
+        needed = self.order = in_order(self.roots, self._on_data())
         if any([node.length and not node.constant for node in needed]):
-            self._lower(set(needed))
+            self._lower(set(needed), "cells" in shortcuts)
         self.seconds = sum(source.seconds for source in self.sources)
         self.seconds += self.program.seconds if self.program else 1e-9 * len(needed)
         self.n_values = len(self.outputs) + (len(needed) if not self.program else 1)
@@ -83,9 +84,8 @@ class Plan:
         pairs = zip(self.conditions, roots, strict=False)
         self.conditions = [Condition(node, condition.reason) for condition, node in pairs]
 
-    def _choose_sums(self, shortcuts: bool) -> None:
+    def _choose_sums(self, candidates: list[CountedPart], shortcuts: bool) -> None:
         """Take straight to sums each part of which nothing else is needed."""
-        candidates = [s for s in self.sources if type(s) is CountedPart and s.cells.rows is None]
         while candidates:
             expansion = Expansion(self.graph, {one.counts: one.part.size for one in candidates})
             outputs, conditions = expansion.rewrite(self.outputs, self.conditions)
@@ -121,7 +121,7 @@ class Plan:
             known |= {source.part.size: np.float64(source.part.n)} if is_counted else source.on_data
         return known
 
-    def _lower(self, needed: set[Node]) -> None:
+    def _lower(self, needed: set[Node], shortcuts: bool) -> None:
         g, bounds, self.inputs = self.graph, {}, {}
         self.counted = [one for one in self.sources if type(one) is CountedPart]
         for source in self.sources:
@@ -140,6 +140,8 @@ class Plan:
                 raise Untraceable("it needs the rows one by one, and cannot weight them")
             if in_order_of_rows:
                 source.shared, source.seconds = True, 1e-9 * (50 + source.part.n)
+            elif shortcuts:
+                source.draw_by_blocks()
         self.in_order_of_rows = any(one.part.rows in needed for one in self.counted)
         roots = g.substituted(self.roots, self.inputs)
         conditions = [one._replace(node=x) for one, x in zip(self.conditions, roots, strict=False)]
@@ -149,12 +151,13 @@ class Plan:
         self, roots: list[Node], conditions: list[Condition], known: Known, count: int
     ) -> Outcome:
         """For a statistic that has only arithmetic left to do, on all the samples at once."""
-        found = evaluate(roots, known)
+        is_own = conditions is self.conditions
+        found = evaluate_in_order(self.order, roots, known) if is_own else evaluate(roots, known)
         values, verdicts = np.empty((len(roots) - len(conditions), count)), None
         for row, value in zip(values, found[len(conditions) :], strict=True):
             row[:] = value
         for condition, holds in zip(conditions[::-1], found[: len(conditions)][::-1], strict=True):
-            if np.count_nonzero(holds) < np.size(holds):  # the first that fails has the last word
+            if not (holds.all() if holds.ndim else holds):  # the first that fails has the last word
                 verdicts = np.zeros(count, np.uint8) if verdicts is None else verdicts
                 np.copyto(
                     verdicts, np.uint8(DEFERRED if condition.reason else OTHER_PATH), where=~holds

@@ -26,6 +26,8 @@ from bootmix.stats._resampling.block import BlockResampler
 from bootmix.stats._resampling.clustered import ClusterResampler
 from bootmix.stats._resampling.stratified import StratifiedResampler
 
+MOST_IN_CACHE = 2**15  # rows, whose counts can be drawn in any order at little cost
+
 Known = dict[Node, Any]  # a number, or an array with one for each sample
 Draw = Callable[[Seed, int, int, int], Array]  # (seed, start, stop, threads) to (value, replicate)
 
@@ -198,12 +200,18 @@ class CountedPart(Source):
 
     def __init__(self, part: Part, cells: Cells, counts: Node, multinomial: bool) -> None:
         super().__init__(part)
+        self.by_blocks = False
         self.cells, self.counts, self.shared = cells, counts, not multinomial
         self.seconds = 1e-9 * (40 * len(cells) if multinomial else 50 + 0.7 * part.n)
         self.room = part.n
         if isinstance(resampler := part.resampler, ClusterResampler):
             spread = np.sqrt(resampler.size) * resampler.sizes.std()
             self.room = min(resampler.most_rows, part.n + int(8 * spread) + resampler.sizes.max())
+
+    def draw_by_blocks(self) -> None:
+        """Count the cells a block at a time, in cache, if every row is a cell and they are many."""
+        if self.resampler.is_plain and len(self.cells) == self.part.n > MOST_IN_CACHE:
+            self.by_blocks, self.shared = True, False
 
     def draws(self, kind: str, program: Program | None) -> Any:
         """What the kernel needs for resamples or, if there is a `kind`, for those samples."""
@@ -212,20 +220,27 @@ class CountedPart(Source):
         groups = resampler.group_of if kind == "LEAVE_OUT" else None
         if not kind and isinstance(resampler, ClusterResampler):
             groups = resampler.group_of
-        if not (kind or self.shared):
+        if not kind and self.by_blocks:
+            design = kernels.schemes.Design(DrawKind.BY_BLOCKS, part.number, resampler.edges, 1)
+        elif not (kind or self.shared):
             design = kernels.schemes.Design(DrawKind.MULTINOMIAL, part.number, self._edges, 1)
         elif groups is not None:
-            members, positions = groups.argsort(kind="stable"), groups.astype(np.int64, copy=False)
+            members, positions = resampler.members, groups.astype(np.int64, copy=False)
             starts = np.append(0, np.bincount(groups).cumsum())
         elif isinstance(resampler, StratifiedResampler) and kind in ("", "REPLACE_ONE"):
             members, positions = resampler.order, resampler.position_of
             cell_of = members.astype(np.uint32) if cell_of is None else cell_of[members]
+        position_of_cell = None
+        if not kind and self.cells.rows is not None and len(self.cells) == part.n:
+            is_drawn_by_row = groups is None and resampler.kind != "DIRICHLET"
+            rows = self.cells.rows if groups is None else groups[self.cells.rows]
+            position_of_cell = None if is_drawn_by_row else rows.astype(np.uint32)
         offsets = program.offsets if program else {}
         rows_at, counts_at, size_at = (
             offsets.get(x, -1) for x in (part.rows, self.counts, part.size)
         )
         return kernels.statistic.Draws(
-            design, part.n, members, starts, positions, cell_of, self.cells.sizes,
+            design, part.n, members, starts, positions, cell_of, position_of_cell, self.cells.sizes,
             rows_at, self.room, counts_at, size_at,
         )  # fmt: skip
 
@@ -244,6 +259,9 @@ class CountedPart(Source):
         if self.shared:
             return super().rows(seed, unit)
         counts = kernels.statistic.cell_counts(self.draws("", None), seed, unit).astype(np.intp)
+        if self.by_blocks:
+            rows = np.arange(self.part.n) if self.cells.rows is None else self.cells.rows
+            return rows.repeat(counts)
         sizes, rng = self.cells.sizes.astype(np.intp), keyed_generator(seed, self.part.number, unit)
         ends = zip(sizes.cumsum() - sizes, sizes.cumsum(), counts, strict=True)
         return self._members[np.concatenate([rng.integers(*one) for one in ends])]

@@ -51,6 +51,12 @@ class Resampler:
         """Of the strata, among the positions."""
         return np.array([0, self.size])
 
+    @cached_property
+    def members(self) -> Array:
+        """The rows, group by group. Small integers sort in linear time."""
+        assert self.group_of is not None
+        return self.group_of.astype(np.min_scalar_type(self.n_groups)).argsort(kind="stable")
+
     def design(self, kind: str = "") -> Any:
         """What the kernel needs to draw a resample, or a jackknife sample of that `kind`."""
         number = DrawKind[kind or self.kind]

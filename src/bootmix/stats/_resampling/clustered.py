@@ -44,7 +44,6 @@ class ClusterResampler(Resampler):
         self.labels, self.sizes = labels, np.bincount(self.group_of)
         self.size = self.n_groups = len(self.sizes)
         self.most_rows = self.size * int(self.sizes.max())
-        self.order: Array | None = None
         if self.size < 2:
             raise ValueError(
                 "`Clustered` needs two or more clusters, but its labels are all alike."
@@ -65,12 +64,10 @@ class ClusterResampler(Resampler):
 
     def arranged(self, rows: Array, rng: np.random.Generator | None) -> Array:
         """What was drawn is clusters."""
-        if self.order is None:
-            self.order = np.argsort(np.asarray(self.group_of), kind="stable")
         drawn = super().arranged(rows, rng)
         sizes = self.sizes[drawn]
         shifts = self.sizes.cumsum()[drawn] - sizes.cumsum()
-        return self.order[np.arange(sizes.sum()) + shifts.repeat(sizes)]
+        return self.members[np.arange(sizes.sum()) + shifts.repeat(sizes)]
 
     def doubt(self) -> str:
         effective = self.n**2 / np.square(self.sizes, dtype=float).sum()  # Kish's
