@@ -41,6 +41,10 @@ class Wrapper:
         """A stand-in for what `np.asarray` would make of it."""
         return wrap(np.asarray(self._original()))
 
+    def _adapted(self, function: Any, recorder: Any) -> Any:
+        """The rule for a function that is given this object, if it outranks arrays."""
+        return recorder
+
 
 def rule(*functions: Any, method: str = "") -> Callable[[R], R]:
     """Say that the decorated function records these, and perhaps the array `method` too.
@@ -139,6 +143,11 @@ def call(
         recorder = rule_for(function)
         if recorder is None and type(function) is np.ufunc:
             recorder, args = RULES[np.ufunc], (function, *args)
+        else:
+            for given in (*args, *options.values()):
+                if is_wrapper(given) and given._outranks_arrays:
+                    recorder = given._adapted(function, recorder)
+                    break
     recording = current.get()
     if not recorder:
         refuse(f"it calls `{name or name_of(function)}`, which does not compile")
