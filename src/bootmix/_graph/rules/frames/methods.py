@@ -1,0 +1,385 @@
+"""Operators, and the methods that give a value for each row."""
+
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bootmix._graph.graph import FLOAT
+from bootmix._graph.primitives import fits_double
+from bootmix._graph.recorder.calls import is_computed, unwrap
+from bootmix._graph.recorder.recording import graph, refuse
+from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
+from bootmix._graph.rules.arithmetic import choose
+from bootmix._graph.rules.creation import array, concatenate, full_like
+from bootmix._graph.rules.frames.columns import (
+    Coded,
+    as_array,
+    by_pandas,
+    has_nan,
+    is_column,
+    is_present,
+    need,
+    numeric,
+    pandas,
+    row_numbers,
+    source_of,
+    without_nan,
+)
+from bootmix._graph.rules.frames.known import Known, known, real_arguments
+from bootmix._graph.rules.frames.objects import (
+    Computed,
+    DataFrame,
+    Items,
+    PandasObject,
+    Series,
+    computed,
+    copied,
+    method,
+)
+from bootmix._graph.rules.frames.selection import column_for
+
+
+def _is_numeric(x: Any) -> bool:
+    if type(x) is StandIn or isinstance(x, np.generic):
+        return fits_double(x.dtype)
+    return type(x) in PYTHON_NUMBERS
+
+
+def _weak(x: Any) -> Any:
+    """A NumPy number as Python's, since pandas does not let it widen a column's type."""
+    is_number = isinstance(x, np.generic) or (type(x) is StandIn and x.kind is np.generic)
+    return x.item() if is_number and x.dtype.kind != "b" else x
+
+
+def _on_columns(function: Any, *operands: Any) -> Any:
+    if not all(map(_is_numeric, operands)):
+        return by_pandas(function, *operands)
+    kinds = ["i" if lift(x).kind is int else lift(x).dtype.kind for x in operands]
+    if function in (operator.and_, operator.or_, operator.xor) and len(set(kinds)) > 1:
+        refuse("it combines truth values with numbers by a logical operator")
+    if function in (operator.floordiv, operator.mod):
+        need(np.all(lift(operands[1]) != 0), "it divides by zero")
+    is_narrow = any(is_column(x) and x.dtype.itemsize < 8 and x.dtype != bool for x in operands)
+    if is_narrow and type(function) is not np.ufunc:
+        operands = tuple(map(_weak, operands))
+    return function(*operands)
+
+
+def _joined(operands: list[Any]) -> list[Any]:
+    """Two Series with known labels, on the union of those."""
+    if [type(x) for x in operands] == [Series, Series]:
+        a, b = (x._labels for x in operands)
+        if a.at is None is b.at and not a.same_as(b):
+            index = pandas().Series(0, a.source).align(pandas().Series(0, b.source))[0].index
+            return [x.reindex(index) for x in operands]
+    return operands
+
+
+def operate(function: Any, *given: Any, by_row: bool = False) -> Any:
+    """An operator or a ufunc. `by_row` matches a Series with a frame's rows, not its columns."""
+    operands = [x._computed() if type(x) is Known else computed(x) for x in given]
+    if function is operator.matmul:
+        return _dot(*operands)
+    if frames := [x for x in operands if type(x) is DataFrame]:
+        parts = [_by_column(frames[0], x, by_row) for x in operands]
+        return frames[0]._map(lambda x: operate(function, *(part(x._name) for part in parts)))
+    operands = _joined(operands)
+    if not (series := [x for x in operands if type(x) is Series]):
+        return _on_items(function, *operands)
+    found = _on_columns(function, *(column_for(series[0], x) for x in operands))
+    name = series[0]._name if all(x._name == series[0]._name for x in series) else None
+    return Series(found, series[0]._labels, name)
+
+
+def _by_column(frame: DataFrame, x: Any, by_row: bool) -> Any:
+    """A function from the name of a column to the part of the operand that meets it."""
+    if type(x) is DataFrame or (type(x) is Series and not by_row):
+        if not frame._names.equals(x._names if type(x) is DataFrame else x._labels.known()):
+            refuse("it aligns columns that differ")
+        return lambda name: x[name]
+    if type(x) is Series or type(x) is str or not (x := lift(x)).ndim or (by_row and x.ndim == 1):
+        return lambda name: x
+    need(x.shape[-1] == len(frame._names), "an array does not fit a frame")
+    return lambda name: x[..., frame._names.get_loc(name)]
+
+
+def _on_items(function: Any, *operands: Any) -> Any:
+    """An Index or an extension array has no labels, and its results count only if NumPy's."""
+
+    def real(*data: Any) -> Any:
+        pairs = zip(operands, data, strict=True)
+        found = function(*(x._convert(s) if type(x) is Items else s for x, s in pairs))
+        return pandas().Series(found) if type(found) is np.ndarray else None
+
+    return copied(by_pandas(real, *(x._column if type(x) is Items else x for x in operands)))
+
+
+@method(Series, DataFrame)
+def _dot(x: Any, other: Any) -> Any:
+    other = computed(other)
+    if type(other) is DataFrame or (type(x) is Series and lift(other).ndim != 1):
+        refuse("it multiplies by a frame or a matrix")
+    if type(x) is Series:
+        return lift(x) @ numeric(column_for(x, other))
+    if type(x) is not DataFrame:
+        return lift(x) @ lift(other)
+    if type(other) is Series:
+        need(len(other) == len(x._names), "labels differ")
+        other = other.loc[x._names]
+    if lift(other).ndim != 1:
+        refuse("it multiplies a frame by a matrix")
+    return Series(lift(x) @ lift(other), x._labels)
+
+
+def _named_operator(function: Any, step: int, x: Any, other: Any, *, axis: Any = None) -> Any:
+    return operate(function, *(x, other)[::step], by_row=axis in (0, "index"))
+
+
+PandasObject.HOOKS["operator"] = operate
+_ALIASES = {"div": "truediv", "divide": "truediv", "multiply": "mul", "subtract": "sub"}
+for _name in [*"add sub mul truediv floordiv mod pow lt le eq ne gt ge".split(), *_ALIASES]:  # noqa: SIM905
+    _function = getattr(operator, _ALIASES.get(_name, _name))
+    method(Series, DataFrame, name=_name)(partial(_named_operator, _function, 1))
+    if len(_name) > 2:
+        method(Series, DataFrame, name=f"r{_name}")(partial(_named_operator, _function, -1))
+
+
+def _each(recorder: Any, x: Any, *args: Any, **options: Any) -> Any:
+    if type(x) is DataFrame:
+        if any(isinstance(one, PandasObject | dict | list) for one in (*args, *options.values())):
+            refuse("it gives a method of a frame a value for each column")
+        return x._map(lambda one: _each(recorder, one, *args, **options))
+    return x._with(recorder(x, *args, **options))
+
+
+def rowwise(name: str = "") -> Any:
+    """For a rule that takes a Series and gives a column. A frame applies it to each of its own."""
+
+    def register(recorder: Any) -> Any:
+        method(Series, DataFrame, name=name or recorder.__name__[1:])(partial(_each, recorder))
+        return recorder
+
+    return register
+
+
+def _on_data(name: str, x: Series, *args: Any, **options: Any) -> Any:
+    if is_computed((args, options)) or "inplace" in options:
+        refuse(f"`{name}` does not compile with these arguments")
+    args, options = real_arguments((args, options))
+    return by_pandas(lambda s: getattr(s, name)(*args, **options), x._column)
+
+
+rowwise("isna isnull")(lambda x: ~is_present(x._column))
+rowwise("notna notnull")(lambda x: is_present(x._column))
+rowwise("abs")(lambda x: _on_columns(operator.abs, x._column))
+rowwise("round")(lambda x, decimals=0: copied(np.round(numeric(x._column), decimals)))
+rowwise("replace")(lambda x, *pair: _on_data("replace", x, *_replacements(*pair)))
+
+
+def _replacements(old: Any, *new: Any) -> tuple[Any, ...]:
+    if not (new or type(old) is dict):
+        refuse("it replaces values by their neighbours")
+    return old, *new
+
+
+@method(Series)
+def _map(x: Series, arg: Any) -> Any:
+    if type(unwrap(arg)) is np.ufunc:
+        return operate(unwrap(arg), x)
+    if type(arg) is Series:
+        return x._with(arg.loc[x]._column)
+    if type(x._column) is StandIn and x.dtype == bool:  # which may be computed
+        table = pandas().Series([False, True]).map(real_arguments(arg))
+        return x._with(computed(table)._taken(x._column.astype(int))._column)
+    return x._with(_on_data("map", x, arg))
+
+
+@method(Series)
+def _apply(x: Series, func: Any) -> Any:
+    return _map(x, func) if callable(func) else refuse("it applies something other than a function")
+
+
+@rowwise()
+def _isin(x: Series, values: Any) -> Any:
+    if source_of(x._column) and not is_computed(values):
+        return _on_data("isin", x, values)
+    values = lift(list(values) if type(values) is set else values)
+    need((values == values).all(), "it looks for NaN")
+    return np.isin(numeric(x._column), values)
+
+
+@method(Series)
+def _between(x: Series, left: Any, right: Any, inclusive: str = "both") -> Any:
+    low, high = {"both": "ge le", "left": "ge lt", "right": "gt le", "neither": "gt lt"}[
+        inclusive
+    ].split()
+    return getattr(x, low)(left) & getattr(x, high)(right)
+
+
+def _replaced(column: Any, kept: Any, other: Any) -> Any:
+    if type(column) is Coded or not _is_numeric(other):
+        return by_pandas(lambda s, kept, other: s.where(kept, other), column, kept, other)
+    if (column.dtype == bool) != (lift(other).dtype == bool) or numeric(kept).dtype != bool:
+        refuse("it mixes truth values and numbers in a column")
+    if column.dtype.itemsize < 8 and column.dtype != bool:
+        return by_pandas(lambda s, kept, other: s.where(kept, other), column, kept, other)
+    return choose(kept, column, other)
+
+
+@method(Series)
+def _where(x: Series, cond: Any, other: Any = np.nan) -> Any:
+    cond = cond(x) if callable(cond) else cond
+    return x._with(_replaced(x._column, column_for(x, cond), column_for(x, other)))
+
+
+@method(Series)
+def _mask(x: Series, cond: Any, other: Any = np.nan) -> Any:
+    return _where(x, ~(cond(x) if callable(cond) else cond), other)
+
+
+@rowwise()
+def _fillna(x: Series, value: Any) -> Any:
+    if type(x._column) is StandIn and not has_nan(x._column):
+        return copied(x._column)
+    if type(value) is dict:
+        refuse("it fills values by label")
+    return _replaced(x._column, is_present(x._column), column_for(x, value))
+
+
+@rowwise()
+def _clip(x: Series, lower: Any = None, upper: Any = None) -> Any:
+    """A bound that is NaN is no bound."""
+    column, bounds = numeric(x._column), [column_for(x, one) for one in (lower, upper)]
+    if lower is not None and upper is not None:
+        need(~np.any(lift(bounds[0]) > bounds[1]), "the bounds are in the wrong order")
+    for bound, is_beyond in zip(bounds, (operator.lt, operator.gt), strict=True):
+        if bound is not None:
+            column = choose(is_beyond(column, _weak(bound)), _weak(bound), column)
+    return copied(column)
+
+
+@rowwise()
+def _astype(x: Series, dtype: Any) -> Any:
+    dtype = pandas().api.types.pandas_dtype(unwrap(given := dtype))
+    if dtype == "category" and dtype.categories is None:
+        refuse("it makes categories of the values in a resample")
+    if type(x._column) is Coded or not (isinstance(dtype, np.dtype) and fits_double(dtype)):
+        return _on_data("astype", x, given)
+    if dtype.kind in "iu" and x.dtype.kind == "f":
+        fits = np.isfinite(x._column) & (x._column >= (0 if dtype.kind == "u" else -np.inf))
+        need(fits.all(), "a value does not fit an integer")
+    return x._column.astype(dtype)
+
+
+def _accumulated(ufunc: np.ufunc, neutral: float, x: Series) -> Any:
+    column = numeric(x._column)
+    if not has_nan(column):
+        wide = column.astype(ufunc.accumulate(np.ones(1, column.dtype)).dtype)
+        return StandIn(graph().accumulate(ufunc, wide.node))
+    found = graph().accumulate(ufunc, choose(column == column, column, neutral).node)
+    return choose(column == column, StandIn(found), np.nan)
+
+
+rowwise("cumsum")(partial(_accumulated, np.add, 0.0))
+rowwise("cumprod")(partial(_accumulated, np.multiply, 1.0))
+rowwise("cummax")(partial(_accumulated, np.maximum, -np.inf))
+rowwise("cummin")(partial(_accumulated, np.minimum, np.inf))
+
+
+@rowwise()
+def _shift(x: Series, periods: int = 1) -> Any:
+    column = numeric(x._column)
+    if column.dtype == bool or periods == 0:
+        refuse("it shifts truth values, or by no rows")
+    column = column if column.dtype.kind == "f" else column.astype(FLOAT)
+    rows = row_numbers(n := column.shape[0]) - operator.index(periods)
+    inside = (rows >= 0) & (rows < n)
+    return choose(inside, StandIn(graph().take(column.node, choose(inside, rows, 0).node)), np.nan)
+
+
+@rowwise()
+def _diff(x: Series, periods: int = 1) -> Any:
+    if x.dtype.kind != "f" and x.dtype != np.int64:
+        refuse(f"it takes differences of type {x.dtype}")
+    return x._column - _shift(x, periods)
+
+
+@rowwise()
+def _pct_change(x: Series, periods: int = 1, **options: Any) -> Any:
+    if options != {"fill_method": None}:  # pandas 2 fills gaps first
+        need(lift(not options) & is_present(x._column).all(), "a value is missing")
+    return x._column / _shift(x, periods) - 1
+
+
+@rowwise()
+def _rank(x: Series, *, method: str = "average", ascending: bool = True, pct: bool = False) -> Any:
+    g, column = graph(), numeric(x._column)
+    keys = without_nan(column)
+    n, sides = keys.shape[0], ("left", "right")
+    below, up_to = (StandIn(g.weight_below(keys.node, 1, column.node, side)) for side in sides)
+    if not ascending:
+        below, up_to = n - up_to, n - below
+    found = {"average": (below + up_to + 1) / 2, "min": below + 1, "max": up_to}[method]
+    found = found / n if pct else found
+    return found if keys is column else choose(column == column, found, np.nan)
+
+
+class Accessor:
+    """`.str`, `.dt` or `.cat` of a column of data."""
+
+    NOT_BY_ROW = frozenset({"cat", "repeat", "remove_unused_categories"})
+
+    def __init__(self, x: Series, name: str) -> None:
+        self._x, self._name = x, name
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self.NOT_BY_ROW or type(self._x._column) is not Coded:
+            refuse(f"it uses `.{self._name}.{name}`, which does not compile")
+        found = getattr(getattr(self._x._column.source, self._name), name)
+        if name == "categories":
+            return known(found)
+
+        def apply(*args: Any, **options: Any) -> Series:
+            if is_computed((args, options)):
+                refuse(f"it passes computed values to `.{self._name}.{name}`")
+
+            def real(s: Any) -> Any:
+                own = getattr(getattr(s, self._name), name)
+                return own(*real_arguments(args), **unwrap(options)) if callable(own) else own
+
+            return self._x._with(by_pandas(real, self._x._column))
+
+        return apply if callable(found) else apply()
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.__getattr__("__getitem__")(key)
+
+
+@method(Series, DataFrame, Items)
+def _to_numpy(x: Computed, dtype: Any = None, copy: bool = False) -> Any:
+    found = x._as_array()
+    return array(found, dtype, copy=copy) if copy or dtype is not None else found
+
+
+def _values(x: Series) -> Any:
+    if isinstance(x.dtype, np.dtype):
+        return as_array(x._column)
+    if not hasattr(x._column.source.values, "isna"):  # as for times with a zone
+        numeric(x._column)
+    return Items(x._column, operator.attrgetter("array"))
+
+
+def _dtype(x: Any) -> Any:
+    return (x._column.source if type(x._column) is Coded else x._column).dtype
+
+
+method(Series, Items, name="tolist to_list")(lambda x: x._as_array().tolist())
+method(Series, DataFrame, name="pipe")(lambda x, func, *args, **more: func(x, *args, **more))
+method(Series, name="rename")(lambda x, name: Series(x._column, x._labels, str.__str__(name)))
+method(Items, name="isin")(lambda x, values: _on_items(lambda a: a.isin(unwrap(values)), x))
+Series.PROPERTIES.update({name: partial(Accessor, name=name) for name in ("str", "dt", "cat")})
+Series.PROPERTIES.update(values=_values, dtype=_dtype)
+DataFrame.PROPERTIES.update(values=_to_numpy)
+Items.PROPERTIES.update(dtype=_dtype, shape=lambda x: x._as_array().shape, ndim=lambda x: 1)
