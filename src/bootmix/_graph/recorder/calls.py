@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -142,12 +143,15 @@ def call(
     if recorder is None:
         recorder = rule_for(function)
         if recorder is None and type(function) is np.ufunc:
-            recorder, args = RULES[np.ufunc], (function, *args)
-        else:
-            for given in (*args, *options.values()):
-                if is_wrapper(given) and given._outranks_arrays:
-                    recorder = given._adapted(function, recorder)
-                    break
+            recorder = partial(RULES[np.ufunc], function)
+        elif recorder is None and type(owner := getattr(function, "__self__", None)) is np.ufunc:
+            recorder = RULES.get(getattr(np.ufunc, function.__name__))
+            recorder = recorder and partial(recorder, owner)
+            name = f"{owner.__name__}.{function.__name__}"
+        for given in (*args, *options.values()):
+            if is_wrapper(given) and given._outranks_arrays:
+                recorder = given._adapted(function, recorder)
+                break
     recording = current.get()
     if not recorder:
         refuse(f"it calls `{name or name_of(function)}`, which does not compile")

@@ -1,5 +1,22 @@
 """Libraries' functions, said in terms of operations. Importing a module registers its rules."""
 
-from bootmix._graph.rules import arithmetic, creation, frames, indexing, python, reductions, sorting
+from bootmix._graph.rules import (
+    arithmetic,
+    averages,
+    containers,
+    counting,
+    creation,
+    cumulative,
+    elementwise,
+    frames,
+    indexing,
+    python,
+    quantiles,
+    reductions,
+    shapes,
+    sorting,
+)
 
-__all__ = ["arithmetic", "creation", "frames", "indexing", "python", "reductions", "sorting"]
+__all__ = ["arithmetic", "averages", "containers", "counting", "creation", "cumulative"]
+__all__ += ["elementwise", "indexing", "python", "quantiles", "reductions", "shapes", "sorting"]
+__all__ += ["frames"]

@@ -16,6 +16,7 @@ from bootmix._graph.rules.frames.columns import (
     by_pandas,
     default_labels,
     is_present,
+    numeric,
     pandas,
 )
 from bootmix._graph.rules.frames.known import Known
@@ -63,8 +64,21 @@ def _on_arrays(recorder: Any, *args: Any, **options: Any) -> Any:
     return recorder(*map(_as_array, args), **{key: _as_array(x) for key, x in options.items()})
 
 
+def _ufunc(ufunc: np.ufunc, *inputs: Any) -> Any:
+    first = next(x for x in inputs if isinstance(x, PandasObject))
+    return first.__array_ufunc__(ufunc, "__call__", *inputs)
+
+
+def _accumulate(function: Any, x: Any) -> Any:
+    return x._with(function(numeric(x._column)))
+
+
 def _adapted(function: Any, recorder: Any) -> Any:
     name = getattr(function, "__name__", "")
+    if type(function) is np.ufunc:
+        return partial(_ufunc, function)
+    if type(getattr(function, "__self__", None)) is np.ufunc:
+        return partial(_accumulate, function) if name == "accumulate" else None
     if library_of(function) == "numpy" and (function in REDUCTIONS or function in METHODS):
         return partial(_by_method, function, recorder)
     if library_of(function) == "pandas" or function is np.isscalar:

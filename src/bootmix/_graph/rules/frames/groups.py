@@ -104,9 +104,17 @@ def _groupby(x: Any, by: Any, *, observed: Any = None, dropna: bool = True) -> G
     return found
 
 
+def _wide(x: GroupBy) -> Any:
+    if x._x.dtype.kind in "iu" and x._x.dtype.itemsize < 8:
+        refuse("it sums groups of small integers, whose type then depends on the sums")
+    return x._x
+
+
 def _reduce(name: str, x: GroupBy, *args: Any, **options: Any) -> Any:
     if args and name != "quantile":
         refuse(f"it passes `{name}` of groups an argument without its name")
+    if name in ("sum", "prod"):
+        x._each(_wide)
     if name == "quantile" and lift((*args, options.get("q", 0))[0]).ndim:
         refuse("it takes several quantiles of groups")
     return x._summary(lambda part: getattr(part, name)(*args, **options))

@@ -69,7 +69,7 @@ class Known(PandasObject):
         if name in ("query", "eval") and "@" in str((args, options)):
             refuse(f"it names a variable in the text of `.{name}`")
         found = getattr(self._real, name)(*real_arguments(args), **real_arguments(options))
-        return self if found is self._real else known(found, name == "copy" or "copy" in options)
+        return self if found is self._real else known(found, name == "copy" or options.get("copy") is True)
 
     def __getitem__(self, key: Any) -> Any:
         if is_computed(key):

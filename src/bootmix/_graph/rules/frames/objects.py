@@ -44,7 +44,7 @@ class PandasObject(Wrapper):
         refuse("it changes in place a pandas object that may not be its own")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__" or any(value is not None for value in options.values()):
+        if method != "__call__" or ufunc.nout > 1 or any(value is not None for value in options.values()):
             refuse(f"it gives a pandas object to `{ufunc.__name__}` with options")
         return self._operate(OPERATORS.get(ufunc, ufunc), *inputs)
 

@@ -143,7 +143,7 @@ for _name in ("unstack", "xs", "sort_index", "reindex", "transpose", "droplevel"
 @method(Series, name="_iloc")
 def _rows(x: Any, key: Any) -> Any:
     if type(key) is slice:
-        return x if key.start is key.stop is key.step is None else x._taken(key)
+        return x._taken(key)
     if (key := lift(key)).ndim:
         return x._taken(key)
     if type(x) is Series:
@@ -154,7 +154,7 @@ def _rows(x: Any, key: Any) -> Any:
 @method(Series, name="_loc")
 def _labelled_rows(x: Any, key: Any) -> Any:
     if type(key) is slice and key.start is key.stop is key.step is None:
-        return x
+        return x._taken(key)
     if (mask := _mask(x, key)) is not None:
         return x._taken(mask)
     if is_computed(key):
