@@ -21,7 +21,7 @@ from bootmix._graph.recorder.recording import current, refuse
 # The code of these is not followed: their functions have rules, or else do not compile.
 LIBRARIES = {"numpy", "scipy", "sklearn", "pandas", "polars", "bootmix", "math", "statistics"}
 PLAIN_VALUES = Number, str, bytes, type(None), np.generic, np.dtype, range, slice, Enum
-BUILTINS = "len float int bool isinstance hasattr getattr sum min max any all sorted".split()  # noqa: SIM905
+BUILTINS = "len float int bool isinstance hasattr getattr sum min max any all sorted set".split()  # noqa: SIM905
 
 
 def library_of(thing: Any) -> str:
@@ -30,6 +30,8 @@ def library_of(thing: Any) -> str:
         return thing.__name__.partition(".")[0]
     if isinstance(thing, np.ufunc):
         return "numpy"
+    if isinstance(thing, FunctionType) and thing.__module__ is None:  # as `eval` can make one
+        return "__main__"
     own = isinstance(thing, type) or inspect.isroutine(thing)
     owner = getattr(thing, "__self__", None) if own else None
     module = getattr(thing, "__module__", None) if own else None
