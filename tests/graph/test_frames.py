@@ -76,6 +76,7 @@ d.g.str.lower().eq("a").mean(), d.t.dt.month.mean(), d.c.cat.codes.sum(), (d.t >
 np.mean(d.h), np.std(d.h), np.var(d.h, ddof=1), np.median(d.h), np.sum(d.h), np.max(d.h)
 np.log(d.y).std(), np.maximum(d.x, d.h).std(), np.where(d.b, d.x, 0).std(), np.asarray(d.x).std()
 np.mean(d[["x", "h"]]), *np.std(d[["x", "h"]], axis=0), np.cumsum(d.h).sum(), sum(d.x), max(d.y)
+np.maximum.accumulate(d.x).std(), np.ptp(d.x), np.clip(d.h, 0, 1).std(), np.average(d.x, weights=d.y)
 [getattr(d.groupby("g").h, f)() for f in "mean sum size count median std var min max".split()]
 d.groupby("g")[["x", "h"]].mean()
 d[["g", "x"]].groupby("g").sum().loc["B", "x"], d.groupby("b").x.mean()[True]
@@ -118,7 +119,8 @@ REFUSED = {
     "d.groupby('g').x.agg(np.std)": "swap",
     "np.flip(d.x).std()": "flip",
     "df.fillna(0, inplace=True)": "in place",
-    "df.pop('x')": "pop",
+    "df.T.pop(0)": "not its own",
+    "df.to_csv()": "to_csv",
 }
 
 

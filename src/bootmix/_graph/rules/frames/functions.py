@@ -36,7 +36,7 @@ REDUCTIONS |= {np.any, np.all}
 METHODS = {np.cumsum, np.cumprod, np.clip, np.round, np.around, np.argmax, np.argmin, np.take}
 METHODS |= {np.argsort, np.repeat, np.squeeze, np.transpose, np.searchsorted, np.swapaxes}
 # These, in some version, keep the labels or treat a frame in a way of their own.
-KEEP_LABELS = {"flip", "fix", "isposinf", "isneginf", "split", "array_split", "moveaxis", "matmul"}
+KEEP_LABELS = {"flip", "fix", "isposinf", "isneginf", "split", "array_split", "moveaxis", "boxcox"}
 KEEP_LABELS |= {"zscore", "zmap", "gzscore", "resample", "shuffle", "train_test_split", "linspace"}
 NAMES = {"amin": "min", "amax": "max", "around": "round"}
 RENAMED = {"a_min": "lower", "a_max": "upper", "min": "lower", "max": "upper"}
@@ -81,6 +81,8 @@ def _adapted(function: Any, recorder: Any) -> Any:
         return partial(_accumulate, function) if name == "accumulate" else None
     if library_of(function) == "numpy" and (function in REDUCTIONS or function in METHODS):
         return partial(_by_method, function, recorder)
+    if function is np.ptp:  # which treats a frame by column
+        return lambda a: recorder(series(a)._column)
     if library_of(function) == "pandas" or function is np.isscalar:
         return recorder
     return None if name in KEEP_LABELS else recorder and partial(_on_arrays, recorder)

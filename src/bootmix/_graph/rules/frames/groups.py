@@ -47,6 +47,9 @@ class GroupBy(Computed):
         found._x, found._keys = x, []
         return found
 
+    def _example(self) -> Any:
+        return self._x._example().iloc[:0].groupby(level=0)
+
     def _parts(self) -> Iterator[Any]:
         return map(self._x._taken, self._masks.values())
 

@@ -151,7 +151,7 @@ class Series(Computed):
         return Series(taken(self._column, key), self._labels.taken(key), self._name)
 
     def _example(self) -> Any:
-        return pandas().Series(dtype=self.dtype)
+        return pandas().Series(0, self._labels.source if self._labels.at is None else [])
 
     def _as_array(self) -> Any:
         return as_array(self._column)
