@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from graph_harness import assert_compiles, refusal
+from bootmix._graph.nodes import evaluate
+from bootmix._graph.recorder.recording import Recording, current
+from bootmix._graph.rules.frames.objects import resampled
+from graph_harness import Recorded, assert_compiles, refusal
 
 RNG = np.random.default_rng(0)
 N = 200
@@ -76,7 +79,8 @@ d.g.str.lower().eq("a").mean(), d.t.dt.month.mean(), d.c.cat.codes.sum(), (d.t >
 np.mean(d.h), np.std(d.h), np.var(d.h, ddof=1), np.median(d.h), np.sum(d.h), np.max(d.h)
 np.log(d.y).std(), np.maximum(d.x, d.h).std(), np.where(d.b, d.x, 0).std(), np.asarray(d.x).std()
 np.mean(d[["x", "h"]]), *np.std(d[["x", "h"]], axis=0), np.cumsum(d.h).sum(), sum(d.x), max(d.y)
-np.maximum.accumulate(d.x).std(), np.ptp(d.x), np.clip(d.h, 0, 1).std(), np.average(d.x, weights=d.y)
+np.maximum.accumulate(d.x).std(), np.ptp(d.x), np.clip(d.h, 0, 1).std()
+np.average(d.x, weights=d.y), np.percentile(d.x, 20), np.corrcoef(d.x, d.y)[0, 1]
 [getattr(d.groupby("g").h, f)() for f in "mean sum size count median std var min max".split()]
 d.groupby("g")[["x", "h"]].mean()
 d[["g", "x"]].groupby("g").sum().loc["B", "x"], d.groupby("b").x.mean()[True]
@@ -95,13 +99,20 @@ d.g.value_counts(normalize=True)["B"], d.rare.value_counts().get("s1", 0), d.rar
 d.g.value_counts(), d.g.value_counts().sort_index()
 d.query("g == 'A' & 0 < x < 2 or k in [1, 2]").y.mean()
 pd.DataFrame({"a": df.x.values[i], "g": df.g.to_numpy()[i]}).groupby("g").a.mean()
+d.x.apply(np.exp).sum(), (d.x * d.x.mean() > 0).isin([True]).sum(), d.k.replace({0: 9}).sum()
+d.y.groupby(d.k).mean().nlargest(2), d.y.groupby(d.k).mean().sort_values().head(2)
+d[["x", "y"]].agg(["mean", "std"]), d[["x", "h"]].quantile([0.2, 0.7]), d[["x", "y"]].cov().T
+d.groupby("g").y.mean().idxmax() == "A", d.x.argmax(), *d[["x", "y"]].apply(lambda s: s.max())
+df.x.where(df.x > d.x.mean()).mean(), df.assign(z=1).iloc[i].z.sum(), w[d.g].sum()
+d[d.b].groupby("g").x.mean() - d[d.g != "A"].groupby("g").x.mean()
+pd.Series(df.x.values[i]).add(1).cummax().iloc[-1], d.y.astype("float32").max()
 pd.Series({"a": d.x.mean(), "b": d.y.mean()})
 pd.isna(d.h).sum(), pd.isna(d.h.values).sum(), pd.notna(d.gap).sum()
 pd.crosstab(d.g, d.b), pd.crosstab(df.g.values[i], df.b.values[i], normalize="index")
 d.groupby(pd.cut(d.x, [-9, 0, 9]), observed=False).y.mean()
 d.n.astype(float).mean(), d[d.n > 3].x.sum(), d.n.isna().sum()
 d.h.quantile(0.3), *d.k.quantile([0.1, 0.9]), *d.groupby("g").h.quantile(0.25), d.x.round(1).sum()
-d.x @ d.y, d[["x", "y"]].dot([1, 2]).std(), d.h.corr(d.k, method="kendall")
+d.x @ d.y, d[["x", "y"]].dot([1, 2]).std(), d[["x", "y"]].values[:, 0] @ d.y
 """.strip().splitlines()
 
 REFUSED = {
@@ -174,6 +185,19 @@ def test_recording_never_changes_a_captured_frame(change):
 def test_a_resample_without_a_group_is_left_to_the_function():
     recorded = assert_compiles(statistic("d.groupby('g').x.mean().mean()"), ROWS)
     assert recorded.by_program([np.flatnonzero(DF.g != "B")]) is None
+
+
+@pytest.mark.parametrize("real", [SHUFFLED, SHUFFLED.x])
+def test_resampled_rows_are_made_from_a_node(real):
+    recorded = Recorded(lambda i: i.sum(), [ROWS])
+    graph, (rows,) = recorded.path.graph, recorded.rows
+    token = current.set(Recording(graph, lambda node: None))
+    made = resampled(real, rows)
+    column = made if real.ndim == 1 else made.x
+    nodes = [column.values.node, column.index.to_numpy().node]
+    current.reset(token)
+    values, labels = evaluate(nodes, {rows: np.array([5, 5, 2])})
+    assert pd.Series(values, labels).equals(SHUFFLED.x.iloc[[5, 5, 2]])
 
 
 def test_the_rules_do_not_import_pandas():

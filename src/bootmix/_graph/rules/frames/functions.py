@@ -28,7 +28,6 @@ from bootmix._graph.rules.frames.objects import (
     computed,
     copied,
 )
-from bootmix._graph.rules.frames.selection import rearranged
 
 # NumPy passes these on to the method of the same name, whose defaults may differ from its own.
 REDUCTIONS = {np.sum, np.mean, np.std, np.var, np.min, np.max, np.amin, np.amax, np.prod}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._graph.graph import FLOAT, INTEGER
+from bootmix._graph.graph import INTEGER
 from bootmix._graph.recorder.calls import unwrap
 from bootmix._graph.recorder.cells import SHORT
 from bootmix._graph.recorder.recording import graph, real_value, refuse, require
@@ -98,9 +98,9 @@ def _groupby(x: Any, by: Any, *, observed: Any = None, dropna: bool = True) -> G
         others = g.sum(lift(is_other)[codes].node)
         require(g.apply(np.equal, others, 0), "a rare group is present")
     keeps_empty = pd.__version__.startswith("2.") if observed is None else not observed
-    if keeps_empty and any(one.dtype == "category" for one in levels):
-        if len(present) < math.prod(len(getattr(one, "categories", one)) for one in levels):
-            refuse("it keeps groups that have no rows")
+    n_possible = math.prod(len(getattr(one, "categories", one)) for one in levels)
+    if keeps_empty and len(present) < n_possible and any(x.dtype == "category" for x in levels):
+        refuse("it keeps groups that have no rows")
     index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
     found = GroupBy(x, codes, masks, index if len(present) == n_codes else index[present], keys)
     found._in_tuples = type(by) is list and len(by) == 1

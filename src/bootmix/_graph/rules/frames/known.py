@@ -1,4 +1,4 @@
-"""The stand-in for a pandas object that depends on no input, which passes all on to the real one."""
+"""The stand-in for a pandas object that depends on no input. It calls the real one."""
 
 import inspect
 import operator
@@ -17,7 +17,7 @@ from bootmix._graph.rules.frames.objects import Items, PandasObject, computed
 INDEXERS = "loc", "iloc", "at", "iat"
 HAVE_EFFECTS = {"insert", "pop", "update", "isetitem", "sort", "plot", "hist", "boxplot", "info"}
 HAVE_EFFECTS |= {"attrs", "flags", "style"}
-CONVERSIONS = {f"to_{x}" for x in "numpy list dict frame series period timestamp flat_index".split()}  # noqa: SIM905
+CONVERSIONS = {"to_numpy", "to_list", "to_dict", "to_frame", "to_series", "to_period"}
 
 
 class Known(PandasObject):
@@ -69,7 +69,11 @@ class Known(PandasObject):
         if name in ("query", "eval") and "@" in str((args, options)):
             refuse(f"it names a variable in the text of `.{name}`")
         found = getattr(self._real, name)(*real_arguments(args), **real_arguments(options))
-        return self if found is self._real else known(found, name == "copy" or options.get("copy") is True)
+        return (
+            self
+            if found is self._real
+            else known(found, name == "copy" or options.get("copy") is True)
+        )
 
     def __getitem__(self, key: Any) -> Any:
         if is_computed(key):

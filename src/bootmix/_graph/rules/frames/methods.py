@@ -1,6 +1,7 @@
-"""Operators, and the methods that give a value for each row."""
+"""The methods that give a value for each row."""
 
 import operator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,17 +9,16 @@ import numpy as np
 
 from bootmix._graph.graph import FLOAT
 from bootmix._graph.primitives import fits_double
-from bootmix._graph.recorder.calls import is_computed, unwrap
+from bootmix._graph.recorder.calls import Rule, is_computed, unwrap
 from bootmix._graph.recorder.recording import graph, refuse
-from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
+from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arithmetic import choose
-from bootmix._graph.rules.creation import array, concatenate, full_like
+from bootmix._graph.rules.creation import array
 from bootmix._graph.rules.frames.columns import (
     Coded,
     as_array,
     by_pandas,
     has_nan,
-    is_column,
     is_present,
     need,
     numeric,
@@ -27,7 +27,7 @@ from bootmix._graph.rules.frames.columns import (
     source_of,
     without_nan,
 )
-from bootmix._graph.rules.frames.known import Known, known, real_arguments
+from bootmix._graph.rules.frames.known import known, real_arguments
 from bootmix._graph.rules.frames.objects import (
     Computed,
     DataFrame,
@@ -38,112 +38,8 @@ from bootmix._graph.rules.frames.objects import (
     copied,
     method,
 )
+from bootmix._graph.rules.frames.operators import is_numeric, on_columns, on_items, operate, weak
 from bootmix._graph.rules.frames.selection import column_for
-
-
-def _is_numeric(x: Any) -> bool:
-    if type(x) is StandIn or isinstance(x, np.generic):
-        return fits_double(x.dtype)
-    return type(x) in PYTHON_NUMBERS
-
-
-def _weak(x: Any) -> Any:
-    """A NumPy number as Python's, since pandas does not let it widen a column's type."""
-    is_number = isinstance(x, np.generic) or (type(x) is StandIn and x.kind is np.generic)
-    return x.item() if is_number and x.dtype.kind != "b" else x
-
-
-def _on_columns(function: Any, *operands: Any) -> Any:
-    if not all(map(_is_numeric, operands)):
-        return by_pandas(function, *operands)
-    kinds = ["i" if lift(x).kind is int else lift(x).dtype.kind for x in operands]
-    if function in (operator.and_, operator.or_, operator.xor) and len(set(kinds)) > 1:
-        refuse("it combines truth values with numbers by a logical operator")
-    if function in (operator.floordiv, operator.mod):
-        need(np.all(lift(operands[1]) != 0), "it divides by zero")
-    is_narrow = any(is_column(x) and x.dtype.itemsize < 8 and x.dtype != bool for x in operands)
-    if is_narrow and type(function) is not np.ufunc:
-        operands = tuple(map(_weak, operands))
-    return function(*operands)
-
-
-def _joined(operands: list[Any]) -> list[Any]:
-    """Two Series with known labels, on the union of those."""
-    if [type(x) for x in operands] == [Series, Series]:
-        a, b = (x._labels for x in operands)
-        if a.at is None is b.at and not a.same_as(b):
-            index = pandas().Series(0, a.source).align(pandas().Series(0, b.source))[0].index
-            return [x.reindex(index) for x in operands]
-    return operands
-
-
-def operate(function: Any, *given: Any, by_row: bool = False) -> Any:
-    """An operator or a ufunc. `by_row` matches a Series with a frame's rows, not its columns."""
-    operands = [x._computed() if type(x) is Known else computed(x) for x in given]
-    if function is operator.matmul:
-        return _dot(*operands)
-    if frames := [x for x in operands if type(x) is DataFrame]:
-        parts = [_by_column(frames[0], x, by_row) for x in operands]
-        return frames[0]._map(lambda x: operate(function, *(part(x._name) for part in parts)))
-    operands = _joined(operands)
-    if not (series := [x for x in operands if type(x) is Series]):
-        return _on_items(function, *operands)
-    found = _on_columns(function, *(column_for(series[0], x) for x in operands))
-    name = series[0]._name if all(x._name == series[0]._name for x in series) else None
-    return Series(found, series[0]._labels, name)
-
-
-def _by_column(frame: DataFrame, x: Any, by_row: bool) -> Any:
-    """A function from the name of a column to the part of the operand that meets it."""
-    if type(x) is DataFrame or (type(x) is Series and not by_row):
-        if not frame._names.equals(x._names if type(x) is DataFrame else x._labels.known()):
-            refuse("it aligns columns that differ")
-        return lambda name: x[name]
-    if type(x) is Series or type(x) is str or not (x := lift(x)).ndim or (by_row and x.ndim == 1):
-        return lambda name: x
-    need(x.shape[-1] == len(frame._names), "an array does not fit a frame")
-    return lambda name: x[..., frame._names.get_loc(name)]
-
-
-def _on_items(function: Any, *operands: Any) -> Any:
-    """An Index or an extension array has no labels, and its results count only if NumPy's."""
-
-    def real(*data: Any) -> Any:
-        pairs = zip(operands, data, strict=True)
-        found = function(*(x._convert(s) if type(x) is Items else s for x, s in pairs))
-        return pandas().Series(found) if type(found) is np.ndarray else None
-
-    return copied(by_pandas(real, *(x._column if type(x) is Items else x for x in operands)))
-
-
-@method(Series, DataFrame)
-def _dot(x: Any, other: Any) -> Any:
-    other = computed(other)
-    if type(other) is DataFrame or (type(x) is Series and lift(other).ndim != 1):
-        refuse("it multiplies by a frame or a matrix")
-    if type(x) is Series:
-        return lift(x) @ numeric(column_for(x, other))
-    if type(x) is not DataFrame:
-        return lift(x) @ lift(other)
-    if type(other) is Series:
-        need(len(other) == len(x._names), "labels differ")
-        other = other.loc[x._names]
-    if lift(other).ndim != 1:
-        refuse("it multiplies a frame by a matrix")
-    return Series(lift(x) @ lift(other), x._labels)
-
-
-def _named_operator(function: Any, step: int, x: Any, other: Any, *, axis: Any = None) -> Any:
-    return operate(function, *(x, other)[::step], by_row=axis in (0, "index"))
-
-
-PandasObject.HOOKS["operator"] = operate
-_ALIASES = {"div": "truediv", "divide": "truediv", "multiply": "mul", "subtract": "sub"}
-for _name in [*"add sub mul truediv floordiv mod pow lt le eq ne gt ge".split(), *_ALIASES]:  # noqa: SIM905
-    _function = getattr(operator, _ALIASES.get(_name, _name))
-    method(Series, DataFrame, name=_name)(partial(_named_operator, _function, 1))
-    if len(_name) > 2:
-        method(Series, DataFrame, name=f"r{_name}")(partial(_named_operator, _function, -1))
 
 
 def _each(recorder: Any, x: Any, *args: Any, **options: Any) -> Any:
@@ -154,7 +50,7 @@ def _each(recorder: Any, x: Any, *args: Any, **options: Any) -> Any:
     return x._with(recorder(x, *args, **options))
 
 
-def rowwise(name: str = "") -> Any:
+def rowwise(name: str = "") -> Callable[[Rule], Rule]:
     """For a rule that takes a Series and gives a column. A frame applies it to each of its own."""
 
     def register(recorder: Any) -> Any:
@@ -173,7 +69,7 @@ def _on_data(name: str, x: Series, *args: Any, **options: Any) -> Any:
 
 rowwise("isna isnull")(lambda x: ~is_present(x._column))
 rowwise("notna notnull")(lambda x: is_present(x._column))
-rowwise("abs")(lambda x: _on_columns(operator.abs, x._column))
+rowwise("abs")(lambda x: on_columns(operator.abs, x._column))
 rowwise("round")(lambda x, decimals=0: copied(np.round(numeric(x._column), decimals)))
 rowwise("replace")(lambda x, *pair: _on_data("replace", x, *_replacements(*pair)))
 
@@ -219,7 +115,7 @@ def _between(x: Series, left: Any, right: Any, inclusive: str = "both") -> Any:
 
 
 def _replaced(column: Any, kept: Any, other: Any) -> Any:
-    if type(column) is Coded or not _is_numeric(other):
+    if type(column) is Coded or not is_numeric(other):
         return by_pandas(lambda s, kept, other: s.where(kept, other), column, kept, other)
     if (column.dtype == bool) != (lift(other).dtype == bool) or numeric(kept).dtype != bool:
         refuse("it mixes truth values and numbers in a column")
@@ -256,7 +152,7 @@ def _clip(x: Series, lower: Any = None, upper: Any = None) -> Any:
         need(~np.any(lift(bounds[0]) > bounds[1]), "the bounds are in the wrong order")
     for bound, is_beyond in zip(bounds, (operator.lt, operator.gt), strict=True):
         if bound is not None:
-            column = choose(is_beyond(column, _weak(bound)), _weak(bound), column)
+            column = choose(is_beyond(column, weak(bound)), weak(bound), column)
     return copied(column)
 
 
@@ -378,7 +274,7 @@ def _dtype(x: Any) -> Any:
 method(Series, Items, name="tolist to_list")(lambda x: x._as_array().tolist())
 method(Series, DataFrame, name="pipe")(lambda x, func, *args, **more: func(x, *args, **more))
 method(Series, name="rename")(lambda x, name: Series(x._column, x._labels, str.__str__(name)))
-method(Items, name="isin")(lambda x, values: _on_items(lambda a: a.isin(unwrap(values)), x))
+method(Items, name="isin")(lambda x, values: on_items(lambda a: a.isin(unwrap(values)), x))
 Series.PROPERTIES.update({name: partial(Accessor, name=name) for name in ("str", "dt", "cat")})
 Series.PROPERTIES.update(values=_values, dtype=_dtype)
 DataFrame.PROPERTIES.update(values=_to_numpy)

@@ -44,7 +44,11 @@ class PandasObject(Wrapper):
         refuse("it changes in place a pandas object that may not be its own")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__" or ufunc.nout > 1 or any(value is not None for value in options.values()):
+        if (
+            method != "__call__"
+            or ufunc.nout > 1
+            or any(value is not None for value in options.values())
+        ):
             refuse(f"it gives a pandas object to `{ufunc.__name__}` with options")
         return self._operate(OPERATORS.get(ufunc, ufunc), *inputs)
 
@@ -91,7 +95,7 @@ class Computed(PandasObject):
 
     def _call(self, name: str, /, *args: Any, **options: Any) -> Any:
         shown = "[]" if name.startswith("_") else f"{type(self).__name__}.{name}"
-        recorder = self.METHODS.get(name) or self.PROPERTIES.get(name, False)
+        recorder = self.METHODS.get(name) or self.PROPERTIES.get(name) or False
         return call(None, (self, *args), options, recorder, shown)
 
     def __getattr__(self, name: str) -> Any:
@@ -175,7 +179,7 @@ class Series(Computed):
 
 
 class DataFrame(Computed):
-    """A column that is not among its `_own` is read, when needed, from rows `_at` of `_base`."""
+    """A column that is not its `_own` is read, when needed, from rows `_at` of `_base`."""
 
     def __init__(
         self, names: Any, labels: Labels, own: dict[Any, Any], base: Any = None, at: Any = None
@@ -188,7 +192,9 @@ class DataFrame(Computed):
         if name not in self._names:
             refuse(f"a frame has no column {name!r}")
         if name not in self._own:
-            self._own[name] = column_of(self._base[name], None if self._at is None else self._at.node)
+            self._own[name] = column_of(
+                self._base[name], None if self._at is None else self._at.node
+            )
         return Series(self._own[name], self._labels, name)
 
     def _with(self, names: Any = None, labels: Labels | None = None) -> "DataFrame":
@@ -204,7 +210,9 @@ class DataFrame(Computed):
     def _taken(self, key: Any) -> "DataFrame":
         own, at = {name: taken(x, key) for name, x in self._own.items()}, self._at
         labels = self._labels.taken(key)
-        if self._base is not None:
+        if self._base is not None and at is self._labels.at and labels.at is not None:
+            at = labels.at
+        elif self._base is not None:
             at = (row_numbers(len(self._base)) if at is None else at)[key]
         return DataFrame(self._names, labels, own, self._base, at)
 

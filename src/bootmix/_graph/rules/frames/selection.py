@@ -252,7 +252,7 @@ def _set_column(x: DataFrame, name: Any, value: Any) -> None:
 
 @method(Series, name="__setitem__ _set_loc")
 def _set_rows(x: Series, key: Any, value: Any) -> None:
-    if (mask := _mask(x, key)) is None or type(value) is not Series and lift(value).ndim:
+    if (mask := _mask(x, key)) is None or (type(value) is not Series and lift(value).ndim):
         refuse("it sets rows of a Series other than by a mask")
     x._become(x.mask(mask, value))
 
@@ -283,7 +283,9 @@ def _reset_index(x: Any, *, drop: bool = False) -> Any:
     if not drop:
         refuse("it calls `reset_index` without `drop=True`")
     labels = default_labels(n_rows(x))
-    return Series(copied(x._column), labels, x._name) if type(x) is Series else x._with(None, labels)
+    return (
+        Series(copied(x._column), labels, x._name) if type(x) is Series else x._with(None, labels)
+    )
 
 
 @method(DataFrame)
@@ -306,7 +308,7 @@ def _dropna(x: Any, *, subset: Any = None, how: str = "any") -> Any:
     return x._taken(reduce(combine, masks)) if masks else x.copy()
 
 
-def _order(keys: Any, ascending: bool, kind: str) -> Any:
+def _order(keys: Any, ascending: bool, kind: Any) -> Any:
     """NaN comes last. To descend, pandas sorts the reversed keys and reverses the result."""
     rows, step = row_numbers(keys.shape[0]), {True: 1, False: -1}[ascending]
     if has_nan(keys):
@@ -397,4 +399,6 @@ DataFrame.PROPERTIES.update(columns=lambda x: known(x._names))
 DataFrame.METHODS.update(keys=lambda x: x.columns, __iter__=lambda x: x._names)
 DataFrame.METHODS.update(items=lambda x: [(name, x._get(name)) for name in x._names])
 Series.METHODS.update(keys=lambda x: known(x._labels.known()), __iter__=lambda x: x.tolist())
-Series.METHODS.update(items=lambda x: zip(x.keys(), x, strict=True), to_dict=lambda x: dict(x.items()))
+Series.METHODS.update(
+    items=lambda x: zip(x.keys(), x, strict=True), to_dict=lambda x: dict(x.items())
+)

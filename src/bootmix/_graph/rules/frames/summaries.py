@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bootmix._graph.graph import FLOAT
-from bootmix._graph.recorder.calls import call, is_computed, unwrap
-from bootmix._graph.recorder.recording import graph, refuse
-from bootmix._graph.recorder.stand_in import StandIn, count, lift
+from bootmix._graph.recorder.calls import call, unwrap
+from bootmix._graph.recorder.recording import refuse
+from bootmix._graph.recorder.stand_in import lift
 from bootmix._graph.rules.arithmetic import choose
 from bootmix._graph.rules.creation import stack
 from bootmix._graph.rules.frames.columns import (
