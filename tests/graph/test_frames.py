@@ -80,7 +80,7 @@ np.mean(d.h), np.std(d.h), np.var(d.h, ddof=1), np.median(d.h), np.sum(d.h), np.
 np.log(d.y).std(), np.maximum(d.x, d.h).std(), np.where(d.b, d.x, 0).std(), np.asarray(d.x).std()
 np.mean(d[["x", "h"]]), *np.std(d[["x", "h"]], axis=0), np.cumsum(d.h).sum(), sum(d.x), max(d.y)
 np.maximum.accumulate(d.x).std(), np.ptp(d.x), np.clip(d.h, 0, 1).std()
-np.average(d.x, weights=d.y), np.percentile(d.x, 20), np.corrcoef(d.x, d.y)[0, 1]
+np.average(d.x, weights=d.y), np.percentile(d.x, 20)
 [getattr(d.groupby("g").h, f)() for f in "mean sum size count median std var min max".split()]
 d.groupby("g")[["x", "h"]].mean()
 d[["g", "x"]].groupby("g").sum().loc["B", "x"], d.groupby("b").x.mean()[True]

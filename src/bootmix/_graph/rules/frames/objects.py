@@ -168,7 +168,7 @@ class Series(Computed):
         return self._become(function(self, other))
 
     def _become(self, result: "Series") -> "Series":
-        """What shares its memory depends on pandas' version, so all that might is put out of use."""
+        """What shares its memory depends on pandas' version, so all that might is retired."""
         old = numeric(self._column)
         if old._base is not None or not result._labels.same_as(self._labels):
             refuse("it changes a Series through a view")

@@ -166,7 +166,9 @@ def _labelled_rows(x: Any, key: Any) -> Any:
     if counts_rows(x._labels) and type(key) is int and key >= 0:
         return _rows(x, key)
     index = x._labels.known()
-    if np.isscalar(key) and index.nlevels == 1 and type(at := index.get_loc(key)) is int:
+    parts = key if type(key) is tuple else (key,)
+    is_label = len(parts) == index.nlevels and all(map(np.isscalar, parts))
+    if is_label and isinstance(at := index.get_loc(key), int | np.integer):
         return _rows(x, at)
     return rearranged(x, lambda table: table.loc[key])
 
@@ -213,7 +215,9 @@ def _frame_item(x: DataFrame, key: Any) -> Any:
 
 def _two_axes(by_position: bool, x: DataFrame, key: Any) -> Any:
     if type(key) is tuple and not by_position and x._labels.at is None and not is_computed(key):
-        return rearranged(x, lambda table: table.loc[unwrap(key)])
+        if x._labels.source.nlevels > 1 or not all(map(np.isscalar, key)):
+            return rearranged(x, lambda table: table.loc[unwrap(key)])
+        return _labelled_rows(x._get(key[1]), key[0])
     rows, names = key if type(key) is tuple else (key, ALL)
     if is_computed(names):
         refuse("it picks columns by computed values")

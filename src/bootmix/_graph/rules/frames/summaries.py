@@ -9,8 +9,8 @@ import numpy as np
 
 from bootmix._graph.graph import FLOAT
 from bootmix._graph.recorder.calls import call, unwrap
-from bootmix._graph.recorder.recording import refuse
-from bootmix._graph.recorder.stand_in import lift
+from bootmix._graph.recorder.recording import graph, refuse, require
+from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arithmetic import choose
 from bootmix._graph.rules.creation import stack
 from bootmix._graph.rules.frames.columns import (
@@ -36,12 +36,13 @@ def _var(x: Any, ddof: Any = 1) -> Any:
 
 def _centred(x: Any) -> tuple[Any, Any]:
     """The deviations and the sum of their squares, which must be more than rounding."""
-    x = x.astype(FLOAT)
-    mean = x.mean()
-    deviations = x - mean
-    squares = (deviations * deviations).sum()
-    need(squares > mean * mean * x.shape[0] * 1e-24, CONSTANT)
-    return deviations, squares
+    g = graph()
+    column = g.cast(x.node, FLOAT)
+    mean = g.divide(total := g.sum(column), column.length)
+    deviations = g.subtract(column, mean)
+    squares = g.sum(g.multiply(deviations, deviations))
+    require(g.apply(np.less, g.multiply(g.multiply(mean, total), 1e-24), squares), CONSTANT)
+    return StandIn(deviations), StandIn(squares)
 
 
 def _skew(x: Any) -> Any:
@@ -201,10 +202,14 @@ def _corr(x: Series, other: Any, method: str = "pearson") -> Any:
     pair = _pairs(x, other)
     if method == "kendall":  # pandas, too, imports SciPy for this
         return call(importlib.import_module("scipy.stats").kendalltau, tuple(pair), {})[0]
-    if method != "pearson":
-        pair = {"spearman": [Series(one, x._labels).rank()._column for one in pair]}[method]
-    (a, a_squares), (b, b_squares) = map(_centred, pair)
-    return np.minimum(np.maximum((a * b).sum() / np.sqrt(a_squares * b_squares), -1.0), 1.0)
+    if method not in ("pearson", "spearman"):
+        refuse("it asks for an unknown correlation")
+    if method == "spearman":
+        pair = [Series(one, x._labels).rank()._column for one in pair]
+    g, (a, a_squares, b, b_squares) = graph(), (x.node for one in pair for x in _centred(one))
+    scale = g.apply(np.sqrt, g.multiply(a_squares, b_squares))
+    found = g.divide(g.sum(g.multiply(a, b)), scale)
+    return StandIn(g.apply(np.minimum, g.apply(np.maximum, found, -1), 1))
 
 
 method(Series, name="autocorr")(lambda x, lag=1: x.corr(x.shift(lag)))
