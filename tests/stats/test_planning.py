@@ -277,4 +277,4 @@ def test_a_run_begun_with_the_first_draws_goes_on_with_them(name, tmp_path):
     assert_allclose(draw(6, bootstrap_result=begun), expected, 1e-11)
     extended = run(*FIRST_DRAWS[name], None, 3, bootstrap_result=begun)
     assert_allclose(draw(3, bootstrap_result=extended), expected, 1e-11)
-    assert np.allclose(draw(12), expected) == (name != "share-less-median")
+    assert np.allclose(draw(12), expected) == ("share" not in name)  # which have cells

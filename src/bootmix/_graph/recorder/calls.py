@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,6 +41,10 @@ class Wrapper:
     def _as_array(self) -> Any:
         """A stand-in for what `np.asarray` would make of it."""
         return wrap(np.asarray(self._original()))
+
+    def _adapted(self, function: Any, recorder: Any) -> Any:
+        """The rule for a function that is given this object, if it outranks arrays."""
+        return recorder
 
 
 def rule(*functions: Any, method: str = "") -> Callable[[R], R]:
@@ -138,10 +143,15 @@ def call(
     if recorder is None:
         recorder = rule_for(function)
         if recorder is None and type(function) is np.ufunc:
-            recorder, args = RULES[np.ufunc], (function, *args)
+            recorder = partial(RULES[np.ufunc], function)
         elif recorder is None and type(owner := getattr(function, "__self__", None)) is np.ufunc:
-            recorder, args = RULES.get(getattr(np.ufunc, function.__name__)), (owner, *args)
+            recorder = RULES.get(getattr(np.ufunc, function.__name__))
+            recorder = recorder and partial(recorder, owner)
             name = f"{owner.__name__}.{function.__name__}"
+        for given in (*args, *options.values()):
+            if is_wrapper(given) and given._outranks_arrays:
+                recorder = given._adapted(function, recorder)
+                break
     recording = current.get()
     if not recorder:
         refuse(f"it calls `{name or name_of(function)}`, which does not compile")

@@ -30,6 +30,8 @@ def library_of(thing: Any) -> str:
         return thing.__name__.partition(".")[0]
     if isinstance(thing, np.ufunc):
         return "numpy"
+    if isinstance(thing, FunctionType) and thing.__module__ is None:  # as `eval` can make one
+        return "__main__"
     own = isinstance(thing, type) or inspect.isroutine(thing)
     owner = getattr(thing, "__self__", None) if own else None
     module = getattr(thing, "__module__", None) if own else None

@@ -10,6 +10,7 @@ from bootmix._graph.rules import (  # noqa: F401
     creation,
     cumulative,
     elementwise,
+    frames,
     indexing,
     python,
     quantiles,
