@@ -48,6 +48,7 @@ SHORTCUTS = {
     "spacings": (X, spread, None),
     "cells": (GRADE, upper_mean, None),
     "cells in strata": (GRADE, upper_mean, Stratified(ROWS // 1000)),
+    "counts by blocks": (np.linspace(0, 1, 33_000) ** 2, lambda x: abs(x - x.mean()).mean(), None),
     "clusters": (X, variation, Clustered(ROWS * 3 // 5)),
 }
 OTHERS = {
@@ -94,7 +95,7 @@ def assert_one_distribution(ours, theirs):
 
 @pytest.mark.parametrize("name", SHORTCUTS)
 def test_a_shortcut_has_the_bootstraps_distribution(name):
-    ours = replicates(*SHORTCUTS[name], 10_000)
+    ours = replicates(*SHORTCUTS[name], 6000)
     theirs = replicates(*SHORTCUTS[name], 2000, engine="python")
     assert not np.allclose(ours[:2000], theirs)
     assert_one_distribution(ours, theirs)

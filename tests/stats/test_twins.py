@@ -76,7 +76,7 @@ def test_the_samples_that_a_program_gets(n, kind):
     program, edges = Program(g, outputs, [], {size: n}), [0, n] if kind in BLOCKS else [0, 5, n]
     at, order = program.offsets, np.arange(n)
     draws = kernels.statistic.Draws(
-        design(kind, edges, 3), n, order, None, order, cell_of, np.bincount(cell_of) * 1.0,
+        design(kind, edges, 3), n, order, None, order, cell_of, None, np.bincount(cell_of) * 1.0,
         at[rows], n, at[counts], at[size],
     )  # fmt: skip
     found, verdicts = kernels.statistic.interpret(
@@ -95,9 +95,18 @@ def test_the_samples_that_a_program_gets(n, kind):
 def test_multinomial_counts(strata):
     cells, edges = np.concatenate(strata), np.cumsum([0, *map(len, strata)])
     draws = kernels.statistic.Draws(
-        design("MULTINOMIAL", edges), cells.sum(), *[None] * 4, cells * 1.0, -1, 0, -1, -1
+        design("MULTINOMIAL", edges), cells.sum(), *[None] * 5, cells * 1.0, -1, 0, -1, -1
     )
     expected = statistic.cell_counts(cells.tolist(), edges, SEED, 4, PART)
+    assert_array_equal(kernels.statistic.cell_counts(draws, SEED, 4), expected)
+
+
+@pytest.mark.parametrize("n", [100, 4096, 4097, 9000])
+def test_counts_by_blocks(n):
+    draws = kernels.statistic.Draws(
+        design("BY_BLOCKS", [0, n]), n, *[None] * 5, np.ones(n), -1, 0, -1, -1
+    )
+    expected = statistic.counts_by_blocks(n, SEED, 4, PART)
     assert_array_equal(kernels.statistic.cell_counts(draws, SEED, 4), expected)
 
 

@@ -5,8 +5,10 @@ from itertools import pairwise
 import numpy as np
 
 from reference.core.probe import binomial
-from reference.resample.schemes import positions
+from reference.resample.schemes import below, lane_words, positions
 from reference.streams import Stream
+
+BLOCK = 4096
 
 
 def interpret(statistic, kind, edges, length, seed, unit, part):
@@ -29,3 +31,15 @@ def cell_counts(sizes, edges, seed, unit, part):
             draws = sum(sizes[start:stop]) - sum(counts[start:])
             counts.append(binomial(stream, draws, sizes[cell] / sum(sizes[cell:stop])))
     return np.array(counts)
+
+
+def counts_by_blocks(n, seed, unit, part):
+    """Where each row is a cell. The draws that land in a block are binomial in number."""
+    stream, words, rows = Stream(seed, unit, part), lane_words(seed, unit, part), []
+    for start in range(0, n, BLOCK):
+        size, found = min(BLOCK, n - start), []
+        count = binomial(stream, n - len(rows), size / (n - start))
+        while len(found) < count:
+            found += below(size, words)
+        rows += [start + row for row in found[:count]]
+    return np.bincount(rows, minlength=n)
