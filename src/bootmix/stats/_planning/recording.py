@@ -11,7 +11,7 @@ from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import Node, Untraceable, evaluate
 from bootmix._graph.paths import Path, record
 from bootmix._graph.recorder.cells import picked
-from bootmix._graph.recorder.recording import Recording
+from bootmix._graph.recorder.recording import Recording, refuse
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.creation import stack
 from bootmix.stats._engines.python import PythonEngine
@@ -114,7 +114,10 @@ def _weighted(graph: Graph, parts: list[Part], weights: list[Array] | None) -> A
 
     def value(node: Node) -> Any:
         if not node.length:
-            return evaluate(counting.rewrite([node]), values)[0]
+            try:
+                return evaluate(counting.rewrite([node]), values)[0]
+            except KeyError:  # only the rows have no value
+                refuse("it needs the rows one by one, and cannot weight them")
         # Rules ask for a column only to choose a pivot or the like, for which the data will do.
         return evaluate([node], _Values(parts, None).filled())[0]
 
