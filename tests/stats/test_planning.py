@@ -258,6 +258,11 @@ def test_the_bayesian_bootstrap_weights_the_rows(x, statistic, weighted):
     assert_allclose(replicates(x, statistic, Bayesian()), expected, 1e-9)
 
 
+def test_a_branch_on_the_order_of_rows_cannot_be_weighted():
+    with pytest.raises(TypeError, match="needs the rows one by one"):
+        run(SMALL, lambda x: x.mean() if x[0] > 0 else x.max(), Bayesian())
+
+
 STORED = Path(__file__).parents[1] / "stored" / "draws-1"
 WAVE = (ROWS**2 % 1009) / 8
 FIRST_DRAWS = {
