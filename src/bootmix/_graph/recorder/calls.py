@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,6 +47,8 @@ def rule(*functions: Any, method: str = "") -> Callable[[R], R]:
     """Say that the decorated function records these, and perhaps the array `method` too.
 
     Give a function of a library other than NumPy by its full name, so that nothing is imported.
+    That may name a method of an object, as "scipy.stats.norm.cdf" does, or of a class, whose rule
+    then takes the instance first. Calling an object is its method `__call__`.
     A rule takes the arguments of its original. An argument that it lacks ends the recording.
     """
 
@@ -66,10 +69,20 @@ def rule(*functions: Any, method: str = "") -> Callable[[R], R]:
 def rule_for(function: Any) -> Rule | None:
     if type(function).__hash__ and (found := RULES.get(function)):
         return found
-    name = getattr(function, "__name__", None)
-    for module, recorder in NAMED_RULES.get(name, {}).items():  # type: ignore[arg-type]
-        if getattr(sys.modules.get(module), name, None) is function:  # type: ignore[arg-type]
-            return recorder
+    if not hasattr(function, "__name__") and callable(function):
+        function = function.__call__
+    name, instance = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    for path, recorder in NAMED_RULES.get(name, {}).items():
+        if (owner := sys.modules.get(path)) is not None:
+            if getattr(owner, name, None) is function:
+                return recorder
+        elif instance is not None:
+            module, _, attribute = path.rpartition(".")
+            owner = getattr(sys.modules.get(module), attribute, None)
+            if owner is instance:
+                return recorder
+            if isinstance(owner, type) and isinstance(instance, owner):
+                return partial(recorder, instance)
     return None
 
 
