@@ -49,6 +49,7 @@ Step = Node | Loop | Condition
 class Program:
     """`bounds` has the most that an input which is a length can be, or an input column's sum."""
 
+    @np.errstate(all="ignore")  # constants are folded here, and may hold NaN or infinity
     def __init__(
         self,
         graph: Graph,
