@@ -9,7 +9,7 @@ from graph_harness import assert_compiles, refusal
 
 RNG = np.random.default_rng(0)
 N = 60
-TABLE = RNG.normal(size=(N, 3)) + [0, 1, 5]
+TABLE = RNG.normal([0, 1, 5], size=(N, 3))
 Y = TABLE @ [1, 2, -1] + RNG.normal(size=N)
 WEIGHTS = np.array([0.2, 0.3, 0.5])
 CUBIC = np.poly1d([1, 0, 2, 3])

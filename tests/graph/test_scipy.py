@@ -1,6 +1,5 @@
 """SciPy's statistics, recorded and compared with SciPy."""
 
-
 import numpy as np
 import pytest
 from scipy import integrate, special, stats

@@ -53,7 +53,7 @@ class Design:
         real = np.array([real_value(x.node) for x in (*columns, *targets)]).T
         if p > MOST_UNKNOWNS or len(real) <= p:
             refuse("its design has too many columns")
-        factor = np.linalg.qr(real, "r")
+        factor: Any = np.linalg.qr(real, "r")
         if not (np.isfinite(factor).all() and factor.diagonal()[:p].all()):
             refuse("its design is rank-deficient, or its data are not finite")
         triangle = factor[:p, :p]
@@ -72,7 +72,8 @@ class Design:
     def _factorise(self) -> Any:
         """The Gram matrix as L D L', and its trace."""
         self.lower: list[list[Any]] = []
-        self.pivots, diagonal = [], []
+        self.pivots: list[Any] = []
+        diagonal = []
         for z in self.whitened:
             scaled: list[Any] = []
             for other, above in zip(self.whitened, self.lower, strict=False):
@@ -153,7 +154,7 @@ def _pinv(a: Any, rcond: Any = None) -> StandIn:
         sizes = [sum(x * x for x in one) for one in (inverse, [x for row in matrix for x in row])]
         expect(sizes[0] * sizes[1] * (2 * cutoff) ** 2 < 1, DEFICIENT)
         return as_array(inverse, [len(matrix)] * 2)
-    design = Design(*_columns(a), [], cutoff)
+    design = Design(_columns(a)[0], [], cutoff)
     return as_array(design.solve(design.whitened)[0], [len(design.columns), 1])
 
 

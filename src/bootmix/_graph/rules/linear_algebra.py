@@ -115,7 +115,6 @@ def in_double(*arrays: Any) -> list[StandIn]:
 
 
 rule("scipy.linalg.inv")(lambda a, *, check_finite=True: _inv(*in_double(a)))
-rule("scipy.linalg.det")(lambda a, *, check_finite=True: _det(*in_double(a)))
 
 
 @rule("scipy.linalg.solve")
@@ -142,6 +141,9 @@ def _det(a: Any) -> StandIn:
     return as_array([determinant], [], solver_type(a))
 
 
+rule("scipy.linalg.det")(lambda a, *, check_finite=True: _det(*in_double(a)))
+
+
 @rule(np.linalg.slogdet)
 def _slogdet(a: Any) -> Result:
     elimination, dtype = Elimination(square(a := numbers(a))), solver_type(a)
@@ -157,7 +159,8 @@ def _slogdet(a: Any) -> Result:
 @rule(np.linalg.cholesky)
 def _cholesky(a: Any, /, *, upper: bool = False) -> StandIn:
     a = numbers(a)
-    matrix, factor = square(a.T if upper else a), []
+    matrix = square(a.T if upper else a)
+    factor: Matrix = []
     for i, given in enumerate(matrix):
         row: list[Any] = []
         for j, above in enumerate(factor):

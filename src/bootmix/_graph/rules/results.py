@@ -9,7 +9,7 @@ import numpy as np
 
 from bootmix._graph.recorder.calls import Wrapper, call
 from bootmix._graph.recorder.recording import refuse, require
-from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.creation import stack
 
 
@@ -97,7 +97,7 @@ class Masked(Deferred):
         if type(value) is not StandIn or not value.ndim:
             return value
         if value.dtype.kind == "f":
-            require(np.isfinite(value).all().node, "a masked array has an invalid value")
+            require(lift(np.isfinite(value).all()).node, "a masked array has an invalid value")
         return Masked(lambda: value)
 
 

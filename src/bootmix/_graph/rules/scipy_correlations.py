@@ -196,7 +196,7 @@ def _kendalltau(
         sizes = list(map(tie_sizes, keys))
         untied = [(n * n - one.sum()) * 0.5 for one in sizes]  # pairs of rows
         expect(np.minimum(*untied) > 1e-12 * n * n, "a sample is constant")
-        discordant = Term(g.discordant(x.node, y.node))
+        discordant: Any = Term(g.discordant(x.node, y.node))
         if joint is None:
             flipped = -y.astype()
             excess = Term(g.discordant(x.node, flipped.node)) - discordant

@@ -79,7 +79,7 @@ class Slices:
                 sets = [terms] if are_paired else [[x] for x in terms]
                 terms = [x for one in sets for x in _without_nan(one)]
             for x in terms:
-                require_rows(x.node.length, least)
+                require_rows(x.size.node, least)
             self.columns.append(terms)
 
     def each(self, function: Callable[..., Any], dtype: Any = None) -> StandIn:
