@@ -119,14 +119,18 @@ class RecordedFormula:
                 verdicts[pending[0]] = DEFERRED
         deferred = None if verdicts is None or not verdicts.any() else verdicts != PASSED
         if deferred is not None and self.is_weighted:
-            values[:, deferred], deferred = np.nan, None
+            # The function cannot take weights, so sums that cancelled are taken again, unexpanded.
+            for at in np.flatnonzero(deferred)[:, None]:
+                found, own = run(self._plan_at(sample_at(units[at].item()), False), units[at])
+                values[:, at] = found if own is None else np.nan
+            deferred = None
         return values.reshape(*self.estimate.shape, -1), deferred
 
-    def _plan_at(self, sample: list[Array]) -> Plan:
+    def _plan_at(self, sample: list[Array], expands: bool = True) -> Plan:
         recorded = record_statistic(self.python, sample)
         if not recorded.path.refusal and recorded.path.shape == self.estimate.shape:
             try:
-                return recorded.plan(())
+                return recorded.plan((), expands)
             except Untraceable:
                 pass
         return recorded.plan_to_defer()

@@ -42,7 +42,9 @@ class Plan:
     They have exactly the bootstrap's distribution, but not the Python engine's resamples.
     """
 
-    def __init__(self, path: Path, parts: list[Part], shortcuts: tuple[str, ...]) -> None:
+    def __init__(
+        self, path: Path, parts: list[Part], shortcuts: tuple[str, ...], expands: bool = True
+    ) -> None:
         g = self.graph = path.graph
         self.parts, self.conditions = parts, path.conditions
         self.outputs = path.outputs or [g.constant(np.nan)]
@@ -62,7 +64,7 @@ class Plan:
             self.sources[part.number] = source
             summable += [source] * (usage.only_sums and not multinomial)
         self._replace(counting.rewrite(self.roots))
-        self._choose_sums(summable, "sums" in shortcuts)
+        self._choose_sums(summable if expands else [], "sums" in shortcuts)
         self.program: Program | None = None
         needed = self.order = in_order(self.roots, self._on_data())
         if any([node.length and not node.constant for node in needed]):

@@ -44,14 +44,14 @@ class Recorded:
     has_python_truths: bool
     unweighted: "Recorded | None" = None  # if this one is for weighted rows, and differs
 
-    def plan(self, shortcuts: tuple[str, ...]) -> Plan:
+    def plan(self, shortcuts: tuple[str, ...], expands: bool = True) -> Plan:
         path = self.path
         if isinstance(self.parts[0].resampler, DirichletWeights):
             # The function cannot take these samples, and ties among them have no probability.
             conditions = [one for one in path.conditions if one.reason is None]
         else:
             conditions = Ties(path.graph, self.values.filled).checked(path.outputs, path.conditions)
-        return Plan(replace(path, conditions=conditions), self.parts, shortcuts)
+        return Plan(replace(path, conditions=conditions), self.parts, shortcuts, expands)
 
     def plan_to_defer(self) -> Plan:
         """For a path that cannot be compiled to its end. It tells which samples take it."""
