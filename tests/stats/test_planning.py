@@ -258,6 +258,13 @@ def test_the_bayesian_bootstrap_weights_the_rows(x, statistic, weighted):
     assert_allclose(replicates(x, statistic, Bayesian()), expected, 1e-9)
 
 
+def test_weighted_sums_that_cancel_keep_their_digits():
+    x = np.array([0.0, 1])
+    w = replicates(x, lambda x: x.mean(), Bayesian(), 2000)
+    found = replicates(x, lambda x: ((x - x.mean()) ** 4).mean(), Bayesian(), 2000)
+    assert_allclose(found, w * (1 - w) ** 4 + (1 - w) * w**4, 1e-9)
+
+
 def test_a_branch_on_the_order_of_rows_cannot_be_weighted():
     with pytest.raises(TypeError, match="needs the rows one by one"):
         run(SMALL, lambda x: x.mean() if x[0] > 0 else x.max(), Bayesian())
