@@ -17,8 +17,8 @@ from bootmix.stats._planning.plan import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-# A is a column as long as the sample, M a mask for it, C any column and N a number. The lines
-# before a bar need no further expansion, or only of a simpler kind.
+# A is a column as long as the sample, M a mask for it, C any column and N a number. The forms
+# after a bar are taken only above the deepest level, so that every expression ends.
 GRAMMAR = {
     "A": """x; y; x; y; table[code]; np.arange(len(x)); (label == 'b')
         | (A + A); (A - N); (A * A); (A * 3); (A / 4); np.abs(A); (A - A.mean()); (A ** 2)
@@ -229,10 +229,16 @@ def check_interval(case):
 cases = st.randoms(use_true_random=True).map(Case.drawn)
 
 
-@settings(max_examples=400)
-@given(case=cases)
-def test_replicates(case):
-    check_replicates(case)
+def test_replicates():
+    engines = []
+
+    @settings(max_examples=600)
+    @given(case=cases)
+    def check(case):
+        engines.append(check_replicates(case))
+
+    check()
+    assert engines.count("compiled") > 0.85 * len(engines)
 
 
 @settings(max_examples=250)
