@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from bootmix.stats import Block, Clustered, Stratified, bootstrap, jackknife
+from bootmix.stats._engines.recorded import RecordedFormula
 from bootmix.stats._planning.plan import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -207,6 +208,18 @@ def closed_forms():
     return patch.object(Plan, "_closed_form", forced)
 
 
+def trusted():
+    """A fault that the library's own check catches would otherwise hide behind Python's values."""
+    real = RecordedFormula._agree
+
+    def agree(formula, ours, theirs):
+        assert real(formula, ours, theirs), f"{ours} is not {theirs}"
+        return True
+
+    return patch.object(RecordedFormula, "_agree", agree)
+
+
+@trusted()
 def check_jackknife(case):
     data, statistic, options = case.arguments()
     if "axis" in options or or_none(lambda: statistic(*data)) is None:
@@ -217,6 +230,7 @@ def check_jackknife(case):
             case.assert_close(jackknife(data, statistic, **options).values, expected)
 
 
+@trusted()
 def check_interval(case):
     if (theirs := or_none(partial(case.run, "python", "BCa", 200))) is None:
         return
