@@ -34,7 +34,7 @@ kernels = {
   'graph/interpreter': fused + [
     '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
     # So that the instructions are compiled once for numbers and once for tiles.
-    '-DCYTHON_INLINE=inline __attribute__((always_inline))',
+    '-DCYTHON_INLINE=inline __attribute__((always_inline))', '-funroll-loops',
   ],
   'linear/logistic': fused,
   'linear/refit': fused,

@@ -4,14 +4,14 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
-from core.vector cimport VEC, any_bit, ceil_div, splat, total, usplat, uvec, vec, vmin
+from core.vector cimport VEC, ceil_div, splat, total, vec, vmin
 from graph.lanes cimport (
-    blend, is_equal, is_less, is_less_equal, is_not_equal, lane_at, lane_numbers, only,
-    running_lanes, store_chosen,
+    any_lane, blend, is_equal, is_less, is_less_equal, is_not_equal, lane_at, lane_numbers,
+    lanes_before, mask, no_lane, only, store_chosen,
 )
 
 
-cdef inline uvec within(Py_ssize_t vector, Py_ssize_t n) noexcept nogil:
+cdef inline mask within(Py_ssize_t vector, Py_ssize_t n) noexcept nogil:
     """Which lanes of this vector are among the first n items."""
     return is_less(lane_numbers(), splat(n - vector * VEC))
 
@@ -24,11 +24,11 @@ cdef inline double least_lane(vec x) noexcept nogil:
     return least
 
 
-cdef inline void compress(const vec* x, const vec* mask, Py_ssize_t n, double* out) noexcept nogil:
+cdef inline void compress(const vec* x, const vec* kept, Py_ssize_t n, double* out) noexcept nogil:
     cdef Py_ssize_t i, whole = n // VEC
     for i in range(whole):
-        out += store_chosen(out, is_not_equal(mask[i], splat(0)), x[i])
-    store_chosen(out, is_not_equal(mask[whole], splat(0)) & within(whole, n), x[whole])
+        out += store_chosen(out, is_not_equal(kept[i], splat(0)), x[i])
+    store_chosen(out, is_not_equal(kept[whole], splat(0)) & within(whole, n), x[whole])
 
 
 cdef inline bint repeat(
@@ -51,13 +51,12 @@ cdef inline bint repeat(
 
 cdef inline void sums_before(const vec* x, Py_ssize_t n, double* out) noexcept nogil:
     """n + 1 sums, of which the first is 0."""
-    cdef vec so_far = splat(0), running
+    cdef vec so_far = splat(0), before
     cdef Py_ssize_t i
-    out[0] = 0
-    for i in range(ceil_div(n, VEC)):
-        running = running_lanes(x[i])
-        (<vec*> (out + 1))[i] = so_far + running
-        so_far += splat(lane_at(running, VEC - 1))
+    for i in range(n // VEC + 1):
+        before = lanes_before(x[i])
+        (<vec*> out)[i] = so_far + before
+        so_far += splat(lane_at(before + x[i], VEC - 1))
 
 
 cdef inline void bincount(
@@ -100,7 +99,7 @@ cdef inline double weighted_select(
     cdef double* w = work + ceil_div(n + 8, 8) * 8
     cdef Py_ssize_t i, kept = 0
     cdef uint64_t state = 1
-    cdef uvec keep
+    cdef mask keep
     cdef vec pivot, below, up_to, key
     cdef double three[3]
     cdef double weight_up_to
@@ -137,7 +136,7 @@ cdef inline double successor(
 ) noexcept nogil:
     """As `weighted_select` for whole weights, given its result `low` for the rank before."""
     cdef vec up_to = splat(0), least = splat(INFINITY)
-    cdef uvec present, above, any_above = usplat(0)
+    cdef mask present, above, any_above = no_lane()
     cdef Py_ssize_t i
     for i in range(ceil_div(n, VEC)):
         present = is_less(splat(0), weights[i]) & within(i, n)
@@ -147,7 +146,7 @@ cdef inline double successor(
         any_above |= above
     if rank < total(up_to):
         return low
-    return least_lane(least) if any_bit(any_above) else NAN
+    return least_lane(least) if any_lane(any_above) else NAN
 
 
 cdef inline double inversions(

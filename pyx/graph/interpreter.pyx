@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from core.vector cimport (
-    LINE, VEC, any_bit, ceil_div, line_start, splat, total, usplat, uvec, vec, vmin,
+    LINE, VEC, ceil_div, line_start, splat, total, uvec, vec, vmin,
 )
 from graph.borrowed cimport argsort, borrow, call_ufunc, sort
 from graph.columns cimport (
@@ -19,8 +19,8 @@ from graph.columns cimport (
     weighted_select, within,
 )
 from graph.lanes cimport (
-    blend, clamped_indices, first_lane, is_equal, is_less, is_less_equal, is_not_equal,
-    lane_numbers, only, to_single, truth, vabs, vfloor, vrint, vsqrt,
+    any_lane, blend, clamped_indices, first_lane, is_equal, is_less, is_less_equal, is_not_equal,
+    lane_numbers, mask, no_lane, only, to_single, truth, vabs, vfloor, vrint, vsqrt,
 )
 from graph.program cimport TILE, Borrowed, Code, Instruction, run_point, set_number
 
@@ -51,12 +51,12 @@ cpdef enum Opcode:
 
 
 cdef inline vec* address(double** spaces, int64_t operand) noexcept nogil:
-    return <vec*> (spaces[operand & 7] + (operand & ~7))
+    return <vec*> (<char*> spaces[operand & 7] + (operand & ~7))
 
 
-cdef inline Py_ssize_t row_mask(int64_t operand) noexcept nogil:
-    """An index ANDed with this is 0 for a number, and otherwise itself."""
-    return -<Py_ssize_t> (operand & 6 != 0)
+cdef inline Py_ssize_t stride(int64_t operand) noexcept nogil:
+    """0 for a number, and 1 for rows."""
+    return operand & 6 != 0
 
 
 cdef inline Py_ssize_t whole_number(double** spaces, int64_t operand) noexcept nogil:
@@ -86,7 +86,7 @@ cdef inline vec tile_sum(const vec* weights, const vec* x, Py_ssize_t n) noexcep
 cdef inline vec tile_min(const vec* x, double sign, Py_ssize_t n, vec least) noexcept nogil:
     """Of `sign` times x. A lane that is NaN stays so."""
     cdef vec other = splat(INFINITY), value
-    cdef uvec has_nan = is_not_equal(least, least)
+    cdef mask has_nan = is_not_equal(least, least)
     cdef Py_ssize_t i, whole = n // VEC
     for i in range(whole):
         least, other = other, vmin(sign * x[i], least)
@@ -94,7 +94,7 @@ cdef inline vec tile_min(const vec* x, double sign, Py_ssize_t n, vec least) noe
     if n % VEC:
         value = blend(within(whole, n), sign * x[whole], splat(INFINITY))
         least, has_nan = vmin(value, least), has_nan | is_not_equal(value, value)
-    return splat(NAN) if any_bit(has_nan) else vmin(least, other)
+    return splat(NAN) if any_lane(has_nan) else vmin(least, other)
 
 
 cdef inline bint run_tile(
@@ -106,29 +106,29 @@ cdef inline bint run_tile(
     cdef const vec* a = address(spaces, step.a)
     cdef const vec* b = address(spaces, step.b)
     cdef const vec* c
-    cdef Py_ssize_t ma = row_mask(step.a), mb = row_mask(step.b), mc
+    cdef Py_ssize_t sa = stride(step.a), sb = stride(step.b), sc
     cdef Py_ssize_t i, first, size, count = (n + VEC - 1) // VEC
     cdef Opcode opcode = <Opcode> step.opcode
     cdef vec x, y
-    cdef uvec wrong
+    cdef mask wrong
     cdef uint64_t indices[TILE]
     cdef char* arguments[5]
     cdef cnp.npy_intp steps[5]
     if opcode == ADD:
         for i in range(count):
-            out[i] = a[i & ma] + b[i & mb]
+            out[i] = a[i * sa] + b[i * sb]
     elif opcode == SUBTRACT:
         for i in range(count):
-            out[i] = a[i & ma] - b[i & mb]
+            out[i] = a[i * sa] - b[i * sb]
     elif opcode == MULTIPLY:
         for i in range(count):
-            out[i] = a[i & ma] * b[i & mb]
+            out[i] = a[i * sa] * b[i * sb]
     elif opcode == DIVIDE:
         for i in range(count):
-            out[i] = a[i & ma] / b[i & mb]
+            out[i] = a[i * sa] / b[i * sb]
     elif opcode == COPY:
         for i in range(count):
-            out[i] = a[i & ma]
+            out[i] = a[i * sa]
     elif opcode == NEGATIVE:
         for i in range(count):
             out[i] = -a[i]
@@ -149,38 +149,38 @@ cdef inline bint run_tile(
             out[i] = to_single(a[i])
     elif opcode == MINIMUM:
         for i in range(count):
-            x, y = a[i & ma], b[i & mb]
+            x, y = a[i * sa], b[i * sb]
             out[i] = blend(is_less(x, y) | is_not_equal(x, x), x, y)
     elif opcode == MAXIMUM:
         for i in range(count):
-            x, y = a[i & ma], b[i & mb]
+            x, y = a[i * sa], b[i * sb]
             out[i] = blend(is_less(y, x) | is_not_equal(x, x), x, y)
     elif opcode == LESS:
         for i in range(count):
-            out[i] = truth(is_less(a[i & ma], b[i & mb]))
+            out[i] = truth(is_less(a[i * sa], b[i * sb]))
     elif opcode == LESS_EQUAL:
         for i in range(count):
-            out[i] = truth(is_less_equal(a[i & ma], b[i & mb]))
+            out[i] = truth(is_less_equal(a[i * sa], b[i * sb]))
     elif opcode == EQUAL:
         for i in range(count):
-            out[i] = truth(is_equal(a[i & ma], b[i & mb]))
+            out[i] = truth(is_equal(a[i * sa], b[i * sb]))
     elif opcode == NOT_EQUAL:
         for i in range(count):
-            out[i] = truth(is_not_equal(a[i & ma], b[i & mb]))
+            out[i] = truth(is_not_equal(a[i * sa], b[i * sb]))
     elif opcode == WHERE:
-        c, mc = address(spaces, step.c), row_mask(step.c)
+        c, sc = address(spaces, step.c), stride(step.c)
         for i in range(count):
-            out[i] = blend(is_not_equal(a[i & ma], splat(0)), b[i & mb], c[i & mc])
+            out[i] = blend(is_not_equal(a[i * sa], splat(0)), b[i * sb], c[i * sc])
     elif opcode == WHOLE:  # an integer, which must lie from b to c; adding 0 turns -0 into 0
-        c, wrong = address(spaces, step.c), usplat(0)
+        c, wrong = address(spaces, step.c), no_lane()
         for i in range(count):
             wrong |= within(i, n) & ~(is_less_equal(b[0], a[i]) & is_less_equal(a[i], c[0]))
             out[i] = a[i] + splat(0)
-        return not any_bit(wrong)
+        return not any_lane(wrong)
     elif opcode == CALL:
         for i in range(4):
             arguments[i] = <char*> address(spaces, (&step.a)[i])
-            steps[i] = sizeof(double) & row_mask((&step.a)[i])
+            steps[i] = sizeof(double) * stride((&step.a)[i])
         call_ufunc(code.borrowed + step.setting, arguments, steps, <char*> out, n)
         if n == 1:
             out[0] = splat(first_lane(out[0]))

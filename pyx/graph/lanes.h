@@ -4,17 +4,29 @@
 
 #include "vector.h"
 
-static inline vec blend(uvec mask, vec x, vec y) {
-    return (vec)(((uvec)x & mask) | ((uvec)y & ~mask));
-}
+/* A mask has a truth value for each lane. `&`, `|` and `~` work on it. */
+#if VEC == 8
+typedef __mmask8 mask;
+#define is_less(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ)
+#define is_less_equal(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ)
+#define is_equal(a, b) _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ)
+#define is_not_equal(a, b) _mm512_cmp_pd_mask(a, b, _CMP_NEQ_UQ)
+static inline vec blend(mask m, vec x, vec y) { return _mm512_mask_blend_pd(m, y, x); }
+static inline vec only(mask m, vec x) { return _mm512_maskz_mov_pd(m, x); }
+static inline int any_lane(mask m) { return m != 0; }
+#else
+typedef uvec mask;
+#define is_less(a, b) ((mask)((a) < (b)))
+#define is_less_equal(a, b) ((mask)((a) <= (b)))
+#define is_equal(a, b) ((mask)((a) == (b)))
+#define is_not_equal(a, b) ((mask)((a) != (b)))
+static inline vec blend(mask m, vec x, vec y) { return (vec)(((uvec)x & m) | ((uvec)y & ~m)); }
+static inline vec only(mask m, vec x) { return (vec)((uvec)x & m); }
+static inline int any_lane(mask m) { return any_bit(m); }
+#endif
 
-#define is_less(a, b) ((uvec)((a) < (b)))
-#define is_less_equal(a, b) ((uvec)((a) <= (b)))
-#define is_equal(a, b) ((uvec)((a) == (b)))
-#define is_not_equal(a, b) ((uvec)((a) != (b)))
-
-static inline vec only(uvec mask, vec x) { return (vec)((uvec)x & mask); }
-static inline vec truth(uvec mask) { return only(mask, splat(1)); }
+static inline mask no_lane(void) { return (mask){0}; }
+static inline vec truth(mask m) { return only(m, splat(1)); }
 static inline vec vabs(vec x) { return (vec)((uvec)x & 0x7fffffffffffffff); }
 static inline double first_lane(vec x) { return x[0]; }
 static inline double lane_at(vec x, int lane) { return x[lane]; }
@@ -48,11 +60,10 @@ static inline uvec clamped_indices(vec x, vec last) {
 }
 
 /* Writes the chosen lanes side by side, and returns how many. It may write a whole vector. */
-static inline int store_chosen(double *out, uvec mask, vec x) {
+static inline int store_chosen(double *out, mask m, vec x) {
 #if VEC == 8
-    __mmask8 chosen = _mm512_movepi64_mask((__m512i)mask);
-    _mm512_storeu_pd(out, _mm512_mask_compress_pd(x, chosen, x));
-    return __builtin_popcount(chosen);
+    _mm512_storeu_pd(out, _mm512_mask_compress_pd(x, m, x));
+    return __builtin_popcount(m);
 #elif VEC == 4
     /* For each mask, a byte for each 32-bit half that says where it comes from. */
     static const uint64_t sources[16] = {
@@ -60,29 +71,29 @@ static inline int store_chosen(double *out, uvec mask, vec x) {
         0x0706, 0x07060100, 0x07060302, 0x070603020100, 0x07060504, 0x070605040100,
         0x070605040302, 0x0706050403020100,
     };
-    int chosen = _mm256_movemask_pd((__m256d)mask);
+    int chosen = _mm256_movemask_pd((__m256d)m);
     __m256i halves = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(sources[chosen]));
     _mm256_storeu_ps((float *)out, _mm256_permutevar8x32_ps((__m256)x, halves));
     return __builtin_popcount(chosen);
 #else
     out[0] = x[0];
-    out[mask[0] & 1] = x[1];
-    return (mask[0] & 1) + (mask[1] & 1);
+    out[m[0] & 1] = x[1];
+    return (m[0] & 1) + (m[1] & 1);
 #endif
 }
 
-/* In each lane, the sum of the lanes up to it. */
-static inline vec running_lanes(vec x) {
+/* In each lane, the sum of the lanes before it. */
+static inline vec lanes_before(vec x) {
 #if VEC == 8
 #define MOVED_UP(x, lanes) ((vec)_mm512_alignr_epi64((__m512i)x, (__m512i){0}, 8 - lanes))
-    x += MOVED_UP(x, 1);
+    x = MOVED_UP(x, 1) + MOVED_UP(x, 2);
     x += MOVED_UP(x, 2);
     return x + MOVED_UP(x, 4);
 #elif VEC == 4
-    x += (vec){0, x[0], 0, x[2]};
-    return x + (vec){0, 0, x[1], x[1]};
+    x = (vec){0, x[0], x[1], x[2]} + (vec){0, 0, x[0], x[1]};
+    return x + (vec){0, 0, 0, x[1]};
 #else
-    return x + (vec){0, x[0]};
+    return (vec){0, x[0]};
 #endif
 }
 

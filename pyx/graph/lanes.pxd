@@ -1,16 +1,20 @@
-# The declarations of lanes.h. A `uvec` that stands for truth values has all its bits set or none.
+# The declarations of lanes.h.
 
 from core.vector cimport uvec, vec
 
 
 cdef extern from "lanes.h" nogil:
-    uvec is_less(vec a, vec b)
-    uvec is_less_equal(vec a, vec b)
-    uvec is_equal(vec a, vec b)
-    uvec is_not_equal(vec a, vec b)
-    vec blend(uvec mask, vec x, vec y)
-    vec only(uvec mask, vec x)
-    vec truth(uvec mask)
+    ctypedef unsigned long long mask  # a truth value for each lane
+
+    mask no_lane()
+    bint any_lane(mask chosen)
+    mask is_less(vec a, vec b)
+    mask is_less_equal(vec a, vec b)
+    mask is_equal(vec a, vec b)
+    mask is_not_equal(vec a, vec b)
+    vec blend(mask chosen, vec x, vec y)
+    vec only(mask chosen, vec x)
+    vec truth(mask chosen)
     vec vabs(vec x)
     vec vsqrt(vec x)
     vec vfloor(vec x)
@@ -20,5 +24,5 @@ cdef extern from "lanes.h" nogil:
     double lane_at(vec x, int lane)
     vec lane_numbers()
     uvec clamped_indices(vec x, vec last)
-    int store_chosen(double* out, uvec mask, vec x)
-    vec running_lanes(vec x)
+    int store_chosen(double* out, mask chosen, vec x)
+    vec lanes_before(vec x)

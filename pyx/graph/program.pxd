@@ -14,7 +14,7 @@ cdef enum:
 
 
 cdef struct Instruction:
-    # An operand is an offset that is a multiple of 8, plus the Space in which it lies.
+    # An operand is the offset of a double, in bytes, plus the Space in which it lies.
     int64_t opcode, out, a, b, c, d
     int64_t length  # the operand that holds the length of a loop or of a whole column
     int64_t size  # the most that `length` may be

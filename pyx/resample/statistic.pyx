@@ -3,7 +3,7 @@
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from core.enums cimport (
@@ -13,7 +13,8 @@ from core.streams cimport (
     CHUNK, Indices, Lanes, Seed, Stream, bound_of, draw_indices, open_lanes, open_stream,
 )
 from core.variates cimport binomial
-from core.vector cimport LINE, index32, line_start
+from core.vector cimport LINE, VEC, ceil_div, index32, line_start, vec
+from graph.lanes cimport lane_numbers
 from graph.program cimport Code, code_of, run_point, set_number
 from resample.draws cimport Scheme, draw_counts, draw_positions, scheme_of
 
@@ -98,6 +99,13 @@ cdef inline void tally(
         tallies[cell_of[positions[i]] if cell_of else positions[i]] += 1
 
 
+cdef inline void as_doubles(const uint32_t* values, Py_ssize_t n, double* out) noexcept nogil:
+    """By way of signed integers, which convert in one instruction."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = <int32_t> (values[i] ^ 0x80000000U) + 2147483648.0
+
+
 cdef void count_rows(
     const Part* part, uint64_t unit, uint32_t* positions, uint32_t* tallies, double* counts
 ) noexcept nogil:
@@ -105,7 +113,7 @@ cdef void count_rows(
     cdef const Scheme* scheme = &part.scheme
     cdef Lanes lanes
     cdef Indices chunk
-    cdef Py_ssize_t s, k, count, start, done = 0
+    cdef Py_ssize_t s, count, start, done = 0
     memset(tallies, 0, part.n_cells * sizeof(uint32_t))
     if scheme.kind == STRATA:
         open_lanes(&lanes, scheme.seed, unit, scheme.part)
@@ -124,8 +132,7 @@ cdef void count_rows(
     else:
         draw_positions(scheme, unit, positions)
         tally(part.cell_of, <index32*> positions, scheme.size, tallies)
-    for k in range(part.n_cells):
-        counts[k] = tallies[k]
+    as_doubles(tallies, part.n_cells, counts)
 
 
 cdef void count_by_blocks(const Scheme* scheme, uint64_t unit, double* counts) noexcept nogil:
@@ -134,7 +141,7 @@ cdef void count_by_blocks(const Scheme* scheme, uint64_t unit, double* counts) n
     cdef Lanes lanes
     cdef Stream stream
     cdef Indices chunk
-    cdef Py_ssize_t k, count, draws, size, start = 0, left = scheme.size
+    cdef Py_ssize_t count, draws, size, start = 0, left = scheme.size
     open_lanes(&lanes, scheme.seed, unit, scheme.part)
     open_stream(&stream, scheme.seed, unit, scheme.part)
     while start < scheme.size:
@@ -146,8 +153,7 @@ cdef void count_by_blocks(const Scheme* scheme, uint64_t unit, double* counts) n
             count = draw_indices(&lanes, bound_of(size), &chunk, draws)
             tally(NULL, <index32*> chunk.packed, count, tallies)
             draws -= count
-        for k in range(size):
-            counts[start + k] = tallies[k]
+        as_doubles(tallies, size, counts + start)
         start += size
 
 
@@ -188,6 +194,13 @@ cdef void fill_counts(const Part* part, uint64_t unit, double* work, double* cou
         count_rows(part, unit, positions, <uint32_t*> work, counts)
 
 
+cdef inline void count_up(double first, Py_ssize_t n, double* out) noexcept nogil:
+    """It may write up to a vector past the end."""
+    cdef Py_ssize_t i
+    for i in range(ceil_div(n, VEC)):
+        (<vec*> out)[i] = lane_numbers() + (first + i * VEC)
+
+
 cdef Py_ssize_t fill_rows(
     const Part* part, uint64_t unit, uint32_t* positions, double* rows
 ) noexcept nogil:
@@ -202,12 +215,11 @@ cdef Py_ssize_t fill_rows(
                 rows[k] = i
                 k += <uint64_t> part.position_of[i] != unit
         elif rows:
-            for i in range(n - 1):
-                rows[i] = <uint32_t> i + (<uint32_t> i >= <uint32_t> unit)
+            count_up(0, unit, rows)
+            count_up(unit + 1, n - 1 - unit, rows + unit)
         return n - size
     if scheme.kind == THE_DATA or scheme.kind == REPLACE_ONE:
-        for i in range(n if rows else 0):
-            rows[i] = <uint32_t> i
+        count_up(0, n if rows else 0, rows)
         if rows and scheme.kind == REPLACE_ONE:
             rows[part.members[unit]] = part.members[first_of_stratum(scheme, unit)]
     elif part.grouped:
@@ -225,8 +237,7 @@ cdef Py_ssize_t fill_rows(
             for i in range(n):
                 rows[i] = part.members[positions[part.position_of[i]]]
         else:
-            for i in range(n):
-                rows[i] = positions[i]
+            as_doubles(positions, n, rows)
     return n
 
 

@@ -147,6 +147,7 @@ class _Assembler:
         self.constant_offsets: dict[Node, int] = {}
         self.input_offsets: dict[Node, int] = {}
         self.tiles: set[Node] = set()
+        self.views: set[Node] = set()  # the slices that are read where they lie
         self.rooms: dict[Node, int] = {}  # the most rows that each column can have
         self.bounds: dict[Node, float] = dict(bounds)
         self.free: defaultdict[int, list[int]] = defaultdict(list)
@@ -171,7 +172,8 @@ class _Assembler:
         constants = memory[-memory.ctypes.data // 8 % LINE :]
         for offset, value in self.constants:
             constants[offset : offset + (len(value) if value.ndim else LINE)] = value
-        self._emit("COPY", 0, [0])  # so that there is at least one
+        if not self.instructions:
+            self._emit("COPY", 0, [0])
         return kernels.interpreter.Program(
             np.array(self.instructions, np.int64),
             constants,
@@ -183,7 +185,7 @@ class _Assembler:
     def _output(self, node: Node) -> int:
         if not node.constant:
             return self.places[node][0]
-        self._emit("COPY", offset := self._allocate(LINE), [self._whole(node)])
+        self._emit("COPY", 8 * (offset := self._allocate(LINE)), [self._whole(node)])
         return offset
 
     def _bound(self, node: Node) -> float:
@@ -253,9 +255,11 @@ class _Assembler:
     def _whole(self, node: Node, space: str = "BUFFER") -> int:
         """The operand for a number, or for a column from its start."""
         offset = self._constant(node) if node.constant else self.places[node][0]
-        return offset + self.spaces[space if node.length else "NUMBER"] + node.constant
+        return 8 * offset + self.spaces[space if node.length else "NUMBER"] + node.constant
 
     def _tile(self, node: Node) -> int:
+        if node in self.views:
+            return self._whole(node.inputs[0], "COLUMN") + 8 * int(node.inputs[1].value)
         return self._whole(node, "BUFFER" if node in self.tiles else "COLUMN")
 
     def _emit(
@@ -293,10 +297,12 @@ class _Assembler:
         self.tiles.update(node for node in columns if self.last_use[node] == number)
         for node in loop.body:
             columns += [x for x in node.inputs[node.op in LOOK_UPS :] if x.length]
+        body = [node for node in loop.body if not (node in self.tiles and _is_fixed_run(node))]
+        self.views.update(set(loop.body).difference(body))
         shortest = min(columns, key=self._room)
         inputs, size = self._whole(loop.length), self._room(shortest)
-        self.instructions.append((self.opcodes["LOOP"], *[0] * 5, inputs, size, len(loop.body)))
-        for node in loop.body:
+        self.instructions.append((self.opcodes["LOOP"], *[0] * 5, inputs, size, len(body)))
+        for node in body:
             freed = [x for x in node.inputs if x in self.tiles and last_in_loop[x] is node]
             self._row_by_row(node, freed)
             self.seconds += 1e-9 * size * NANOSECONDS_PER_ROW.get(node.op.opcode or "", 0.08)
@@ -309,7 +315,7 @@ class _Assembler:
         if op.length == "rows" or op in LOOK_UPS:
             self._row_by_row(node, [])
             return
-        out, inputs, rows = self._place(node), list(map(self._whole, node.inputs)), node.inputs[0]
+        out, inputs, rows = 8 * self._place(node), list(map(self._whole, node.inputs)), node.inputs[0]
         opcode, setting = op.opcode or "", self._room(node) if node.length else 0
         if op is ops.CONCATENATE:
             self._concatenate(out, node.inputs[:-1], setting)
@@ -328,7 +334,7 @@ class _Assembler:
         rows = min(same_length, key=self._room)
         if op in WITH_WORK_SPACE:
             size = 2 * (self._room(rows) // LINE + 10) * LINE
-            inputs = [*inputs, 0, 0][:3] + [work := self._allocate(size)]
+            inputs = [*inputs, 0, 0][:3] + [8 * (work := self._allocate(size))]
             self.free[size].append(work)
         self._emit(opcode, out, inputs, rows, setting)
         self.seconds += 1e-9 * self._room(rows) * NANOSECONDS_PER_ROW.get(opcode, 0.6)
@@ -336,13 +342,24 @@ class _Assembler:
     def _concatenate(self, out: int, parts: tuple[Node, ...], room: int) -> None:
         one = Node(ops.CONSTANT, (), FLOAT, None, None, True)
         one.value = np.float64(1)
-        at, place = self._allocate(LINE), self.opcodes["PLACE"]
+        at, place = 8 * self._allocate(LINE), self.opcodes["PLACE"]
         self._emit("SUBTRACT", at, [self._whole(one)] * 2)
         for part in parts:
             length, size = self._whole(part.length or one), self._room(part) if part.length else 1
             self.instructions.append((place, out, self._whole(part), at, 0, 0, length, size, room))
             self._emit("ADD", at, [at, length])
-        self.free[LINE].append(at)
+        self.free[LINE].append(at // 8)
+
+
+def _is_fixed_run(node: Node) -> bool:
+    """Whether it is a slice of consecutive rows that is always in range."""
+    if node.op is not ops.SLICE or node.parameter != 1:
+        return False
+    ends = [*node.inputs[1:], node.inputs[0].length]
+    if not all(one and one.constant for one in ends):
+        return False
+    start, length, room = (one.value for one in ends if one)
+    return 0 <= start <= room - length
 
 
 def _sort_type(dtype: np.dtype[Any], kind: str | None) -> tuple[np.dtype[Any], bool]:

@@ -166,6 +166,13 @@ def _discordant(g: Graph, node: Node, x: Node, y: Node, weights: Node) -> Node:
     return g.node(ops.INVERSIONS, (codes, _take(g, weights, order)), FLOAT)
 
 
+def _where(g: Graph, node: Node, condition: Node, a: Node, b: Node) -> Node:
+    """The instruction itself tests for zero."""
+    if condition.op.meaning is np.not_equal and is_number(condition.inputs[1], 0):
+        condition = condition.inputs[0]
+    return g.node(ops.WHERE, (condition, a, b), node.dtype)
+
+
 def _accumulate(g: Graph, node: Node, x: Node) -> Node:
     result = g.node(ops.ACCUMULATE, (x,), FLOAT, node.parameter)
     return result if node.parameter in EXACT else _as_type(g, result, node.dtype)
@@ -173,6 +180,7 @@ def _accumulate(g: Graph, node: Node, x: Node) -> Node:
 
 FORMULAS: dict[ops.Operation, Callable[..., Node]] = {
     ops.CAST: _cast,
+    ops.WHERE: _where,
     ops.TAKE: lambda g, node, source, index: _take(g, source, index),
     ops.ACCUMULATE: _accumulate,
     ops.WEIGHT_BELOW: _weight_below,

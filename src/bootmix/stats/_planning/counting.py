@@ -295,7 +295,7 @@ def _extreme(self: Counting, node: Node, x: Node) -> Node | None:
     if not found or (found.values.dtype.kind in "iu" and not _fits(found.values)):
         return None
     missing = np.inf if node.op is ops.MIN else -np.inf
-    present = g.where(g.apply(np.less, 0, found.sequence.weights), found.values, missing)
+    present = g.where(found.sequence.weights, found.values, missing)
     return g.cast(g.node(node.op, (present,), FLOAT), node.dtype)
 
 
