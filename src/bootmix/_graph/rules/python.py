@@ -106,7 +106,8 @@ def _extreme(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     operands = list(map(lift, items))
     dtype, kinds = common_type(*operands), {x.kind for x in operands}
     # The result keeps the winner's type, so without a guard they must all act as one type.
-    if not (len({(x.kind, x.dtype) for x in operands}) == 1 or dtype in (FLOAT, np.int64)):
+    are_wide = all(x.dtype in (FLOAT, np.int64) for x in operands)
+    if not (len({(x.kind, x.dtype) for x in operands}) == 1 or are_wide):
         return function(items)
     best = operands[0]
     for x in operands[1:]:
