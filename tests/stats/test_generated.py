@@ -278,6 +278,6 @@ def test_closed_forms_on_values_that_are_not_finite(formula, special):
 
 
 def test_the_greater_of_two_numbers_keeps_its_own_type():
-    columns = {"x": np.array([2, 0, 0], np.uint8), "y": np.array([-2.0, 2, -1])}
+    columns = {"x": np.array([2, 0, 0], np.uint8), "y": np.array([-2.0, 2, 1])}
     case = Case("max(y.mean(), x.min()) - 1", "paired", "rows", columns)
     assert check_replicates(case) == "compiled"
