@@ -109,7 +109,9 @@ def against_scipy(name):
     paired = len(set(map(len, data))) == 1
     options = {"paired": paired and len(data) > 1, "n_resamples": 1000, "rng": 0}
     ours = partial(bootstrap, data, statistic, engine="compiled", **options)
-    return Case(name, ours, [Peer("SciPy", partial(stats.bootstrap, data, statistic, **options), target)])
+    return Case(
+        name, ours, [Peer("SciPy", partial(stats.bootstrap, data, statistic, **options), target)]
+    )
 
 
 def million_labels(name):

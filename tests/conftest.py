@@ -7,6 +7,7 @@ import textwrap
 from contextlib import contextmanager
 from pathlib import Path
 
+import cloudpickle
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
@@ -52,6 +53,14 @@ def use_threads(monkeypatch):
             yield
 
     return use
+
+
+@pytest.fixture
+def sent_by_value(request):
+    """The test's own module goes whole to other processes, which cannot import it."""
+    cloudpickle.register_pickle_by_value(request.module)
+    yield
+    cloudpickle.unregister_pickle_by_value(request.module)
 
 
 @pytest.fixture

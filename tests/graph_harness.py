@@ -9,7 +9,7 @@ from bootmix._graph.graph import Graph
 from bootmix._graph.lowering import Program
 from bootmix._graph.nodes import evaluate
 from bootmix._graph.paths import record
-from bootmix._graph.recorder.cells import picked
+from bootmix._graph.recorder.node_arrays import picked
 from bootmix._graph.recorder.recording import Recording
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.recorder.trust import hidden_behaviour

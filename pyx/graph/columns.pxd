@@ -49,6 +49,24 @@ cdef inline bint repeat(
     return True
 
 
+cdef inline bint spread(
+    const double* x, Py_ssize_t size, Py_ssize_t width, bint by_row, Py_ssize_t start,
+    Py_ssize_t n, double* out,
+) noexcept nogil:
+    """n items from `start` of a table that is filled with x[row], or else with x[column]."""
+    if not n or width < 1:
+        return not n
+    cdef Py_ssize_t i, count, row = start // width, column = start % width
+    while n:
+        count = min(n, width - column)
+        if (row + 1 if by_row else width) > size:
+            return False
+        for i in range(ceil_div(count, VEC)):
+            (<vec*> out)[i] = splat(x[row]) if by_row else (<const vec*> (x + column))[i]
+        out, n, row, column = out + count, n - count, row + 1, 0
+    return True
+
+
 cdef inline void sums_before(const vec* x, Py_ssize_t n, double* out) noexcept nogil:
     """n + 1 sums, of which the first is 0."""
     cdef vec so_far = splat(0), before

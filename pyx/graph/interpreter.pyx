@@ -15,8 +15,8 @@ from core.vector cimport (
 )
 from graph.borrowed cimport argsort, borrow, call_ufunc, sort
 from graph.columns cimport (
-    bincount, compress, inversions, least_lane, repeat, search, successor, sums_before,
-    weighted_select, within,
+    bincount, compress, inversions, least_lane, repeat, search, spread, successor,
+    sums_before, weighted_select, within,
 )
 from graph.lanes cimport (
     any_lane, blend, clamped_indices, first_lane, is_equal, is_less, is_less_equal, is_not_equal,
@@ -44,7 +44,7 @@ cpdef enum Opcode:
     # These work on a number, or on a tile inside a loop.
     COPY, ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, ABSOLUTE, SQRT, FLOOR, RINT, MINIMUM, MAXIMUM
     LESS, LESS_EQUAL, EQUAL, NOT_EQUAL, WHERE, SINGLE, WHOLE, CALL, ARANGE, TAKE, SLICE
-    SEARCHSORTED, SUM, DOT, MIN, MAX
+    EACH, TILED, SEARCHSORTED, SUM, DOT, MIN, MAX
     # These stand outside loops.
     LOOP, GUARD, CHECK, COMPRESS, REPEAT, PLACE, PUT, BINCOUNT, SUMS_BEFORE, CUMSUM, CUMPROD
     CUMMIN, CUMMAX, SORT, ARGSORT, SELECT, SUCCESSOR, INVERSIONS
@@ -204,6 +204,12 @@ cdef inline bint run_tile(
         else:
             for i in range(n):
                 (<double*> out)[i] = (<const double*> a)[first + i * step.setting]
+    elif opcode == EACH or opcode == TILED:
+        size = min(whole_number(spaces, step.length), step.size)
+        return spread(
+            <const double*> a, size, whole_number(spaces, step.b), opcode == EACH, start, n,
+            <double*> out,
+        )
     elif opcode == SEARCHSORTED:
         size = max(min(whole_number(spaces, step.length), step.size), 0)
         for i in range(n):

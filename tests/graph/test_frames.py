@@ -9,7 +9,7 @@ import pytest
 
 from bootmix._graph.nodes import evaluate
 from bootmix._graph.recorder.recording import Recording, current
-from bootmix._graph.rules.frames.objects import resampled
+from bootmix._graph.rules.pandas.objects import resampled
 from graph_harness import Recorded, assert_compiles, refusal
 
 RNG = np.random.default_rng(0)

@@ -46,6 +46,8 @@ CASES = {
     "slice backward": g.slice(table, n, half, -1),
     "compress": g.compress(x, mask),
     "repeat": g.repeat(x, g.multiply(weights, g.cast(g.apply(np.less, codes, 9), FLOAT))),
+    "each": g.each_repeated(x, n, g.constant(3)),
+    "tiled": g.tiled(x, g.constant(3), n),
     "concatenate": g.concatenate([number, g.compress(x, mask), y]),
     "put": g.put(x, codes, y),
     "sum": g.sum(x),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bootmix._graph.recorder.recording import Recording
-from bootmix._graph.rules.quantiles import METHODS
+from bootmix._graph.rules.numpy.quantiles import METHODS
 from graph_harness import Recorded, assert_compiles, refusal
 
 RNG = np.random.default_rng(1)

@@ -32,11 +32,6 @@ each_statistic = pytest.mark.parametrize("statistic", STATISTICS.values(), ids=S
 quiet = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def hidden(statistic):
-    """The same function, where bootmix cannot recognise it."""
-    return lambda *samples, axis=0: statistic(*(np.asarray(x) for x in samples), axis=axis)
-
-
 def data_for(statistic, shape, seed=0):
     return list(
         np.random.default_rng(seed).lognormal(size=(1 + (statistic is correlation), *shape))
@@ -45,7 +40,7 @@ def data_for(statistic, shape, seed=0):
 
 def both_engines(data, statistic, **options):
     options = {"paired": True, "n_resamples": 200, "rng": 1, **options}
-    compiled, python = (bootstrap(data, f, **options) for f in (statistic, hidden(statistic)))
+    compiled, python = (bootstrap(data, statistic, engine=e, **options) for e in ("auto", "python"))
     assert (compiled.engine, python.engine) == ("compiled", "python")
     return compiled, python
 
@@ -110,7 +105,7 @@ def test_slices_share_their_resamples_on_many_rows(statistic):
 @pytest.mark.parametrize("shape", [(4,), (5,), (40,), (140, 300)])
 def test_closed_form_jackknife(statistic, shape):
     data = [np.round(x, 2) for x in data_for(statistic, shape)]  # with ties
-    expected = summaries_twins.jackknife_values(data, hidden(statistic))
+    expected = summaries_twins.jackknife_values(data, partial(statistic, axis=0))
     assert_allclose(jackknife(data, statistic, paired=True).values, expected, rtol=1e-9, atol=1e-13)
 
 
@@ -118,7 +113,7 @@ def test_closed_form_jackknife(statistic, shape):
 def test_closed_form_jackknife_beside_an_outlier(statistic):
     data = data_for(statistic, (30,))
     data[0][7] = 1e17
-    expected = summaries_twins.jackknife_values(data, hidden(statistic))
+    expected = summaries_twins.jackknife_values(data, partial(statistic, axis=0))
     assert_allclose(jackknife(data, statistic, paired=True).values, expected, rtol=1e-10)
 
 
@@ -154,7 +149,7 @@ def test_correlation_at_any_scale(scale):
     assert_allclose(scaled.confidence_interval, plain.confidence_interval, rtol=1e-9)
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, hidden], ids=["compiled", "python"])
+@pytest.mark.parametrize("engine", ["compiled", "python"])
 @pytest.mark.parametrize("statistic", [np.mean, np.var])
 @pytest.mark.parametrize(
     "tenths",
@@ -165,12 +160,12 @@ def test_correlation_at_any_scale(scale):
         [10**7 + 1] * 9 + [10**7 + 4] * 5,
     ],
 )
-def test_rounding_breaks_no_tie(wrap, statistic, tenths):
+def test_rounding_breaks_no_tie(engine, statistic, tenths):
     exact = np.array([Fraction(value, 10) for value in tenths])
     ties = statistic(gather_twins.resamples(exact, draw_seed(0), range(400)), axis=-1) == statistic(
         exact
     )
-    result = bootstrap((np.array(tenths) / 10,), wrap(statistic), n_resamples=400, rng=0)
+    result = bootstrap((np.array(tenths) / 10,), statistic, engine=engine, n_resamples=400, rng=0)
     assert ties.sum() > 3
     assert_array_equal(result.bootstrap_distribution == result.estimate, ties)
 
@@ -216,7 +211,7 @@ def test_nan_spoils_only_its_own_slice():
     "statistic",
     [partial(np.quantile, q=0.3, method="lower"), partial(np.mean, dtype=np.float32), np.nanmean],
 )
-def test_other_options_run_in_python(statistic):
+def test_other_options_are_recorded(statistic):
     (x,) = data_for(statistic, (30,))
     result = bootstrap((x,), statistic, rng=0)
-    assert (result.engine, result.estimate) == ("python", statistic(x))
+    assert (result.engine, result.estimate) == ("compiled", statistic(x))

@@ -193,7 +193,7 @@ def test_no_schedule_changes_a_bit(name, use_threads, monkeypatch, tmp_path):
     assert_array_equal(draw(150, batch=7), expected)
 
 
-def test_other_processes_give_the_same_bits():
+def test_other_processes_give_the_same_bits(sent_by_value):
     cases = [*SHORTCUTS.values(), OTHERS["branches"]]
     expected = [replicates(*case) for case in cases]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool, use_executor(pool):

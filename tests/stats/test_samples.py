@@ -160,7 +160,7 @@ def test_other_labels_are_other_data(name, tmp_path):
 @pytest.mark.parametrize("batch", [None, 7])
 def test_matrix_and_vector_get_the_resamples_of_row_numbers(scheme, batch):
     by_number = run((np.arange(N),), lambda i: fit(X[i], Y[i]), scheme=scheme)
-    assert_same(run((X, Y), fit, scheme=scheme, batch=batch, engine="auto"), by_number)
+    assert_same(run((X, Y), fit, scheme=scheme, batch=batch), by_number)
 
 
 @pytest.mark.parametrize(
@@ -232,7 +232,7 @@ def test_jackknife_of_whole_samples():
     assert_allclose(jackknife((X, Y), fit, paired=True).values.T, expected)
 
 
-def test_whole_samples_and_labels_resume_extend_and_travel(tmp_path):
+def test_whole_samples_and_labels_resume_extend_and_travel(tmp_path, sent_by_value):
     call = partial(run, (X, LABELS["StringDType"]), fit_of_cats)
     whole, part = call(), call(n_resamples=40, checkpoint=tmp_path / "run")
     assert_same(call(checkpoint=tmp_path / "run"), whole)

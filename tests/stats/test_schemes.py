@@ -209,7 +209,10 @@ def test_labels_as_users_hold_them(kind):
         (lambda: {"scheme": Block(2.5)}, "whole number"),
         (lambda: {"scheme": Block(kind="wild")}, "`kind`"),
         (lambda: {"scheme": Bayesian()}, "method='percentile'"),
-        (lambda: {"scheme": Bayesian(), "method": "basic", "statistic": np.ptp}, "take `weights`"),
+        (
+            lambda: {"scheme": Bayesian(), "method": "basic", "statistic": lambda x: x[0]},
+            "take `weights`",
+        ),
         (lambda: {"scheme": Parametric(stats.norm())}, "method='percentile'"),
         (lambda: {"scheme": Parametric(lambda rng, n: [1, 2]), "method": "basic"}, "had shape"),
         (lambda: {"scheme": Parametric(3)}, "SciPy distribution"),

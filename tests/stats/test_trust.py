@@ -108,36 +108,86 @@ class Report:
 
 
 RULES = {"safe": by_handler}
-GUARDED = {
+NOT_FOLLOWED = {
     "type": by_type,
     "__class__": by_class,
-    "isinstance": by_instance,
-    "an abstract class": by_number,
-    "hasattr": by_attribute,
     "match": by_match,
     "is": by_identity,
     "except": by_handler,
     "suppress": by_suppression,
-    "an import": by_local_import,
     "singledispatch": lambda x: inverse(x.mean()),
-    "isscalar": lambda x: 0.0 if np.isscalar(x.mean()) and not x.any() else 1 / x.mean(),
-    "pandas": lambda x: 0.0 if pd.isna(x.std() / x.mean()) else x.std() / x.mean(),
     "compiled pandas": lambda x: 0.0 if pd.api.types.is_float(m := x.mean()) and not m else 1 / m,
     "text": lambda x: 0.0 if str(x.mean()) == "0.0" else 1 / x.mean(),
-    "nan_to_num": lambda x: np.nan_to_num([x.std() / x.mean(), x.mean()]),
-    "values": lambda x: x.mean() / (1 + getattr(x, "values", x).max()),
     "a container": lambda x: RULES["safe"](x),
 }
-
-
-@pytest.mark.parametrize(
+ANSWERED_AS_FOR_AN_ARRAY = {
+    "isinstance": by_instance,
+    "an abstract class": by_number,
+    "hasattr": by_attribute,
+    "an import": by_local_import,
+    "isscalar": lambda x: 0.0 if np.isscalar(x.mean()) and not x.any() else 1 / x.mean(),
+    "pandas": lambda x: 0.0 if pd.isna(x.std() / x.mean()) else x.std() / x.mean(),
+    "nan_to_num": lambda x: np.nan_to_num([x.std() / x.mean(), x.mean()]),
+    "values": lambda x: x.mean() / (1 + getattr(x, "values", x).max()),
+}
+each_wrapping = pytest.mark.parametrize(
     "wrap",
     [lambda f: f, lambda f: lambda x: f(x), Report, lambda f: Report(f).apply, functools.partial],
     ids=["itself", "helper", "object", "method", "partial"],
 )
-@pytest.mark.parametrize("name", GUARDED)
-def test_what_can_tell_a_trace_from_an_array_runs_in_python(name, wrap):
-    assert engine_of((CLAIMS,), wrap(GUARDED[name])) == "python"
+
+
+@each_wrapping
+@pytest.mark.parametrize("name", NOT_FOLLOWED)
+def test_what_can_tell_a_stand_in_from_an_array_runs_in_python(name, wrap):
+    assert engine_of((CLAIMS,), wrap(NOT_FOLLOWED[name])) == "python"
+
+
+@each_wrapping
+@pytest.mark.parametrize("name", ANSWERED_AS_FOR_AN_ARRAY)
+def test_other_probes_see_what_an_array_would_show(name, wrap):
+    assert engine_of((CLAIMS,), wrap(ANSWERED_AS_FOR_AN_ARRAY[name])) == "compiled"
+
+
+class MadeInside:
+    def __init__(self, x):
+        self.value = 0.0 if isinstance(x, np.ndarray) and not x.any() else 1 / x.mean()
+
+
+def test_a_probe_in_a_class_that_the_statistic_calls_runs_in_python():
+    assert engine_of((CLAIMS,), lambda x: MadeInside(x).value) == "python"
+
+
+SEEN, TALLY, CALLS = [], np.zeros(1), 0
+
+
+def rarely(effect):
+    """The effect lies on a branch that the data does not take."""
+    code = f"def statistic(x, own=[]):\n    if not x.any():\n        {effect}\n    return x.mean()"
+    exec(code, names := dict(globals()))
+    return names["statistic"]
+
+
+@pytest.mark.parametrize(
+    ("effect", "reason"),
+    [
+        ("global CALLS; CALLS += 1", "stores a value in `CALLS`"),
+        ("SEEN.append(1)", "stores values in `SEEN`"),
+        ("own.append(1)", "stores values in `own`"),
+        ("TALLY[0] += 1", "stores values in `TALLY`"),
+        ("TALLY[:1] = 1", "stores values in `TALLY`"),
+        ("RULES['count'] = 1", "stores values in `RULES`"),
+        ("rarely.count = 1", "stores a value in `.count`"),
+        ("print(end='')", "`print`"),
+        ("warnings.warn('none', RuntimeWarning)", "`warn`"),
+        ("import time; time.time()", "`time`"),
+        ("np.random.normal()", "random"),
+        ("stats.norm.rvs()", "random"),
+    ],
+)
+def test_an_effect_on_a_rare_branch_is_found_by_reading(effect, reason):
+    found = bootstrap((CLAIMS,), rarely(effect), **OPTIONS).engine_reason
+    assert reason in found and "line" in found
 
 
 def unwrapping(x):
@@ -276,7 +326,7 @@ def test_the_jackknife_follows_the_same_rules():
 def test_a_compiled_checkpoint_of_a_function_now_sent_to_python_resumes(tmp_path, monkeypatch):
     x, options = np.arange(1.0, 5000), OPTIONS | {"checkpoint": tmp_path / "saved"}
     with monkeypatch.context() as as_released:
-        as_released.setattr("bootmix.stats._engines.traced.hidden_behaviour", lambda _: "")
+        as_released.setattr("bootmix.stats._engines.choice.hidden_behaviour", lambda _: "")
         expected = bootstrap((x,), by_handler, **OPTIONS).bootstrap_distribution
         bootstrap((x,), by_handler, **options | {"n_resamples": 100})
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -320,7 +370,7 @@ def test_a_closure_with_a_name_never_bound():
             cap = 3
         return lambda x: np.minimum(x, cap).mean() if capped else x.mean()
 
-    assert engine_of((CLAIMS,), make(False)) == "python"
+    assert engine_of((CLAIMS,), make(False)) == "compiled"
 
 
 def test_a_function_is_found_deep_in_a_table():

@@ -267,12 +267,11 @@ class Graph:
 
     def each_repeated(self, x: Node, rows: Node, columns: Node) -> Node:
         """A table, row after row, in which each row is filled with its item of `x`."""
-        return self.repeat(x, self.full(columns, rows), self.multiply(rows, columns))
+        return self.node(ops.EACH, (x, columns, self.multiply(rows, columns)), x.dtype)
 
     def tiled(self, x: Node, rows: Node, columns: Node) -> Node:
         """A table, row after row, in which each row is `x`."""
-        starts = self.each_repeated(self.multiply(self.arange(rows), columns), rows, columns)
-        return self.take(x, self.subtract(self.arange(self.multiply(rows, columns)), starts))
+        return self.node(ops.TILED, (x, columns, self.multiply(rows, columns)), x.dtype)
 
     def put(self, base: Node, index: Node, values: Node) -> Node:
         """A copy of `base` with the values at those positions, which must be in range."""

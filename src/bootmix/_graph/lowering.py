@@ -19,7 +19,8 @@ LINE = 8  # doubles in a cache line, on which every value starts
 SPARE = 16  # doubles after each column, which the interpreter may read or write
 INPUTS = ops.INPUT, ops.INPUT_COLUMN
 REDUCTIONS = ops.SUM, ops.DOT, ops.MIN, ops.MAX
-LOOK_UPS = ops.TAKE, ops.SLICE, ops.SEARCHSORTED  # their first input is needed whole
+# These need their first input whole.
+LOOK_UPS = ops.TAKE, ops.SLICE, ops.SEARCHSORTED, ops.EACH, ops.TILED
 IN_LOOPS = {*REDUCTIONS, *LOOK_UPS, ops.FULL, ops.ARANGE}  # with all that work row by row
 ACCUMULATIONS = {np.add: "CUMSUM", np.multiply: "CUMPROD", np.minimum: "CUMMIN"}
 WITH_WORK_SPACE = ops.ARGSORT, ops.ORDER_STATISTIC, ops.INVERSIONS
@@ -315,7 +316,11 @@ class _Assembler:
         if op.length == "rows" or op in LOOK_UPS:
             self._row_by_row(node, [])
             return
-        out, inputs, rows = 8 * self._place(node), list(map(self._whole, node.inputs)), node.inputs[0]
+        out, inputs, rows = (
+            8 * self._place(node),
+            list(map(self._whole, node.inputs)),
+            node.inputs[0],
+        )
         opcode, setting = op.opcode or "", self._room(node) if node.length else 0
         if op is ops.CONCATENATE:
             self._concatenate(out, node.inputs[:-1], setting)
@@ -334,7 +339,7 @@ class _Assembler:
         rows = min(same_length, key=self._room)
         if op in WITH_WORK_SPACE:
             size = 2 * (self._room(rows) // LINE + 10) * LINE
-            inputs = [*inputs, 0, 0][:3] + [8 * (work := self._allocate(size))]
+            inputs = [*[*inputs, 0, 0][:3], 8 * (work := self._allocate(size))]
             self.free[size].append(work)
         self._emit(opcode, out, inputs, rows, setting)
         self.seconds += 1e-9 * self._room(rows) * NANOSECONDS_PER_ROW.get(opcode, 0.6)

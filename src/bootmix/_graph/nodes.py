@@ -32,7 +32,8 @@ class Node:
         parameter: Any,
         constant: bool,
     ) -> None:
-        self.op, self.inputs, self.dtype, self.length = op, inputs, dtype, length
+        self.op, self.inputs, self.dtype = op, inputs, dtype
+        self.length: Any = length
         self.parameter, self.constant = parameter, constant
         self.value: Any = None
 

@@ -4,7 +4,6 @@ A node is a number or a column. The recorder holds an array of more dimensions a
 so no operation has an axis. Lengths and positions are float64, in which they are exact.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -24,7 +23,7 @@ class Operation:
     """
 
     name: str
-    meaning: Callable[..., Any]
+    meaning: Any
     length: int | Literal["rows", "given", "number"]
     opcode: str | None = None
 
@@ -34,6 +33,10 @@ class Operation:
 
 def _positions(values: Any) -> Any:
     return np.asarray(values).astype(np.intp, copy=False)
+
+
+def _where(condition: Array, a: Array, b: Array) -> Any:
+    return np.where(condition, a, b)[()]
 
 
 def _take(source: Array, index: Any) -> Any:
@@ -104,7 +107,7 @@ INPUT = Operation("input", _unknown, "number")
 INPUT_COLUMN = Operation("input", _unknown, "given")
 
 # Row by row, as ufuncs are. `SINGLE` rounds to float32, and `WHOLE` checks an integer's range.
-WHERE = Operation("where", lambda *inputs: np.where(*inputs)[()], "rows", "WHERE")
+WHERE = Operation("where", _where, "rows", "WHERE")
 CAST = Operation("cast", lambda x, dtype: np.asarray(x).astype(dtype, copy=False)[()], "rows")
 SINGLE = Operation("single", np.float32, "rows", "SINGLE")
 WHOLE = Operation("whole", lambda x, low, high: x, "rows", "WHOLE")
@@ -115,6 +118,9 @@ TAKE = Operation("take", _take, 1, "TAKE")
 SLICE = Operation("slice", _slice, "given", "SLICE")
 COMPRESS = Operation("compress", lambda x, mask, length: x[mask], "given", "COMPRESS")
 REPEAT = Operation("repeat", lambda x, counts, _: x.repeat(_positions(counts)), "given", "REPEAT")
+# A table, row after row, whose rows each repeat one item of the column, or else are the column.
+EACH = Operation("each", lambda x, width, _: x.repeat(int(width)), "given", "EACH")
+TILED = Operation("tiled", lambda x, width, length: np.resize(x, int(length)), "given", "TILED")
 CONCATENATE = Operation("concatenate", lambda *inputs: np.hstack(inputs[:-1]), "given", "PLACE")
 PUT = Operation("put", _put, 0, "PUT")
 

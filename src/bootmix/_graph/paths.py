@@ -12,7 +12,7 @@ from bootmix._core.muting import muted
 from bootmix._graph.graph import FLOAT, Graph
 from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import Node, Untraceable
-from bootmix._graph.recorder.cells import shortened
+from bootmix._graph.recorder.node_arrays import shortened
 from bootmix._graph.recorder.reach import Reach
 from bootmix._graph.recorder.recording import Recording, current, refuse
 from bootmix._graph.recorder.stand_in import lift
@@ -45,7 +45,7 @@ def record(recording: Recording, function: Any, run: Callable[[Any], Any]) -> Pa
             result = lift(run(reach.rebound(function)))
             if result.dtype.kind not in "biuf":
                 refuse("it does not return numbers")
-            cells = shortened(result.cells)
+            cells = shortened(result.node_array)
             path.outputs = [recording.graph.cast(node, FLOAT) for node in cells.nodes.flat]
             path.shape = cells.nodes.shape
     except (Exception, Untraceable) as error:

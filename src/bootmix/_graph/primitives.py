@@ -87,7 +87,7 @@ ON_TRUTH_VALUES = {
 
 
 def _as_type(g: Graph, x: Node, dtype: np.dtype[Any]) -> Node:
-    if dtype == FLOAT or dtype == BOOL:
+    if dtype in (FLOAT, BOOL):
         return x
     if dtype.kind == "f":
         return g.node(ops.SINGLE, (x,), FLOAT)

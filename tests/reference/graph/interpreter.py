@@ -33,6 +33,8 @@ MEANINGS = {
     "take": lambda x, rows: x[np.clip(rows, 0, len(x) - 1).astype(int)],
     "slice": lambda x, start, n, step: x[int(start) + step * np.arange(int(n))],
     "compress": lambda x, mask, n: x[mask],
+    "each": lambda x, width, n: np.repeat(x, int(width)),
+    "tiled": lambda x, width, n: np.tile(x, int(n // max(width, 1))),
     "repeat": lambda x, counts, n: np.repeat(x, counts.astype(int)),
     "concatenate": lambda *parts: np.hstack(parts[:-1]),
     "put": _put,

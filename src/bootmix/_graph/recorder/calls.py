@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -71,7 +71,7 @@ def rule(*functions: Any, method: str = "") -> Callable[[R], R]:
 
 
 def rule_for(function: Any) -> Rule | None:
-    if type(function).__hash__ and (found := RULES.get(function)):
+    if isinstance(function, Hashable) and (found := RULES.get(function)):
         return found
     if not hasattr(function, "__name__") and callable(function):
         function = function.__call__
@@ -127,7 +127,7 @@ def wrapper_for(thing: Any) -> Rule | None:
 
 
 def wrap(thing: Any) -> Any:
-    """Stand-ins for the arrays in a known result, so that computed values can index or fill them."""
+    """Stand-ins for a known result's arrays, so that computed values can index or fill them."""
     return wrapper(thing) if (wrapper := wrapper_for(thing)) else _mapped(wrap, thing)
 
 

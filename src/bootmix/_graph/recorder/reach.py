@@ -125,7 +125,7 @@ class Reach:
 
     def rebound(self, thing: Any, is_result: bool = False) -> Any:
         """`is_result` says that a library has just made it, so that it is the function's own."""
-        if is_wrapper(thing) or isinstance(thing, PLAIN_VALUES):
+        if is_wrapper(thing) or isinstance(thing, (*PLAIN_VALUES, np.errstate)):
             return thing
         if is_result and (isinstance(thing, tuple | list | dict) or not callable(thing)):
             is_own = isinstance(thing, tuple | list | dict) or library_of(thing) not in LIBRARIES

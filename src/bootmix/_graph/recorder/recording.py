@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, Graph
 from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import Node, Untraceable
@@ -25,6 +26,7 @@ class Recording:
     def __init__(self, graph: Graph, value: Callable[[Node], Any], whole_rows: bool = True) -> None:
         self.graph, self.value, self._whole_rows = graph, value, whole_rows
         self.conditions: dict[Node, Condition] = {}
+        self.least: dict[Node, float] = {}  # what each length is already required to be
         self.n_guards, self.refusal = 0, ""
         self.counts_matter = False  # whether any rule asked about `whole_rows`
         self.has_python_truths = False
@@ -95,4 +97,14 @@ def exact(node: Node) -> int:
     value = real_value(node)
     if value % 1 or not guard(graph().apply(np.equal, graph().cast(node, FLOAT), float(value))):
         refuse("it needs a whole number of rows")
+    current.get().least[node] = value
     return int(value)
+
+
+def require_rows(length: Node, least: float = 1) -> None:
+    """Every sample has a row, and no count of rows is negative."""
+    known = current.get().least
+    if least > known.get(length, {ops.INPUT: 1, ops.SUM: 0}.get(length.op, -1)):
+        reason = "an array is empty" if least == 1 else "an array is too short"
+        require(graph().apply(np.less_equal, least, length), reason)
+        known[length] = least

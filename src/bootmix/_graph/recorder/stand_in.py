@@ -11,7 +11,14 @@ from bootmix._core.arrays import Array
 from bootmix._graph.graph import FLOAT
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.calls import METHODS, PROPERTIES, RULES, Wrapper, call
-from bootmix._graph.recorder.cells import Cells, Value, as_cells, lengthened, of_node, shortened
+from bootmix._graph.recorder.node_arrays import (
+    NodeArray,
+    Value,
+    as_node_array,
+    lengthened,
+    of_node,
+    shortened,
+)
 from bootmix._graph.recorder.recording import current, exact, guard, refuse
 
 PYTHON_NUMBERS = bool, int, float
@@ -41,13 +48,13 @@ class StandIn(Wrapper):
     @property
     def value(self) -> Value:
         """Its cells, or its array if that depends on no input."""
-        if (base := self._base) is not None and base.value is not None:  # which refreshes the base
-            if base._version != self._version:
-                if self._key is NotImplemented:
-                    refuse("it uses a view of an array that it has since changed")
-                self._value, self._version = base[self._key].value, base._version
+        base = self._base  # reading whose value brings it up to date in turn
+        if base is not None and base.value is not None and base._version != self._version:
+            if self._key is NotImplemented:
+                refuse("it uses a view of an array that it has since changed")
+            self._value, self._version = base[self._key].value, base._version
         value: Any = self._value
-        if type(value) is not Cells:
+        if type(value) is not NodeArray:
             for other in current.get().overwritten:
                 if np.may_share_memory(value, other):
                     refuse("it uses a view of an array that it has since changed")
@@ -67,18 +74,18 @@ class StandIn(Wrapper):
         self._value, self._version = value, self._version + 1
 
     @property
-    def cells(self) -> Cells:
-        return as_cells(self.value)
+    def node_array(self) -> NodeArray:
+        return as_node_array(self.value)
 
     @property
     def node(self) -> Node:
         """Of a number, or of an array of one dimension."""
         value = self.value
-        if type(value) is Cells and all(value.lengths) and len(value.lengths) < 2:
+        if type(value) is NodeArray and all(value.lengths) and len(value.lengths) < 2:
             return value.nodes.item()
         if value.ndim > 1:
             refuse(f"it passes an array of {value.ndim} dimensions where one is supported")
-        return (lengthened(value, 0) if value.ndim else as_cells(value)).nodes.item()
+        return (lengthened(value, 0) if value.ndim else as_node_array(value)).nodes.item()
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -100,7 +107,7 @@ class StandIn(Wrapper):
         return first
 
     def _is_computed(self) -> bool:
-        return type(self.value) is Cells
+        return type(self.value) is NodeArray
 
     def _original(self) -> Any:
         return self.value
@@ -160,7 +167,7 @@ class StandIn(Wrapper):
     def __bool__(self) -> bool:
         if not self._is_computed():
             return bool(self.value)
-        return guard(shortened(self.cells).nodes.item())
+        return guard(shortened(self.node_array).nodes.item())
 
     def __index__(self) -> int:
         if self.ndim or not (self.kind in (int, bool) or self.dtype.kind in "iu"):

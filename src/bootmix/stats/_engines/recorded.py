@@ -1,7 +1,7 @@
 """The formula of a user's own statistic: its recorded paths, and checks against the function."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from time import perf_counter
 from typing import Any
 
@@ -39,7 +39,7 @@ class RecordedFormula:
         self.checked_reach, self.checking_seconds, self.began = 0.0, 0.0, perf_counter()
         self.centre = np.where(np.isfinite(self.estimate), self.estimate, 0).reshape(-1, 1)
         self.scales: Array | None = None  # of each output's gaps from the estimate
-        is_single = any([a.dtype == np.float32 for a in (self.estimate, *self.samples.arrays)])
+        is_single = any(a.dtype == np.float32 for a in (self.estimate, *self.samples.arrays))
         self.eps = 2.0**-23 if is_single else 2.0**-52
         self.plans: list[Plan] = []
         self.refusal, self.has_python_truths = "", False
@@ -183,8 +183,7 @@ class RecordedFormula:
                 groups = np.arange(start, start + outcome[0].shape[1])
                 values, deferred = self._settle(outcome, groups, run, sample_at, any_draws=True)
                 if not start and (sum(self.samples.sizes) <= MANY_ROWS or not self.checked_reach):
-                    without = partial(self.python.without, part)
-                    self._check(values, deferred, lambda at: without(int(at[0]))[..., None], 1)
+                    self._check(values, deferred, lambda at: self.python.without(part, at[0]), 1)
             if self.trusted:
                 yield values, deferred
                 start += len(groups)

@@ -64,8 +64,8 @@ class Counting:
         for node in in_order(roots, rewritten):
             if node in rewritten:
                 continue
-            found = None
-            if not node.constant and any([one in counted for one in node.inputs]):
+            found: Any = None
+            if not node.constant and any(one in counted for one in node.inputs):
                 method = _row_by_row if node.op.length == "rows" else FORMS.get(node.op)
                 found = method and method(self, node, *node.inputs)
             if type(found) is Counted:
@@ -182,8 +182,8 @@ def _take(self: Counting, node: Node, source: Node, index: Node) -> Counted | No
         return None
     weights, places = found.sequence.weights, found.sequence.places
     if source.op is ops.ACCUMULATE:
-        is_last = index is g.plus(source.length, -1) and (summed := self.plain(source.inputs[0]))
-        return g.cast(g.dot(weights, summed.values), node.dtype) if is_last else None
+        summed = self.plain(source.inputs[0]) if index is g.plus(source.length, -1) else None
+        return summed and g.dot(weights, summed.values)
     if found.averaged:
         return None
     place = g.order_statistic(places, weights, g.cast(self.rewritten[index], FLOAT))
@@ -204,13 +204,13 @@ def _slice(self: Counting, node: Node, source: Node, start: Node, length: Node) 
     old, first, size = found.sequence, self.rewritten[start], self.rewritten[length]
     if found.averaged or abs(step) > 1:
         return None
-    if not old.places:
+    if not (places := old.places):
         return _piece(self, found, start, length) if step == 1 and not found.permutes else None
 
     def make() -> Sequence:
         new, low = Sequence(old.weights, old.places, old.columns), first
         if step < 0:
-            new.places = g.column(len(value_of(old.places)) - 1 - value_of(old.places))
+            new.places = g.column(len(value_of(places)) - 1 - value_of(places))
             low = g.subtract(g.plus(self.rewritten[source.length], -1), first)
         if length is not source.length:
             before = self.before(new, new.weights)

@@ -4,6 +4,7 @@ Each column is taken about a typical value, so the expansion seldom cancels. A c
 resample on which it would lose four digits to the function itself.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from bootmix.stats._reductions.sums import typical_values
 CANCELS = "a sum of powers loses its digits"
 MOST_TERMS = 300
 MOST_DEGREE = 8
+LOGARITHMS = "log", "log2", "log10"
 
 Factor = tuple[Node, float]  # a constant column, and the centre to take from it
 Polynomial = dict[tuple[int, ...], Node]  # a coefficient for each product of factors, by number
@@ -106,9 +108,9 @@ class _Polynomials:
             return self._total(self._column(x, always_centred=False))
         multiplied: list[Node] = []
         for node in in_order([x], NUMBERS):
-            if node.length and node.op in (ops.MULTIPLY, ops.POWER) and not node.constant:
-                if node.op is ops.POWER or all(one.length for one in node.inputs):
-                    multiplied += [one for one in node.inputs if one.length and not one.constant]
+            is_product = node.op is ops.MULTIPLY and all(one.length for one in node.inputs)
+            if is_product or node.op is ops.POWER or node.op.meaning is np.square:
+                multiplied += [one for one in node.inputs if one.length and not one.constant]
             if node not in self.found:
                 self.found[node] = self._polynomial(node)
         total, degree = self._total(self.found[x]), max(map(len, self.found[x]))
@@ -136,6 +138,8 @@ class _Polynomials:
             return {(): g.cast(node, FLOAT)}
         if node.constant:
             return self._column(node, always_centred=True)
+        if found_scaled := self._of_scaled_column(node):
+            return found_scaled
         given = [self.found[one] for one in node.inputs]
         if op is ops.FULL or (op is ops.CAST and node.dtype.kind == "f"):
             return given[0]
@@ -156,13 +160,36 @@ class _Polynomials:
         if op is ops.DIVIDE and node.inputs[1].constant:
             return self._product(given[0], self._column(g.divide(1, node.inputs[1]), True))
         exponent = node.inputs[-1]
-        if op is ops.POWER and exponent.constant and not exponent.length:
-            if exponent.value in range(1, MOST_DEGREE + 1):
-                found = given[0]
-                for _ in range(int(exponent.value) - 1):
-                    found = self._product(found, given[0])
-                return found
+        if op is ops.POWER and not exponent.length and exponent.value in range(1, MOST_DEGREE + 1):
+            return reduce(self._product, [given[0]] * int(exponent.value))
         raise NotPolynomial
+
+    def _of_scaled_column(self, node: Node) -> Polynomial | None:
+        """A log or a power of a positive column times a number, as in `np.log(x / x.mean())`."""
+        g, name = self.graph, node.op.name
+        if name not in (*LOGARITHMS, "xlogy", "sqrt", "power") or node.dtype != FLOAT:
+            return None
+        x = node.inputs[name == "xlogy"]
+        if x.op not in (ops.MULTIPLY, ops.DIVIDE) or (name == "power" and node.inputs[1].length):
+            return None
+        columns = [one for one in x.inputs if one.length]
+        if len(columns) != 1 or not columns[0].constant or self._range(columns[0])[0] <= 0:
+            return None
+        # Both factors are made near 1, so that their logs do not cancel.
+        column, typical = columns[0], g.constant(self._range(columns[0])[1])
+        relative = (
+            g.divide(column, typical)
+            if x.inputs[0] is column or x.op is ops.MULTIPLY
+            else g.divide(typical, column)
+        )
+        scale = g.apply(x.op.meaning, *(typical if one is column else one for one in x.inputs))
+        ufunc, others = (np.log, ()) if name == "xlogy" else (node.op.meaning, node.inputs[1:])
+        found = self._column(g.apply(ufunc, relative, *others), always_centred=True)
+        scale = g.apply(ufunc, scale, *others)
+        if name in ("sqrt", "power"):
+            return {key: g.multiply(c, scale) for key, c in found.items()}
+        found[()] = g.add(found[()], scale) if () in found else scale
+        return self._product(self.found[node.inputs[0]], found) if name == "xlogy" else found
 
     def _column(self, column: Node, always_centred: bool) -> Polynomial:
         """A centre would swamp a plain sum of far smaller values, and spoil one that is 0."""
@@ -192,7 +219,7 @@ class _Polynomials:
         return self.ranges[column]
 
     def _product(self, a: Polynomial, b: Polynomial) -> Polynomial:
-        g, found = self.graph, {}
+        g, found = self.graph, Polynomial()
         if len(a) * len(b) > 2 * MOST_TERMS:
             raise NotPolynomial
         for one, c in a.items():

@@ -23,7 +23,7 @@ class NoClosedForm(Exception):
 
 def is_reduction(node: Node) -> bool:
     """Whether it is a number that is made from a column which depends on the resample."""
-    return not node.length and any([one.length and not one.constant for one in node.inputs])
+    return not node.length and any(one.length and not one.constant for one in node.inputs)
 
 
 def reductions_without_each(
@@ -73,7 +73,7 @@ class _Reduction:
 
     def without_each(self) -> Array:
         found = np.empty(len(self.columns[self.counts]))
-        varying = [one for one in self.order if np.ndim(self.numbers.get(one))]
+        varying = [one for one in self.order if np.ndim(self.numbers.get(one, 0))]
         for cells in _groups([self.numbers[one] for one in varying], len(found)):
             given = (
                 self.columns | self.numbers | {one: self.numbers[one][cells][0] for one in varying}
@@ -97,7 +97,7 @@ class _Reduction:
                 keys, weights, keys[cells], lost[cells], rank[cells] if np.ndim(rank) else rank
             )
         if self.changed.isdisjoint(self.inputs):
-            if any(np.ndim(given.get(one)) for one in node.inputs if not one.length):
+            if any(np.ndim(given.get(one, 0)) for one in node.inputs if not one.length):
                 raise NoClosedForm
             return evaluate([node], before)[0]
         if op is ops.DOT:

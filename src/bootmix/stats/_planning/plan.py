@@ -18,7 +18,7 @@ from bootmix._graph.lowering import Condition, Program
 from bootmix._graph.nodes import Node, Untraceable, evaluate, evaluate_in_order, in_order, value_of
 from bootmix._graph.paths import Path
 from bootmix._graph.primitives import fits_double
-from bootmix._graph.rules.reductions import may_be_nan
+from bootmix._graph.rules.arrays.values import may_be_nan
 from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.counting import Counting, counts_of
 from bootmix.stats._planning.expansion import CANCELS, Expansion
@@ -67,7 +67,7 @@ class Plan:
         self._choose_sums(summable if expands else [], "sums" in shortcuts)
         self.program: Program | None = None
         needed = self.order = in_order(self.roots, self._on_data())
-        if any([node.length and not node.constant for node in needed]):
+        if any(node.length and not node.constant for node in needed):
             self._lower(set(needed), "cells" in shortcuts)
         self.seconds = sum(source.seconds for source in self.sources)
         self.seconds += self.program.seconds if self.program else 1e-9 * len(needed)
@@ -332,4 +332,4 @@ def _cells(part: Part, usage: Usage, may_draw_cells: bool) -> tuple[Cells, bool]
     if not columns or usage.only_sums:
         return Cells.of_rows(n), False
     cells = Cells.of_equal_rows(columns, n // 2)
-    return cells or Cells.of_rows(n, key and value_of(key)), False
+    return cells or Cells.of_rows(n, value_of(key) if key else None), False

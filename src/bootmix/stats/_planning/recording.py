@@ -10,10 +10,10 @@ from bootmix._graph.graph import BOOL, Graph
 from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import Node, Untraceable, evaluate
 from bootmix._graph.paths import Path, record
-from bootmix._graph.recorder.cells import picked
+from bootmix._graph.recorder.node_arrays import picked
 from bootmix._graph.recorder.recording import Recording, refuse
 from bootmix._graph.recorder.stand_in import StandIn
-from bootmix._graph.rules.creation import stack
+from bootmix._graph.rules.arrays.creation import stack
 from bootmix.stats._engines.python import PythonEngine
 from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.counting import Counting, counts_of
@@ -106,7 +106,7 @@ def record_statistic(
 
 def _weighted(graph: Graph, parts: list[Part], weights: list[Array] | None) -> Any:
     """The function that gives a node's real value when the rows have these weights."""
-    counting, values = Counting(graph), {}
+    counting, values = Counting(graph), dict[Node, Any]()
     for part in parts:
         counting.add_part(part, cells := Cells.of_rows(part.n), [])
         own = cells.sizes if weights is None else weights[part.number]

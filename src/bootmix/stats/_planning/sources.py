@@ -157,8 +157,8 @@ class OrderedPart(Source):
             for node, known in nodes.items()
         }
         sizes = np.array([part.n - 1, part.n], np.float64)
-        found = np.broadcast_arrays(sizes, *evaluate(ranks, {part.size: sizes}))[1:]
-        found = np.fmax(np.fmin(found, sizes - 1), 0).astype(np.int64)
+        wanted = np.broadcast_arrays(sizes, *evaluate(ranks, {part.size: sizes}))[1:]
+        found = np.fmax(np.fmin(wanted, sizes - 1), 0).astype(np.int64)
         values = [np.ascontiguousarray(value_of(column), np.float64) for column in columns]
         matrix = values[0][None] if len(values) == 1 else np.array(values)
         self.statistics = OrderStatistics(matrix, lambda n: found[:, n - part.n + 1])

@@ -1,0 +1,15 @@
+"""What every array can do, and the tools that the other rules are written with."""
+
+from bootmix._graph.rules.arrays import (  # noqa: F401
+    arithmetic,
+    axes,
+    complex_parts,
+    creation,
+    indexing,
+    pairs,
+    reductions,
+    results,
+    slices,
+    terms,
+    values,
+)

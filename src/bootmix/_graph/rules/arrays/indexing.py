@@ -1,0 +1,346 @@
+"""Reading and writing items of an array, by positions, slices and masks."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from bootmix._graph import operations as ops
+from bootmix._graph.graph import BOOL, FLOAT, INTEGER, is_picked, without_casts
+from bootmix._graph.nodes import Node
+from bootmix._graph.recorder.calls import is_computed, rule, unwrap, wrap
+from bootmix._graph.recorder.node_arrays import (
+    NodeArray,
+    Value,
+    along,
+    elementwise,
+    lengthened,
+    of_array,
+    resized,
+    shortened,
+)
+from bootmix._graph.recorder.recording import graph, refuse, require, require_rows
+from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.rules.arrays.arithmetic import as_type, choose
+from bootmix._graph.rules.arrays.creation import asarray, ravel, whole
+
+ALL = slice(None)
+OUT_OF_RANGE = "an index is out of range"
+
+
+def _is_array(item: Any) -> bool:
+    return type(item) is StandIn and item.ndim > 0
+
+
+def _is_all(item: Any) -> bool:
+    return type(item) is slice and item.start is item.stop is item.step is None
+
+
+def _items(key: Any, ndim: int) -> list[Any]:
+    """An item for each axis, and None for each that is added. Arrays become stand-ins."""
+    items = []
+    for item in key if type(key) is tuple else [key]:
+        is_plain = item is None or item is ... or isinstance(item, slice | int | np.integer)
+        items.append(item if is_plain else lift(item))
+        if isinstance(item, bool) or (type(items[-1]) is StandIn and _is_truth(items[-1])):
+            refuse("it indexes by one truth value")
+    used = sum(
+        x.ndim if _is_array(x) and x.dtype == BOOL else x is not None and x is not ...
+        for x in items
+    )
+    at = next((place for place, item in enumerate(items) if item is ...), len(items))
+    return [*items[:at], *[ALL] * (ndim - used), *items[at + 1 :]]
+
+
+def _is_truth(x: StandIn) -> bool:
+    return x.dtype == BOOL and not x.ndim
+
+
+def _range_of(index: Node) -> tuple[Node, Node]:
+    """Its least and greatest values."""
+    g = graph()
+    return (g.min(index), g.max(index)) if index.length else (index, index)
+
+
+def positions(index: Node, length: Node) -> Node:
+    """Counted from the start. A point at which one is out of range is left to the function."""
+    g, bare = graph(), without_casts(index)
+    every = bare  # of which it may be a selection
+    while every.op in (ops.COMPRESS, ops.SLICE):
+        every = without_casts(every.inputs[0])
+    if every.op in (ops.ARANGE, ops.ARGSORT) and every.length is length:
+        return bare
+    # Rows of a constant, such as resampled row numbers, lie within its range.
+    for bounded in (bare.inputs[0], bare) if is_picked(bare) else (bare,):
+        low, high = (g.cast(end, FLOAT) for end in _range_of(bounded))
+        if bounded.constant and length.constant and 0 <= low.value <= high.value < length.value:
+            return index
+    if bare.constant and not bare.length:
+        require_rows(length, max(low.value + 1, -low.value))
+        return g.plus(length, low) if low.value < 0 else low
+    require(g.apply(np.less, high, length), OUT_OF_RANGE)
+    if every.op in (ops.ARANGE, ops.ARGSORT):  # so none is negative
+        return bare
+    require(g.apply(np.less_equal, 0, g.add(low, length)), OUT_OF_RANGE)
+    index = g.cast(index, FLOAT)
+    return g.where(g.apply(np.less, index, 0), g.add(index, length), index)
+
+
+def _other_length(total: Node, length: Node) -> Node | None:
+    """If the total is that of two samples that were joined, and this is one's, the other's."""
+    if total.op is not ops.ADD or not all(one.op in (ops.INPUT, ops.SUM) for one in total.inputs):
+        return None
+    if length not in total.inputs or any(
+        one.op is ops.SUM and one.inputs[0].dtype != BOOL for one in total.inputs
+    ):
+        return None
+    return total.inputs[total.inputs[0] is length]
+
+
+def _end(bound: Any, length: Node, lowest: int) -> Node:
+    """An end of a slice, counted from the start and moved into range, as Python does."""
+    g, node, highest = graph(), whole(bound), graph().plus(length, lowest)
+    if not lowest and (node is length or _other_length(length, node)):
+        return node
+    if node.constant and not length.constant and abs(node.value) <= 2:  # nearly always in range
+        require_rows(length, abs(node.value) - lowest * (node.value >= 0))
+        return g.plus(length, node) if node.value < 0 else node
+    node = g.where(g.apply(np.less, node, 0), g.add(node, length), node)
+    return g.apply(np.minimum, g.apply(np.maximum, node, lowest), highest)
+
+
+def slice_of(item: slice, length: Node) -> tuple[Node, Node, int]:
+    """Its start, length and step."""
+    g, step = graph(), 1 if item.step is None else operator.index(item.step)
+    lowest = -(step < 0)
+    ends = [g.constant(lowest), g.plus(length, lowest)][:: 1 if step > 0 else -1]
+    start, stop = (
+        default if bound is None else _end(bound, length, lowest)
+        for bound, default in zip((item.start, item.stop), ends, strict=True)
+    )
+    low, high = (start, stop) if step > 0 else (stop, start)
+    span = g.plus(high, -low.value) if low.constant else g.subtract(high, low)
+    span = _other_length(high, low) or span
+    if item.start is not None and item.stop is not None:
+        span = g.apply(np.maximum, span, 0)
+    return start, span if abs(step) == 1 else g.apply(np.ceil, g.divide(span, abs(step))), step
+
+
+def _pick(value: Value, axis: int, item: Any) -> Value:
+    """Index one axis. An array of positions has one dimension."""
+    g = graph()
+    is_long = isinstance(value, NodeArray) and value.lengths[axis]
+    if not (is_long or is_computed(item)):
+        key = (*[ALL] * axis, unwrap(item), ...)
+        if not isinstance(value, NodeArray):
+            return value[key]
+        nodes, lengths = value.nodes[key], list(value.lengths)
+        if nodes.ndim < value.ndim:
+            del lengths[axis]
+        return (
+            NodeArray(nodes, tuple(lengths), value.dtype) if nodes.size else np.empty(nodes.shape)
+        )
+    has_columns = isinstance(value, NodeArray) and value.long_axes and not is_long
+    if has_columns and type(item) is StandIn and not item.ndim:
+        return _chosen_column(value, axis, item).value
+    cells = lengthened(value, axis)
+    length: Any = cells.lengths[axis]
+    if type(item) is slice:
+        start, span, step = slice_of(item, length)
+        return along(cells, axis, lambda x: g.slice(x, start, span, step))
+    item = lift(item)
+    if item.dtype == BOOL:
+        mask = item.node
+        if length.constant:
+            return along(cells, axis, lambda x: g.compress(resized(x, mask.length), mask))
+        return along(cells, axis, lambda x: g.compress(x, resized(mask, length)))
+    if item.kind is not int and item.dtype.kind not in "iu":
+        refuse("it indexes by values that are not integers")
+    index = positions(item.node, length)
+    return along(cells, axis, lambda x: _take(x, index))
+
+
+def _take(column: Node, index: Node) -> Node:
+    g = graph()
+    if column.op is ops.SORT and not index.length:
+        return g.order_statistic(column.inputs[0], 1, g.cast(index, FLOAT))
+    return g.take(column, index)
+
+
+def _chosen_column(value: Value, axis: int, index: StandIn) -> StandIn:
+    """For each row, the item of a short axis that `index` names."""
+    g, width = graph(), value.shape[axis]
+    place = StandIn(positions(index.node, g.constant(width)))
+    found = StandIn(_pick(value, axis, 0))
+    for item in range(1, width):  # type: ignore[arg-type]
+        found = choose(place == item, StandIn(_pick(value, axis, item)), found)
+    return found
+
+
+def _by_two_arrays(x: StandIn, rows: StandIn, columns: StandIn) -> StandIn:
+    if rows.ndim != 1 or columns.ndim != 1 or x.ndim != 2:
+        refuse("it indexes by arrays of several dimensions")
+    rows, columns = (_nonzero(one)[0] if one.dtype == BOOL else one for one in (rows, columns))
+    value = x.value
+    if isinstance(value, NodeArray) and value.lengths[1]:
+        return _by_two_arrays(x.T, columns, rows)
+    if isinstance(value, NodeArray) and value.lengths[0]:
+        return _chosen_column(_pick(value, 0, rows), 1, columns)
+    g, (height, width) = graph(), x.shape
+    first, second = (
+        StandIn(g.cast(positions(index.node, g.constant(size)), INTEGER))
+        for index, size in [(rows, height), (columns, width)]
+    )
+    return ravel(x)[first * width + second]
+
+
+@rule(operator.getitem)
+def getitem(x: StandIn, key: Any) -> Any:
+    if not (is_computed(x) or is_computed(key)):
+        found = wrap(x.value[unwrap(key)])
+        is_view = type(found) is StandIn and np.may_share_memory(found.value, x.value)
+        return found.as_view_of(x, key) if is_view else found
+    items = _items(key, x.ndim)
+    arrays = [place for place, item in enumerate(items) if _is_array(item)]
+    value = x.value
+    if arrays and isinstance(value, NodeArray) and not value.long_axes and not is_computed(key):
+        nodes = value.nodes[unwrap(key)]
+        return StandIn(
+            NodeArray(nodes, (None,) * nodes.ndim, x.dtype) if nodes.size else np.empty(0)
+        )
+    if len(arrays) == len(items) == 2:
+        return _by_two_arrays(x, *items)
+    if len(items) == 1 and arrays and items[0].ndim > 1:
+        (index,) = items
+        if index.dtype == BOOL:
+            return ravel(x)[ravel(index)]
+        column = x.node
+        length: Any = column.length
+        return StandIn(
+            index.node_array.map(lambda one: graph().take(column, positions(one, length)))
+        )
+    advanced = [at for at, item in enumerate(items) if item is not None and type(item) is not slice]
+    if arrays and (arrays[1:] or advanced[-1] - advanced[0] >= len(advanced)):
+        refuse("it indexes several axes by arrays")
+    axes = np.cumsum([item is not None for item in items]).tolist()
+    # Cheap picks come first. They go from the last axis, so that those before keep their numbers.
+    order = sorted(range(len(items)), key=lambda at: (is_computed(items[at]), -at))
+    dropped: list[int] = []
+    for at in order:
+        if items[at] is not None and not _is_all(items[at]):
+            ndim = value.ndim
+            value = _pick(value, axes[at] - 1 - sum(one < at for one in dropped), items[at])
+            dropped += [at] * (value.ndim < ndim)
+    kept = [item for at, item in enumerate(items) if at not in dropped]
+    if any(item is None for item in kept) and isinstance(value, NodeArray):
+        lengths = iter(value.lengths)
+        nodes = value.nodes[tuple(None if item is None else ALL for item in kept)]
+        value = NodeArray(
+            nodes, tuple(None if one is None else next(lengths) for one in kept), x.dtype
+        )
+    result = StandIn(value)
+    return result if arrays else result.as_view_of(x, key)
+
+
+def _uncompressed(node: Node, mask: Node) -> Node | None:
+    """The column of which this one holds the rows that the mask keeps, if there is one."""
+    g = graph()
+    if not node.length:
+        return node
+    if node.op is ops.COMPRESS and node.inputs[1] is mask:
+        return node.inputs[0]
+    if node.op is ops.FULL:
+        return g.full(node.inputs[0], mask.length)
+    if node.op.length != "rows" and not is_picked(node):
+        return None
+    inputs = [x if is_picked(node) and x.constant else _uncompressed(x, mask) for x in node.inputs]
+    return None if None in inputs else g.rebuilt(node, tuple(inputs))  # type: ignore[arg-type]
+
+
+def _assign_along(cells: NodeArray, axis: int, item: Any, new: Value) -> NodeArray:
+    """`cells[..., item, ...] = new`, where the axis is long."""
+    g, length = graph(), cells.lengths[axis]
+    assert length
+    if _is_all(item):
+        return elementwise(lambda old, value: value, cells, new)
+    target = _pick(cells, axis, item)
+    assert isinstance(target, NodeArray)
+    values = elementwise(lambda old, value: value, target, new).nodes.flat
+    if type(item) is slice:
+        start, span, step = slice_of(item, length)
+        index = g.add(g.multiply(g.arange(span), step), start)
+    elif (item := lift(item)).dtype == BOOL:
+        mask = resized(item.node, length)
+        index = g.compress(g.arange(length), mask)
+    else:
+        index = positions(item.node, length)
+
+    def assigned(old: Node) -> Node:
+        value = next(values)
+        if not index.length:
+            return g.where(g.apply(np.equal, g.arange(length), index), value, old)
+        is_mask = index.op is ops.COMPRESS and index.inputs[0] is g.arange(length)
+        if is_mask and (spread := _uncompressed(value, index.inputs[1])):
+            return g.where(index.inputs[1], spread, old)
+        return g.put(old, index, resized(value, index.length))
+
+    return cells.map(assigned)
+
+
+@rule(operator.setitem)
+def setitem(x: StandIn, key: Any, values: Any) -> None:
+    if not is_computed((x, key, values)):
+        known: Any = x.value
+        if not known.flags.writeable:
+            refuse("it changes an array that is not its own")
+        known[unwrap(key)] = unwrap(values)
+        return
+    items, new = _items(key, x.ndim), as_type(lift(values), x.dtype)
+    if len(items) == 1 and _is_array(items[0]) and items[0].ndim > 1 and items[0].dtype == BOOL:
+        if new.ndim:
+            refuse("it assigns an array through a mask of several dimensions")
+        x.overwrite(choose(items[0], StandIn(new), x).value)
+        return
+    if len(items) != x.ndim or any(item is None for item in items):
+        refuse("it assigns to an array through a key that adds axes")
+    cells = _layout_for(x.value, items, new)
+    if not cells.long_axes:
+        nodes, target = cells.nodes.copy(), unwrap(tuple(items))
+        given = new if isinstance(new, NodeArray) else of_array(new, None)
+        nodes[target] = shortened(given).nodes if new.ndim else given.nodes.item()
+        x.overwrite(cells._replace(nodes=nodes))
+        return
+    (axis, *others), item = cells.long_axes, items[cells.long_axes[0]]
+    if others and not all(map(_is_all, items)):
+        refuse("it assigns to part of a table of all pairs of rows")
+    short = unwrap(tuple(ALL if at == axis else one for at, one in enumerate(items)))
+    if is_computed(short) or sum(map(_is_array, items)) > 1:
+        refuse("it assigns to computed positions on several axes")
+    part = StandIn(cells)[short].node_array
+    nodes = cells.nodes.copy()
+    nodes[short] = _assign_along(part, part.long_axes[0], item, new).nodes
+    x.overwrite(cells._replace(nodes=nodes))
+
+
+def _layout_for(value: Value, items: list[Any], new: Value) -> NodeArray:
+    """The array that is assigned to, with the axis long that needs to be."""
+    computed = [axis for axis, item in enumerate(items) if is_computed(item)]
+    if isinstance(value, NodeArray) and (value.long_axes or not computed):
+        return value
+    if computed:
+        axis = computed[0]
+    elif isinstance(value, np.ndarray) and isinstance(new, NodeArray) and new.long_axes:
+        kept = [at for at, item in enumerate(items) if type(item) is slice or _is_array(item)]
+        axis = kept[new.long_axes[0] - new.ndim]
+    else:
+        return of_array(value, None)  # type: ignore[arg-type]
+    return lengthened(value, axis)
+
+
+@rule(np.nonzero, method="nonzero")
+def _nonzero(a: Any) -> tuple[StandIn]:
+    g, mask = graph(), graph().cast(asarray(a).node, BOOL)
+    return (StandIn(g.cast(g.compress(g.arange(mask.length), mask), INTEGER)),)
+
+
+rule(np.flatnonzero)(lambda a: _nonzero(ravel(a))[0])

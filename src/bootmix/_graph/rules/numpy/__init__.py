@@ -1,0 +1,14 @@
+"""The rest of NumPy's functions."""
+
+from bootmix._graph.rules.numpy import (  # noqa: F401
+    averages,
+    counting,
+    cumulative,
+    elementwise,
+    least_squares,
+    linear_algebra,
+    products,
+    quantiles,
+    shapes,
+    sorting,
+)

@@ -1,0 +1,122 @@
+"""Weighted averages, products, and the methods of ufuncs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from bootmix._graph.graph import BOOL, FLOAT, is_picked
+from bootmix._graph.nodes import Node, value_of
+from bootmix._graph.primitives import ON_TRUTH_VALUES
+from bootmix._graph.recorder.calls import RULES, rule, unwrap
+from bootmix._graph.recorder.recording import graph, refuse, require
+from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.rules.arrays.arithmetic import astype, choose
+from bootmix._graph.rules.arrays.axes import last, require_all, unlabelled, with_method
+from bootmix._graph.rules.arrays.creation import expand_dims, whole
+from bootmix._graph.rules.arrays.reductions import axes_of, mean, numbers, reduced, sum_
+from bootmix._graph.rules.numpy.cumulative import accumulate
+
+LARGEST_LOG = 700  # of a float64, and of its reciprocal
+
+
+def weights_for(a: StandIn, weights: Any, axis: Any) -> StandIn:
+    """With as many axes as `a`. They have its shape, or else its size along the one axis."""
+    g, weights, axes = graph(), numbers(weights), tuple(range(a.ndim))
+    if weights.ndim != a.ndim:
+        axes = (normalize_axis_index(axis, a.ndim),)
+    elif axis is not None and a.ndim > 1 and len(axes_of(a, axis)) == a.ndim:
+        axes = tuple(sorted(axes_of(a, axis)))
+    for one, size in zip(axes, weights.shape, strict=True):
+        sizes = whole(size), whole(a.shape[one])
+        if sizes[0] is not sizes[1]:
+            require(g.apply(np.equal, *sizes), "the weights do not fit the values")
+    others = tuple(one for one in range(a.ndim) if one not in axes)
+    return expand_dims(weights, others) if others else weights
+
+
+@rule(np.average)
+def _average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    a = numbers(a)
+    if weights is None:
+        found = mean(a, axis, keepdims=keepdims)
+        total = astype(a.size / found.size, found.dtype) if returned else None
+    else:
+        weights = weights_for(a, weights, axis)
+        dtype = np.result_type(a.dtype, weights.dtype, a.dtype if a.dtype.kind == "f" else FLOAT)
+        a, weights = (astype(one, dtype, copy=False) for one in (a, weights))
+        total = sum_(weights, axis, keepdims=keepdims)
+        require_all(total != 0, "the weights sum to zero")
+        found = sum_(a * weights, axis, keepdims=keepdims) / total
+    return (found, total * np.ones_like(found) if found.ndim else total) if returned else found
+
+
+def _product(x: Node) -> Node:
+    g = graph()
+    if x.dtype == FLOAT and is_picked(x):
+        logs = g.apply(np.log, x)
+        if np.abs(value_of(logs.inputs[0])).sum() < LARGEST_LOG / 2:  # so all are positive
+            # Then no partial product can overflow, in whatever order the rows come.
+            size = g.sum(g.apply(np.absolute, logs))
+            require(g.apply(np.less, size, LARGEST_LOG), "a product may overflow")
+            return g.apply(np.exp, g.sum(logs))
+    if x.dtype.kind == "f" and x.dtype != FLOAT:
+        refuse(f"it takes a long product in {x.dtype}")
+    return last(g.accumulate(np.multiply, g.concatenate([g.constant(1, x.dtype), x])))
+
+
+@with_method(np.prod)
+def prod(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> StandIn:
+    a = numbers(a)
+    a = astype(a, np.multiply.reduce(np.ones(1, a.dtype), dtype=unwrap(dtype)).dtype, copy=False)
+    a = a if where is True else choose(where, a, a.dtype.type(1))
+    return reduced(a, axis, keepdims, _product, np.multiply)
+
+
+@rule(np.nanprod)
+def _nanprod(a: Any, *args: Any, **options: Any) -> StandIn:
+    a = numbers(a)
+    return prod(choose(a == a, a, a.dtype.type(1)), *args, **options)
+
+
+REDUCTIONS: dict[Any, Any] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.minimum: np.min,
+    np.maximum: np.max,
+    np.fmin: np.nanmin,
+    np.fmax: np.nanmax,
+    np.logical_and: np.all,
+    np.logical_or: np.any,
+}
+
+
+@rule(np.ufunc.reduce)
+def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, **options: Any) -> StandIn:
+    a = unlabelled(array)
+    if options.get("dtype", 0) is None:
+        del options["dtype"]
+    if ufunc is np.logaddexp and not options:
+        top = np.max(a, axis, keepdims=True)
+        require_all(np.isfinite(top), "a sum of exponentials is not finite")
+        return np.log(np.exp(a - top).sum(axis)) + np.max(a, axis)
+    if a.dtype == BOOL:
+        ufunc = ON_TRUTH_VALUES.get(ufunc, ufunc) if ufunc not in REDUCTIONS else ufunc
+    if ufunc not in REDUCTIONS:
+        refuse(f"it reduces by `{ufunc.__name__}`")
+    return RULES[REDUCTIONS[ufunc]](a, axis, **options)
+
+
+@rule(np.ufunc.accumulate)
+def _accumulate(ufunc: np.ufunc, array: Any, axis: int = 0, dtype: Any = None) -> StandIn:
+    return accumulate(ufunc, unlabelled(array), axis, dtype)
+
+
+@rule(np.ufunc.outer)
+def _outer(ufunc: np.ufunc, a: Any, b: Any, /) -> StandIn:
+    a, b = unlabelled(a), unlabelled(b)
+    return ufunc(a[(..., *[None] * b.ndim)], b)

@@ -1,0 +1,10 @@
+"""SciPy's statistics, distributions and distances."""
+
+from bootmix._graph.rules.scipy import (  # noqa: F401
+    correlations,
+    distributions,
+    mean_tests,
+    ranks,
+    summaries,
+    sums,
+)

@@ -1,0 +1,81 @@
+"""SciPy's functions that are plain sums over an array: entropies, softmax, areas and distances."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bootmix._graph.recorder.calls import call, rule
+from bootmix._graph.recorder.node_arrays import elementwise
+from bootmix._graph.recorder.recording import refuse, require, require_rows
+from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.rules.arrays.arithmetic import astype
+from bootmix._graph.rules.arrays.creation import whole
+from bootmix._graph.rules.arrays.reductions import numbers
+from bootmix._graph.rules.arrays.slices import Slices
+from bootmix._graph.rules.arrays.terms import clipped, expect, floating
+
+
+def _floats(a: Any) -> Any:
+    return astype(a := numbers(a), floating(a), copy=False)
+
+
+@rule("scipy.stats.entropy")
+def _entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
+    p = _floats(pk)
+    if p.node_array.long_axes:
+        require_rows(whole(p.size))
+    if qk is None:
+        terms = special.entr(p / p.sum(axis, keepdims=p.ndim > 1))
+    else:
+        q = _floats(qk)
+        p, q = (StandIn(elementwise(lambda x, _: x, a.value, b.value)) for a, b in [(p, q), (q, p)])
+        terms = special.rel_entr(*(x / x.sum(axis, keepdims=x.ndim > 1) for x in (p, q)))
+    return terms.sum(axis) if base is None else terms.sum(axis) / math.log(base)
+
+
+def _shifted(a: Any, axis: Any) -> Any:
+    """Less its greatest value, so that its exponential cannot overflow."""
+    top = (a := _floats(a)).max(axis, keepdims=a.ndim > 1)
+    require(np.isfinite(top).all().node, "the greatest value is not finite")
+    return a - top
+
+
+@rule("scipy.special.logsumexp")
+def _logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    shifted = _shifted(a, axis)
+    total = np.exp(shifted).sum(axis, keepdims=keepdims)
+    return np.log(total) + _floats(a).max(axis, keepdims=keepdims)
+
+
+@rule("scipy.special.softmax")
+def _softmax(x: Any, axis: Any = None) -> Any:
+    weights = np.exp(_shifted(x, axis))
+    return weights / weights.sum(axis, keepdims=weights.ndim > 1)
+
+
+@rule("scipy.special.log_softmax")
+def _log_softmax(x: Any, axis: Any = None) -> Any:
+    shifted = _shifted(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=shifted.ndim > 1))
+
+
+@rule("scipy.integrate.trapezoid")
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    return call(np.trapezoid, (y, x, dx, axis), {})
+
+
+@rule("scipy.spatial.distance.cosine")
+def _cosine(u: Any, v: Any) -> Any:
+    slices = Slices([u, v], 0, are_paired=True)
+    if slices.shape or any(numbers(x).dtype.itemsize < 4 for x in (u, v)):
+        refuse("its vectors are not supported")
+
+    def distance(u: Any, v: Any) -> Any:
+        u, v = u.astype(), v.astype()
+        squares = (u * u).sum() * (v * v).sum()
+        expect((squares > 0) & (squares < np.inf), "a vector has no direction")
+        return clipped(1 - (u * v).sum() / np.sqrt(squares), 0, 2)
+
+    return slices.each(distance)

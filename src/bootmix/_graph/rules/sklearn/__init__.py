@@ -1,0 +1,13 @@
+"""scikit-learn's metrics."""
+
+from bootmix._graph.rules.sklearn import (  # noqa: F401
+    classes,
+    clusters,
+    curves,
+    inputs,
+    labels,
+    precision,
+    probabilities,
+    ranking,
+    regression,
+)
