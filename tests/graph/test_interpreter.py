@@ -105,7 +105,7 @@ def run(program, points):
 def program_for(name, variant):
     """Outputs are numbers, so a column is read one row at a time."""
     node = CASES[name]
-    rows = range(2 * ROOM + 1 if node.op is ops.CONCATENATE else ROOM + 1)
+    rows = range(3 * ROOM if node.op in (ops.CONCATENATE, ops.EACH, ops.TILED) else ROOM + 1)
     outputs = [g.node(ops.TAKE, (node, g.constant(k)), node.dtype) for k in rows if node.length]
     return Program(g, outputs or [node], [], {n: ROOM})
 

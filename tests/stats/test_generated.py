@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from bootmix.stats import Block, Clustered, Stratified, bootstrap, jackknife
-from bootmix.stats._engines.recorded import RecordedFormula
+from bootmix.stats._engines.checks import Checker
 from bootmix.stats._planning.plan import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -210,13 +210,13 @@ def closed_forms():
 
 def trusted():
     """A fault that the library's own check catches would otherwise hide behind Python's values."""
-    real = RecordedFormula._agree
+    real = Checker.agree
 
-    def agree(formula, ours, theirs):
-        assert real(formula, ours, theirs), f"{ours} is not {theirs}"
+    def agree(checker, ours, theirs):
+        assert real(checker, ours, theirs), f"{ours} is not {theirs}"
         return True
 
-    return patch.object(RecordedFormula, "_agree", agree)
+    return patch.object(Checker, "agree", agree)
 
 
 @trusted()

@@ -86,6 +86,11 @@ class Graph:
             return node
         return self.make(node.op, inputs, node.dtype, node.parameter)
 
+    def has_type(self, dtype: np.dtype[Any]) -> bool:
+        """Whether any node has it."""
+        dtypes = {node.dtype for node in self.nodes.values()} | {key[0] for key in self.columns}
+        return dtype in dtypes
+
     def substituted(self, roots: list[Node], replacements: dict[Node, Node]) -> list[Node]:
         found = {old: new for old, new in replacements.items() if old is not new}
         for node in in_order(roots, found) if found else ():

@@ -32,6 +32,16 @@ class Path:
     refusal: str = ""
 
     @property
+    def roots(self) -> list[Node]:
+        return [condition.node for condition in self.conditions] + self.outputs
+
+    def with_roots(self, roots: list[Node]) -> "Path":
+        """The same path, after a pass has rewritten its roots."""
+        pairs = zip(roots, self.conditions, strict=False)
+        conditions = [Condition(node, condition.reason) for node, condition in pairs]
+        return Path(self.graph, conditions, roots[len(conditions) :], self.shape)
+
+    @property
     def has_guards(self) -> bool:
         return any(condition.reason is None for condition in self.conditions)
 

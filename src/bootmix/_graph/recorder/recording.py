@@ -25,6 +25,7 @@ class Recording:
 
     def __init__(self, graph: Graph, value: Callable[[Node], Any], whole_rows: bool = True) -> None:
         self.graph, self.value, self._whole_rows = graph, value, whole_rows
+        self.typical_value = value  # the same at every point, so that all record a path alike
         self.conditions: dict[Node, Condition] = {}
         self.least: dict[Node, float] = {}  # what each length is already required to be
         self.n_guards, self.refusal = 0, ""
@@ -43,8 +44,8 @@ def graph() -> Graph:
 
 
 def real_value(node: Node) -> Any:
-    """A rule may use it only where any value would be right, as to choose a pivot."""
-    return current.get().value(node)
+    """At a typical point. A rule may use it only where any would do, as to choose a pivot."""
+    return current.get().typical_value(node)
 
 
 def whole_rows() -> bool:
@@ -94,7 +95,7 @@ def exact(node: Node) -> int:
     """The real value of a whole number. The program will hold only where it is the same."""
     if node.constant:
         return int(node.value)
-    value = real_value(node)
+    value = current.get().value(node)
     if value % 1 or not guard(graph().apply(np.equal, graph().cast(node, FLOAT), float(value))):
         refuse("it needs a whole number of rows")
     current.get().least[node] = value

@@ -13,6 +13,7 @@ from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, Graph, is_number
 from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import NUMBERS, Node, in_order, value_of
+from bootmix._graph.paths import Path
 from bootmix.stats._reductions.sums import typical_values
 
 CANCELS = "a sum of powers loses its digits"
@@ -42,13 +43,12 @@ class Expansion:
         self.masked: dict[tuple[Node, Node | None], _Polynomials] = {}
         self.checks: list[Condition] = []
 
-    def rewrite(
-        self, outputs: list[Node], conditions: list[Condition]
-    ) -> tuple[list[Node], list[Condition]]:
-        for condition in conditions:  # each comes after the checks of the sums that it needs
+    def rewrite(self, path: Path) -> Path:
+        for condition in path.conditions:  # each comes after the checks of the sums that it needs
             (node,) = self._rewrite([condition.node])
-            self.checks.append(condition._replace(node=node))
-        return self._rewrite(outputs), self.checks
+            self.checks.append(Condition(node, condition.reason))
+        outputs = self._rewrite(path.outputs)
+        return Path(self.graph, self.checks, outputs, path.shape)
 
     def _rewrite(self, roots: list[Node]) -> list[Node]:
         rewritten = self.rewritten

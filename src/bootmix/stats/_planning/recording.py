@@ -1,5 +1,6 @@
 """Record a statistic on stand-ins for one sample of the data's rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,10 +9,10 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._graph.graph import BOOL, Graph
 from bootmix._graph.lowering import Condition
-from bootmix._graph.nodes import Node, Untraceable, evaluate
+from bootmix._graph.nodes import Node, Untraceable, evaluate, in_order
 from bootmix._graph.paths import Path, record
 from bootmix._graph.recorder.node_arrays import picked
-from bootmix._graph.recorder.recording import Recording, refuse
+from bootmix._graph.recorder.recording import Recording
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arrays.creation import stack
 from bootmix.stats._engines.python import PythonEngine
@@ -19,63 +20,52 @@ from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.counting import Counting, counts_of
 from bootmix.stats._planning.parts import Part
 from bootmix.stats._planning.plan import Plan
+from bootmix.stats._planning.strategy import Allowed, refuse_single_rows
 from bootmix.stats._planning.ties import NEAR_TIE, Ties
 from bootmix.stats._resampling.bayesian import DirichletWeights
 
-
-class _Values(dict[Node, Any]):
-    """The real values at a sample. The data's rows are not spelled out until they are needed."""
-
-    def __init__(self, parts: list[Part], sample: list[Array] | None) -> None:
-        self.parts, self.sample = parts, sample
-
-    def filled(self) -> "_Values":
-        for part in self.parts if not self else ():
-            rows = np.arange(part.n) if self.sample is None else self.sample[part.number]
-            self[part.rows], self[part.size] = rows, np.float64(len(rows))
-        return self
+Value = Callable[[Node], Any]
 
 
 @dataclass
 class Recorded:
     path: Path
     parts: list[Part]
-    values: _Values
+    on_data: Value
     has_python_truths: bool
-    unweighted: "Recorded | None" = None  # if this one is for weighted rows, and differs
+    unweighted: "Recorded | None" = None  # if this one is for weighted rows, and may differ
 
-    def plan(self, shortcuts: tuple[str, ...], expands: bool = True) -> Plan:
+    def plan(self, allowed: Allowed) -> Plan:
         path = self.path
         if isinstance(self.parts[0].resampler, DirichletWeights):
             # The function cannot take these samples, and ties among them have no probability.
             conditions = [one for one in path.conditions if one.reason is None]
         else:
-            conditions = Ties(path.graph, self.values.filled).checked(path.outputs, path.conditions)
-        return Plan(replace(path, conditions=conditions), self.parts, shortcuts, expands)
+            conditions = Ties(path.graph, self.on_data).checked(path.outputs, path.conditions)
+        return Plan(replace(path, conditions=conditions), self.parts, allowed)
 
     def plan_to_defer(self) -> Plan:
         """For a path that cannot be compiled to its end. It tells which samples take it."""
-        conditions = list(self.path.conditions)
+        g, conditions = self.path.graph, list(self.path.conditions)
+        never = Condition(g.constant(False, BOOL), "it does not compile")
         while True:
-            never = Condition(self.path.graph.constant(False, BOOL), "it does not compile")
             try:
-                return Plan(Path(self.path.graph, [*conditions, never]), self.parts, ())
-            except Untraceable:
+                path = Path(g, [*conditions, never], [g.constant(np.nan)])
+                return Plan(path, self.parts, Allowed())
+            except (Untraceable, Exception):  # the last condition may be what does not compile
                 conditions.pop()
 
-    def on_data(self, plan: Plan) -> Array:
-        """The outputs on the data, where it must pass its own checks."""
+    def estimate(self, plan: Plan) -> Array:
+        """Its value on the data, as (output, 1). The data must pass the rules' own checks."""
         if self.unweighted is None and (outcome := plan.on_data())[1] is None:
-            return outcome[0][:, 0]
+            return outcome[0]
         own = self.unweighted or self
         for node, reason in own.path.conditions:
-            if reason not in (None, NEAR_TIE) and not evaluate([node], own.values.filled())[0]:
+            if reason and not own.on_data(node):
                 raise Untraceable(f"on the data {reason}")
-        if own is self and not any(one.reason == NEAR_TIE for one in plan.conditions):
-            raise Untraceable(
-                "on the data its integers are too large for their type or for float64"
-            )
-        return np.array(evaluate(own.path.outputs, own.values.filled()))
+        if own is self and not any(one.reason == NEAR_TIE for one in plan.path.conditions):
+            raise Untraceable("its integers are too large for their type, or for float64")
+        return np.array([[own.on_data(node)] for node in own.path.outputs])
 
 
 def record_statistic(
@@ -88,38 +78,45 @@ def record_statistic(
     graph = Graph()
     parts = [Part(graph, resampler) for resampler in python.resamplers]
     is_weighted = isinstance(python.resamplers[0], DirichletWeights) and not whole_rows
-    values = _Values(parts, None if is_weighted else sample)
-
-    def value(node: Node) -> Any:
-        return evaluate([node], values.filled())[0]
-
-    recording = Recording(
-        graph, _weighted(graph, parts, sample) if is_weighted else value, not is_weighted
-    )
+    on_data = at_sample = _on_rows(parts, None)
+    if is_weighted or sample:
+        at_sample = _with_weights(graph, parts, sample) if is_weighted else _on_rows(parts, sample)
+    recording = Recording(graph, at_sample, not is_weighted)
+    recording.typical_value = on_data
     path = record(recording, python.statistic, lambda copy: _call(copy, python, parts))
-    recorded = Recorded(path, parts, values, recording.has_python_truths)
+    if not path.refusal and path.shape != python.estimate.shape:
+        path.refusal = "the shape of its result changes"
+    recorded = Recorded(path, parts, on_data, recording.has_python_truths)
     if is_weighted and sample is None and (recording.counts_matter or path.conditions):
         recorded.unweighted = record_statistic(python, whole_rows=True)
         path.refusal = path.refusal or recorded.unweighted.path.refusal
     return recorded
 
 
-def _weighted(graph: Graph, parts: list[Part], weights: list[Array] | None) -> Any:
-    """The function that gives a node's real value when the rows have these weights."""
-    counting, values = Counting(graph), dict[Node, Any]()
-    for part in parts:
-        counting.add_part(part, cells := Cells.of_rows(part.n), [])
-        own = cells.sizes if weights is None else weights[part.number]
-        values |= {counts_of(graph, part, cells): own, part.size: np.float64(part.n)}
+def _on_rows(parts: list[Part], sample: list[Array] | None) -> Value:
+    """The data's own rows are not spelled out until a value is needed."""
+    values: dict[Node, Any] = {}
 
     def value(node: Node) -> Any:
-        if not node.length:
-            try:
-                return evaluate(counting.rewrite([node]), values)[0]
-            except KeyError:  # only the rows have no value
-                refuse("it needs the rows one by one, and cannot weight them")
-        # Rules ask for a column only to choose a pivot or the like, for which the data will do.
-        return evaluate([node], _Values(parts, None).filled())[0]
+        for part in parts if not values else ():
+            rows = np.arange(part.n) if sample is None else sample[part.number]
+            values[part.rows], values[part.size] = rows, np.float64(len(rows))
+        return evaluate([node], values)[0]
+
+    return value
+
+
+def _with_weights(graph: Graph, parts: list[Part], weights: list[Array] | None) -> Value:
+    counting, values = Counting(graph), dict[Node, Any]()
+
+    def value(node: Node) -> Any:
+        for part in parts if not values else ():
+            counting.add_part(part, cells := Cells.of_rows(part.n), [])
+            own = cells.sizes if weights is None else weights[part.number]
+            values.update({counts_of(graph, part, cells): own, part.size: np.float64(part.n)})
+        roots = counting.rewrite([node])
+        refuse_single_rows(parts, set(in_order(roots)))
+        return evaluate(roots, values)[0]
 
     return value
 

@@ -1,7 +1,6 @@
-"""The ways to draw one part of the data: straight to sums or order statistics, or for a program.
+"""Sources that take one part of the data straight to sums, or to order statistics.
 
-The first two give numbers that the rest of the statistic takes as known. Every source can also
-spell out the rows of a resample, so that the function itself can be run on it.
+Every source can also spell out the rows of a resample, so that the function can be run on it.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,21 +11,15 @@ import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
-from bootmix._core.kernels.enums import DrawKind
-from bootmix._core.seeds import Seed, keyed_generator
+from bootmix._core.seeds import Seed
 from bootmix._core.threads import thread_count
-from bootmix._graph.lowering import Program
 from bootmix._graph.nodes import Node, evaluate, value_of
-from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.expansion import Factor
 from bootmix.stats._planning.parts import Part
 from bootmix.stats._reductions.order import OrderStatistics
 from bootmix.stats._reductions.sums import SHARED_RESAMPLE_ROWS, Sums
 from bootmix.stats._resampling.block import BlockResampler
 from bootmix.stats._resampling.clustered import ClusterResampler
-from bootmix.stats._resampling.stratified import StratifiedResampler
-
-MOST_IN_CACHE = 2**15  # rows, whose counts can be drawn in any order at little cost
 
 Known = dict[Node, Any]  # a number, or an array with one for each sample
 Draw = Callable[[Seed, int, int, int], Array]  # (seed, start, stop, threads) to (value, replicate)
@@ -39,12 +32,28 @@ class Source:
     def __init__(self, part: Part) -> None:
         self.part, self.resampler = part, part.resampler
 
+    @cached_property
+    def on_data(self) -> Known:
+        """The numbers that it gives, for the data itself."""
+        return {self.part.size: np.float64(self.part.n)}
+
     def rows(self, seed: Seed, unit: int) -> Array:
         """Unless they are `shared`, the resampler must still arrange them."""
         return self.resampler.rows(seed, np.array([unit]))[0]
 
 
-class SummedPart(Source):
+class ReducedPart(Source):
+    """One whose kernel goes from the rows straight to numbers."""
+
+    def resampled(self, seed: Seed, start: int, stop: int) -> Known:
+        raise NotImplementedError
+
+    def left_out(self) -> Iterator[tuple[Known, int]]:
+        """Without each of the jackknife's groups in turn, in chunks of these sizes."""
+        raise NotImplementedError
+
+
+class SummedPart(ReducedPart):
     """For a part of which the statistic needs only these sums, each a product of factors."""
 
     def __init__(self, part: Part, terms: dict[Node, tuple[Factor, ...]], shortcuts: bool) -> None:
@@ -65,7 +74,7 @@ class SummedPart(Source):
         self.draw: Draw = lambda seed, start, stop, threads: np.empty((0, stop - start))
         by_blocks = shortcuts or resampler.size <= SHARED_RESAMPLE_ROWS
         if self.counts_rows and by_blocks:
-            totals = self._totals(resampler.group_of, counts_rows=True)
+            totals = self._group_totals
             self._by_sums(Sums(totals, np.arange(len(totals))[:, None], np.zeros(len(totals))))
         elif terms and resampler.is_plain and by_blocks:
             self._by_sums(self.sums)
@@ -84,12 +93,11 @@ class SummedPart(Source):
         return self._known(totals, self.part.n)
 
     def left_out(self) -> Iterator[tuple[Known, int]]:
-        """Without each of the jackknife's groups in turn, in chunks of these sizes."""
-        if (groups := self.resampler.group_of) is None:
+        if self.resampler.group_of is None:
             for sums in self.sums.left_out():
                 yield self._known(sums, self.part.n - 1), sums.shape[1]
         else:
-            sums = kernels.summaries.sum_of_others(self._totals(groups, counts_rows=True))
+            sums = kernels.summaries.sum_of_others(self._group_totals)
             yield self._known(sums, sums[-1]), sums.shape[1]
 
     def replaced(self, positions: Array) -> Known:
@@ -107,6 +115,10 @@ class SummedPart(Source):
 
     def _known(self, sums: Any, size: Any) -> Known:
         return dict(zip(self.nodes, sums, strict=False)) | {self.part.size: np.float64(size)}
+
+    @cached_property
+    def _group_totals(self) -> Array:
+        return self._totals(self.resampler.group_of, counts_rows=True)
 
     def _totals(self, groups: Any, counts_rows: bool) -> Array:
         """(term, group), and then the number of rows if `counts_rows`."""
@@ -144,7 +156,7 @@ class SummedPart(Source):
         )
 
 
-class OrderedPart(Source):
+class OrderedPart(ReducedPart):
     """For independent rows, of which the statistic needs only order statistics at fixed ranks."""
 
     def __init__(self, part: Part, nodes: dict[Node, Node]) -> None:
@@ -193,75 +205,3 @@ class OrderedPart(Source):
             node: values[at].astype(node.dtype, copy=False) for node, at in self.places.items()
         }
         return found | {self.part.size: np.float64(size)}
-
-
-class CountedPart(Source):
-    """For a part whose rows, or counts of cells, a program takes."""
-
-    def __init__(self, part: Part, cells: Cells, counts: Node, multinomial: bool) -> None:
-        super().__init__(part)
-        self.by_blocks = False
-        self.cells, self.counts, self.shared = cells, counts, not multinomial
-        self.seconds = 1e-9 * (40 * len(cells) if multinomial else 50 + 0.7 * part.n)
-        self.room = part.n
-        if isinstance(resampler := part.resampler, ClusterResampler):
-            spread = np.sqrt(resampler.size) * resampler.sizes.std()
-            self.room = min(resampler.most_rows, part.n + int(8 * spread) + resampler.sizes.max())
-
-    def draw_by_blocks(self) -> None:
-        """Count the cells a block at a time, in cache, if every row is a cell and they are many."""
-        if self.resampler.is_plain and len(self.cells) == self.part.n > MOST_IN_CACHE:
-            self.by_blocks, self.shared = True, False
-
-    def draws(self, kind: str, program: Program | None) -> Any:
-        """What the kernel needs for resamples or, if there is a `kind`, for those samples."""
-        resampler, part, cell_of = self.resampler, self.part, self.cells.cell_of
-        design, members, starts, positions = resampler.design(kind), None, None, None
-        groups = resampler.group_of if kind == "LEAVE_OUT" else None
-        if not kind and isinstance(resampler, ClusterResampler):
-            groups = resampler.group_of
-        if not kind and self.by_blocks:
-            design = kernels.schemes.Design(DrawKind.BY_BLOCKS, part.number, resampler.edges, 1)
-        elif not (kind or self.shared):
-            design = kernels.schemes.Design(DrawKind.MULTINOMIAL, part.number, self._edges, 1)
-        elif groups is not None:
-            members, positions = resampler.members, groups.astype(np.int64, copy=False)
-            starts = np.append(0, np.bincount(groups).cumsum())
-        elif isinstance(resampler, StratifiedResampler) and kind in ("", "REPLACE_ONE"):
-            members, positions = resampler.order, resampler.position_of
-            cell_of = members.astype(np.uint32) if cell_of is None else cell_of[members]
-        position_of_cell = None
-        if not kind and self.cells.rows is not None and len(self.cells) == part.n:
-            is_drawn_by_row = groups is None and resampler.kind != "DIRICHLET"
-            rows = self.cells.rows if groups is None else groups[self.cells.rows]
-            position_of_cell = None if is_drawn_by_row else rows.astype(np.uint32)
-        offsets = program.offsets if program else {}
-        rows_at, counts_at, size_at = (
-            offsets.get(x, -1) for x in (part.rows, self.counts, part.size)
-        )
-        return kernels.statistic.Draws(
-            design, part.n, members, starts, positions, cell_of, position_of_cell, self.cells.sizes,
-            rows_at, self.room, counts_at, size_at,
-        )  # fmt: skip
-
-    @cached_property
-    def _edges(self) -> Array:
-        """Of the strata among the cells, which are in their order."""
-        return np.append(0, self.cells.sizes.cumsum()).searchsorted(self.resampler.edges)
-
-    @cached_property
-    def _members(self) -> Array:
-        cell_of: Any = self.cells.cell_of
-        return cell_of.astype(np.min_scalar_type(len(self.cells))).argsort(kind="stable")
-
-    def rows(self, seed: Seed, unit: int) -> Array:
-        """Given the counts, the rows of a cell are drawn alike."""
-        if self.shared:
-            return super().rows(seed, unit)
-        counts = kernels.statistic.cell_counts(self.draws("", None), seed, unit).astype(np.intp)
-        if self.by_blocks:
-            rows = np.arange(self.part.n) if self.cells.rows is None else self.cells.rows
-            return rows.repeat(counts)
-        sizes, rng = self.cells.sizes.astype(np.intp), keyed_generator(seed, self.part.number, unit)
-        ends = zip(sizes.cumsum() - sizes, sizes.cumsum(), counts, strict=True)
-        return self._members[np.concatenate([rng.integers(*one) for one in ends])]

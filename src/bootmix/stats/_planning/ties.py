@@ -23,9 +23,9 @@ EPS = 2.0**-52
 
 
 class Ties:
-    """`on_data` gives the values of the graph's inputs on the data."""
+    """`on_data` gives a node's value on the data."""
 
-    def __init__(self, graph: Graph, on_data: Callable[[], dict[Node, Any]]) -> None:
+    def __init__(self, graph: Graph, on_data: Callable[[Node], Any]) -> None:
         self.graph, self.on_data = graph, on_data
         self.sums: dict[Node, frozenset[Node]] = {}  # the rounded ones that each node depends on
         self.nudged: dict[Node, Any] = {}
@@ -103,13 +103,12 @@ class Ties:
 
     def _uncertainty(self, x: Node) -> float:
         """How far it moves on the data when each sum is off by far more than it can be."""
-        on_data, nudged = self.on_data(), self.nudged
-        (exact,) = evaluate([x], on_data)
+        exact, nudged = self.on_data(x), self.nudged
         for node in in_order([x], nudged):
             if node in nudged:
                 continue
             if node.constant or not self.sums.get(node, True):
-                (nudged[node],) = evaluate([node], on_data)
+                nudged[node] = self.on_data(node)
                 continue
             (value,) = evaluate([node], nudged)
             # Signs and sizes vary, so that the errors of two sums do not cancel.
