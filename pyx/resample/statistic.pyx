@@ -241,6 +241,12 @@ cdef Py_ssize_t fill_rows(
     return n
 
 
+cdef inline Py_ssize_t work_size(const Part* part) noexcept nogil:
+    """Room for a weight and a drawn position for each position, if rows or groups are drawn."""
+    cdef bint draws_positions = part.scheme.kind <= DIRICHLET
+    return draws_positions * (part.scheme.size * 3 // 2 + 2 * CHUNK)
+
+
 cdef void fill_part(const Part* part, uint64_t unit, double* work, double* scratch) noexcept nogil:
     cdef double* rows = scratch + part.rows_at if part.rows_at >= 0 else NULL
     cdef Py_ssize_t size = fill_rows(part, unit, <uint32_t*> work, rows)
@@ -278,7 +284,7 @@ def interpret(
     for r, one in enumerate(draws):
         parts[r] = one.part
         parts[r].scheme.seed = seed
-        work = max(work, 2 * (one.part.scheme.size + CHUNK))
+        work = max(work, work_size(&one.part))
     cdef const int64_t* places = &offsets[0] if n_known else NULL
     cdef const double* numbers = &known[0, 0] if n_known else NULL
     cdef double[:, ::1] scratch = np.zeros((n_threads, code.scratch_size + work + LINE))
@@ -297,7 +303,7 @@ def cell_counts(Draws draws not None, Seed seed, uint64_t unit):
     """How many of the unit's rows fall in each cell."""
     cdef Part part = draws.part
     part.scheme.seed = seed
-    cdef double[::1] work = np.empty(2 * (part.scheme.size + CHUNK))
+    cdef double[::1] work = np.empty(work_size(&part) + 1)
     result = np.empty(part.n_cells)
     cdef double[::1] counts = result
     fill_counts(&part, unit, &work[0], &counts[0])

@@ -115,3 +115,21 @@ def evaluate_in_order(order: list[Node], roots: list[Node], values: dict[Node, A
         elif node not in values:
             values[node] = _apply(node, [values[one] for one in node.inputs])
     return [values[root] for root in roots]
+
+
+def evaluate_sparingly(roots: list[Node], given: dict[Node, Any]) -> list[Any]:
+    """As `evaluate`, but it keeps no value for longer than it is needed, and adds none."""
+    order, values = in_order(roots, given), dict(given)
+    last_user: dict[Node, Any] = {
+        one: node for node in order if node not in given for one in node.inputs
+    }
+    last_user |= dict.fromkeys(roots)
+    for node in order:
+        if node not in values:
+            inputs = () if node.constant else node.inputs
+            found = value_of(node) if node.constant else _apply(node, [values[x] for x in inputs])
+            values[node] = found
+            for one in inputs:
+                if last_user[one] is node:
+                    values.pop(one, None)
+    return [values[root] for root in roots]

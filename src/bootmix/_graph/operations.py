@@ -73,15 +73,22 @@ def _sums_before(values: Array, length: Any) -> Array:
     return sums
 
 
-def _weight_below(keys: Array, weights: Array, queries: Any, side: Any) -> Any:
+def in_order_of_keys(keys: Array, weights: Array) -> tuple[Array, Array]:
+    if (keys[1:] >= keys[:-1]).all():
+        return keys, weights
     order = keys.argsort()
-    return _sums_before(weights[order], None)[keys[order].searchsorted(queries, side)]
+    return keys[order], weights[order]
+
+
+def _weight_below(keys: Array, weights: Array, queries: Any, side: Any) -> Any:
+    keys, weights = in_order_of_keys(keys, weights)
+    return _sums_before(weights, None)[keys.searchsorted(queries, side)]
 
 
 def _order_statistic(keys: Array, weights: Array, rank: Any) -> Any:
-    order = keys.argsort()
-    place = weights[order].cumsum().searchsorted(rank, "right")
-    return keys[order[place]] if place < len(keys) else np.nan
+    keys, weights = in_order_of_keys(keys, weights)
+    place = weights.cumsum().searchsorted(rank, "right")
+    return keys[place] if place < len(keys) else np.nan
 
 
 def _discordant(x: Array, y: Array, weights: Array) -> Any:

@@ -146,7 +146,7 @@ def bootstrap(
     resumed = stored.get("engine", previous.engine)
     draws = stored.get("draws", 1) if stored else previous.draws
     chosen = choose_engine(
-        samples, resamplers, statistic, vectorized, batch, wanted, 3, resumed, draws
+        samples, resamplers, statistic, vectorized, batch, wanted, 3, resumed, draws, n_resamples
     )
     previous.compare(chosen)
     distribution = previous.extended(chosen, n_resamples)

@@ -17,6 +17,9 @@ from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.bayesian import DirichletWeights
 from bootmix.stats._resampling.samples import Samples
 
+FEW_SLICES = 32
+ROWS_WORTH_RECORDING = 250_000  # in all the resamples of one slice
+
 
 def choose_engine(
     samples: Samples,
@@ -28,6 +31,7 @@ def choose_engine(
     stacklevel: int,
     resumed: str | None = None,
     draws: int = DRAWS,
+    n_resamples: int = 0,
 ) -> Engine:
     """`stacklevel` is what the caller would give a warning of its own.
 
@@ -66,6 +70,10 @@ def choose_engine(
         "the run that it continues was begun there": in_python,
         "its integers can overflow": wraps_round and not bayesian,
         "it takes `weights`": weighted,
+        "recording it for each of so many slices would take longer than running it": (
+            (wanted, resumed, bayesian) == ("auto", None, False)
+            and _is_too_wide(python, n_resamples)
+        ),
         **{one.why_python: True for one in resamplers if one.why_python},
     }
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
@@ -104,6 +112,15 @@ def choose_engine(
             "its own. Pass any weights of yours as a paired sample."
         )
     return python
+
+
+def _is_too_wide(python: PythonEngine, n_resamples: int) -> bool:
+    """A vectorized statistic takes all the slices at once, but each is recorded on its own."""
+    samples, n_rows = python.samples, sum(python.samples.sizes)
+    if not python.vectorized or samples.whole_axis is not None:
+        return False
+    is_wide = samples.arrays[0].size > FEW_SLICES * samples.sizes[0]
+    return is_wide and n_rows * (n_resamples + n_rows) < ROWS_WORTH_RECORDING
 
 
 def _needs_pairs(function: Any) -> bool:
