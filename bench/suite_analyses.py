@@ -14,7 +14,7 @@ from suite_bootstrap import lognormal, scipy_peers
 from bootmix.stats import Block, Clustered, bootstrap
 
 
-def traced(name, statistic, samples, target=None):
+def recorded(name, statistic, samples, target=None):
     data = lognormal(10_000, samples)
     return Case(
         name, partial(bootstrap, data, statistic, rng=0), scipy_peers(data, statistic, target)
@@ -89,11 +89,11 @@ def difference(a, b, axis):
 def cases():
     yield (
         "difference of means, 2 x 10,000",
-        partial(traced, statistic=difference, samples=2, target=50),
+        partial(recorded, statistic=difference, samples=2, target=50),
     )
     yield (
         "mean less median, n = 10,000",
-        partial(traced, statistic=lambda x, axis: x.mean(axis) - np.median(x, axis), samples=1),
+        partial(recorded, statistic=lambda x, axis: x.mean(axis) - np.median(x, axis), samples=1),
     )
     yield "ratio, 10 million pairs, 1,000 resamples", ratio
     yield "AUC, n = 10,000", area

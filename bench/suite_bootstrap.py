@@ -46,7 +46,7 @@ def ten_million_rows(name):
 
 def in_python(name, statistic, n, target=1, samples=1, columns=None):
     data = lognormal(n, samples) if columns is None else (np.column_stack(lognormal(n, columns)),)
-    ours = partial(bootstrap, data, statistic, rng=0)
+    ours = partial(bootstrap, data, statistic, rng=0, engine="python")
     return Case(name, ours, scipy_peers(data, statistic, target))
 
 

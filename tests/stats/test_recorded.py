@@ -356,3 +356,21 @@ def test_infinite_resamples_are_counted_though_the_interval_is_finite():
             n_resamples=999,
         )
     assert np.isfinite(result.confidence_interval).all()
+
+
+def smoothed(x, axis):
+    level = 0.0
+    for row in np.moveaxis(x, axis, 0):
+        level = 0.99 * level + 0.01 * row
+    return level
+
+
+@pytest.mark.parametrize(
+    ("shape", "statistic"),
+    [((12, 150), lambda x, axis: x.std(axis) / x.max(axis)), ((900,), smoothed)],
+    ids=["many slices", "a loop over the rows"],
+)
+def test_what_is_quicker_to_run_than_to_record_compiles_only_if_asked(shape, statistic):
+    data, options = (RNG.lognormal(size=shape),), {"n_resamples": 20, "method": "basic"}
+    assert "longer than running it" in bootstrap(data, statistic, **options).engine_reason
+    assert_engines_agree(data, statistic, **options)

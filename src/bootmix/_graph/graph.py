@@ -16,6 +16,7 @@ from bootmix._graph.operations import Operation
 
 FLOAT, INTEGER, BOOL = np.dtype(np.float64), np.dtype(np.intp), np.dtype(bool)
 MOST_NODES = 400_000
+TOO_LONG = "it has so many steps that recording it would take longer than running it"
 
 
 @lru_cache(maxsize=1024)
@@ -46,6 +47,7 @@ class Graph:
     """Wherever a method takes a node, a Python number stands for a float64 constant."""
 
     def __init__(self) -> None:
+        self.most_nodes: float = MOST_NODES
         self.nodes: dict[Any, Node] = {}
         self.columns: dict[Any, list[Node]] = {}
 
@@ -66,8 +68,8 @@ class Graph:
         found = Node(op, inputs, dtype, length, parameter, constant)
         if constant and length is None:
             found = self.constant(value_of(found), dtype)
-        if len(self.nodes) > MOST_NODES:
-            raise Untraceable(f"it takes over {MOST_NODES:,} operations")
+        if len(self.nodes) > self.most_nodes:
+            raise Untraceable(TOO_LONG)
         self.nodes[key] = found
         return found
 

@@ -13,7 +13,7 @@ from bootmix._core.arrays import Array
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import FLOAT, Graph
 from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
-from bootmix._graph.primitives import LARGEST_WHOLE, fits_double, primitives
+from bootmix._graph.primitives import LARGEST_WHOLE, MOST_LAG, fits_double, primitives
 
 LINE = 8  # doubles in a cache line, on which every value starts
 SPARE = 16  # doubles after each column, which the interpreter may read or write
@@ -357,14 +357,13 @@ class _Assembler:
 
 
 def _is_fixed_run(node: Node) -> bool:
-    """Whether it is a slice of consecutive rows that is always in range."""
-    if node.op is not ops.SLICE or node.parameter != 1:
+    """Whether it is a slice of consecutive rows that cannot reach past its column's place."""
+    if node.op is not ops.SLICE or node.parameter != 1 or not node.inputs[1].constant:
         return False
-    ends = [*node.inputs[1:], node.inputs[0].length]
-    if not all(one and one.constant for one in ends):
-        return False
-    start, length, room = (one.value for one in ends if one)
-    return 0 <= start <= room - length
+    source, start, length = node.inputs
+    if length.constant and source.length.constant:
+        return bool(0 <= start.value <= source.length.value - length.value)
+    return not source.constant and bool(0 <= start.value <= MOST_LAG)
 
 
 def _sort_type(dtype: np.dtype[Any], kind: str | None) -> tuple[np.dtype[Any], bool]:

@@ -14,6 +14,7 @@ from bootmix._graph.graph import BOOL, FLOAT, INTEGER, Graph, is_number
 from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
 
 LARGEST_WHOLE = 2**53
+MOST_LAG = 8  # that the spare room after a column allows it to be read at
 # Their results are among their inputs, or as small, so they need no rounding and no check.
 EXACT = {np.minimum, np.maximum, np.fmin, np.fmax, np.positive, np.sign, np.floor, np.ceil}
 EXACT |= {np.trunc, np.rint}
@@ -121,11 +122,16 @@ def _cast(g: Graph, node: Node, x: Node) -> Node:
 
 
 def _take(g: Graph, source: Node, index: Node) -> Node:
-    """Consecutive rows need not be gathered."""
+    """Consecutive rows need not be gathered, and a column and its lags are gathered once."""
+    if source.constant and index.op is ops.SLICE and index.parameter == 1:
+        rows, start, length = index.inputs
+        is_most = length.op is ops.ADD and length.inputs[0] is rows.length
+        if is_most and start.constant and start.value <= MOST_LAG:
+            return g.node(ops.SLICE, (g.take(source, rows), start, length), source.dtype, 1)
     if index.constant and index.length and not source.constant:
-        rows = value_of(index)
-        if len(rows) > 1 and rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all():
-            return g.slice(source, float(rows[0]), index.length)
+        at = value_of(index)
+        if len(at) > 1 and at[-1] - at[0] == len(at) - 1 and (at[1:] > at[:-1]).all():
+            return g.slice(source, float(at[0]), index.length)
     return g.take(source, index)
 
 

@@ -61,9 +61,8 @@ def bootstrap(
         Paired samples that do not broadcast, such as a matrix ``X`` and a vector ``y``, go to the
         statistic whole, one resample at a time. A sample may hold text, categories or times.
     statistic : callable
-        Takes one argument per sample and returns a number or an array. It runs compiled if it is
-        made of elementwise NumPy work, known reductions such as `np.mean`, `np.std`, `np.quantile`
-        or `auc`, and arithmetic on those.
+        Takes one argument per sample and returns a number or an array. Most functions made of
+        NumPy, `scipy.stats`, `sklearn.metrics` and pandas run compiled, with no edit.
     n_resamples : int, default 9999
         How many resamples to draw.
     batch : int, optional

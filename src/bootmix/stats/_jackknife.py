@@ -25,8 +25,8 @@ def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False)
         The samples, such as ``(x,)`` or ``(x, y)``, with their rows along the first axis.
         As for `bootstrap`, they may hold text, and paired ones may differ in shape.
     statistic : callable
-        As for `bootstrap`. Those that it compiles have a closed form here, so they cost
-        O(n) or O(n log n) in all. Any other is evaluated n times.
+        As for `bootstrap`. Most that it compiles have a closed form here, and cost O(n) or
+        O(n log n) in all. Any other is evaluated n times.
     paired : bool, default False
         Leave the same row out of every sample. Otherwise the samples are independent, and
         their biases and variances add.

@@ -1,9 +1,11 @@
 """Recognise a statistic as a formula that can run compiled, or else say why it runs in Python."""
 
+import math
 import warnings
 from functools import partial
 from typing import Any
 
+from bootmix._graph.graph import TOO_LONG
 from bootmix._graph.recorder.calls import name_of
 from bootmix._graph.recorder.trust import RANDOM, hidden_behaviour, is_mild
 from bootmix.stats._auc import auc
@@ -17,8 +19,10 @@ from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.bayesian import DirichletWeights
 from bootmix.stats._resampling.samples import Samples
 
-FEW_SLICES = 32
-ROWS_WORTH_RECORDING = 250_000  # in all the resamples of one slice
+# Recording and planning one node takes about as long as Python does on so many resampled items.
+ITEMS_PER_NODE = 10_000
+FEWEST_NODES = 2000  # that are always recorded
+NODES_PER_SLICE = 20  # as a first guess
 
 
 def choose_engine(
@@ -65,15 +69,14 @@ def choose_engine(
     bayesian = isinstance(resamplers[0], DirichletWeights)
     weighted = bayesian and takes_weights(statistic, n_samples) and (not builtin or in_python)
     python = PythonEngine(samples, resamplers, statistic, vectorized, batch, weighted=weighted)
+    is_free = wanted == "auto" and not (bayesian or resumed)
+    most_nodes = _nodes_worth_recording(python, n_resamples) if is_free else math.inf
     obstacles = {
         "`engine` is 'python'": wanted == "python",
         "the run that it continues was begun there": in_python,
         "its integers can overflow": wraps_round and not bayesian,
         "it takes `weights`": weighted,
-        "recording it for each of so many slices would take longer than running it": (
-            (wanted, resumed, bayesian) == ("auto", None, False)
-            and _is_too_wide(python, n_resamples)
-        ),
+        TOO_LONG: samples.arrays[0].size * NODES_PER_SLICE > most_nodes * samples.sizes[0],
         **{one.why_python: True for one in resamplers if one.why_python},
     }
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
@@ -85,7 +88,7 @@ def choose_engine(
             or is_mild(doubt)
             or ((is_needed or wanted == "compiled") and RANDOM not in doubt)
         ):
-            formula = RecordedFormula(python, draws)
+            formula = RecordedFormula(python, draws, most_nodes=most_nodes)
             doubt = "" if is_mild(doubt) and not formula.has_python_truths else doubt
             if not formula.refusal and (is_needed or not doubt):
                 remedy = "Give it a `weights` argument" if bayesian else "Start a new run"
@@ -114,13 +117,13 @@ def choose_engine(
     return python
 
 
-def _is_too_wide(python: PythonEngine, n_resamples: int) -> bool:
-    """A vectorized statistic takes all the slices at once, but each is recorded on its own."""
-    samples, n_rows = python.samples, sum(python.samples.sizes)
+def _nodes_worth_recording(python: PythonEngine, n_resamples: int) -> float:
+    """A vectorized statistic takes many resamples and slices in each step, so steps are cheap."""
+    samples = python.samples
     if not python.vectorized or samples.whole_axis is not None:
-        return False
-    is_wide = samples.arrays[0].size > FEW_SLICES * samples.sizes[0]
-    return is_wide and n_rows * (n_resamples + n_rows) < ROWS_WORTH_RECORDING
+        return math.inf
+    n_items = sum(array.size for array in samples.arrays) * (n_resamples + sum(samples.sizes))
+    return max(FEWEST_NODES, n_items / ITEMS_PER_NODE)
 
 
 def _needs_pairs(function: Any) -> bool:

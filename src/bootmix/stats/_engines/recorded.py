@@ -49,7 +49,13 @@ class Points(NamedTuple):
 class RecordedFormula:
     """If the statistic cannot run this way, `refusal` says why."""
 
-    def __init__(self, python: PythonEngine, draws: int = DRAWS, trusted: bool = True) -> None:
+    def __init__(
+        self,
+        python: PythonEngine,
+        draws: int = DRAWS,
+        trusted: bool = True,
+        most_nodes: float = np.inf,
+    ) -> None:
         self.python, self.draws, self.trusted = python, draws, trusted
         self.resamplers, self.estimate = python.resamplers, python.estimate
         self.dtype = python.dtype
@@ -59,7 +65,7 @@ class RecordedFormula:
         self.refusal, self.has_python_truths, self.last_refusal = "", False, ""
         try:
             with np.errstate(all="ignore"):
-                self._plan()
+                self._plan(most_nodes)
         except Untraceable as error:
             self.refusal = str(error)
         except Exception as error:  # NumPy may fail on rows of the data that the function skips
@@ -68,8 +74,8 @@ class RecordedFormula:
     def __reduce__(self) -> tuple[Any, ...]:
         return _recorded_again, (self.python, self.draws, self.trusted)
 
-    def _plan(self) -> None:
-        first = record_statistic(self.python)
+    def _plan(self, most_nodes: float) -> None:
+        first = record_statistic(self.python, most_nodes=most_nodes)
         self.has_python_truths, self.has_guards = first.has_python_truths, first.path.has_guards
         if first.path.refusal:
             raise Untraceable(first.path.refusal)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._graph.graph import BOOL, Graph
+from bootmix._graph.graph import BOOL, MOST_NODES, Graph
 from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import Node, Untraceable, evaluate, in_order
 from bootmix._graph.paths import Path, record
@@ -69,7 +69,10 @@ class Recorded:
 
 
 def record_statistic(
-    python: PythonEngine, sample: list[Array] | None = None, whole_rows: bool = False
+    python: PythonEngine,
+    sample: list[Array] | None = None,
+    whole_rows: bool = False,
+    most_nodes: float = MOST_NODES,
 ) -> Recorded:
     """`sample` has each part's rows, or under the Bayesian bootstrap their weights.
 
@@ -83,7 +86,9 @@ def record_statistic(
         at_sample = _with_weights(graph, parts, sample) if is_weighted else _on_rows(parts, sample)
     recording = Recording(graph, at_sample, not is_weighted)
     recording.typical_value = on_data
+    graph.most_nodes = min(most_nodes, MOST_NODES)
     path = record(recording, python.statistic, lambda copy: _call(copy, python, parts))
+    graph.most_nodes = np.inf  # the passes add a few nodes for each
     if not path.refusal and path.shape != python.estimate.shape:
         path.refusal = "the shape of its result changes"
     recorded = Recorded(path, parts, on_data, recording.has_python_truths)
