@@ -45,28 +45,31 @@ def record(recording: Recording, function: Any, run: Callable[[Any], Any]) -> Pa
             result = lift(run(reach.rebound(function)))
             if result.dtype.kind not in "biuf":
                 refuse("it does not return numbers")
-            cells = shortened(result.node_array)
-            path.outputs = [recording.graph.cast(node, FLOAT) for node in cells.nodes.flat]
-            path.shape = cells.nodes.shape
+            node_array = shortened(result.node_array)
+            path.outputs = [recording.graph.cast(node, FLOAT) for node in node_array.nodes.flat]
+            path.shape = node_array.nodes.shape
     except (Exception, Untraceable) as error:
-        own = (
-            str(error) if isinstance(error, Untraceable) else f"recording it raised {error!r:.120}"
-        )
-        path.refusal = (recording.refusal or own) + _users_line(error, recording)
+        is_refusal = isinstance(error, Untraceable)
+        reason = str(error) if is_refusal else f"recording it raised {error!r:.120}"
+        path.refusal = (recording.refusal or reason) + _users_line(recording, error)
+    else:
+        if recording.refusal:  # the function caught it
+            path.refusal = recording.refusal + _users_line(recording)
     finally:
+        # Comparing a stand-in that was stored would add a condition, so these are taken first.
+        path.conditions = list(recording.conditions.values())
+        if reach.has_stored():
+            path.refusal = STORES + _users_line(recording)
+        reach.release()
         current.reset(token)
-    # The function may have caught a refusal.
-    path.refusal = STORES if reach.has_stored() else path.refusal or recording.refusal
-    path.conditions = list(recording.conditions.values())
-    reach.copies.clear(), reach.builtins.clear()  # type: ignore[func-returns-value]
     return path
 
 
-def _users_line(error: BaseException, recording: Recording) -> str:
-    """The innermost line of the user's own code that was running."""
+def _users_line(recording: Recording, error: BaseException | None = None) -> str:
+    """The innermost line of the user's own code that was running, or else the function's first."""
     files = {code.co_filename for code in recording.users_code}
-    frames = traceback.walk_tb(error.__traceback__)
-    lines = [(frame.f_code.co_filename, line) for frame, line in frames]
-    if not (lines := [line for line in lines if line[0] in files]):
-        return ""
-    return at_line(*lines[-1])
+    lines = [(code.co_filename, code.co_firstlineno) for code in recording.users_code[:1]]
+    for frame, line in traceback.walk_tb(error.__traceback__ if error else None):
+        if frame.f_code.co_filename in files:
+            lines.append((frame.f_code.co_filename, line))
+    return at_line(*lines[-1]) if lines else ""

@@ -4,110 +4,203 @@ import dis
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # This is harmless unless the recording makes a stand-in for one of Python's own truth values.
 IS_TRUE = "compares with `is True` or `is False`"
 PROBING_ATTRIBUTES = {"__class__", "__dict__", "__getattribute__", "__instancecheck__"}
-RANDOM_METHODS = {"rvs", "sample", "resample"}
+RANDOM_METHODS = {"sample", "resample"}
 CHANGING_METHODS = set(
-    """add append appendleft clear discard extend fill insert pop popitem popleft put remove reverse
-    setdefault sort update write""".split()  # noqa: SIM905
+    """add append appendleft clear discard extend fill insert partial_fit pop popitem popleft put
+    remove reverse setdefault sort update write""".split()  # noqa: SIM905
 )
+WARNING_SETTINGS = {"errstate", "simplefilter", "filterwarnings", "catch_warnings"}
 LOADS_OF_ATTRIBUTES = "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"
 LOADS_OF_NAMES = "LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL"
-STORES_OF_ITEMS = {"STORE_SUBSCR": 2, "DELETE_SUBSCR": 2, "STORE_SLICE": 3}  # the container's depth
+# How deep in the stack each of these finds the object that it changes.
+STORES = {"STORE_ATTR": 1, "DELETE_ATTR": 1, "STORE_SUBSCR": 2, "DELETE_SUBSCR": 2, "STORE_SLICE": 3}
+JUMPS = {*dis.hasjrel, *dis.hasjabs}
+
+
+class Step(NamedTuple):
+    """An instruction, in a form that is the same in every version of Python."""
+
+    operation: str
+    argument: Any
+    effect: int  # on the depth of the stack
+    line: int
+    only_raises: bool  # whether a `raise` follows with no branch between
 
 
 class Obstacle(NamedTuple):
     what: str
     line: int
+    unless_enum: str = ""  # the obstacle is none if this global name is an enumeration
+
+
+class Change(NamedTuple):
+    """A store in the object that a name leads to, or a call of a method that changes it."""
+
+    name: str
+    is_global: bool  # if not, it is a parameter or a variable of the closure
+    what: str
+    line: int
 
 
 class CodeFacts(NamedTuple):
-    """Of a function, with those nested in it. Each name has the first line that uses it."""
+    """Of a function, with those nested in it."""
 
-    global_names: dict[str, int]
+    global_names: dict[str, int]  # each with the first line that uses it
+    message_names: frozenset[str]  # those of them that serve only to raise an error
     attributes: frozenset[str]
-    imports: frozenset[str]
-    changed_names: dict[str, int]  # whose objects have an item stored, or a changing method called
-    obstacle: Obstacle | None
+    imports: dict[str, int]  # with their leading dots, and their lines
+    changes: list[Change]
+    obstacles: list[Obstacle]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def read(code: CodeType) -> CodeFacts:
-    instructions = [one for one in _instructions(code) if one.opname != "EXTENDED_ARG"]
     global_names: dict[str, int] = {}
-    changed_names: dict[str, int] = {}
-    obstacles, line = [], code.co_firstlineno
-    for place, one in enumerate(instructions):
-        line = (one.positions and one.positions.lineno) or line
-        if one.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            global_names.setdefault(one.argval, line)
-        if what := _obstacle(code, *(instructions[max(place - back, 0)] for back in (2, 1, 0))):
-            obstacles.append(Obstacle(what, line))
-        for name in _changed_names(instructions, place):
-            changed_names.setdefault(name, line)
+    imports: dict[str, int] = {}
+    attributes, working_names, changes, obstacles = set(), set(), [], []
+    for inner in _nested(code):
+        steps = _steps(inner)
+        for place, (operation, name, _, line, only_raises) in enumerate(steps):
+            if operation in ("LOAD_GLOBAL", "LOAD_NAME"):
+                global_names.setdefault(name, line)
+                working_names.update([] if only_raises else [name])
+            elif operation in (*LOADS_OF_ATTRIBUTES, "IMPORT_FROM"):
+                attributes.add(name)
+            elif operation == "IMPORT_NAME":
+                imports.setdefault("." * steps[place - 2].argument + name, line)
+            if operation == "IS_OP":
+                obstacles += _identity_test(steps, place)
+            elif what := _effect(code, inner, steps, place) or _probe(steps, place):
+                obstacles.append(Obstacle(what, line))
+            changes += _change(code, inner, steps, place)
+    message_names = frozenset(global_names) - working_names
+    return CodeFacts(
+        global_names, message_names, frozenset(attributes), imports, changes, obstacles
+    )
 
-    def named_by(*operations: str) -> frozenset[str]:
-        return frozenset(one.argval for one in instructions if one.opname in operations)
 
-    obstacle = min(obstacles, key=lambda one: one.what == IS_TRUE, default=None)
-    attributes = named_by(*LOADS_OF_ATTRIBUTES, "IMPORT_FROM")
-    return CodeFacts(global_names, attributes, named_by("IMPORT_NAME"), changed_names, obstacle)
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+            yield from _nested(constant)
 
 
-def _obstacle(
-    code: CodeType, before: dis.Instruction, last: dis.Instruction, one: dis.Instruction
-) -> str:
-    operation, name = one.opname, one.argval
-    # Python 3.12 makes no such handler for a comprehension, and `with` has its own instruction.
-    if last.opname == "PUSH_EXC_INFO" and operation != "WITH_EXCEPT_START":
-        return "has a `try` statement"
+def _steps(code: CodeType) -> list[Step]:
+    steps: list[Step] = []
+    only_raises = False
+    for one in reversed(list(dis.get_instructions(code))):
+        operation = one.opname.replace("_BORROW", "").removesuffix("_CHECK")
+        line = (one.positions and one.positions.lineno) or code.co_firstlineno
+        ends_block = one.opcode in JUMPS or operation.startswith(("RETURN", "YIELD", "RERAISE"))
+        only_raises = operation == "RAISE_VARARGS" or (only_raises and not ends_block)
+        effect = dis.stack_effect(one.opcode, one.arg, jump=False)
+        if operation.count("_FAST") == 2:  # Python 3.13 joins two loads or stores into one
+            first, second, _ = operation.replace("_FAST_", "_FAST").split("_FAST")
+            for verb, name in [(second, one.argval[1]), (first, one.argval[0])]:
+                effect = 1 if verb == "LOAD" else -1
+                steps.append(Step(f"{verb}_FAST", name, effect, line, only_raises))
+        elif operation == "LOAD_ATTR" and effect == 1:
+            steps.append(Step("LOAD_METHOD", one.argval, effect, line, only_raises))
+        elif operation == "FORMAT_VALUE" and (one.arg or 0) & 2:  # as by `!r`
+            steps.append(Step("CONVERT_VALUE", None, effect, line, only_raises))
+        elif operation != "EXTENDED_ARG":
+            steps.append(Step(operation, one.argval, effect, line, only_raises))
+    return steps[::-1]
+
+
+def _identity_test(steps: list[Step], place: int) -> list[Obstacle]:
+    before, last, one = steps[place - 2 : place + 1]
+    if last.operation == "LOAD_COMMON_CONSTANT":  # Python 3.14 checks that `all` is its own
+        return []
+    operands = [last, before] if last.operation in LOADS_OF_NAMES else [last]
+    constants = {repr(load.argument) for load in operands if load.operation == "LOAD_CONST"}
+    if "None" in constants:
+        return []
+    if constants & {"True", "False"}:
+        return [Obstacle(IS_TRUE, one.line)]
+    is_member = (before.operation, last.operation) == ("LOAD_GLOBAL", "LOAD_ATTR")
+    return [Obstacle("compares with `is`", one.line, before.argument if is_member else "")]
+
+
+def _probe(steps: list[Step], place: int) -> str:
+    """How it may tell a stand-in from an array. That does not matter on the way to an error."""
+    operation, name, _, _, only_raises = steps[place]
+    if only_raises:
+        return ""
     if operation in ("MATCH_CLASS", "MATCH_SEQUENCE"):
         return "tests a type with `match`"
-    if operation == "IS_OP":
-        operands = [last, before] if last.opname.startswith(LOADS_OF_NAMES) else [last]
-        constants = {repr(load.argval) for load in operands if load.opname == "LOAD_CONST"}
-        if "None" not in constants:
-            return IS_TRUE if constants & {"True", "False"} else "compares with `is`"
-    if operation.startswith(LOADS_OF_ATTRIBUTES) and name in PROBING_ATTRIBUTES:
+    if operation in LOADS_OF_ATTRIBUTES and name in PROBING_ATTRIBUTES:
         return f"looks at `.{name}`"
-    if operation.startswith(LOADS_OF_ATTRIBUTES) and name in RANDOM_METHODS:
-        return f"calls `.{name}`, which may draw random numbers"
+    return "turns a value into text" if operation == "CONVERT_VALUE" else ""
+
+
+def _effect(code: CodeType, inner: CodeType, steps: list[Step], place: int) -> str:
+    """What it may do besides computing. The steps are of `inner`, which is within `code`."""
+    operation, name = steps[place][:2]
+    # A `with` statement has a handler too, which begins with an instruction of its own.
+    if steps[place - 1].operation == "PUSH_EXC_INFO" and operation != "WITH_EXCEPT_START":
+        return "has a `try` statement"
+    if operation in LOADS_OF_ATTRIBUTES and (name == "rvs" or name in RANDOM_METHODS):
+        # A method that is called with `*` or `**` is loaded as any other attribute is.
+        has_stars = any(x.operation == "CALL_FUNCTION_EX" for x in steps)
+        if name == "rvs" or operation == "LOAD_METHOD" or has_stars:
+            return f"calls `.{name}`, which may draw random numbers"
     if operation in ("STORE_GLOBAL", "DELETE_GLOBAL") or (
-        operation == "STORE_DEREF" and name in code.co_freevars
+        operation == "STORE_DEREF" and name in code.co_freevars and name in inner.co_freevars
     ):
         return f"stores a value in `{name}`, which is not its own"
-    if operation == "STORE_ATTR" and code.co_name not in ("__init__", "__post_init__"):
-        return f"stores a value in `.{name}` of an object"
+    if operation == "STORE_ATTR":
+        root = _root(steps, place, 1)
+        is_self = root is not None and root.argument == "self"
+        if not (is_self or (root and _is_made_here(inner, steps, root))):
+            return f"stores a value in `.{name}` of an object"
     if operation == "LOAD_CONST" and type(name) is str and name in ("raise", "error"):
-        return "may turn warnings into errors"
-    converts = operation.startswith("FORMAT_VALUE") and (one.arg or 0) & 2
-    return "turns a value into text" if converts or operation == "CONVERT_VALUE" else ""
+        return "may turn warnings into errors" if WARNING_SETTINGS & set(inner.co_names) else ""
+    return ""
 
 
-def _changed_names(instructions: list[dis.Instruction], place: int) -> tuple[str, ...]:
-    """The name at the root of `name.a[b]`, if this instruction may change that in place."""
-    one = instructions[place]
-    if one.opname in STORES_OF_ITEMS:
-        # In `a[b] += 1` the value lies above the container, until a SWAP puts it below.
-        depth = STORES_OF_ITEMS[one.opname] + (instructions[place - 1].opname == "SWAP")
-    elif one.opname.startswith(LOADS_OF_ATTRIBUTES) and one.argval in CHANGING_METHODS:
-        depth = 1
-    else:
-        return ()
+def _parameters(code: CodeType) -> tuple[str, ...]:
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+def _is_made_here(code: CodeType, steps: list[Step], load: Step) -> bool:
+    """Whether it loads a local variable that only ever holds the result of a call."""
+    if load.operation != "LOAD_FAST" or load.argument in _parameters(code):
+        return False
+    stores = [at for at, one in enumerate(steps) if one[:2] == ("STORE_FAST", load.argument)]
+    return all(steps[at - 1].operation.startswith("CALL") for at in stores)
+
+
+def _root(steps: list[Step], place: int, depth: int) -> Step | None:
+    """The load of `name`, if what lies at that depth in the stack is like `name.a[b]`."""
+    # In `a[b] += 1` the value lies above the container, until a SWAP puts it below.
+    depth += steps[place - 1].operation == "SWAP"
     while depth > 0 < place:
         place -= 1
-        depth -= dis.stack_effect(instructions[place].opcode, instructions[place].arg, jump=False)
-    root = instructions[place]
-    if not root.opname.startswith(LOADS_OF_NAMES):
-        return ()
-    return root.argval[-depth:][:1] if isinstance(root.argval, tuple) else (root.argval,)
+        if depth == 1 and steps[place].operation.startswith("CALL"):
+            return None
+        depth -= steps[place].effect
+    return steps[place] if steps[place].operation in LOADS_OF_NAMES else None
+
+
+def _change(code: CodeType, inner: CodeType, steps: list[Step], place: int) -> list[Change]:
+    """What this step may change in place, unless a local variable leads to that."""
+    operation, name, _, line, _ = steps[place]
+    if not (operation in STORES or (operation in LOADS_OF_ATTRIBUTES and name in CHANGING_METHODS)):
+        return []
+    if (root := _root(steps, place, STORES.get(operation, 1))) is None:
+        return []
+    is_global = root.operation == "LOAD_GLOBAL"
+    is_shared = inner is code or root.argument in inner.co_freevars
+    if not (is_global or (is_shared and root.argument in (*_parameters(code), *code.co_freevars))):
+        return []
+    what = f"stores values in `{root.argument}`, which is not its own"
+    if operation == "STORE_ATTR":
+        what = f"stores a value in `.{name}` of an object"
+    return [Change(root.argument, is_global, what, line)]

@@ -94,12 +94,17 @@ def is_wrapper(thing: Any) -> bool:
     return issubclass(type(thing), Wrapper)  # a proxy's `__class__` is that of its original
 
 
+def _is_flat(items: Any) -> bool:
+    """Whether it is a long list of Python's numbers or text, which is quick to rule out."""
+    return len(items) > 16 and set(map(type, items)) <= {bool, int, float, str, np.float64}
+
+
 def is_computed(thing: Any) -> bool:
     """Whether it depends on the function's inputs, or holds something that does."""
     if is_wrapper(thing):
         return type(thing)._is_computed(thing)
     if isinstance(thing, list | tuple):
-        return any(map(is_computed, thing))
+        return not _is_flat(thing) and any(map(is_computed, thing))
     if isinstance(thing, dict):
         return any(map(is_computed, thing.values()))
     return isinstance(thing, slice) and is_computed((thing.start, thing.stop, thing.step))
@@ -107,7 +112,7 @@ def is_computed(thing: Any) -> bool:
 
 def _mapped(function: Rule, thing: Any) -> Any:
     if type(thing) in (list, tuple):
-        return type(thing)(map(function, thing))
+        return thing if _is_flat(thing) else type(thing)(map(function, thing))
     if type(thing) is dict:
         return {key: function(item) for key, item in thing.items()}
     if isinstance(thing, tuple) and hasattr(thing, "_make") and not hasattr(thing, "__dict__"):
@@ -148,9 +153,11 @@ def call(
     """Call the function itself if nothing depends on the inputs, and otherwise its rule."""
     if not (is_computed(args) or (options and is_computed(options))):
         found = function(*unwrap(args), **unwrap(options))
-        for given in (*args, *options.get("out", ())) if type(found) is np.ndarray else ():
-            if is_wrapper(given) and unwrap(given) is found:
-                return given
+        if type(found) is np.ndarray:  # it may be an argument, which must keep its one stand-in
+            out = options.get("out")
+            for given in (*args, *(out if type(out) is tuple else [out])):
+                if is_wrapper(given) and unwrap(given) is found:
+                    return given
         return wrap(found)
     if recorder is None:
         recorder = rule_for(function)

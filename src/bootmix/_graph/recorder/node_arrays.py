@@ -83,22 +83,22 @@ def as_node_array(value: Value) -> NodeArray:
     return value if isinstance(value, NodeArray) else of_array(value, longest_axis(value.shape))
 
 
-def shortened(cells: NodeArray) -> NodeArray:
+def shortened(node_array: NodeArray) -> NodeArray:
     """With a node for every item. If the length can vary, it becomes a guard."""
-    if not cells.long_axes:
-        return cells
-    axis = only_long_axis(cells)
-    g, n = graph(), exact(cells.lengths[axis])  # type: ignore[arg-type]
-    if n * cells.nodes.size > MOST_ITEMS:
+    if not node_array.long_axes:
+        return node_array
+    axis = only_long_axis(node_array)
+    g, n = graph(), exact(node_array.lengths[axis])  # type: ignore[arg-type]
+    if n * node_array.nodes.size > MOST_ITEMS:
         refuse(f"it works on {n:,} rows one by one")
-    moved = np.moveaxis(cells.nodes, axis, -1)
+    moved = np.moveaxis(node_array.nodes, axis, -1)
     nodes = [g.take(node, row) for node in moved.flat for row in range(n)]
-    found = of_nodes(nodes, (*moved.shape[:-1], n), [None] * cells.ndim)
+    found = of_nodes(nodes, (*moved.shape[:-1], n), [None] * node_array.ndim)
     return found._replace(nodes=np.moveaxis(found.nodes, -1, axis))
 
 
-def only_long_axis(cells: NodeArray) -> int:
-    if len(axes := cells.long_axes) > 1:
+def only_long_axis(node_array: NodeArray) -> int:
+    if len(axes := node_array.long_axes) > 1:
         refuse("it picks from a table of all pairs of rows")
     return axes[0]
 
@@ -119,9 +119,9 @@ def lengthened(value: Value, axis: int) -> NodeArray:
 
 def along(value: Value, axis: int, function: Callable[[Node], Node]) -> NodeArray:
     """Apply a function to each column along the axis. If it gives numbers, the axis goes."""
-    cells = lengthened(value, axis)
-    nodes, shape = list(map(function, cells.nodes.flat)), list(cells.nodes.shape)
-    lengths = [nodes[0].length if one == axis else None for one in range(cells.ndim)]
+    node_array = lengthened(value, axis)
+    nodes, shape = list(map(function, node_array.nodes.flat)), list(node_array.nodes.shape)
+    lengths = [nodes[0].length if one == axis else None for one in range(node_array.ndim)]
     if not nodes[0].length:
         del shape[axis], lengths[axis]
     return of_nodes([resized(node, nodes[0].length) for node in nodes], shape, lengths)
@@ -175,8 +175,8 @@ def with_ndim(value: Any, ndim: int) -> Any:
 def _common_lengths(values: list[Value], ndim: int) -> list[Node | None]:
     """The axes that are to be long. One of fixed length gives way if that avoids having two."""
     lengths: list[Node | None] = [None] * ndim
-    for cells in values:
-        for axis, length in enumerate(cells.lengths if isinstance(cells, NodeArray) else ()):
+    for node_array in values:
+        for axis, length in enumerate(node_array.lengths if isinstance(node_array, NodeArray) else ()):
             held = lengths[axis]
             # A column that only counts rows takes the length of one that holds data.
             if length and (not held or held.constant or _counts_rows(values, axis, held)):
@@ -212,12 +212,12 @@ def _laid_out(value: Value, lengths: list[Node | None]) -> Array:
         if not isinstance(value, NodeArray) or value.lengths != tuple(lengths):
             refuse("it combines tables of all pairs of rows that differ in shape")
         return value.nodes
-    cells = lengthened(value, own[0]).map(lambda node: resized(node, lengths[own[0]]))
+    node_array = lengthened(value, own[0]).map(lambda node: resized(node, lengths[own[0]]))
     if len(wanted) == 2:
         rows, columns = (length for length in lengths if length)
         spread = g.each_repeated if own[0] == wanted[0] else g.tiled
-        cells = cells.map(lambda node: spread(node, rows, columns))
-    return cells.nodes
+        node_array = node_array.map(lambda node: spread(node, rows, columns))
+    return node_array.nodes
 
 
 def broadcast(values: list[Value]) -> tuple[list[Array], tuple[Node | None, ...]]:

@@ -4,23 +4,30 @@ Nothing that the caller owns is changed. Arrays are wrapped read-only, and conta
 """
 
 import builtins
+import copy
 import inspect
 import operator
 import sys
+from collections import deque
 from enum import Enum
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
+from itertools import chain
 from numbers import Number
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from bootmix._graph.nodes import Untraceable
+from bootmix._graph.recorder.bytecode import read
 from bootmix._graph.recorder.calls import RULES, Wrapper, call, is_wrapper, unwrap, wrapper_for
 from bootmix._graph.recorder.recording import current, refuse
 
 # The code of these is not followed: their functions have rules, or else do not compile.
 LIBRARIES = {"numpy", "scipy", "sklearn", "pandas", "polars", "bootmix", "math", "statistics"}
 PLAIN_VALUES = Number, str, bytes, type(None), np.generic, np.dtype, range, slice, Enum
+CONTAINERS = list, tuple, dict, set, deque
+NOT_USERS = LIBRARIES | sys.stdlib_module_names
 BUILTINS = "len float int bool isinstance hasattr getattr sum min max any all sorted set".split()  # noqa: SIM905
 
 
@@ -32,17 +39,32 @@ def library_of(thing: Any) -> str:
         return "numpy"
     if isinstance(thing, FunctionType) and thing.__module__ is None:  # as `eval` can make one
         return "__main__"
+    if isinstance(thing, FunctionType) and hasattr(thing, "__wrapped__"):
+        # `functools.wraps` gives the user's own wrapper the module of the function that it wraps.
+        home = str(thing.__globals__.get("__name__", thing.__module__)).partition(".")[0]
+        if home not in NOT_USERS:
+            return home
     own = isinstance(thing, type) or inspect.isroutine(thing)
     owner = getattr(thing, "__self__", None) if own else None
     module = getattr(thing, "__module__", None) if own else None
     return (module or type(thing if owner is None else owner).__module__).partition(".")[0]
 
 
-@lru_cache(maxsize=1024)
-def global_names(code: CodeType) -> frozenset[str]:
-    """They include its attributes' names, which does no harm."""
-    inner = [global_names(one) for one in code.co_consts if isinstance(one, CodeType)]
-    return frozenset(code.co_names).union(*inner)
+def is_users(thing: Any) -> bool:
+    return library_of(thing) not in NOT_USERS
+
+
+def is_namespace(kind: type) -> bool:
+    """Whether it is a class of the user's that only groups settings and static or class methods."""
+    classes = kind.__mro__[:-1]
+    if type(kind) is not type or not classes or not all(map(is_users, classes)):
+        return False
+    return not any(
+        isinstance(member, FunctionType | property | cached_property)
+        for one in classes
+        for name, member in vars(one).items()
+        if name != "__annotate_func__"
+    )
 
 
 class Proxy(Wrapper):
@@ -63,8 +85,8 @@ class Proxy(Wrapper):
         target, reach = self._original(), object.__getattribute__(self, "_reach")
         if name == "__class__":  # so that `isinstance` and `super` take it for the target
             return type(target)
-        if name == "dtype" and isinstance(target, type):  # so that NumPy takes it for the type
-            return np.dtype(target)
+        if name == "dtype" and isinstance(target, type) and not is_users(target):
+            return np.dtype(target)  # so that NumPy takes it for the type
         if not isinstance(target, ModuleType | type) and library_of(target) not in LIBRARIES:
             found = inspect.getattr_static(type(target), name, None)
             if isinstance(found, property):
@@ -78,17 +100,27 @@ class Proxy(Wrapper):
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         target, reach = self._original(), object.__getattribute__(self, "_reach")
-        if library_of(target) not in LIBRARIES | {"builtins"}:
-            return reach.rebound(target.__call__)(*args, **options)
-        if library_of(target) == "builtins":  # these take generators, which may hide stand-ins
+        library = library_of(target)
+        if library == "builtins":  # these take generators, which may hide stand-ins
             return reach.rebound(RULES[target](*args, **options), is_result=True)
+        if library not in LIBRARIES and isinstance(target, type):
+            return reach.rebound(target(*args, **options))
+        if library not in LIBRARIES:
+            return reach.rebound(target.__call__)(*args, **options)
+        if target is np.errstate and not {*options.values()} <= {"ignore", "warn", None}:
+            refuse("it turns warnings into errors with `numpy.errstate`")
         return reach.rebound(call(target, args, options), is_result=True)
 
     def __getitem__(self, key: Any) -> Any:
         if library_of(self._original()) in LIBRARIES:  # as for `np.r_`
             recorder = RULES.get(type(self._original()), False)
             return call(operator.getitem, (self, key), {}, recorder, "[]")
+        if isinstance(self._original(), type):  # as in the annotation `set[int]`
+            return self._original()[unwrap(key)]
         return self.__getattribute__("__getitem__")(key)
+
+    def __contains__(self, item: Any) -> bool:
+        return unwrap(item) in self._original()
 
     def __len__(self) -> int:
         return self.__getattribute__("__len__")()
@@ -116,9 +148,13 @@ class Proxy(Wrapper):
 
 
 class Reach:
+    """The copies that are made for one recording."""
+
     def __init__(self) -> None:
         self.copies: dict[int, tuple[Any, Any]] = {}  # by id; the original is kept alive too
-        self.containers: list[tuple[Any, Any]] = []  # each copy, and what it held at first
+        self.data: list[tuple[Any, Any]] = []  # each copy of plain values, and its original
+        self.containers: list[tuple[Any, list[Any]]] = []  # each other, and what it held at first
+        self.functions: list[FunctionType] = []
         self.builtins = dict(vars(builtins))
         self.builtins.update({name: Proxy(self.builtins[name], self) for name in BUILTINS})
         self.builtins["__import__"] = lambda *args: self.rebound(__import__(*args))
@@ -136,8 +172,24 @@ class Reach:
         return self.copies[id(thing)][1]
 
     def has_stored(self) -> bool:
-        """Whether the function changed a list, dict or set that is not its own."""
-        return any(list(map(id, _items(copy))) != held for copy, held in self.containers)
+        """Whether the function changed a container or a function that is not its own."""
+        for container, held in self.containers:
+            items = _items(container)
+            if len(items) != len(held) or not all(map(operator.is_, items, held)):
+                return True
+        try:
+            return any(duplicate != original for duplicate, original in self.data)
+        except (Exception, Untraceable):  # an item has been replaced by an array or a stand-in
+            return True
+
+    def release(self) -> None:
+        """Break the cycles among the copies, which would keep the user's arrays alive."""
+        for function in self.functions:
+            function.__globals__.clear()
+            for cell in function.__closure__ or ():
+                cell.cell_contents = None
+        for held in (self.copies, self.data, self.containers, self.functions, self.builtins):
+            held.clear()
 
     def _copy(self, thing: Any) -> Any:
         library = library_of(thing)
@@ -146,8 +198,10 @@ class Reach:
                 thing = thing.view()
                 thing.flags.writeable = False
             return wrapper(thing)
-        if isinstance(thing, list | tuple | dict | set):
+        if isinstance(thing, CONTAINERS):
             return self._container(thing)
+        if isinstance(thing, BuiltinMethodType) and isinstance(thing.__self__, CONTAINERS):
+            return getattr(self.rebound(thing.__self__), thing.__name__)
         if type(thing) is partial:
             options = {name: self.rebound(value) for name, value in thing.keywords.items()}
             return partial(self.rebound(thing.func), *map(self.rebound, thing.args), **options)
@@ -155,48 +209,63 @@ class Reach:
             return thing if isinstance(thing, np.ndarray) else Proxy(thing, self)
         if isinstance(thing, MethodType):
             return MethodType(self.rebound(thing.__func__), self.rebound(thing.__self__))
-        if library in sys.stdlib_module_names - {"types", "argparse"}:
+        if library in sys.stdlib_module_names and library not in ("types", "argparse"):
             return Proxy(thing, self) if callable(thing) and _has_rule(thing) else thing
         if isinstance(thing, FunctionType):
             return self._function(thing)
-        return thing if isinstance(thing, type) else Proxy(thing, self)
+        return thing if isinstance(thing, type) and not is_namespace(thing) else Proxy(thing, self)
 
     def _container(self, thing: Any) -> Any:
-        values = thing.values() if isinstance(thing, dict) else thing
-        if isinstance(thing, set) or all(
-            issubclass(t, PLAIN_VALUES) for t in set(map(type, values))
-        ):
-            copy = thing if isinstance(thing, tuple) else thing.copy()
-        elif isinstance(thing, dict):
-            copy = thing.copy()
-            copy.update({key: self.rebound(value) for key, value in thing.items()})
+        if _is_plain(_items(thing)):
+            if isinstance(thing, tuple):
+                return thing
+            self.data.append((copy.copy(thing), thing))
+            return self.data[-1][0]
+        if isinstance(thing, tuple):
+            return getattr(thing, "_make", type(thing))(map(self.rebound, thing))
+        duplicate = copy.copy(thing)
+        duplicate.clear()
+        if isinstance(thing, dict):
+            for key, value in thing.items():
+                duplicate[self.rebound(key)] = self.rebound(value)
         else:
-            copy = getattr(thing, "_make", type(thing))(map(self.rebound, thing))
-        if not isinstance(thing, tuple):
-            self.containers.append((copy, list(map(id, _items(copy)))))
-        return copy
+            fill = duplicate.update if isinstance(thing, set) else duplicate.extend
+            fill(map(self.rebound, thing))
+        self.containers.append((duplicate, list(_items(duplicate))))
+        return duplicate
 
     def _function(self, function: FunctionType) -> FunctionType:
         code, namespace = function.__code__, function.__globals__
-        current.get().users_code.add(code)
+        current.get().users_code.append(code)
         names = {"__builtins__": self.builtins, "__name__": namespace.get("__name__")}
         names["__package__"] = namespace.get("__package__")
         cells = tuple(CellType() for _ in function.__closure__ or ())
-        copy = FunctionType(code, names, function.__name__, None, cells)
-        self.copies[id(function)] = function, copy  # in case it calls itself
-        for name in global_names(code):
+        duplicate = FunctionType(code, names, function.__name__, None, cells)
+        self.functions.append(duplicate)
+        self.copies[id(function)] = function, duplicate  # in case it calls itself
+        for name in read(code).global_names:
             if name in namespace:
                 names[name] = self.rebound(namespace[name])
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             if original != CellType():  # a name that was never bound has an empty cell
                 cell.cell_contents = self.rebound(original.cell_contents)
-        copy.__defaults__ = self.rebound(function.__defaults__)
-        copy.__kwdefaults__ = self.rebound(function.__kwdefaults__)
-        return copy
+        duplicate.__defaults__ = self.rebound(function.__defaults__)
+        duplicate.__kwdefaults__ = self.rebound(function.__kwdefaults__)
+        duplicate.__dict__ = self.rebound(vars(function))
+        return duplicate
 
 
 def _items(container: Any) -> Any:
-    return container.values() if isinstance(container, dict) else container
+    return [*container, *container.values()] if isinstance(container, dict) else container
+
+
+def _is_plain(items: Any) -> bool:
+    """Whether they are only plain values and tuples of them, so that none needs a copy."""
+    kinds = set(map(type, items))
+    tuples = {kind for kind in kinds if issubclass(kind, tuple)}
+    if not all(issubclass(kind, PLAIN_VALUES) for kind in kinds - tuples):
+        return False
+    return not tuples or _is_plain([*chain.from_iterable(x for x in items if type(x) in tuples)])
 
 
 def _has_rule(function: Any) -> bool:

@@ -30,8 +30,8 @@ class Recording:
         self.n_guards, self.refusal = 0, ""
         self.counts_matter = False  # whether any rule asked about `whole_rows`
         self.has_python_truths = False
-        self.users_code: set[CodeType] = set()
-        self.overwritten: list[Array] = []  # the known arrays that now hold computed values
+        self.users_code: list[CodeType] = []  # of each function that is copied, outermost first
+        self.overwritten: list[Array] = []  # the known arrays that were given computed values
         self.rule_name = ""  # of the call in the user's code that a rule is recording
 
 

@@ -42,12 +42,20 @@ class StandIn(Wrapper):
     def as_view_of(self, base: "StandIn", key: Any = NotImplemented) -> "StandIn":
         """Note that it shares memory with `base`, and is `base[key]` if there is a key."""
         if self.kind is np.ndarray and self is not base:
+            known = base.value
+            if type(known) is np.ndarray and known.flags.writeable and self._is_computed():
+                # NumPy would change the known array in place without this view seeing it.
+                base.overwrite(as_node_array(known))
             self._base, self._key, self._version = base, key, base._version
         return self
 
     @property
+    def is_view(self) -> bool:
+        return self._base is not None
+
+    @property
     def value(self) -> Value:
-        """Its cells, or its array if that depends on no input."""
+        """Its nodes, or its array if that depends on no input."""
         base = self._base  # reading whose value brings it up to date in turn
         if base is not None and base.value is not None and base._version != self._version:
             if self._key is NotImplemented:
@@ -110,7 +118,10 @@ class StandIn(Wrapper):
         return type(self.value) is NodeArray
 
     def _original(self) -> Any:
-        return self.value
+        known: Any = self.value
+        if self.kind is np.ndarray:
+            return known
+        return known[()] if self.kind is np.generic else self.kind(known)
 
     def _example(self) -> Any:
         if self.kind in PYTHON_NUMBERS:
@@ -152,6 +163,19 @@ class StandIn(Wrapper):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         RULES[operator.setitem](self, key, value)
+
+    def __copy__(self) -> "StandIn":
+        value = self.value
+        return StandIn(value if isinstance(value, NodeArray) else value.copy(), self.kind)
+
+    def __deepcopy__(self, memo: Any) -> "StandIn":
+        return self.__copy__()
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -203,6 +227,7 @@ class StandIn(Wrapper):
         def __ne__(self, other: object) -> Any: ...
 
         __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _binary
+        __rfloordiv__ = __rmod__ = _binary
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __matmul__ = __and__ = __or__ = _binary
         __lt__ = __le__ = __gt__ = __ge__ = _binary
         __abs__ = __invert__ = __neg__

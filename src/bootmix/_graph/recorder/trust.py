@@ -6,6 +6,7 @@ points reveals none of these, so they are found by reading.
 """
 
 import builtins
+import importlib
 import inspect
 import linecache
 import os
@@ -13,17 +14,19 @@ import random
 import sys
 import warnings
 from collections.abc import Iterator
-from functools import cached_property, partial
+from contextlib import suppress
+from enum import Enum
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from operator import attrgetter, methodcaller
-from types import FunctionType, MethodType, ModuleType
-from typing import Any
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bootmix._graph.recorder.bytecode import IS_TRUE, read
-from bootmix._graph.recorder.calls import RULES
-from bootmix._graph.recorder.reach import BUILTINS, LIBRARIES, PLAIN_VALUES, library_of
+from bootmix._graph.recorder.bytecode import CHANGING_METHODS, IS_TRUE, read
+from bootmix._graph.recorder.calls import RULES, rule_for
+from bootmix._graph.recorder.reach import BUILTINS, LIBRARIES, PLAIN_VALUES, is_namespace, is_users, library_of
 
 RANDOM = "it refers to a random generator"
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
@@ -34,10 +37,15 @@ EFFECTS = [print, open, input, setattr, delattr, globals, breakpoint, warnings.w
 EFFECTS += [np.save, np.savez, np.savetxt, np.load, np.loadtxt, np.seterr]
 # The parts of the standard library that have no effects and keep no state.
 PURE_MODULES = set(
-    """_operator _functools _collections abc bisect builtins collections copy dataclasses enum
-    functools heapq itertools math numbers operator types typing warnings""".split()  # noqa: SIM905
+    """_bisect _collections _functools _heapq _operator _py_warnings abc bisect builtins collections
+    copy dataclasses enum functools heapq itertools math numbers operator types typing warnings""".split()  # noqa: SIM905
 )
-IMPLICIT_METHODS = {"__call__", "__init__", "__post_init__", "__getitem__", "__len__"}
+CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
+REBOUND_METHODS = {"__call__", "__getitem__", "__len__"}  # the special ones that a proxy follows
+# Special methods are called without being named, but these play no part in a computation.
+IDLE_METHODS = {"__repr__", "__str__", "__init_subclass__", "__annotate_func__", "__replace__"}
+IDLE_METHODS |= {"__getstate__", "__setstate__", "__reduce__", "__getnewargs__"}
+CONTAINERS = list, tuple, set, frozenset, dict
 MOST_OBJECTS = 20_000
 
 
@@ -48,7 +56,10 @@ def at_line(file: str, line: int) -> str:
 
 def hidden_behaviour(function: Any) -> str:
     """Why a recording of the function cannot be trusted, or the empty string if it can."""
-    return _Reader(function).first_obstacle()
+    try:
+        return _Reader(function).first_obstacle()
+    except Exception as error:  # the user's objects can run any code when they are inspected
+        return f"reading its code raised {error!r:.120}"
 
 
 def is_mild(obstacle: str) -> bool:
@@ -56,17 +67,23 @@ def is_mild(obstacle: str) -> bool:
     return IS_TRUE in obstacle
 
 
-class _Reader:
-    """Visits every object that the function can get at through the names in its code.
+class _Found(NamedTuple):
+    thing: Any
+    rebound: bool  # whether its names will lead to rules, as those in a class's own code do not
+    place: tuple[str, int] | None  # the file and line of the user's code that named it
 
-    With each go whether it will be rebound, which code that is reached through a class is not, and
-    the place in the user's code that named it.
-    """
+
+class _Reader:
+    """Visits every object that the function can get at through the names in its code."""
 
     def __init__(self, function: Any) -> None:
-        self.waiting: list[tuple[Any, bool, Any]] = [(function, True, None)]
-        self.attributes, self.mild_obstacle = set(IMPLICIT_METHODS), ""
-        self.namespaces: list[tuple[Any, bool, Any]] = []  # the modules, classes and instances
+        self.waiting = [_Found(function, True, None)]
+        self.namespaces: list[_Found] = []  # the modules, classes and instances
+        self.attributes: set[str] = set()  # each is looked up in all of the namespaces
+        self.calls: set[str] = set()  # which of `getattr` and `super` are called anywhere
+        self.mild_obstacle = ""
+        # A method may change `self`, as long as that can only be an object that the function made.
+        self.change_of_self, self.has_bare_instance = "", False
 
     def first_obstacle(self) -> str:
         seen: dict[tuple[int, bool], Any] = {}
@@ -76,28 +93,39 @@ class _Reader:
                 seen[id(thing), rebound] = thing
                 if obstacle := self._visit(thing, rebound, place):
                     is_placed = obstacle.endswith(")") or place is None
-                    return obstacle if is_placed else obstacle + at_line(*place)
+                    return obstacle if is_placed else obstacle + at_line(*place)  # type: ignore[misc]
             if len(seen) > MOST_OBJECTS:
                 return "it reaches too much code to be read"
-        return self.mild_obstacle
+        return (self.has_bare_instance and self.change_of_self) or self.mild_obstacle
 
     def _visit(self, thing: Any, rebound: bool, place: Any) -> str:
+        if isinstance(thing, (*CONTAINERS, *PLAIN_VALUES)) and is_users(type(thing)):
+            self._add_namespace(_Found(thing, False, place))  # for the methods of a subclass
+        if isinstance(thing, Enum):
+            self.waiting.append(_Found(thing.value, False, place))
         if _is_data(thing):
             return ""
+        if isinstance(thing, CONTAINERS):
+            self.waiting += [_Found(one, rebound, place) for one in _contents(thing)]
+            return ""
         inner: Any = ()
-        name, library = getattr(thing, "__name__", type(thing).__name__), library_of(thing)
+        is_named = callable(thing) or isinstance(thing, ModuleType)
+        name = getattr(thing, "__name__", "") if is_named else ""
+        name, library = name or type(thing).__name__, library_of(thing)
         if _is_random(thing):
             return RANDOM
-        if isinstance(thing, list | tuple | set | frozenset | dict):
-            inner = _contents(thing)
-        elif isinstance(thing, partial):
+        if isinstance(thing, partial):
             inner = [thing.func, *thing.args, *thing.keywords.values()]
         elif isinstance(thing, MethodType) and library not in LIBRARIES:
             inner = [thing.__func__, thing.__self__]
+        elif isinstance(thing, BuiltinMethodType) and isinstance(thing.__self__, CONTAINERS):
+            if name in CHANGING_METHODS:
+                return f"it calls `.{name}` of an object that is not its own"
+            inner = [thing.__self__]
         elif isinstance(thing, staticmethod | classmethod):
             inner = [thing.__func__]
         elif isinstance(thing, property | cached_property):
-            inner = [thing.fget if isinstance(thing, property) else thing.func]
+            inner = [thing.fget, thing.fset] if isinstance(thing, property) else [thing.func]
         elif isinstance(thing, attrgetter | methodcaller):
             inner = [type(thing)]
         elif isinstance(thing, Iterator):
@@ -107,73 +135,127 @@ class _Reader:
         elif any(thing is effect for effect in EFFECTS):
             return f"it calls `{name}`, which has effects outside it"
         elif library in LIBRARIES and not isinstance(thing, ModuleType):
-            # Where it is not rebound, only NumPy's own dispatch can bring it to a rule.
-            dispatches = (
-                isinstance(thing, np.ufunc)
-                or library == "math"
-                or (
-                    library == "numpy"
-                    and (not isinstance(thing, FunctionType) or thing not in RULES)
-                )
-            )
-            if callable(thing) and not (rebound or dispatches):
+            if isinstance(thing, FunctionType) and _takes_seed(thing):
+                return f"it calls `{name}`, which may draw random numbers"
+            if callable(thing) and not (rebound or _dispatches(thing, library)):
                 return f"it calls `{name}` from a class's own code, which is not followed"
         elif isinstance(thing, FunctionType) and library not in sys.stdlib_module_names:
             return self._follow(thing, rebound)
-        elif hasattr(thing, "cache_info") or hasattr(thing, "registry"):
+        elif callable(thing) and (hasattr(thing, "cache_info") or hasattr(thing, "registry")):
             return f"it calls `{name}` through a wrapper that is not followed"
         elif _is_opaque(thing, library):
             return f"it uses `{name}`, whose effects cannot be checked"
         elif not (callable(thing) and library in PURE_MODULES):
-            self.namespaces.append((thing, rebound and not isinstance(thing, type), place))
-            self._look_up(self.namespaces[-1:], self.attributes)
-        self.waiting += [(one, rebound, place) for one in inner]
+            is_followed = not isinstance(thing, type) or is_namespace(thing)
+            self.has_bare_instance |= not rebound and is_users(type(thing)) and is_followed
+            self._add_namespace(_Found(thing, rebound and is_followed, place))
+        self.waiting += [_Found(one, rebound, place) for one in inner]
         return ""
 
     def _follow(self, function: FunctionType, rebound: bool) -> str:
         code, namespace = function.__code__, function.__globals__
-        facts, file = read(code), code.co_filename
-        if facts.obstacle:
-            found = (
-                f"`{function.__name__}` {facts.obstacle.what}{at_line(file, facts.obstacle.line)}"
-            )
-            if not is_mild(found):
-                return found
-            self.mild_obstacle = found
-        outside = _captured(function)
-        for name, line in facts.changed_names.items():
-            held = outside.get(name, namespace.get(name) if name in facts.global_names else None)
-            if name == "self" or not isinstance(held, ModuleType | None):
-                what = f"stores values in `{name}`, which is not its own"
-                return f"`{function.__name__}` {what}{at_line(file, line)}"
+        facts, file, outside = read(code), code.co_filename, _captured(function)
+        if code.co_qualname.startswith("__create_fn__"):  # `dataclasses` wrote it
+            self.waiting += [_Found(one, False, None) for one in outside.values()]
+            return ""
+
+        def reason(what: str, line: int) -> str:
+            return f"`{function.__name__}` {what}{at_line(file, line)}"
+
+        for what, line, unless_enum in facts.obstacles:
+            if what == IS_TRUE:
+                self.mild_obstacle = reason(what, line)
+            elif not isinstance(namespace.get(unless_enum), type(Enum)):
+                return reason(what, line)
+        for name, is_global, what, line in facts.changes:
+            held = (namespace if is_global else outside).get(name)
+            is_empty = type(held) is tuple and not held
+            if name == "self" and name in code.co_varnames and not rebound:
+                if code.co_name not in CONSTRUCTORS:
+                    self.change_of_self = reason(what, line)
+            elif name == "self" or not (isinstance(held, (ModuleType, *PLAIN_VALUES)) or is_empty):
+                return reason(what, line)
         for name, line in facts.global_names.items():
             if name in namespace:
-                self.waiting.append((namespace[name], rebound, (file, line)))
-            elif name == "super":
-                return f"`{function.__name__}` calls `super`, which is not followed"
-            elif not (rebound and name in BUILTINS):
-                self.waiting.append((getattr(builtins, name, None), rebound, (file, line)))
-        modules = [sys.modules.get(n) for name in facts.imports for n in (name, name.split(".")[0])]
+                self.waiting.append(_Found(namespace[name], rebound, (file, line)))
+                continue
+            if name in ("getattr", "super") and name not in self.calls:
+                self.calls.add(name)
+                for one in self.namespaces:
+                    self._look_up_unnamed(one)
+            is_in_message = name in ("type", "repr") and name in facts.message_names
+            if not ((rebound and name in BUILTINS) or is_in_message):
+                self.waiting.append(_Found(getattr(builtins, name, None), rebound, (file, line)))
+        for name, line in facts.imports.items():
+            modules = _imported(name, namespace.get("__package__"))
+            self.waiting += [_Found(one, rebound, (file, line)) for one in modules]
+        outside.pop("__class__", None)  # which is there for `super`
+        own = [value for name, value in vars(function).items() if not name.startswith("__")]
         place = file, code.co_firstlineno
-        self.waiting += [(one, rebound, place) for one in (*modules, *outside.values())]
-        self._look_up(self.namespaces, facts.attributes - self.attributes)
-        self.attributes |= facts.attributes
+        self.waiting += [_Found(one, rebound, place) for one in (*outside.values(), *own)]
+        names = facts.attributes - self.attributes
+        self.attributes |= names
+        for one in self.namespaces:
+            self._look_up(one, names)
         return ""
 
-    def _look_up(self, namespaces: list[tuple[Any, bool, Any]], names: Any) -> None:
-        for namespace, rebound, place in namespaces:
-            for name in sorted(names):
-                if isinstance(namespace, ModuleType):
-                    found = vars(namespace).get(name)
-                    if name == "random" and namespace is np:  # which NumPy imports when it is named
-                        found = np.random
-                else:
-                    found = inspect.getattr_static(namespace, name, None)
-                    if inspect.ismemberdescriptor(found) and not isinstance(namespace, type):
-                        found = getattr(namespace, name, None)
-                # An object that already exists has been through its constructor.
-                if found is not None and not (name.endswith("init__") and rebound):
-                    self.waiting.append((found, rebound, place))
+    def _add_namespace(self, namespace: _Found) -> None:
+        self.namespaces.append(namespace)
+        self._look_up(namespace, self.attributes)
+        self._look_up_unnamed(namespace)
+
+    def _look_up_unnamed(self, namespace: _Found) -> None:
+        """What code can reach without naming it: by an operator, by `getattr` or by `super`."""
+        thing, rebound, place = namespace
+        kind = thing if isinstance(thing, type) else type(thing)
+        classes = list(filter(is_users, kind.__mro__))
+        for name, member in (item for one in classes for item in vars(one).items()):
+            is_special = name.startswith("__") and inspect.isroutine(member)
+            # An object that already exists has been through its constructor.
+            is_idle = name in IDLE_METHODS or (name in CONSTRUCTORS and thing is not kind)
+            if is_special and not is_idle:
+                self.waiting.append(_Found(member, rebound and name in REBOUND_METHODS, place))
+        if "getattr" in self.calls and is_users(thing):
+            self._look_up(namespace, [name for name in dir(thing) if not name.startswith("__")])
+        if "super" in self.calls:
+            self.waiting += [_Found(one, False, place) for one in classes[1:]]
+
+    def _look_up(self, namespace: _Found, names: Any) -> None:
+        thing, rebound, place = namespace
+        for name in sorted(names):
+            if isinstance(thing, ModuleType):
+                found = vars(thing).get(name)
+                if name == "random" and thing is np:  # which NumPy imports when it is named
+                    found = np.random
+            else:
+                found = inspect.getattr_static(thing, name, None)
+                if inspect.ismemberdescriptor(found) and not isinstance(thing, type):
+                    found = getattr(thing, name, None)
+            is_made = name in CONSTRUCTORS and not isinstance(thing, type)
+            if found is not None and not is_made:
+                self.waiting.append(_Found(found, rebound, place))
+
+
+def _imported(name: str, package: str | None) -> list[Any]:
+    """The modules that an `import` statement can bind. Those of the user are loaded to be read."""
+    top = name.partition(".")[0]
+    if top in LIBRARIES:
+        return [sys.modules.get(name), sys.modules.get(top)]
+    with suppress(ImportError):  # which the function itself raises, if it gets there
+        return [importlib.import_module(name, package), sys.modules.get(top)]
+    return []
+
+
+@lru_cache(maxsize=1024)
+def _takes_seed(function: FunctionType) -> bool:
+    parameters = inspect.signature(function).parameters
+    return not (rule_for(function) or {"rng", "random_state", "seed"}.isdisjoint(parameters))
+
+
+def _dispatches(function: Any, library: str) -> bool:
+    """Whether a stand-in sees the call of a library's function, though that was not rebound."""
+    is_plain_python = isinstance(function, FunctionType) and function in RULES
+    return library == "math" or (library == "numpy" and not is_plain_python)
 
 
 def _captured(function: FunctionType) -> dict[str, Any]:
@@ -191,8 +273,11 @@ def _captured(function: FunctionType) -> dict[str, Any]:
 def _contents(container: Any) -> list[Any]:
     """What a container holds besides data. Tables of data are passed over a level at a time."""
     items = [container]
-    for _ in range(4):
+    for level in range(4):
         kinds = set(map(type, items))
+        if level and any(map(is_users, kinds)):  # so they may have methods
+            is_plain = all(issubclass(kind, tuple) for kind in kinds)
+            return [*kinds, *_contents(list(chain.from_iterable(items)))] if is_plain else items
         if all(issubclass(kind, (*PLAIN_VALUES, np.ndarray)) for kind in kinds):
             return []
         if all(issubclass(kind, dict) for kind in kinds):
@@ -211,7 +296,8 @@ def _is_data(thing: Any) -> bool:
 
 def _is_random(thing: Any) -> bool:
     owner = getattr(thing, "__self__", thing) if inspect.isroutine(thing) else thing
-    in_module = str(getattr(thing, "__module__", "")).startswith("numpy.random")
+    module = getattr(thing if callable(thing) else type(thing), "__module__", "")
+    in_module = str(module).startswith("numpy.random")
     return in_module or isinstance(owner, GENERATORS) or thing is np.random or thing is random
 
 

@@ -113,7 +113,11 @@ def apply_ufunc(
         return first.__array_ufunc__(ufunc, "__call__", *inputs, **options, dtype=dtype)
     operands = list(map(lift, inputs))
     if dtype is not None:
-        values = [as_type(x, np.dtype(unwrap(dtype))) for x in operands]
+        # It is the type of the result, which need not be that of the operands.
+        given = [x.kind if x.kind in (int, float) else x.dtype for x in operands]
+        signature = (*[None] * ufunc.nin, np.dtype(unwrap(dtype)))
+        types = ufunc.resolve_dtypes((*given, None), signature=signature)
+        values = [as_type(x, one) for x, one in zip(operands, types, strict=False)]
     elif any(x.kind in (int, float) for x in operands):
         types = _loop_types(
             ufunc, *[x.kind if x.kind in (int, float) else x.dtype for x in operands]
@@ -132,6 +136,8 @@ def apply_ufunc(
         return result
     if type(target) is not StandIn:
         refuse("it stores computed values in an array that is not followed")
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        refuse(f"it stores values of type {result.dtype} in an array of {target.dtype}")
     target[...] = result if where is True else choose(where, result.astype(target.dtype), target)
     return target
 
@@ -142,7 +148,8 @@ def apply_operator(function: Any, *operands: Any) -> Any:
     if function in IN_PLACE:
         function = IN_PLACE[function]
         if first.kind is np.ndarray:
-            return call(UFUNCS[function], (first, lift(operands[1])), {"out": (first,)})
+            other = lift(operands[1]) if isinstance(operands[1], Wrapper) else operands[1]
+            return call(UFUNCS[function], (first, other), {"out": (first,)})
     kinds = [x.kind if type(x) is StandIn else type(x) for x in operands]
     if function is not operator.matmul and (nodes := _doubles(operands, kinds)):
         return StandIn(_ufunc_node(UFUNCS[function], *nodes))

@@ -46,11 +46,11 @@ def is_across(a: StandIn, axis: int) -> bool:
 
 def across(a: StandIn, axis: int, function: Callable[[list[Node]], list[Node]]) -> StandIn:
     """Apply a function to each list of the nodes along a short axis."""
-    cells = a.node_array
-    moved = np.moveaxis(cells.nodes, axis, -1)
+    node_array = a.node_array
+    moved = np.moveaxis(node_array.nodes, axis, -1)
     nodes = [x for row in moved.reshape(-1, moved.shape[-1]) for x in function(list(row))]
     shape = [*moved.shape[:-1], len(nodes) // math.prod(moved.shape[:-1])]
-    found = of_nodes(nodes, shape, cells.lengths)
+    found = of_nodes(nodes, shape, node_array.lengths)
     return StandIn(found._replace(nodes=np.moveaxis(found.nodes, -1, axis)))
 
 

@@ -43,11 +43,17 @@ def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None
     return x
 
 
-@rule(np.asarray, np.asanyarray, np.ascontiguousarray)
+@rule(np.asarray, np.asanyarray)
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> StandIn:
     if type(a) is StandIn and a.kind is np.ndarray and dtype is None and not copy:
         return a
     return array(a, dtype, copy=copy)
+
+
+@rule(np.ascontiguousarray)
+def _contiguous(a: Any, dtype: Any = None) -> StandIn:
+    a = asarray(a, dtype)
+    return ravel(a) if a.ndim < 2 else StandIn(a.value).as_view_of(a)
 
 
 @rule(np.copy, method="copy")
@@ -174,36 +180,37 @@ def expand_dims(a: Any, axis: Any) -> StandIn:
 def transpose(a: Any, axes: Any = None) -> StandIn:
     a = asarray(a)
     order = normalize_axis_tuple(range(a.ndim)[::-1] if axes is None else axes, a.ndim)
-    cells = a.node_array
-    if [axis for axis in order if cells.lengths[axis]] != cells.long_axes:
+    node_array = a.node_array
+    if [axis for axis in order if node_array.lengths[axis]] != node_array.long_axes:
         refuse("it transposes a table of all pairs of rows")
-    lengths = tuple(cells.lengths[axis] for axis in order)
-    return StandIn(NodeArray(cells.nodes.transpose(order), lengths, a.dtype)).as_view_of(a)
+    lengths = tuple(node_array.lengths[axis] for axis in order)
+    return StandIn(NodeArray(node_array.nodes.transpose(order), lengths, a.dtype)).as_view_of(a)
 
 
 def pooled(a: Any) -> StandIn:
     """All its items in one dimension, in no particular order."""
-    cells = asarray(a).node_array
-    if not cells.long_axes:
-        return StandIn(NodeArray(cells.nodes.ravel(), (None,), cells.dtype))
-    return StandIn(graph().concatenate(list(cells.nodes.flat)))
+    node_array = asarray(a).node_array
+    if not node_array.long_axes:
+        return StandIn(NodeArray(node_array.nodes.ravel(), (None,), node_array.dtype))
+    return StandIn(graph().concatenate(list(node_array.nodes.flat)))
 
 
 @rule(np.ravel, method="ravel")
 def ravel(a: Any) -> StandIn:
     g, a = graph(), asarray(a)
-    cells = a.node_array
+    node_array = a.node_array
     if a.ndim == 1:
-        return a[:]
-    if not cells.long_axes or math.prod(cells.nodes.shape[cells.long_axes[0] :]) == 1:
+        # NumPy copies a view whose items are not adjacent, so a change may or may not be shared.
+        return StandIn(a.value).as_view_of(a) if a.is_view else a[:]
+    if not node_array.long_axes or math.prod(node_array.nodes.shape[node_array.long_axes[0] :]) == 1:
         return pooled(a).as_view_of(a)
-    if len(cells.long_axes) > 1 or math.prod(cells.nodes.shape[: cells.long_axes[0]]) > 1:
-        return ravel(StandIn(shortened(cells))).as_view_of(a)
+    if len(node_array.long_axes) > 1 or math.prod(node_array.nodes.shape[: node_array.long_axes[0]]) > 1:
+        return ravel(StandIn(shortened(node_array))).as_view_of(a)
     # Item i is row i // width of column i % width.
-    columns, width = pooled(a).node, cells.nodes.size
+    columns, width = pooled(a).node, node_array.nodes.size
     items = g.arange(columns.length)
     rows = g.apply(np.floor, g.divide(items, width))
-    starts = g.multiply(g.subtract(items, g.multiply(rows, width)), column_length(cells.lengths))
+    starts = g.multiply(g.subtract(items, g.multiply(rows, width)), column_length(node_array.lengths))
     return StandIn(g.take(columns, g.add(starts, rows))).as_view_of(a)
 
 

@@ -143,21 +143,21 @@ def _pick(value: Value, axis: int, item: Any) -> Value:
     has_columns = isinstance(value, NodeArray) and value.long_axes and not is_long
     if has_columns and type(item) is StandIn and not item.ndim:
         return _chosen_column(value, axis, item).value
-    cells = lengthened(value, axis)
-    length: Any = cells.lengths[axis]
+    node_array = lengthened(value, axis)
+    length: Any = node_array.lengths[axis]
     if type(item) is slice:
         start, span, step = slice_of(item, length)
-        return along(cells, axis, lambda x: g.slice(x, start, span, step))
+        return along(node_array, axis, lambda x: g.slice(x, start, span, step))
     item = lift(item)
     if item.dtype == BOOL:
         mask = item.node
         if length.constant:
-            return along(cells, axis, lambda x: g.compress(resized(x, mask.length), mask))
-        return along(cells, axis, lambda x: g.compress(x, resized(mask, length)))
+            return along(node_array, axis, lambda x: g.compress(resized(x, mask.length), mask))
+        return along(node_array, axis, lambda x: g.compress(x, resized(mask, length)))
     if item.kind is not int and item.dtype.kind not in "iu":
         refuse("it indexes by values that are not integers")
     index = positions(item.node, length)
-    return along(cells, axis, lambda x: _take(x, index))
+    return along(node_array, axis, lambda x: _take(x, index))
 
 
 def _take(column: Node, index: Node) -> Node:
@@ -257,13 +257,13 @@ def _uncompressed(node: Node, mask: Node) -> Node | None:
     return None if None in inputs else g.rebuilt(node, tuple(inputs))  # type: ignore[arg-type]
 
 
-def _assign_along(cells: NodeArray, axis: int, item: Any, new: Value) -> NodeArray:
-    """`cells[..., item, ...] = new`, where the axis is long."""
-    g, length = graph(), cells.lengths[axis]
+def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> NodeArray:
+    """`node_array[..., item, ...] = new`, where the axis is long."""
+    g, length = graph(), node_array.lengths[axis]
     assert length
     if _is_all(item):
-        return elementwise(lambda old, value: value, cells, new)
-    target = _pick(cells, axis, item)
+        return elementwise(lambda old, value: value, node_array, new)
+    target = _pick(node_array, axis, item)
     assert isinstance(target, NodeArray)
     values = elementwise(lambda old, value: value, target, new).nodes.flat
     if type(item) is slice:
@@ -284,7 +284,7 @@ def _assign_along(cells: NodeArray, axis: int, item: Any, new: Value) -> NodeArr
             return g.where(index.inputs[1], spread, old)
         return g.put(old, index, resized(value, index.length))
 
-    return cells.map(assigned)
+    return node_array.map(assigned)
 
 
 @rule(operator.setitem)
@@ -303,23 +303,23 @@ def setitem(x: StandIn, key: Any, values: Any) -> None:
         return
     if len(items) != x.ndim or any(item is None for item in items):
         refuse("it assigns to an array through a key that adds axes")
-    cells = _layout_for(x.value, items, new)
-    if not cells.long_axes:
-        nodes, target = cells.nodes.copy(), unwrap(tuple(items))
+    node_array = _layout_for(x.value, items, new)
+    if not node_array.long_axes:
+        nodes, target = node_array.nodes.copy(), unwrap(tuple(items))
         given = new if isinstance(new, NodeArray) else of_array(new, None)
         nodes[target] = shortened(given).nodes if new.ndim else given.nodes.item()
-        x.overwrite(cells._replace(nodes=nodes))
+        x.overwrite(node_array._replace(nodes=nodes))
         return
-    (axis, *others), item = cells.long_axes, items[cells.long_axes[0]]
+    (axis, *others), item = node_array.long_axes, items[node_array.long_axes[0]]
     if others and not all(map(_is_all, items)):
         refuse("it assigns to part of a table of all pairs of rows")
     short = unwrap(tuple(ALL if at == axis else one for at, one in enumerate(items)))
     if is_computed(short) or sum(map(_is_array, items)) > 1:
         refuse("it assigns to computed positions on several axes")
-    part = StandIn(cells)[short].node_array
-    nodes = cells.nodes.copy()
+    part = StandIn(node_array)[short].node_array
+    nodes = node_array.nodes.copy()
     nodes[short] = _assign_along(part, part.long_axes[0], item, new).nodes
-    x.overwrite(cells._replace(nodes=nodes))
+    x.overwrite(node_array._replace(nodes=nodes))
 
 
 def _layout_for(value: Value, items: list[Any], new: Value) -> NodeArray:

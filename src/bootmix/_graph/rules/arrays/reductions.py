@@ -37,34 +37,34 @@ def axes_of(a: StandIn, axis: Any) -> tuple[int, ...]:
 
 def reduced(a: StandIn, axis: Any, keepdims: bool, column: Reducer, pair: np.ufunc) -> StandIn:
     """By `column` along a long axis, and by the ufunc `pair` along short ones."""
-    g, axes, cells = graph(), axes_of(a, axis), a.node_array
-    long = [one for one in cells.long_axes if one in axes]
-    if not long and (found := sources(cells)):  # so NumPy can do it, with its own rounding
+    g, axes, node_array = graph(), axes_of(a, axis), a.node_array
+    long = [one for one in node_array.long_axes if one in axes]
+    if not long and (found := sources(node_array)):  # so NumPy can do it, with its own rounding
         array, rows_axis, rows = found
-        cells = picked(pair.reduce(array, axes, keepdims=True), rows_axis, rows)
-    elif len(long) == 1 < len(cells.long_axes):
-        cells = _reduced_pairs(cells, long[0], pair)
+        node_array = picked(pair.reduce(array, axes, keepdims=True), rows_axis, rows)
+    elif len(long) == 1 < len(node_array.long_axes):
+        node_array = _reduced_pairs(node_array, long[0], pair)
     elif long:
         column = partial(_sum_of_table, column) if long[1:] and pair is np.add else column
-        cells = cells.map(column)._replace(lengths=(None,) * a.ndim)
+        node_array = node_array.map(column)._replace(lengths=(None,) * a.ndim)
     kept = [one for one in range(a.ndim) if one not in axes]
-    shape = [cells.nodes.shape[one] for one in kept]
-    groups = cells.nodes.transpose([*kept, *axes]).reshape(int(np.prod(shape)) if kept else 1, -1)
+    shape = [node_array.nodes.shape[one] for one in kept]
+    groups = node_array.nodes.transpose([*kept, *axes]).reshape(int(np.prod(shape)) if kept else 1, -1)
     nodes = [reduce(partial(g.apply, pair), group) for group in groups]
-    result = StandIn(of_nodes(nodes, shape, [cells.lengths[one] for one in kept]))
+    result = StandIn(of_nodes(nodes, shape, [node_array.lengths[one] for one in kept]))
     return expand_dims(result, axes) if keepdims else result
 
 
-def _reduced_pairs(cells: NodeArray, axis: int, pair: np.ufunc) -> NodeArray:
+def _reduced_pairs(node_array: NodeArray, axis: int, pair: np.ufunc) -> NodeArray:
     """Along one axis of a table of all pairs of rows."""
     if pair is not np.add:
         refuse("it takes extremes along one axis of a table of all pairs of rows")
-    g, second = graph(), cells.long_axes[1]
-    rows, columns = (length for length in cells.lengths if length)
+    g, second = graph(), node_array.long_axes[1]
+    rows, columns = (length for length in node_array.lengths if length)
     spread, length = (g.each_repeated, rows) if axis == second else (g.tiled, columns)
     codes = spread(g.arange(length), rows, columns)
-    lengths = tuple(None if one == axis else n for one, n in enumerate(cells.lengths))
-    sums = cells.map(lambda x: sums_of_pairs(x, codes.op) or g.bincount(codes, x, length))
+    lengths = tuple(None if one == axis else n for one, n in enumerate(node_array.lengths))
+    sums = node_array.map(lambda x: sums_of_pairs(x, codes.op) or g.bincount(codes, x, length))
     return sums._replace(lengths=lengths)
 
 
