@@ -159,6 +159,8 @@ def call(
                 if is_wrapper(given) and unwrap(given) is found:
                     return given
         return wrap(found)
+    if "out" in options and options["out"] is None:
+        options = {name: value for name, value in options.items() if name != "out"}
     if recorder is None:
         recorder = rule_for(function)
         if recorder is None and type(function) is np.ufunc:
@@ -180,7 +182,7 @@ def call(
     try:
         return recorder(*args, **options)
     except Exception as error:
-        cause = str(error).rpartition("() ")[2]
+        cause = str(error).rpartition("() ")[2]  # without the name of the rule
         refuse(f"`{recording.rule_name}` does not compile with these arguments ({cause:.100})")
     finally:
         recording.rule_name = ""

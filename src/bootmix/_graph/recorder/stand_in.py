@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,13 +24,20 @@ from bootmix._graph.recorder.recording import current, exact, guard, refuse
 PYTHON_NUMBERS = bool, int, float
 
 
+class Link(NamedTuple):
+    """How a view follows from its base, and how the base takes in the view's items."""
+
+    read: Callable[[Any], Any]
+    write: Callable[[Any, Any], None]
+
+
 class StandIn(Wrapper):
     """`kind` is the type that it stands for: `np.ndarray`, `np.generic` or one of Python's numbers.
 
     Python's ints have no limit, so their nodes are float64.
     """
 
-    __slots__ = ("_base", "_key", "_value", "_version", "kind")
+    __slots__ = ("_base", "_link", "_value", "_version", "kind")
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, value: Value | Node, kind: type | None = None) -> None:
@@ -39,14 +46,17 @@ class StandIn(Wrapper):
         self._base: StandIn | None = None
         self._version = 0
 
-    def as_view_of(self, base: "StandIn", key: Any = NotImplemented) -> "StandIn":
-        """Note that it shares memory with `base`, and is `base[key]` if there is a key."""
+    def as_view_of(self, base: "StandIn", link: Link | None = None) -> "StandIn":
+        """Note that it may share memory with `base`.
+
+        Without a `link`, it cannot be changed, nor read once the base has changed.
+        """
         if self.kind is np.ndarray and self is not base:
             known = base.value
             if type(known) is np.ndarray and known.flags.writeable and self._is_computed():
                 # NumPy would change the known array in place without this view seeing it.
                 base.overwrite(as_node_array(known))
-            self._base, self._key, self._version = base, key, base._version
+            self._base, self._link, self._version = base, link, base._version
         return self
 
     @property
@@ -58,9 +68,9 @@ class StandIn(Wrapper):
         """Its nodes, or its array if that depends on no input."""
         base = self._base  # reading whose value brings it up to date in turn
         if base is not None and base.value is not None and base._version != self._version:
-            if self._key is NotImplemented:
+            if self._link is None:
                 refuse("it uses a view of an array that it has since changed")
-            self._value, self._version = base[self._key].value, base._version
+            self._value, self._version = self._link.read(base).value, base._version
         value: Any = self._value
         if type(value) is not NodeArray:
             for other in current.get().overwritten:
@@ -73,9 +83,9 @@ class StandIn(Wrapper):
         if isinstance(old := self.value, np.ndarray) and not old.flags.writeable:
             refuse("it changes an array that is not its own")
         if self._base is not None:
-            if self._key is NotImplemented:
+            if self._link is None:
                 refuse("it changes an array through a view")
-            self._base[self._key] = StandIn(value)
+            self._link.write(self._base, StandIn(value))
             return
         if isinstance(old, np.ndarray):
             current.get().overwritten.append(old)

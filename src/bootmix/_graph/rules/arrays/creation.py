@@ -23,7 +23,7 @@ from bootmix._graph.recorder.node_arrays import (
     shortened,
 )
 from bootmix._graph.recorder.recording import graph, refuse, require, require_rows
-from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.recorder.stand_in import Link, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import array_value, as_type, astype, converted
 
 
@@ -184,7 +184,11 @@ def transpose(a: Any, axes: Any = None) -> StandIn:
     if [axis for axis in order if node_array.lengths[axis]] != node_array.long_axes:
         refuse("it transposes a table of all pairs of rows")
     lengths = tuple(node_array.lengths[axis] for axis in order)
-    return StandIn(NodeArray(node_array.nodes.transpose(order), lengths, a.dtype)).as_view_of(a)
+    link = Link(
+        lambda base: transpose(base, order),
+        lambda base, items: base.overwrite(transpose(items, np.argsort(order)).value),
+    )
+    return StandIn(NodeArray(node_array.nodes.transpose(order), lengths, a.dtype)).as_view_of(a, link)
 
 
 def pooled(a: Any) -> StandIn:
@@ -219,11 +223,16 @@ def reshape(a: Any, shape: Any) -> StandIn:
     """A long axis may gain or lose axes of one item, or be cut into short rows."""
     g, a = graph(), asarray(a)
     sizes = list(shape) if isinstance(shape, tuple | list) else [shape]
-    flat = ravel(a).node_array
+    flat, link = ravel(a).node_array, None
+    if a.ndim == 1:  # which NumPy never has to copy
+        link = Link(
+            lambda base: reshape(base, sizes),
+            lambda base, items: base.overwrite(ravel(items).value),
+        )
     long = [axis for axis, size in enumerate(sizes) if is_computed(size) or size == -1]
     if len(long) != 1 or not flat.long_axes or (math.prod(sizes[: long[0]]) != 1):
         nodes = shortened(flat).nodes.reshape([size.__index__() for size in sizes])
-        return StandIn(NodeArray(nodes, (None,) * nodes.ndim, a.dtype), np.ndarray).as_view_of(a)
+        return StandIn(NodeArray(nodes, (None,) * nodes.ndim, a.dtype), np.ndarray).as_view_of(a, link)
     (axis,), column = long, flat.nodes.item()
     width, rows = math.prod(sizes[axis + 1 :]), column.length
     if width > 1:
@@ -233,8 +242,8 @@ def reshape(a: Any, shape: Any) -> StandIn:
         require(g.apply(np.equal, whole(sizes[axis]), rows), "a reshape does not fit")
     found = [g.slice(column, start, rows, width) for start in range(width)]
     lengths = [rows if one == axis else None for one in range(len(sizes))]
-    sizes[axis] = 1
-    return StandIn(of_nodes(found, sizes, lengths)).as_view_of(a)
+    short_sizes = [1 if length else size for size, length in zip(sizes, lengths, strict=True)]
+    return StandIn(of_nodes(found, short_sizes, lengths)).as_view_of(a, link)
 
 
 def along_axis(a: Any, axis: Any, function: Any) -> StandIn:

@@ -19,8 +19,8 @@ from bootmix._graph.recorder.node_arrays import (
     resized,
     shortened,
 )
-from bootmix._graph.recorder.recording import graph, refuse, require, require_rows
-from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.recorder.recording import exact, graph, refuse, require, require_rows
+from bootmix._graph.recorder.stand_in import Link, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import as_type, choose
 from bootmix._graph.rules.arrays.creation import asarray, ravel, whole
 
@@ -37,7 +37,7 @@ def _is_all(item: Any) -> bool:
 
 
 def _items(key: Any, ndim: int) -> list[Any]:
-    """An item for each axis, and None for each that is added. Arrays become stand-ins."""
+    """The key with an item for each axis, and None for each that is added. Arrays are lifted."""
     items = []
     for item in key if type(key) is tuple else [key]:
         is_plain = item is None or item is ... or isinstance(item, slice | int | np.integer)
@@ -126,6 +126,18 @@ def slice_of(item: slice, length: Node) -> tuple[Node, Node, int]:
     return start, span if abs(step) == 1 else g.apply(np.ceil, g.divide(span, abs(step))), step
 
 
+def _unless_empty(node_array: NodeArray) -> Value:
+    """An array with no items has no nodes to carry its lengths, so it becomes a known one."""
+    if node_array.nodes.size:
+        return node_array
+    shape = [size if isinstance(size, int) else exact(size) for size in node_array.shape]
+    return np.empty(shape, node_array.dtype)
+
+
+def _link(key: Any) -> Link:
+    return Link(lambda base: base[key], lambda base, items: setitem(base, key, items))
+
+
 def _pick(value: Value, axis: int, item: Any) -> Value:
     """Index one axis. An array of positions has one dimension."""
     g = graph()
@@ -137,9 +149,7 @@ def _pick(value: Value, axis: int, item: Any) -> Value:
         nodes, lengths = value.nodes[key], list(value.lengths)
         if nodes.ndim < value.ndim:
             del lengths[axis]
-        return (
-            NodeArray(nodes, tuple(lengths), value.dtype) if nodes.size else np.empty(nodes.shape)
-        )
+        return _unless_empty(NodeArray(nodes, tuple(lengths), value.dtype))
     has_columns = isinstance(value, NodeArray) and value.long_axes and not is_long
     if has_columns and type(item) is StandIn and not item.ndim:
         return _chosen_column(value, axis, item).value
@@ -199,15 +209,13 @@ def getitem(x: StandIn, key: Any) -> Any:
     if not (is_computed(x) or is_computed(key)):
         found = wrap(x.value[unwrap(key)])
         is_view = type(found) is StandIn and np.may_share_memory(found.value, x.value)
-        return found.as_view_of(x, key) if is_view else found
+        return found.as_view_of(x, _link(key)) if is_view else found
     items = _items(key, x.ndim)
     arrays = [place for place, item in enumerate(items) if _is_array(item)]
     value = x.value
     if arrays and isinstance(value, NodeArray) and not value.long_axes and not is_computed(key):
         nodes = value.nodes[unwrap(key)]
-        return StandIn(
-            NodeArray(nodes, (None,) * nodes.ndim, x.dtype) if nodes.size else np.empty(0)
-        )
+        return StandIn(_unless_empty(NodeArray(nodes, (None,) * nodes.ndim, x.dtype)))
     if len(arrays) == len(items) == 2:
         return _by_two_arrays(x, *items)
     if len(items) == 1 and arrays and items[0].ndim > 1:
@@ -232,14 +240,16 @@ def getitem(x: StandIn, key: Any) -> Any:
             value = _pick(value, axes[at] - 1 - sum(one < at for one in dropped), items[at])
             dropped += [at] * (value.ndim < ndim)
     kept = [item for at, item in enumerate(items) if at not in dropped]
-    if any(item is None for item in kept) and isinstance(value, NodeArray):
-        lengths = iter(value.lengths)
-        nodes = value.nodes[tuple(None if item is None else ALL for item in kept)]
-        value = NodeArray(
-            nodes, tuple(None if one is None else next(lengths) for one in kept), x.dtype
-        )
+    if any(item is None for item in kept):
+        added = tuple(None if item is None else ALL for item in kept)
+        if isinstance(value, NodeArray):
+            old = iter(value.lengths)
+            lengths = tuple(None if item is None else next(old) for item in kept)
+            value = NodeArray(value.nodes[added], lengths, x.dtype)
+        else:
+            value = value[added]
     result = StandIn(value)
-    return result if arrays else result.as_view_of(x, key)
+    return result if arrays else result.as_view_of(x, _link(key))
 
 
 def _uncompressed(node: Node, mask: Node) -> Node | None:
@@ -258,7 +268,7 @@ def _uncompressed(node: Node, mask: Node) -> Node | None:
 
 
 def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> NodeArray:
-    """`node_array[..., item, ...] = new`, where the axis is long."""
+    """The array after `new` is assigned to `item` of its long axis."""
     g, length = graph(), node_array.lengths[axis]
     assert length
     if _is_all(item):
@@ -301,8 +311,10 @@ def setitem(x: StandIn, key: Any, values: Any) -> None:
             refuse("it assigns an array through a mask of several dimensions")
         x.overwrite(choose(items[0], StandIn(new), x).value)
         return
-    if len(items) != x.ndim or any(item is None for item in items):
-        refuse("it assigns to an array through a key that adds axes")
+    if any(item is None for item in items):
+        items, new = _without_added_axes(items, new)
+    if len(items) != x.ndim:
+        refuse("it assigns through a mask that covers some of an array's axes")
     node_array = _layout_for(x.value, items, new)
     if not node_array.long_axes:
         nodes, target = node_array.nodes.copy(), unwrap(tuple(items))
@@ -320,6 +332,15 @@ def setitem(x: StandIn, key: Any, values: Any) -> None:
     nodes = node_array.nodes.copy()
     nodes[short] = _assign_along(part, part.long_axes[0], item, new).nodes
     x.overwrite(node_array._replace(nodes=nodes))
+
+
+def _without_added_axes(items: list[Any], new: Value) -> tuple[list[Any], Value]:
+    """The same assignment, by a key that has no None in it."""
+    if any(map(_is_array, items)):
+        refuse("it assigns to an array through a key that adds axes")
+    axes = [item for item in items if item is None or type(item) is slice]
+    key = [0 if item is None else ALL for item in axes[max(len(axes) - new.ndim, 0) :]]
+    return [item for item in items if item is not None], lift(StandIn(new)[..., *key]).value
 
 
 def _layout_for(value: Value, items: list[Any], new: Value) -> NodeArray:

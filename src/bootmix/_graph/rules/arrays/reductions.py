@@ -132,8 +132,17 @@ def _by_parts(reduction: Any, z: StandIn, *args: Any, **options: Any) -> StandIn
 
 @rule(np.sum, method="sum")
 def sum_(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> StandIn:
+    if initial is not None:
+        total = sum_(a, axis, dtype, keepdims=keepdims, where=where)
+        return total + astype(initial, total.dtype)
     if (a := asarray(a)).dtype.kind == "c" and dtype is None:
         return _by_parts(sum_, a, axis, keepdims=keepdims, where=where)
     a = numbers(a) if dtype is None else astype(numbers(a), dtype, copy=False)
@@ -258,10 +267,11 @@ def _past_nan(reduction: Any) -> Any:
         if any(map(may_be_nan, a.node_array.nodes.flat)):
             where = (a == a) if where is True else (a == a) & where
         found = reduction(a, *args, where=where, **options)
-        if reduction in (var, std) and options.get("ddof"):  # NaN, where `np.var` is infinite
+        ddof = options.get("ddof") or options.get("correction")
+        if reduction in (var, std) and ddof:  # too few items give NaN, where `np.var` is infinite
             axis, keepdims = (*args, options.get("axis"))[0], options.get("keepdims", False)
-            enough = lift(_size(*_masked(a, where)[:1], axis, keepdims, _masked(a, where)[1]))
-            return choose(enough > options["ddof"], found, np.nan)
+            a, where = _masked(a, where)
+            return choose(lift(_size(a, axis, keepdims, where)) > ddof, found, np.nan)
         return found
 
     return recorder
