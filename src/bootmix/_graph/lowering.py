@@ -67,8 +67,8 @@ class Program:
 
     def evaluate(self, inputs: list[Node], points: Array, threads: int = 1) -> tuple[Array, Array]:
         """The outputs as (point, output), and the verdicts. A point holds its inputs in a row."""
-        widths = np.array([self.rooms[one] if one.length else 1 for one in inputs])
-        offsets = np.array([self.offsets[one] for one in inputs])
+        widths = np.array([self.rooms[one] if one.length else 1 for one in inputs], np.int64)
+        offsets = np.array([self.offsets[one] for one in inputs], np.int64)
         return kernels.interpreter.evaluate(self.kernel, offsets, widths, points, threads)
 
 
