@@ -33,7 +33,7 @@ class Kind(Enum):
     SPREAD = 2
 
     def noisy(self, x):
-        return x.mean() + np.random.normal()  # noqa: NPY002
+        return x.mean() + np.random.normal()
 
 
 class Metrics:
@@ -68,7 +68,13 @@ class Pair(NamedTuple):
 class Scaler:
     def fit(self, x):
         self.centre = x.mean()
+        self.parts = []
+        self.parts.append(x - self.centre)
         return self
+
+    @functools.cached_property
+    def skews(self):
+        return [float(stats.skew(part[part > -1])) / len(part) for part in self.parts]
 
 
 class Base:
@@ -101,6 +107,14 @@ class Typed:
         return x.mean() * isinstance(x, np.ndarray)
 
 
+class Doubler:
+    def __mul__(self, x):
+        return 2 * x
+
+    def __array__(self, dtype=None, copy=None):
+        return np.ones(40)
+
+
 class Counted:
     made = 0
 
@@ -127,6 +141,7 @@ def halving(x, depth=2, *, floor=0.0):
 
 
 scaled.factor = 3
+doubler, TABLE = Doubler(), [{"a": 0}, {"a": 1}]
 NAMES = dict(globals(), pair=Pair(1, 2), child=Child(2), scaler=Scaler(), kind=Kind.MEAN)
 NAMES |= {"typed": TypedChild(2), "settings": Settings(q=3), "WEIGHTS": {halving: 2}}
 NAMES |= {one.__name__: one for one in (copy, warnings, defaultdict, shuffle)}
@@ -145,6 +160,12 @@ def function_of(body):
         "return Metrics.skew(x) + Metrics.of_rows(i) + Metrics().skew(x)",
         "return Summary(x.mean()).centre + Pair(x.min(), x.max()).width() + pair.width()",
         "return Scaler().fit(x).centre",
+        "item = x[..., 3]; item *= 2; return x.sum()",
+        "return [np.sum(x, (), where=x > 0)[0], np.stack([i, i]).sum(0, dtype='u1')[0] * 99]",
+        "a = np.stack([i, i])[:0]; return x[0] + a.shape[1] + a.dtype.num",
+        "own = Scaler().fit(x); own.skews.append(isinstance(own, Scaler)); return own.skews",
+        "a = x.reshape(-1, 1); a -= a.mean(0); b = np.stack([x, i]); b.T[0] = 7; return b.max(1)",
+        "a = np.zeros(2); a.fill(x.sum(initial=2)); return np.array(a, ndmin=2)",
         "found = SimpleNamespace(); found.centre = x.mean(); return found.centre",
         "return child(x) + Child(3)(x)",
         "return wrapped(x) + scaled(x) + halving(x, floor=1) * WEIGHTS.get(halving, 1)",
@@ -180,7 +201,10 @@ def test_what_compiles(body):
         ("return kind.noisy(x)", "random"),
         ("return (x * shuffle(X)[i]).mean()", "random"),
         ("return Counted(x).x.mean()", "stores a value in `.made`"),
-        ("return scaler.fit(x).centre", "stores a value in `.centre`"),
+        ("return scaler.fit(x).centre", "`fit` stores"),
+        ("return {0: 1, 1: 2}[i[0] % 2]", "a key of a dict"),
+        ("return (doubler * x).mean()", "`Doubler`"),
+        ("row = TABLE[0]; row['a'] += 1; return x.mean()", "not its own"),
         ("NOTE(1); return x.mean()", "not its own"),
         ("queue = QUEUE; queue.append(1); return x.mean()", "not its own"),
         ("rows = RECORDS; rows[0] = x.mean(); return x.mean()", "not its own"),
@@ -192,7 +216,7 @@ def test_what_compiles(body):
 def test_what_is_refused(body, reason):
     found = refusal(function_of(body), ROWS)
     assert reason in found and "line" in found
-    assert not (LOG or QUEUE or RECORDS[0][0])
+    assert not (LOG or QUEUE or RECORDS[0][0] or TABLE[0]["a"])
 
 
 def test_a_module_is_read_before_its_first_import(tmp_path, monkeypatch):
@@ -216,6 +240,8 @@ def test_a_recording_leaves_no_cycle_that_holds_an_array():
 
 
 def test_threads_record_at_once():
-    functions = [function_of(f"return sum((x**k).mean() for k in range({n}))") for n in range(2, 18)]
+    functions = [
+        function_of(f"return sum((x**k).mean() for k in range({n}))") for n in range(2, 18)
+    ]
     with ThreadPoolExecutor(4) as pool:
         assert not any(pool.map(lambda function: refusal(function, ROWS), functions))

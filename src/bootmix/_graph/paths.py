@@ -49,9 +49,7 @@ def record(recording: Recording, function: Any, run: Callable[[Any], Any]) -> Pa
             path.outputs = [recording.graph.cast(node, FLOAT) for node in node_array.nodes.flat]
             path.shape = node_array.nodes.shape
     except (Exception, Untraceable) as error:
-        is_refusal = isinstance(error, Untraceable)
-        reason = str(error) if is_refusal else f"recording it raised {error!r:.120}"
-        path.refusal = (recording.refusal or reason) + _users_line(recording, error)
+        path.refusal = (recording.refusal or _reason(error)) + _users_line(recording, error)
     else:
         if recording.refusal:  # the function caught it
             path.refusal = recording.refusal + _users_line(recording)
@@ -63,6 +61,17 @@ def record(recording: Recording, function: Any, run: Callable[[Any], Any]) -> Pa
         reach.release()
         current.reset(token)
     return path
+
+
+def _reason(error: BaseException) -> str:
+    text = str(error)
+    if isinstance(error, Untraceable):
+        return text
+    if isinstance(error, TypeError) and "unhashable type: 'StandIn'" in text:
+        return "it uses a computed value as a key of a dict or a member of a set"
+    if isinstance(error, ValueError) and "read-only" in text:
+        return "it changes an array that is not its own"
+    return f"recording it raised {error!r:.120}"
 
 
 def _users_line(recording: Recording, error: BaseException | None = None) -> str:

@@ -18,7 +18,13 @@ WARNING_SETTINGS = {"errstate", "simplefilter", "filterwarnings", "catch_warning
 LOADS_OF_ATTRIBUTES = "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"
 LOADS_OF_NAMES = "LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL"
 # How deep in the stack each of these finds the object that it changes.
-STORES = {"STORE_ATTR": 1, "DELETE_ATTR": 1, "STORE_SUBSCR": 2, "DELETE_SUBSCR": 2, "STORE_SLICE": 3}
+STORES = {
+    "STORE_ATTR": 1,
+    "DELETE_ATTR": 1,
+    "STORE_SUBSCR": 2,
+    "DELETE_SUBSCR": 2,
+    "STORE_SLICE": 3,
+}
 JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
@@ -43,7 +49,7 @@ class Change(NamedTuple):
 
     name: str
     is_global: bool  # if not, it is a parameter or a variable of the closure
-    what: str
+    attribute: str  # the one that it sets, if it does
     line: int
 
 
@@ -200,7 +206,4 @@ def _change(code: CodeType, inner: CodeType, steps: list[Step], place: int) -> l
     is_shared = inner is code or root.argument in inner.co_freevars
     if not (is_global or (is_shared and root.argument in (*_parameters(code), *code.co_freevars))):
         return []
-    what = f"stores values in `{root.argument}`, which is not its own"
-    if operation == "STORE_ATTR":
-        what = f"stores a value in `.{name}` of an object"
-    return [Change(root.argument, is_global, what, line)]
+    return [Change(root.argument, is_global, name if operation == "STORE_ATTR" else "", line)]

@@ -176,7 +176,9 @@ def _common_lengths(values: list[Value], ndim: int) -> list[Node | None]:
     """The axes that are to be long. One of fixed length gives way if that avoids having two."""
     lengths: list[Node | None] = [None] * ndim
     for node_array in values:
-        for axis, length in enumerate(node_array.lengths if isinstance(node_array, NodeArray) else ()):
+        for axis, length in enumerate(
+            node_array.lengths if isinstance(node_array, NodeArray) else ()
+        ):
             held = lengths[axis]
             # A column that only counts rows takes the length of one that holds data.
             if length and (not held or held.constant or _counts_rows(values, axis, held)):

@@ -8,6 +8,7 @@ import copy
 import inspect
 import operator
 import sys
+from abc import ABC, ABCMeta
 from collections import deque
 from enum import Enum
 from functools import cached_property, partial
@@ -28,6 +29,8 @@ LIBRARIES = {"numpy", "scipy", "sklearn", "pandas", "polars", "bootmix", "math",
 PLAIN_VALUES = Number, str, bytes, type(None), np.generic, np.dtype, range, slice, Enum
 CONTAINERS = list, tuple, dict, set, deque
 NOT_USERS = LIBRARIES | sys.stdlib_module_names
+IDLE_METHODS = {"__repr__", "__str__", "__init_subclass__", "__annotate_func__", "__replace__"}
+IDLE_METHODS |= {"__getstate__", "__setstate__", "__reduce__", "__getnewargs__"}
 BUILTINS = "len float int bool isinstance hasattr getattr sum min max any all sorted set".split()  # noqa: SIM905
 
 
@@ -54,21 +57,26 @@ def is_users(thing: Any) -> bool:
     return library_of(thing) not in NOT_USERS
 
 
-def is_namespace(kind: type) -> bool:
-    """Whether it is a class of the user's that only groups settings and static or class methods."""
-    classes = kind.__mro__[:-1]
-    if type(kind) is not type or not classes or not all(map(is_users, classes)):
+def is_followed(kind: type) -> bool:
+    """Whether it is a class of the user's for whose instances a proxy can do everything."""
+    classes = [one for one in kind.__mro__ if one not in (object, ABC)]
+    if type(kind) not in (type, ABCMeta) or not classes or not all(map(is_users, classes)):
         return False
-    return not any(
-        isinstance(member, FunctionType | property | cached_property)
-        for one in classes
-        for name, member in vars(one).items()
-        if name != "__annotate_func__"
-    )
+    special = {name for one in classes for name, _ in special_methods(one)}
+    return special <= {"__init__", "__call__"} and not hasattr(kind, "__dataclass_fields__")
+
+
+def special_methods(kind: type) -> list[tuple[str, Any]]:
+    """Those of the class's own that Python may call in a computation, without their being named."""
+    return [
+        (name, member)
+        for name, member in vars(kind).items()
+        if name.startswith("__") and name not in IDLE_METHODS and inspect.isroutine(member)
+    ]
 
 
 class Proxy(Wrapper):
-    """For a module, an instance or a library's function, whose attributes are rebound when read."""
+    """For a module, a class, an instance or a library's function. What it gives out is rebound."""
 
     __slots__ = ("_reach", "_target")
 
@@ -78,6 +86,11 @@ class Proxy(Wrapper):
 
     def _original(self) -> Any:
         return object.__getattribute__(self, "_target")
+
+    def _as_array(self) -> Any:
+        if is_users(kind := type(self._original())):  # whose operators need not be an array's
+            refuse(f"it computes with a `{kind.__name__}`")
+        return Wrapper._as_array(self)
 
     def __getattribute__(self, name: str) -> Any:
         if name in ("_original", "_example", "_as_array", "_is_computed", "_outranks_arrays"):
@@ -104,7 +117,7 @@ class Proxy(Wrapper):
         if library == "builtins":  # these take generators, which may hide stand-ins
             return reach.rebound(RULES[target](*args, **options), is_result=True)
         if library not in LIBRARIES and isinstance(target, type):
-            return reach.rebound(target(*args, **options))
+            return reach.instance(target, *args, **options)
         if library not in LIBRARIES:
             return reach.rebound(target.__call__)(*args, **options)
         if target is np.errstate and not {*options.values()} <= {"ignore", "warn", None}:
@@ -147,6 +160,26 @@ class Proxy(Wrapper):
         return RULES[isinstance](thing, self)
 
 
+class OwnInstance(Proxy):
+    """For an instance that the function has made, and may therefore change."""
+
+    __slots__ = ()
+
+    def __getattribute__(self, name: str) -> Any:
+        target = object.__getattribute__(self, "_target")
+        member = inspect.getattr_static(type(target), name, None)
+        held = getattr(target, "__dict__", {})
+        if inspect.ismemberdescriptor(member) or name in held:
+            return getattr(target, name)
+        found = Proxy.__getattribute__(self, name)
+        if isinstance(member, cached_property):
+            held[name] = found
+        return found
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._original(), name, value)
+
+
 class Reach:
     """The copies that are made for one recording."""
 
@@ -170,6 +203,14 @@ class Reach:
             self.copies[id(thing)] = thing, thing  # in case it holds itself
             self.copies[id(thing)] = thing, self._copy(thing)
         return self.copies[id(thing)][1]
+
+    def instance(self, kind: type, /, *args: Any, **options: Any) -> OwnInstance:
+        """Call a class that `is_followed`."""
+        target: Any = object.__new__(kind)
+        proxy = OwnInstance(target, self)
+        self.copies[id(target)] = target, proxy
+        proxy.__init__(*args, **options)  # type: ignore[misc]
+        return proxy
 
     def has_stored(self) -> bool:
         """Whether the function changed a container or a function that is not its own."""
@@ -213,13 +254,16 @@ class Reach:
             return Proxy(thing, self) if callable(thing) and _has_rule(thing) else thing
         if isinstance(thing, FunctionType):
             return self._function(thing)
-        return thing if isinstance(thing, type) and not is_namespace(thing) else Proxy(thing, self)
+        return thing if isinstance(thing, type) and not is_followed(thing) else Proxy(thing, self)
 
     def _container(self, thing: Any) -> Any:
         if _is_plain(_items(thing)):
             if isinstance(thing, tuple):
                 return thing
             self.data.append((copy.copy(thing), thing))
+            return self.data[-1][0]
+        if type(thing) is list and _is_table(thing):
+            self.data.append(([row.copy() for row in thing], thing))
             return self.data[-1][0]
         if isinstance(thing, tuple):
             return getattr(thing, "_make", type(thing))(map(self.rebound, thing))
@@ -246,8 +290,11 @@ class Reach:
         for name in read(code).global_names:
             if name in namespace:
                 names[name] = self.rebound(namespace[name])
-        for cell, original in zip(cells, function.__closure__ or (), strict=True):
-            if original != CellType():  # a name that was never bound has an empty cell
+        originals = function.__closure__ or ()
+        for name, cell, original in zip(code.co_freevars, cells, originals, strict=True):
+            if name == "__class__":  # `super` needs the class itself
+                cell.cell_contents = original.cell_contents
+            elif original != CellType():  # a name that was never bound has an empty cell
                 cell.cell_contents = self.rebound(original.cell_contents)
         duplicate.__defaults__ = self.rebound(function.__defaults__)
         duplicate.__kwdefaults__ = self.rebound(function.__kwdefaults__)
@@ -266,6 +313,13 @@ def _is_plain(items: Any) -> bool:
     if not all(issubclass(kind, PLAIN_VALUES) for kind in kinds - tuples):
         return False
     return not tuples or _is_plain([*chain.from_iterable(x for x in items if type(x) in tuples)])
+
+
+def _is_table(rows: list[Any]) -> bool:
+    """Whether they are all lists, or all dicts, of plain values."""
+    kinds = set(map(type, rows))
+    values = map(dict.values, rows) if kinds == {dict} else ()
+    return kinds in ({list}, {dict}) and _is_plain([*chain(*rows, *values)])
 
 
 def _has_rule(function: Any) -> bool:

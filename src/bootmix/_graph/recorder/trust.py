@@ -26,7 +26,16 @@ import numpy as np
 
 from bootmix._graph.recorder.bytecode import CHANGING_METHODS, IS_TRUE, read
 from bootmix._graph.recorder.calls import RULES, rule_for
-from bootmix._graph.recorder.reach import BUILTINS, LIBRARIES, PLAIN_VALUES, is_namespace, is_users, library_of
+from bootmix._graph.recorder.reach import (
+    BUILTINS,
+    LIBRARIES,
+    NOT_USERS,
+    PLAIN_VALUES,
+    is_followed,
+    is_users,
+    library_of,
+    special_methods,
+)
 
 RANDOM = "it refers to a random generator"
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
@@ -38,13 +47,12 @@ EFFECTS += [np.save, np.savez, np.savetxt, np.load, np.loadtxt, np.seterr]
 # The parts of the standard library that have no effects and keep no state.
 PURE_MODULES = set(
     """_bisect _collections _functools _heapq _operator _py_warnings abc bisect builtins collections
-    copy dataclasses enum functools heapq itertools math numbers operator types typing warnings""".split()  # noqa: SIM905
+    copy dataclasses enum functools heapq itertools math numbers operator types typing
+    warnings""".split()  # noqa: SIM905
 )
 CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
-REBOUND_METHODS = {"__call__", "__getitem__", "__len__"}  # the special ones that a proxy follows
-# Special methods are called without being named, but these play no part in a computation.
-IDLE_METHODS = {"__repr__", "__str__", "__init_subclass__", "__annotate_func__", "__replace__"}
-IDLE_METHODS |= {"__getstate__", "__setstate__", "__reduce__", "__getnewargs__"}
+# The special methods that a proxy follows.
+REBOUND_METHODS = {"__init__", "__call__", "__getitem__", "__len__"}
 CONTAINERS = list, tuple, set, frozenset, dict
 MOST_OBJECTS = 20_000
 
@@ -82,8 +90,9 @@ class _Reader:
         self.attributes: set[str] = set()  # each is looked up in all of the namespaces
         self.calls: set[str] = set()  # which of `getattr` and `super` are called anywhere
         self.mild_obstacle = ""
-        # A method may change `self`, as long as that can only be an object that the function made.
-        self.change_of_self, self.has_bare_instance = "", False
+        # A method may change `self`, unless an instance of its class was there before the call.
+        self.changing_classes: dict[str, str] = {}  # the obstacle, by the name of the class
+        self.existing_classes: set[str] = set()
 
     def first_obstacle(self) -> str:
         seen: dict[tuple[int, bool], Any] = {}
@@ -96,7 +105,8 @@ class _Reader:
                     return obstacle if is_placed else obstacle + at_line(*place)  # type: ignore[misc]
             if len(seen) > MOST_OBJECTS:
                 return "it reaches too much code to be read"
-        return (self.has_bare_instance and self.change_of_self) or self.mild_obstacle
+        changed = sorted(self.existing_classes & self.changing_classes.keys())
+        return self.changing_classes[changed[0]] if changed else self.mild_obstacle
 
     def _visit(self, thing: Any, rebound: bool, place: Any) -> str:
         if isinstance(thing, (*CONTAINERS, *PLAIN_VALUES)) and is_users(type(thing)):
@@ -125,7 +135,8 @@ class _Reader:
         elif isinstance(thing, staticmethod | classmethod):
             inner = [thing.__func__]
         elif isinstance(thing, property | cached_property):
-            inner = [thing.fget, thing.fset] if isinstance(thing, property) else [thing.func]
+            inner = [thing.fget if isinstance(thing, property) else thing.func]
+            self.waiting.append(_Found(getattr(thing, "fset", None), False, place))
         elif isinstance(thing, attrgetter | methodcaller):
             inner = [type(thing)]
         elif isinstance(thing, Iterator):
@@ -140,15 +151,16 @@ class _Reader:
             if callable(thing) and not (rebound or _dispatches(thing, library)):
                 return f"it calls `{name}` from a class's own code, which is not followed"
         elif isinstance(thing, FunctionType) and library not in sys.stdlib_module_names:
+            if str(thing.__globals__.get("__name__")).partition(".")[0] in NOT_USERS:
+                return f"it calls `{name}` through a wrapper that is not followed"
             return self._follow(thing, rebound)
         elif callable(thing) and (hasattr(thing, "cache_info") or hasattr(thing, "registry")):
             return f"it calls `{name}` through a wrapper that is not followed"
         elif _is_opaque(thing, library):
             return f"it uses `{name}`, whose effects cannot be checked"
         elif not (callable(thing) and library in PURE_MODULES):
-            is_followed = not isinstance(thing, type) or is_namespace(thing)
-            self.has_bare_instance |= not rebound and is_users(type(thing)) and is_followed
-            self._add_namespace(_Found(thing, rebound and is_followed, place))
+            has_proxy = not isinstance(thing, type) or is_followed(thing)
+            self._add_namespace(_Found(thing, rebound and has_proxy, place))
         self.waiting += [_Found(one, rebound, place) for one in inner]
         return ""
 
@@ -167,12 +179,16 @@ class _Reader:
                 self.mild_obstacle = reason(what, line)
             elif not isinstance(namespace.get(unless_enum), type(Enum)):
                 return reason(what, line)
-        for name, is_global, what, line in facts.changes:
+        for name, is_global, attribute, line in facts.changes:
+            what = f"stores values in `{name}`, which is not its own"
+            what = f"stores a value in `.{attribute}` of an object" if attribute else what
             held = (namespace if is_global else outside).get(name)
             is_empty = type(held) is tuple and not held
-            if name == "self" and name in code.co_varnames and not rebound:
+            # Without a proxy, a container in `self` may be one that the whole class shares.
+            is_guarded = name == "self" and (rebound or attribute)
+            if is_guarded and (owner := code.co_qualname.rpartition(".")[0]):
                 if code.co_name not in CONSTRUCTORS:
-                    self.change_of_self = reason(what, line)
+                    self.changing_classes[owner] = reason(what, line)
             elif name == "self" or not (isinstance(held, (ModuleType, *PLAIN_VALUES)) or is_empty):
                 return reason(what, line)
         for name, line in facts.global_names.items():
@@ -201,6 +217,7 @@ class _Reader:
 
     def _add_namespace(self, namespace: _Found) -> None:
         self.namespaces.append(namespace)
+        self.existing_classes.update(one.__qualname__ for one in type(namespace.thing).__mro__)
         self._look_up(namespace, self.attributes)
         self._look_up_unnamed(namespace)
 
@@ -209,11 +226,9 @@ class _Reader:
         thing, rebound, place = namespace
         kind = thing if isinstance(thing, type) else type(thing)
         classes = list(filter(is_users, kind.__mro__))
-        for name, member in (item for one in classes for item in vars(one).items()):
-            is_special = name.startswith("__") and inspect.isroutine(member)
+        for name, member in chain.from_iterable(map(special_methods, classes)):
             # An object that already exists has been through its constructor.
-            is_idle = name in IDLE_METHODS or (name in CONSTRUCTORS and thing is not kind)
-            if is_special and not is_idle:
+            if thing is kind or name not in CONSTRUCTORS:
                 self.waiting.append(_Found(member, rebound and name in REBOUND_METHODS, place))
         if "getattr" in self.calls and is_users(thing):
             self._look_up(namespace, [name for name in dir(thing) if not name.startswith("__")])
@@ -253,9 +268,10 @@ def _takes_seed(function: FunctionType) -> bool:
 
 
 def _dispatches(function: Any, library: str) -> bool:
-    """Whether a stand-in sees the call of a library's function, though that was not rebound."""
-    is_plain_python = isinstance(function, FunctionType) and function in RULES
-    return library == "math" or (library == "numpy" and not is_plain_python)
+    """Whether a library's function reaches a rule or a refusal even where it is not rebound."""
+    if library == "numpy" and isinstance(function, FunctionType):
+        return function in (np.ones, np.full) or function not in RULES
+    return library in ("math", "numpy")
 
 
 def _captured(function: FunctionType) -> dict[str, Any]:

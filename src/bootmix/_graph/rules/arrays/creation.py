@@ -33,14 +33,16 @@ def whole(number: Any) -> Node:
 
 
 @rule(np.array)
-def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None) -> StandIn:
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: int = 0
+) -> StandIn:
     if isinstance(object, list | tuple):
         x = stack(object) if is_computed(object) else lift(object)
     elif (x := lift(object)).kind is not np.ndarray or copy:
         x = StandIn(array_value(x) if dtype is None else as_type(x, np.dtype(unwrap(dtype))))
     x = x if dtype is None else astype(x, dtype, copy=False)
     x.kind = np.ndarray
-    return x
+    return x if x.ndim >= ndmin else x[(None,) * (ndmin - x.ndim)]
 
 
 @rule(np.asarray, np.asanyarray)
@@ -188,7 +190,9 @@ def transpose(a: Any, axes: Any = None) -> StandIn:
         lambda base: transpose(base, order),
         lambda base, items: base.overwrite(transpose(items, np.argsort(order)).value),
     )
-    return StandIn(NodeArray(node_array.nodes.transpose(order), lengths, a.dtype)).as_view_of(a, link)
+    return StandIn(NodeArray(node_array.nodes.transpose(order), lengths, a.dtype)).as_view_of(
+        a, link
+    )
 
 
 def pooled(a: Any) -> StandIn:
@@ -206,15 +210,23 @@ def ravel(a: Any) -> StandIn:
     if a.ndim == 1:
         # NumPy copies a view whose items are not adjacent, so a change may or may not be shared.
         return StandIn(a.value).as_view_of(a) if a.is_view else a[:]
-    if not node_array.long_axes or math.prod(node_array.nodes.shape[node_array.long_axes[0] :]) == 1:
+    if (
+        not node_array.long_axes
+        or math.prod(node_array.nodes.shape[node_array.long_axes[0] :]) == 1
+    ):
         return pooled(a).as_view_of(a)
-    if len(node_array.long_axes) > 1 or math.prod(node_array.nodes.shape[: node_array.long_axes[0]]) > 1:
+    if (
+        len(node_array.long_axes) > 1
+        or math.prod(node_array.nodes.shape[: node_array.long_axes[0]]) > 1
+    ):
         return ravel(StandIn(shortened(node_array))).as_view_of(a)
     # Item i is row i // width of column i % width.
     columns, width = pooled(a).node, node_array.nodes.size
     items = g.arange(columns.length)
     rows = g.apply(np.floor, g.divide(items, width))
-    starts = g.multiply(g.subtract(items, g.multiply(rows, width)), column_length(node_array.lengths))
+    starts = g.multiply(
+        g.subtract(items, g.multiply(rows, width)), column_length(node_array.lengths)
+    )
     return StandIn(g.take(columns, g.add(starts, rows))).as_view_of(a)
 
 
@@ -232,7 +244,9 @@ def reshape(a: Any, shape: Any) -> StandIn:
     long = [axis for axis, size in enumerate(sizes) if is_computed(size) or size == -1]
     if len(long) != 1 or not flat.long_axes or (math.prod(sizes[: long[0]]) != 1):
         nodes = shortened(flat).nodes.reshape([size.__index__() for size in sizes])
-        return StandIn(NodeArray(nodes, (None,) * nodes.ndim, a.dtype), np.ndarray).as_view_of(a, link)
+        return StandIn(NodeArray(nodes, (None,) * nodes.ndim, a.dtype), np.ndarray).as_view_of(
+            a, link
+        )
     (axis,), column = long, flat.nodes.item()
     width, rows = math.prod(sizes[axis + 1 :]), column.length
     if width > 1:
@@ -265,6 +279,7 @@ def _one_or_many(arguments: tuple[Any, ...]) -> Any:
 
 METHODS["reshape"] = lambda a, *shape: reshape(a, _one_or_many(shape))
 METHODS["transpose"] = lambda a, *axes: transpose(a, _one_or_many(axes) or None)
+METHODS["fill"] = lambda a, value: a.__setitem__(..., value)
 METHODS["flatten"] = lambda a: StandIn(ravel(a).value)
 METHODS["tolist"] = lambda a: [x.tolist() for x in a] if a.ndim else a.item()
 PROPERTIES["T"] = transpose

@@ -248,7 +248,9 @@ def getitem(x: StandIn, key: Any) -> Any:
             value = NodeArray(value.nodes[added], lengths, x.dtype)
         else:
             value = value[added]
-    result = StandIn(value)
+    # With an ellipsis in the key, even one item is an array, and so a view.
+    has_ellipsis = any(item is ... for item in (key if type(key) is tuple else [key]))
+    result = StandIn(value, np.ndarray if has_ellipsis else None)
     return result if arrays else result.as_view_of(x, _link(key))
 
 

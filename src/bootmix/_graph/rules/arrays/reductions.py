@@ -49,7 +49,9 @@ def reduced(a: StandIn, axis: Any, keepdims: bool, column: Reducer, pair: np.ufu
         node_array = node_array.map(column)._replace(lengths=(None,) * a.ndim)
     kept = [one for one in range(a.ndim) if one not in axes]
     shape = [node_array.nodes.shape[one] for one in kept]
-    groups = node_array.nodes.transpose([*kept, *axes]).reshape(int(np.prod(shape)) if kept else 1, -1)
+    groups = node_array.nodes.transpose([*kept, *axes]).reshape(
+        int(np.prod(shape)) if kept else 1, -1
+    )
     nodes = [reduce(partial(g.apply, pair), group) for group in groups]
     result = StandIn(of_nodes(nodes, shape, [node_array.lengths[one] for one in kept]))
     return expand_dims(result, axes) if keepdims else result
@@ -104,9 +106,10 @@ def _size(a: StandIn, axis: Any, keepdims: bool, where: Any) -> Any:
     return reduce(lambda size, one: shape[one] * size, axes_of(a, axis), 1)
 
 
-def _masked(a: StandIn, where: Any) -> tuple[StandIn, Any]:
+def _masked(a: StandIn, axis: Any, where: Any) -> tuple[StandIn, Any]:
     """On one dimension, a mask can pick the rows, which keeps them a sample."""
-    if where is not True and a.ndim == 1 == lift(where).ndim and a.node_array.long_axes:
+    is_mask_of_rows = where is not True and a.ndim == 1 == lift(where).ndim
+    if is_mask_of_rows and axis != () and a.node_array.long_axes:
         return a[where], True
     return a, where
 
@@ -147,10 +150,11 @@ def sum_(
         return _by_parts(sum_, a, axis, keepdims=keepdims, where=where)
     a = numbers(a) if dtype is None else astype(numbers(a), dtype, copy=False)
     dtype = a.dtype if dtype or a.dtype.kind == "f" else np.zeros(1, a.dtype).sum().dtype
-    a, where = _masked(a, where)
+    a, where = _masked(a, axis, where)
     exact = a.dtype.kind in "iu"
     if exact and not set(a.node_array.long_axes) & set(axes_of(a, axis)) and where is True:
-        return reduced(astype(a, dtype), axis, keepdims, graph().sum, np.add)
+        total = reduced(astype(a, dtype), axis, keepdims, graph().sum, np.add)
+        return astype(total, dtype, copy=False)
     return as_count(_total(a, axis, keepdims, where, exact), dtype)
 
 
@@ -166,7 +170,7 @@ def mean(
 ) -> StandIn:
     if (a := asarray(a)).dtype.kind == "c" and dtype is None:
         return _by_parts(mean, a, axis, keepdims=keepdims, where=where)
-    a, where = _masked(numbers(a), where)
+    a, where = _masked(numbers(a), axis, where)
     if x := _only_column(a, axis, keepdims, where):
         g = graph()
         return StandIn(g.cast(g.divide(g.sum(x), x.length), float_type(a, dtype)))
@@ -184,7 +188,7 @@ def _variance(
     where: Any = True,
     correction: Any = 0,
 ) -> tuple[StandIn, np.dtype[Any]]:
-    a, where = _masked(numbers(a), where)
+    a, where = _masked(numbers(a), axis, where)
     g, freedom = graph(), float(unwrap(ddof) + unwrap(correction))
     if column := _only_column(a, axis, keepdims, where):
         column, rows = g.cast(column, FLOAT), column.length
@@ -270,7 +274,7 @@ def _past_nan(reduction: Any) -> Any:
         ddof = options.get("ddof") or options.get("correction")
         if reduction in (var, std) and ddof:  # too few items give NaN, where `np.var` is infinite
             axis, keepdims = (*args, options.get("axis"))[0], options.get("keepdims", False)
-            a, where = _masked(a, where)
+            a, where = _masked(a, axis, where)
             return choose(lift(_size(a, axis, keepdims, where)) > ddof, found, np.nan)
         return found
 
