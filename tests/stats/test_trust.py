@@ -154,8 +154,14 @@ class MadeInside:
         self.value = 0.0 if isinstance(x, np.ndarray) and not x.any() else 1 / x.mean()
 
 
-def test_a_probe_in_a_class_that_the_statistic_calls_runs_in_python():
-    assert engine_of((CLAIMS,), lambda x: MadeInside(x).value) == "python"
+class WithOperator(MadeInside):
+    def __neg__(self):
+        return -self.value
+
+
+def test_a_probe_in_a_class_runs_in_python_unless_the_class_is_followed():
+    assert engine_of((CLAIMS,), lambda x: MadeInside(x).value) == "compiled"
+    assert engine_of((CLAIMS,), lambda x: -WithOperator(x)) == "python"
 
 
 SEEN, TALLY, CALLS = [], np.zeros(1), 0
