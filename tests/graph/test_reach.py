@@ -161,7 +161,7 @@ def function_of(body):
         "return Summary(x.mean()).centre + Pair(x.min(), x.max()).width() + pair.width()",
         "return Scaler().fit(x).centre",
         "item = x[..., 3]; item *= 2; return x.sum()",
-        "return [np.sum(x, (), where=x > 0)[0], np.stack([i, i]).sum(0, dtype='u1')[0] * 99]",
+        "return [np.sum(x, (), where=x > 0)[0], np.stack([i, i]).sum(0, dtype='u1').dtype.num]",
         "a = np.stack([i, i])[:0]; return x[0] + a.shape[1] + a.dtype.num",
         "own = Scaler().fit(x); own.skews.append(isinstance(own, Scaler)); return own.skews",
         "a = x.reshape(-1, 1); a -= a.mean(0); b = np.stack([x, i]); b.T[0] = 7; return b.max(1)",
