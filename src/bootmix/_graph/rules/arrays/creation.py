@@ -23,7 +23,7 @@ from bootmix._graph.recorder.node_arrays import (
     shortened,
 )
 from bootmix._graph.recorder.recording import graph, refuse, require, require_rows
-from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.recorder.stand_in import Link, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import array_value, as_type, astype, converted
 
 
@@ -33,21 +33,29 @@ def whole(number: Any) -> Node:
 
 
 @rule(np.array)
-def array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None) -> StandIn:
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: int = 0
+) -> StandIn:
     if isinstance(object, list | tuple):
         x = stack(object) if is_computed(object) else lift(object)
     elif (x := lift(object)).kind is not np.ndarray or copy:
         x = StandIn(array_value(x) if dtype is None else as_type(x, np.dtype(unwrap(dtype))))
     x = x if dtype is None else astype(x, dtype, copy=False)
     x.kind = np.ndarray
-    return x
+    return x if x.ndim >= ndmin else x[(None,) * (ndmin - x.ndim)]
 
 
-@rule(np.asarray, np.asanyarray, np.ascontiguousarray)
+@rule(np.asarray, np.asanyarray)
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> StandIn:
     if type(a) is StandIn and a.kind is np.ndarray and dtype is None and not copy:
         return a
     return array(a, dtype, copy=copy)
+
+
+@rule(np.ascontiguousarray)
+def _contiguous(a: Any, dtype: Any = None) -> StandIn:
+    a = asarray(a, dtype)
+    return ravel(a) if a.ndim < 2 else StandIn(a.value).as_view_of(a)
 
 
 @rule(np.copy, method="copy")
@@ -174,36 +182,51 @@ def expand_dims(a: Any, axis: Any) -> StandIn:
 def transpose(a: Any, axes: Any = None) -> StandIn:
     a = asarray(a)
     order = normalize_axis_tuple(range(a.ndim)[::-1] if axes is None else axes, a.ndim)
-    cells = a.node_array
-    if [axis for axis in order if cells.lengths[axis]] != cells.long_axes:
+    node_array = a.node_array
+    if [axis for axis in order if node_array.lengths[axis]] != node_array.long_axes:
         refuse("it transposes a table of all pairs of rows")
-    lengths = tuple(cells.lengths[axis] for axis in order)
-    return StandIn(NodeArray(cells.nodes.transpose(order), lengths, a.dtype)).as_view_of(a)
+    lengths = tuple(node_array.lengths[axis] for axis in order)
+    link = Link(
+        lambda base: transpose(base, order),
+        lambda base, items: base.overwrite(transpose(items, np.argsort(order)).value),
+    )
+    return StandIn(NodeArray(node_array.nodes.transpose(order), lengths, a.dtype)).as_view_of(
+        a, link
+    )
 
 
 def pooled(a: Any) -> StandIn:
     """All its items in one dimension, in no particular order."""
-    cells = asarray(a).node_array
-    if not cells.long_axes:
-        return StandIn(NodeArray(cells.nodes.ravel(), (None,), cells.dtype))
-    return StandIn(graph().concatenate(list(cells.nodes.flat)))
+    node_array = asarray(a).node_array
+    if not node_array.long_axes:
+        return StandIn(NodeArray(node_array.nodes.ravel(), (None,), node_array.dtype))
+    return StandIn(graph().concatenate(list(node_array.nodes.flat)))
 
 
 @rule(np.ravel, method="ravel")
 def ravel(a: Any) -> StandIn:
     g, a = graph(), asarray(a)
-    cells = a.node_array
+    node_array = a.node_array
     if a.ndim == 1:
-        return a[:]
-    if not cells.long_axes or math.prod(cells.nodes.shape[cells.long_axes[0] :]) == 1:
+        # NumPy copies a view whose items are not adjacent, so a change may or may not be shared.
+        return StandIn(a.value).as_view_of(a) if a.is_view else a[:]
+    if (
+        not node_array.long_axes
+        or math.prod(node_array.nodes.shape[node_array.long_axes[0] :]) == 1
+    ):
         return pooled(a).as_view_of(a)
-    if len(cells.long_axes) > 1 or math.prod(cells.nodes.shape[: cells.long_axes[0]]) > 1:
-        return ravel(StandIn(shortened(cells))).as_view_of(a)
+    if (
+        len(node_array.long_axes) > 1
+        or math.prod(node_array.nodes.shape[: node_array.long_axes[0]]) > 1
+    ):
+        return ravel(StandIn(shortened(node_array))).as_view_of(a)
     # Item i is row i // width of column i % width.
-    columns, width = pooled(a).node, cells.nodes.size
+    columns, width = pooled(a).node, node_array.nodes.size
     items = g.arange(columns.length)
     rows = g.apply(np.floor, g.divide(items, width))
-    starts = g.multiply(g.subtract(items, g.multiply(rows, width)), column_length(cells.lengths))
+    starts = g.multiply(
+        g.subtract(items, g.multiply(rows, width)), column_length(node_array.lengths)
+    )
     return StandIn(g.take(columns, g.add(starts, rows))).as_view_of(a)
 
 
@@ -212,11 +235,18 @@ def reshape(a: Any, shape: Any) -> StandIn:
     """A long axis may gain or lose axes of one item, or be cut into short rows."""
     g, a = graph(), asarray(a)
     sizes = list(shape) if isinstance(shape, tuple | list) else [shape]
-    flat = ravel(a).node_array
+    flat, link = ravel(a).node_array, None
+    if a.ndim == 1:  # which NumPy never has to copy
+        link = Link(
+            lambda base: reshape(base, sizes),
+            lambda base, items: base.overwrite(ravel(items).value),
+        )
     long = [axis for axis, size in enumerate(sizes) if is_computed(size) or size == -1]
     if len(long) != 1 or not flat.long_axes or (math.prod(sizes[: long[0]]) != 1):
         nodes = shortened(flat).nodes.reshape([size.__index__() for size in sizes])
-        return StandIn(NodeArray(nodes, (None,) * nodes.ndim, a.dtype), np.ndarray).as_view_of(a)
+        return StandIn(NodeArray(nodes, (None,) * nodes.ndim, a.dtype), np.ndarray).as_view_of(
+            a, link
+        )
     (axis,), column = long, flat.nodes.item()
     width, rows = math.prod(sizes[axis + 1 :]), column.length
     if width > 1:
@@ -226,8 +256,8 @@ def reshape(a: Any, shape: Any) -> StandIn:
         require(g.apply(np.equal, whole(sizes[axis]), rows), "a reshape does not fit")
     found = [g.slice(column, start, rows, width) for start in range(width)]
     lengths = [rows if one == axis else None for one in range(len(sizes))]
-    sizes[axis] = 1
-    return StandIn(of_nodes(found, sizes, lengths)).as_view_of(a)
+    short_sizes = [1 if length else size for size, length in zip(sizes, lengths, strict=True)]
+    return StandIn(of_nodes(found, short_sizes, lengths)).as_view_of(a, link)
 
 
 def along_axis(a: Any, axis: Any, function: Any) -> StandIn:
@@ -249,6 +279,7 @@ def _one_or_many(arguments: tuple[Any, ...]) -> Any:
 
 METHODS["reshape"] = lambda a, *shape: reshape(a, _one_or_many(shape))
 METHODS["transpose"] = lambda a, *axes: transpose(a, _one_or_many(axes) or None)
+METHODS["fill"] = lambda a, value: a.__setitem__(..., value)
 METHODS["flatten"] = lambda a: StandIn(ravel(a).value)
 METHODS["tolist"] = lambda a: [x.tolist() for x in a] if a.ndim else a.item()
 PROPERTIES["T"] = transpose

@@ -37,34 +37,36 @@ def axes_of(a: StandIn, axis: Any) -> tuple[int, ...]:
 
 def reduced(a: StandIn, axis: Any, keepdims: bool, column: Reducer, pair: np.ufunc) -> StandIn:
     """By `column` along a long axis, and by the ufunc `pair` along short ones."""
-    g, axes, cells = graph(), axes_of(a, axis), a.node_array
-    long = [one for one in cells.long_axes if one in axes]
-    if not long and (found := sources(cells)):  # so NumPy can do it, with its own rounding
+    g, axes, node_array = graph(), axes_of(a, axis), a.node_array
+    long = [one for one in node_array.long_axes if one in axes]
+    if not long and (found := sources(node_array)):  # so NumPy can do it, with its own rounding
         array, rows_axis, rows = found
-        cells = picked(pair.reduce(array, axes, keepdims=True), rows_axis, rows)
-    elif len(long) == 1 < len(cells.long_axes):
-        cells = _reduced_pairs(cells, long[0], pair)
+        node_array = picked(pair.reduce(array, axes, keepdims=True), rows_axis, rows)
+    elif len(long) == 1 < len(node_array.long_axes):
+        node_array = _reduced_pairs(node_array, long[0], pair)
     elif long:
         column = partial(_sum_of_table, column) if long[1:] and pair is np.add else column
-        cells = cells.map(column)._replace(lengths=(None,) * a.ndim)
+        node_array = node_array.map(column)._replace(lengths=(None,) * a.ndim)
     kept = [one for one in range(a.ndim) if one not in axes]
-    shape = [cells.nodes.shape[one] for one in kept]
-    groups = cells.nodes.transpose([*kept, *axes]).reshape(int(np.prod(shape)) if kept else 1, -1)
+    shape = [node_array.nodes.shape[one] for one in kept]
+    groups = node_array.nodes.transpose([*kept, *axes]).reshape(
+        int(np.prod(shape)) if kept else 1, -1
+    )
     nodes = [reduce(partial(g.apply, pair), group) for group in groups]
-    result = StandIn(of_nodes(nodes, shape, [cells.lengths[one] for one in kept]))
+    result = StandIn(of_nodes(nodes, shape, [node_array.lengths[one] for one in kept]))
     return expand_dims(result, axes) if keepdims else result
 
 
-def _reduced_pairs(cells: NodeArray, axis: int, pair: np.ufunc) -> NodeArray:
+def _reduced_pairs(node_array: NodeArray, axis: int, pair: np.ufunc) -> NodeArray:
     """Along one axis of a table of all pairs of rows."""
     if pair is not np.add:
         refuse("it takes extremes along one axis of a table of all pairs of rows")
-    g, second = graph(), cells.long_axes[1]
-    rows, columns = (length for length in cells.lengths if length)
+    g, second = graph(), node_array.long_axes[1]
+    rows, columns = (length for length in node_array.lengths if length)
     spread, length = (g.each_repeated, rows) if axis == second else (g.tiled, columns)
     codes = spread(g.arange(length), rows, columns)
-    lengths = tuple(None if one == axis else n for one, n in enumerate(cells.lengths))
-    sums = cells.map(lambda x: sums_of_pairs(x, codes.op) or g.bincount(codes, x, length))
+    lengths = tuple(None if one == axis else n for one, n in enumerate(node_array.lengths))
+    sums = node_array.map(lambda x: sums_of_pairs(x, codes.op) or g.bincount(codes, x, length))
     return sums._replace(lengths=lengths)
 
 
@@ -104,9 +106,10 @@ def _size(a: StandIn, axis: Any, keepdims: bool, where: Any) -> Any:
     return reduce(lambda size, one: shape[one] * size, axes_of(a, axis), 1)
 
 
-def _masked(a: StandIn, where: Any) -> tuple[StandIn, Any]:
+def _masked(a: StandIn, axis: Any, where: Any) -> tuple[StandIn, Any]:
     """On one dimension, a mask can pick the rows, which keeps them a sample."""
-    if where is not True and a.ndim == 1 == lift(where).ndim and a.node_array.long_axes:
+    is_mask_of_rows = where is not True and a.ndim == 1 == lift(where).ndim
+    if is_mask_of_rows and axis != () and a.node_array.long_axes:
         return a[where], True
     return a, where
 
@@ -132,16 +135,26 @@ def _by_parts(reduction: Any, z: StandIn, *args: Any, **options: Any) -> StandIn
 
 @rule(np.sum, method="sum")
 def sum_(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> StandIn:
+    if initial is not None:
+        total = sum_(a, axis, dtype, keepdims=keepdims, where=where)
+        return total + astype(initial, total.dtype)
     if (a := asarray(a)).dtype.kind == "c" and dtype is None:
         return _by_parts(sum_, a, axis, keepdims=keepdims, where=where)
     a = numbers(a) if dtype is None else astype(numbers(a), dtype, copy=False)
     dtype = a.dtype if dtype or a.dtype.kind == "f" else np.zeros(1, a.dtype).sum().dtype
-    a, where = _masked(a, where)
+    a, where = _masked(a, axis, where)
     exact = a.dtype.kind in "iu"
     if exact and not set(a.node_array.long_axes) & set(axes_of(a, axis)) and where is True:
-        return reduced(astype(a, dtype), axis, keepdims, graph().sum, np.add)
+        total = reduced(astype(a, dtype), axis, keepdims, graph().sum, np.add)
+        return astype(total, dtype, copy=False)
     return as_count(_total(a, axis, keepdims, where, exact), dtype)
 
 
@@ -157,7 +170,7 @@ def mean(
 ) -> StandIn:
     if (a := asarray(a)).dtype.kind == "c" and dtype is None:
         return _by_parts(mean, a, axis, keepdims=keepdims, where=where)
-    a, where = _masked(numbers(a), where)
+    a, where = _masked(numbers(a), axis, where)
     if x := _only_column(a, axis, keepdims, where):
         g = graph()
         return StandIn(g.cast(g.divide(g.sum(x), x.length), float_type(a, dtype)))
@@ -175,7 +188,7 @@ def _variance(
     where: Any = True,
     correction: Any = 0,
 ) -> tuple[StandIn, np.dtype[Any]]:
-    a, where = _masked(numbers(a), where)
+    a, where = _masked(numbers(a), axis, where)
     g, freedom = graph(), float(unwrap(ddof) + unwrap(correction))
     if column := _only_column(a, axis, keepdims, where):
         column, rows = g.cast(column, FLOAT), column.length
@@ -258,10 +271,11 @@ def _past_nan(reduction: Any) -> Any:
         if any(map(may_be_nan, a.node_array.nodes.flat)):
             where = (a == a) if where is True else (a == a) & where
         found = reduction(a, *args, where=where, **options)
-        if reduction in (var, std) and options.get("ddof"):  # NaN, where `np.var` is infinite
+        ddof = options.get("ddof") or options.get("correction")
+        if reduction in (var, std) and ddof:  # too few items give NaN, where `np.var` is infinite
             axis, keepdims = (*args, options.get("axis"))[0], options.get("keepdims", False)
-            enough = lift(_size(*_masked(a, where)[:1], axis, keepdims, _masked(a, where)[1]))
-            return choose(enough > options["ddof"], found, np.nan)
+            a, where = _masked(a, axis, where)
+            return choose(lift(_size(a, axis, keepdims, where)) > ddof, found, np.nan)
         return found
 
     return recorder
