@@ -1,9 +1,10 @@
 """The tables of rules, and the one place where a call of a library's function goes through them."""
 
+import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -131,11 +132,45 @@ def wrap(thing: Any) -> Any:
     return wrapper(thing) if (wrapper := wrapper_for(thing)) else _mapped(wrap, thing)
 
 
+@lru_cache(maxsize=1024)
+def _public_path(module: str, name: str) -> str:
+    """Of a function or a class that is defined in that module."""
+    package = module.partition("._")[0]
+    thing = getattr(sys.modules.get(module), name, None)
+    if thing is not None and getattr(sys.modules.get(package), name, None) is not thing:
+        inner = [x for x in list(sys.modules) if x.startswith(f"{package}.") and "._" not in x]
+        homes = [x for x in inner if getattr(sys.modules[x], "__dict__", {}).get(name) is thing]
+        package = min(homes, key=len, default=package)
+    return f"{package}.{name}".lstrip(".").removeprefix("builtins.")
+
+
 def name_of(function: Any) -> str:
+    if inspect.ismethod(function):
+        return f"{name_of(function.__self__)}.{function.__name__}"
     name = getattr(function, "__name__", type(function).__name__)
     module = getattr(function, "__module__", None) or ""
-    public = [part for part in module.split(".")[:2] if not part.startswith("_")]
-    return ".".join([*public, name]).removeprefix("builtins.")
+    if module.startswith(
+        "scipy.stats"
+    ):  # whose distributions are instances of classes like `t_gen`
+        name = name.removesuffix("_gen")
+    return _public_path(module, name)
+
+
+def _in_any_spelling(function: Any, recorder: Rule, args: Any, options: Any) -> Any:
+    """If the rule lacks an argument, try again without those that only repeat their defaults."""
+    try:
+        return recorder(*args, **options)
+    except TypeError as error:
+        if "argument" not in str(error):
+            raise
+        try:
+            bound = inspect.signature(function).bind(*args, **options)
+        except (TypeError, ValueError):
+            raise error from None
+    for name, parameter in bound.signature.parameters.items():
+        if name in bound.arguments and bound.arguments[name] is parameter.default:
+            del bound.arguments[name]
+    return recorder(*bound.args, **bound.kwargs)
 
 
 def call(
@@ -171,7 +206,7 @@ def call(
         return recorder(*args, **options)
     recording.rule_name = name or name_of(function)
     try:
-        return recorder(*args, **options)
+        return _in_any_spelling(function, recorder, args, options)
     except Exception as error:
         cause = str(error).rpartition("() ")[2]
         refuse(f"`{recording.rule_name}` does not compile with these arguments ({cause:.100})")

@@ -63,6 +63,8 @@ class Proxy(Wrapper):
         target, reach = self._original(), object.__getattribute__(self, "_reach")
         if name == "__class__":  # so that `isinstance` and `super` take it for the target
             return type(target)
+        if (recording := current.get(None)) and id(target) in recording.fitted:
+            return getattr(recording.fitted[id(target)], name)
         if name == "dtype" and isinstance(target, type):  # so that NumPy takes it for the type
             return np.dtype(target)
         if not isinstance(target, ModuleType | type) and library_of(target) not in LIBRARIES:
@@ -78,9 +80,9 @@ class Proxy(Wrapper):
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         target, reach = self._original(), object.__getattribute__(self, "_reach")
-        if library_of(target) not in LIBRARIES | {"builtins"}:
+        if library_of(target) not in LIBRARIES | {"builtins", "collections"}:
             return reach.rebound(target.__call__)(*args, **options)
-        if library_of(target) == "builtins":  # these take generators, which may hide stand-ins
+        if library_of(target) not in LIBRARIES:  # these take generators, which may hide stand-ins
             return reach.rebound(RULES[target](*args, **options), is_result=True)
         return reach.rebound(call(target, args, options), is_result=True)
 

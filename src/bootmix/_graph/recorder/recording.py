@@ -32,6 +32,7 @@ class Recording:
         self.has_python_truths = False
         self.users_code: set[CodeType] = set()
         self.overwritten: list[Array] = []  # the known arrays that now hold computed values
+        self.fitted: dict[int, Any] = {}  # by a model's id, what stands in for it since its fit
         self.rule_name = ""  # of the call in the user's code that a rule is recording
 
 
