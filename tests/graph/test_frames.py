@@ -1,7 +1,10 @@
 """Functions that index captured frames by resampled row numbers, recorded and compared."""
 
+import contextlib
+import copy
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ import pytest
 
 from bootmix._graph.nodes import evaluate
 from bootmix._graph.recorder.recording import Recording, current
+from bootmix._graph.rules.pandas.functions import DROP_LABELS
 from bootmix._graph.rules.pandas.objects import resampled
 from graph_harness import Recorded, assert_compiles, refusal
 
@@ -113,6 +117,11 @@ d.groupby(pd.cut(d.x, [-9, 0, 9]), observed=False).y.mean()
 d.n.astype(float).mean(), d[d.n > 3].x.sum(), d.n.isna().sum()
 d.h.quantile(0.3), *d.k.quantile([0.1, 0.9]), *d.groupby("g").h.quantile(0.25), d.x.round(1).sum()
 d.x @ d.y, d[["x", "y"]].dot([1, 2]).std(), d[["x", "y"]].values[:, 0] @ d.y
+d.x.rolling(21).sum().min(), d.h.rolling(5).mean().std(), (d.k.rolling(1).max() * d.x).sum()
+d.h.rolling(4, min_periods=1).std().mean(), d.k.rolling(3).var(ddof=0).sum()
+d.h.rolling(3).min().sum()
+d.h.expanding().mean().sum(), d.h.expanding(5).max().mean(), d.b.expanding().sum().iloc[-1]
+np.diff(d.x).std(), np.where(d.b, d.x, 0).std(), np.sort(d.x).std(), np.nan_to_num(d.h).std()
 """.strip().splitlines()
 
 REFUSED = {
@@ -128,6 +137,8 @@ REFUSED = {
     "d.n.mean()": "Int64",
     "d.g.astype('category').cat.codes.sum()": "categories",
     "d.groupby('g').x.agg(np.std)": "swap",
+    "np.linspace(d.x, 1, 3).std()": "linspace",
+    "d.x.rolling(3, center=True).sum()": "center",
     "np.flip(d.x).std()": "flip",
     "df.fillna(0, inplace=True)": "in place",
     "df.T.pop(0)": "not its own",
@@ -203,3 +214,14 @@ def test_resampled_rows_are_made_from_a_node(real):
 def test_the_rules_do_not_import_pandas():
     code = "import sys, bootmix._graph.rules; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("name", sorted(name for name in DROP_LABELS if hasattr(np, name)))
+def test_the_functions_said_to_drop_labels_do(name):
+    x, frame, results = DF.x.abs(), DF[["x", "y"]], []
+    calls = [(x,), (DF.k,), (frame, 1), (x, x), (x, 2), (x, [0.1, 0.2]), ([x, x],), (x, x, 1)]
+    for args in (*calls, (x, x, x), ([DF.b], [x]), (x, float), (3,), ("i->i", x)):
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+            results.append(getattr(np, name)(*copy.deepcopy(args)))
+    assert results
+    assert not any(isinstance(one, pd.Series | pd.DataFrame) for one in results)

@@ -96,3 +96,30 @@ def test_least_squares_does_not_square_the_condition_number():
 def test_refusals():
     assert "singular values" in refusal(lambda t, y: np.linalg.lstsq(t, y)[3][0], TABLE, Y)
     assert "do not match" in refusal(lambda t, y: t @ np.ones(1), TABLE, Y)
+
+
+@pytest.mark.parametrize("width", [2, 3, 4, 5, 6, 8, 10])
+def test_eigenvalues(width):
+    table = np.random.default_rng(width).normal(size=(N, width)) + Y[:, None] / 4
+    assert_compiles(lambda t: np.linalg.eigvalsh(np.corrcoef(t.T)), table, count=4)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda t: np.linalg.eigh(t[:3], "U")[0],
+        lambda t: linalg.eigvalsh(t[[0, 1, 2]]),
+        lambda t: np.sort(np.linalg.eig(np.cov(t.T))[0].real),
+        lambda t: max(values := np.linalg.eigvals(np.cov(t.T))) / values.sum(),
+        lambda t: np.linalg.svd(t - t.mean(axis=0), full_matrices=False)[1],
+        lambda t: np.linalg.svd(t.T, compute_uv=False),
+        lambda t: [np.linalg.cond(t), np.linalg.cond(np.cov(t.T)), np.linalg.matrix_rank(t)],
+    ],
+)
+def test_spectra(function):
+    assert_compiles(function, TABLE)
+
+
+def test_what_lapack_leaves_open_is_refused():
+    assert "undefined" in refusal(lambda t: np.linalg.eigvals(np.cov(t.T))[0], TABLE)
+    assert "eigenvectors" in refusal(lambda t: np.linalg.eigh(np.cov(t.T))[1], TABLE)

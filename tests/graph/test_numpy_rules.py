@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -131,6 +132,19 @@ ON_ROWS = [
     lambda i: [statistics.mean(X[i]), statistics.stdev(X[i]), statistics.fmean(CODES[i])],
     lambda i: [statistics.median(X[i]), statistics.pvariance(X[i]), statistics.variance(Y[i])],
     lambda i: [f(Y[i].mean()) for f in (math.gamma, math.lgamma, math.erf, math.erfc)],
+    lambda i: [math.fsum(X[i]), statistics.geometric_mean(Y[i]), np.fromiter(X[i], float).sum()],
+    lambda i: [np.std(X[i], None, None, None, 1), np.median(X[i], out=None, overwrite_input=False)],
+    lambda i: np.apply_along_axis(lambda x, k: [x.max() * k, x.std()], 0, TABLE[i], 2),
+    lambda i: np.apply_along_axis(lambda x: [x.max(), x.std()], 1, TABLE[i].T),
+    lambda i: [np.log(np.partition(Y[i], -9)[-9:] / 2).mean(), sum(np.partition(Y[i], 4)[:5])],
+    lambda i: np.partition(X[i], [3, len(i) // 2])[[3, len(i) // 2]],
+    lambda i: np.partition(TABLE[i], -2, axis=1)[:, -2].mean(),
+    lambda i: [np.ma.masked_invalid(HOLED[i]).std(ddof=1), np.mean(np.ma.masked_less(X[i], 0))],
+    lambda i: [np.ma.median(m := np.ma.array(X[i], mask=Y[i] > 1)), m.count(), m.compressed()[0]],
+    lambda i: [(c := Counter(SPECIES[i]))[2], c.get(99, 0), len(c), max(c.values()), 1 in c],
+    lambda i: sum(n * math.log(n) / key for key, n in Counter(SPECIES[i]).items()),
+    lambda i: [sum(n == 1 for n in Counter(SPECIES[i]).values()), sum(Counter(ARM[i]).values())],
+    lambda i: [*Counter(ARM[i]).values(), *Counter(SPECIES[i]).most_common(2)[1]],
 ]
 
 
@@ -144,6 +158,12 @@ def test_functions_of_several_columns(function):
     [
         (lambda x: np.searchsorted([2, 0, 1], x), "not in order"),
         (lambda x: next(iter(set(x))), "whose order is not known"),
+        (lambda x: np.partition(x, 5)[4], "undefined"),
+        (lambda x: np.partition(x, 5)[:4].sum(), "undefined"),
+        (lambda x: np.partition(x, 5)[:5][0], "undefined"),
+        (lambda x: (np.partition(x, 5)[:5] * np.arange(5)).sum(), "undefined"),
+        (lambda x: np.diff(np.partition(x, 5)[:5]).max(), "undefined"),
+        (lambda x: np.partition(x, 5).cumsum(), "cumsum"),
         (lambda x: np.histogram(x, "auto")[0], "number of bins"),
         (lambda x: np.subtract.accumulate(x), "accumulates by `subtract`"),
         (lambda x: np.add.reduceat(x, [0, 5]), "`add.reduceat`"),

@@ -1,11 +1,12 @@
 """SciPy's statistics, recorded and compared with SciPy."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, special, stats
 from scipy.spatial import distance
 
-from bootmix.stats import correlation
+from bootmix.stats import Bayesian, bootstrap, correlation
 from graph_harness import assert_compiles, refusal
 
 RNG = np.random.default_rng(0)
@@ -105,6 +106,22 @@ CASES = {
     "trapezoid": lambda x, y: integrate.trapezoid(y, x),
     "cosine": lambda x, y: distance.cosine(x, y),
     "frozen": fitted,
+    "tvar": lambda x, y: [stats.tvar(x, (0.05, 3)), stats.tstd(x, ddof=0), stats.tsem(x)],
+    "trimboth": lambda x, y: [stats.trimboth(y, 0.1).std(), np.mean(stats.trimboth(y, 0.2))],
+    "score": lambda x, y: stats.scoreatpercentile(x, [10, 75]),
+    "levene": lambda x, y: [*stats.levene(x, y), *stats.levene(x, y, 2 * y, center="mean")],
+    "bartlett": lambda x, y: stats.bartlett(1.0 * x, 1.0 * y, 2.0 * y),
+    "jarque_bera": lambda x, y: stats.jarque_bera(x),
+    "ranksums": lambda x, y: stats.ranksums(x, y, "less"),
+    "ecdf": lambda x, y: [stats.ecdf(x).cdf.evaluate(1), stats.ecdf(x).sf.evaluate(y).mean()],
+    "distances": lambda x, y: [
+        *[f(x, y) for f in (distance.euclidean, distance.sqeuclidean, distance.cityblock)],
+        *[f(x, y) for f in (distance.chebyshev, distance.braycurtis, distance.canberra)],
+        *[f(x, y) for f in (distance.correlation, distance.hamming, distance.jensenshannon)],
+        distance.minkowski(x, y, p=3),
+        distance.jaccard(x > 1, y > 2),
+    ],
+    "comb": lambda x, y: [special.comb(y, 2).sum(), special.comb((x > 1).sum(), 3)],
 }
 
 
@@ -156,7 +173,11 @@ def test_independent_samples(name):
 
 
 @pytest.mark.parametrize("method", ["cdf", "sf", "ppf", "isf", "pdf", "logpdf"])
-@pytest.mark.parametrize(("family", "n_shapes"), [("norm", 0), ("t", 1), ("chi2", 1), ("f", 2)])
+@pytest.mark.parametrize(
+    ("family", "n_shapes"),
+    [("norm", 0), ("expon", 0), ("f", 2)]
+    + [(name, 1) for name in ("t", "chi2", "gamma", "lognorm", "weibull_min")],
+)
 def test_distributions(family, n_shapes, method):
     function = getattr(getattr(stats, family), method)
     points = np.array([-np.inf, -1, 0, 0.01, 0.6, 1, 7, np.nan])
@@ -175,8 +196,155 @@ def test_distributions(family, n_shapes, method):
         (lambda x, y: [2 * one for one in stats.ks_2samp(x, y)], "p-value"),
         (lambda x, y: stats.ttest_ind(x, y, trim=0.1)[0], "trim"),
         (lambda x, y: stats.pearsonr(x, y).confidence_interval()[0], "confidence_interval"),
-        (lambda x, y: stats.cauchy.cdf(x.mean()), "does not compile"),
+        (lambda x, y: stats.cauchy.cdf(x.mean()), "`scipy.stats.cauchy.cdf` does not compile"),
+        (lambda x, y: stats.genextreme.fit(x), "`scipy.stats.genextreme.fit`"),
+        (lambda x, y: distance.yule(x, y), "`scipy.spatial.distance.yule`"),
+        (lambda x, y: stats.mstats.mquantiles(x), "`scipy.stats.mstats.mquantiles`"),
+        (lambda x, y: stats.trimboth(x, 0.1)[0], "undefined"),
+        (lambda x, y: stats.fisher_exact(counts(x > 1, y > 2)).pvalue, "p-value"),
     ],
 )
 def test_refusals(function, reason):
     assert reason in refusal(function, X, Y)
+
+
+def counts(a, b):
+    return stats.contingency.crosstab(a, b).count
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: [
+            *stats.norm.fit(x),
+            *stats.norm.fit(x, floc=1),
+            *stats.lognorm.fit(x, floc=0),
+        ],
+        lambda x, y: [*stats.expon.fit(x), *stats.expon.fit(x, floc=0)],
+        lambda x, y: stats.gumbel_r.interval(0.9, x.mean(), y.std()),
+        lambda x, y: [
+            (d := stats.gamma(2, x.mean(), y.std())).mean(),
+            d.var(),
+            d.std(),
+            d.median(),
+        ],
+        lambda x, y: [d(x.std(), scale=2).mean() for d in (stats.lognorm, stats.weibull_min)],
+        lambda x, y: [stats.cauchy.logpdf(x, 1, 2).sum(), stats.binom(9, 0.2).cdf(y).mean()],
+        lambda x, y: [stats.poisson.pmf(2, x.mean()), stats.beta.ppf(0.1, x.sum(), y.sum())],
+        lambda x, y: [d.cdf(x.mean()) for d in (stats.logistic, stats.gumbel_r)],
+        lambda x, y: [stats.norm.logcdf(x.mean()), stats.norm.logsf(x.mean())],
+        lambda x, y: [
+            d.ppf(0.9, sign * x.mean(), 1, y.std())
+            for d in (stats.genextreme, stats.genpareto, stats.pearson3)
+            for sign in (1, -1)
+        ],
+        lambda x, y: stats.chi2_contingency(counts(x > 1, y > 2))[:3],
+        lambda x, y: stats.chi2_contingency(counts(np.digitize(x, [0.6, 1.5]), y > 2), False)[3],
+        lambda x, y: [
+            stats.contingency.association(counts(np.digitize(x, [0.6, 1.5]), y > 2), method)
+            for method in ("cramer", "tschuprow", "pearson")
+        ],
+        lambda x, y: stats.chisquare(np.bincount(x > 1)),
+        lambda x, y: stats.chisquare(np.bincount(x > 1), np.array([0.3, 0.7]) * len(x)),
+        lambda x, y: stats.fisher_exact(counts(x > 1, y > 2))[0],
+        lambda x, y: stats.contingency.odds_ratio(counts(x > 1, y > 2), kind="sample").statistic,
+        lambda x, y: (
+            stats.contingency.relative_risk((x > 1).sum(), 99, (y > 2).sum(), 90).relative_risk
+        ),
+        lambda x, y: distance.mahalanobis(
+            [x.mean(), y.mean()], [0, 1], np.linalg.inv(np.cov(x, y))
+        ),
+    ],
+)
+def test_distributions_and_tables_of_counts(function):
+    assert_compiles(function, X, Y)
+
+
+@pytest.mark.parametrize("name", sorted(set(CASES) - {"zscore", "softmax"}))
+def test_series(name):
+    assert_compiles(lambda x, y: CASES[name](pd.Series(x), pd.Series(y)), X, Y, count=3)
+
+
+@pytest.mark.parametrize(
+    "function", [stats.zscore, stats.rankdata, special.softmax, stats.norm.cdf]
+)
+def test_an_array_never_takes_the_place_of_a_series(function):
+    def spread(x):
+        return function(pd.Series(x)).std()
+
+    if isinstance(function(pd.Series(X)), pd.Series):
+        assert "labels" in refusal(spread, X)
+    else:
+        assert_compiles(spread, X)
+
+
+def moment(x, w, power):
+    return w @ (x - w @ x) ** power
+
+
+def weighted_r(x, y, w):
+    return w @ ((x - w @ x) * (y - w @ y)) / np.sqrt(moment(x, w, 2) * moment(y, w, 2))
+
+
+def signs(x):
+    return np.sign(x[:, None] - x)
+
+
+def trimmed(x, w):
+    ends = np.clip(np.r_[0, w[x.argsort()].cumsum()], 0.1, 0.9)
+    return np.diff(ends) @ np.sort(x) / 0.8
+
+
+WEIGHTED = [
+    (lambda x, y: stats.skew(x), lambda x, y, w: moment(x, w, 3) / moment(x, w, 2) ** 1.5),
+    (lambda x, y: stats.kurtosis(x), lambda x, y, w: moment(x, w, 4) / moment(x, w, 2) ** 2 - 3),
+    (lambda x, y: stats.sem(x), lambda x, y, w: np.sqrt(moment(x, w, 2) / (N - 1))),
+    (lambda x, y: stats.gmean(x), lambda x, y, w: stats.gmean(x, weights=w)),
+    (lambda x, y: stats.trim_mean(x, 0.1), lambda x, y, w: trimmed(x, w)),
+    (lambda x, y: stats.trimboth(x, 0.1).mean(), lambda x, y, w: trimmed(x, w)),
+    (lambda x, y: stats.norm.fit(x)[1], lambda x, y, w: moment(x, w, 2) ** 0.5),
+    (lambda x, y: stats.ecdf(x).cdf.evaluate(1), lambda x, y, w: w @ (x <= 1)),
+    (lambda x, y: stats.percentileofscore(x, 1), lambda x, y, w: 100 * w @ (x < 1)),
+    (lambda x, y: stats.pearsonr(x, y)[0], weighted_r),
+    (lambda x, y: stats.linregress(x, y)[0], lambda x, y, w: np.polyfit(x, y, 1, w=w**0.5)[0]),
+    (
+        lambda x, y: stats.spearmanr(x, y)[0],
+        lambda x, y, w: weighted_r(signs(x) @ w, signs(y) @ w, w),
+    ),
+    (
+        lambda x, y: stats.kendalltau(x, y)[0],
+        lambda x, y, w: w @ (signs(x) * signs(y)) @ w / (1 - w @ w),
+    ),
+    (lambda x, y: stats.mannwhitneyu(x, y)[0], lambda x, y, w: N * N * w @ (x[:, None] > y) @ w),
+    (
+        lambda x, y: stats.wasserstein_distance(x, y),
+        lambda x, y, w: stats.wasserstein_distance(x, y, w, w),
+    ),
+    (lambda x, y: distance.correlation(x, y), distance.correlation),
+    (
+        lambda x, y: stats.contingency.association(counts(x > 1, y > 2)),
+        lambda x, y, w: abs(weighted_r(x > 1, y > 2, w)),
+    ),
+]
+BAYESIAN = {
+    "scheme": Bayesian(),
+    "paired": True,
+    "method": "percentile",
+    "n_resamples": 50,
+    "rng": 0,
+}
+
+
+@pytest.mark.parametrize(("function", "formula"), WEIGHTED)
+def test_weighted_rows(function, formula):
+    found = bootstrap((X, Y), function, **BAYESIAN)
+    expected = bootstrap(
+        (X, Y), lambda x, y, weights: formula(x, y, weights), engine="python", **BAYESIAN
+    )
+    np.testing.assert_allclose(found.bootstrap_distribution, expected.bootstrap_distribution, 1e-9)
+
+
+@pytest.mark.parametrize("test", [stats.mannwhitneyu, stats.wilcoxon, stats.kendalltau])
+def test_a_rank_test_has_no_weighted_p_value(test):
+    with pytest.raises((TypeError, ValueError), match="no meaning for weighted rows"):
+        bootstrap((X, Y), lambda x, y: test(x, y).pvalue, **BAYESIAN)

@@ -3,11 +3,14 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
+from sklearn.linear_model import LinearRegression
 
-from bootmix.stats import auc
-from graph_harness import Recorded, assert_compiles
+from bootmix.stats import Bayesian, auc, bootstrap
+from graph_harness import Recorded, assert_compiles, refusal
 
 RNG = np.random.default_rng(0)
 N = 60
@@ -339,3 +342,69 @@ def test_rejected_input_gives_no_number(function, true, pred):
         function(true, pred)
     recorded = Recorded(function, [true, pred])
     assert recorded.refusal or recorded.by_reference([np.arange(N)]) is None
+
+
+OF_SCORES = [metrics.roc_auc_score, metrics.average_precision_score, metrics.brier_score_loss]
+OF_NUMBERS = [metrics.r2_score, metrics.mean_absolute_error, metrics.explained_variance_score]
+OF_EACH_KIND = [
+    *[(f, BINARY, CALLED) for f in (*OF_LABELS, metrics.f1_score, metrics.confusion_matrix)],
+    *[(f, BINARY, SCORES) for f in (*OF_SCORES, metrics.log_loss)],
+    *[(f, X, SCORES) for f in (*OF_NUMBERS, metrics.mean_pinball_loss)],
+    (partial(metrics.recall_score, average="macro"), FOUR, FOUR * CALLED),
+]
+
+
+@pytest.mark.parametrize(("function", "true", "pred"), OF_EACH_KIND)
+def test_series(function, true, pred):
+    frame = pd.DataFrame({"true": true, "pred": pred}, RNG.permutation(N))
+    assert_compiles(
+        lambda i: np.std(function(frame.true.iloc[i], frame.pred.iloc[i]) * np.arange(2)),
+        np.arange(N),
+        count=3,
+    )
+
+
+@pytest.mark.parametrize(("function", "true", "pred"), OF_EACH_KIND)
+def test_weighted_rows(function, true, pred):
+    def weighted(t, p, weights):
+        return function(t, p, sample_weight=N * weights)
+
+    options = {"scheme": Bayesian(), "paired": True, "method": "percentile", "rng": 0}
+    found = bootstrap((true, pred), lambda t, p: function(t, p), n_resamples=9, **options)
+    expected = bootstrap((true, pred), weighted, n_resamples=9, engine="python", **options)
+    np.testing.assert_allclose(found.bootstrap_distribution, expected.bootstrap_distribution, 1e-9)
+
+
+@pytest.mark.parametrize("strategy", ["uniform", "quantile"])
+def test_calibration_curve(strategy):
+    def error(y, p):
+        observed, predicted = calibration_curve(y, p, n_bins=8, strategy=strategy)
+        return abs(observed - predicted).mean(), observed[0], len(observed)
+
+    assert_compiles(error, BINARY, 1 / (1 + np.exp(X)))
+
+
+@pytest.mark.parametrize("labels", [np.arange(4), NAMES])
+def test_classification_report(labels):
+    def report(t, p):
+        found = metrics.classification_report(t, p, output_dict=True, zero_division=0)
+        names = str(labels[1]), "macro avg", "weighted avg"
+        return [found["accuracy"], *[x for name in names for x in found[name].values()]]
+
+    assert_compiles(report, labels[FOUR], labels[FOUR * CALLED])
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_linear_regression(fit_intercept):
+    def fitted(table, y):
+        model = LinearRegression(fit_intercept=fit_intercept)
+        model.fit(table, y)
+        first = *model.coef_, model.intercept_, model.score(table, y), *model.predict([[1, 2]])
+        return *first, *model.fit(table[:, :1], y).coef_, *model.coef_
+
+    assert_compiles(fitted, np.c_[X + 100, SCORES], X + WEIGHTS, rtol=1e-7)
+
+
+def test_a_model_with_an_earlier_fit_is_refused():
+    model = LinearRegression().fit(X[:, None], SCORES)
+    assert "earlier fit" in refusal(lambda x, y: model.fit(x[:, None], y).coef_, X, SCORES)

@@ -4,6 +4,7 @@ from bootmix._graph.rules.numpy import (  # noqa: F401
     averages,
     counting,
     cumulative,
+    eigenvalues,
     elementwise,
     least_squares,
     linear_algebra,
@@ -11,4 +12,5 @@ from bootmix._graph.rules.numpy import (  # noqa: F401
     quantiles,
     shapes,
     sorting,
+    unordered,
 )

@@ -112,7 +112,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> StandIn:
     return (dx * (at(y, axis, TAIL) + at(y, axis, HEAD)) / 2.0).sum(axis)
 
 
-def _windows(x: Node, width: int) -> list[Node]:
+def windows(x: Node, width: int) -> list[Node]:
     """The first item of every window, the second, and so on."""
     g = graph()
     assert x.length
@@ -126,7 +126,7 @@ def _windows(x: Node, width: int) -> list[Node]:
 def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> StandIn:
     (width,) = np.atleast_1d(unwrap(window_shape)).tolist()
     normalize_axis_index(axis or 0, 1)
-    nodes = _windows((x := asarray(x)).node, width)
+    nodes = windows((x := asarray(x)).node, width)
     return StandIn(of_nodes(nodes, (1, width), (nodes[0].length, None))).as_view_of(x)
 
 
@@ -144,7 +144,7 @@ def _correlate(a: Any, v: Any, mode: str = "valid") -> StandIn:
         require_all(np.isfinite(v), "a window is not finite")
         ends = [[g.full(g.constant(0, dtype), g.constant(pad))] * (pad > 0) for pad in pads]
         x = g.concatenate([*ends[0], x, *ends[1]])
-    return StandIn(reduce(g.add, map(g.multiply, _windows(x, width), window)))
+    return StandIn(reduce(g.add, map(g.multiply, windows(x, width), window)))
 
 
 @rule(np.convolve)

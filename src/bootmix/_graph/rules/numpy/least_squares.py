@@ -110,7 +110,7 @@ class Design:
         return [x for row in self.whitener.tolist() for x in self.solve(row)[0]]
 
 
-def _columns(*arrays: StandIn) -> list[list[Any]]:
+def paired_columns(*arrays: StandIn) -> list[list[Any]]:
     """Of each array, all equally long."""
     if any(x.ndim > 2 for x in arrays):
         refuse("it fits arrays of over two dimensions")
@@ -128,7 +128,7 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     a, b = numbers(a), numbers(b)
     if a.ndim != 2:
         refuse("its design is not a matrix")
-    (columns, targets), dtype = _columns(a, b), solver_type(a, b)
+    (columns, targets), dtype = paired_columns(a, b), solver_type(a, b)
     cutoff = columns[0].size * EPSILON if rcond is None else max(float(rcond), EPSILON)
     rows, squares = Design(columns, targets, cutoff).fit()
     squares = as_array(squares, [len(squares)], dtype)  # type: ignore[assignment]
@@ -154,7 +154,7 @@ def _pinv(a: Any, rcond: Any = None) -> StandIn:
         sizes = [sum(x * x for x in one) for one in (inverse, [x for row in matrix for x in row])]
         expect(sizes[0] * sizes[1] * (2 * cutoff) ** 2 < 1, DEFICIENT)
         return as_array(inverse, [len(matrix)] * 2)
-    design = Design(_columns(a)[0], [], cutoff)
+    design = Design(paired_columns(a)[0], [], cutoff)
     return as_array(design.solve(design.whitened)[0], [len(design.columns), 1])
 
 
@@ -163,7 +163,7 @@ def _polynomial_design(x: StandIn, y: StandIn, deg: Any, rcond: Any, w: Any) -> 
     weights = [] if w is None else [numbers(w)]
     if any(one.ndim != 1 for one in (x, *weights)) or deg < 0:
         refuse("its arguments are not valid")
-    (values,), targets, *found = _columns(x, y, *weights)
+    (values,), targets, *found = paired_columns(x, y, *weights)
     columns = [found[0][0] if found else Term(graph().full(1, values.node.length))]
     for _ in range(int(deg)):
         columns.append(columns[-1] * values)

@@ -17,6 +17,7 @@ from bootmix._graph.rules.arrays.axes import at, is_across, require_all, unlabel
 from bootmix._graph.rules.arrays.creation import (
     along_axis,
     arange,
+    array,
     asarray,
     concatenate,
     filled,
@@ -289,3 +290,19 @@ for _function in (np.triu_indices_from, np.tril_indices_from):
     rule(_function)(lambda arr, k=0, *, f=_function: f(_fixed(arr), k))
 for _part in (np.triu, np.tril):
     rule(_part)(lambda m, k=0, *, f=_part: choose(f(_fixed(m), k), m, lift(m).dtype.type(0)))
+
+
+@rule(np.apply_along_axis)
+def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **options: Any) -> StandIn:
+    a = asarray(arr)
+    if a.ndim == 1 and axis in (0, -1):
+        return asarray(func1d(a, *args, **options))
+    if a.ndim != 2 or axis not in (0, 1, -1, -2) or a.node_array.lengths[1 - axis % 2]:
+        refuse("it applies a function to each row")
+    found = [asarray(func1d(x, *args, **options)) for x in (a if axis % 2 else a.T)]
+    if any(x.ndim > 1 or x.dtype != found[0].dtype for x in found):
+        refuse("its function's results are tables, or differ in type")
+    return stack(found, 0 if axis % 2 else -1)
+
+
+rule(np.fromiter)(lambda iter, dtype: array(iter, dtype))

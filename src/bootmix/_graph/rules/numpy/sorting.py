@@ -54,14 +54,6 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Sta
 METHODS["sort"] = lambda a, *args, **options: a.overwrite(sort(a, *args, **options).value)
 
 
-@rule(np.partition)
-def _partition(a: Any, kth: Any, axis: Any = -1) -> StandIn:
-    """NumPy leaves the order on either side undefined, so the sorted order serves."""
-    found = sort(a, axis)
-    np.take(found, kth, axis)  # which requires that the positions are in range
-    return found
-
-
 @rule(np.argsort, method="argsort")
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> StandIn:
     a, is_stable = numbers(a), bool(stable) or kind in ("stable", "mergesort")

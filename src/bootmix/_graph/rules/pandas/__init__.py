@@ -10,4 +10,5 @@ from bootmix._graph.rules.pandas import (  # noqa: F401
     operators,
     selection,
     summaries,
+    windows,
 )

@@ -175,10 +175,6 @@ def without_nan(column: Any) -> Any:
     return column[column == column] if has_nan(numeric(column)) else column
 
 
-def need(truth: Any, reason: str) -> None:
-    require(lift(truth).node, reason)
-
-
 def factorized(column: Any) -> tuple[Any, Any]:
     """Codes, which are -1 where a value is missing, and the sorted Index of all possible values."""
     g = graph()

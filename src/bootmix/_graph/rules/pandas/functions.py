@@ -1,6 +1,6 @@
 """pandas' own functions, and what other libraries' functions make of a Series or a frame."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from bootmix._graph.recorder.calls import is_computed, rule, unwrap
 from bootmix._graph.recorder.reach import library_of
 from bootmix._graph.recorder.recording import refuse
-from bootmix._graph.recorder.stand_in import lift
+from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.pandas.columns import (
     Coded,
     Labels,
@@ -34,9 +34,21 @@ REDUCTIONS = {np.sum, np.mean, np.std, np.var, np.min, np.max, np.amin, np.amax,
 REDUCTIONS |= {np.any, np.all}
 METHODS = {np.cumsum, np.cumprod, np.clip, np.round, np.around, np.argmax, np.argmin, np.take}
 METHODS |= {np.argsort, np.repeat, np.squeeze, np.transpose, np.searchsorted, np.swapaxes}
-# These, in some version, keep the labels or treat a frame in a way of their own.
-KEEP_LABELS = {"flip", "fix", "isposinf", "isneginf", "split", "array_split", "moveaxis", "boxcox"}
-KEEP_LABELS |= {"zscore", "zmap", "gzscore", "resample", "shuffle", "train_test_split", "linspace"}
+# These give plain arrays for a Series or a frame, as all of scikit-learn's rules do.
+_DROP_LABELS = """array asarray asanyarray ascontiguousarray copy ravel atleast_1d atleast_2d
+    concatenate stack hstack vstack column_stack append tile roll expand_dims fromiter zeros_like
+    ones_like full_like empty_like where select nonzero flatnonzero argwhere isin isclose nan_to_num
+    sort partition lexsort unique union1d intersect1d setdiff1d bincount histogram digitize interp
+    histogram_bin_edges diff ediff1d gradient convolve correlate sliding_window_view nancumsum
+    median percentile quantile nanmedian nanpercentile nanquantile average nansum nanmean nanvar
+    nanstd nanmin nanmax count_nonzero cov corrcoef dot outer inner einsum diag trace norm solve inv
+    pinv lstsq polyfit polyval eigvalsh eigh eigvals eig svd rankdata winsorize trimboth describe
+    mode pearsonr spearmanr kendalltau pointbiserialr linregress ttest_1samp ttest_rel ttest_ind
+    f_oneway mannwhitneyu kruskal wilcoxon ks_2samp levene bartlett ranksums jarque_bera chisquare
+    crosstab chi2_contingency fisher_exact odds_ratio ecdf cdf sf ppf isf pdf logpdf logcdf logsf
+    pmf logpmf comb moment percentileofscore scoreatpercentile"""
+DROP_LABELS = frozenset(_DROP_LABELS.split())
+DEPEND_ON_VERSION = {"zscore", "softmax", "log_softmax"}
 NAMES = {"amin": "min", "amax": "max", "around": "round"}
 RENAMED = {"a_min": "lower", "a_max": "upper", "min": "lower", "max": "upper"}
 
@@ -63,6 +75,29 @@ def _on_arrays(recorder: Any, *args: Any, **options: Any) -> Any:
     return recorder(*map(_as_array, args), **{key: _as_array(x) for key, x in options.items()})
 
 
+@cache
+def _gives_array(function: Any, ndim: int) -> bool:
+    frame = pandas().DataFrame([[1.0, 2.0], [3.0, 5.0]])
+    return type(function(frame if ndim > 1 else frame[0])) is np.ndarray
+
+
+def _are_numbers(found: Any) -> bool:
+    if isinstance(found, tuple | list):
+        return all(map(_are_numbers, found))
+    return not found.ndim if type(found) is StandIn else np.isscalar(found)
+
+
+def _without_labels(function: Any, recorder: Any, *args: Any, **options: Any) -> Any:
+    """An array in the place of a Series would go on with NumPy's defaults, such as its `ddof`."""
+    found, name = _on_arrays(recorder, *args, **options), getattr(function, "__name__", "")
+    is_plain = name in DROP_LABELS and not function.__module__.startswith("numpy.ma")
+    if is_plain or _are_numbers(found) or library_of(function) == "sklearn":
+        return found
+    if not (name in DEPEND_ON_VERSION and _gives_array(function, found.ndim)):
+        refuse("it passes a pandas object to a function that may keep its labels")
+    return found
+
+
 def _ufunc(ufunc: np.ufunc, *inputs: Any) -> Any:
     first = next(x for x in inputs if isinstance(x, PandasObject))
     return first.__array_ufunc__(ufunc, "__call__", *inputs)
@@ -84,7 +119,7 @@ def _adapted(function: Any, recorder: Any) -> Any:
         return lambda a: recorder(series(a)._column)
     if library_of(function) == "pandas" or function is np.isscalar:
         return recorder
-    return None if name in KEEP_LABELS else recorder and partial(_on_arrays, recorder)
+    return recorder and partial(_without_labels, function, recorder)
 
 
 PandasObject.HOOKS["function"] = _adapted

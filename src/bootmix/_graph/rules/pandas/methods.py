@@ -13,6 +13,7 @@ from bootmix._graph.recorder.calls import Rule, is_computed, unwrap
 from bootmix._graph.recorder.recording import graph, refuse
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose
+from bootmix._graph.rules.arrays.axes import require_all
 from bootmix._graph.rules.arrays.creation import array
 from bootmix._graph.rules.pandas.columns import (
     Coded,
@@ -20,7 +21,6 @@ from bootmix._graph.rules.pandas.columns import (
     by_pandas,
     has_nan,
     is_present,
-    need,
     numeric,
     pandas,
     row_numbers,
@@ -102,7 +102,7 @@ def _isin(x: Series, values: Any) -> Any:
     if source_of(x._column) and not is_computed(values):
         return _on_data("isin", x, values)
     values = lift(list(values) if type(values) is set else values)
-    need((values == values).all(), "it looks for NaN")
+    require_all((values == values).all(), "it looks for NaN")
     return np.isin(numeric(x._column), values)
 
 
@@ -149,7 +149,7 @@ def _clip(x: Series, lower: Any = None, upper: Any = None) -> Any:
     """A bound that is NaN is no bound."""
     column, bounds = numeric(x._column), [column_for(x, one) for one in (lower, upper)]
     if lower is not None and upper is not None:
-        need(~np.any(lift(bounds[0]) > bounds[1]), "the bounds are in the wrong order")
+        require_all(~np.any(lift(bounds[0]) > bounds[1]), "the bounds are in the wrong order")
     for bound, is_beyond in zip(bounds, (operator.lt, operator.gt), strict=True):
         if bound is not None:
             column = choose(is_beyond(column, weak(bound)), weak(bound), column)
@@ -165,7 +165,7 @@ def _astype(x: Series, dtype: Any) -> Any:
         return _on_data("astype", x, given)
     if dtype.kind in "iu" and x.dtype.kind == "f":
         fits = np.isfinite(x._column) & (x._column >= (0 if dtype.kind == "u" else -np.inf))
-        need(fits.all(), "a value does not fit an integer")
+        require_all(fits.all(), "a value does not fit an integer")
     return x._column.astype(dtype)
 
 
@@ -205,7 +205,7 @@ def _diff(x: Series, periods: int = 1) -> Any:
 @rowwise()
 def _pct_change(x: Series, periods: int = 1, **options: Any) -> Any:
     if options != {"fill_method": None}:  # pandas 2 fills gaps first
-        need(lift(not options) & is_present(x._column).all(), "a value is missing")
+        require_all(lift(not options) & is_present(x._column).all(), "a value is missing")
     return x._column / _shift(x, periods) - 1
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from bootmix._graph.primitives import fits_double
 from bootmix._graph.recorder.recording import refuse
 from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
+from bootmix._graph.rules.arrays.axes import require_all
 from bootmix._graph.rules.pandas.columns import (
     by_pandas,
     is_column,
-    need,
     pandas,
 )
 from bootmix._graph.rules.pandas.known import Known
@@ -47,7 +47,7 @@ def on_columns(function: Any, *operands: Any) -> Any:
     if function in (operator.and_, operator.or_, operator.xor) and len(set(kinds)) > 1:
         refuse("it combines truth values with numbers by a logical operator")
     if function in (operator.floordiv, operator.mod):
-        need(np.all(lift(operands[1]) != 0), "it divides by zero")
+        require_all(np.all(lift(operands[1]) != 0), "it divides by zero")
     is_narrow = any(is_column(x) and x.dtype.itemsize < 8 and x.dtype != bool for x in operands)
     if is_narrow and type(function) is not np.ufunc:
         operands = tuple(map(weak, operands))
@@ -88,7 +88,7 @@ def _by_column(frame: DataFrame, x: Any, by_row: bool) -> Any:
         return lambda name: x[name]
     if type(x) is Series or type(x) is str or not (x := lift(x)).ndim or (by_row and x.ndim == 1):
         return lambda name: x
-    need(x.shape[-1] == len(frame._names), "an array does not fit a frame")
+    require_all(x.shape[-1] == len(frame._names), "an array does not fit a frame")
     return lambda name: x[..., frame._names.get_loc(name)]
 
 
@@ -110,12 +110,12 @@ def _dot(x: Any, other: Any) -> Any:
     if type(other) is Series and type(x) is Series:
         other = column_for(x, other)
     elif type(other) is Series and type(x) is DataFrame:
-        need(len(other) == len(x._names), "labels differ")
+        require_all(len(other) == len(x._names), "labels differ")
         other = other.loc[x._names]
     a, b = lift(x), lift(other)
     if b.ndim != 1 or np.result_type(a.dtype, b.dtype).itemsize < 8:
         refuse("it multiplies a pandas object by a matrix, or in a narrow type")
-    need(a.shape[-1] == b.shape[0], "the sizes of a product do not fit")
+    require_all(a.shape[-1] == b.shape[0], "the sizes of a product do not fit")
     found = (a * b).sum(axis=-1)
     return Series(found, x._labels) if type(x) is DataFrame else found
 

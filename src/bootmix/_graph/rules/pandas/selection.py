@@ -13,6 +13,7 @@ from bootmix._graph.recorder.calls import is_computed, is_wrapper, unwrap
 from bootmix._graph.recorder.recording import graph, refuse
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose
+from bootmix._graph.rules.arrays.axes import require_all
 from bootmix._graph.rules.arrays.creation import asarray, columns, concatenate, stack
 from bootmix._graph.rules.arrays.values import possible_values
 from bootmix._graph.rules.pandas.columns import (
@@ -26,7 +27,6 @@ from bootmix._graph.rules.pandas.columns import (
     is_column,
     is_default,
     is_present,
-    need,
     numeric,
     pandas,
     row_numbers,
@@ -71,7 +71,7 @@ def column_for(x: Any, value: Any) -> Any:
         return unwrap(value)
     column = as_column(value)
     if type(column) is Coded or not is_computed(n_rows(x)):
-        need(lift(value).shape[0] == n_rows(x), "a column has the wrong length")
+        require_all(lift(value).shape[0] == n_rows(x), "a column has the wrong length")
         return column
     return StandIn(columns(x._labels.at, column)[1]).as_view_of(column)
 
@@ -93,7 +93,7 @@ def _positions(index: Any, key: Any) -> Any:
     else:
         found = by_pandas(lambda s: pandas().Series(index.get_indexer(s)), column)
     if (values := possible_values(found.node)) is None or values.min() < 0:
-        need((found >= 0).all(), MISSING)
+        require_all((found >= 0).all(), MISSING)
     return found
 
 
@@ -125,7 +125,7 @@ def _by_label(x: Any) -> Any:
     """Counts of values, with all their possible labels required."""
     if type(x) is not Series or x._counts is None:
         return x
-    need((x._counts[1] > 0).all(), MISSING)
+    require_all((x._counts[1] > 0).all(), MISSING)
     return x._counts[0]
 
 
@@ -161,7 +161,7 @@ def _labelled_rows(x: Any, key: Any) -> Any:
         return _rows(x, _positions(x._labels.known(), key))
     key = unwrap(key)
     if type(x) is Series and x._counts:
-        need(x._counts[1][x._counts[0]._labels.source.get_loc(key)] > 0, MISSING)
+        require_all(x._counts[1][x._counts[0]._labels.source.get_loc(key)] > 0, MISSING)
         x = x._counts[0]
     if counts_rows(x._labels) and type(key) is int and key >= 0:
         return _rows(x, key)
@@ -339,7 +339,7 @@ def _sort_values(x: Any, by: Any = None, *, ascending: Any = True, kind: str = "
 def _extremes(ascending: bool, x: Any, n: int = 5, columns: Any = None) -> Any:
     (by,) = columns if type(columns) is list else (columns,)
     keys = numeric((x if type(x) is Series else x._get(by))._column)
-    need(lift(without_nan(keys).shape[0] > n) & (n > 0), "there are too few rows")
+    require_all(lift(without_nan(keys).shape[0] > n) & (n > 0), "there are too few rows")
     found = x.dropna(subset=by).sort_values(by, ascending=ascending, kind="stable")
     return found.head(n)
 

@@ -12,6 +12,7 @@ from bootmix._graph.recorder.calls import call, unwrap
 from bootmix._graph.recorder.recording import graph, refuse, require
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose
+from bootmix._graph.rules.arrays.axes import require_all
 from bootmix._graph.rules.arrays.creation import stack
 from bootmix._graph.rules.pandas.columns import (
     Coded,
@@ -19,7 +20,6 @@ from bootmix._graph.rules.pandas.columns import (
     by_pandas,
     has_nan,
     is_present,
-    need,
     numeric,
     pandas,
     without_nan,
@@ -49,13 +49,13 @@ def _skew(x: Any) -> Any:
     """In pandas 2, a sum of powers below 1e-14 counts as zero."""
     n, (deviations, squares) = x.shape[0] * np.float64(1), _centred(x)
     cubes = (deviations**3).sum()
-    need((n > 2) & (squares > 1e-13) & ((abs(cubes) > 1e-13) | (squares > 1e-2)), CONSTANT)
+    require_all((n > 2) & (squares > 1e-13) & ((abs(cubes) > 1e-13) | (squares > 1e-2)), CONSTANT)
     return n * np.sqrt(n - 1) / (n - 2) * cubes / (squares * np.sqrt(squares))
 
 
 def _kurt(x: Any) -> Any:
     n, (deviations, squares) = x.shape[0] * np.float64(1), _centred(x)
-    need((n > 3) & (squares > 1e-6), CONSTANT)
+    require_all((n > 3) & (squares > 1e-6), CONSTANT)
     ratio = (deviations**4).sum() / (squares * squares)
     return (n - 1) * (n * (n + 1) * ratio - 3 * (n - 1)) / ((n - 2) * (n - 3))
 
@@ -170,7 +170,7 @@ def _apply(x: DataFrame, func: Any) -> Any:
 
 
 def _place(function: Any, x: Series) -> Any:
-    need(is_present(x._column).all(), "a value is missing")
+    require_all(is_present(x._column).all(), "a value is missing")
     return function(numeric(x._column))
 
 
@@ -193,7 +193,7 @@ def _pairs(x: Series, other: Any) -> list[Any]:
 @method(Series)
 def _cov(x: Series, other: Any, *, ddof: int = 1) -> Any:
     a, b = (one.astype(FLOAT) for one in _pairs(x, other))
-    need(a.shape[0] > max(ddof, 1), "there are too few rows")
+    require_all(a.shape[0] > max(ddof, 1), "there are too few rows")
     return ((a - a.mean()) * (b - b.mean())).sum() / (a.shape[0] - ddof)
 
 
@@ -222,7 +222,7 @@ def _matrix(name: str, x: DataFrame, *args: Any, numeric_only: bool = False, **m
     for row, a in enumerate(parts):
         if "ddof" in more and has_nan(a._column):
             refuse("it gives `ddof` with missing values, where pandas ignores it")
-        need(np.isfinite(a.sum()), "a value is infinite")
+        require_all(np.isfinite(a.sum()), "a value is infinite")
         for column, b in enumerate(parts[: row + 1]):
             found[row, column] = found[column, row] = getattr(a, name)(b, *args, **more)
     places = range(len(parts))

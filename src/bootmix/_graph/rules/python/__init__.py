@@ -2,5 +2,6 @@
 
 from bootmix._graph.rules.python import (  # noqa: F401
     containers,
+    counters,
     functions,
 )

@@ -17,6 +17,7 @@ from bootmix._graph.rules.arrays.reductions import numbers
 from bootmix._graph.rules.arrays.values import may_be_nan
 from bootmix._graph.rules.numpy.counting import unique
 from bootmix._graph.rules.numpy.sorting import sort
+from bootmix._graph.rules.numpy.unordered import in_any_order
 
 
 class _Items(Wrapper):
@@ -99,7 +100,7 @@ def _column(x: Any) -> StandIn | None:
 
 @rule(sorted)
 def _sorted(x: Any, **options: Any) -> Any:
-    if isinstance(x, DistinctSet):
+    if isinstance(x := x if options.get("key") else in_any_order(x), DistinctSet):
         if not is_computed(x._items):
             return sorted(x._items, **options)
         ordered = x._items
@@ -120,7 +121,7 @@ def _set(items: Any = ()) -> Any:
 def _statistic(function: Any, least: int, is_python: bool, data: Any) -> Any:
     """On integers, `statistics` converts its results back to their type, so those are refused."""
     x = numbers(data)
-    if x.ndim != 1 or not (x.dtype == FLOAT or function is _float_mean):
+    if x.ndim != 1 or not (x.dtype == FLOAT or function in (_float_mean, _geometric_mean)):
         refuse("it passes `statistics` something other than a row of float64")
     require_rows(whole(x.size), least)
     require_all(np.isfinite(x), "`statistics` meets a value that is not finite")
@@ -132,7 +133,13 @@ def _float_mean(x: StandIn) -> Any:
     return asarray(x, FLOAT).mean()
 
 
+def _geometric_mean(x: Any) -> Any:
+    require_all(x > 0, "a value is not positive")
+    return np.exp(np.log(asarray(x, FLOAT)).mean())
+
+
 for _name, _how in {
+    "geometric_mean": (_geometric_mean, 1, True),
     "mean": (np.mean, 1, False),
     "fmean": (_float_mean, 1, True),
     "median": (np.median, 1, False),

@@ -23,6 +23,8 @@ from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose, common_type, python_number
 from bootmix._graph.rules.arrays.reductions import numbers
 from bootmix._graph.rules.arrays.values import may_be_nan
+from bootmix._graph.rules.numpy.unordered import in_any_order
+from bootmix._graph.rules.python.counters import sum_over_counter
 
 
 def _is_number(x: Any) -> bool:
@@ -91,6 +93,8 @@ def _is_column(x: Any) -> bool:
 
 @rule(sum)
 def _sum(items: Any, start: Any = 0) -> Any:
+    if (total := sum_over_counter(items := in_any_order(items), start)) is not None:
+        return total
     if _is_column(items) and (x := lift(items)).dtype.char in "?dl":
         return start + x.sum()
     return sum(items, start)
@@ -98,6 +102,7 @@ def _sum(items: Any, start: Any = 0) -> Any:
 
 def _extreme(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """A later item wins only if it is beyond the best so far, so a NaN is not passed on."""
+    args = args if options or args[1:] else tuple(map(in_any_order, args))
     if (
         not options
         and len(args) == 1
@@ -166,3 +171,8 @@ for _name in ("gamma", "lgamma", "erf", "erfc"):
 @rule(math.log)
 def _log(x: Any, *base: Any) -> Any:
     return _math("log", np.log, x) / math.log(*base) if base else _math("log", np.log, x)
+
+
+@rule(math.fsum)
+def _fsum(items: Any, /) -> StandIn:
+    return python_number(_finite(numbers(items).astype(FLOAT).sum().node, "math.fsum"), float)

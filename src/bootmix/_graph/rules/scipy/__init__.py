@@ -2,9 +2,11 @@
 
 from bootmix._graph.rules.scipy import (  # noqa: F401
     correlations,
+    distances,
     distributions,
     mean_tests,
     ranks,
     summaries,
     sums,
+    tables,
 )

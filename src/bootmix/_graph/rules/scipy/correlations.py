@@ -22,9 +22,7 @@ from bootmix._graph.rules.arrays.terms import (
     paired,
 )
 from bootmix._graph.rules.arrays.values import may_be_nan
-from bootmix._graph.rules.scipy.ranks import mid_count, tie_sizes
-
-PROPAGATE, BOTH = "propagate", "two-sided"
+from bootmix._graph.rules.scipy.ranks import expect_whole_rows, mid_count, tie_sizes
 
 
 def _pearson(x: Any, y: Any) -> Any:
@@ -45,7 +43,7 @@ def _correlation(x: Any, y: Any, axis: int = 0) -> Any:
 
 
 @rule("scipy.stats.pearsonr")
-def _pearsonr(x: Any, y: Any, *, alternative: str = BOTH, axis: Any = 0) -> Result:
+def _pearsonr(x: Any, y: Any, *, alternative: str = "two-sided", axis: Any = 0) -> Result:
     check_alternative(alternative)
 
     def test(x: Any, y: Any) -> Parts:
@@ -66,10 +64,10 @@ def _parts(r: Any, p: Any) -> Parts:
 def _linregress(
     x: Any,
     y: Any,
-    alternative: str = BOTH,
+    alternative: str = "two-sided",
     *,
     axis: Any = 0,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Result:
     check_alternative(alternative)
@@ -113,7 +111,11 @@ def _spearman(x: Any, y: Any) -> Any:
 
 @rule("scipy.stats.spearmanr")
 def _spearmanr(
-    a: Any, b: Any = None, axis: Any = 0, nan_policy: str = PROPAGATE, alternative: str = BOTH
+    a: Any,
+    b: Any = None,
+    axis: Any = 0,
+    nan_policy: str = "propagate",
+    alternative: str = "two-sided",
 ) -> Result:
     check_alternative(alternative)
     arrays = [numbers(x) for x in (a, b) if x is not None]
@@ -132,7 +134,7 @@ def _spearmanr(
         if nan_policy == "omit" and any(may_be_nan(one.node) for one in variables):
             expect(np.isfinite(x) & np.isfinite(y), "a value is infinite")  # SciPy omits it too
         r = _spearman(x, y)
-        r = nan_with(r, x, y) if nan_policy == PROPAGATE else r
+        r = nan_with(r, x, y) if nan_policy == "propagate" else r
         return _parts(r, lambda: _p_of_correlation(r, x.size, alternative))
 
     return slices.result(test)
@@ -181,10 +183,10 @@ def _kendalltau(
     x: Any,
     y: Any,
     *,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     method: str = "auto",
     variant: str = "b",
-    alternative: str = BOTH,
+    alternative: str = "two-sided",
     axis: Any = None,
     keepdims: bool = False,
 ) -> Result:
@@ -203,7 +205,7 @@ def _kendalltau(
             excess = Term(g.discordant(x.node, flipped.node)) - discordant
         else:
             excess = untied[0] + untied[1] - (n * n - tie_sizes(joint).sum()) * 0.5 - 2 * discordant
-        if nan_policy == PROPAGATE:
+        if nan_policy == "propagate":
             excess = nan_with(excess, x, y)
         if variant == "b":
             tau = excess / np.sqrt(untied[0] * untied[1])
@@ -212,6 +214,7 @@ def _kendalltau(
             tau = 2 * excess * classes / (n * n * (classes - 1))
 
         def p() -> Any:
+            expect_whole_rows()
             m = n * (n - 1)
             tied = [m / 2 - one for one in untied]
             if method == "auto":

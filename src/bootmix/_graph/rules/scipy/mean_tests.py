@@ -1,4 +1,4 @@
-"""SciPy's tests that compare means."""
+"""SciPy's tests that compare means or variances."""
 
 from typing import Any
 
@@ -11,10 +11,8 @@ from bootmix._graph.recorder.stand_in import lift
 from bootmix._graph.rules.arrays.reductions import numbers
 from bootmix._graph.rules.arrays.results import Result
 from bootmix._graph.rules.arrays.slices import Parts, Slices, check_alternative, p_value
-from bootmix._graph.rules.arrays.terms import Term, expect, expect_spread, nan_with
+from bootmix._graph.rules.arrays.terms import Term, centred, expect, expect_spread, nan_with
 from bootmix._graph.rules.scipy.summaries import variance_of
-
-PROPAGATE, BOTH = "propagate", "two-sided"
 
 
 def _student(t: Any, freedom: Any, alternative: str, *samples: Any) -> Parts:
@@ -36,8 +34,8 @@ def _ttest_1samp(
     a: Any,
     popmean: Any,
     axis: Any = 0,
-    nan_policy: str = PROPAGATE,
-    alternative: str = BOTH,
+    nan_policy: str = "propagate",
+    alternative: str = "two-sided",
     *,
     keepdims: bool = False,
 ) -> Result:
@@ -56,8 +54,8 @@ def _ttest_rel(
     a: Any,
     b: Any,
     axis: Any = 0,
-    nan_policy: str = PROPAGATE,
-    alternative: str = BOTH,
+    nan_policy: str = "propagate",
+    alternative: str = "two-sided",
     *,
     keepdims: bool = False,
 ) -> Result:
@@ -77,8 +75,8 @@ def _ttest_ind(
     *,
     axis: Any = 0,
     equal_var: bool = True,
-    nan_policy: str = PROPAGATE,
-    alternative: str = BOTH,
+    nan_policy: str = "propagate",
+    alternative: str = "two-sided",
     keepdims: bool = False,
 ) -> Result:
     check_alternative(alternative)
@@ -100,7 +98,7 @@ def _ttest_ind(
 
 @rule("scipy.stats.f_oneway")
 def _f_oneway(
-    *samples: Any, axis: Any = 0, nan_policy: str = PROPAGATE, keepdims: bool = False
+    *samples: Any, axis: Any = 0, nan_policy: str = "propagate", keepdims: bool = False
 ) -> Result:
     slices, k = Slices(samples, axis, nan_policy, keepdims), len(samples)
     if k < 2:
@@ -115,5 +113,31 @@ def _f_oneway(
         expect_spread(within, sum(abs(x.mean()) for x in groups), slices.dtype)
         f = between / within
         return {"statistic": lambda: f, "pvalue": lambda: special.fdtrc(k - 1, n - k, f)}
+
+    return slices.result(test)
+
+
+@rule("scipy.stats.levene")
+def _levene(*samples: Any, center: str = "median") -> Result:
+    middle: Any = {"median": np.median, "mean": np.mean}[center]
+    if any(numbers(x).ndim != 1 for x in samples):
+        refuse("its samples have several dimensions")
+    return _f_oneway(*(abs(x - middle(x)) for x in map(numbers, samples)))
+
+
+@rule("scipy.stats.bartlett")
+def _bartlett(*samples: Any, axis: Any = 0) -> Result:
+    slices, k = Slices(samples, axis, least=2), len(samples)
+    if k < 2 or any(numbers(x).dtype.kind != "f" for x in samples):  # some versions fail on those
+        refuse("it has one sample, or samples of integers")
+
+    def test(*groups: Any) -> Parts:
+        pairs = [(x.size - 1, centred(x)[2] * x.size / (x.size - 1)) for x in groups]
+        freedom = sum(m for m, _ in pairs)
+        pooled = sum(m * variance for m, variance in pairs) / freedom
+        excess = sum(m * np.log(pooled / variance) for m, variance in pairs)
+        found = excess / (1 + (sum(1 / m for m, _ in pairs) - 1 / freedom) / (3 * (k - 1)))
+        found = np.maximum(found, 0)
+        return {"statistic": lambda: found, "pvalue": lambda: special.chdtrc(k - 1, found)}
 
     return slices.result(test)

@@ -19,8 +19,6 @@ from bootmix._graph.rules.arrays.slices import Parts, Slices, check_alternative,
 from bootmix._graph.rules.arrays.terms import Term, as_array, expect, expect_no_nan, nan_with, where
 from bootmix._graph.rules.arrays.values import may_be_nan, possible_values
 
-PROPAGATE = "propagate"
-
 
 def below(keys: Any, queries: Any, side: str = "left", weights: Any = 1) -> Any:
     return Term(graph().weight_below(keys.node, weights, queries.node, side))
@@ -56,7 +54,7 @@ def _rank_type(method: str, dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 @rule("scipy.stats.rankdata")
 def _rankdata(
-    a: Any, method: str = "average", *, axis: Any = None, nan_policy: str = PROPAGATE
+    a: Any, method: str = "average", *, axis: Any = None, nan_policy: str = "propagate"
 ) -> StandIn:
     a = numbers(a)
     a, axis = (ravel(a), 0) if axis is None else (a, axis)
@@ -68,7 +66,7 @@ def _rankdata(
                 picked(rank(array, method, axis=axis, nan_policy=nan_policy), rows_axis, rows)
             )
     dtype = _rank_type(method, a.dtype)
-    slices = Slices([a], axis, PROPAGATE if nan_policy == "omit" else nan_policy, True)
+    slices = Slices([a], axis, "propagate" if nan_policy == "omit" else nan_policy, True)
     holed = [x for (x,) in slices.columns if may_be_nan(x.node)]
     if holed and dtype.kind != "f" and all(possible_values(x.node) is None for x in holed):
         expect_no_nan(*holed)  # with which the ranks would be floats
@@ -93,6 +91,12 @@ def _pooled(*samples: Any) -> Any:
     return Term(graph().concatenate([x.node for x in samples]))
 
 
+def expect_whole_rows() -> None:
+    """A rank test's p-value counts arrangements of rows, and would take a row's weight for ties."""
+    if not whole_rows():
+        refuse("it uses the p-value of a rank test, which has no meaning for weighted rows")
+
+
 def _tie_factor(x: Any) -> Any:
     """The share of the variance of the ranks that ties leave."""
     factor = 1 - (tie_sizes(x) ** 2 - 1).mean() / (x.size**2 - 1)
@@ -101,7 +105,9 @@ def _tie_factor(x: Any) -> Any:
 
 
 @rule("scipy.stats.percentileofscore")
-def _percentileofscore(a: Any, score: Any, kind: str = "rank", nan_policy: str = PROPAGATE) -> Any:
+def _percentileofscore(
+    a: Any, score: Any, kind: str = "rank", nan_policy: str = "propagate"
+) -> Any:
     ((x,),), score = Slices([a], 0, nan_policy).columns, numbers(score)
     if asarray(a).ndim != 1 or kind not in ("rank", "strict", "weak", "mean"):
         refuse("its sample or its `kind` is not valid")
@@ -132,7 +138,7 @@ def _mannwhitneyu(
     axis: Any = 0,
     method: str = "auto",
     *,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Result:
     check_alternative(alternative)
@@ -144,6 +150,7 @@ def _mannwhitneyu(
         u = nan_with(mid_count(y, x).sum(), x, y)
 
         def p() -> Any:
+            expect_whole_rows()
             pairs, ties = x.size * y.size, _tie_factor(_pooled(x, y))
             if method == "exact":
                 refuse("it uses the exact p-value of `mannwhitneyu`")
@@ -161,7 +168,7 @@ def _mannwhitneyu(
 
 @rule("scipy.stats.kruskal")
 def _kruskal(
-    *samples: Any, nan_policy: str = PROPAGATE, axis: Any = 0, keepdims: bool = False
+    *samples: Any, nan_policy: str = "propagate", axis: Any = 0, keepdims: bool = False
 ) -> Result:
     def test(first: Any, second: Any, *others: Any) -> Parts:
         groups = _comparable(first, second, *others)
@@ -173,6 +180,21 @@ def _kruskal(
     return Slices(samples, axis, nan_policy, keepdims).result(test)
 
 
+@rule("scipy.stats.ranksums")
+def _ranksums(x: Any, y: Any, alternative: str = "two-sided", *, axis: Any = 0) -> Result:
+    check_alternative(alternative)
+
+    def test(x: Any, y: Any) -> Parts:
+        (x, y), pairs = _comparable(x, y), x.size * y.size
+        excess = nan_with(mid_count(y, x).sum(), x, y) - pairs / 2
+        z = excess / np.sqrt(pairs * (x.size + y.size + 1) / 12)
+        return {"statistic": lambda: z, "pvalue": lambda: p_value(z, alternative)}
+
+    slices = Slices([x, y], axis)
+    slices.dtype = FLOAT
+    return slices.result(test)
+
+
 @rule("scipy.stats.wilcoxon")
 def _wilcoxon(
     x: Any,
@@ -182,7 +204,7 @@ def _wilcoxon(
     alternative: str = "two-sided",
     *,
     axis: Any = 0,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Result:
     check_alternative(alternative)
@@ -201,6 +223,7 @@ def _wilcoxon(
         total = n * (n + 1) / 2
 
         def p() -> Any:
+            expect_whole_rows()
             expect(x.size > 50, "the p-value is exact")
             variance = (total * (2 * n + 1) - (tie_sizes(abs(d)) ** 2 - 1).sum() / 4) / 12
             excess = plus - total / 2
@@ -219,6 +242,24 @@ def _ecdf(x: Any, queries: Any) -> Any:
     return below(x, queries, "right") / x.size
 
 
+@rule("scipy.stats.ecdf")
+def _empirical(sample: Any) -> Result:
+    ((x,),) = Slices([sample], 0).columns
+    expect(np.isfinite(x), "a value is not finite")
+
+    def evaluate(points: Any) -> Any:
+        def share(node: Any) -> Any:
+            keys, query = x.astype(), Term(node).astype()
+            expect(~np.isnan(query), "a point is NaN")
+            return (_ecdf(keys, query) if node.length else (keys <= query).mean()).node
+
+        return asarray(StandIn(numbers(points).node_array.map(share)))
+
+    cdf = Result("", {"evaluate": lambda: evaluate})
+    sf = Result("", {"evaluate": lambda: lambda points: asarray(1 - evaluate(points))})
+    return Result("", {"cdf": lambda: cdf, "sf": lambda: sf})
+
+
 @rule("scipy.stats.ks_2samp")
 def _ks_2samp(
     data1: Any,
@@ -227,7 +268,7 @@ def _ks_2samp(
     method: str = "auto",
     *,
     axis: Any = 0,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Result:
     check_alternative(alternative)
@@ -271,11 +312,11 @@ rule("scipy.stats.energy_distance")(partial(_distance_between_ecdfs, 2))
 
 
 @rule("scipy.stats.mode")
-def _mode(a: Any, axis: Any = 0, nan_policy: str = PROPAGATE, keepdims: bool = False) -> Result:
+def _mode(a: Any, axis: Any = 0, nan_policy: str = "propagate", keepdims: bool = False) -> Result:
     slices, dtype = Slices([a], axis, nan_policy, keepdims), numbers(a).dtype
     if dtype.kind == "b":
         refuse("it takes the mode of truth values")
-    if nan_policy == PROPAGATE:
+    if nan_policy == "propagate":
         expect_no_nan(*(x for (x,) in slices.columns))
 
     def mode(x: Any) -> Any:

@@ -13,10 +13,11 @@ from bootmix._graph.recorder.calls import call, rule, unwrap
 from bootmix._graph.recorder.recording import graph, refuse, whole_rows
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import astype
-from bootmix._graph.rules.arrays.creation import stack
+from bootmix._graph.rules.arrays.axes import require_all
+from bootmix._graph.rules.arrays.creation import asarray, stack
 from bootmix._graph.rules.arrays.reductions import as_count, numbers
 from bootmix._graph.rules.arrays.results import Masked, Result
-from bootmix._graph.rules.arrays.slices import Slices
+from bootmix._graph.rules.arrays.slices import Parts, Slices
 from bootmix._graph.rules.arrays.terms import (
     Term,
     centred,
@@ -27,8 +28,8 @@ from bootmix._graph.rules.arrays.terms import (
     where,
 )
 from bootmix._graph.rules.arrays.values import may_be_nan
+from bootmix._graph.rules.numpy.unordered import Unordered
 
-PROPAGATE = "propagate"
 QUARTILE = float(special.ndtri(0.75))  # of the standard normal
 
 
@@ -54,7 +55,12 @@ def _kurtosis(fisher: bool, bias: bool, x: Any) -> Any:
 
 @rule("scipy.stats.skew")
 def skew(
-    a: Any, axis: Any = 0, bias: bool = True, nan_policy: str = PROPAGATE, *, keepdims: bool = False
+    a: Any,
+    axis: Any = 0,
+    bias: bool = True,
+    nan_policy: str = "propagate",
+    *,
+    keepdims: bool = False,
 ) -> Any:
     return Slices([a], axis, nan_policy, keepdims).each(partial(_skewness, bias))
 
@@ -65,7 +71,7 @@ def kurtosis(
     axis: Any = 0,
     fisher: bool = True,
     bias: bool = True,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     *,
     keepdims: bool = False,
 ) -> Any:
@@ -74,7 +80,7 @@ def kurtosis(
 
 @rule("scipy.stats.sem")
 def _sem(
-    a: Any, axis: Any = 0, ddof: float = 1, nan_policy: str = PROPAGATE, *, keepdims: bool = False
+    a: Any, axis: Any = 0, ddof: float = 1, nan_policy: str = "propagate", *, keepdims: bool = False
 ) -> Any:
     slices = Slices([a], axis, nan_policy, keepdims, least=2)
     return slices.each(lambda x: np.sqrt(variance_of(x, ddof) / x.size))
@@ -82,7 +88,7 @@ def _sem(
 
 @rule("scipy.stats.variation")
 def _variation(
-    a: Any, axis: Any = 0, nan_policy: str = PROPAGATE, ddof: float = 0, *, keepdims: bool = False
+    a: Any, axis: Any = 0, nan_policy: str = "propagate", ddof: float = 0, *, keepdims: bool = False
 ) -> Any:
     slices = Slices([a], axis, nan_policy, keepdims)
     if numbers(a).dtype.itemsize < 4:  # SciPy counts the rows in the data's own type
@@ -95,7 +101,7 @@ def _moment(
     a: Any,
     order: Any = 1,
     axis: Any = 0,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     *,
     center: Any = None,
     keepdims: bool = False,
@@ -118,7 +124,7 @@ def _moment(
 
 @rule("scipy.stats.describe")
 def _describe(
-    a: Any, axis: Any = 0, ddof: float = 1, bias: bool = True, nan_policy: str = PROPAGATE
+    a: Any, axis: Any = 0, ddof: float = 1, bias: bool = True, nan_policy: str = "propagate"
 ) -> Result:
     a = numbers(a)
     slices = Slices([a], axis, "raise" if nan_policy == "omit" else nan_policy)
@@ -135,7 +141,7 @@ def _describe(
 
 
 @rule("scipy.stats.zscore")
-def _zscore(a: Any, axis: Any = 0, ddof: float = 0, nan_policy: str = PROPAGATE) -> Any:
+def _zscore(a: Any, axis: Any = 0, ddof: float = 0, nan_policy: str = "propagate") -> Any:
     slices = Slices([a := numbers(a)], axis, nan_policy, True)
     means = slices.each(lambda x: centred(x)[0], FLOAT)
     scales = slices.each(lambda x: np.sqrt(variance_of(x, ddof)), FLOAT)
@@ -149,7 +155,7 @@ def _transformed_mean(
     axis: Any = 0,
     *,
     weights: Any = None,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Any:
     if (a := numbers(a)).dtype.itemsize < 4:  # whose logarithms NumPy takes in low precision
@@ -171,32 +177,48 @@ rule("scipy.stats.hmean")(
 
 @rule("scipy.stats.gstd")
 def _gstd(
-    a: Any, axis: Any = 0, ddof: float = 1, *, keepdims: bool = False, nan_policy: str = PROPAGATE
+    a: Any, axis: Any = 0, ddof: float = 1, *, keepdims: bool = False, nan_policy: str = "propagate"
 ) -> Any:
     slices = Slices([a], axis, nan_policy, keepdims)
     return slices.each(lambda x: np.exp(np.sqrt(variance_of(np.log(x.astype()), ddof))))
 
 
-@rule("scipy.stats.tmean")
-def _tmean(
+def _within_limits(
+    summary: Any,
     a: Any,
     limits: Any = None,
     inclusive: Any = (True, True),
-    axis: Any = None,
+    axis: Any = 0,
+    ddof: float = 1,
     *,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Any:
-    def mean(x: Any) -> Any:
+    def trimmed(x: Any) -> Any:
         values, (low, high) = StandIn(x.node), limits or (None, None)
         if low is not None:
             values = values[~(values < low if inclusive[0] else values <= low)]
         if high is not None:
             values = values[~(values > high if inclusive[1] else values >= high)]
+        expect(~np.isinf(Term(values.node)), "a value is infinite")
         expect(Term(values.node).size > 0, "no value is within the limits")
-        return Term(values.node).mean()
+        return summary(Term(values.node), ddof)
 
-    return Slices([a], axis, nan_policy, keepdims).each(mean)
+    return Slices([a], axis, nan_policy, keepdims).each(trimmed)
+
+
+@rule("scipy.stats.tmean")
+def _tmean(
+    a: Any, limits: Any = None, inclusive: Any = (True, True), axis: Any = None, **options: Any
+) -> Any:
+    return _within_limits(lambda x, _: x.mean(), a, limits, inclusive, axis, **options)
+
+
+rule("scipy.stats.tvar")(partial(_within_limits, variance_of))
+rule("scipy.stats.tstd")(partial(_within_limits, lambda *x: np.sqrt(variance_of(*x))))
+rule("scipy.stats.tsem")(
+    partial(_within_limits, lambda x, ddof: np.sqrt(variance_of(x, ddof) / x.size))
+)
 
 
 @cache
@@ -205,22 +227,47 @@ def _trims_nan() -> bool:
     return not math.isnan(sys.modules["scipy.stats"].trim_mean([1, 2, 3, np.nan], 0.25))
 
 
+def _middle(x: Any, proportion: float) -> Any:
+    if not 0 <= proportion < 0.5:
+        refuse("it cuts half or more from each end")
+    g, cut = graph(), np.floor(x.size * proportion) if whole_rows() else x.size * proportion
+    return Term(g.slice(g.sort(x.node), cut.node, (x.size - 2 * cut).node))
+
+
+@rule("scipy.stats.trimboth")
+def _trimboth(a: Any, proportiontocut: float) -> Unordered:
+    kept = StandIn(_middle(Term(numbers(a).node), float(proportiontocut)).node)
+    return Unordered(lambda: kept)
+
+
+@rule("scipy.stats.scoreatpercentile")
+def _scoreatpercentile(a: Any, per: Any) -> Any:
+    require_all(np.isfinite(a := asarray(numbers(a), FLOAT)), "a value is not finite")
+    return np.percentile(a, per)
+
+
+@rule("scipy.stats.jarque_bera")
+def _jarque_bera(x: Any, *, axis: Any = None) -> Result:
+    def test(x: Any) -> Parts:
+        found = x.size / 6 * (_skewness(True, x) ** 2 + _kurtosis(True, True, x) ** 2 / 4)
+        return {"statistic": lambda: found, "pvalue": lambda: np.exp(-found / 2)}
+
+    return Slices([x], axis).result(test)
+
+
 @rule("scipy.stats.trim_mean")
 def _trim_mean(
     a: Any,
     proportiontocut: float,
     axis: Any = 0,
     *,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Any:
-    g, proportion = graph(), float(proportiontocut)
-    if not 0 <= proportion < 0.5:
-        refuse("it cuts half or more from each end")
+    proportion = float(proportiontocut)
 
     def mean(x: Any) -> Any:
-        cut = np.floor(x.size * proportion) if whole_rows() else x.size * proportion
-        found = Term(g.slice(g.sort(x.node), cut.node, (x.size - 2 * cut).node)).mean()
+        found = _middle(x, proportion).mean()
         return nan_with(found, x) if may_be_nan(x.node) and not _trims_nan() else found
 
     return Slices([a], axis, nan_policy, keepdims).each(mean if proportion else Term.mean)
@@ -263,7 +310,7 @@ def _iqr(
     axis: Any = None,
     rng: Any = (25, 75),
     scale: Any = 1.0,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     interpolation: str = "linear",
     keepdims: bool = False,
 ) -> Any:
@@ -290,7 +337,7 @@ def _median_abs_deviation(
     axis: Any = 0,
     center: Any = np.median,
     scale: Any = 1.0,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     *,
     keepdims: bool = False,
 ) -> Any:
@@ -311,7 +358,7 @@ def _circular(
     high: Any = 2 * math.pi,
     low: Any = 0,
     axis: Any = None,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     *,
     keepdims: bool = False,
     normalize: bool = False,

@@ -1,4 +1,4 @@
-"""SciPy's functions that are plain sums over an array: entropies, softmax, areas and distances."""
+"""SciPy's functions that are plain sums over an array: entropies, softmax, areas and counts."""
 
 import math
 from typing import Any
@@ -8,13 +8,12 @@ from scipy import special
 
 from bootmix._graph.recorder.calls import call, rule
 from bootmix._graph.recorder.node_arrays import elementwise
-from bootmix._graph.recorder.recording import refuse, require, require_rows
+from bootmix._graph.recorder.recording import require, require_rows
 from bootmix._graph.recorder.stand_in import StandIn
-from bootmix._graph.rules.arrays.arithmetic import astype
+from bootmix._graph.rules.arrays.arithmetic import astype, choose
 from bootmix._graph.rules.arrays.creation import whole
 from bootmix._graph.rules.arrays.reductions import numbers
-from bootmix._graph.rules.arrays.slices import Slices
-from bootmix._graph.rules.arrays.terms import clipped, expect, floating
+from bootmix._graph.rules.arrays.terms import floating
 
 
 def _floats(a: Any) -> Any:
@@ -66,16 +65,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return call(np.trapezoid, (y, x, dx, axis), {})
 
 
-@rule("scipy.spatial.distance.cosine")
-def _cosine(u: Any, v: Any) -> Any:
-    slices = Slices([u, v], 0, are_paired=True)
-    if slices.shape or any(numbers(x).dtype.itemsize < 4 for x in (u, v)):
-        refuse("its vectors are not supported")
-
-    def distance(u: Any, v: Any) -> Any:
-        u, v = u.astype(), v.astype()
-        squares = (u * u).sum() * (v * v).sum()
-        expect((squares > 0) & (squares < np.inf), "a vector has no direction")
-        return clipped(1 - (u * v).sum() / np.sqrt(squares), 0, 2)
-
-    return slices.each(distance)
+@rule("scipy.special.comb")
+def _comb(N: Any, k: Any) -> Any:
+    n, k = numbers(N), numbers(k)
+    return choose((k <= n) & (n >= 0) & (k >= 0), special.binom(n, k), 0.0)

@@ -6,6 +6,7 @@ from bootmix._graph.rules.sklearn import (  # noqa: F401
     curves,
     inputs,
     labels,
+    models,
     precision,
     probabilities,
     ranking,

@@ -6,9 +6,14 @@ import numpy as np
 
 from bootmix._graph.graph import FLOAT, INTEGER, is_picked
 from bootmix._graph.nodes import Node, value_of
+from bootmix._graph.recorder.calls import rule
 from bootmix._graph.recorder.recording import graph, refuse, require, require_rows
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arrays.arithmetic import python_number
+from bootmix._graph.rules.arrays.axes import last, require_all
+from bootmix._graph.rules.arrays.creation import columns
+from bootmix._graph.rules.arrays.reductions import numbers
+from bootmix._graph.rules.numpy.sorting import searchsorted
 from bootmix._graph.rules.sklearn.classes import Classes
 from bootmix._graph.rules.sklearn.inputs import (
     Rows,
@@ -16,6 +21,7 @@ from bootmix._graph.rules.sklearn.inputs import (
     is_whole,
     known,
     metric,
+    one_of,
     only,
     ratio,
     require_none,
@@ -68,11 +74,6 @@ def _bends(positives: Node, negatives: Node, is_exact: bool) -> Node:
     return bends
 
 
-def _last(x: Node) -> Node:
-    assert x.length
-    return graph().take(x, graph().plus(x.length, -1))
-
-
 @metric("roc_curve")
 def _roc_curve(
     y_true: Any,
@@ -85,8 +86,8 @@ def _roc_curve(
     g, rows = graph(), scored_rows(y_true, y_score, sample_weight)
     thresholds, positives, negatives = _steps(rows, pos_label)
     sums = [g.accumulate(np.add, x) for x in (negatives, positives)]
-    curve = [*[g.divide(x, _last(x)) for x in sums], thresholds]
-    starts = [*[g.divide(0, _last(x)) for x in sums], g.constant(np.inf)]  # NaN without a class
+    curve = [*[g.divide(x, last(x)) for x in sums], thresholds]
+    starts = [*[g.divide(0, last(x)) for x in sums], g.constant(np.inf)]  # NaN without a class
     if flag(drop_intermediate):
         kept = _bends(positives, negatives, rows.weights is None or is_whole(rows.weights))
         curve = [g.compress(x, kept) for x in curve]
@@ -105,7 +106,7 @@ def _precision_recall_curve(
     g, rows = graph(), scored_rows(y_true, y_score, sample_weight)
     thresholds, positives, negatives = _steps(rows, pos_label)
     hits, alarms = (g.accumulate(np.add, x) for x in (positives, negatives))
-    curve = [g.divide(hits, g.add(hits, alarms)), ratio(hits, _last(hits), 1), thresholds]
+    curve = [g.divide(hits, g.add(hits, alarms)), ratio(hits, last(hits), 1), thresholds]
     if flag(drop_intermediate):
         rises = g.apply(np.less, 0, g.add(positives, _following(positives)))
         curve = [g.compress(x, g.add(_ends(hits.length), rises)) for x in curve]
@@ -132,3 +133,19 @@ def _area(x: Any, y: Any) -> StandIn:
     require(g.apply(np.equal, g.multiply(falls, rises), 0), "a curve turns back")
     half = g.where(g.apply(np.less, 0, falls), -0.5, 0.5)
     return python_number(g.multiply(g.sum(g.multiply(widths, heights)), half), float)
+
+
+@rule("sklearn.calibration.calibration_curve")
+def _calibration_curve(
+    y_true: Any, y_prob: Any, *, n_bins: int = 5, strategy: str = "uniform"
+) -> tuple[Any, ...]:
+    y, p = (StandIn(x) for x in columns(numbers(y_true), numbers(y_prob)))
+    require_all(
+        ((y == 0) | (y == 1)) & (p >= 0) & (p <= 1), "a label or a probability is not valid"
+    )
+    edges = np.linspace(0, 1, n_bins + 1)
+    if one_of(strategy, "uniform", "quantile") == "quantile":
+        edges = np.percentile(p, edges * 100)
+    codes: Any = searchsorted(edges[1:-1], p)
+    sizes, *sums = (np.bincount(codes, x, n_bins) for x in (None, y, p))
+    return tuple((x / sizes)[sizes > 0] for x in sums)

@@ -8,10 +8,13 @@ import numpy as np
 
 from bootmix._graph.graph import FLOAT
 from bootmix._graph.nodes import Node
+from bootmix._graph.recorder.calls import is_computed, unwrap
 from bootmix._graph.recorder.recording import graph, refuse
-from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import python_number
+from bootmix._graph.rules.arrays.creation import asarray
 from bootmix._graph.rules.arrays.reductions import as_count
+from bootmix._graph.rules.numpy.counting import unique
 from bootmix._graph.rules.sklearn.classes import Classes, given_labels
 from bootmix._graph.rules.sklearn.inputs import (
     Rows,
@@ -153,3 +156,29 @@ def _all_scores(*args: Any, beta: Any = 1, average: Any = None, **options: Any) 
     is_binned = scorer.rows.weights and len(scorer.rows.true) == 1  # as `np.bincount` gives floats
     dtype = FLOAT if is_binned else count_type(scorer.rows)
     return *scores, as_count(vector(scorer.counts[1]), dtype)
+
+
+@metric("classification_report")
+def _report(
+    y_true: Any, y_pred: Any, *, output_dict: Any = False, **options: Any
+) -> dict[str, Any]:
+    true, pred = asarray(y_true), asarray(y_pred)
+    is_plain = true.ndim == pred.ndim == 1 and true.dtype.kind == pred.dtype.kind
+    if not (output_dict is True and is_plain and set(options) <= {"zero_division"}):
+        refuse("its report is text, or has options that are not supported")
+    if is_computed(classes := unique(np.concatenate([true, pred]))):
+        refuse("a class is rare, so that the keys of its report vary")
+
+    def entry(*values: Any) -> dict[str, Any]:
+        pairs = zip(("precision", "recall", "f1-score", "support"), values, strict=True)
+        return {name: python_number(lift(x).node, float) for name, x in pairs}
+
+    scores = _all_scores(true, pred, **options)
+    report: dict[str, Any] = {
+        str(name): entry(*(x[at] for x in scores)) for at, name in enumerate(unwrap(classes))
+    }
+    report["accuracy"] = python_number((true == pred).mean().node, float)
+    for average in ("macro", "weighted"):
+        means = _all_scores(true, pred, average=average, **options)[:3]
+        report[f"{average} avg"] = entry(*means, true.size)
+    return report
