@@ -119,7 +119,7 @@ d.h.quantile(0.3), *d.k.quantile([0.1, 0.9]), *d.groupby("g").h.quantile(0.25), 
 d.x @ d.y, d[["x", "y"]].dot([1, 2]).std(), d[["x", "y"]].values[:, 0] @ d.y
 d.x.rolling(21).sum().min(), d.h.rolling(5).mean().std(), (d.k.rolling(1).max() * d.x).sum()
 d.h.rolling(4, min_periods=1).std().mean(), d.k.rolling(3).var(ddof=0).sum()
-d.h.rolling(3).min().sum()
+d.h.rolling(3).min().sum(), *d.h.describe(), d.k.describe()["75%"]
 d.h.expanding().mean().sum(), d.h.expanding(5).max().mean(), d.b.expanding().sum().iloc[-1]
 np.diff(d.x).std(), np.where(d.b, d.x, 0).std(), np.sort(d.x).std(), np.nan_to_num(d.h).std()
 """.strip().splitlines()

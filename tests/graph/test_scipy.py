@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, special, stats
+from scipy import integrate, linalg, special, stats
 from scipy.spatial import distance
 
 from bootmix.stats import Bayesian, bootstrap, correlation
@@ -121,6 +121,16 @@ CASES = {
         distance.minkowski(x, y, p=3),
         distance.jaccard(x > 1, y > 2),
     ],
+    "theilslopes": lambda x, y: [
+        *stats.theilslopes(y, x)[:2],
+        stats.theilslopes(y, x, method="joint")[1],
+    ],
+    "kstest": lambda x, y: [
+        stats.kstest(x, "norm", (y.mean(), 2))[0],
+        stats.kstest(x, FROZEN.cdf)[0],
+        stats.kstest(x, y)[0],
+    ],
+    "boxcox": lambda x, y: [stats.boxcox(np.asarray(x), 0.5).mean(), linalg.norm(x, 1)],
     "comb": lambda x, y: [special.comb(y, 2).sum(), special.comb((x > 1).sum(), 3)],
 }
 

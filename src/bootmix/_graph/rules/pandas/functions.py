@@ -46,7 +46,7 @@ _DROP_LABELS = """array asarray asanyarray ascontiguousarray copy ravel atleast_
     mode pearsonr spearmanr kendalltau pointbiserialr linregress ttest_1samp ttest_rel ttest_ind
     f_oneway mannwhitneyu kruskal wilcoxon ks_2samp levene bartlett ranksums jarque_bera chisquare
     crosstab chi2_contingency fisher_exact odds_ratio ecdf cdf sf ppf isf pdf logpdf logcdf logsf
-    pmf logpmf comb moment percentileofscore scoreatpercentile"""
+    pmf logpmf comb moment percentileofscore scoreatpercentile kstest theilslopes"""
 DROP_LABELS = frozenset(_DROP_LABELS.split())
 DEPEND_ON_VERSION = {"zscore", "softmax", "log_softmax"}
 NAMES = {"amin": "min", "amax": "max", "around": "round"}

@@ -138,6 +138,16 @@ def _quantile(x: Any, q: Any = 0.5, *, interpolation: str = "linear") -> Any:
     return Series(found, Labels(pandas().Index(np.asarray(unwrap(q), float))), x._name)
 
 
+@method(Series)
+def _describe(x: Series) -> Series:
+    if numeric(x._column).dtype == bool:
+        refuse("it describes truth values")
+    quartiles = {f"{q}%": x.quantile(q / 100) for q in (25, 50, 75)}
+    found = {name: getattr(x, name)() for name in ("count", "mean", "std", "min")}
+    found |= quartiles | {"max": x.max()}
+    return labelled(list(found.values()), pandas().Index(list(found)), x._name).astype(float)
+
+
 def _table(found: list[Any], names: Any) -> Any:
     """Of a result for each column, which are all numbers or all Series."""
     if type(found[0]) is not Series:

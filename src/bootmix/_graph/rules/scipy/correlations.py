@@ -1,5 +1,6 @@
 """Pearson's, Spearman's and Kendall's correlations, and the regression on one variable."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ from bootmix._graph.graph import FLOAT, is_picked
 from bootmix._graph.nodes import value_of
 from bootmix._graph.recorder.calls import rule
 from bootmix._graph.recorder.recording import graph, refuse
+from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.rules.arrays.axes import require_all
+from bootmix._graph.rules.arrays.creation import asarray, columns, pooled
 from bootmix._graph.rules.arrays.reductions import numbers
 from bootmix._graph.rules.arrays.results import Result
 from bootmix._graph.rules.arrays.slices import Parts, Slices, check_alternative, p_value
@@ -101,6 +105,23 @@ def _linregress(
     return slices.result(fit, "slope intercept rvalue pvalue stderr", "pvalue")
 
 
+@rule("scipy.stats.theilslopes")
+def _theilslopes(y: Any, x: Any, alpha: float = 0.95, method: str = "separate") -> Result:
+    x, y = (StandIn(one) for one in columns(*(asarray(numbers(one), FLOAT) for one in (x, y))))
+    require_all(np.isfinite(x) & np.isfinite(y), "a value is not finite")
+    runs, rises = (pooled(one[:, None] - one) for one in (x, y))
+    require_all(np.ptp(x) > 0, "a sample is constant")
+    slope = np.median((rises / runs)[runs > 0])
+    intercepts = {
+        "separate": lambda: np.median(y) - slope * np.median(x),
+        "joint": lambda: np.median(y - slope * x),
+    }
+    end = partial(refuse, "it uses the interval of `theilslopes`, which does not compile")
+    parts: Parts = {"slope": lambda: slope, "intercept": intercepts[method]}
+    parts |= {"low_slope": end, "high_slope": end}
+    return Result(" ".join(parts), parts, "low_slope high_slope")
+
+
 def _spearman(x: Any, y: Any) -> Any:
     # The mean of the mid-counts is half of the size, whatever the ties and the weights.
     dx, dy = (mid_count(one, one) - one.size * 0.5 for one in (x, y))
@@ -123,7 +144,7 @@ def _spearmanr(
     if ndim > 2 or axis not in (0, 1, -1, None) or (axis == -1 and ndim > 1):
         refuse("its `axis` is not supported")
     found = [Slices([x], axis if x.ndim > 1 else 0).columns for x in arrays]
-    variables = paired([x for columns in found for (x,) in columns])
+    variables = paired([x for group in found for (x,) in group])
     if len(variables) != 2:
         return _spearman_matrix(variables, alternative)
     pair = [as_array([x], [1], x.node.dtype) for x in variables]

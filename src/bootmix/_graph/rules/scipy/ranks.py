@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bootmix._graph.graph import FLOAT, INTEGER
-from bootmix._graph.recorder.calls import rule
+from bootmix._graph.recorder.calls import call, rule
 from bootmix._graph.recorder.node_arrays import picked, sources
 from bootmix._graph.recorder.recording import graph, refuse, whole_rows
 from bootmix._graph.recorder.stand_in import StandIn
@@ -286,6 +286,24 @@ def _ks_2samp(
     slices = Slices([data1, data2], axis, nan_policy, keepdims)
     slices.dtype = FLOAT
     return slices.result(test, costly="pvalue")
+
+
+@rule("scipy.stats.kstest")
+def _kstest(rvs: Any, cdf: Any, args: Any = ()) -> Result:
+    if isinstance(cdf, str):
+        cdf = partial(_by_rule, getattr(sys.modules["scipy.stats"], cdf).cdf)
+    elif not callable(cdf):
+        return _ks_2samp(rvs, cdf)
+    x = Term(numbers(rvs).node)
+    expect_no_nan(x, model := Term(numbers(cdf(StandIn(x.node), *args)).node).astype())
+    gaps = np.maximum(_ecdf(x, x) - model, model - below(x, x) / x.size)
+    p = partial(refuse, "it uses the p-value of `kstest`, which does not compile")
+    parts: Parts = {"statistic": lambda: as_array([gaps.max()], []), "pvalue": p}
+    return Result("statistic pvalue", parts, "pvalue")
+
+
+def _by_rule(function: Any, *args: Any) -> Any:
+    return call(function, args, {})
 
 
 def _distance_between_ecdfs(power: int, u_values: Any, v_values: Any) -> StandIn:

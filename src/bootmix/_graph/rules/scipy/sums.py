@@ -11,9 +11,10 @@ from bootmix._graph.recorder.node_arrays import elementwise
 from bootmix._graph.recorder.recording import require, require_rows
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arrays.arithmetic import astype, choose
+from bootmix._graph.rules.arrays.axes import require_all
 from bootmix._graph.rules.arrays.creation import whole
 from bootmix._graph.rules.arrays.reductions import numbers
-from bootmix._graph.rules.arrays.terms import floating
+from bootmix._graph.rules.arrays.terms import Term, centred, expect, floating
 
 
 def _floats(a: Any) -> Any:
@@ -69,3 +70,21 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 def _comb(N: Any, k: Any) -> Any:
     n, k = numbers(N), numbers(k)
     return choose((k <= n) & (n >= 0) & (k >= 0), special.binom(n, k), 0.0)
+
+
+@rule("scipy.stats.boxcox")
+def _boxcox(x: Any, lmbda: float) -> Any:
+    x = Term(numbers(x).node)
+    expect((x > 0) & (x < np.inf), "a value is not positive")
+    centred(x)  # which requires that it varies, as some versions of SciPy do
+    return special.boxcox(StandIn(x.node), lmbda)
+
+
+rule("scipy.linalg.norm")(
+    lambda a, ord=None, axis=None: call(np.linalg.norm, (_finite(a), ord, axis), {})
+)
+
+
+def _finite(a: Any) -> Any:
+    require_all(np.isfinite(a := numbers(a)), "a value is not finite")
+    return a
