@@ -272,6 +272,9 @@ def test_distributions_and_tables_of_counts(function):
 
 @pytest.mark.parametrize("name", sorted(set(CASES) - {"zscore", "softmax"}))
 def test_series(name):
+    if name in ("winsorize", "theilslopes") and pd.__version__.startswith("2."):
+        assert "in place" in refusal(lambda x, y: CASES[name](pd.Series(x), pd.Series(y)), X, Y)
+        return
     assert_compiles(lambda x, y: CASES[name](pd.Series(x), pd.Series(y)), X, Y, count=3)
 
 

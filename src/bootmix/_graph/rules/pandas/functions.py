@@ -90,6 +90,8 @@ def _are_numbers(found: Any) -> bool:
 def _without_labels(function: Any, recorder: Any, *args: Any, **options: Any) -> Any:
     """An array in the place of a Series would go on with NumPy's defaults, such as its `ddof`."""
     found, name = _on_arrays(recorder, *args, **options), getattr(function, "__name__", "")
+    if name in ("winsorize", "theilslopes") and pandas().__version__.startswith("2."):
+        refuse("it passes a Series to a function that in some versions changes it in place")
     is_plain = name in DROP_LABELS and not function.__module__.startswith("numpy.ma")
     if is_plain or _are_numbers(found) or library_of(function) == "sklearn":
         return found
