@@ -98,6 +98,8 @@ class Proxy(Wrapper):
         target, reach = self._original(), object.__getattribute__(self, "_reach")
         if name == "__class__":  # so that `isinstance` and `super` take it for the target
             return type(target)
+        if (recording := current.get(None)) and id(target) in recording.fitted:
+            return getattr(recording.fitted[id(target)], name)
         if name == "dtype" and isinstance(target, type) and not is_users(target):
             return np.dtype(target)  # so that NumPy takes it for the type
         if not isinstance(target, ModuleType | type) and library_of(target) not in LIBRARIES:
@@ -114,7 +116,7 @@ class Proxy(Wrapper):
     def __call__(self, *args: Any, **options: Any) -> Any:
         target, reach = self._original(), object.__getattribute__(self, "_reach")
         library = library_of(target)
-        if library == "builtins":  # these take generators, which may hide stand-ins
+        if library in ("builtins", "collections"):  # whose generators may hide stand-ins
             return reach.rebound(RULES[target](*args, **options), is_result=True)
         if library not in LIBRARIES and isinstance(target, type):
             return reach.instance(target, *args, **options)

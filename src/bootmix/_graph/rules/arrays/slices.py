@@ -21,12 +21,11 @@ Parts = dict[str, Callable[[], Any]]
 
 
 def runs_along(value: Value, axis: int) -> NodeArray:
-    """With that axis long. The others must be few enough to take one by one."""
+    """With that axis long. Another that is long must be short enough to take item by item."""
     for other, size in enumerate(value.shape):
-        if other != axis:
-            size = size if isinstance(size, int) else size.value if size.constant else np.inf
-            if size > MOST_SLICES:
-                refuse("it takes a statistic of each row")
+        is_long = other != axis and not isinstance(size, int)
+        if is_long and not (size.constant and size.value <= MOST_SLICES):  # type: ignore[union-attr]
+            refuse("it takes a statistic of each row")
     return lengthened(value, axis)
 
 

@@ -1,5 +1,6 @@
 """Pearson's, Spearman's and Kendall's correlations, and the regression on one variable."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ from bootmix._graph.graph import FLOAT, is_picked
 from bootmix._graph.nodes import value_of
 from bootmix._graph.recorder.calls import rule
 from bootmix._graph.recorder.recording import graph, refuse
+from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.rules.arrays.axes import require_all
+from bootmix._graph.rules.arrays.creation import asarray, columns, pooled
 from bootmix._graph.rules.arrays.reductions import numbers
 from bootmix._graph.rules.arrays.results import Result
 from bootmix._graph.rules.arrays.slices import Parts, Slices, check_alternative, p_value
@@ -22,9 +26,7 @@ from bootmix._graph.rules.arrays.terms import (
     paired,
 )
 from bootmix._graph.rules.arrays.values import may_be_nan
-from bootmix._graph.rules.scipy.ranks import mid_count, tie_sizes
-
-PROPAGATE, BOTH = "propagate", "two-sided"
+from bootmix._graph.rules.scipy.ranks import expect_whole_rows, mid_count, tie_sizes
 
 
 def _pearson(x: Any, y: Any) -> Any:
@@ -45,7 +47,7 @@ def _correlation(x: Any, y: Any, axis: int = 0) -> Any:
 
 
 @rule("scipy.stats.pearsonr")
-def _pearsonr(x: Any, y: Any, *, alternative: str = BOTH, axis: Any = 0) -> Result:
+def _pearsonr(x: Any, y: Any, *, alternative: str = "two-sided", axis: Any = 0) -> Result:
     check_alternative(alternative)
 
     def test(x: Any, y: Any) -> Parts:
@@ -66,10 +68,10 @@ def _parts(r: Any, p: Any) -> Parts:
 def _linregress(
     x: Any,
     y: Any,
-    alternative: str = BOTH,
+    alternative: str = "two-sided",
     *,
     axis: Any = 0,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     keepdims: bool = False,
 ) -> Result:
     check_alternative(alternative)
@@ -103,6 +105,23 @@ def _linregress(
     return slices.result(fit, "slope intercept rvalue pvalue stderr", "pvalue")
 
 
+@rule("scipy.stats.theilslopes")
+def _theilslopes(y: Any, x: Any, alpha: float = 0.95, method: str = "separate") -> Result:
+    x, y = (StandIn(one) for one in columns(*(asarray(numbers(one), FLOAT) for one in (x, y))))
+    require_all(np.isfinite(x) & np.isfinite(y), "a value is not finite")
+    runs, rises = (pooled(one[:, None] - one) for one in (x, y))
+    require_all(np.ptp(x) > 0, "a sample is constant")
+    slope = np.median((rises / runs)[runs > 0])
+    intercepts = {
+        "separate": lambda: np.median(y) - slope * np.median(x),
+        "joint": lambda: np.median(y - slope * x),
+    }
+    end = partial(refuse, "it uses the interval of `theilslopes`, which does not compile")
+    parts: Parts = {"slope": lambda: slope, "intercept": intercepts[method]}
+    parts |= {"low_slope": end, "high_slope": end}
+    return Result(" ".join(parts), parts, "low_slope high_slope")
+
+
 def _spearman(x: Any, y: Any) -> Any:
     # The mean of the mid-counts is half of the size, whatever the ties and the weights.
     dx, dy = (mid_count(one, one) - one.size * 0.5 for one in (x, y))
@@ -113,7 +132,11 @@ def _spearman(x: Any, y: Any) -> Any:
 
 @rule("scipy.stats.spearmanr")
 def _spearmanr(
-    a: Any, b: Any = None, axis: Any = 0, nan_policy: str = PROPAGATE, alternative: str = BOTH
+    a: Any,
+    b: Any = None,
+    axis: Any = 0,
+    nan_policy: str = "propagate",
+    alternative: str = "two-sided",
 ) -> Result:
     check_alternative(alternative)
     arrays = [numbers(x) for x in (a, b) if x is not None]
@@ -121,7 +144,7 @@ def _spearmanr(
     if ndim > 2 or axis not in (0, 1, -1, None) or (axis == -1 and ndim > 1):
         refuse("its `axis` is not supported")
     found = [Slices([x], axis if x.ndim > 1 else 0).columns for x in arrays]
-    variables = paired([x for columns in found for (x,) in columns])
+    variables = paired([x for group in found for (x,) in group])
     if len(variables) != 2:
         return _spearman_matrix(variables, alternative)
     pair = [as_array([x], [1], x.node.dtype) for x in variables]
@@ -132,7 +155,7 @@ def _spearmanr(
         if nan_policy == "omit" and any(may_be_nan(one.node) for one in variables):
             expect(np.isfinite(x) & np.isfinite(y), "a value is infinite")  # SciPy omits it too
         r = _spearman(x, y)
-        r = nan_with(r, x, y) if nan_policy == PROPAGATE else r
+        r = nan_with(r, x, y) if nan_policy == "propagate" else r
         return _parts(r, lambda: _p_of_correlation(r, x.size, alternative))
 
     return slices.result(test)
@@ -181,10 +204,10 @@ def _kendalltau(
     x: Any,
     y: Any,
     *,
-    nan_policy: str = PROPAGATE,
+    nan_policy: str = "propagate",
     method: str = "auto",
     variant: str = "b",
-    alternative: str = BOTH,
+    alternative: str = "two-sided",
     axis: Any = None,
     keepdims: bool = False,
 ) -> Result:
@@ -203,7 +226,7 @@ def _kendalltau(
             excess = Term(g.discordant(x.node, flipped.node)) - discordant
         else:
             excess = untied[0] + untied[1] - (n * n - tie_sizes(joint).sum()) * 0.5 - 2 * discordant
-        if nan_policy == PROPAGATE:
+        if nan_policy == "propagate":
             excess = nan_with(excess, x, y)
         if variant == "b":
             tau = excess / np.sqrt(untied[0] * untied[1])
@@ -212,6 +235,7 @@ def _kendalltau(
             tau = 2 * excess * classes / (n * n * (classes - 1))
 
         def p() -> Any:
+            expect_whole_rows()
             m = n * (n - 1)
             tied = [m / 2 - one for one in untied]
             if method == "auto":
