@@ -5,7 +5,8 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 # An editable install rebuilds changed kernels at import, so the build tools stay installed.
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/editable $(SETUP) --editable
-KERNEL_TESTS := tests/core/test_streams.py tests/core/test_elementary.py \
+KERNEL_TESTS := tests/graph tests/stats/test_generated.py tests/stats/test_planning.py tests/stats/test_recorded.py \
+    tests/core/test_streams.py tests/core/test_elementary.py \
     $(wildcard tests/stats/test_[kstj]*.py) tests/stats/test_compiled.py \
     tests/mixture tests/linear_model tests/ensemble \
     $(wildcard tests/mcmc/test_[dem]*.py) tests/hardening/test_inputs.py tests/execution/test_checkpoints.py

@@ -13,7 +13,7 @@ from typing import Any
 from bootmix._core.kernels.machine import max_threads
 
 # Less work than this does not repay waking a thread.
-SECONDS_PER_THREAD = 25e-6
+SECONDS_PER_THREAD = 20e-6
 
 
 def _began_as_a_fork() -> bool:

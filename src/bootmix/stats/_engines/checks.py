@@ -19,6 +19,7 @@ class Checker:
         self.estimate, self.eps, self.some_resamples = estimate.reshape(-1, 1), eps, some_resamples
         self.centre = np.where(np.isfinite(self.estimate), self.estimate, 0)
         self.scales: Array | None = None  # of each output's gaps from the estimate
+        self.has_seen_resamples = False
         self.farthest, self.seconds, self.began = 0.0, 0.0, perf_counter()
 
     def agree(self, ours: Array, theirs: Array) -> bool:
@@ -53,7 +54,7 @@ class Checker:
         if self.seconds > MOST_OF_THE_TIME * (began - self.began) and reach <= self.farthest:
             return True
         agrees = self._agree_at(places, values, real)
-        self.farthest = max(self.farthest, reach)
+        self.farthest, self.has_seen_resamples = max(self.farthest, reach), True
         self.seconds += perf_counter() - began
         return agrees
 

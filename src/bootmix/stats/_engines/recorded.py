@@ -232,8 +232,7 @@ class RecordedFormula:
                 outcome = next(chunks)
                 groups = np.arange(start, start + outcome[0].shape[1])
                 values, deferred = self._settled(outcome, Points(groups, run, sample_at))
-                # On many rows, the check of the resamples has to serve for the jackknife too.
-                if not (start or (self.is_large and self.checker.seconds)):
+                if not (start or self.checker.has_seen_resamples):  # as when it stands alone
                     self.trusted = self.checker.passes(values, deferred, real, n_ends=1)
             if self.trusted:
                 yield values, deferred
