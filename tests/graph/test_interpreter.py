@@ -11,9 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from bootmix._core import kernels
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, INTEGER, Graph
-from bootmix._graph.lowering import Condition, Program
+from bootmix._graph.lowering import Program
 from bootmix._graph.nodes import evaluate, in_order
 from bootmix._graph.primitives import UFUNCS
+from bootmix._graph.scheduling import Condition
 from reference.graph import interpreter
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -1,10 +1,9 @@
-"""Lower a graph to a program: fuse its work on columns into loops, and give each value a place."""
+"""Lower a graph to a program: an instruction for each step, and a place for each value."""
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,37 +13,13 @@ from bootmix._graph import operations as ops
 from bootmix._graph.graph import FLOAT, Graph
 from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
 from bootmix._graph.primitives import LARGEST_WHOLE, MOST_LAG, fits_double, primitives
+from bootmix._graph.scheduling import INPUTS, LOOK_UPS, Condition, Loop, Step, schedule
 
 LINE = 8  # doubles in a cache line, on which every value starts
 SPARE = 16  # doubles after each column, which the interpreter may read or write
-INPUTS = ops.INPUT, ops.INPUT_COLUMN
-REDUCTIONS = ops.SUM, ops.DOT, ops.MIN, ops.MAX
-# These need their first input whole.
-LOOK_UPS = ops.TAKE, ops.SLICE, ops.SEARCHSORTED, ops.EACH, ops.TILED
-IN_LOOPS = {*REDUCTIONS, *LOOK_UPS, ops.FULL, ops.ARANGE}  # with all that work row by row
 ACCUMULATIONS = {np.add: "CUMSUM", np.multiply: "CUMPROD", np.minimum: "CUMMIN"}
 WITH_WORK_SPACE = ops.ARGSORT, ops.ORDER_STATISTIC, ops.INVERSIONS
 NANOSECONDS_PER_ROW = {"SORT": 3, "ARGSORT": 8, "SEARCHSORTED": 10, "CALL": 2, "INVERSIONS": 4}
-
-
-class Condition(NamedTuple):
-    """What must be true at a point for a program to hold there.
-
-    A point that fails a guard is on another path. One that fails a check, which has a `reason`,
-    is left to the function itself.
-    """
-
-    node: Node
-    reason: str | None
-
-
-@dataclass
-class Loop:
-    length: Node
-    body: list[Node] = field(default_factory=list)
-
-
-Step = Node | Loop | Condition
 
 
 class Program:
@@ -61,7 +36,7 @@ class Program:
         roots = primitives(graph, [one.node for one in conditions] + outputs)
         conditions = [one._replace(node=node) for one, node in zip(conditions, roots, strict=False)]
         outputs = roots[len(conditions) :]
-        assembler = _Assembler(_schedule(outputs, conditions), outputs, bounds)
+        assembler = _Assembler(schedule(outputs, conditions), outputs, bounds)
         self.offsets, self.rooms = assembler.input_offsets, assembler.rooms
         self.seconds, self.kernel = assembler.seconds, assembler.kernel()
 
@@ -70,57 +45,6 @@ class Program:
         widths = np.array([self.rooms[one] if one.length else 1 for one in inputs], np.int64)
         offsets = np.array([self.offsets[one] for one in inputs], np.int64)
         return kernels.interpreter.evaluate(self.kernel, offsets, widths, points, threads)
-
-
-def _loop_length(node: Node) -> Node | None:
-    if node.op in REDUCTIONS:
-        return node.inputs[0].length
-    return node.length if node.op.length == "rows" or node.op in IN_LOOPS else None
-
-
-def _schedule(outputs: list[Node], conditions: list[Condition]) -> list[Step]:
-    """One loop is kept open. Work that needs its results waits until something must close it."""
-    steps: list[Step] = []
-    waiting: list[Step] = []  # the open loop, and then what comes after it
-    in_loop: set[Node] = set()
-    pending: set[Node] = set()
-    done: set[Node] = set()
-
-    def close() -> None:
-        steps.extend(waiting)
-        waiting.clear(), in_loop.clear(), pending.clear()  # type: ignore[func-returns-value]
-
-    def add(roots: list[Node]) -> None:
-        for node in in_order(roots, done):
-            if node.constant or node in done:
-                continue
-            done.add(node)
-            if node.op in INPUTS:
-                steps.insert(0, node)
-            elif length := _loop_length(node):
-                loop: Any = waiting[0] if waiting else None
-                needs_whole = node.op in LOOK_UPS and node.inputs[0] in in_loop
-                if not (loop and loop.length is length and pending.isdisjoint(node.inputs)) or (
-                    needs_whole
-                ):
-                    close()
-                    waiting.append(loop := Loop(length))
-                loop.body.append(node)
-                (pending if node.op in REDUCTIONS else in_loop).add(node)
-            elif pending.isdisjoint(node.inputs) and in_loop.isdisjoint(node.inputs):
-                steps.append(node)
-            else:
-                waiting.append(node)
-                pending.add(node)
-
-    for condition in conditions:
-        add([condition.node])
-        (waiting if condition.node in pending else steps).append(condition)
-        if condition.reason is None:  # nothing after a guard may run, or defer a point, before it
-            close()
-    add(outputs)
-    close()
-    return steps
 
 
 @cache

@@ -10,13 +10,13 @@ import numpy as np
 import bootmix._graph.rules  # noqa: F401  Importing the rules puts them in their tables.
 from bootmix._core.muting import muted
 from bootmix._graph.graph import FLOAT, Graph
-from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import Node, Untraceable
 from bootmix._graph.recorder.node_arrays import shortened
 from bootmix._graph.recorder.reach import Reach
 from bootmix._graph.recorder.recording import Recording, current, refuse
 from bootmix._graph.recorder.stand_in import lift
 from bootmix._graph.recorder.trust import at_line
+from bootmix._graph.scheduling import Condition
 
 STORES = "it changes a list, dict or set that is not its own"
 

@@ -10,8 +10,8 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, Graph
-from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import Node, Untraceable
+from bootmix._graph.scheduling import Condition
 
 MOST_GUARDS = 200
 

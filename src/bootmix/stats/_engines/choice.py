@@ -80,32 +80,25 @@ def choose_engine(
         **{one.why_python: True for one in resamplers if one.why_python},
     }
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
-        doubt = reason = hidden_behaviour(statistic)
         # Python has no other form of a statistic without `weights`, or of the draws so far.
         is_needed = bayesian or resumed == "compiled"
-        if (
-            not doubt
-            or is_mild(doubt)
-            or ((is_needed or wanted == "compiled") and RANDOM not in doubt)
-        ):
-            formula = RecordedFormula(python, draws, most_nodes=most_nodes)
-            doubt = "" if is_mild(doubt) and not formula.has_python_truths else doubt
-            if not formula.refusal and (is_needed or not doubt):
-                remedy = "Give it a `weights` argument" if bayesian else "Start a new run"
-                if doubt:
-                    warn(
-                        "The compiled statistic may differ from your function on some resamples, "
-                        f"because {doubt}. {remedy}, so that it can run in Python."
-                    )
-                return CompiledEngine(formula)
-            reason = doubt or formula.refusal
-            if wanted == "compiled" and not formula.refusal:
-                wanted = "auto"
+        formula, doubt = _recorded(python, draws, most_nodes, is_needed or wanted == "compiled")
+        compiles = formula and not formula.refusal
+        reason = doubt or (formula.refusal if formula else "")
+        if formula and compiles and (is_needed or not doubt):
+            remedy = "Give it a `weights` argument" if bayesian else "Start a new run"
+            if doubt:
                 warn(
-                    "`engine` is 'compiled', but the statistic runs in Python, since its compiled "
-                    f"form might differ on some resamples: {reason}. Remove that, or pass "
-                    "engine='auto'."
+                    "The compiled statistic may differ from your function on some resamples, "
+                    f"because {doubt}. {remedy}, so that it can run in Python."
                 )
+            return CompiledEngine(formula)
+        if compiles and wanted == "compiled":
+            wanted = "auto"
+            warn(
+                "`engine` is 'compiled', but the statistic runs in Python, since its compiled form "
+                f"might differ on some resamples: {reason}. Remove that, or pass engine='auto'."
+            )
     python.reason = f"The statistic runs in Python because {reason}."
     if wanted == "compiled":
         raise ValueError(f"`engine` is 'compiled', but the statistic cannot be: {reason}.")
@@ -115,6 +108,18 @@ def choose_engine(
             "its own. Pass any weights of yours as a paired sample."
         )
     return python
+
+
+def _recorded(
+    python: PythonEngine, draws: int, most_nodes: float, even_in_doubt: bool
+) -> tuple[RecordedFormula | None, str]:
+    """The statistic's formula, and why that might differ from it on some resample."""
+    doubt = hidden_behaviour(python.statistic)
+    # Recording a random function would use up its generator's numbers.
+    if RANDOM in doubt or (doubt and not (even_in_doubt or is_mild(doubt))):
+        return None, doubt
+    formula = RecordedFormula(python, draws, most_nodes=most_nodes)
+    return formula, "" if is_mild(doubt) and not formula.has_python_truths else doubt
 
 
 def _nodes_worth_recording(python: PythonEngine, n_resamples: int) -> float:

@@ -11,9 +11,9 @@ import numpy as np
 
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, Graph, is_number
-from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import NUMBERS, Node, in_order, value_of
 from bootmix._graph.paths import Path
+from bootmix._graph.scheduling import Condition
 from bootmix.stats._reductions.sums import typical_values
 
 CANCELS = "a sum of powers loses its digits"

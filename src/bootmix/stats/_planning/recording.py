@@ -8,13 +8,13 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._graph.graph import BOOL, MOST_NODES, Graph
-from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import Node, Untraceable, evaluate, in_order
 from bootmix._graph.paths import Path, record
 from bootmix._graph.recorder.node_arrays import picked
 from bootmix._graph.recorder.recording import Recording
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arrays.creation import stack
+from bootmix._graph.scheduling import Condition
 from bootmix.stats._engines.python import PythonEngine
 from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.counting import Counting, counts_of

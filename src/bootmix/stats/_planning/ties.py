@@ -11,8 +11,8 @@ import numpy as np
 
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, Graph, is_picked
-from bootmix._graph.lowering import Condition
 from bootmix._graph.nodes import Node, evaluate, in_order, value_of
+from bootmix._graph.scheduling import Condition
 
 NEAR_TIE = "rounding could decide a comparison"
 COMPARISONS = {np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal}

@@ -2,6 +2,7 @@
 
 from bootmix._graph.rules.arrays import (  # noqa: F401
     arithmetic,
+    assignment,
     axes,
     complex_parts,
     creation,

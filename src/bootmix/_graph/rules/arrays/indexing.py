@@ -1,4 +1,4 @@
-"""Reading and writing items of an array, by positions, slices and masks."""
+"""Reading items of an array, by positions, slices and masks."""
 
 import operator
 from typing import Any
@@ -13,30 +13,27 @@ from bootmix._graph.recorder.node_arrays import (
     NodeArray,
     Value,
     along,
-    elementwise,
     lengthened,
-    of_array,
     resized,
-    shortened,
 )
 from bootmix._graph.recorder.recording import exact, graph, refuse, require, require_rows
 from bootmix._graph.recorder.stand_in import Link, StandIn, lift
-from bootmix._graph.rules.arrays.arithmetic import as_type, choose
+from bootmix._graph.rules.arrays.arithmetic import choose
 from bootmix._graph.rules.arrays.creation import asarray, ravel, whole
 
 ALL = slice(None)
 OUT_OF_RANGE = "an index is out of range"
 
 
-def _is_array(item: Any) -> bool:
+def is_array(item: Any) -> bool:
     return type(item) is StandIn and item.ndim > 0
 
 
-def _is_all(item: Any) -> bool:
+def is_all(item: Any) -> bool:
     return type(item) is slice and item.start is item.stop is item.step is None
 
 
-def _items(key: Any, ndim: int) -> list[Any]:
+def key_items(key: Any, ndim: int) -> list[Any]:
     """The key with an item for each axis, and None for each that is added. Arrays are lifted."""
     items = []
     for item in key if type(key) is tuple else [key]:
@@ -45,8 +42,7 @@ def _items(key: Any, ndim: int) -> list[Any]:
         if isinstance(item, bool) or (type(items[-1]) is StandIn and _is_truth(items[-1])):
             refuse("it indexes by one truth value")
     used = sum(
-        x.ndim if _is_array(x) and x.dtype == BOOL else x is not None and x is not ...
-        for x in items
+        x.ndim if is_array(x) and x.dtype == BOOL else x is not None and x is not ... for x in items
     )
     at = next((place for place, item in enumerate(items) if item is ...), len(items))
     return [*items[:at], *[ALL] * (ndim - used), *items[at + 1 :]]
@@ -135,10 +131,10 @@ def _unless_empty(node_array: NodeArray) -> Value:
 
 
 def _link(key: Any) -> Link:
-    return Link(lambda base: base[key], lambda base, items: setitem(base, key, items))
+    return Link(lambda base: base[key], lambda base, items: operator.setitem(base, key, items))
 
 
-def _pick(value: Value, axis: int, item: Any) -> Value:
+def pick(value: Value, axis: int, item: Any) -> Value:
     """Index one axis. An array of positions has one dimension."""
     g = graph()
     is_long = isinstance(value, NodeArray) and value.lengths[axis]
@@ -181,9 +177,9 @@ def _chosen_column(value: Value, axis: int, index: StandIn) -> StandIn:
     """For each row, the item of a short axis that `index` names."""
     g, width = graph(), value.shape[axis]
     place = StandIn(positions(index.node, g.constant(width)))
-    found = StandIn(_pick(value, axis, 0))
+    found = StandIn(pick(value, axis, 0))
     for item in range(1, width):  # type: ignore[arg-type]
-        found = choose(place == item, StandIn(_pick(value, axis, item)), found)
+        found = choose(place == item, StandIn(pick(value, axis, item)), found)
     return found
 
 
@@ -195,7 +191,7 @@ def _by_two_arrays(x: StandIn, rows: StandIn, columns: StandIn) -> StandIn:
     if isinstance(value, NodeArray) and value.lengths[1]:
         return _by_two_arrays(x.T, columns, rows)
     if isinstance(value, NodeArray) and value.lengths[0]:
-        return _chosen_column(_pick(value, 0, rows), 1, columns)
+        return _chosen_column(pick(value, 0, rows), 1, columns)
     g, (height, width) = graph(), x.shape
     first, second = (
         StandIn(g.cast(positions(index.node, g.constant(size)), INTEGER))
@@ -210,8 +206,8 @@ def getitem(x: StandIn, key: Any) -> Any:
         found = wrap(x.value[unwrap(key)])
         is_view = type(found) is StandIn and np.may_share_memory(found.value, x.value)
         return found.as_view_of(x, _link(key)) if is_view else found
-    items = _items(key, x.ndim)
-    arrays = [place for place, item in enumerate(items) if _is_array(item)]
+    items = key_items(key, x.ndim)
+    arrays = [place for place, item in enumerate(items) if is_array(item)]
     value = x.value
     if arrays and isinstance(value, NodeArray) and not value.long_axes and not is_computed(key):
         nodes = value.nodes[unwrap(key)]
@@ -235,9 +231,9 @@ def getitem(x: StandIn, key: Any) -> Any:
     order = sorted(range(len(items)), key=lambda at: (is_computed(items[at]), -at))
     dropped: list[int] = []
     for at in order:
-        if items[at] is not None and not _is_all(items[at]):
+        if items[at] is not None and not is_all(items[at]):
             ndim = value.ndim
-            value = _pick(value, axes[at] - 1 - sum(one < at for one in dropped), items[at])
+            value = pick(value, axes[at] - 1 - sum(one < at for one in dropped), items[at])
             dropped += [at] * (value.ndim < ndim)
     kept = [item for at, item in enumerate(items) if at not in dropped]
     if any(item is None for item in kept):
@@ -252,112 +248,6 @@ def getitem(x: StandIn, key: Any) -> Any:
     has_ellipsis = any(item is ... for item in (key if type(key) is tuple else [key]))
     result = StandIn(value, np.ndarray if has_ellipsis else None)
     return result if arrays else result.as_view_of(x, _link(key))
-
-
-def _uncompressed(node: Node, mask: Node) -> Node | None:
-    """The column of which this one holds the rows that the mask keeps, if there is one."""
-    g = graph()
-    if not node.length:
-        return node
-    if node.op is ops.COMPRESS and node.inputs[1] is mask:
-        return node.inputs[0]
-    if node.op is ops.FULL:
-        return g.full(node.inputs[0], mask.length)
-    if node.op.length != "rows" and not is_picked(node):
-        return None
-    inputs = [x if is_picked(node) and x.constant else _uncompressed(x, mask) for x in node.inputs]
-    return None if None in inputs else g.rebuilt(node, tuple(inputs))  # type: ignore[arg-type]
-
-
-def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> NodeArray:
-    """The array after `new` is assigned to `item` of its long axis."""
-    g, length = graph(), node_array.lengths[axis]
-    assert length
-    if _is_all(item):
-        return elementwise(lambda old, value: value, node_array, new)
-    target = _pick(node_array, axis, item)
-    assert isinstance(target, NodeArray)
-    values = elementwise(lambda old, value: value, target, new).nodes.flat
-    if type(item) is slice:
-        start, span, step = slice_of(item, length)
-        index = g.add(g.multiply(g.arange(span), step), start)
-    elif (item := lift(item)).dtype == BOOL:
-        mask = resized(item.node, length)
-        index = g.compress(g.arange(length), mask)
-    else:
-        index = positions(item.node, length)
-
-    def assigned(old: Node) -> Node:
-        value = next(values)
-        if not index.length:
-            return g.where(g.apply(np.equal, g.arange(length), index), value, old)
-        is_mask = index.op is ops.COMPRESS and index.inputs[0] is g.arange(length)
-        if is_mask and (spread := _uncompressed(value, index.inputs[1])):
-            return g.where(index.inputs[1], spread, old)
-        return g.put(old, index, resized(value, index.length))
-
-    return node_array.map(assigned)
-
-
-@rule(operator.setitem)
-def setitem(x: StandIn, key: Any, values: Any) -> None:
-    if not is_computed((x, key, values)):
-        known: Any = x.value
-        if not known.flags.writeable:
-            refuse("it changes an array that is not its own")
-        known[unwrap(key)] = unwrap(values)
-        return
-    items, new = _items(key, x.ndim), as_type(lift(values), x.dtype)
-    if len(items) == 1 and _is_array(items[0]) and items[0].ndim > 1 and items[0].dtype == BOOL:
-        if new.ndim:
-            refuse("it assigns an array through a mask of several dimensions")
-        x.overwrite(choose(items[0], StandIn(new), x).value)
-        return
-    if any(item is None for item in items):
-        items, new = _without_added_axes(items, new)
-    if len(items) != x.ndim:
-        refuse("it assigns through a mask that covers some of an array's axes")
-    node_array = _layout_for(x.value, items, new)
-    if not node_array.long_axes:
-        nodes, target = node_array.nodes.copy(), unwrap(tuple(items))
-        given = new if isinstance(new, NodeArray) else of_array(new, None)
-        nodes[target] = shortened(given).nodes if new.ndim else given.nodes.item()
-        x.overwrite(node_array._replace(nodes=nodes))
-        return
-    (axis, *others), item = node_array.long_axes, items[node_array.long_axes[0]]
-    if others and not all(map(_is_all, items)):
-        refuse("it assigns to part of a table of all pairs of rows")
-    short = unwrap(tuple(ALL if at == axis else one for at, one in enumerate(items)))
-    if is_computed(short) or sum(map(_is_array, items)) > 1:
-        refuse("it assigns to computed positions on several axes")
-    part = StandIn(node_array)[short].node_array
-    nodes = node_array.nodes.copy()
-    nodes[short] = _assign_along(part, part.long_axes[0], item, new).nodes
-    x.overwrite(node_array._replace(nodes=nodes))
-
-
-def _without_added_axes(items: list[Any], new: Value) -> tuple[list[Any], Value]:
-    """The same assignment, by a key that has no None in it."""
-    if any(map(_is_array, items)):
-        refuse("it assigns to an array through a key that adds axes")
-    axes = [item for item in items if item is None or type(item) is slice]
-    key = [0 if item is None else ALL for item in axes[max(len(axes) - new.ndim, 0) :]]
-    return [item for item in items if item is not None], lift(StandIn(new)[..., *key]).value
-
-
-def _layout_for(value: Value, items: list[Any], new: Value) -> NodeArray:
-    """The array that is assigned to, with the axis long that needs to be."""
-    computed = [axis for axis, item in enumerate(items) if is_computed(item)]
-    if isinstance(value, NodeArray) and (value.long_axes or not computed):
-        return value
-    if computed:
-        axis = computed[0]
-    elif isinstance(value, np.ndarray) and isinstance(new, NodeArray) and new.long_axes:
-        kept = [at for at, item in enumerate(items) if type(item) is slice or _is_array(item)]
-        axis = kept[new.long_axes[0] - new.ndim]
-    else:
-        return of_array(value, None)  # type: ignore[arg-type]
-    return lengthened(value, axis)
 
 
 @rule(np.nonzero, method="nonzero")

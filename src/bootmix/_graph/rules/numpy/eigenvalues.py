@@ -89,13 +89,13 @@ def _singular_values(a: Any, least_ratio: float = 1e-7) -> Any:
     (a,) = in_double(a)
     if a.ndim != 2:
         refuse("its argument is not a matrix")
-    cells = a.node_array
-    is_square = not cells.long_axes and len(set(cells.nodes.shape)) == 1
+    node_array = a.node_array
+    is_square = not node_array.long_axes and len(set(node_array.nodes.shape)) == 1
     if is_square and real_value((symmetry := _is_symmetric(square(a))).node):
         expect(symmetry, "a matrix is not symmetric")
         values = squares = _rising(list(map(abs, _eigenvalues(square(a)))))
     else:
-        is_tall = cells.lengths[0] or (not cells.lengths[1] and len(a) >= a.shape[1])
+        is_tall = node_array.lengths[0] or (not node_array.lengths[1] and len(a) >= a.shape[1])
         a = a.astype(float) if is_tall else a.astype(float).T
         squares = _eigenvalues(square(a.T @ a))
         values = list(map(np.sqrt, squares))

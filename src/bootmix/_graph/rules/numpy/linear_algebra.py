@@ -91,13 +91,13 @@ class Elimination:
 def _solve(a: Any, b: Any) -> StandIn:
     a, b = numbers(a), numbers(b)
     matrix = square(a)
-    cells = shortened(b.node_array) if b.node_array.lengths[0] else b.node_array
-    if b.ndim > 2 or len(cells.nodes) != len(matrix):
+    node_array = shortened(b.node_array) if b.node_array.lengths[0] else b.node_array
+    if b.ndim > 2 or len(node_array.nodes) != len(matrix):
         refuse("its right-hand side does not fit")
-    elimination, sides = Elimination(matrix), cells.nodes.reshape(len(matrix), -1).T
+    elimination, sides = Elimination(matrix), node_array.nodes.reshape(len(matrix), -1).T
     found = [elimination.solve([Term(node).astype() for node in side]) for side in sides]
     entries = [x for row in zip(*found, strict=True) for x in row]
-    return as_array(entries, cells.nodes.shape, solver_type(a, b))
+    return as_array(entries, node_array.nodes.shape, solver_type(a, b))
 
 
 @rule(np.linalg.inv)

@@ -208,13 +208,13 @@ def _quantiles(
     *how: Any,
 ) -> StandIn:
     """`shape` is that of the levels. `how` is the method, the result's type, and `skips_nan`."""
-    g, cells, axes = graph(), a.node_array, axes_of(a, axis)
+    g, node_array, axes = graph(), a.node_array, axes_of(a, axis)
     kept = [one for one in range(a.ndim) if one not in axes]
-    long = [one in axes for one in cells.long_axes]
+    long = [one in axes for one in node_array.long_axes]
     if any(long) != all(long) and long:
         refuse("it takes quantiles along one axis of a table of all pairs of rows")
-    size = math.prod(cells.nodes.shape[one] for one in kept)
-    groups = cells.nodes.transpose([*kept, *axes]).reshape(size, -1).tolist()
+    size = math.prod(node_array.nodes.shape[one] for one in kept)
+    groups = node_array.nodes.transpose([*kept, *axes]).reshape(size, -1).tolist()
     if long and not any(long):
         if weights is not None:
             refuse("it takes a weighted quantile of each row")
@@ -227,8 +227,11 @@ def _quantiles(
             masses = [resized(g.concatenate(row), columns[0].length) for row in rows]  # type: ignore[misc]
         found = [_of_column(x, w, levels, *how) for x, w in zip(columns, masses, strict=True)]
     left = range(a.ndim) if keepdims else kept
-    sizes = [*shape, *(cells.nodes.shape[one] if one in kept else 1 for one in left)]
-    lengths = [*[None] * len(shape), *(cells.lengths[one] if one in kept else None for one in left)]
+    sizes = [*shape, *(node_array.nodes.shape[one] if one in kept else 1 for one in left)]
+    lengths = [
+        *[None] * len(shape),
+        *(node_array.lengths[one] if one in kept else None for one in left),
+    ]
     return StandIn(of_nodes([x for row in zip(*found, strict=True) for x in row], sizes, lengths))
 
 

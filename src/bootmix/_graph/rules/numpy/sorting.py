@@ -74,9 +74,11 @@ def _lexsort(keys: Any) -> StandIn:
 
 def require_sorted(table: StandIn) -> None:
     """What a search of an unsorted table finds depends on how it goes about it."""
-    g, cells, reason = graph(), table.node_array, "it searches values that are not in order"
-    if not cells.long_axes:
-        for pair in zip(cells.nodes, [*cells.nodes[1:], cells.nodes[-1]], strict=True):
+    g, node_array, reason = graph(), table.node_array, "it searches values that are not in order"
+    if not node_array.long_axes:
+        for pair in zip(
+            node_array.nodes, [*node_array.nodes[1:], node_array.nodes[-1]], strict=True
+        ):
             require(g.apply(np.less_equal, *pair), reason)
     elif (x := table.node).op is not ops.SORT:
         assert x.length
