@@ -2,13 +2,13 @@
 #
 # Step s of chain c draws from the stream (seed, c, s), so a chain's state holds no stream.
 
-from cython cimport view
 from libc.math cimport INFINITY, NAN, fabs
 
 from core.streams cimport Seed, Stream, open_stream
 
-# A field of the chains' state that has a vector for each chain.
-ctypedef double[:, ::view.contiguous] ByChain
+# A field of the chains' state that has a vector for each chain. Each vector is contiguous, which
+# Cython 3.1.0 cannot declare when its memoryview code is shared.
+ctypedef double[:, :] ByChain
 
 
 cdef struct Schedule:
