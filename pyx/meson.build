@@ -31,11 +31,9 @@ unfused = ['-ffp-contract=off']
 # GCC's tree-ter undoes the interleaving of independent chains of arithmetic.
 fused = ['-ffp-contract=fast'] + meson.get_compiler('c').get_supported_arguments('-fno-tree-ter')
 kernels = {
-  'graph/interpreter': fused + [
-    '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
-    # So that the instructions are compiled once for numbers and once for tiles.
-    '-DCYTHON_INLINE=inline __attribute__((always_inline))', '-funroll-loops',
-  ],
+  # Inlined in both places, its instructions are compiled once for numbers and once for tiles.
+  'graph/interpreter': fused + ['-funroll-loops', '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION']
+    + meson.get_compiler('c').get_supported_arguments('-finline-limit=4000'),
   'linear/logistic': fused,
   'linear/refit': fused,
   'linear/scatter': fused,

@@ -146,7 +146,10 @@ def through_a_view(x):
     ("function", "reason"),
     [
         (lambda x: np.fft.rfft(x).real[1], "`numpy.fft.rfft`, which does not compile"),
-        (lambda x: np.mean(x, out=np.zeros(())), "`numpy.mean` does not compile with these"),
+        (
+            lambda x: np.mean(x, out=np.zeros(())),
+            "`numpy.mean` does not compile with the argument `out`",
+        ),
         (through_an_alias, "not its own"),
         (through_a_view, "a view of an array"),
         (lambda x: np.add(X, x, out=X).sum(), "not its own"),

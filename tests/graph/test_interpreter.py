@@ -38,6 +38,7 @@ CASES = {
     "to float32": g.cast(x, np.dtype(np.float32)),
     "single": g.node(ops.SINGLE, (x,), FLOAT),
     "whole": g.node(ops.WHOLE, (codes, g.constant(0), g.constant(ROOM)), FLOAT),
+    "approximate": g.node(ops.APPROXIMATE, (x,), FLOAT),
     "full": g.full(number, n),
     "arange": g.arange(n),
     "take": g.take(x, g.subtract(g.multiply(codes, 2), 3)),

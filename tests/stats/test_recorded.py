@@ -216,7 +216,10 @@ def test_masks_branches_order_and_pairs(statistic, scheme):
     ("statistic", "reason"),
     [
         (lambda x: np.fft.rfft(x)[1].real, "numpy.fft.rfft"),
-        (lambda x: np.mean(x, out=np.zeros(())), "numpy.mean` does not compile with these"),
+        (
+            lambda x: np.mean(x, out=np.zeros(())),
+            "numpy.mean` does not compile with the argument `out`",
+        ),
         (lambda x: x.mean() if RNG.random() < 0.99 else 0.0, "random generator"),
         (lambda x: x.mean() + 1e-3 * RNG.normal(), "random"),
         (longest_run, "branches"),
@@ -367,10 +370,30 @@ def smoothed(x, axis):
 
 @pytest.mark.parametrize(
     ("shape", "statistic"),
-    [((12, 150), lambda x, axis: x.std(axis) / x.max(axis)), ((900,), smoothed)],
+    [((12, 400), lambda x, axis: x.std(axis) / x.max(axis)), ((900,), smoothed)],
     ids=["many slices", "a loop over the rows"],
 )
 def test_what_is_quicker_to_run_than_to_record_compiles_only_if_asked(shape, statistic):
     data, options = (RNG.lognormal(size=shape),), {"n_resamples": 20, "method": "basic"}
     assert "longer than running it" in bootstrap(data, statistic, **options).engine_reason
     assert_engines_agree(data, statistic, **options)
+
+
+def test_wide_algebra_on_few_rows_runs_in_python():
+    table, y = RNG.normal(size=(60, 20)), X
+
+    def fit(i):
+        return np.linalg.solve(table[i].T @ table[i] + np.eye(20), table[i].T @ y[i])
+
+    result = bootstrap((np.arange(60),), fit, n_resamples=99, method="basic")
+    assert "longer than running it" in result.engine_reason
+
+
+def test_many_masks_of_many_rows_run_in_python():
+    x, group = RNG.normal(size=100_000), RNG.integers(100, size=100_000)
+
+    def means(x, group):
+        return [x[group == one].mean() for one in range(100)]
+
+    result = bootstrap((x, group), means, paired=True, n_resamples=3, method="basic")
+    assert "much memory" in result.engine_reason

@@ -4,6 +4,7 @@ Rows that are picked from the data always take the form `take(constant, position
 on such columns is done to the constants, once, in NumPy and in any dtype, text included.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +17,6 @@ from bootmix._graph.operations import Operation
 
 FLOAT, INTEGER, BOOL = np.dtype(np.float64), np.dtype(np.intp), np.dtype(bool)
 MOST_NODES = 400_000
-TOO_LONG = "it has so many steps that recording it would take longer than running it"
 
 
 @lru_cache(maxsize=1024)
@@ -48,6 +48,7 @@ class Graph:
 
     def __init__(self) -> None:
         self.most_nodes: float = MOST_NODES
+        self.more_nodes: Callable[[], float] | None = None  # it is asked when those are used up
         self.nodes: dict[Any, Node] = {}
         self.columns: dict[Any, list[Node]] = {}
 
@@ -69,7 +70,9 @@ class Graph:
         if constant and length is None:
             found = self.constant(value_of(found), dtype)
         if len(self.nodes) > self.most_nodes:
-            raise Untraceable(TOO_LONG)
+            if not self.more_nodes or len(self.nodes) > MOST_NODES:
+                raise Untraceable(f"it takes over {MOST_NODES:,} operations")
+            self.most_nodes = min(self.more_nodes(), MOST_NODES)
         self.nodes[key] = found
         return found
 

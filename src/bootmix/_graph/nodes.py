@@ -83,19 +83,19 @@ def value_of(node: Node, keep: bool = True) -> Any:
     """Of a constant node. This is how all the work that depends on the data alone is folded."""
     if node.value is not None:
         return node.value
-    made, stack = [], [node]
+    order, stack = dict[Node, None](), [node]
     while stack:
-        top = stack[-1]
-        if missing := [one for one in top.inputs if one.value is None]:
-            stack += missing
-            continue
-        if stack.pop().value is None:
-            top.value = _apply(top, [one.value for one in top.inputs])
-            made.append(top)
-    value = node.value
-    for step in made[: len(made) - keep]:
-        if step.length is not None and len(step.value) > MOST_KEPT:
-            step.value = None
+        missing = [one for one in stack[-1].inputs if one.value is None and one not in order]
+        stack += missing
+        if not missing:
+            order[stack.pop()] = None
+    for step, done in _with_last_uses(list(order), [node]):
+        value = step.value = _apply(step, [one.value for one in step.inputs])
+        for one in done:
+            if one in order and one.length and len(one.value) > MOST_KEPT:
+                one.value = None
+    if not keep and node.length and len(value) > MOST_KEPT:
+        node.value = None
     return value
 
 
@@ -104,32 +104,48 @@ def evaluate(roots: list[Node], values: dict[Node, Any]) -> list[Any]:
 
     If no column depends on an input, each input may be an array that holds many points.
     """
-    return evaluate_in_order(in_order(roots, values), roots, values)
-
-
-def evaluate_in_order(order: list[Node], roots: list[Node], values: dict[Node, Any]) -> list[Any]:
-    """As `evaluate`, for a caller that keeps the order of the nodes."""
-    for node in order:
-        if node.constant:
-            values.setdefault(node, value_of(node))
-        elif node not in values:
-            values[node] = _apply(node, [values[one] for one in node.inputs])
+    for node in in_order(roots, values):
+        if node not in values:
+            inputs = None if node.constant else [values[one] for one in node.inputs]
+            values[node] = value_of(node) if inputs is None else _apply(node, inputs)
     return [values[root] for root in roots]
+
+
+class Evaluation:
+    """As `evaluate`, many times from the same `known` nodes. It drops each value once used."""
+
+    def __init__(self, roots: list[Node], known: Container[Node]) -> None:
+        self.roots, self.order = roots, in_order(roots, known)
+        self.steps = _with_last_uses(
+            [node for node in self.order if not (node.constant or node in known)], roots
+        )
+        self.constants = {node: value_of(node) for node in self.order if node.constant}
+        alive = self.most_alive = len(self.order) - len(self.steps) - len(self.constants)
+        for _, done in self.steps:
+            self.most_alive = max(self.most_alive, alive + 1)
+            alive += 1 - sum(not one.constant for one in done)
+
+    def __call__(self, given: dict[Node, Any]) -> list[Any]:
+        values = self.constants | given
+        for node, done in self.steps:
+            values[node] = _apply(node, [values[one] for one in node.inputs])
+            for one in done:
+                del values[one]
+        return [values[root] for root in self.roots]
 
 
 def evaluate_sparingly(roots: list[Node], given: dict[Node, Any]) -> list[Any]:
-    """As `evaluate`, but it keeps no value for longer than it is needed, and adds none."""
-    order, values = in_order(roots, given), dict(given)
-    last_user: dict[Node, Any] = {
-        one: node for node in order if node not in given for one in node.inputs
-    }
-    last_user |= dict.fromkeys(roots)
-    for node in order:
-        if node not in values:
-            inputs = () if node.constant else node.inputs
-            found = value_of(node) if node.constant else _apply(node, [values[x] for x in inputs])
-            values[node] = found
-            for one in inputs:
-                if last_user[one] is node:
-                    values.pop(one, None)
-    return [values[root] for root in roots]
+    return Evaluation(roots, given)(given)
+
+
+def _with_last_uses(order: list[Node], roots: list[Node]) -> list[tuple[Node, list[Node]]]:
+    """Each node, and those of its inputs that nothing after it needs."""
+    needed, steps = set(roots), []
+    for node in reversed(order):
+        done = []
+        for one in node.inputs:
+            if one not in needed:
+                needed.add(one)
+                done.append(one)
+        steps.append((node, done))
+    return steps[::-1]

@@ -118,6 +118,8 @@ WHERE = Operation("where", _where, "rows", "WHERE")
 CAST = Operation("cast", lambda x, dtype: np.asarray(x).astype(dtype, copy=False)[()], "rows")
 SINGLE = Operation("single", np.float32, "rows", "SINGLE")
 WHOLE = Operation("whole", lambda x, low, high: x, "rows", "WHOLE")
+# The same value, where the library that it stands for may round it differently.
+APPROXIMATE = Operation("approximate", lambda x: x, "rows", "COPY")
 
 FULL = Operation("full", lambda x, length: np.broadcast_to(x, int(length)), "given", "COPY")
 ARANGE = Operation("arange", lambda length: np.arange(float(length)), "given", "ARANGE")

@@ -35,6 +35,7 @@ MEANINGS = {
     "compress": lambda x, mask, n: x[mask],
     "each": lambda x, width, n: np.repeat(x, int(width)),
     "tiled": lambda x, width, n: np.tile(x, int(n // max(width, 1))),
+    "approximate": lambda x: x,
     "repeat": lambda x, counts, n: np.repeat(x, counts.astype(int)),
     "concatenate": lambda *parts: np.hstack(parts[:-1]),
     "put": _put,

@@ -1,6 +1,7 @@
 """The tables of rules, and the one place where a call of a library's function goes through them."""
 
 import inspect
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -19,6 +20,7 @@ NAMED_RULES: defaultdict[str, dict[str, Rule]] = defaultdict(dict)  # by its nam
 METHODS: dict[str, Rule] = {}  # of arrays
 PROPERTIES: dict[str, Rule] = {}
 WRAPPERS: dict[str, Rule] = {}  # how to wrap a known object, by its library and its class
+SLOW_LIBRARIES = "scipy.", "sklearn.", "pandas.", "Series.", "DataFrame."
 
 
 class Wrapper:
@@ -154,9 +156,8 @@ def name_of(function: Any) -> str:
         return f"{name_of(function.__self__)}.{function.__name__}"
     name = getattr(function, "__name__", type(function).__name__)
     module = getattr(function, "__module__", None) or ""
-    if module.startswith(
-        "scipy.stats"
-    ):  # whose distributions are instances of classes like `t_gen`
+    module = "operator" if module == "_operator" else module
+    if module.startswith("scipy.stats"):  # its distributions are instances of such as `t_gen`
         name = name.removesuffix("_gen")
     return _public_path(module, name)
 
@@ -176,6 +177,14 @@ def _in_any_spelling(function: Any, recorder: Rule, args: Any, options: Any) -> 
         if name in bound.arguments and bound.arguments[name] is parameter.default:
             del bound.arguments[name]
     return recorder(*bound.args, **bound.kwargs)
+
+
+def _arguments(error: Exception) -> str:
+    """Those that a rule failed on. Its own signature means nothing to the user."""
+    text = str(error)
+    if keyword := re.search(r"unexpected keyword argument '(\w+)'", text):
+        return f"the argument `{keyword[1]}`"
+    return "these arguments" + f" ({text:.100})" * ("argument" not in text)
 
 
 def call(
@@ -214,10 +223,12 @@ def call(
     if recording.rule_name:
         return recorder(*args, **options)
     recording.rule_name = name or name_of(function)
+    recording.has_slow_calls |= recording.rule_name.startswith(SLOW_LIBRARIES)
+    recording.n_nodes_before_rule = len(recording.graph.nodes)
     try:
         return _in_any_spelling(function, recorder, args, options)
     except Exception as error:
-        cause = str(error).rpartition("() ")[2]  # without the name of the rule
-        refuse(f"`{recording.rule_name}` does not compile with these arguments ({cause:.100})")
+        refuse(f"`{recording.rule_name}` does not compile with {_arguments(error)}")
     finally:
         recording.rule_name = ""
+        recording.n_nodes_of_rules += len(recording.graph.nodes) - recording.n_nodes_before_rule

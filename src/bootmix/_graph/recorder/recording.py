@@ -35,6 +35,15 @@ class Recording:
         self.overwritten: list[Array] = []  # the known arrays that were given computed values
         self.fitted: dict[int, Any] = {}  # by a model's id, what stands in for it since its fit
         self.rule_name = ""  # of the call in the user's code that a rule is recording
+        # These tell how long the function itself takes.
+        self.has_slow_calls = False  # of a library whose checks cost far more than NumPy's do
+        self.n_nodes_before_rule, self.n_nodes_of_rules = 0, 0
+
+    @property
+    def n_users_nodes(self) -> int:
+        """Those that the user's own operators made, and not a library's function."""
+        made = self.n_nodes_before_rule if self.rule_name else len(self.graph.nodes)
+        return made - self.n_nodes_of_rules
 
 
 current: ContextVar[Recording] = ContextVar("recording")
@@ -71,7 +80,9 @@ def require(truth: Node, reason: str) -> None:
     at such a point, as in "a class is missing".
     """
     if not truth.constant:
-        current.get().conditions.setdefault(truth, Condition(truth, reason))
+        recording = current.get()
+        reason += f", in its call of `{recording.rule_name}`" * bool(recording.rule_name)
+        recording.conditions.setdefault(truth, Condition(truth, reason))
     elif not truth.value:
         refuse(reason)
 

@@ -1,11 +1,9 @@
 """Recognise a statistic as a formula that can run compiled, or else say why it runs in Python."""
 
-import math
 import warnings
 from functools import partial
 from typing import Any
 
-from bootmix._graph.graph import TOO_LONG
 from bootmix._graph.recorder.calls import name_of
 from bootmix._graph.recorder.trust import RANDOM, hidden_behaviour, is_mild
 from bootmix.stats._auc import auc
@@ -14,15 +12,11 @@ from bootmix.stats._engines.builtins import BuiltinFormula, can_wrap_round, is_b
 from bootmix.stats._engines.compiled import CompiledEngine, Engine
 from bootmix.stats._engines.python import PythonEngine, takes_weights
 from bootmix.stats._engines.recorded import DRAWS, RecordedFormula
+from bootmix.stats._planning.budget import Budget
 from bootmix.stats._reductions.sums import fits_float64
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.bayesian import DirichletWeights
 from bootmix.stats._resampling.samples import Samples
-
-# Recording and planning one node takes about as long as Python does on so many resampled items.
-ITEMS_PER_NODE = 10_000
-FEWEST_NODES = 2000  # that are always recorded
-NODES_PER_SLICE = 20  # as a first guess
 
 
 def choose_engine(
@@ -70,19 +64,19 @@ def choose_engine(
     weighted = bayesian and takes_weights(statistic, n_samples) and (not builtin or in_python)
     python = PythonEngine(samples, resamplers, statistic, vectorized, batch, weighted=weighted)
     is_free = wanted == "auto" and not (bayesian or resumed)
-    most_nodes = _nodes_worth_recording(python, n_resamples) if is_free else math.inf
+    n_rows, in_batches = sum(samples.sizes), python.vectorized and samples.whole_axis is None
+    budget = Budget(n_resamples + n_rows, n_rows, in_batches) if is_free else None
     obstacles = {
         "`engine` is 'python'": wanted == "python",
         "the run that it continues was begun there": in_python,
         "its integers can overflow": wraps_round and not bayesian,
         "it takes `weights`": weighted,
-        TOO_LONG: samples.arrays[0].size * NODES_PER_SLICE > most_nodes * samples.sizes[0],
         **{one.why_python: True for one in resamplers if one.why_python},
     }
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
         # Python has no other form of a statistic without `weights`, or of the draws so far.
         is_needed = bayesian or resumed == "compiled"
-        formula, doubt = _recorded(python, draws, most_nodes, is_needed or wanted == "compiled")
+        formula, doubt = _recorded(python, draws, budget, is_needed or wanted == "compiled")
         compiles = formula and not formula.refusal
         reason = doubt or (formula.refusal if formula else "")
         if formula and compiles and (is_needed or not doubt):
@@ -111,24 +105,15 @@ def choose_engine(
 
 
 def _recorded(
-    python: PythonEngine, draws: int, most_nodes: float, even_in_doubt: bool
+    python: PythonEngine, draws: int, budget: Budget | None, even_in_doubt: bool
 ) -> tuple[RecordedFormula | None, str]:
     """The statistic's formula, and why that might differ from it on some resample."""
     doubt = hidden_behaviour(python.statistic)
     # Recording a random function would use up its generator's numbers.
     if RANDOM in doubt or (doubt and not (even_in_doubt or is_mild(doubt))):
         return None, doubt
-    formula = RecordedFormula(python, draws, most_nodes=most_nodes)
+    formula = RecordedFormula(python, draws, budget=budget)
     return formula, "" if is_mild(doubt) and not formula.has_python_truths else doubt
-
-
-def _nodes_worth_recording(python: PythonEngine, n_resamples: int) -> float:
-    """A vectorized statistic takes many resamples and slices in each step, so steps are cheap."""
-    samples = python.samples
-    if not python.vectorized or samples.whole_axis is not None:
-        return math.inf
-    n_items = sum(array.size for array in samples.arrays) * (n_resamples + sum(samples.sizes))
-    return max(FEWEST_NODES, n_items / ITEMS_PER_NODE)
 
 
 def _needs_pairs(function: Any) -> bool:

@@ -12,6 +12,7 @@ from bootmix._core.seeds import Seed, keyed_generator
 from bootmix._graph.nodes import Untraceable
 from bootmix.stats._engines.checks import Checker
 from bootmix.stats._engines.python import PythonEngine
+from bootmix.stats._planning.budget import Budget
 from bootmix.stats._planning.plan import (
     DEFERRED,
     NO_SEED,
@@ -54,7 +55,7 @@ class RecordedFormula:
         python: PythonEngine,
         draws: int = DRAWS,
         trusted: bool = True,
-        most_nodes: float = np.inf,
+        budget: Budget | None = None,
     ) -> None:
         self.python, self.draws, self.trusted = python, draws, trusted
         self.resamplers, self.estimate = python.resamplers, python.estimate
@@ -65,7 +66,7 @@ class RecordedFormula:
         self.refusal, self.has_python_truths, self.last_refusal = "", False, ""
         try:
             with np.errstate(all="ignore"):
-                self._plan(most_nodes)
+                self._plan(budget)
         except Untraceable as error:
             self.refusal = str(error)
         except Exception as error:  # NumPy may fail on rows of the data that the function skips
@@ -74,8 +75,8 @@ class RecordedFormula:
     def __reduce__(self) -> tuple[Any, ...]:
         return _recorded_again, (self.python, self.draws, self.trusted)
 
-    def _plan(self, most_nodes: float) -> None:
-        first = record_statistic(self.python, most_nodes=most_nodes)
+    def _plan(self, budget: Budget | None) -> None:
+        first = record_statistic(self.python, budget=budget)
         self.has_python_truths, self.has_guards = first.has_python_truths, first.path.has_guards
         if first.path.refusal:
             raise Untraceable(first.path.refusal)

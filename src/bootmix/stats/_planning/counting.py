@@ -47,8 +47,10 @@ def counts_of(graph: Graph, part: Part, cells: Cells) -> Node:
 
 
 class Counting:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    """With `exact_totals`, the last of a running sum keeps the rounding of the others."""
+
+    def __init__(self, graph: Graph, exact_totals: bool = False) -> None:
+        self.graph, self.exact_totals = graph, exact_totals
         self.counted: dict[Node, Counted] = {}
         self.rewritten: dict[Node, Node] = {}
         self.sequences: dict[Any, Sequence] = {}
@@ -182,7 +184,8 @@ def _take(self: Counting, node: Node, source: Node, index: Node) -> Counted | No
         return None
     weights, places = found.sequence.weights, found.sequence.places
     if source.op is ops.ACCUMULATE:
-        summed = self.plain(source.inputs[0]) if index is g.plus(source.length, -1) else None
+        is_total = index is g.plus(source.length, -1) and not self.exact_totals
+        summed = self.plain(source.inputs[0]) if is_total else None
         return summed and g.dot(weights, summed.values)
     if found.averaged:
         return None

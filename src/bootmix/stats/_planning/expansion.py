@@ -207,7 +207,7 @@ class _Polynomials:
 
     def _range(self, column: Node) -> tuple[float, float, float]:
         if column not in self.ranges:
-            values = value_of(column)
+            values = value_of(column, keep=False)
             if values.dtype.kind not in "biuf":
                 raise NotPolynomial
             values = values[value_of(self.mask)] if self.mask else values

@@ -12,7 +12,7 @@ from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._graph import operations as ops
 from bootmix._graph.lowering import Program
-from bootmix._graph.nodes import Node, evaluate_in_order, in_order
+from bootmix._graph.nodes import Evaluation, Node
 from bootmix._graph.paths import Path
 from bootmix.stats._planning.counted import CountedPart
 from bootmix.stats._planning.expansion import Expansion
@@ -41,13 +41,14 @@ class Plan:
         self.counted = [source for source in self.sources if isinstance(source, CountedPart)]
         self.shared = all(source.shared for source in self.sources)
         self.known_on_data = {x: value for one in self.sources for x, value in one.on_data.items()}
-        self.order = in_order(self.path.roots, self.known_on_data)
+        self.arithmetic = Evaluation(self.path.roots, self.known_on_data)
+        self.order = self.arithmetic.order
         self.seconds = sum(source.seconds for source in self.sources)
         self.program: Program | None = None
         if any(node.length and not node.constant for node in self.order):
             self.program = self._lowered()
         self.seconds += self.program.seconds if self.program else 1e-9 * len(self.order)
-        self.n_values = len(self.path.outputs) + (1 if self.program else len(self.order))
+        self.n_values = len(self.path.outputs) + (1 if self.program else self.arithmetic.most_alive)
         self.draws: dict[tuple[CountedPart, str], Any] = {}
 
     def _lowered(self) -> Program:
@@ -66,7 +67,7 @@ class Plan:
 
     def on_data(self) -> Outcome:
         kinds = ["THE_DATA"] * len(self.sources)
-        return self._finish(dict(self.known_on_data), kinds, NO_SEED, np.zeros(1, np.int64))
+        return self._finish(self.known_on_data, kinds, NO_SEED, np.zeros(1, np.int64))
 
     def resampled(self, seed: Seed, units: Array) -> Outcome:
         """The units rise."""
@@ -119,9 +120,9 @@ class Plan:
             numbers = reductions_without_each(g, path.roots, source.counts, known)
         except NoClosedForm:
             return None
-        order, cells = in_order(path.roots, numbers), range(n_cells)
+        rest, cells = Evaluation(path.roots, numbers), range(n_cells)
         chunks = row_chunks(n_cells, len(path.outputs))
-        found = joined([_arithmetic(path, order, _some(numbers, x), len(cells[x])) for x in chunks])
+        found = joined([_arithmetic(path, rest, _some(numbers, x), len(cells[x])) for x in chunks])
         cancels = found[1] is not None and np.count_nonzero(found[1] == DEFERRED) > 8
         return None if cancels else found
 
@@ -143,7 +144,7 @@ class Plan:
     def _finish(self, known: Known, kinds: list[str], seed: Seed, units: Array) -> Outcome:
         """`kinds` has the DrawKind of each part's sample, or "" for a resample."""
         if not (program := self.program):
-            return _arithmetic(self.path, self.order, known, len(units))
+            return _arithmetic(self.path, self.arithmetic, known, len(units))
         offsets = {x: program.offsets[y] for x, y in self.inputs.items() if y in program.offsets}
         numbers = np.empty((len(units), len(offsets)))
         for column, node in enumerate(offsets):
@@ -164,13 +165,13 @@ class Plan:
         return values.T, verdicts if np.count_nonzero(verdicts) else None
 
 
-def _arithmetic(path: Path, order: list[Node], known: Known, count: int) -> Outcome:
-    """`order` has the nodes that lead from what is known to the path's roots."""
+def _arithmetic(path: Path, evaluation: Evaluation, known: Known, count: int) -> Outcome:
     values, verdicts = np.empty((len(path.outputs), count)), None
-    for row, value in enumerate(evaluate_in_order(order, path.outputs, known)):
+    found = evaluation(known)
+    for row, value in enumerate(found[len(path.conditions) :]):
         values[row] = value
-    for node, reason in reversed(path.conditions):  # so that the first to fail gives the verdict
-        holds = known[node]
+    # Backward, so that the first to fail gives the verdict.
+    for (_, reason), holds in reversed(list(zip(path.conditions, found, strict=False))):
         if np.count_nonzero(holds) < holds.size:
             verdicts = np.zeros(count, np.uint8) if verdicts is None else verdicts
             np.copyto(verdicts, np.uint8(DEFERRED if reason else OTHER_PATH), where=~holds)

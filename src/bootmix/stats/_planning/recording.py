@@ -2,13 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._graph.graph import BOOL, MOST_NODES, Graph
-from bootmix._graph.nodes import Node, Untraceable, evaluate, in_order
+from bootmix._graph.graph import BOOL, Graph
+from bootmix._graph.nodes import (
+    MOST_KEPT,
+    Node,
+    Untraceable,
+    evaluate,
+    evaluate_sparingly,
+    in_order,
+)
 from bootmix._graph.paths import Path, record
 from bootmix._graph.recorder.node_arrays import picked
 from bootmix._graph.recorder.recording import Recording
@@ -16,6 +24,7 @@ from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arrays.creation import stack
 from bootmix._graph.scheduling import Condition
 from bootmix.stats._engines.python import PythonEngine
+from bootmix.stats._planning.budget import FEWEST_NODES, Budget
 from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.counting import Counting, counts_of
 from bootmix.stats._planning.parts import Part
@@ -72,7 +81,7 @@ def record_statistic(
     python: PythonEngine,
     sample: list[Array] | None = None,
     whole_rows: bool = False,
-    most_nodes: float = MOST_NODES,
+    budget: Budget | None = None,
 ) -> Recorded:
     """`sample` has each part's rows, or under the Bayesian bootstrap their weights.
 
@@ -86,9 +95,12 @@ def record_statistic(
         at_sample = _with_weights(graph, parts, sample) if is_weighted else _on_rows(parts, sample)
     recording = Recording(graph, at_sample, not is_weighted)
     recording.typical_value = on_data
-    graph.most_nodes = min(most_nodes, MOST_NODES)
+    if budget:
+        graph.most_nodes, graph.more_nodes = FEWEST_NODES, partial(budget.more_nodes, recording)
     path = record(recording, python.statistic, lambda copy: _call(copy, python, parts))
-    graph.most_nodes = np.inf  # the passes add a few nodes for each
+    graph.most_nodes, graph.more_nodes = np.inf, None  # the passes add a few nodes for each
+    if budget and not path.refusal:
+        budget.check_memory(path, parts)
     if not path.refusal and path.shape != python.estimate.shape:
         path.refusal = "the shape of its result changes"
     recorded = Recorded(path, parts, on_data, recording.has_python_truths)
@@ -106,6 +118,8 @@ def _on_rows(parts: list[Part], sample: list[Array] | None) -> Value:
         for part in parts if not values else ():
             rows = np.arange(part.n) if sample is None else sample[part.number]
             values[part.rows], values[part.size] = rows, np.float64(len(rows))
+        if node.length and parts[0].n > MOST_KEPT:
+            return evaluate_sparingly([node], values)[0]
         return evaluate([node], values)[0]
 
     return value

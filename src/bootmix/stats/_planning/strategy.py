@@ -17,6 +17,7 @@ from bootmix.stats._planning.counting import Counting, counts_of
 from bootmix.stats._planning.expansion import CANCELS, Expansion
 from bootmix.stats._planning.parts import Part, Usage, usages
 from bootmix.stats._planning.sources import OrderedPart, Source, SummedPart
+from bootmix.stats._planning.ties import jumps
 from bootmix.stats._reductions.sums import SHARED_RESAMPLE_ROWS
 from bootmix.stats._resampling.bayesian import DirichletWeights
 from bootmix.stats._resampling.stratified import StratifiedResampler
@@ -33,10 +34,12 @@ class Allowed(NamedTuple):
 
 
 def choose_sources(path: Path, parts: list[Part], allowed: Allowed) -> tuple[Path, list[Source]]:
-    g, counting = path.graph, Counting(path.graph)
+    g, is_weighted = path.graph, isinstance(parts[0].resampler, DirichletWeights)
+    used = usages(parts, path.roots)
+    counting = Counting(g, exact_totals=not is_weighted and _compares_running_sums(path, used))
     sources: list[Source] = []
     summable: list[CountedPart] = []
-    for part, usage in zip(parts, usages(parts, path.roots), strict=True):
+    for part, usage in zip(parts, used, strict=True):
         if nodes := _order_statistics(part, usage, allowed.sum_shortcuts and not path.has_guards):
             known = {node: g.input(node, dtype=node.dtype) for node in nodes}
             counting.rewritten.update(known)
@@ -51,11 +54,18 @@ def choose_sources(path: Path, parts: list[Part], allowed: Allowed) -> tuple[Pat
     path, sources = _with_sums(path, sources, summable, allowed.sum_shortcuts)
     if counted := [source for source in sources if isinstance(source, CountedPart)]:
         needed = set(in_order(path.roots))
-        if isinstance(parts[0].resampler, DirichletWeights):
+        if is_weighted:
             refuse_single_rows(parts, needed)
         for source in counted:
             source.choose_draws(source.part.rows in needed, allowed.count_shortcuts)
     return path, sources
+
+
+def _compares_running_sums(path: Path, used: list[Usage]) -> bool:
+    if not any(node.op is ops.ACCUMULATE for usage in used for node in usage.consumers):
+        return False
+    compared = in_order(filter(jumps, in_order(path.roots)))
+    return any(node.op is ops.ACCUMULATE for node in compared)
 
 
 def refuse_single_rows(parts: list[Part], needed: set[Node]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bootmix._graph import operations as ops
 from bootmix._graph.graph import FLOAT, INTEGER
 from bootmix._graph.recorder.calls import call, rule, unwrap
 from bootmix._graph.recorder.recording import graph, refuse, whole_rows
@@ -322,7 +323,9 @@ def _iqr(
     def width(column: Any) -> Any:
         values = StandIn(column.astype().node)
         ends = np.percentile(values, [low, high], method=interpolation)  # type: ignore[call-overload]
-        found = Term(ends[1].node) - Term(ends[0].node)
+        # SciPy's releases interpolate by different formulas.
+        lower, upper = (graph().node(ops.APPROXIMATE, (x.node,), x.dtype) for x in ends)
+        found = Term(upper) - Term(lower)
         expect(
             np.isfinite(found) | np.isnan(nan_with(column.size, column)), "a percentile is infinite"
         )
