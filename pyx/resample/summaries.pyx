@@ -83,6 +83,11 @@ cdef inline void restore_slice(double* x, Py_ssize_t n, double estimate, double 
             distance = fabs(value - estimate)
             if rounding < distance < spread:
                 spread = distance
+    if spread == INFINITY:  # the ends may be infinite, and then the farthest finite value serves
+        for i in range(n_some):
+            distance = fabs(x[i] - estimate)
+            if rounding < distance < INFINITY and (distance > spread or spread == INFINITY):
+                spread = distance
     if spread < INFINITY:
         tolerance = min(rounding + share * spread, 0.01 * spread)
         for i in range(n):

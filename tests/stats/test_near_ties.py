@@ -50,3 +50,13 @@ def test_every_replicate_is_pythons(name, seed):
         )
     assert ours.engine == "compiled"
     assert_allclose(ours.bootstrap_distribution, plain.bootstrap_distribution, 1e-9, 1e-12)
+
+
+def test_ties_with_the_estimate_are_found_among_infinite_replicates():
+    x = np.array([0.1] * 9 + [0.7])
+    with np.errstate(divide="ignore"):
+        ours, plain = (
+            bootstrap((x,), lambda x: x.mean() / x.std(), engine=engine, rng=0)
+            for engine in ("compiled", "python")
+        )
+    assert_allclose(ours.confidence_interval, plain.confidence_interval)

@@ -1,6 +1,7 @@
 """Users' own statistics, compiled, against the same functions called on each resample."""
 
 import itertools
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -397,3 +398,20 @@ def test_many_masks_of_many_rows_run_in_python():
 
     result = bootstrap((x, group), means, paired=True, n_resamples=3, method="basic")
     assert "much memory" in result.engine_reason
+
+
+def test_least_squares_on_many_rows_holds_no_product_of_columns():
+    table, y = RNG.normal(size=(70_000, 12)), RNG.normal(size=70_000)
+    tracemalloc.start()
+    result = bootstrap(
+        (table, y),
+        lambda X, y: np.linalg.lstsq(X, y)[0],
+        paired=True,
+        n_resamples=60,
+        rng=0,
+        method="basic",
+    )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.engine == "compiled" and peak < 14 * table.nbytes
+    assert_allclose(result.standard_error, 70_000**-0.5, rtol=0.4)

@@ -23,6 +23,9 @@ def restore_ties(replicates, estimate, eps):
     some = np.sort(replicates[:256])
     distances = np.abs(some[[0, len(some) // 10, -1 - len(some) // 10, -1]] - estimate)
     rounding = 8 * eps * abs(estimate)
+    distances = distances[np.isfinite(distances)]
+    if not (distances > rounding).any():
+        distances = np.abs(some[np.isfinite(some)] - estimate).max(initial=0, keepdims=True)
     if not (distances > rounding).any():
         return replicates
     spread = distances[distances > rounding].min()

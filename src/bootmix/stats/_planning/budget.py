@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from bootmix._graph.nodes import Untraceable
 from bootmix._graph.paths import Path
 from bootmix._graph.recorder.recording import Recording
+from bootmix.stats._planning.expansion import factors_of
 from bootmix.stats._planning.parts import Part, usages
 
 TOO_LONG = "it has so many steps that recording it would take longer than running it"
@@ -41,7 +42,12 @@ class Budget:
         if 16 * self.n_rows * len(path.graph.nodes) < MOST_BYTES:
             return
         given = sum(len(alike) for alike in path.graph.columns.values())
-        counts = [len(usage.columns) for usage in usages(parts, path.roots)]
+        counts = [
+            len({one for column in usage.columns for one in factors_of(column)})
+            if usage.only_sums
+            else len(usage.columns)
+            for usage in usages(parts, path.roots)
+        ]
         size = sum(16 * part.n * count for part, count in zip(parts, counts, strict=True))
         if sum(counts) > 16 + 3 * given and size > MOST_BYTES:
             raise Untraceable(TOO_WIDE)

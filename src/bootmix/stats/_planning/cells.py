@@ -4,7 +4,9 @@ A statistic that ignores the order of the rows needs only how many of them fall 
 labels there are few cells, however many rows there are.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,25 +32,24 @@ class Cells:
         return cls(sizes, order, cell_of)
 
     @classmethod
-    def of_equal_rows(cls, columns: list[Array], most: int) -> "Cells | None":
+    def of_equal_rows(cls, columns: Iterable[Array], most: int) -> "Cells | None":
         """In the order of the first column, unless there would be more than `most`."""
-        n, coded = len(columns[0]), []
+        codes: Any = 0
+        count = 1
         for column in columns:
             if (found := _codes(column, most)) is None:
                 return None
-            coded.append(found)
-        codes, count = coded[0]
-        for own, own_count in coded[1:]:
-            if count * own_count > 2**16:
+            if count > 1 and count * found[1] > 2**16:
                 codes, count = _compacted(codes, count)
                 if count > most:
                     return None
-            codes, count = codes * np.intp(own_count) + own, count * own_count
+            codes = codes * np.intp(found[1]) + found[0] if count > 1 else found[0]
+            count *= found[1]
         codes, count = _compacted(codes, count)
         if count > most:
             return None
         rows = np.empty(count, np.intp)
-        rows[codes] = np.arange(n)
+        rows[codes] = np.arange(len(codes))
         return cls(np.bincount(codes).astype(np.float64), rows, codes.astype(np.uint32))
 
     def __len__(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, Graph, is_number
-from bootmix._graph.nodes import NUMBERS, Node, in_order, value_of
+from bootmix._graph.nodes import MOST_KEPT, NUMBERS, Node, in_order, value_of
 from bootmix._graph.paths import Path
 from bootmix._graph.scheduling import Condition
 from bootmix.stats._reductions.sums import typical_values
@@ -27,6 +27,14 @@ Polynomial = dict[tuple[int, ...], Node]  # a coefficient for each product of fa
 
 class NotPolynomial(Exception):
     pass
+
+
+def factors_of(column: Node) -> list[Node]:
+    """A long product of two columns is left to the kernel, so that a Gram matrix's are not held."""
+    is_product = column.op is ops.MULTIPLY and column.length.value > MOST_KEPT
+    if is_product and all(one.length and one.dtype == FLOAT for one in column.inputs):
+        return list(column.inputs)
+    return [column]
 
 
 class Expansion:
@@ -105,7 +113,11 @@ class _Polynomials:
     def sum(self, x: Node) -> Node:
         g = self.graph
         if x.constant:
-            return self._total(self._column(x, always_centred=False))
+            if len(factors := factors_of(x)) == 1:
+                return self._total(self._column(x, always_centred=False))
+            for one in factors:
+                self._range(one)  # which must be finite
+            return self._total(self._product(*(self._about(one, 0.0) for one in factors)))
         multiplied: list[Node] = []
         for node in in_order([x], NUMBERS):
             is_product = node.op is ops.MULTIPLY and all(one.length for one in node.inputs)
@@ -193,11 +205,15 @@ class _Polynomials:
 
     def _column(self, column: Node, always_centred: bool) -> Polynomial:
         """A centre would swamp a plain sum of far smaller values, and spoil one that is 0."""
-        g, centre = self.graph, 0.0
+        centre = 0.0
         if column.dtype != BOOL or always_centred:
             low, typical, high = self._range(column)
             is_near = low >= typical / 2 if typical > 0 else high <= typical / 2
             centre = typical if always_centred or is_near else 0.0
+        return self._about(column, centre)
+
+    def _about(self, column: Node, centre: float) -> Polynomial:
+        g = self.graph
         if self.mask and column.dtype == BOOL and not centre:
             column = g.multiply(self.mask, column)
         elif self.mask:

@@ -1,10 +1,13 @@
 """Choose a source for each part of the data, and rewrite the statistic to take what those give."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from bootmix._core.arrays import Array
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import is_number, is_picked
 from bootmix._graph.nodes import Node, Untraceable, evaluate, in_order, value_of
@@ -132,11 +135,16 @@ def _cells(part: Part, usage: Usage, may_draw_cells: bool) -> tuple[Cells, bool]
     may_draw_cells &= resampler.is_plain or isinstance(resampler, StratifiedResampler)
     if not usage.columns or (usage.only_sums and not may_draw_cells):
         return Cells.of_rows(n), False
-    columns = [value_of(one) for one in sorted(usage.columns, key=lambda one: one is not key)]
     strata = [resampler.strata] if isinstance(resampler, StratifiedResampler) else []
-    if may_draw_cells and (cells := Cells.of_equal_rows(strata + columns, n // ROWS_PER_CELL)):
+
+    def columns() -> Iterator[Array]:
+        """One at a time, since the first often shows that there are too many cells."""
+        return map(value_of, sorted(usage.columns, key=lambda one: one is not key))
+
+    most = n // ROWS_PER_CELL
+    if may_draw_cells and (cells := Cells.of_equal_rows(chain(strata, columns()), most)):
         return cells, True
     if usage.only_sums:
         return Cells.of_rows(n), False
-    cells = Cells.of_equal_rows(columns, n // 2)
+    cells = Cells.of_equal_rows(columns(), n // 2)
     return cells or Cells.of_rows(n, value_of(key) if key else None), False
