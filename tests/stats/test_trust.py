@@ -251,7 +251,7 @@ EARLY, LATE = np.arange(100) <= 13, np.arange(100) >= 13
     [
         ((COMMON, RARE), lambda a, b: a.sum() // b.sum()),
         ((COMMON, RARE), lambda a, b: a.sum() % b.sum()),
-        ((COMMON, RARE), lambda a, b: len(a) // np.count_nonzero(b)),
+        ((COMMON, RARE), lambda a, b: len(a) // np.int64(np.count_nonzero(b))),
         ((COMMON, RARE), lambda a, b: a.sum() ** 8 & 255),
         ((COMMON, RARE), lambda a, b: len(a) ** 12 / (1 + b.mean())),
         ((COMMON, RARE), lambda a, b: (float(a.mean()) > 5) + (b.sum().item() > 3) + b.mean()),
