@@ -6,11 +6,12 @@ A later file's result replaces an earlier one's for the same case, scale and CPU
 import json
 import re
 import sys
+from itertools import chain
 from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from run import HEADER, SUITES, duration, table_rows
+from run import HEADER, SUITES, duration, overall_rows, table_rows
 
 DOCS = Path(__file__).parents[1] / "docs"
 # The chart's label, the case, and the start of its peer's name.
@@ -111,7 +112,7 @@ def main(paths):
     tables = {
         suite: limits(results)
         if suite == "limits"
-        else markdown(HEADER, (row for r in results for row in table_rows(r)))
+        else markdown(HEADER, chain(*map(table_rows, results), overall_rows(results)))
         for suite, results in by_suite.items()
         if results
     }

@@ -5,11 +5,13 @@ import importlib
 import json
 import os
 from pathlib import Path
+from statistics import geometric_mean
 
 from harness import measure
 
 SUITES = "bootstrap statistics analyses mixture linear mcmc ensemble cluster limits".split()  # noqa: SIM905
 HEADER = "| Case | bootmix | Peak memory | Peer | Its time | Ratio | Target |\n" + "|---" * 7 + "|"
+OVERALL_TARGETS = {"statistics": ("SciPy", 50)}
 THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMBA"]
 
 
@@ -33,6 +35,16 @@ def table_rows(result):
         ours = [""] * 3
     if not result["peers"]:
         yield [*ours, "", "", "", ""]
+
+
+def overall_rows(results):
+    """The geometric mean of the ratios, for each suite that has a target for it."""
+    for suite, (peer, target) in OVERALL_TARGETS.items():
+        peers = [one for r in results if r["suite"] == suite for one in r["peers"]]
+        if ratios := [one["ratio"] for one in peers if one["name"] == peer]:
+            ratio = geometric_mean(ratios)
+            shown = f"{target}x" + " **missed**" * (ratio < target)
+            yield [f"geometric mean of {len(ratios)}", "", "", peer, "", f"{ratio:.0f}x", shown]
 
 
 def main():
@@ -63,6 +75,8 @@ def main():
                 for row in table_rows(result):
                     print("| " + " | ".join(row) + " |", flush=True)
                 options.json.write_text(json.dumps(report, indent=1))
+    for row in overall_rows(report["results"]):
+        print("| " + " | ".join(row) + " |")
 
 
 if __name__ == "__main__":

@@ -9,8 +9,6 @@ from sklearn import metrics
 
 from bootmix.stats import bootstrap
 
-GEOMETRIC_MEAN_TARGET = 50  # over the cases against SciPy
-
 
 def gini(x):
     ordered, n = np.sort(x), len(x)

@@ -33,7 +33,10 @@ fused = ['-ffp-contract=fast'] + meson.get_compiler('c').get_supported_arguments
 kernels = {
   # Inlined in both places, its instructions are compiled once for numbers and once for tiles.
   'graph/interpreter': fused + ['-funroll-loops', '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION']
-    + meson.get_compiler('c').get_supported_arguments('-finline-limit=4000'),
+    + meson.get_compiler('c').get_supported_arguments(
+      '-finline-limit=4000', '--param=large-function-growth=1000',
+      '--param=large-stack-frame-growth=10000',
+    ),
   'linear/logistic': fused,
   'linear/refit': fused,
   'linear/scatter': fused,
@@ -47,7 +50,7 @@ kernels = {
   'resample/gather': unfused,
   'resample/order': unfused,
   'resample/schemes': unfused,
-  'resample/statistic': unfused,
+  'resample/statistic': unfused + ['-funroll-loops'],
   'resample/summaries': unfused,
   # Left to itself, the compiler packs scattered rows into vectors, which is slower.
   'resample/sums': unfused + ['-fno-tree-slp-vectorize'],

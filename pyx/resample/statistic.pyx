@@ -164,6 +164,14 @@ cdef inline Py_ssize_t first_of_stratum(const Scheme* scheme, Py_ssize_t positio
     return scheme.edges[s]
 
 
+cdef inline void gather(
+    const double* values, const uint32_t* places, Py_ssize_t n, double* out
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(n):
+        out[k] = values[places[k]]
+
+
 cdef void fill_counts(const Part* part, uint64_t unit, double* work, double* counts) noexcept nogil:
     cdef const Scheme* scheme = &part.scheme
     cdef Py_ssize_t k
@@ -184,8 +192,7 @@ cdef void fill_counts(const Part* part, uint64_t unit, double* work, double* cou
     elif part.grouped or scheme.kind == DIRICHLET:
         draw_counts(scheme, unit, positions, work)
         if part.position_of_cell:
-            for k in range(part.n_cells):
-                counts[k] = work[part.position_of_cell[k]]
+            gather(work, part.position_of_cell, part.n_cells, counts)
             return
         memset(counts, 0, part.n_cells * sizeof(double))
         for k in range(part.n_rows):

@@ -1,6 +1,5 @@
 """`LinearBMA`."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
