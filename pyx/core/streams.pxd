@@ -29,7 +29,7 @@ cdef struct Lanes:
     uint64_t state[4 * LANES]  # word-major, so that neighbouring lanes load as a vector
 
 
-cdef extern from * nogil:
+cdef extern from "vector.h" nogil:
     """
     /* One step of xoshiro256++ (Blackman and Vigna 2021), for words or for vectors of words. */
     #define ROTATE(x, bits) (((x) << (bits)) | ((x) >> (64 - (bits))))
@@ -42,8 +42,19 @@ cdef extern from * nogil:
 
     /* The folded product of wyrand, at half the cost of `mix`. Cython cannot unroll the loop. */
     static inline void fold_products(uint64_t a, uint64_t b, uint64_t* out, int count) {
+        int i = 0;
+        #if VEC == 8  /* Eight at a time, from the products of their halves, are quicker. */
+        for (; i + 8 <= count; i += 8, a += 8 * 0x9e3779b97f4a7c15ULL) {
+            uvec x = a + (uvec){0, 1, 2, 3, 4, 5, 6, 7} * 0x9e3779b97f4a7c15ULL, y = x ^ b;
+            uvec low = multiply_low_halves(x, y);
+            uvec middle = multiply_low_halves(x >> 32, y) + (low >> 32);
+            uvec other = multiply_low_halves(x, y >> 32) + (middle & 0xffffffff);
+            uvec high = multiply_low_halves(x >> 32, y >> 32) + (middle >> 32) + (other >> 32);
+            *(uvec*) (out + i) = high ^ ((other << 32) | (low & 0xffffffff));
+        }
+        #endif
         #pragma GCC unroll 32
-        for (int i = 0; i < count; i++, a += 0x9e3779b97f4a7c15ULL) {
+        for (; i < count; i++, a += 0x9e3779b97f4a7c15ULL) {
             unsigned __int128 product = (unsigned __int128) a * (a ^ b);
             out[i] = (uint64_t) (product >> 64) ^ (uint64_t) product;
         }

@@ -24,7 +24,7 @@ class Cells:
     @classmethod
     def of_rows(cls, n: int, key: Array | None = None) -> "Cells":
         """A cell for each row."""
-        sizes = np.ones(n)
+        sizes = np.broadcast_to(1.0, n)
         if key is None:
             return cls(sizes)
         order, cell_of = key.argsort(), np.empty(n, np.uint32)

@@ -71,7 +71,7 @@ class CountedPart(Source):
             position_of,
             cell_of,
             position_of_cell,
-            cells.sizes,
+            np.ascontiguousarray(cells.sizes),
             rows_at=offsets.get(part.rows, -1),
             room=self.room,
             counts_at=offsets.get(self.counts, -1),
