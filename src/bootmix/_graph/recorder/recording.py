@@ -28,7 +28,8 @@ class Recording:
         self.typical_value = value  # the same at every point, so that all record a path alike
         self.conditions: dict[Node, Condition] = {}
         self.least: dict[Node, float] = {}  # what each length is already required to be
-        self.n_guards, self.refusal = 0, ""
+        self.n_guards, self.most_guards, self.refusal = 0, MOST_GUARDS, ""
+        self.of_parameters = False  # whether the inputs are parameters, and not rows of the data
         self.counts_matter = False  # whether any rule asked about `whole_rows`
         self.has_python_truths = False
         self.users_code: list[CodeType] = []  # of each function that is copied, outermost first
@@ -98,8 +99,8 @@ def guard(node: Node) -> bool:
     if kept not in recording.conditions:
         recording.conditions[kept] = Condition(kept, None)
         recording.n_guards += 1
-        if recording.n_guards > MOST_GUARDS:
-            refuse(f"it branches over {MOST_GUARDS} times on computed values")
+        if recording.n_guards > recording.most_guards:
+            refuse(f"it branches over {recording.most_guards:,} times on computed values")
     return holds
 
 
