@@ -37,6 +37,7 @@ kernels = {
       '-finline-limit=4000', '--param=large-function-growth=1000',
       '--param=large-stack-frame-growth=10000',
     ),
+  'graph/function': unfused,
   'linear/logistic': fused,
   'linear/refit': fused,
   'linear/scatter': fused,
@@ -46,6 +47,7 @@ kernels = {
   'mixture/em': fused,
   'mixture/incomplete': fused,
   'mixture/kmeans': fused,
+  'mcmc/metropolis': unfused,
   'core/probe': unfused,
   'resample/gather': unfused,
   'resample/order': unfused,
@@ -75,7 +77,7 @@ py.extension_module(
 # These have no vector code, so they are built once.
 foreach path : [
   'core/enums', 'core/machine', 'core/matrix', 'core/merge', 'mcmc/ensemble', 'mcmc/finite',
-  'mcmc/gibbs', 'mcmc/metropolis', 'trees/choices', 'trees/descend',
+  'mcmc/gibbs', 'trees/choices', 'trees/descend',
 ]
   name = path.split('/')[1]
   py.extension_module(

@@ -1,36 +1,45 @@
-"""Record a function of a vector, and compare its graph and its program with it at some points."""
+"""Compile a function of a vector, and compare its graph and its programs with it at some points."""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 from numpy.testing import assert_allclose
 
-from bootmix._graph.functions.recording import Call, PointRecorder
-from bootmix._graph.lowering import Program
+from bootmix._core import kernels
+from bootmix._graph.functions.budget import Budget
+from bootmix._graph.functions.compiled import CompiledFunction, NotCompiled
+from bootmix._graph.functions.recording import Call, as_array
 from bootmix._graph.nodes import evaluate
-from bootmix._graph.recorder.trust import hidden_behaviour
 
 
-def by_function(call, x):
-    with warnings.catch_warnings(action="ignore"):
-        return np.asarray(call.on(x.copy()), float)
+def whole_result(function, x):
+    return as_array(function(x))
+
+
+def compiled(function, x, args=(), kwargs=None):
+    call = Call(function, args, kwargs or {}, whole_result)
+    return CompiledFunction(call, np.atleast_1d(np.asarray(x, float)), Budget(np.inf))
 
 
 def by_reference(recorder, path, x):
     """None if the point fails a condition."""
-    values = recorder._values(x)
+    values = recorder.values_at(x)
     with np.errstate(all="ignore"):
         if all(evaluate([one.node], values)[0] for one in path.conditions):
             return np.reshape(evaluate(path.outputs, values), path.shape)
     return None
 
 
-def by_program(recorder, path, x):
+def by_program(function, x):
     """None if the interpreter leaves the point to the function."""
-    program = Program(recorder.graph, path.outputs, path.conditions, {})
-    inputs = {node: v for node, v in recorder._values(x).items() if node in program.offsets}
-    values, verdicts = program.evaluate(list(inputs), np.hstack([*inputs.values(), [0.0]])[None])
-    return None if verdicts[0] else values.reshape(path.shape)
+    with (
+        warnings.catch_warnings(action="ignore"),
+        suppress(ArithmeticError, ValueError, LookupError),
+    ):
+        function.value(x)  # which records its path
+    values, stops = kernels.function.follow_paths(function.paths, x[None].copy(), 1)
+    return values.reshape(function.shape) if stops[0, 0] < 0 else None
 
 
 def around(x, scale=0.1, count=6):
@@ -47,21 +56,25 @@ def assert_density_compiles(
     The result may be an array. Either may instead leave a point to the function, and must do so
     where that raises an error, but they must answer for `least_share` of the points.
     """
-    call, points = Call(function, args, kwargs or {}), np.atleast_2d(np.asarray(points, float))
-    recorder, answered = PointRecorder(call, points[0]), 0
-    first = recorder.path_at(points[0])
-    assert not (reason := hidden_behaviour(call.parts) or first.refusal), reason
+    points, answered, reason = np.atleast_2d(np.asarray(points, float)), 0, ""
+    ours = compiled(function, points[0], args, kwargs)
+    first = ours.recorder.path_at(points[0])
     for x in points:
-        path = recorder.path_at(x) if first.has_guards else first
+        path = ours.recorder.path_at(x) if first.has_guards else first
         reason = path.refusal or reason
-        for by in () if path.refusal else (by_reference, by_program):
-            if (value := by(recorder, path, x)) is not None:
-                assert_allclose(value, by_function(call, x), rtol, atol, strict=True)
-                answered += 1
+        found = [] if path.refusal else [by_reference(ours.recorder, path, x), by_program(ours, x)]
+        for value in (value for value in found if value is not None):
+            with warnings.catch_warnings(action="ignore"):
+                expected = np.asarray(ours.call.on(x.copy()), float)
+            assert_allclose(value, expected, rtol, atol, strict=True)
+            answered += 1
     assert answered >= least_share * 2 * len(points), f"{answered // 2} were answered. {reason}"
     return first
 
 
 def density_refusal(function, x, args=(), kwargs=None):
-    call, x = Call(function, args, kwargs or {}), np.asarray(x, float)
-    return hidden_behaviour(call.parts) or PointRecorder(call, x).path_at(x).refusal
+    try:
+        compiled(function, x, args, kwargs)
+    except NotCompiled as refusal:
+        return refusal.args[0]
+    return ""

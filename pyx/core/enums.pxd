@@ -12,8 +12,40 @@ cpdef enum Status:
     RUNNING, CONVERGED, NOT_POSITIVE, NOT_FINITE
 
 
+cpdef enum DensityKind:
+    RETURNING  # a LowLevelCallable
+    WRITING  # a Numba function's wrapper, which writes its result through a pointer
+    RECORDED  # a Function of graph/function.pxd
+
+
 cpdef enum Adaptation:
     FROZEN, BY_COORDINATE, SCALING
+
+
+# Of the interpreter, in pyx/graph/.
+cpdef enum Verdict:
+    PASSED
+    OTHER_PATH  # a guard failed, so the function would have taken another branch
+    DEFERRED  # a check failed, so only the function itself can give the value
+
+
+cpdef enum Space:
+    NUMBER, CONSTANT_NUMBER  # the same for every row
+    BUFFER, CONSTANT_BUFFER  # a whole column, read from its start
+    COLUMN, CONSTANT_COLUMN  # a whole column, read from the row at which the tile starts
+    IN_TILE
+
+
+cpdef enum Opcode:
+    # These work on numbers, or on a tile inside a loop.
+    COPY, ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, ABSOLUTE, SQRT, FLOOR, RINT, MINIMUM, MAXIMUM
+    LESS, LESS_EQUAL, EQUAL, NOT_EQUAL, WHERE, SINGLE, MULTIPLY_ADD, MULTIPLY_SUBTRACT
+    SUBTRACT_PRODUCT, EXP, EXPM1, LOG, LOG1P, SIN, COS, GAMMALN, WHOLE, CALL, TAKE, SEARCHSORTED
+    # These work on a tile.
+    QUOTIENT, ARANGE, SLICE, EACH, TILED, SUM, SUM_PRODUCTS, SUM_LOGS, SUM_LOG1PS, DOT, MIN, MAX
+    # These stand outside loops.
+    LOOP, GUARD, CHECK, STORE, COMPRESS, REPEAT, PLACE, PUT, BINCOUNT, SUMS_BEFORE, CUMSUM, CUMPROD
+    CUMMIN, CUMMAX, SORT, ARGSORT, SELECT, SUCCESSOR, INVERSIONS
 
 
 cpdef enum Criterion:

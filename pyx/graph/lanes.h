@@ -14,6 +14,7 @@ typedef __mmask8 mask;
 static inline vec blend(mask m, vec x, vec y) { return _mm512_mask_blend_pd(m, y, x); }
 static inline vec only(mask m, vec x) { return _mm512_maskz_mov_pd(m, x); }
 static inline int any_lane(mask m) { return m != 0; }
+static inline unsigned lane_bits(mask m) { return m; }
 #else
 typedef uvec mask;
 #define is_less(a, b) ((mask)((a) < (b)))
@@ -23,12 +24,16 @@ typedef uvec mask;
 static inline vec blend(mask m, vec x, vec y) { return (vec)(((uvec)x & m) | ((uvec)y & ~m)); }
 static inline vec only(mask m, vec x) { return (vec)((uvec)x & m); }
 static inline int any_lane(mask m) { return any_bit(m); }
+#if VEC == 4
+static inline unsigned lane_bits(mask m) { return _mm256_movemask_pd((__m256d)m); }
+#else
+static inline unsigned lane_bits(mask m) { return (m[0] & 1) | (m[1] & 2); }
+#endif
 #endif
 
 static inline mask no_lane(void) { return (mask){0}; }
 static inline vec truth(mask m) { return only(m, splat(1)); }
 static inline vec vabs(vec x) { return (vec)((uvec)x & 0x7fffffffffffffff); }
-static inline double first_lane(vec x) { return x[0]; }
 static inline double lane_at(vec x, int lane) { return x[lane]; }
 static inline vec lane_numbers(void) {
     static const double numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -52,6 +57,41 @@ static inline vec to_single(vec x) {
 static inline vec vsqrt(vec x) { return (vec){__builtin_sqrt(x[0]), __builtin_sqrt(x[1])}; }
 static inline vec vfloor(vec x) { return (vec){__builtin_floor(x[0]), __builtin_floor(x[1])}; }
 static inline vec vrint(vec x) { return (vec){__builtin_rint(x[0]), __builtin_rint(x[1])}; }
+#endif
+
+/* The product, rounded by itself. The compiler cannot fuse it with an addition that follows. */
+static inline vec rounded_product(vec a, vec b) {
+    vec product = a * b;
+#if defined(__x86_64__)
+    __asm__("" : "+v"(product));
+#elif defined(__aarch64__)
+    __asm__("" : "+w"(product));
+#else
+    __asm__("" : "+m"(product));
+#endif
+    return product;
+}
+
+/* Division at the speed of multiplication. A guess from the reciprocal is corrected by its exact
+   remainder, which gives the rounded quotient, or very rarely its neighbour. */
+#if VEC == 8
+static inline vec reciprocal(vec b) {
+    vec guess = _mm512_rcp14_pd(b), error = _mm512_fnmadd_pd(b, guess, splat(1));
+    return guess + guess * (error + error * error);
+}
+
+static inline vec quotient(vec a, vec b, vec inverse) {
+    enum { subnormal = 0x20, nan_or_infinite = 0x99 };
+    vec guess = a * inverse, remainder = _mm512_fnmadd_pd(b, guess, a);
+    vec found = _mm512_mask3_fmadd_pd(remainder, inverse, guess, is_not_equal(remainder, splat(0)));
+    mask odd = _mm512_fpclass_pd_mask(found, nan_or_infinite);
+    mask tiny = _mm512_fpclass_pd_mask(a, subnormal);
+    if (__builtin_expect(_kortestz_mask8_u8(odd, tiny), 1)) return found;
+    return _mm512_mask_div_pd(found, odd | tiny, a, b);
+}
+#else /* Narrower vectors divide quickly enough. */
+static inline vec reciprocal(vec b) { return b; }
+static inline vec quotient(vec a, vec b, vec inverse) { return a / b; }
 #endif
 
 /* Whole numbers as integers, moved into [0, last]. Adding 2^52 leaves them in the lowest bits. */

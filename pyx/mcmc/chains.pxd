@@ -4,7 +4,9 @@
 
 from libc.math cimport INFINITY, NAN, fabs
 
+from core.enums cimport RECORDED, RETURNING
 from core.streams cimport Seed, Stream, open_stream
+from graph.function cimport Function, Points, Workspace
 
 # A field of the chains' state that has a vector for each chain. Each vector is contiguous, which
 # Cython 3.1.0 cannot declare when its memoryview code is shared.
@@ -35,18 +37,38 @@ cdef struct Compiled:
     # As bootmix.mcmc._driver.target.Compiled. A zero address means that Python must be called.
     size_t address
     size_t data
-    bint by_pointer
+    int kind  # a DensityKind
 
 
 ctypedef double (*Returning)(int d, double* x, void* data) noexcept nogil
 ctypedef void (*Writing)(double* x, Py_ssize_t d, double* out, void* data) noexcept nogil
 
 
-cdef inline double evaluate(Compiled density, double* x, Py_ssize_t d) noexcept nogil:
-    cdef double value = NAN  # which is what an exception leaves
-    if not density.by_pointer:
-        return (<Returning> density.address)(d, x, <void*> density.data)
-    (<Writing> density.address)(x, d, &value, <void*> density.data)
+cdef inline void evaluate_rows(
+    Compiled density, Workspace* workspace, const double* points, Py_ssize_t count, Py_ssize_t d,
+    double* argument, double* out,
+) noexcept nogil:
+    """An exception leaves NaN. A density that may write to its point gets a copy, in `argument`."""
+    cdef const Function* recorded = <const Function*> density.address
+    cdef Py_ssize_t i, j
+    if density.kind == RECORDED:
+        recorded.evaluate(recorded, workspace, Points(points, count, d, 1), True, out)
+        return
+    for i in range(count):
+        for j in range(d):
+            argument[j] = points[i * d + j]
+        if density.kind == RETURNING:
+            out[i] = (<Returning> density.address)(d, argument, <void*> density.data)
+        else:
+            out[i] = NAN
+            (<Writing> density.address)(argument, d, out + i, <void*> density.data)
+
+
+cdef inline double evaluate(
+    Compiled density, Workspace* workspace, const double* x, Py_ssize_t d, double* argument
+) noexcept nogil:
+    cdef double value
+    evaluate_rows(density, workspace, x, 1, d, argument, &value)
     return value
 
 

@@ -131,10 +131,10 @@ cdef inline void evaluate_set(
     memcpy(copies, ensemble.proposed, size * d * sizeof(double))  # a density may write to them
     if n_threads == 1:
         for i in range(size):
-            ensemble.values[i] = evaluate(density, copies + i * d, d)
+            ensemble.values[i] = evaluate(density, NULL, copies + i * d, d, copies + i * d)
         return
     for i in prange(size, num_threads=n_threads, schedule="dynamic"):
-        ensemble.values[i] = evaluate(density, copies + i * d, d)
+        ensemble.values[i] = evaluate(density, NULL, copies + i * d, d, copies + i * d)
 
 
 def move_walkers(

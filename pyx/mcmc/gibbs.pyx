@@ -7,8 +7,10 @@ from libc.math cimport INFINITY, NAN, fabs, log
 from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy
 
+from core.enums cimport RECORDED
 from core.streams cimport Stream, next_word
 from core.variates cimport index_below, normal, uniform
+from graph.function cimport Workspace, close_workspace
 from mcmc.adaptation cimport rescale_one
 from mcmc.chains cimport (
     ByChain, Compiled, Schedule, Writing, all_finite, evaluate, is_faulty, kept_as, open_step,
@@ -44,6 +46,7 @@ cdef struct Chain:
     double* scales
     double* proposed
     double* argument
+    Workspace* workspace
 
 
 cdef double call_python(const Model* model, Chain chain, Py_ssize_t block) noexcept with gil:
@@ -55,10 +58,9 @@ cdef double call_python(const Model* model, Chain chain, Py_ssize_t block) noexc
 
 
 cdef inline double log_density(const Model* model, Chain chain) noexcept nogil:
-    if model.call:
+    if model.call and model.density.kind != RECORDED:
         return call_python(model, chain, -1)
-    memcpy(chain.argument, chain.x, model.d * sizeof(double))
-    return evaluate(model.density, chain.argument, model.d)
+    return evaluate(model.density, chain.workspace, chain.x, model.d, chain.argument)
 
 
 cdef bint draw_block(const Model* model, Chain chain, Py_ssize_t b) noexcept nogil:
@@ -106,7 +108,7 @@ cdef bint walk_block(
     return True
 
 
-cdef Py_ssize_t run_chain(
+cdef Py_ssize_t sweep(
     const Model* model, Chain chain, Schedule schedule, double* draws
 ) noexcept nogil:
     """Returns the block that failed, or -1."""
@@ -126,6 +128,16 @@ cdef Py_ssize_t run_chain(
         if kept_as(schedule, step) >= 0:
             memcpy(draws + kept_as(schedule, step) * d, chain.x, d * sizeof(double))
     return -1
+
+
+cdef Py_ssize_t run_chain(
+    const Model* model, Chain chain, Schedule schedule, double* draws
+) noexcept nogil:
+    cdef Workspace workspace = Workspace(NULL, 0)
+    chain.workspace = &workspace
+    cdef Py_ssize_t failed = sweep(model, chain, schedule, draws)
+    close_workspace(&workspace)
+    return failed
 
 
 def gibbs_sweeps(
@@ -151,7 +163,8 @@ def gibbs_sweeps(
     cdef int64_t[::1] failed = np.empty(n_chains, np.int64)
     for c in range(n_chains):
         chains[c] = Chain(
-            c, &tried[c], &accepted[c], &x[c, 0], &scales[c, 0], &proposed[c, 0], &argument[c, 0]
+            c, &tried[c], &accepted[c], &x[c, 0], &scales[c, 0], &proposed[c, 0], &argument[c, 0],
+            NULL,
         )
     if call is not None:
         model.call, model.errors = <void*> call, <void*> errors

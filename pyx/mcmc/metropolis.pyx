@@ -2,17 +2,22 @@
 
 import numpy as np
 
-from cython.parallel cimport prange
-from libc.math cimport INFINITY, log
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
+from core.elementary cimport log_positive
 from core.enums cimport BY_COORDINATE, FROZEN, Adaptation
 from core.streams cimport Stream
 from core.variates cimport normal, uniform
+from core.vector cimport LINE, VEC, ceil_div, line_start, splat, vec
+from graph.function cimport Function, Points, Workspace, close_workspace
 from mcmc.adaptation cimport rescale_all, rescale_one
 from mcmc.chains cimport (
     ByChain, Compiled, Schedule, all_finite, as_number, evaluate, is_faulty, kept_as, open_step,
 )
+
+LANES = VEC
 
 
 cdef struct RandomWalk:
@@ -36,23 +41,60 @@ cdef enum Outcome:
     REJECTED, ACCEPTED, FAILED
 
 
+cdef struct Noise:
+    # The random numbers of some steps, which do not depend on where the chain is.
+    double* normals
+    Py_ssize_t n_normals, step_stride, item_stride  # of a step
+    double* log_uniforms
+
+
+cdef inline void draw_noise(
+    Noise noise, Schedule schedule, Py_ssize_t c, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
+    cdef Stream stream
+    cdef Py_ssize_t k, j
+    for k in range(count):
+        open_step(&stream, schedule, c, first + k)
+        for j in range(noise.n_normals):
+            noise.normals[k * noise.step_stride + j * noise.item_stride] = normal(&stream)
+        noise.log_uniforms[k] = uniform(&stream)
+    for k in range(ceil_div(count, VEC)):
+        (<vec*> noise.log_uniforms)[k] = log_positive((<vec*> noise.log_uniforms)[k])
+
+
 cdef inline void propose(
-    RandomWalk walk, Chain chain, Stream* stream, Py_ssize_t step
+    RandomWalk walk, Chain chain, const double* normals, Py_ssize_t step
 ) noexcept nogil:
     cdef Py_ssize_t i, j, d = walk.d
     cdef double move
     if walk.mode == BY_COORDINATE:
         memcpy(chain.proposed, chain.x, d * sizeof(double))
-        chain.proposed[step % d] += chain.scales[step % d] * normal(stream)
+        chain.proposed[step % d] += chain.scales[step % d] * normals[0]
     elif walk.factor:
         memcpy(chain.proposed, chain.x, d * sizeof(double))
         for i in range(d):
-            move = chain.scales[i] * normal(stream)
+            move = chain.scales[i] * normals[i]
             for j in range(i, d):
                 chain.proposed[j] += move * walk.factor[i * d + j]
     else:
         for j in range(d):
-            chain.proposed[j] = chain.x[j] + chain.scales[j] * normal(stream)
+            chain.proposed[j] = chain.x[j] + chain.scales[j] * normals[j]
+
+
+cdef inline void propose_ahead(
+    RandomWalk walk, Chain chain, const double* normals, Py_ssize_t stride, vec* proposed
+) noexcept nogil:
+    """As `propose`, with a lane for each of the next steps, in case the chain stays where it is."""
+    cdef Py_ssize_t i, j, d = walk.d
+    cdef vec total
+    for j in range(d):
+        total = splat(chain.x[j])
+        if walk.factor:
+            for i in range(j + 1):
+                total += chain.scales[i] * (<vec*> (normals + i * stride))[0] * walk.factor[i * d + j]
+        else:
+            total += chain.scales[j] * (<vec*> (normals + j * stride))[0]
+        proposed[j] = total
 
 
 cdef inline void adapt(
@@ -68,67 +110,136 @@ cdef inline void adapt(
         chain.scales[j] *= change
 
 
+cdef inline void keep(Chain chain, Py_ssize_t d, Schedule schedule, Py_ssize_t step) noexcept nogil:
+    cdef Py_ssize_t j, draw = kept_as(schedule, step)
+    if draw >= 0:
+        for j in range(d):
+            chain.draws[draw * d + j] = chain.x[j]
+
+
 cdef inline Outcome accept_or_reject(
-    RandomWalk walk, Chain chain, Stream* stream, Schedule schedule, Py_ssize_t step,
+    RandomWalk walk, Chain chain, double log_uniform, Schedule schedule, Py_ssize_t step,
     double log_density, double log_hastings,
 ) noexcept nogil:
-    """It fails if the chain would move to a point that is not finite."""
+    """It fails if the density is faulty, or the chain would move to a point that is not finite."""
     cdef double log_ratio = log_density - chain.log_density[0] + log_hastings
-    cdef Py_ssize_t j, draw = kept_as(schedule, step)
-    cdef bint moves = log_ratio >= 0 or log(uniform(stream)) < log_ratio
+    cdef Py_ssize_t j
+    cdef bint moves = log_uniform < log_ratio
+    if is_faulty(log_density) or (moves and not all_finite(chain.proposed, walk.d)):
+        return FAILED
     if moves:
-        if not all_finite(chain.proposed, walk.d):
-            return FAILED
         for j in range(walk.d):
             chain.x[j] = chain.proposed[j]
         chain.log_density[0] = log_density
         chain.accepted[0] += step >= schedule.n_warmup
     if walk.mode != FROZEN:
         adapt(walk, chain, step, log_ratio)
-    if draw >= 0:
-        for j in range(walk.d):
-            chain.draws[draw * walk.d + j] = chain.x[j]
+    keep(chain, walk.d, schedule, step)
     return ACCEPTED if moves else REJECTED
 
 
-cdef bint run_chain(
-    RandomWalk walk, Chain chain, Compiled density, Schedule schedule, Py_ssize_t c,
-    double* argument,
+cdef inline bint take_steps(
+    RandomWalk walk, Chain chain, Compiled density, Workspace* workspace, Noise noise,
+    Schedule schedule, Py_ssize_t first, Py_ssize_t count, double* argument,
 ) noexcept nogil:
-    cdef Stream stream
-    cdef Py_ssize_t step, j
+    cdef Py_ssize_t k
     cdef double value
-    for step in range(schedule.start, schedule.stop):
-        open_step(&stream, schedule, c, step)
-        propose(walk, chain, &stream, step)
-        for j in range(walk.d):  # a density may write to its argument
-            argument[j] = chain.proposed[j]
-        value = evaluate(density, argument, walk.d)
-        if is_faulty(value):
-            return False
-        if accept_or_reject(walk, chain, &stream, schedule, step, value, 0) == FAILED:
+    for k in range(count):
+        propose(walk, chain, noise.normals + k * noise.step_stride, first + k)
+        value = evaluate(density, workspace, chain.proposed, walk.d, argument)
+        if accept_or_reject(
+            walk, chain, noise.log_uniforms[k], schedule, first + k, value, 0
+        ) == FAILED:
             return False
     return True
 
 
+cdef inline bint take_steps_ahead(
+    RandomWalk walk, Chain chain, Compiled density, Workspace* workspace, Noise noise,
+    Schedule schedule, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_ahead, double* ahead,
+) noexcept nogil:
+    """Most steps are rejected, so a recorded density is given the next few proposals at once.
+
+    Those after the first that is accepted are dropped. The draws are those of `take_steps`.
+    """
+    cdef const Function* recorded = <const Function*> density.address
+    cdef double values[VEC]
+    cdef Py_ssize_t j, lane, n_lanes, k = 0
+    while k < count:
+        n_lanes, lane = min(n_ahead, count - k), 0
+        propose_ahead(walk, chain, noise.normals + k, noise.item_stride, <vec*> ahead)
+        recorded.evaluate(recorded, workspace, Points(ahead, n_lanes, 1, VEC), False, values)
+        while lane < n_lanes and values[lane] - chain.log_density[0] <= noise.log_uniforms[k]:
+            keep(chain, walk.d, schedule, first + k)
+            lane, k = lane + 1, k + 1
+        if lane == n_lanes:
+            continue
+        for j in range(walk.d):
+            chain.proposed[j] = ahead[j * VEC + lane]
+        if values[lane] != values[lane]:  # the chain has reached it, so Python may be asked
+            values[lane] = evaluate(density, workspace, chain.proposed, walk.d, NULL)
+        if accept_or_reject(
+            walk, chain, noise.log_uniforms[k], schedule, first + k, values[lane], 0
+        ) == FAILED:
+            return False
+        k += 1
+    return True
+
+
+cdef inline Py_ssize_t block_length(Py_ssize_t d) noexcept nogil:
+    """The steps whose noise is drawn at once, so that it stays in L1."""
+    return LINE * max(1, min(16, 192 // d))
+
+
+cdef bint run_chain(
+    RandomWalk walk, Chain chain, Compiled density, Schedule schedule, Py_ssize_t c,
+    Py_ssize_t n_ahead, double* scratch,
+) noexcept nogil:
+    cdef Py_ssize_t count, first = schedule.start, d = walk.d, block = block_length(d)
+    cdef Noise noise = Noise(scratch + block, 1 if walk.mode == BY_COORDINATE else d, d, 1, scratch)
+    cdef double* spare = scratch + (d + 1) * block
+    cdef Workspace workspace = Workspace(NULL, 0)
+    cdef bint is_sound = True
+    if n_ahead > 1:
+        noise.step_stride, noise.item_stride = 1, block
+    while is_sound and first < schedule.stop:
+        count = min(block, schedule.stop - first)
+        draw_noise(noise, schedule, c, first, count)
+        if n_ahead > 1:
+            is_sound = take_steps_ahead(
+                walk, chain, density, &workspace, noise, schedule, first, count, n_ahead,
+                spare + LINE,
+            )
+        else:
+            is_sound = take_steps(
+                walk, chain, density, &workspace, noise, schedule, first, count, spare
+            )
+        first += count
+    close_workspace(&workspace)
+    return is_sound
+
+
 def metropolis_steps(
-    Schedule schedule, double[:, :, ::1] draws, int n_threads, Compiled density, on_rows, refuse,
-    draw_proposals, log_proposals, const double[:, ::1] factor, int mode,
+    Schedule schedule, double[:, :, ::1] draws, int n_threads, Compiled density, int n_ahead,
+    on_rows, refuse, draw_proposals, log_proposals, const double[:, ::1] factor, int mode,
     Py_ssize_t first_step, double[:] log_density, double[:] accepted, ByChain x, ByChain scales,
-    ByChain proposed, ByChain argument, double[:] log_q=None,
+    ByChain proposed, double[:] log_q=None,
 ):
     """Run a random walk on a compiled density in threads, or else run the chains side by side.
 
+    A frozen walk on a recorded density may try `n_ahead` proposals at once, up to LANES.
     Side by side, `on_rows(points)` gives the log densities. For a proposal other than the random
     walk, `draw_proposals(step)` fills `proposed`, and `log_proposals(chain, step)` gives the log
     densities of the moves back and forth. `log_q` keeps the latter for the last accepted move.
     """
-    cdef Py_ssize_t c, step, n_chains = x.shape[0], first = schedule.first_chain
-    cdef RandomWalk walk = RandomWalk(x.shape[1], NULL, <Adaptation> mode, first_step)
+    cdef Py_ssize_t c, step, n_chains = x.shape[0], d = x.shape[1], first = schedule.first_chain
+    cdef RandomWalk walk = RandomWalk(d, NULL, <Adaptation> mode, first_step)
     cdef unsigned char[::1] sound = np.empty(n_chains, np.uint8)
-    cdef unsigned char[::1] memory = np.empty(n_chains * (sizeof(Chain) + sizeof(Stream)), np.uint8)
+    cdef unsigned char[::1] memory = np.empty(n_chains * sizeof(Chain), np.uint8)
     cdef Chain* chains = <Chain*> &memory[0]
-    cdef Stream* streams = <Stream*> (chains + n_chains)
+    cdef double[:, ::1] scratch = np.zeros((n_threads, (d + 3) * (block_length(d) + 2 * LINE)))
+    cdef double[::1] log_uniforms = np.ones(n_chains + LINE)
+    cdef Noise noise = Noise(&scratch[0, 0], 1 if mode == BY_COORDINATE else d, d, 1, NULL)
     cdef double value, back, forth
     cdef Outcome outcome
     if factor is not None:
@@ -141,17 +252,21 @@ def metropolis_steps(
 
     if density.address and draw_proposals is None:
         for c in prange(n_chains, nogil=True, num_threads=n_threads, schedule="dynamic"):
-            sound[c] = run_chain(walk, chains[c], density, schedule, c, &argument[c, 0])
+            sound[c] = run_chain(
+                walk, chains[c], density, schedule, c, n_ahead, line_start(&scratch[threadid(), 0])
+            )
         for c in range(n_chains):
             if not sound[c]:
                 refuse(f"chain {first + c}", points[c])
         return
 
+    noise.n_normals *= draw_proposals is None
     for step in range(schedule.start, schedule.stop):
         for c in range(n_chains):
-            open_step(streams + c, schedule, c, step)
+            noise.log_uniforms = &log_uniforms[c]  # those after it are yet to be drawn
+            draw_noise(noise, schedule, c, step, 1)
             if draw_proposals is None:
-                propose(walk, chains[c], streams + c, step)
+                propose(walk, chains[c], noise.normals, step)
         if draw_proposals is not None:
             draw_proposals(step)
         values = on_rows(points.copy())
@@ -167,7 +282,7 @@ def metropolis_steps(
                     f"{np.asarray(x)[c]} to {points[c]}."
                 )
             outcome = accept_or_reject(
-                walk, chains[c], streams + c, schedule, step, value, back - forth
+                walk, chains[c], log_uniforms[c], schedule, step, value, back - forth
             )
             if outcome == FAILED:
                 refuse(f"chain {first + c}", points[c])
@@ -176,4 +291,5 @@ def metropolis_steps(
 
 
 def _call_compiled(Compiled density, double[::1] x):
-    return evaluate(density, &x[0], x.shape[0])
+    """For a density that is not recorded. It may write to x."""
+    return evaluate(density, NULL, &x[0], x.shape[0], &x[0])

@@ -295,7 +295,7 @@ def interpret(
     cdef const int64_t* places = &offsets[0] if n_known else NULL
     cdef const double* numbers = &known[0, 0] if n_known else NULL
     cdef double[:, ::1] scratch = np.zeros((n_threads, code.scratch_size + work + LINE))
-    values, verdicts = np.empty((units.shape[0], code.n_outputs)), np.empty(len(units), np.uint8)
+    values, verdicts = np.empty((units.shape[0], code.width)), np.empty(len(units), np.uint8)
     cdef double[:, ::1] out = values
     cdef unsigned char[::1] found = verdicts
     for r in prange(units.shape[0], nogil=True, num_threads=n_threads, schedule="guided"):

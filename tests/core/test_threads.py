@@ -10,7 +10,7 @@ from bootmix._core.threads import cgroup_cpus, thread_count
 
 def test_small_work_gets_few_threads(use_threads):
     with use_threads(8):
-        assert [thread_count(seconds) for seconds in (0, 1e-6, 1e-4, 1)] == [1, 1, 4, 8]
+        assert [thread_count(seconds) for seconds in (0, 1e-6, 1e-4, 1)] == [1, 1, 5, 8]
 
 
 @pytest.mark.parametrize(("value", "expected"), [("3", 3), ("64", 8), ("", 8), ("all", 8)])

@@ -120,6 +120,10 @@ def resample(path, data=Y, statistic=lambda x: x[x > 0].mean(), **options):
     return bootstrap((data,), statistic, **{"n_resamples": 99, "checkpoint": path, **options})
 
 
+def in_python(path, engine="python", **options):
+    return resample(path, engine=engine, **options)
+
+
 def sample(path, density=lambda x, c: -c * x @ x, **options):
     return metropolis_hastings(
         density, **{"x0": 3, "n_draws": 40, "args": 1, **options}, checkpoint=path
@@ -132,7 +136,7 @@ def sample(path, density=lambda x, c: -c * x @ x, **options):
         (resample, {"data": Y[::-1]}, "`data` differs"),
         (resample, {"scheme": Block(3)}, "`scheme` differs"),
         (resample, {"statistic": np.mean}, "another function"),
-        (resample, {"statistic": np.mean, "engine": "compiled"}, "engine='python', not 'compiled'"),
+        (in_python, {"engine": "compiled"}, "engine='python', not 'compiled'"),
         (sample, {"n_chains": 8}, "n_chains=4, not 8"),
         (resample, {"statistic": lambda x: x[x > 0.1].mean()}, "another function"),
         (resample, {"statistic": lambda x: x[:2]}, "another shape"),

@@ -111,9 +111,8 @@ def test_ranks_divide_their_node(mpiexec):
 
 def test_workers_divide_their_node(executor):
     with use_executor(executor):
-        result = bootstrap(
-            (X[:9, 0],), lambda x: thread_count() + 0 * x[0], n_resamples=9, method="basic"
-        )
+        options = {"n_resamples": 9, "method": "basic", "engine": "python"}
+        result = bootstrap((X[:9, 0],), lambda x: thread_count() + 0 * x[0], **options)
     assert result.bootstrap_distribution.max() <= max(1, thread_count() // 2)
 
 

@@ -92,7 +92,7 @@ FAULTS = {
 # What docs/runtime.md says is no error: (fault, which argument, entry points). Each must be so.
 PASS_NAN_ON = [
     *("bootstrap", "bootstrap, quantiles", "Block", "Parametric", "Stratified", "Clustered"),
-    *("jackknife", "ess", "rhat", "mcse", "autocorr"),
+    *("Bayesian", "jackknife", "ess", "rhat", "mcse", "autocorr"),
 ]
 OF_TWO_SAMPLES = ["bootstrap, traced", "bootstrap, Python", "correlation"]
 LABELLED = ["Stratified", "Clustered"]

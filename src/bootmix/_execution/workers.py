@@ -27,8 +27,12 @@ class Workers:
     """Workers in other processes. Each keeps its copy until its last call, or its next job."""
 
     def __init__(self, pool: Pool, job: Any) -> None:
-        self.pool, self.job, self.key = pool, job, uuid4().hex
-        self.packed = b""
+        self.pool, self.job = pool, job
+        self.forget_job()
+
+    def forget_job(self) -> None:
+        """The next calls send the job as it then is."""
+        self.key, self.packed = uuid4().hex, b""
 
     def map(self, calls: Sequence[Call], last: bool) -> list[Any]:
         """The results in order. The first exception cancels the calls that have not begun."""

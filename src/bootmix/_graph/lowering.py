@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from functools import cache
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import Opcode, Space
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import FLOAT, Graph
 from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
@@ -20,10 +21,18 @@ SPARE = 16  # doubles after each column, which the interpreter may read or write
 ACCUMULATIONS = {np.add: "CUMSUM", np.multiply: "CUMPROD", np.minimum: "CUMMIN"}
 WITH_WORK_SPACE = ops.ARGSORT, ops.ORDER_STATISTIC, ops.INVERSIONS
 NANOSECONDS_PER_ROW = {"SORT": 3, "ARGSORT": 8, "SEARCHSORTED": 10, "CALL": 2, "INVERSIONS": 4}
+NANOSECONDS_PER_ROW |= dict.fromkeys(["EXP", "EXPM1", "LOG", "LOG1P", "SIN", "COS", "GAMMALN"], 1)
+OPCODES, SPACES = ({one.name: int(one) for one in enum} for enum in (Opcode, Space))
+MOST_IN_LANES = 2**16  # doubles in the whole columns of all lanes, so that they stay in the cache
 
 
 class Program:
-    """`bounds` has the most that an input which is a length can be, or an input column's sum."""
+    """An output is a number, or a column of fixed length.
+
+    `bounds` has the most that an input which is a length can be, or an input column's sum.
+    Programs that are given the same dict of `columns` share their copies of constant columns.
+    Of the `seconds` that one point takes, the `shared_seconds` serve all lanes at once.
+    """
 
     @np.errstate(all="ignore")  # constants are folded over all rows, even those never used
     def __init__(
@@ -32,13 +41,15 @@ class Program:
         outputs: list[Node],
         conditions: list[Condition],
         bounds: dict[Node, int],
+        columns: dict[Node, Array] | None = None,
     ) -> None:
         roots = primitives(graph, [one.node for one in conditions] + outputs)
         conditions = [one._replace(node=node) for one, node in zip(conditions, roots, strict=False)]
-        outputs = roots[len(conditions) :]
-        assembler = _Assembler(schedule(outputs, conditions), outputs, bounds)
+        outputs, columns = roots[len(conditions) :], {} if columns is None else columns
+        assembler = _Assembler(schedule(outputs, conditions), outputs, bounds, columns)
         self.offsets, self.rooms = assembler.input_offsets, assembler.rooms
-        self.seconds, self.kernel = assembler.seconds, assembler.kernel()
+        self.seconds, self.shared_seconds = assembler.seconds, assembler.shared_seconds
+        self.kernel = assembler.kernel()
 
     def evaluate(self, inputs: list[Node], points: Array, threads: int = 1) -> tuple[Array, Array]:
         """The outputs as (point, output), and the verdicts. A point holds its inputs in a row."""
@@ -47,9 +58,11 @@ class Program:
         return kernels.interpreter.evaluate(self.kernel, offsets, widths, points, threads)
 
 
-@cache
-def _numbers(enum: str) -> dict[str, int]:
-    return {member.name: int(member) for member in getattr(kernels.interpreter, enum)}
+def _aligned(size: int) -> tuple[Array, int]:
+    """Zeros that start on a cache line, and their address."""
+    memory = np.zeros(size + LINE)
+    gap = -(start := memory.ctypes.data) % (8 * LINE)
+    return memory[gap // 8 :], start + gap
 
 
 def _uses(step: Step) -> list[Node]:
@@ -63,20 +76,27 @@ def _uses(step: Step) -> list[Node]:
 class _Assembler:
     """Turns steps into instructions. A place in the scratch is used again after its last use."""
 
-    def __init__(self, steps: list[Step], outputs: list[Node], bounds: dict[Node, int]) -> None:
-        self.opcodes, self.spaces = _numbers("Opcode"), _numbers("Space")
+    def __init__(
+        self,
+        steps: list[Step],
+        outputs: list[Node],
+        bounds: dict[Node, int],
+        columns: dict[Node, Array],
+    ) -> None:
         self.instructions: list[tuple[int, ...]] = []
         self.functions: list[Any] = []
-        self.constants: list[tuple[int, Any]] = []
+        self.numbers: list[Any] = []
+        self.columns = columns
         self.places: dict[Node, tuple[int, int]] = {}  # the offset and size of each in the scratch
-        self.constant_offsets: dict[Node, int] = {}
+        self.constant_offsets: dict[Node, int] = {}  # in bytes; of a column, its address
         self.input_offsets: dict[Node, int] = {}
         self.tiles: set[Node] = set()
         self.views: set[Node] = set()  # the slices that are read where they lie
         self.rooms: dict[Node, int] = {}  # the most rows that each column can have
         self.bounds: dict[Node, float] = dict(bounds)
         self.free: defaultdict[int, list[int]] = defaultdict(list)
-        self.scratch_size, self.constants_size, self.seconds = LINE, LINE, 1e-8
+        self.scratch_size, self.size_of_columns, self.n_guards = LINE, 0, 0
+        self.seconds = self.shared_seconds = 1e-8
         uses = list(map(_uses, steps))
         self.last_use = {node: number for number, nodes in enumerate(uses) for node in nodes}
         self.last_use |= dict.fromkeys(outputs, len(steps))
@@ -84,34 +104,31 @@ class _Assembler:
             if isinstance(step, Loop):
                 self._loop(step, number)
             elif isinstance(step, Condition):
-                self._emit("CHECK" if step.reason else "GUARD", 0, [self._whole(step.node)])
+                opcode = "CHECK" if step.reason else "GUARD"
+                self._emit(opcode, 0, [self._whole(step.node)], None, self.n_guards)
+                self.n_guards += not step.reason
+                self.shared_seconds += 3e-9
             else:
                 self._outside_loops(step)
             for node in uses[number]:
                 if self.last_use[node] == number and node.op not in INPUTS:
                     self._release(node)
-        self.outputs = [self._output(node) for node in outputs]
+        self.outputs = [(self._whole(x), self._room(x) if x.length else 1) for x in outputs]
 
     def kernel(self) -> Any:
-        memory = np.zeros(self.constants_size + LINE)
-        constants = memory[-memory.ctypes.data // 8 % LINE :]
-        for offset, value in self.constants:
-            constants[offset : offset + (len(value) if value.ndim else LINE)] = value
+        numbers, _ = _aligned(LINE * len(self.numbers))
+        numbers[: LINE * len(self.numbers)] = np.repeat(np.array(self.numbers, float), LINE)
         if not self.instructions:
             self._emit("COPY", 0, [0])
         return kernels.interpreter.Program(
             np.array(self.instructions, np.int64),
-            constants,
+            numbers,
+            [self.columns[node] for node in self.constant_offsets if node.length],
             self.functions,
             np.array(self.outputs, np.int64),
             self.scratch_size,
+            max(MOST_IN_LANES // (1 + self.size_of_columns), 1),
         )
-
-    def _output(self, node: Node) -> int:
-        if not node.constant:
-            return self.places[node][0]
-        self._emit("COPY", 8 * (offset := self._allocate(LINE)), [self._whole(node)])
-        return offset
 
     def _bound(self, node: Node) -> float:
         """A guess at the most that a length can be. A point that passes it is deferred."""
@@ -149,6 +166,7 @@ class _Assembler:
         if self.free[size]:
             return self.free[size].pop()
         self.scratch_size += size
+        self.size_of_columns += size * (size not in (LINE, kernels.interpreter.TILE_ROWS + LINE))
         return self.scratch_size - size
 
     def _place(self, node: Node) -> int:
@@ -165,27 +183,28 @@ class _Assembler:
             self.free[size].append(offset)
 
     def _constant(self, node: Node) -> int:
-        if node not in self.constant_offsets:
-            value = np.asarray(value_of(node))
-            if not fits_double(value.dtype):
-                raise Untraceable(f"it computes with values of type {value.dtype}")
-            is_wide = value.dtype.kind in "iu" and value.dtype.itemsize == 8 and value.size
-            if is_wide and max(int(value.max()), -int(value.min())) > LARGEST_WHOLE:
-                raise Untraceable("it computes with integers too large for float64")
-            self.constants.append((self.constants_size, value))
-            self.constant_offsets[node] = self.constants_size
-            self.constants_size += (len(value) // LINE + 1) * LINE + SPARE if value.ndim else LINE
-        return self.constant_offsets[node]
+        if node in self.constant_offsets:
+            return self.constant_offsets[node]
+        if node in self.columns:
+            offset = self.columns[node].ctypes.data
+        elif (value := _as_doubles(node)).ndim:
+            column, offset = _aligned((len(value) // LINE + 1) * LINE + SPARE)
+            column[: len(value)], self.columns[node] = value, column
+        else:
+            offset = 8 * LINE * len(self.numbers)
+            self.numbers.append(value)
+        self.constant_offsets[node] = offset
+        return offset
 
     def _whole(self, node: Node, space: str = "BUFFER") -> int:
         """The operand for a number, or for a column from its start."""
-        offset = self._constant(node) if node.constant else self.places[node][0]
-        return 8 * offset + self.spaces[space if node.length else "NUMBER"] + node.constant
+        offset = self._constant(node) if node.constant else 8 * self.places[node][0]
+        return offset + SPACES[space if node.length else "NUMBER"] + node.constant
 
     def _tile(self, node: Node) -> int:
         if node in self.views:
             return self._whole(node.inputs[0], "COLUMN") + 8 * int(node.inputs[1].value)
-        return self._whole(node, "BUFFER" if node in self.tiles else "COLUMN")
+        return self._whole(node, "IN_TILE" if node in self.tiles else "COLUMN")
 
     def _emit(
         self, opcode: str, out: int, inputs: list[int], rows: Node | None = None, setting: int = 0
@@ -195,7 +214,7 @@ class _Assembler:
         length, size = (
             (self._whole(rows.length), self._room(rows)) if rows and rows.length else (0, 0)
         )
-        self.instructions.append((self.opcodes[opcode], out, a, b, c, d, length, size, setting))
+        self.instructions.append((OPCODES[opcode], out, a, b, c, d, length, size, setting))
         self.seconds += 3e-9
 
     def _function(self, function: Any) -> int:
@@ -226,7 +245,7 @@ class _Assembler:
         self.views.update(set(loop.body).difference(body))
         shortest = min(columns, key=self._room)
         inputs, size = self._whole(loop.length), self._room(shortest)
-        self.instructions.append((self.opcodes["LOOP"], *[0] * 5, inputs, size, len(body)))
+        self.instructions.append((OPCODES["LOOP"], *[0] * 5, inputs, size, len(body)))
         for node in body:
             freed = [x for x in node.inputs if x in self.tiles and last_in_loop[x] is node]
             self._row_by_row(node, freed)
@@ -239,12 +258,11 @@ class _Assembler:
             return
         if op.length == "rows" or op in LOOK_UPS:
             self._row_by_row(node, [])
+            self.shared_seconds += 3e-9 * (op.opcode != "CALL" and op not in LOOK_UPS)
+            self.seconds += 2e-8 * (op.opcode == "CALL")
             return
-        out, inputs, rows = (
-            8 * self._place(node),
-            list(map(self._whole, node.inputs)),
-            node.inputs[0],
-        )
+        self._place(node)
+        out, inputs, rows = self._whole(node), list(map(self._whole, node.inputs)), node.inputs[0]
         opcode, setting = op.opcode or "", self._room(node) if node.length else 0
         if op is ops.CONCATENATE:
             self._concatenate(out, node.inputs[:-1], setting)
@@ -263,21 +281,41 @@ class _Assembler:
         rows = min(same_length, key=self._room)
         if op in WITH_WORK_SPACE:
             size = 2 * (self._room(rows) // LINE + 10) * LINE
-            inputs = [*[*inputs, 0, 0][:3], 8 * (work := self._allocate(size))]
+            inputs = [*[*inputs, 0, 0][:3], 8 * (work := self._allocate(size)) + SPACES["BUFFER"]]
             self.free[size].append(work)
         self._emit(opcode, out, inputs, rows, setting)
         self.seconds += 1e-9 * self._room(rows) * NANOSECONDS_PER_ROW.get(opcode, 0.6)
 
     def _concatenate(self, out: int, parts: tuple[Node, ...], room: int) -> None:
-        one = Node(ops.CONSTANT, (), FLOAT, None, None, True)
-        one.value = np.float64(1)
-        at, place = 8 * self._allocate(LINE), self.opcodes["PLACE"]
-        self._emit("SUBTRACT", at, [self._whole(one)] * 2)
+        row = 0
+        for part in takewhile(lambda part: not part.length, parts):  # whose rows are known
+            self._emit("STORE", out + 8 * row, [self._whole(part)])
+            row += 1
+        if not (parts := parts[row:]):
+            return
+        at, place = 8 * self._allocate(LINE), OPCODES["PLACE"]
+        self._emit("COPY", at, [self._number(row)])
         for part in parts:
-            length, size = self._whole(part.length or one), self._room(part) if part.length else 1
+            length = self._whole(part.length) if part.length else self._number(1)
+            size = self._room(part) if part.length else 1
             self.instructions.append((place, out, self._whole(part), at, 0, 0, length, size, room))
             self._emit("ADD", at, [at, length])
         self.free[LINE].append(at // 8)
+
+    def _number(self, value: float) -> int:
+        self.numbers.append(value)
+        return 8 * LINE * (len(self.numbers) - 1) + SPACES["CONSTANT_NUMBER"]
+
+
+def _as_doubles(node: Node) -> Array:
+    """The value of a constant, if doubles can hold it."""
+    value = np.asarray(value_of(node))
+    if not fits_double(value.dtype):
+        raise Untraceable(f"it computes with values of type {value.dtype}")
+    is_wide = value.dtype.kind in "iu" and value.dtype.itemsize == 8 and value.size
+    if is_wide and max(int(value.max()), -int(value.min())) > LARGEST_WHOLE:
+        raise Untraceable("it computes with integers too large for float64")
+    return value
 
 
 def _is_fixed_run(node: Node) -> bool:

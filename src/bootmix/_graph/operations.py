@@ -5,7 +5,7 @@ so no operation has an axis. Lengths and positions are float64, in which they ar
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -154,6 +154,26 @@ SUCCESSOR = Operation("successor", lambda *x: _order_statistic(*x[:3]), "number"
 # The sum of w[i] w[j] over the pairs that x and y put in opposite orders.
 DISCORDANT = Operation("discordant", _discordant, "number")
 INVERSIONS = Operation("inversions", _inversions, "number", "INVERSIONS")
+
+# Quicker forms of other operations, which functions/shortcuts.py puts in their place.
+MULTIPLY_ADD = Operation("multiply_add", lambda a, b, c: a * b + c, "rows", "MULTIPLY_ADD")
+MULTIPLY_SUBTRACT = Operation(
+    "multiply_subtract", lambda a, b, c: a * b - c, "rows", "MULTIPLY_SUBTRACT"
+)
+SUBTRACT_PRODUCT = Operation(
+    "subtract_product", lambda a, b, c: c - a * b, "rows", "SUBTRACT_PRODUCT"
+)
+QUOTIENT = Operation("quotient", lambda a, b: a / b, "rows", "QUOTIENT")  # of a column
+SUM_PRODUCTS = Operation("sum_products", lambda a, b: (a * b).sum(), "number", "SUM_PRODUCTS")
+SUM_LOGS = Operation("sum_logs", lambda x: np.log(x).sum(), "number", "SUM_LOGS")
+SUM_LOG1PS = Operation("sum_log1ps", lambda x: np.log1p(x).sum(), "number", "SUM_LOG1PS")
+
+
+@cache
+def in_vectors(ufunc: np.ufunc) -> Operation:
+    """An elementary function by the interpreter's own code, whose last digit may not be NumPy's."""
+    return Operation(ufunc.__name__, partial(ufunc), "rows", ufunc.__name__.upper())
+
 
 # Any other ufunc runs in its own compiled loop.
 UFUNC_OPCODES = {

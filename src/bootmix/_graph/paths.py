@@ -1,7 +1,7 @@
 """Record one path through a function: its outputs, and the conditions under which they hold."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 import bootmix._graph.rules  # noqa: F401  Importing the rules puts them in their tables.
 from bootmix._core.muting import muted
-from bootmix._graph.graph import FLOAT, Graph
+from bootmix._graph.graph import BOOL, FLOAT, Graph
 from bootmix._graph.nodes import Node, Untraceable
 from bootmix._graph.recorder.node_arrays import shortened
 from bootmix._graph.recorder.reach import Reach
@@ -23,7 +23,10 @@ STORES = "it changes a list, dict or set that is not its own"
 
 @dataclass
 class Path:
-    """If there is a `refusal`, the conditions lead to where the recording ended."""
+    """If there is a `refusal`, the conditions lead to where the recording ended.
+
+    The outputs are numbers, or for a function of parameters they may be one column.
+    """
 
     graph: Graph
     conditions: list[Condition]
@@ -42,8 +45,22 @@ class Path:
         return Path(self.graph, conditions, roots[len(conditions) :], self.shape)
 
     @property
+    def guards(self) -> list[Node]:
+        return [condition.node for condition in self.conditions if condition.reason is None]
+
+    @property
     def has_guards(self) -> bool:
-        return any(condition.reason is None for condition in self.conditions)
+        return bool(self.guards)
+
+    def deferring(self) -> Iterator["Path"]:
+        """Paths that leave to the function every point that comes this way, the narrowest first.
+
+        Its last conditions may be what does not compile, so each has one fewer than the one before.
+        """
+        g = self.graph
+        never = Condition(g.constant(False, BOOL), "it does not compile")
+        for count in range(len(self.conditions), -1, -1):
+            yield Path(g, [*self.conditions[:count], never], [g.constant(np.nan)])
 
 
 def record(recording: Recording, function: Any, run: Callable[[Any], Any]) -> Path:
@@ -55,9 +72,12 @@ def record(recording: Recording, function: Any, run: Callable[[Any], Any]) -> Pa
             result = lift(run(reach.rebound(function)))
             if result.dtype.kind not in "biuf":
                 refuse("it does not return numbers")
-            node_array = shortened(result.node_array)
+            node_array = result.node_array
+            length = node_array.lengths[0] if node_array.ndim == 1 else None
+            if not (recording.of_parameters and length and length.constant):
+                node_array, length = shortened(node_array), None
             path.outputs = [recording.graph.cast(node, FLOAT) for node in node_array.nodes.flat]
-            path.shape = node_array.nodes.shape
+            path.shape = (int(length.value),) if length else node_array.nodes.shape
     except (Exception, Untraceable) as error:
         path.refusal = (recording.refusal or _reason(error)) + _users_line(recording, error)
     else:

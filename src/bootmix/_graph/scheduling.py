@@ -7,7 +7,7 @@ from bootmix._graph import operations as ops
 from bootmix._graph.nodes import Node, in_order
 
 INPUTS = ops.INPUT, ops.INPUT_COLUMN
-REDUCTIONS = ops.SUM, ops.DOT, ops.MIN, ops.MAX
+REDUCTIONS = ops.SUM, ops.SUM_PRODUCTS, ops.SUM_LOGS, ops.SUM_LOG1PS, ops.DOT, ops.MIN, ops.MAX
 # These need their first input whole.
 LOOK_UPS = ops.TAKE, ops.SLICE, ops.SEARCHSORTED, ops.EACH, ops.TILED
 IN_LOOPS = {*REDUCTIONS, *LOOK_UPS, ops.FULL, ops.ARANGE}  # with all that work row by row

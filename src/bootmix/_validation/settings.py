@@ -74,3 +74,13 @@ def check_confidence_level(value: Any) -> float:
     if not 0 < level < 1:
         raise ValueError(f"`confidence_level` must be between 0 and 1, such as 0.95, not {level}.")
     return level
+
+
+def choice(value: Any, choices: tuple[str, ...], message: str) -> str:
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise ValueError(f"{message} {choices}. Got {value!r}.")
+    return value.lower()
+
+
+def engine_choice(engine: Any) -> str:
+    return choice(engine, ("auto", "compiled", "python"), "`engine` must be one of")

@@ -7,9 +7,16 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
+from bootmix._graph.functions.engine import Engine
+from bootmix._graph.functions.recording import Call, as_array
 from bootmix._validation.arrays import numeric_array
+from bootmix.inference._compiled import Height, T, run_search
 from bootmix.inference._maximum import Maximum
 from bootmix.inference._objective import Objective, exact_steps
+
+
+def _as_total(function: Any, theta: Any) -> Any:
+    return as_array(function(theta)).astype(float).sum()
 
 
 class LogLikelihood(StoredPart, kind="likelihood"):
@@ -20,10 +27,15 @@ class LogLikelihood(StoredPart, kind="likelihood"):
     def __init__(self, data: Any, d: int, **functions: Callable[..., Any] | None) -> None:
         self.data, self.d, self.functions = data, d, functions
 
-    def within(self, low: Array, high: Array) -> Objective:
+    def within(self, low: Array, high: Array, total: Height | None = None) -> Objective:
         gradient = self.gradient if self.functions["score"] else None
         hessian = self.hessian if self.functions["hessian"] else None
-        return Objective(self.total, low, high, gradient, hessian)
+        return Objective(total or self.total, low, high, gradient, hessian)
+
+    def search(self, search: Callable[[Height], T], engine: Engine, start: Array) -> T:
+        """Give `search` the total log-likelihood, compiled if it can be."""
+        call = Call(self.functions["log_likelihood"], (self.data,), form=_as_total)
+        return run_search(search, engine, call, self.total, start)
 
     def _call(self, name: str, theta: Array) -> Array:
         function = self.functions[name]

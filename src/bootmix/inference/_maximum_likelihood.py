@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulat
 from bootmix._core.storage import Stored
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.settings import check_confidence_level
+from bootmix.inference._compiled import Height, search_engine
 from bootmix.inference._log_likelihood import LogLikelihood
 from bootmix.inference._maximum import Maximum, find_maximum
 from bootmix.inference._objective import Objective, check_start
@@ -40,6 +42,10 @@ class LikelihoodResult(Stored):
     covariance, sandwich_covariance : ndarray of shape (d, d)
     n_observations : int
     converged : bool
+    engine : {"compiled", "python"}
+        Where the log-likelihood was evaluated.
+    engine_reason : str or None
+        Why that was in Python.
     """
 
     _stored = "model bounds correlation"
@@ -60,6 +66,8 @@ class LikelihoodResult(Stored):
     _model: LogLikelihood = field(repr=False)
     _bounds: tuple[Array, Array] = field(repr=False)
     _correlation: Array | None = field(default=None, repr=False)  # absent from 0.1.0's pickles
+    engine: str = "python"
+    engine_reason: str | None = None
 
     __repr__ = describe
 
@@ -96,13 +104,18 @@ class LikelihoodResult(Stored):
             correlation = self._correlation
             if correlation is None:
                 correlation = self.covariance / np.outer(self.standard_error, self.standard_error)
-            fit = self._model.within(*self._bounds), self.estimate, self.standard_error, correlation
+            fit = self.estimate, self.standard_error, correlation, z
+            within = partial(self._model.within, *self._bounds)
             if method == "profile":
-                ends, messages = profile_interval(*fit, z)
+                wanted = "auto" if self.engine == "compiled" else "python"
+                engine = search_engine("log-likelihood", wanted, 3 * len(self.estimate))
+                ends, messages = self._model.search(
+                    lambda total: profile_interval(within(total), *fit), engine, self.estimate
+                )
             else:
                 error = self.standard_error if method == "wald" else self.sandwich_standard_error
                 ends = self._symmetric_interval(z * error)
-                messages = check_symmetric_interval(*fit, z, ends)
+                messages = check_symmetric_interval(within(), *fit, ends)
         for message in messages:
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return ConfidenceInterval(*ends)
@@ -119,6 +132,7 @@ def maximum_likelihood(
     bounds: Any = None,
     score: Callable[[Array, Any], Any] | None = None,
     hessian: Callable[[Array, Any], Any] | None = None,
+    engine: str = "auto",
 ) -> LikelihoodResult:
     """Estimate a model's parameters and their uncertainty by maximum likelihood.
 
@@ -137,6 +151,9 @@ def maximum_likelihood(
         ``score(theta, data)`` returns each observation's gradient, as (n, d).
     hessian : callable, optional
         ``hessian(theta, data)`` returns that of the total log-likelihood, as (d, d).
+    engine : {"auto", "compiled", "python"}, default "auto"
+        Where `log_likelihood` runs. One in plain NumPy and SciPy is compiled, and "compiled" raises
+        an error if it cannot be.
 
     Returns
     -------
@@ -164,7 +181,19 @@ def maximum_likelihood(
         data = np.array(data)
     d = len(start)
     model = LogLikelihood(data, d, log_likelihood=log_likelihood, score=score, hessian=hessian)
-    objective = model.within(low, high)
+    objective, chosen = model.within(low, high), search_engine("log-likelihood", engine, d)
+
+    def search(total: Height) -> tuple[Maximum, list[str], Array]:
+        objective = model.within(low, high, total)
+        maximum = find_maximum(objective, start)
+        messages = maximum.reasons_to_doubt("information matrix")
+        if (score or hessian) and _curvatures_differ(objective, maximum):
+            messages.append(
+                f"`{'hessian' if hessian else 'score'}` does not match the curvature of "
+                "`log_likelihood` at the estimate. The standard errors come from it."
+            )
+        scores = model.scores(maximum.x) if score else model.numerical_scores(objective, maximum)
+        return maximum, messages, scores
 
     with np.errstate(all="ignore"):
         terms = model.terms(start)
@@ -181,14 +210,7 @@ def maximum_likelihood(
             )
         if score:
             model.check_score(objective, start, len(terms))
-        maximum = find_maximum(objective, start)
-        messages = maximum.reasons_to_doubt("information matrix")
-        if (score or hessian) and _curvatures_differ(objective, maximum):
-            messages.append(
-                f"`{'hessian' if hessian else 'score'}` does not match the curvature of "
-                "`log_likelihood` at the estimate. The standard errors come from it."
-            )
-        scores = model.scores(maximum.x) if score else model.numerical_scores(objective, maximum)
+        maximum, messages, scores = model.search(search, chosen, start)
 
         root, known = maximum.root, maximum.identified
         error = maximum.standard_errors(root)
@@ -216,6 +238,8 @@ def maximum_likelihood(
         _model=model,
         _bounds=(low, high),
         _correlation=correlation,
+        engine=chosen.name,
+        engine_reason=chosen.reason,
     )
 
 

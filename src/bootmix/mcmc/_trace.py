@@ -34,6 +34,10 @@ class Trace(Stored):
         After warm-up; 1 for Gibbs steps.
     blocks : dict
         Each block's name and shape, in the order of the parameters, all of which they must cover.
+    engine : {"compiled", "python"} or None
+        Where the density was evaluated, if that is known.
+    engine_reason : str or None
+        Why that was in Python.
 
     Examples
     --------
@@ -49,6 +53,8 @@ class Trace(Stored):
     draws: Array
     acceptance_rate: Array
     blocks: dict[str, tuple[int, ...]]
+    engine: str | None = None
+    engine_reason: str | None = None
 
     def __post_init__(self) -> None:
         if len(shape := np.shape(self.draws)) != 3:

@@ -14,7 +14,7 @@ from bootmix._core.seeds import Seed, draw_seed, is_given, scipy_seeding
 from bootmix._execution.checkpoint_format import stored_settings
 from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
 from bootmix._execution.jobs import fill
-from bootmix._validation.settings import check_confidence_level, whole_number
+from bootmix._validation.settings import check_confidence_level, choice, engine_choice, whole_number
 from bootmix.stats._engines.choice import choose_engine
 from bootmix.stats._engines.compiled import CompiledEngine, Engine
 from bootmix.stats._engines.python import EngineJob, PythonEngine
@@ -126,15 +126,15 @@ def bootstrap(
     if vectorized not in (True, False, None):
         raise ValueError("`vectorized` must be `True`, `False`, or `None`.")
     samples = check_samples(data, axis, paired)
-    method = _choice(method, METHODS, "`method` must be in")
-    alternative = _choice(alternative, ALTERNATIVES, "`alternative` must be one of")
+    method = choice(method, METHODS, "`method` must be in")
+    alternative = choice(alternative, ALTERNATIVES, "`alternative` must be one of")
     n_tails = 2 if alternative == "two-sided" else 1
     alpha = (1 - check_confidence_level(confidence_level)) / n_tails
     n_resamples = whole_number(n_resamples, 0, "`n_resamples` must be a non-negative integer.")
     if batch is not None:
         batch = whole_number(batch, 1, "`batch` must be a positive integer or None.")
     previous = PreviousResults(bootstrap_result, n_resamples)
-    wanted = _choice(engine, ("auto", "compiled", "python"), "`engine` must be one of")
+    wanted = engine_choice(engine)
     resamplers = make_resamplers(scheme, samples)
     for resampler in resamplers:
         if method == "bca" and resampler.why_no_bca:
@@ -179,12 +179,6 @@ def bootstrap(
     shown = ConfidenceInterval(low, high), distribution, error, estimate[()], bias
     workings = previous.provenance(seed, units), kind, has_scheme or forgotten, factor, draws
     return BootstrapResult(*shown, chosen.name, chosen.reason, *workings)
-
-
-def _choice(value: Any, choices: tuple[str, ...], message: str) -> str:
-    if not isinstance(value, str) or value.lower() not in choices:
-        raise ValueError(f"{message} {choices}. Got {value!r}.")
-    return value.lower()
 
 
 def _saving(

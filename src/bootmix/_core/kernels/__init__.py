@@ -31,12 +31,14 @@ if TYPE_CHECKING:
     from . import diagnostics as diagnostics
     from . import em as em
     from . import enumeration as enumeration
+    from . import function as function
     from . import gather as gather
     from . import grow as grow
     from . import incomplete as incomplete
     from . import interpreter as interpreter
     from . import kmeans as kmeans
     from . import logistic as logistic
+    from . import metropolis as metropolis
     from . import order as order
     from . import refit as refit
     from . import regressions as regressions

@@ -3,18 +3,18 @@ from typing import Any
 from bootmix._core.arrays import Array
 
 TILE_ROWS: int
-Opcode: Any  # the enums and their members stand once, in the kernel
-Space: Any
-Verdict: Any
+LANES: int
 
 class Program:
     def __init__(
         self,
         instructions: Array,
-        constants: Array,
+        numbers: Array,
+        columns: list[Array],
         functions: list[Any],
         outputs: Array,
         scratch_size: int,
+        most_lanes: int,
     ) -> None: ...
 
 def evaluate(

@@ -6,11 +6,14 @@ from bootmix._core.kernels.enums import Adaptation
 from bootmix.mcmc._driver.state import Schedule
 from bootmix.mcmc._driver.target import Compiled
 
+LANES: int
+
 def metropolis_steps(
     schedule: Schedule,
     draws: Array,
     n_threads: int,
     density: Compiled,
+    n_ahead: int,
     on_rows: Callable[[Array], Any],
     refuse: Callable[..., Any],
     draw_proposals: Callable[[int], None] | None,

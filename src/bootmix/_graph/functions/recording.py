@@ -1,25 +1,33 @@
 """Record a function of a vector at one point after another, all on one graph."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._graph.graph import Graph
-from bootmix._graph.nodes import Node, evaluate
+from bootmix._graph.graph import BOOL, Graph
+from bootmix._graph.nodes import MOST_KEPT, Node, evaluate
 from bootmix._graph.paths import Path, record
+from bootmix._graph.recorder.calls import is_computed, is_wrapper
 from bootmix._graph.recorder.node_arrays import SHORT, of_node, of_nodes
 from bootmix._graph.recorder.recording import Recording
-from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.recorder.stand_in import StandIn, lift
 
 MOST_GUARDS = 5000  # a model that steps through time may test a value at every step
 
 
-def _plainly(function: Any, x: Any) -> Any:
-    return function(x)
+def as_array(result: Any) -> Any:
+    """`np.asarray`, for what a function returns when it is run or when it is recorded."""
+    return lift(result) if is_wrapper(result) or is_computed(result) else np.asarray(result)
+
+
+def as_number(function: Any, x: Any) -> Any:
+    return as_array(function(x)).reshape(())
 
 
 @dataclass
@@ -33,16 +41,43 @@ class Call:
     function: Any
     args: Sequence[Any] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
-    form: Callable[[Any, Any], Any] = _plainly
+    form: Callable[[Any, Any], Any] = as_number
 
     @property
     def parts(self) -> tuple[Any, Sequence[Any], dict[str, Any]]:
         """All that belongs to the user."""
         return self.function, self.args, self.kwargs
 
+    @property
+    def shared(self) -> set[tuple[Any, str]]:
+        """The code and the name of each of the function's parameters besides the vector."""
+        function = self.function
+        function = function if inspect.isroutine(function) else type(function).__call__
+        code = getattr(function, "__code__", None)
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+        return {(code, name) for name in names[1 + (not inspect.isfunction(self.function)) :]}
+
     def on(self, x: Any, parts: Any = None) -> Any:
         function, args, kwargs = parts or self.parts
         return self.form(lambda point: function(point, *args, **kwargs), x)
+
+    def checked_on(self, x: Array, start: Array) -> Any:
+        """What a compiled value is compared with."""
+        return self.on(x)
+
+
+class CallOnRows(Call):
+    """For a function that takes many points at once, as rows. It is recorded on a single row."""
+
+    def on(self, x: Any, parts: Any = None) -> Any:
+        return super().on(x[None], parts)
+
+    def checked_on(self, x: Array, start: Array) -> Any:
+        """It is NaN unless two rows give together what they give apart."""
+        both = self.function(np.array([x, start]), *self.args, **self.kwargs)
+        together = [self.form(lambda row: both[row : row + 1], row) for row in range(2)]
+        apart = self.on(x), self.on(start.copy())
+        return apart[0] if np.allclose(together, apart, 1e-4, equal_nan=True) else np.nan
 
 
 class PointRecorder:
@@ -54,17 +89,24 @@ class PointRecorder:
             self.inputs = [self.graph.input("parameters", self.graph.constant(len(typical)))]
         else:
             self.inputs = [self.graph.input(j) for j in range(len(typical))]
-        self.has_python_truths = False
+        self.has_python_truths = self.has_slow_calls = False
 
-    def path_at(self, x: Array) -> Path:
-        recording = Recording(self.graph, partial(_value, self._values(x)))
-        recording.typical_value = partial(_value, self._values(self.typical))
+    def path_at(self, x: Array, decided: dict[Node, bool] | None = None) -> Path:
+        """`decided` has the truth of some guards, which rounding might otherwise turn."""
+        values = self.values_at(x)
+        for node, truth in (decided or {}).items():
+            values[node] = np.bool_(truth)
+            if node.op.meaning is np.logical_not and node.inputs[0].dtype == BOOL:
+                values[node.inputs[0]] = np.bool_(not truth)
+        recording = Recording(self.graph, partial(_value, values))
+        recording.typical_value = partial(_value, self.values_at(self.typical))
         recording.most_guards, recording.of_parameters = MOST_GUARDS, True
         path = record(recording, self.call.parts, lambda copy: self.call.on(self._vector(), copy))
         self.has_python_truths |= recording.has_python_truths
+        self.has_slow_calls |= recording.has_slow_calls
         return path
 
-    def _values(self, x: Array) -> dict[Node, Any]:
+    def values_at(self, x: Array) -> dict[Node, Any]:
         x = np.array(x, np.float64)
         return dict(zip(self.inputs, [x] if self.inputs[0].length else x, strict=True))
 
@@ -75,4 +117,10 @@ class PointRecorder:
 
 
 def _value(values: dict[Node, Any], node: Node) -> Any:
-    return evaluate([node], values)[0]
+    """Values are kept for the next guard, but long columns are let go."""
+    known = len(values)
+    (found,) = evaluate([node], values)
+    for one in list(islice(reversed(values), len(values) - known)):
+        if one.length and len(values[one]) > MOST_KEPT:
+            del values[one]
+    return found

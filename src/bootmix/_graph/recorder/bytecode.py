@@ -58,6 +58,7 @@ class CodeFacts(NamedTuple):
 
     global_names: dict[str, int]  # each with the first line that uses it
     message_names: frozenset[str]  # those of them that serve only to raise an error
+    assigned_names: frozenset[str]  # its own variables that it gives a value
     attributes: frozenset[str]
     imports: dict[str, int]  # with their leading dots, and their lines
     changes: list[Change]
@@ -68,7 +69,7 @@ class CodeFacts(NamedTuple):
 def read(code: CodeType) -> CodeFacts:
     global_names: dict[str, int] = {}
     imports: dict[str, int] = {}
-    attributes, working_names, changes, obstacles = set(), set(), [], []
+    attributes, working_names, assigned, changes, obstacles = set(), set(), set(), [], []
     for inner in _nested(code):
         steps = _steps(inner)
         for place, (operation, name, _, line, only_raises) in enumerate(steps):
@@ -77,6 +78,8 @@ def read(code: CodeType) -> CodeFacts:
                 working_names.update([] if only_raises else [name])
             elif operation in (*LOADS_OF_ATTRIBUTES, "IMPORT_FROM"):
                 attributes.add(name)
+            elif operation in ("STORE_FAST", "STORE_DEREF"):
+                assigned.add(name)
             elif operation == "IMPORT_NAME":
                 imports.setdefault("." * steps[place - 2].argument + name, line)
             if operation == "IS_OP":
@@ -84,10 +87,8 @@ def read(code: CodeType) -> CodeFacts:
             elif what := _effect(code, inner, steps, place) or _probe(steps, place):
                 obstacles.append(Obstacle(what, line))
             changes += _change(code, inner, steps, place)
-    message_names = frozenset(global_names) - working_names
-    return CodeFacts(
-        global_names, message_names, frozenset(attributes), imports, changes, obstacles
-    )
+    names = frozenset(global_names) - working_names, frozenset(assigned), frozenset(attributes)
+    return CodeFacts(global_names, *names, imports, changes, obstacles)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

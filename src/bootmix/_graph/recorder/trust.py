@@ -13,7 +13,7 @@ import os
 import random
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property, lru_cache, partial
@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bootmix._graph.recorder.bytecode import CHANGING_METHODS, IS_TRUE, read
-from bootmix._graph.recorder.calls import RULES, rule_for
+from bootmix._graph.recorder.calls import RULES, name_of, rule_for
 from bootmix._graph.recorder.reach import (
     BUILTINS,
     LIBRARIES,
@@ -36,6 +36,7 @@ from bootmix._graph.recorder.reach import (
     library_of,
     special_methods,
 )
+from bootmix._graph.recorder.snapshot import Snapshot
 
 RANDOM = "it refers to a random generator"
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
@@ -55,6 +56,7 @@ CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
 REBOUND_METHODS = {"__init__", "__call__", "__getitem__", "__len__"}
 CONTAINERS = list, tuple, set, frozenset, dict
 MOST_OBJECTS = 20_000
+SOLVERS = "scipy.integrate", "scipy.optimize"  # whose functions run a model of the user's
 
 
 def at_line(file: str, line: int) -> str:
@@ -62,12 +64,23 @@ def at_line(file: str, line: int) -> str:
     return f" ({os.path.basename(file)}, line {line}{f': `{text:.100}`' if text else ''})"
 
 
-def hidden_behaviour(function: Any) -> str:
-    """Why a recording of the function cannot be trusted, or the empty string if it can."""
+def hidden_behaviour(
+    function: Any, snapshot: Snapshot | None = None, shared: Container[tuple[Any, str]] = ()
+) -> str:
+    """Why a recording of the function cannot be trusted, or the empty string if it can.
+
+    The `snapshot` is told of all that the function can reach. `shared` has the code and the name
+    of each parameter that is given the same object at every call.
+    """
     try:
-        return _Reader(function).first_obstacle()
+        return _Reader(function, snapshot, shared).first_obstacle()
     except Exception as error:  # the user's objects can run any code when they are inspected
         return f"reading its code raised {error!r:.120}"
+
+
+def numpy_raises() -> bool:
+    """Whether arithmetic errors are set to do more than warn, which a program would not do."""
+    return not {*np.geterr().values()} <= {"ignore", "warn"}
 
 
 def is_mild(obstacle: str) -> bool:
@@ -84,7 +97,8 @@ class _Found(NamedTuple):
 class _Reader:
     """Visits every object that the function can get at through the names in its code."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, snapshot: Snapshot | None, shared: Container[Any]) -> None:
+        self.snapshot, self.shared = snapshot, shared
         self.waiting = [_Found(function, True, None)]
         self.namespaces: list[_Found] = []  # the modules, classes and instances
         self.attributes: set[str] = set()  # each is looked up in all of the namespaces
@@ -105,8 +119,22 @@ class _Reader:
                     return obstacle if is_placed else obstacle + at_line(*place)  # type: ignore[misc]
             if len(seen) > MOST_OBJECTS:
                 return "it reaches too much code to be read"
+        if self.snapshot:
+            self._watch(self.snapshot, list(seen.values()))
         changed = sorted(self.existing_classes & self.changing_classes.keys())
         return self.changing_classes[changed[0]] if changed else self.mild_obstacle
+
+    def _watch(self, snapshot: Snapshot, things: list[Any]) -> None:
+        for thing in things:
+            if isinstance(thing, FunctionType) and is_users(thing):
+                snapshot.watch_names(thing.__globals__, read(thing.__code__).global_names)
+                snapshot.watch_function(thing)
+            else:
+                snapshot.watch_data(thing.keywords if isinstance(thing, partial) else thing)
+        for thing, _, _ in self.namespaces:
+            if library_of(thing) not in LIBRARIES:
+                names = dir(thing) if "getattr" in self.calls else [*self.attributes, "__call__"]
+                snapshot.watch_attributes(thing, names)
 
     def _visit(self, thing: Any, rebound: bool, place: Any) -> str:
         if isinstance(thing, (*CONTAINERS, *PLAIN_VALUES)) and is_users(type(thing)):
@@ -148,6 +176,8 @@ class _Reader:
         elif library in LIBRARIES and not isinstance(thing, ModuleType):
             if isinstance(thing, FunctionType) and _takes_seed(thing):
                 return f"it calls `{name}`, which may draw random numbers"
+            if str(getattr(thing, "__module__", "")).startswith(SOLVERS) and not rule_for(thing):
+                return f"it calls `{name_of(thing)}`, which does not compile"
             if callable(thing) and not (rebound or _dispatches(thing, library)):
                 return f"it calls `{name}` from a class's own code, which is not followed"
         elif isinstance(thing, FunctionType) and library not in sys.stdlib_module_names:
@@ -183,6 +213,8 @@ class _Reader:
             what = f"stores values in `{name}`, which is not its own"
             what = f"stores a value in `.{attribute}` of an object" if attribute else what
             held = (namespace if is_global else outside).get(name)
+            if (code, name) in self.shared and name not in facts.assigned_names:
+                return reason(what, line)
             is_empty = type(held) is tuple and not held
             # Without a proxy, a container in `self` may be one that the whole class shares.
             is_guarded = name == "self" and (rebound or attribute)

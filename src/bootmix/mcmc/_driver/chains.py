@@ -10,16 +10,19 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed, draw_seed, is_given, keyed_generator
+from bootmix._execution.checkpoint_format import stored_settings
 from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
 from bootmix._execution.executors import current_pool
 from bootmix._execution.jobs import run_resumable
 from bootmix._execution.workers import Workers, workers_for
+from bootmix._graph.functions.engine import Engine
 from bootmix._validation.arrays import finite_array
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
 from bootmix.mcmc._driver.convergence import FEWEST_DRAWS, NOT_CONVERGED, find_problem
 from bootmix.mcmc._driver.segments import ChainSegment
 from bootmix.mcmc._driver.state import Sampler
+from bootmix.mcmc._driver.target import density_engine
 from bootmix.mcmc._trace import Trace
 
 
@@ -38,6 +41,7 @@ class ChainRunner:
         self.settings = {"n_chains": self.n_chains, "n_warmup": self.n_warmup, "thin": self.thin}
         self.checkpoint: Checkpoint | None = None
         self.workers: Workers | None = None
+        self.chosen: Engine | None = None
 
     def allocate(self, blocks: dict[str, tuple[int, ...]], scratch: int = 0) -> None:
         """Make `draws` for blocks of these shapes. Each chain needs `scratch` numbers besides."""
@@ -48,6 +52,16 @@ class ChainRunner:
             cause = f"`n_draws={self.n_draws:.6g}`, for each of {self.n_chains} chains,"
         require_memory(8 * self.n_chains * ((self.n_draws + 8) * n_parameters + scratch), cause)
         self.blocks, self.draws = blocks, np.empty((self.n_chains, self.n_draws, n_parameters))
+
+    def engine(self, wanted: Any, checkpoint: Any, calls_per_step: int = 1) -> Engine:
+        """For the user's density. A run that was begun without recording it goes on that way."""
+        n_steps = self.n_chains * (self.n_warmup + self.n_draws * self.thin)
+        self.chosen = density_engine(wanted, n_steps * calls_per_step)
+        if (stored := stored_settings(checkpoint)) and not stored.get("may_record"):
+            self.chosen.why_not_recorded = "the run that it continues was begun there"
+        elif self.chosen.wanted != "python":
+            self.settings["may_record"] = True
+        return self.chosen
 
     @contextmanager
     def begin(self, function: str, rng: Any, checkpoint: Any, **data: Any) -> Iterator[Seed]:
@@ -92,7 +106,8 @@ class ChainRunner:
     def trace(self, sampler: Sampler, accepted: Array | None = None, problem: str = "") -> Trace:
         """Warn of the caller's `problem` or another. `accepted` counts steps after warm-up."""
         rate = np.ones(self.n_chains) if accepted is None else accepted / (self.n_draws * self.thin)
-        trace = Trace(self.draws, rate, self.blocks)
+        engine = (self.chosen.name, self.chosen.reason) if self.chosen else ("compiled", None)
+        trace = Trace(self.draws, rate, self.blocks, *engine)
         if not problem and self.n_draws >= FEWEST_DRAWS:
             problem = find_problem(trace, sampler, self.thin)
         if problem:

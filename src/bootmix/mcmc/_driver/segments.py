@@ -17,6 +17,7 @@ from bootmix._execution.checkpoints import Checkpoint
 from bootmix._execution.jobs import CHECKED_UNITS, shares
 from bootmix._execution.rounding import spread_of_draws
 from bootmix._execution.workers import Workers
+from bootmix._graph.functions.compiled import NotCompiled
 from bootmix.mcmc._driver.state import Sampler, Schedule, load_rows, to_rows
 from bootmix.mcmc._numba.threads import turn, usable_threads
 
@@ -64,11 +65,18 @@ class ChainSegment:
         guess = self.sampler.seconds * len(self.draws)
         seconds = interval * (self._step_seconds if save or self.workers else guess)
 
+        first_step, first_state = steps.start, self._state_to_redo()
+
         def take(start: int, stop: int) -> None:
-            if self.workers:
-                self._send(start, stop, self.workers)
-            else:
-                _advance(self.sampler, self.schedule | {"start": start, "stop": stop}, self.draws)
+            before = self._state_to_redo()
+            try:
+                self._take(start, stop)
+            except NotCompiled as refusal:
+                self._fall_back(refusal)
+                # The clock cuts the batches, so only going back to the start gives one answer.
+                from_start = not (save or refusal.is_mismatch)
+                self.sampler.state[...] = first_state if from_start else before
+                self._take(first_step if from_start else start, stop)
             if save:
                 kept = self.draws[:, self._kept(start, stop)]
                 save(Record(0, start, stop, kept, to_rows(self.sampler.state)))
@@ -87,6 +95,28 @@ class ChainSegment:
         starts = steps[::interval]
         pace = RoundPace(seconds, 1, longest) if self.workers else KernelPace(seconds)
         run_batches(take_intervals, range(len(starts)), pace, self.progress)
+
+    def _state_to_redo(self) -> Array | None:
+        density = self.sampler.density
+        return deepcopy(self.sampler.state) if density and density.engine.compiled else None
+
+    def _take(self, start: int, stop: int) -> None:
+        sampler = self.sampler
+        if self.workers:
+            self._send(start, stop, self.workers)
+        else:
+            _advance(sampler, self.schedule | {"start": start, "stop": stop}, self.draws)
+        if sampler.density:  # the draws of a warm-up only tune the walk, so its end will do
+            kept = self.draws[:, self._kept(start, stop)].swapaxes(0, 1)
+            points = kept if self.is_last and kept.size else sampler.state["x"][None]
+            sampler.density.engine.confirm(points)
+
+    def _fall_back(self, refusal: NotCompiled) -> None:
+        assert self.sampler.density
+        self.sampler.density.fall_back(refusal)
+        self.sampler.time_steps()
+        if self.workers:
+            self.workers.forget_job()
 
     @cached_property
     def _step_seconds(self) -> float:
@@ -111,7 +141,11 @@ class ChainSegment:
         """Take these steps on a copy of the chains, and return its state as stored."""
         other = copy(self.sampler)
         other.state = deepcopy(other.state)
-        _advance(other, self.schedule | {"start": start, "stop": stop}, self.draws)
+        try:
+            _advance(other, self.schedule | {"start": start, "stop": stop}, self.draws)
+        except NotCompiled as refusal:
+            self._fall_back(refusal)
+            return self._rehearse(start, stop)
         return to_rows(other.state)
 
     def _send(self, start: int, stop: int, workers: Workers) -> None:

@@ -37,11 +37,15 @@ class Sampler:
     tuning: Any = None  # what warm-up has learnt for all of the chains
     seconds: float  # a guess at one step of one chain
     target: Target | None = None  # if the state has the fields "x" and "log_density"
+    density: Target | None = None  # the user's, if the sampler calls one
     parallel: bool | None = False  # whether a user's function starts Numba's threads, if known
     resume_interval = 1  # it can stop and resume only at multiples of this many steps
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
         raise NotImplementedError
+
+    def time_steps(self) -> None:
+        """Set `seconds` and `parallel` from the user's functions, for the way that they run."""
 
     def stuck_parameter(self, still: Array, last: Array) -> str:
         """Say which parameter should have moved and did not, if any. A model may hold some fixed.

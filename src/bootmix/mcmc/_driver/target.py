@@ -1,4 +1,4 @@
-"""A user's log density, whether Python, vectorised, a LowLevelCallable or Numba's."""
+"""A user's log density, whether recorded, Python, vectorised, a LowLevelCallable or Numba's."""
 
 import ctypes
 from contextlib import AbstractContextManager
@@ -10,12 +10,19 @@ from weakref import WeakKeyDictionary, ref
 import numpy as np
 from scipy import LowLevelCallable
 
+from bootmix._core import kernels
 from bootmix._core.arrays import Array
-from bootmix._core.kernels.metropolis import _call_compiled
+from bootmix._core.kernels.enums import DensityKind
+from bootmix._graph.functions.compiled import NotCompiled
+from bootmix._graph.functions.engine import Engine
+from bootmix._graph.functions.recording import Call, CallOnRows, as_number
 from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._numba.threads import turn
 
 SIGNATURES = ("double (int, double *, void *)", "double (int, double *)")
+NUMBA_FROM_PYTHON = (
+    "it is a Numba function that is vectorized, or whose arguments a kernel cannot pass"
+)
 
 
 class Compiled(TypedDict):
@@ -23,10 +30,14 @@ class Compiled(TypedDict):
 
     address: int
     data: int
-    by_pointer: bool
+    kind: int  # a DensityKind
 
 
-IN_PYTHON = Compiled(address=0, data=0, by_pointer=False)
+IN_PYTHON = Compiled(address=0, data=0, kind=DensityKind.RETURNING)
+
+
+def density_engine(wanted: Any, n_calls: float) -> Engine:
+    return Engine("log density", wanted, n_calls)
 
 
 def is_numba(function: Any) -> bool:
@@ -86,7 +97,7 @@ class UserFunction:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if self.compiled["address"]:  # which means nothing in another process
+        if self.compiled["kind"] == DensityKind.WRITING:  # whose address means nothing here
             self.compile()
 
     def compile(self) -> None:
@@ -96,7 +107,8 @@ class UserFunction:
         function, self.compiled, self.parallel = self.function, IN_PYTHON, None
         if made := wrap(function, code_version(function), self.args, self.kwargs, self.block_size):
             code, record, self.parallel = self._memory = made
-            self.compiled = Compiled(address=code.address, data=record.ctypes.data, by_pointer=True)
+            kind = DensityKind.WRITING
+            self.compiled = Compiled(address=code.address, data=record.ctypes.data, kind=kind)
             code_version(function)  # that may have been its first compilation
 
     def turn(self) -> AbstractContextManager[Any]:
@@ -108,9 +120,16 @@ class UserFunction:
 class Target(UserFunction):
     """The log density that a sampler draws from."""
 
-    def __init__(self, function: Any, args: Any, vectorized: bool, kwargs: Any = None) -> None:
+    def __init__(
+        self,
+        function: Any,
+        args: Any,
+        vectorized: bool,
+        kwargs: Any = None,
+        engine: Engine | None = None,
+    ) -> None:
         super().__init__(function, args, kwargs)
-        self.vectorized = vectorized
+        self.vectorized, self.engine = vectorized, engine or density_engine("python", 0)
         if isinstance(function, LowLevelCallable):
             if function.signature not in SIGNATURES or len(self.args) or self.kwargs or vectorized:
                 raise ValueError(
@@ -121,22 +140,43 @@ class Target(UserFunction):
         elif not callable(function):
             raise TypeError(f"The log density must be callable, not {function!r:.60}.")
 
-    def prepare(self, x: Array) -> None:
-        """Wrap a Numba function, and time one call at the point `x`."""
-        if is_numba(self.function) and not self.vectorized:
-            self.compile()
-        if self.compiled["address"]:
+    def prepare(self, x: Array, form: Any = as_number) -> None:
+        """Wrap a Numba function or record a plain one, and tell the time of a call at the point."""
+        engine = self.engine
+        if is_numba(self.function):
+            if not (self.vectorized or engine.wanted == "python"):
+                self.compile()
+            if not self.compiled["address"]:
+                engine.refuse(NUMBA_FROM_PYTHON)
+        elif not isinstance(self.function, LowLevelCallable):
+            kind = CallOnRows if self.vectorized else Call
+            engine.compile(kind(self.function, self.args, self.kwargs, form), x)
+        if engine.compiled:
+            self.python_seconds, self.seconds = self.seconds, engine.compiled.seconds
+            self.parallel = False
+        elif self.in_kernel["address"]:
             times = []
             for _ in range(2):
                 with turn(self.parallel):
                     began = perf_counter()
-                    _call_compiled(self.compiled, x.copy())
+                    kernels.metropolis._call_compiled(self.compiled, x.copy())
                     times.append(perf_counter() - began)
             self.seconds = max(min(times) - 2e-6, 5e-8)  # less the cost of the call from Python
 
+    @property
+    def in_kernel(self) -> Compiled:
+        """What a kernel calls."""
+        if recorded := self.engine.compiled:
+            return Compiled(address=recorded.address, data=0, kind=DensityKind.RECORDED)
+        return IN_PYTHON if self.engine.why_python else self.compiled
+
+    def fall_back(self, refusal: NotCompiled) -> None:
+        self.engine.fall_back(refusal)
+        self.seconds, self.parallel = self.python_seconds, None
+
     def __call__(self, x: Array) -> Any:
         if isinstance(self.function, LowLevelCallable):
-            return _call_compiled(self.compiled, x)
+            return kernels.metropolis._call_compiled(self.compiled, x)
         return self.function(x, *self.args, **self.kwargs)
 
     @property
@@ -187,16 +227,23 @@ class Target(UserFunction):
         self.prepare(points[0])
         return values.ravel()
 
+    def raise_failure(self) -> None:
+        """If a kernel stopped because the recording did, and not for a fault in the density."""
+        if self.engine.compiled:
+            self.engine.compiled.raise_failure()
+
     def refuse(self, where: str, x: Array, value: float | None = None) -> NoReturn:
+        self.raise_failure()
         require_finite(where, x)
-        if self.compiled["address"]:  # a call from Python raises what the compiled one could not
+        if self.in_kernel["address"]:  # a call from Python raises what the compiled one could not
             try:
-                again = self(x.copy())
+                again = self.on_rows(x[None].copy())[0]
             except Exception as error:
                 error.add_note(f"In the log density, for {where} at {x}.")
                 raise
             if again is None:
                 raise TypeError(f"A log density must be one number, not None, for {where} at {x}.")
+            again = np.ravel(again[0] if isinstance(again, tuple) else again)[0]  # without blobs
             value = again if value is None and not again < np.inf else value
         raise ValueError(
             f"The log density returned {'+inf' if value == np.inf else 'NaN'} for {where} at {x}. "
@@ -210,4 +257,4 @@ def _unpack(function: Any) -> Compiled:
     context = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)
     address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
     data = context(("PyCapsule_GetContext", ctypes.pythonapi))(capsule)
-    return Compiled(address=address, data=data or 0, by_pointer=False)
+    return Compiled(address=address, data=data or 0, kind=DensityKind.RETURNING)

@@ -10,6 +10,7 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.gibbs import gibbs_sweeps
 from bootmix._core.seeds import Seed, scipy_seeding
+from bootmix._graph.functions.engine import Engine
 from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
 from bootmix.mcmc._driver.state import Sampler, Schedule, new_state, numeric_fields
@@ -38,6 +39,7 @@ def gibbs(
     rng: Any = None,
     progress: bool = False,
     checkpoint: Any = None,
+    engine: str = "auto",
 ) -> Trace:
     """Draw from a joint distribution through its full conditionals.
 
@@ -52,16 +54,18 @@ def gibbs(
     n_draws : int
         Sweeps kept for each chain.
     log_density : callable, optional
-        The joint ``log_density(x, *args)``, which Metropolis steps need.
+        The joint ``log_density(x, *args)``, which Metropolis steps need. One in plain NumPy and
+        SciPy is compiled.
     scan : {"systematic", "random"}, default "systematic"
         A sweep updates each block in turn, or as many blocks chosen at random.
-    n_chains, n_warmup, thin, args, rng, progress, checkpoint
+    n_chains, n_warmup, thin, args, rng, progress, checkpoint, engine
         As for `metropolis_hastings`.
 
     Returns
     -------
     Trace
-        With the block "x". Its `acceptance_rate` is that of the Metropolis steps, if any.
+        With the block "x". Its `acceptance_rate` is that of the Metropolis steps, if any, and
+        its `engine` is where they ran.
 
     Examples
     --------
@@ -83,8 +87,11 @@ def gibbs(
     blocks = _checked_blocks(conditionals, starts.shape[1], args)
     layout = [(block.indices, block.function is None) for block in blocks]
     data = {"x0": starts, "args": args, "scan": scan, "conditionals": layout}
+    n_calls = sum(1 + len(block.indices) for block in blocks if block.function is None)
+    chosen = runner.engine(engine, checkpoint, n_calls)
     with runner.begin("gibbs", rng, checkpoint, **data) as seed:
-        sampler = GibbsSampler(blocks, log_density, starts, seed, scan == "random")
+        density = None if log_density is None else Target(log_density, args, False, engine=chosen)
+        sampler = GibbsSampler(blocks, density, starts, seed, scan == "random", chosen)
         runner.run(sampler)
     tried, accepted = sampler.state["tried"], sampler.state["accepted"]
     rate = np.divide(accepted, tried, out=np.ones(len(tried)), where=tried > 0)
@@ -144,7 +151,13 @@ def _checked_blocks(conditionals: Any, d: int, args: Any) -> list[Block]:
 
 class GibbsSampler(Sampler):
     def __init__(
-        self, blocks: list[Block], log_density: Any, starts: Array, seed: Seed, random_scan: bool
+        self,
+        blocks: list[Block],
+        density: Target | None,
+        starts: Array,
+        seed: Seed,
+        random_scan: bool,
+        engine: Engine,
     ) -> None:
         self.blocks, self.random_scan = blocks, random_scan
         self.conditionals = [block for block in blocks if block.function is not None]
@@ -153,29 +166,39 @@ class GibbsSampler(Sampler):
         fields = {"tried": 0, "accepted": 0, "x": starts, "scales": np.ones((1, d))}
         fields["generator"] = chain_generators(seed, n_chains)
         self.state = new_state(n_chains, **fields, proposed=starts, argument=starts)
-        if log_density is not None:
-            self.density = Target(log_density, args, vectorized=False)
-            self.density.check_starts(starts)
-        elif len(self.conditionals) < len(blocks):
-            raise ValueError("A block without a conditional needs `log_density`.")
-
-        if all(block.is_numba for block in self.conditionals):
+        if len(self.conditionals) < len(blocks):
+            if density is None:
+                raise ValueError("A block without a conditional needs `log_density`.")
+            self.density = density
+        elif not all(block.is_numba for block in blocks):
+            engine.refuse("its conditionals draw random numbers, and are not all Numba functions")
+        if density:
+            density.check_starts(starts)
+        if engine.wanted != "python" and all(block.is_numba for block in self.conditionals):
             for block in self.conditionals:
                 block.prepare(starts[0])
-        functions = [self.density if block.function is None else block for block in blocks]
-        self.is_compiled = all(function.compiled["address"] for function in functions)
-        self.parallel, self.seconds = None, 1e-4 * len(blocks)
-        if self.is_compiled:
-            kinds = {function.parallel for function in functions}
-            self.parallel = True in kinds or (None if None in kinds else False)
-            self.seconds = sum(
-                self.density.seconds * (1 + len(b.indices)) if b.function is None else b.seconds
-                for b in blocks
-            )
+        self.engine = engine
+        self.time_steps()
+        if not (self.is_compiled or self.density):
+            engine.refuse("a conditional makes a draw or takes an argument that a kernel cannot")
+        if self.is_compiled and (self.conditionals or not engine.compiled):
             # Seeding Numba's generator takes microseconds, so a small problem does it only every
             # 64 sweeps. The size of the problem decides that, so that the clock cannot.
             size = d + sum(getattr(value, "size", 1) for value in args)
             self.resume_interval = 64 if size < 2000 else 1
+
+    def time_steps(self) -> None:
+        density, conditionals = self.density, self.conditionals
+        self.is_compiled = all(block.compiled["address"] for block in conditionals)
+        self.is_compiled &= density is None or bool(density.in_kernel["address"])
+        self.parallel, self.seconds = None, 1e-4 * len(self.blocks)
+        if self.is_compiled:
+            kinds = {one.parallel for one in (*conditionals, density) if one}
+            self.parallel = True in kinds or (None if None in kinds else False)
+            self.seconds = sum(
+                density.seconds * (1 + len(b.indices)) if density and not b.function else b.seconds
+                for b in self.blocks
+            )
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
         rows, start, seeding = [], 0, 0
@@ -189,7 +212,7 @@ class GibbsSampler(Sampler):
             seeding = seeding_function().address
         named = numeric_fields(self.state)
         call = partial(self._call, named["x"], named["proposed"], self.state["generator"])
-        named["density"] = self.density.compiled if hasattr(self, "density") else IN_PYTHON
+        named["density"] = self.density.in_kernel if self.density else IN_PYTHON
         named["call"] = None if self.is_compiled else call
         named |= {"seeding": seeding, "seeding_interval": self.resume_interval}
         scan = np.array(rows, BLOCK), self.members, self.random_scan
@@ -217,7 +240,7 @@ class GibbsSampler(Sampler):
 
     def _call(self, x: Array, proposed: Array, rngs: Array, chain: int, number: int) -> float:
         """For the kernel: the log density if `number` is -1, or else draw that block."""
-        if number < 0:
+        if number < 0 and self.density:
             return float(np.asarray(self.density(x[chain].copy())).item())
         block = self.blocks[number]
         proposed[chain, : len(block.indices)] = block.draw(x[chain], rngs[chain])
@@ -232,6 +255,8 @@ class GibbsSampler(Sampler):
                 f"Conditional {block.number} failed, or drew NaN or infinity, for {where} at {x}. "
                 "If the chain has run off, the joint density is improper."
             )
+        assert self.density
+        self.density.raise_failure()
         require_finite(where, x)
         if (value := float(np.asarray(self.density(x.copy())).item())) == -np.inf:
             raise ValueError(

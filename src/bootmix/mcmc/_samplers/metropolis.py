@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import Adaptation
-from bootmix._core.kernels.metropolis import metropolis_steps
 from bootmix._core.seeds import Seed, scipy_seeding
 from bootmix._validation.covariances import covariance_array
 from bootmix.mcmc._driver.adaptation import Tuning, learn_covariance
@@ -16,6 +16,8 @@ from bootmix.mcmc._driver.state import Sampler, Schedule, new_state, numeric_fie
 from bootmix.mcmc._driver.target import Target
 from bootmix.mcmc._samplers.proposals import IndependenceProposal, UserProposal
 from bootmix.mcmc._trace import Trace
+
+USUALLY_REJECTED = 0.7  # the share of a well-tuned walk's proposals
 
 
 @scipy_seeding
@@ -33,15 +35,16 @@ def metropolis_hastings(
     rng: Any = None,
     progress: bool = False,
     checkpoint: Any = None,
+    engine: str = "auto",
 ) -> Trace:
     """Draw from an unnormalised density by Metropolis-Hastings.
 
     Parameters
     ----------
     log_density : callable or scipy.LowLevelCallable
-        ``log_density(x, *args)`` of a vector; minus infinity outside the support. A Numba
-        ``@njit`` function, or a LowLevelCallable ``double (int d, double *x, void *user_data)``,
-        runs on all threads without the GIL.
+        ``log_density(x, *args)`` of a vector; minus infinity outside the support. A function in
+        plain NumPy and SciPy is compiled, and runs on all threads without the GIL. So does a Numba
+        ``@njit`` function, or a LowLevelCallable ``double (int d, double *x, void *user_data)``.
     x0 : float or array of shape (d,) or (n_chains, d)
         The start. Scattered starts make disagreement between chains easier to see.
     n_draws : int
@@ -65,11 +68,13 @@ def metropolis_hastings(
     progress : bool, default False
     checkpoint : path, optional
         Save the chains in this file, and resume from it when called again.
+    engine : {"auto", "compiled", "python"}, default "auto"
+        Where `log_density` runs. "compiled" raises an error if it cannot be compiled.
 
     Returns
     -------
     Trace
-        With the block "x".
+        With the block "x", and with `engine` and `engine_reason`.
 
     Warns
     -----
@@ -89,7 +94,7 @@ def metropolis_hastings(
     runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
     starts = runner.starts(x0)
     runner.allocate({"x": starts.shape[1:]})
-    target = Target(log_density, args, vectorized)
+    target = Target(log_density, args, vectorized, engine=runner.engine(engine, checkpoint))
     data = {"x0": starts, "args": target.args, "proposal": proposal}
     with runner.begin("metropolis_hastings", rng, checkpoint, **data) as seed:
         sampler = MetropolisSampler(target, starts, proposal, seed)
@@ -105,8 +110,7 @@ class MetropolisSampler(Sampler):
 
     def __init__(self, target: Target, starts: Array, proposal: Any, seed: Seed) -> None:
         (n_chains, d), values = starts.shape, target.check_starts(starts)
-        self.target, self.parallel = target, target.parallel
-        self.seconds = target.seconds + 5e-9 * d
+        self.target = self.density = target
         self.tuning = Tuning(factor=None, mode=Adaptation.FROZEN, first_step=0)
         fields = {"log_density": values, "accepted": 0, "x": starts, "scales": np.ones((1, d))}
         if hasattr(proposal, "rvs") and hasattr(proposal, "logpdf"):
@@ -119,7 +123,12 @@ class MetropolisSampler(Sampler):
             self.tuning["factor"] = np.ascontiguousarray(np.linalg.cholesky(spread).T)
         elif proposal is not None:
             fields["scales"] = spread[None]
-        self.state = new_state(n_chains, **fields, proposed=starts, argument=starts)
+        self.state = new_state(n_chains, **fields, proposed=starts)
+        self.time_steps()
+
+    def time_steps(self) -> None:
+        self.seconds = self.target.seconds + 5e-9 * self.state["x"].shape[1]
+        self.parallel = self.target.parallel
 
     def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
         target, draw, log_proposals = self.target, None, None
@@ -128,8 +137,23 @@ class MetropolisSampler(Sampler):
             draw = partial(self.proposal.draw, *chains)
             log_proposals = partial(self.proposal.back_and_forth, *chains)
         named = self.tuning | numeric_fields(self.state)
-        functions = target.on_rows, target.refuse, draw, log_proposals
-        metropolis_steps(schedule, draws, threads, target.compiled, *functions, **named)
+        on_rows = target.engine.compiled.values if target.engine.compiled else target.on_rows
+        functions = on_rows, target.refuse, draw, log_proposals
+        kernels.metropolis.metropolis_steps(
+            schedule, draws, threads, target.in_kernel, self._n_ahead(), *functions, **named
+        )
+
+    def _n_ahead(self) -> int:
+        """How many proposals to try at once, for the least time for each step that is taken."""
+        recorded, d = self.target.engine.compiled, self.state["x"].shape[1]
+        if not recorded or self.tuning["mode"] != Adaptation.FROZEN:
+            return 1
+        shared = recorded.shared_seconds + 3e-8
+        each = recorded.seconds - recorded.shared_seconds + 2e-9
+        proposing = 3e-10 * d * d * (self.tuning["factor"] is not None)
+        counts = np.arange(1, kernels.metropolis.LANES + 1)
+        seconds = shared + counts * each + proposing * (counts > 1)
+        return int(np.argmin(seconds / (1 - USUALLY_REJECTED**counts))) + 1
 
     def stuck_parameter(self, still: Array, last: Array) -> str:
         if isinstance(self.proposal, UserProposal):  # a discrete parameter may be all but certain

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from bootmix._graph.recorder.calls import name_of
-from bootmix._graph.recorder.trust import RANDOM, hidden_behaviour, is_mild
+from bootmix._graph.recorder.trust import RANDOM, hidden_behaviour, is_mild, numpy_raises
 from bootmix.stats._auc import auc
 from bootmix.stats._correlation import correlation
 from bootmix.stats._engines.builtins import BuiltinFormula, can_wrap_round, is_builtin, unwrap
@@ -71,6 +71,7 @@ def choose_engine(
         "the run that it continues was begun there": in_python,
         "its integers can overflow": wraps_round and not bayesian,
         "it takes `weights`": weighted,
+        "NumPy is set to raise floating-point errors": is_free and numpy_raises(),
         **{one.why_python: True for one in resamplers if one.why_python},
     }
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):

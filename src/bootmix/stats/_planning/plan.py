@@ -7,6 +7,7 @@ import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.enums import Verdict
 from bootmix._core.seeds import Seed
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
@@ -22,7 +23,7 @@ from bootmix.stats._planning.sources import Known, ReducedPart, SummedPart
 from bootmix.stats._planning.strategy import Allowed, choose_sources
 from bootmix.stats._reductions.sums import row_chunks
 
-PASSED, OTHER_PATH, DEFERRED = range(3)  # as the interpreter's Verdict numbers them
+PASSED, OTHER_PATH, DEFERRED = map(int, Verdict)
 NO_SEED = Seed(low=0, high=0)
 CLOSED_FORM_SECONDS = 3e-4  # roughly, for each reduction on a few thousand rows
 

@@ -1,6 +1,7 @@
 """Record a statistic on stand-ins for one sample of the data's rows."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._graph.graph import BOOL, Graph
+from bootmix._graph.graph import Graph
 from bootmix._graph.nodes import (
     MOST_KEPT,
     Node,
@@ -22,7 +23,6 @@ from bootmix._graph.recorder.node_arrays import picked
 from bootmix._graph.recorder.recording import Recording
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arrays.creation import stack
-from bootmix._graph.scheduling import Condition
 from bootmix.stats._engines.python import PythonEngine
 from bootmix.stats._planning.budget import FEWEST_NODES, Budget
 from bootmix.stats._planning.cells import Cells
@@ -55,14 +55,11 @@ class Recorded:
 
     def plan_to_defer(self) -> Plan:
         """For a path that cannot be compiled to its end. It tells which samples take it."""
-        g, conditions = self.path.graph, list(self.path.conditions)
-        never = Condition(g.constant(False, BOOL), "it does not compile")
-        while True:
-            try:
-                path = Path(g, [*conditions, never], [g.constant(np.nan)])
+        *narrow, widest = self.path.deferring()
+        for path in narrow:
+            with suppress(Untraceable, Exception):
                 return Plan(path, self.parts, Allowed())
-            except (Untraceable, Exception):  # the last condition may be what does not compile
-                conditions.pop()
+        return Plan(widest, self.parts, Allowed())
 
     def estimate(self, plan: Plan) -> Array:
         """Its value on the data, as (output, 1). The data must pass the rules' own checks."""

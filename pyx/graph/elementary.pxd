@@ -1,0 +1,157 @@
+# The elementary functions that densities spend their time in, on vectors, within a few ulp.
+#
+# Each vector formula holds for ordinary arguments. The C library gives the other lanes, so the
+# result in one lane never depends on its neighbours.
+
+from libc.math cimport INFINITY, cos, exp, expm1, fabs, log, log1p, sin
+
+from core.elementary cimport EXP_POLYNOMIAL, exp_nonpositive, log_positive
+from core.enums cimport COS, EXP, EXPM1, GAMMALN, LOG, LOG1P, SIN
+from core.vector cimport VEC, bits_of, ceil_div, from_bits, splat, total, usplat, uvec, vec, vmin
+from graph.columns cimport within
+from graph.lanes cimport (
+    any_lane, blend, is_equal, is_less, lane_at, lane_bits, lowest_lane, mask, no_lane, only,
+    quotient, reciprocal, vabs,
+)
+
+
+cdef extern from "<math.h>" nogil:
+    double lgamma_r(double x, int* sign)
+
+
+cdef inline mask is_between(double low, vec x, double high) noexcept nogil:
+    return is_less(splat(low), x) & is_less(x, splat(high))
+
+
+cdef inline vec vector_exp(vec x) noexcept nogil:
+    exp_nonpositive(&x, 1)  # whose formula holds up to 709 too
+    return x
+
+
+cdef inline vec vector_expm1(vec x) noexcept nogil:
+    cdef vec series = splat(EXP_POLYNOMIAL[0])
+    cdef int k
+    for k in range(1, 10):
+        series = series * x + EXP_POLYNOMIAL[k]
+    return blend(is_less(vabs(x), splat(0.346)), x * (1 + x * series), vector_exp(x) - 1)
+
+
+cdef inline vec vector_log1p(vec x) noexcept nogil:
+    """The second term restores what rounding took from 1 + x."""
+    cdef vec rounded = 1 + x
+    return log_positive(rounded) + quotient(x - (rounded - 1), rounded, reciprocal(rounded))
+
+
+cdef inline vec vector_sin(vec x, int quarter_turns) noexcept nogil:
+    """sin(x + `quarter_turns` pi / 2), from Taylor series within pi / 4 of a multiple of pi / 2."""
+    # Adding 1.5 * 2^52 rounds n, and leaves it in the lowest bits.
+    cdef vec shifted = x * 0.6366197723675814 + 6755399441055744.0, n = shifted - 6755399441055744.0
+    cdef uvec turns = bits_of(shifted) + quarter_turns
+    # The first three parts of pi / 2 have 24 bits each, so their products with n are exact.
+    cdef vec r = (x - n * 1.570796251296997) - n * 7.549789415861596e-08
+    r = (r - n * 5.390302529957765e-15) - n * 3.2820035428735005e-22
+    cdef vec z = r * r, odd = splat(1 / 355687428096000.0), even = splat(1 / 20922789888000.0)
+    cdef double factorial = 20922789888000.0
+    cdef int k
+    for k in range(14, 0, -2):
+        factorial /= (k + 1) * (k + 2)
+        odd, even = 1 / (factorial * (k + 1)) - odd * z, 1 / factorial - even * z
+    cdef mask is_sine = is_equal(from_bits((turns & 1) << 62), splat(0))
+    return from_bits(bits_of(blend(is_sine, r - r * z * odd, 1 - z * even)) ^ ((turns & 2) << 62))
+
+
+cdef inline vec vector_gammaln(vec x) noexcept nogil:
+    """Stirling's series, at x + 8 if x is small. Its error is absolute near the zeros, 1 and 2."""
+    cdef mask is_small = is_less(x, splat(8))
+    cdef vec z = x + only(is_small, splat(8)), pair = x * (x + 7)
+    cdef vec rising = blend(is_small, pair * (pair + 6) * ((pair + 10) * (pair + 12)), splat(1))
+    cdef vec w = quotient(splat(1), z, reciprocal(z)), v = w * w
+    cdef vec series = 1.0 / 1188 - v * (691.0 / 360360 - v * (1.0 / 156 - v * (3617.0 / 122400)))
+    series = w * (1.0 / 12 - v * (1.0 / 360 - v * (1.0 / 1260 - v * (1.0 / 1680 - v * series))))
+    return (z - 0.5) * (log_positive(z) - 1) - log_positive(rising) + (0.41893853320467274 + series)
+
+
+cdef inline double by_library(int opcode, double x) noexcept nogil:
+    cdef int sign
+    if opcode == EXP:
+        return exp(x)
+    elif opcode == EXPM1:
+        return expm1(x)
+    elif opcode == LOG:
+        return log(x)
+    elif opcode == LOG1P:
+        return log1p(x)
+    elif opcode == SIN:
+        return sin(x)
+    elif opcode == COS:
+        return cos(x)
+    return x if fabs(x) == INFINITY else lgamma_r(x, &sign)  # as SciPy's `gammaln`
+
+
+cdef inline vec mended(int opcode, vec x, vec found, unsigned int lanes) noexcept nogil:
+    while lanes:
+        (<double*> &found)[lowest_lane(lanes)] = by_library(opcode, lane_at(x, lowest_lane(lanes)))
+        lanes &= lanes - 1
+    return found
+
+
+cdef inline vec elementary(int opcode, vec x, unsigned int wanted) noexcept nogil:
+    """Only the `wanted` lanes are sure to be right."""
+    cdef vec found
+    cdef mask ordinary
+    if opcode == EXP:
+        found, ordinary = vector_exp(x), is_between(-707, x, 709) | is_less(x, splat(-746))
+    elif opcode == EXPM1:
+        found, ordinary = vector_expm1(x), is_less(x, splat(709))
+    elif opcode == LOG:
+        found, ordinary = log_positive(x), is_between(1e-307, x, 1e308)
+    elif opcode == LOG1P:
+        found, ordinary = vector_log1p(x), is_between(-1, x, 1e300)
+    elif opcode == GAMMALN:
+        found, ordinary = vector_gammaln(x), is_between(1e-300, x, 1e100)
+    else:
+        found, ordinary = vector_sin(x, opcode == COS), is_less(vabs(x), splat(8e8))
+    wanted &= ~lane_bits(ordinary)
+    return mended(opcode, x, found, wanted) if wanted else found
+
+
+cdef inline void elementary_tile(int opcode, const vec* x, Py_ssize_t n, vec* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(ceil_div(n, VEC)):
+        out[i] = elementary(opcode, x[i], (1 << min(n - i * VEC, <Py_ssize_t> VEC)) - 1)
+
+
+cdef inline double sum_of_logs(const vec* x, Py_ssize_t n) noexcept nogil:
+    """Of a tile. Each x is 2^e m with m near 1, so it takes one log, of the product of the m."""
+    cdef vec value, product = splat(1)
+    cdef uvec biased, exponents = usplat(0)
+    cdef mask odd = no_lane()
+    cdef Py_ssize_t i, count = ceil_div(n, VEC)
+    cdef double found = 0
+    for i in range(count):
+        value = x[i] if i < n // VEC else blend(within(i, n), x[i], splat(1))
+        odd |= ~is_between(1e-307, value, 1e308)
+        biased = (bits_of(value) + 0x00095f619980c433ULL) >> 52  # as in `log_positive`
+        product *= from_bits(bits_of(value) - ((biased - 1023) << 52))
+        exponents += biased
+    if any_lane(odd):
+        for i in range(n):
+            found += log((<const double*> x)[i])
+        return found
+    value = from_bits(exponents | 0x4330000000000000ULL) - (4503599627370496.0 + 1023 * count)
+    return total(value * 0.6931471805599453 + log_positive(product))
+
+
+cdef inline double sum_of_log1ps(const vec* x, Py_ssize_t n) noexcept nogil:
+    """Of a tile. The product of the 1 + x is held less 1, which keeps its digits if no x < 0."""
+    cdef vec value, excess = splat(0), least = splat(0)
+    cdef Py_ssize_t i, count = ceil_div(n, VEC)
+    for i in range(count):
+        value = x[i] if i < n // VEC else only(within(i, n), x[i])
+        excess, least = excess * (1 + value) + value, vmin(value, least)
+    if not any_lane(is_less(least, splat(0)) | ~is_less(excess, splat(1e300))):
+        return total(vector_log1p(excess))
+    value = splat(0)
+    for i in range(count):
+        value += only(within(i, n), elementary(LOG1P, x[i], lane_bits(within(i, n))))
+    return total(value)

@@ -1,0 +1,102 @@
+"""Where a function of a vector runs: compiled for as long as it can be, and then in Python."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+from bootmix._core.warning import warn
+from bootmix._graph.functions.budget import Budget
+from bootmix._graph.functions.compiled import CompiledFunction, NotCompiled
+from bootmix._graph.functions.recording import Call
+from bootmix._validation.settings import engine_choice
+
+MOST_CHECKED = 4  # points of a batch
+MOST_SEARCHED = 2048  # points of a batch, among which each parameter's extremes are sought
+FEW_POINTS, MOST_SKIPPED = 1024, 32  # small batches that reach no farther are seldom checked
+
+
+class Engine:
+    """`noun` names the function in messages. `wanted` is the user's `engine` argument."""
+
+    def __init__(self, noun: str, wanted: Any, n_calls: float) -> None:
+        self.noun, self.wanted = noun, engine_choice(wanted)
+        self.budget = Budget(np.inf if self.wanted == "compiled" else n_calls)
+        self.compiled: CompiledFunction | None = None
+        self.why_python = "`engine` is 'python'" * (self.wanted == "python")
+        self.why_not_recorded = ""  # which does not hold back a function that is already compiled
+
+    @property
+    def name(self) -> Literal["compiled", "python"]:
+        return "python" if self.why_python else "compiled"
+
+    @property
+    def reason(self) -> str | None:
+        why = self.why_python
+        return f"The {self.noun} runs in Python because {why}." if why else None
+
+    def compile(self, call: Call, start: Array) -> None:
+        self.compiled = None
+        self.lowest, self.highest, self.n_skipped = np.inf, -np.inf, 0  # of the values checked
+        if self.why_not_recorded:
+            self.refuse(self.why_not_recorded)
+        if not self.why_python:
+            try:
+                self.compiled = CompiledFunction(call, start, self.budget)
+            except NotCompiled as refusal:
+                self.refuse(*refusal.args)
+
+    def refuse(self, why: str) -> None:
+        """Before any work is done."""
+        if self.wanted == "compiled":
+            raise ValueError(f"`engine` is 'compiled', but the {self.noun} cannot be: {why}.")
+        self.why_python = self.why_python or why
+
+    def fall_back(self, refusal: NotCompiled) -> None:
+        """After work has begun."""
+        self.compiled, (self.why_python,) = None, refusal.args
+        if refusal.is_mismatch or self.wanted == "compiled":
+            warn(f"The {self.noun} goes on in Python, because {self.why_python}.")
+
+    def confirm(self, points: Array, values: Array | None = None) -> None:
+        """Check the extremes of a batch, as (..., parameter), against the function itself.
+
+        The last point is always among them. It raises NotCompiled on a mismatch.
+        """
+        if not (self.compiled and points.size):
+            return
+        chosen = []
+        if values is not None:
+            lowest, highest = values.min(), values.max()
+            places = [values.argmin()] if lowest < self.lowest else []
+            places += [values.argmax()] if highest > self.highest else []
+            self.lowest, self.highest = min(lowest, self.lowest), max(highest, self.highest)
+            self.n_skipped += 1
+            if values.size < FEW_POINTS and not places and self.n_skipped < MOST_SKIPPED:
+                return
+            self.n_skipped = 0
+            chosen = [points[np.unravel_index(place, values.shape)] for place in places]
+        if len(points) > 1:
+            chosen += _farthest(points)
+        some = np.array([*chosen[:MOST_CHECKED], points[(-1,) * (points.ndim - 1)]])
+        self.compiled.confirm(some, self.compiled.values(some))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process records the function again, at the same start."""
+        old = self.compiled and (self.compiled.call, self.compiled.recorder.typical)
+        return vars(self) | {"compiled": old, "budget": Budget(self.budget.n_calls)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if old := state["compiled"]:
+            self.compiled = CompiledFunction(old[0], old[1], self.budget)
+
+
+def _farthest(points: Array) -> list[Array]:
+    """Two points that lie farthest from the others in some parameter, below and above."""
+    some = points[:: 1 + points[..., 0].size // MOST_SEARCHED].reshape(-1, points.shape[-1])
+    by_parameter = np.ascontiguousarray(some.T)
+    with np.errstate(all="ignore"):
+        gaps = by_parameter - by_parameter.mean(axis=1, keepdims=True)
+        gaps /= np.abs(gaps).mean(axis=1, keepdims=True) + 1e-300
+    return [some[place % len(some)] for place in (gaps.argmin(), gaps.argmax())]

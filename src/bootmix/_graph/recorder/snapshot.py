@@ -1,0 +1,106 @@
+"""All that a function can reach, as it was at one time, so that a change in it can be noticed."""
+
+import copy
+import operator
+from collections import deque
+from collections.abc import Callable, Collection
+from functools import partial
+from inspect import ismemberdescriptor
+from itertools import chain
+from types import CellType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from bootmix._graph.recorder.reach import LIBRARIES, PLAIN_VALUES, is_users, library_of
+
+DEEPEST = 4  # that data are sought among the attributes of a library's object
+SECONDS_PER_BYTE, SECONDS_PER_ITEM, SECONDS_PER_FRAME = 1e-10, 3e-8, 5e-5  # to compare them
+
+
+class Snapshot:
+    """First it is told what to watch, which tells its cost. Only `take` copies any data."""
+
+    def __init__(self) -> None:
+        self.readers: list[Callable[[], Any]] = []  # each gives the objects that one place holds
+        self.arrays: list[Any] = []
+        self.frames: list[Any] = []
+        self.seen: set[int] = set()
+        self.seconds, self.n_bytes = 0.0, 0
+        self.copies: tuple[list[Any], ...] | None = None
+
+    def watch_names(self, namespace: Any, names: Collection[str]) -> None:
+        """What these names of a mapping are bound to."""
+        self._watch(partial(map, namespace.get, tuple(names)), len(names))
+
+    def watch_attributes(self, thing: Any, names: Collection[str]) -> None:
+        """They may be its own, its classes', or in slots."""
+        kind = thing if isinstance(thing, type) else type(thing)
+        for one in filter(is_users, kind.__mro__):
+            self.watch_names(vars(one), names)
+        if thing is not kind:
+            self.watch_names(getattr(thing, "__dict__", {}), names)
+            slots = [name for name in names if ismemberdescriptor(getattr(kind, name, None))]
+            self._watch(lambda: [getattr(thing, name, None) for name in slots], len(slots))
+
+    def watch_function(self, function: Any) -> None:
+        cells = [cell for cell in function.__closure__ or () if cell != CellType()]
+        self._watch(partial(map, operator.attrgetter("cell_contents"), cells), len(cells))
+        self._watch(lambda: (function.__code__, function.__defaults__), 2)
+        self.watch_data(function.__kwdefaults__)
+        self.watch_data(vars(function))
+
+    def watch_data(self, thing: Any, depth: int = DEEPEST) -> None:
+        """An array, a frame, a container or a library's object, with the data that it holds."""
+        if id(thing) in self.seen or isinstance(thing, (ModuleType, type)):
+            return
+        self.seen.add(id(thing))
+        inner: Any = ()
+        if isinstance(thing, np.ndarray | np.void):
+            self.arrays.append(thing)
+            self.n_bytes += thing.nbytes
+            self.seconds += 3e-7 + SECONDS_PER_BYTE * thing.nbytes
+            inner = [np.ma.getmask(thing), *(thing.flat if thing.dtype == object else ())]
+        elif isinstance(thing, list | tuple | set | dict | deque):
+            reader = partial(_items, thing)
+            inner = list(reader())
+            if not isinstance(thing, tuple):
+                self._watch(reader, 1 + len(inner))
+        elif library_of(thing) in ("pandas", "polars") and hasattr(thing, "equals"):
+            self.frames.append(thing)
+            self.n_bytes += (size := 8 * int(np.prod(thing.shape)))
+            self.seconds += SECONDS_PER_FRAME + 10 * SECONDS_PER_BYTE * size
+        elif depth and library_of(thing) in LIBRARIES and not isinstance(thing, np.ufunc):
+            held = getattr(thing, "__self__", thing)  # a method's data are its object's
+            self.watch_data(getattr(held, "__dict__", None), depth - 1)
+        if not all(issubclass(kind, PLAIN_VALUES) for kind in set(map(type, inner))):
+            for one in inner:
+                self.watch_data(one, depth)
+
+    def _watch(self, reader: Callable[[], Any], size: int) -> None:
+        if size:
+            self.readers.append(reader)
+            self.seconds += 2e-7 + SECONDS_PER_ITEM * size
+
+    def _objects(self) -> list[Any]:
+        return [*chain.from_iterable(map(operator.call, self.readers))]
+
+    def take(self) -> None:
+        arrays = [(x.shape, x.dtype, x.tobytes()) for x in self.arrays]
+        self.copies = self._objects(), arrays, list(map(copy.deepcopy, self.frames))
+
+    def holds(self) -> bool:
+        """Whether nothing has changed. Unless it was taken, anything may have."""
+        if self.copies is None:
+            return False
+        (objects, arrays, frames), present = self.copies, self._objects()
+        if len(objects) != len(present) or not all(map(operator.is_, objects, present)):
+            return False
+        for x, (shape, dtype, saved) in zip(self.arrays, arrays, strict=True):
+            if x.shape != shape or x.dtype != dtype or x.tobytes() != saved:
+                return False
+        return all(x.equals(saved) for x, saved in zip(self.frames, frames, strict=True))
+
+
+def _items(container: Any) -> Any:
+    return chain(container, container.values()) if isinstance(container, dict) else container
