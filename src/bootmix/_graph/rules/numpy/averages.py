@@ -8,12 +8,20 @@ from numpy.lib.array_utils import normalize_axis_index
 from bootmix._graph.graph import BOOL, FLOAT, is_picked
 from bootmix._graph.nodes import Node, value_of
 from bootmix._graph.primitives import ON_TRUTH_VALUES
-from bootmix._graph.recorder.calls import RULES, rule, unwrap
+from bootmix._graph.recorder.calls import RULES, is_computed, rule, unwrap
 from bootmix._graph.recorder.recording import graph, refuse, require
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arrays.arithmetic import astype, choose
 from bootmix._graph.rules.arrays.axes import last, require_all, unlabelled, with_method
-from bootmix._graph.rules.arrays.creation import expand_dims, whole
+from bootmix._graph.rules.arrays.creation import (
+    along_axis,
+    asarray,
+    columns,
+    expand_dims,
+    ravel,
+    whole,
+)
+from bootmix._graph.rules.arrays.indexing import positions
 from bootmix._graph.rules.arrays.reductions import axes_of, mean, numbers, reduced, sum_
 from bootmix._graph.rules.numpy.cumulative import accumulate
 
@@ -114,6 +122,34 @@ def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, **options: Any) -> Stand
 @rule(np.ufunc.accumulate)
 def _accumulate(ufunc: np.ufunc, array: Any, axis: int = 0, dtype: Any = None) -> StandIn:
     return accumulate(ufunc, unlabelled(array), axis, dtype)
+
+
+@rule(np.ufunc.at)
+def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> None:
+    g, index = graph(), asarray(indices)
+    if ufunc not in (np.add, np.subtract) or isinstance(indices, tuple) or type(a) is not StandIn:
+        refuse("it is not a sum into an array of its own, along one axis")
+    if a.ndim != 1 or a.dtype != FLOAT or index.dtype.kind not in "iu":
+        refuse("it does not add into a vector of float64 by positions")
+    values = np.broadcast_to(astype(numbers(b), FLOAT), index.shape)
+    codes, weights = columns(ravel(index), ravel(values))
+    size = whole(a.shape[0])
+    a[...] = ufunc(a, StandIn(g.bincount(positions(codes, size), weights, size)))
+
+
+@rule(np.ufunc.reduceat)
+def _reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: int = 0) -> StandIn:
+    g, a = graph(), unlabelled(array)
+    if ufunc is not np.add or a.dtype != FLOAT or is_computed(indices):
+        refuse("it is not a sum of float64 between known positions")
+    starts, n = np.asarray(unwrap(indices)), int(a.shape[axis])
+    if starts.dtype.kind != "i" or starts.min() < 0 or starts.max() >= n:
+        refuse("an index is out of range")
+    sizes = np.maximum(np.diff(starts, append=n), 1)  # an empty range gives its first item
+    codes = np.repeat(np.arange(len(starts)), sizes)
+    rows = np.arange(len(codes)) + (starts - sizes.cumsum() + sizes)[codes]
+    groups, picks = g.column(codes), g.column(rows)
+    return along_axis(a, axis, lambda x: g.bincount(groups, g.take(x, picks), len(starts)))
 
 
 @rule(np.ufunc.outer)

@@ -1,6 +1,6 @@
 """Functions that treat each item apart but are not ufuncs, on numbers and on text."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -115,6 +115,31 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> StandIn:
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         found = choose(condition, asarray(choice, dtype), found)
     return array(found)
+
+
+@rule(np.piecewise)
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **options: Any) -> StandIn:
+    x, is_many = numbers(x), isinstance(condlist, list | tuple)
+    masks = [asarray(one, BOOL) for one in (condlist if is_many else [condlist])]
+    if any(one.ndim != x.ndim for one in masks) or x.ndim > 1:
+        refuse("its points and conditions are not all numbers or all vectors")
+    if len(funclist) == len(masks) + 1:
+        masks.append(~reduce(np.logical_or, masks))
+    points = x if x.ndim else x[None]
+    found = full_like(points, 0)
+    for mask, piece in zip(masks, funclist, strict=True):
+        mask = mask if x.ndim else mask[None]
+        if is_computed(mask) or mask.any():
+            is_function = callable(piece)
+            found[mask] = piece(points[mask], *args, **options) if is_function else piece
+    return found if x.ndim else array(found[0])
+
+
+@rule(np.sinc)
+def _sinc(x: Any) -> Any:
+    angle = np.pi * numbers(x)
+    angle = choose(angle == 0, 1e-20, angle)
+    return np.sin(angle) / angle
 
 
 rule(np.isposinf)(lambda x: numbers(x) == np.inf)

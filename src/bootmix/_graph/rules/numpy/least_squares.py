@@ -1,4 +1,4 @@
-"""Least squares and polynomials.
+"""Least squares, and fits of polynomials.
 
 Normal equations square the condition number. So the columns are first whitened by the QR factor of
 the real design, which is a constant, and a resample's Gram matrix is then near the identity.
@@ -13,12 +13,11 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._graph.graph import FLOAT
-from bootmix._graph.recorder.calls import rule, unwrap
+from bootmix._graph.recorder.calls import rule
 from bootmix._graph.recorder.recording import graph, real_value, refuse
 from bootmix._graph.recorder.stand_in import StandIn
-from bootmix._graph.rules.arrays.creation import asarray
 from bootmix._graph.rules.arrays.reductions import numbers
-from bootmix._graph.rules.arrays.results import Opaque, unavailable
+from bootmix._graph.rules.arrays.results import unavailable
 from bootmix._graph.rules.arrays.slices import Slices
 from bootmix._graph.rules.arrays.terms import Term, as_array, expect, floating, paired
 from bootmix._graph.rules.numpy.linear_algebra import (
@@ -196,47 +195,3 @@ def _rising_polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, *, w: Any = Non
     x, y = numbers(x), numbers(y)
     rows, _ = _polynomial_design(x, y, deg.__index__(), rcond, w).fit()
     return _coefficients(rows, y, solver_type(x, y))
-
-
-@rule(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
-    p, x = asarray(p.coeffs if isinstance(unwrap(p), Polynomial | np.poly1d) else p), numbers(x)
-    first, *others = p
-    found = x * 0 + first  # which is NaN where x is infinite, as in NumPy
-    for coefficient in others:
-        found = found * x + coefficient
-    return found
-
-
-@rule("numpy.polynomial.polynomial.polyval")
-def _rising_polyval(x: Any, c: Any) -> Any:
-    if (c := numbers(c)).ndim != 1:
-        refuse("it evaluates several polynomials")
-    return polyval(c.astype(floating(c))[::-1], x)
-
-
-class Polynomial(Opaque):
-    """For `np.poly1d`, which would drop a leading coefficient of zero."""
-
-    def __init__(self, c_or_r: Any) -> None:
-        self.c = self.coef = self.coeffs = self.coefficients = numbers(c_or_r)
-        if self.c.ndim != 1:
-            refuse("its coefficients are not a vector")
-        expect(~Term(self.c[0].node).equals(0), "a polynomial's leading coefficient is zero")
-        self.order = len(self.c) - 1
-
-    def _as_array(self) -> StandIn:
-        return self.c
-
-    def __call__(self, val: Any) -> Any:
-        return polyval(self.c, val)
-
-    def __getitem__(self, power: int) -> Any:
-        return self.c[self.order - power] if 0 <= power <= self.order else self.c.dtype.type(0)
-
-    def __iter__(self) -> Any:
-        return iter(self.c)
-
-
-rule(np.poly1d)(Polynomial)
-rule("numpy.poly1d.__call__")(polyval)

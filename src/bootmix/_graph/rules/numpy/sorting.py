@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from bootmix._graph import operations as ops
-from bootmix._graph.graph import FLOAT, INTEGER
+from bootmix._graph.graph import INTEGER
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.calls import METHODS, is_computed, rule, unwrap
 from bootmix._graph.recorder.node_arrays import SHORT, NodeArray
@@ -18,7 +18,6 @@ from bootmix._graph.rules.arrays.axes import (
     across,
     at,
     is_across,
-    last,
     on_data,
     require_all,
     with_method,
@@ -116,36 +115,6 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> StandIn:
     if not is_computed(bins) and unwrap(bins)[0] > unwrap(bins)[-1]:
         return bins.size - searchsorted(bins[::-1], x, side)
     return searchsorted(bins, x, side)
-
-
-@rule(np.interp)
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> StandIn:
-    g, x = graph(), asarray(numbers(x), FLOAT)
-    knots, values = (g.cast(one, FLOAT) for one in columns(numbers(xp), numbers(fp)))
-    assert knots.length
-    require_sorted(asarray(xp))
-    if (found := on_data(np.interp, x, xp, fp, left, right)) is not None:
-        return found
-    require_rows(knots.length, 2)
-    ends = [g.take(values, 0), last(values)]
-    for end, given in enumerate([left, right]):
-        ends[end] = ends[end] if given is None else asarray(given, FLOAT).node
-
-    def value_at(point: Node) -> Node:
-        assert knots.length
-        after = g.cast(g.searchsorted(knots, point, "right"), FLOAT)
-        high = g.apply(np.minimum, g.apply(np.maximum, after, 1), g.plus(knots.length, -1))
-        low = g.subtract(high, 1)
-        x0, x1, y0, y1 = (g.take(one, end) for one in (knots, values) for end in (low, high))
-        slope = g.divide(g.subtract(y1, y0), g.subtract(x1, x0))
-        y = g.add(g.multiply(slope, g.subtract(point, x0)), y0)
-        y = g.where(g.apply(np.equal, point, x1), y1, g.where(g.apply(np.equal, point, x0), y0, y))
-        y = g.where(g.apply(np.less, point, x0), ends[0], y)
-        return g.where(g.apply(np.less, x1, point), ends[1], y)
-
-    found = StandIn(x.node_array.map(value_at))
-    require_all(((found == found) | (x != x)), "it interpolates values that are not finite")
-    return found
 
 
 def _first_extreme(pair: np.ufunc, x: Node) -> Node:
