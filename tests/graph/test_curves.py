@@ -13,7 +13,14 @@ TABLE, CODES = RNG.normal(size=(3, 25)), RNG.integers(-2, 4, 25)
 POINTS = [[1.0, 0.0, 0.7], [0.95, 0.11, -0.4], [1.4, -0.2, 1.3]]
 MODES = "full", "same", "valid"
 FIT, FALLING = poly.Chebyshev.fit(X, Y, 4), np.poly1d([1.0, -2, 3])
-FAMILIES = poly.Polynomial, poly.Chebyshev, poly.Legendre, poly.Hermite, poly.HermiteE, poly.Laguerre
+FAMILIES = (
+    poly.Polynomial,
+    poly.Chebyshev,
+    poly.Legendre,
+    poly.Hermite,
+    poly.HermiteE,
+    poly.Laguerre,
+)
 
 
 def flat(*parts):
@@ -91,6 +98,13 @@ CASES = {
         FIT(X * p[0]),
     ),
     "classes": lambda p: flat(*[kind(np.r_[p, 1], domain=[0, 3])(X) for kind in FAMILIES]),
+    "calculus": lambda p: flat(poly.Legendre(p, [0, 3]).deriv()(X), poly.Hermite(p).integ(2)(X)),
+    "designs": lambda p: flat(
+        np.vander(X * p[0], 3),
+        poly.legendre.legvander(X * p[0], 3),
+        poly.polynomial.polyvander(p[0], 2),
+    ),
+    "romberg": lambda p: flat(integrate.romb(Y[:17] * p[0]), integrate.romb(TABLE, p[0], 0)),
     "epidemic": epidemic,
     "pad": lambda p: flat(
         *[np.pad(Y * p[0], (30, 2), mode) for mode in ("edge", "reflect", "symmetric", "wrap")],
@@ -112,10 +126,12 @@ CASES = {
     "lfilter": lambda p: flat(
         signal.lfilter([1], [1, -p[2]], Y),
         signal.lfilter(p, 2, Y),
+        signal.lfilter([1, 0.5], p, Y),
+        signal.lfilter([1], [1, -1.9 * p[0] / 1.4, 0.9025], np.tile(Y, 9)),
         signal.lfilter([1, 2], p[:2], TABLE),
     ),
     "piecewise": lambda p: flat(
-        np.piecewise(X, [X < p[0], X > 2], [lambda x: x * p[2], 3, np.sqrt]),
+        np.piecewise(X, [p[0] > X, X > 2], [lambda x: x * p[2], 3, np.sqrt]),
         np.piecewise(X * p[0], [X < 1], [p[1], lambda x: x**2]),
         np.piecewise(p[0], [p[0] < 1, p[0] >= 1], [np.exp, np.log]),
     ),
@@ -124,7 +140,7 @@ CASES = {
         np.unwrap(Y * 4 * p[0]),
         np.heaviside(X - p[0], 0.5),
         np.mod(np.deg2rad(X * 99), p[0]),
-        np.select([X < p[0], X < 2], [Y, p[2]], 4),
+        np.select([p[0] > X, X < 2], [Y, p[2]], 4),
         np.clip(Y, p[1], 1),
         np.nan_to_num(np.log(Y * p[0])),
         np.isclose(X * p[0], X),
@@ -167,4 +183,4 @@ def test_a_gaussian_that_outgrows_its_window_is_left_to_the_function():
 
 
 def test_feedback_of_a_high_order_is_refused():
-    assert "order above 1" in density_refusal(lambda p: signal.lfilter([1], p, Y), POINTS[0])
+    assert "order above 2" in density_refusal(lambda p: signal.lfilter([1], p, Y), [1, 2, 3, 4])

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import interpolate as si
+from scipy import ndimage
 
 from density_harness import around, assert_density_compiles, density_refusal
 
@@ -89,6 +90,7 @@ BANDS = {"g": si.interp1d(X.astype(">f4"), Y.astype(">f4")), "r": si.interp1d(X,
 AXES = X[::4], np.linspace(3, -1, 9), np.array([-1.0, 0, 0.5, 2])
 CUBE = RNG.normal(size=(6, 9, 4, 30))
 SURFACE = si.RectBivariateSpline(AXES[0], AXES[1][::-1], CUBE[..., 0, 0], ky=2)
+SCATTERED = si.LinearNDInterpolator(VECTORS[:2].T, SPECTRA[:, :2], fill_value=9)
 CASES = {
     "template": lambda p: flat(np.interp(EDGES + p[1], X, Y), np.interp(p[0], X, Y, 5, 6)),
     "shifted": lambda p: np.interp(EDGES, X * p[0], Y, left=p[2], right=0),
@@ -100,8 +102,6 @@ CASES = {
     "odd points": lambda p: np.interp(np.array([np.nan, np.inf, -np.inf]) * p[0], X, Y * p[0]),
     "equal knots": lambda p: np.interp(EDGES * p[0], [0, 0, 1, 1, 4, 4], Y[:6]),
     "series": lambda p: np.interp(FRAME.x + p[1], FRAME.x, FRAME["y"]),
-    "series in a spline": lambda p: si.CubicSpline(FRAME.x, FRAME.y * p[0])(FRAME.x / 2),
-    "series as points": lambda p: CUBIC(FRAME.x * p[0]),
     "dict": lambda p: flat(*[f(INSIDE * p[0]) for f in BANDS.values()]),
     "inverse": lambda p: si.interp1d(np.exp(-p[0] * X), X)(INSIDE / 4),
     "unsorted": lambda p: si.interp1d(p, [1, 2, 3], fill_value="extrapolate")(EDGES),
@@ -117,6 +117,17 @@ CASES = {
     "seasons": lambda p: si.CubicSpline(X[:4], np.r_[p, p[0]], bc_type="periodic")(EDGES),
     "integrals": lambda p: flat(CUBIC.integrate(p[0], p[1]), SMOOTH.integral(p[1], 5 * p[0])),
     "antiderivative": lambda p: si.CubicSpline(X, Y * p[0]).antiderivative(2)(EDGES),
+    "stretched": lambda p: np.interp(EDGES, (p[1] + X) / p[0] - 0.1, Y * p[2]),
+    "bent": lambda p: np.interp(EDGES, X ** p[0], Y),
+    "shared": lambda p: si.interp1d(X, Y * p[0], copy=False, assume_sorted=True)(INSIDE),
+    "pixels": lambda p: flat(
+        ndimage.map_coordinates(SPECTRA, [EDGES * 6 * p[0], EDGES + p[1]], order=1, cval=3),
+        ndimage.map_coordinates(Y * p[0], [EDGES * 6], order=1, mode="nearest"),
+    ),
+    "built surface": lambda p: si.RectBivariateSpline(
+        X[:5], X, CUBE[:5, 0, 0, :24] * p[0], kx=2
+    ).ev(INSIDE / 4, INSIDE),
+    "scattered": lambda p: flat(SCATTERED(p[0], p[2]), SCATTERED(p[:2]), SCATTERED(p * 2, 0.3)),
     "interpn": lambda p: si.interpn(AXES, CUBE, p),
     "computed grid": lambda p: si.interpn(AXES[:2], CUBE[..., 0, 0] * p[2], (INSIDE, p[1])),
     "surface": lambda p: flat(SURFACE(p[0], p[1]), SURFACE(INSIDE * p[0], [0, 1], dx=1)),

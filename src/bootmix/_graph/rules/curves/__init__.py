@@ -6,5 +6,6 @@ from bootmix._graph.rules.curves import (  # noqa: F401
     integrals,
     lines,
     polynomials,
+    scattered,
     splines,
 )

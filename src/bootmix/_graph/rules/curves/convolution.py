@@ -21,6 +21,7 @@ from bootmix._graph.rules.curves.tables import Table, floats, require_finite
 from bootmix._graph.rules.numpy.cumulative import WIDEST_WINDOW, windows
 
 WIDEST_KERNEL = 1024  # of a density, whose recording is used for far longer than a statistic's
+NARROW, MOST_PRODUCTS = 256, 500_000  # a wider kernel compiles only if the work is less than that
 # The modes of `scipy.ndimage`, by the names that `np.pad` has for them.
 PADDINGS = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
 PADDINGS |= {"constant": "constant", "grid-constant": "constant"}
@@ -80,6 +81,8 @@ def _longer_first(a: Any, v: Any) -> tuple[StandIn, StandIn, bool]:
 def _correlated(a: StandIn, v: StandIn, mode: str) -> StandIn:
     width = len(v)
     pads = {"valid": (0, 0), "same": (width // 2, (width - 1) // 2), "full": (width - 1,) * 2}[mode]
+    if width > NARROW and not is_computed(a.size) and width * (a.size + sum(pads)) > MOST_PRODUCTS:
+        refuse("it convolves two long arrays, which the library does faster")
     if any(pads):
         require_all(np.isfinite(v), "a window is not finite")
     return _slid(_padded(a, 0, pads, "constant"), v)
@@ -203,20 +206,28 @@ def _gaussian_filter(input: Any, sigma: Any, **options: Any) -> StandIn:
     return found
 
 
+def _delayed(x: Any, lag: int) -> Any:
+    return _padded(x[:-lag], 0, (lag, 0), "constant") if lag < len(x) else 0.0
+
+
 @rule("scipy.signal.lfilter")
 def _lfilter(b: Any, a: Any, x: Any, axis: int = -1) -> StandIn:
     b, a, x = (lift(np.atleast_1d(numbers(one))) for one in (b, a, x))
-    if np.result_type(b.dtype, a.dtype, x.dtype) != FLOAT or a.ndim + b.ndim > 2 or len(a) > 2:
-        refuse("it filters with feedback of an order above 1, or not in float64")
+    if np.result_type(b.dtype, a.dtype, x.dtype) != FLOAT or a.ndim + b.ndim > 2 or len(a) > 3:
+        refuse("it filters with feedback of an order above 2, or not in float64")
     axis, a = normalize_axis_index(axis, x.ndim), floats(a)
     require_all(a[0] != 0, "the first coefficient of a filter is zero")
     padded = _padded(astype(x, FLOAT), axis, (len(b) - 1, 0), "constant")
     found = np.moveaxis(_slid(padded, lift(b[::-1] / a[0]), axis), axis, 0)  # type: ignore[type-var]
-    if len(a) == 2:
-        # Each round doubles the number of earlier inputs that every output has taken in.
-        factor = -a[1] / a[0]
-        for doublings in range((len(found) - 1).bit_length()):
-            earlier = _padded(found[: -(2**doublings)], 0, (2**doublings, 0), "constant")
-            found, factor = found + factor * earlier, factor * factor
+    # Multiplying both sides by A(-z) leaves feedback at even lags alone, and so doubles the lag.
+    feedback = list(a[1:] / a[0])
+    for doublings in range((len(found) - 1).bit_length() if feedback else 0):
+        lagged = [_delayed(found, (i + 1) << doublings) for i in range(len(feedback))]
+        found = found - feedback[0] * lagged[0]
+        if len(feedback) == 1:
+            feedback = [-feedback[0] * feedback[0]]
+        else:
+            found = found + feedback[1] * lagged[1]
+            feedback = [2 * feedback[1] - feedback[0] * feedback[0], feedback[1] * feedback[1]]
     require_finite(found)
     return np.moveaxis(found, 0, axis).copy()  # type: ignore[type-var]

@@ -123,8 +123,20 @@ def of_degree(x: Any, y: Any, k: int, fit: Any) -> Pieces:
         return Pieces(x, [_secants(x, y)[1], y[:-1]])
     if k == 3:
         return cubic(x, y)
+    return of_b_spline(*coefficients(x, y, fit), k)
+
+
+def coefficients(x: Any, y: Any, fit: Any) -> tuple[Array, Any]:
+    """The knots of the B-splines that `fit` uses, and their coefficients for computed values."""
     c = _through_matrix(lambda *given: fit(*given)[1], x, y)
-    return of_b_spline(fit(unwrap(x), np.zeros((len(x), 1)))[0], c, k)
+    return fit(unwrap(x), np.zeros((len(x), 1)))[0], c
+
+
+def by_fitpack(k: int, x: Array, columns: Array) -> tuple[Array, Array]:
+    from scipy.interpolate import splrep
+
+    fits = [splrep(x, column, k=k, s=0) for column in columns.T]
+    return fits[0][0], np.transpose([c[: len(x)] for _, c, _ in fits])
 
 
 def _monotone_end(widths: Any, secants: Any, end: int, inner: int) -> Any:

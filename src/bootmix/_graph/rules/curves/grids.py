@@ -4,18 +4,19 @@ Each axis gives a *stencil*: the first item that a point needs, and the weights 
 """
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from operator import add, or_
 from typing import Any
 
 import numpy as np
 
-from bootmix._graph.recorder.calls import is_computed, rule, unwrap
+from bootmix._graph.recorder.calls import is_computed, rule
 from bootmix._graph.recorder.recording import refuse
-from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arrays.arithmetic import astype
 from bootmix._graph.rules.arrays.axes import require_all
 from bootmix._graph.rules.arrays.reductions import numbers
+from bootmix._graph.rules.curves.fitting import by_fitpack, coefficients, knots_and_values
 from bootmix._graph.rules.curves.pieces import basis
 from bootmix._graph.rules.curves.tables import (
     OUTSIDE,
@@ -23,10 +24,11 @@ from bootmix._graph.rules.curves.tables import (
     Table,
     as_result,
     floats,
+    known_methods,
     position,
-    read_once,
     read_only,
     replaced,
+    require_finite,
     require_no_infinity,
     trailing,
 )
@@ -56,11 +58,12 @@ def _spline_stencil(splines: Any, x: Any, order: int) -> Stencil:
     return Table(firsts.astype(float))[piece], [weights[..., i] for i in range(weights.shape[-1])]
 
 
-def _coordinates(xi: Any, ndim: int) -> list[Any]:
+def coordinates(xi: Any, ndim: int) -> list[Any]:
     """Those in a tuple are left to broadcast, so that the work on a number is done once."""
-    if isinstance(xi, tuple) and len(xi) != 1:
+    xi = xi[0] if isinstance(xi, tuple) and len(xi) == 1 else xi
+    if isinstance(xi, tuple):
         return list(map(floats, xi))
-    points = floats(xi[0] if isinstance(xi, tuple) else xi)
+    points = floats(xi)
     if points.ndim == 1:
         points = points[:, None] if ndim == 1 else points.reshape(-1, ndim)
     return [points[..., axis] for axis in range(points.shape[-1])]
@@ -86,8 +89,8 @@ class Grid(Interpolator):
             if not is_computed(axis) and axis[0] > axis[-1]:
                 self._axes[place], values = (axis := axis[::-1]), np.flip(values, place)
             require_all(axis[:-1] < axis[1:], "the points of a grid are not in order")
-        self._dtype = values.dtype.newbyteorder("=") if values.dtype.kind == "f" else float
-        self._table = Table(floats(values).reshape(-1, *values.shape[len(self._sizes) :]))
+        values = values if values.dtype.kind == "f" else floats(values)
+        self._table = Table(values.reshape(-1, *values.shape[len(self._sizes) :]))
 
     def _stencil(self, place: int, x: Any, method: str) -> Stencil:
         axis = self._axes[place]
@@ -96,7 +99,7 @@ class Grid(Interpolator):
         return (low, [1 - share, share]) if method == "linear" else (low + ~(share <= 0.5), [1.0])
 
     def __call__(self, xi: Any, method: Any = None, *, nu: Any = None) -> StandIn:
-        method, points = method or self._method, _coordinates(xi, len(self._axes))
+        method, points = method or self._method, coordinates(xi, len(self._axes))
         pairs, extra = list(zip(self._axes, points, strict=True)), self._table.values.ndim - 1
         if self._splines and method == self._method:
             orders = [0] * len(points) if nu is None else list(map(int, nu))
@@ -117,7 +120,8 @@ class Grid(Interpolator):
             elif self._splines:
                 require_no_infinity(reduce(np.maximum, map(abs, points)))
             found = replaced(found, trailing(reduce(or_, [x != x for x in points]), extra), np.nan)
-        return as_result(astype(found, self._dtype, copy=False) if method == "nearest" else found)
+        dtype = self._table.values.dtype.newbyteorder("=") if method == "nearest" else float
+        return as_result(astype(found, dtype, copy=False))
 
 
 def _of_regular_grid(known: Any) -> Grid:
@@ -143,44 +147,75 @@ def _of_regular_grid(known: Any) -> Grid:
 rule("scipy.interpolate.RegularGridInterpolator")(Grid)
 
 
-@rule("scipy.interpolate.RegularGridInterpolator.__call__")
-def _call_regular_grid(known: Any, /, *args: Any, **options: Any) -> StandIn:
-    return read_once(_of_regular_grid, known)(*args, **options)
-
-
 @rule("scipy.interpolate.interpn")
 def _interpn(points: Any, values: Any, xi: Any, *args: Any, **options: Any) -> StandIn:
     return Grid(points, values, *args, **options)(xi)
 
 
-def _of_bivariate_spline(known: Any) -> tuple[Table, list[Any], list[int]]:
-    pairs = list(zip(known.get_knots(), known.degrees, strict=True))
-    sizes = [len(t) - k - 1 for t, k in pairs]
-    return Table(read_only(known.get_coeffs())), [basis(t, k) for t, k in pairs], sizes
-
-
-@rule("scipy.interpolate.BivariateSpline.__call__")
-def _call_bivariate_spline(
-    known: Any, x: Any, y: Any, dx: int = 0, dy: int = 0, grid: bool = True
+@rule("scipy.ndimage.map_coordinates")
+def _map_coordinates(
+    input: Any,
+    coordinates: Any,
+    *,
+    order: int = 3,
+    mode: str = "constant",
+    cval: Any = 0.0,
+    prefilter: bool = True,
 ) -> StandIn:
-    table, splines, sizes = read_once(_of_bivariate_spline, known)
-    points, stencils = [floats(x), floats(y)], []
-    if (dx or dy) and not (dx < known.degrees[0] and dy < known.degrees[1]):
-        refuse("it takes a derivative that FITPACK does not define")
-    for place, (one, order) in enumerate(zip(points, unwrap((dx, dy)), strict=True)):
-        if grid and one.ndim > 1:
-            refuse("the axes of a grid have several dimensions")
-        if grid:
-            one = one if one.ndim else one[None]
-            if len(one) > 1:
-                require_all(one[:-1] <= one[1:], "the points of a grid are not in order")
-            one = one[None] if place else one[:, None]
-        breaks = splines[place][0].breaks
-        one = lift(np.minimum(np.maximum(one, breaks[0]), breaks[-1]))
-        stencils.append(_spline_stencil(splines[place], one, order))
-    return as_result(_weighted_sum(table, sizes, stencils))
+    values, points = numbers(input), list(floats(coordinates))
+    if order != 1 or mode not in ("constant", "nearest") or values.dtype.kind != "f":
+        refuse("it is not a linear interpolation of floats, with constant or nearest ends")
+    require_finite(values, *points)
+    if mode == "nearest":
+        points = [np.clip(x, 0, n - 1) for x, n in zip(points, values.shape, strict=True)]
+    grid = Grid(map(np.arange, values.shape), values, bounds_error=False, fill_value=cval)
+    found = grid(tuple(points) if values.ndim > 1 else points[0][..., None])
+    return astype(found, values.dtype.newbyteorder("="), copy=False)
 
 
-@rule("scipy.interpolate.BivariateSpline.ev")
-def _ev(known: Any, xi: Any, yi: Any, dx: int = 0, dy: int = 0) -> StandIn:
-    return _call_bivariate_spline(known, xi, yi, dx, dy, grid=False)
+class Surface(Interpolator):
+    """For a `BivariateSpline`, which keeps to its values at the edges beyond them."""
+
+    def __init__(self, knots: Any, c: Any, degrees: Any) -> None:
+        self._table, self._degrees = Table(c), degrees
+        self._splines = list(map(basis, knots, degrees))
+        self._sizes = [len(t) - k - 1 for t, k in zip(knots, degrees, strict=True)]
+
+    def __call__(self, x: Any, y: Any, dx: int = 0, dy: int = 0, grid: bool = True) -> StandIn:
+        if (dx or dy) and not (dx < self._degrees[0] and dy < self._degrees[1]):
+            refuse("it takes a derivative that FITPACK does not define")
+        stencils = []
+        for place, (given, order) in enumerate([(x, dx), (y, dy)]):
+            points, breaks = floats(given), self._splines[place][0].breaks
+            if grid:
+                if (points := points if points.ndim else points[None]).ndim > 1:
+                    refuse("the axes of a grid have several dimensions")
+                if len(points) > 1:
+                    require_all(points[:-1] <= points[1:], "the points of a grid are not in order")
+                points = points[None] if place else points[:, None]
+            points = np.minimum(np.maximum(points, breaks[0]), breaks[-1])
+            stencils.append(_spline_stencil(self._splines[place], points, order))
+        return as_result(_weighted_sum(self._table, self._sizes, stencils))
+
+    def ev(self, xi: Any, yi: Any, dx: int = 0, dy: int = 0) -> StandIn:
+        return self(xi, yi, dx, dy, grid=False)
+
+
+@rule("scipy.interpolate.RectBivariateSpline")
+def _rect_bivariate_spline(x: Any, y: Any, z: Any, *, kx: int = 3, ky: int = 3, s: Any = 0) -> Any:
+    if is_computed(s) or s or numbers(z).ndim != 2:
+        refuse("it smooths computed values, or they are not a table")
+    knots, c = [], z
+    for axis, k in [(x, kx), (y, ky)]:
+        axis, c = knots_and_values(axis, c, least=k + 1)
+        t, c = coefficients(axis, c, partial(by_fitpack, k))
+        knots, c = [*knots, t], c.T
+    return Surface(knots, c.ravel(), (kx, ky))
+
+
+def _of_bivariate_spline(known: Any) -> Surface:
+    return Surface(known.get_knots(), read_only(known.get_coeffs()), known.degrees)
+
+
+known_methods("RegularGridInterpolator", _of_regular_grid, "__call__")
+known_methods("BivariateSpline", _of_bivariate_spline, "__call__", "ev")

@@ -131,6 +131,21 @@ def _cumulative_simpson(
     return StandIn(lift(np.moveaxis(totals, 0, axis)).value)
 
 
+@rule("scipy.integrate.romb")
+def _romb(y: Any, dx: Any = 1.0, axis: int = -1) -> StandIn:
+    y, _ = _along_last(y, None, dx, axis)
+    if (n := int(y.shape[-1]) - 1) < 1 or n & (n - 1):
+        refuse("its number of intervals is not a power of two")
+    # Richardson's extrapolation, applied to the weights of ever finer trapezoid rules.
+    rows = np.arange(n + 1)
+    weights = np.array([(rows % (n >> i) == 0) * float(n >> i) for i in range(n.bit_length())])
+    weights[:, [0, -1]] /= 2
+    for order in range(1, len(weights)):
+        weights = weights[1:] + np.diff(weights, axis=0) / (4**order - 1)
+    require_finite(y)
+    return (y * weights[0]).sum(-1) * dx
+
+
 @rule("scipy.integrate.fixed_quad")
 def _fixed_quad(func: Any, a: Any, b: Any, args: Any = (), n: int = 5) -> tuple[Any, None]:
     from scipy.special import roots_legendre

@@ -14,6 +14,7 @@ from bootmix._graph.rules.arrays.axes import on_data, require_all
 from bootmix._graph.rules.arrays.creation import columns
 from bootmix._graph.rules.arrays.reductions import numbers
 from bootmix._graph.rules.curves.fitting import knots_and_values
+from bootmix._graph.rules.curves.knots import Knots
 from bootmix._graph.rules.curves.pieces import Pieces
 from bootmix._graph.rules.curves.splines import interpolating_pieces
 from bootmix._graph.rules.curves.tables import (
@@ -22,47 +23,36 @@ from bootmix._graph.rules.curves.tables import (
     Table,
     as_result,
     floats,
+    known_methods,
     moved_first,
     position,
-    read_once,
     read_only,
     replaced,
-    require_finite,
     require_no_infinity,
     trailing,
 )
-from bootmix._graph.rules.numpy.sorting import require_sorted
 
 DEGREES = {"zero": 0, "slinear": 1, "quadratic": 2, "cubic": 3}
 STEPS = "nearest", "nearest-up", "previous", "next", 0
 KINDS = "linear", 3, *STEPS, 1, 2, 4, 5  # the most usual first
 
 
-def _require_in_order(knots: Any) -> None:
-    require_finite(knots[0], knots[-1])
-    if is_computed(knots):
-        require_sorted(knots)
-    else:
-        require_all(knots[:-1] <= knots[1:], "it searches values that are not in order")
-
-
-def _on_lines(x: Any, knots: Any, values: Any) -> Any:
+def _on_lines(x: Any, knots: Knots, values: Any) -> Any:
     """As `np.interp`, which keeps to the first and last values beyond the knots."""
-    if not is_computed((knots, values)):
-        slopes = np.diff(unwrap(values)) / np.diff(unwrap(knots))
+    if not is_computed((knots.values, values)):
+        slopes = np.diff(unwrap(values)) / np.diff(unwrap(knots.values))
         if np.isfinite(slopes).all():
-            x = np.minimum(np.maximum(x, knots[0]), knots[-1])
-            low = position(knots[1:], x)
-            return Table(np.append(slopes, 0))[low] * (x - Table(knots)[low]) + Table(values)[low]
-    low, knots_at, values_at = position(knots[1:], x), Table(knots), Table(values)
-    high = np.minimum(low + 1, knots.shape[0] - 1)
-    offset, first, second = x - knots_at[low], values_at[low], values_at[high]
-    is_flat = (offset <= 0) | (x >= knots[-1])
-    width = np.where(high == low, 1.0, knots_at[high] - knots_at[low])
+            x = np.minimum(np.maximum(x, knots.first), knots.final)
+            low = knots.find(x)
+            return Table(np.append(slopes, 0))[low] * (x - knots[low]) + Table(values)[low]
+    low, table = knots.find(x), Table(values)
+    high = np.minimum(low + 1, values.shape[0] - 1)
+    offset, first, second = x - knots[low], table[low], table[high]
+    width = np.where(high == low, 1.0, knots[high] - knots[low])
     found = (second - first) * (offset / width) + first
     # Next to an infinite value the line is infinite too, unless there are two that differ.
     found = np.where(found == found, found, first + second + offset)
-    return replaced(found, is_flat, first)
+    return replaced(found, (offset <= 0) | ((high == low) & (x == x)), first)
 
 
 @rule(np.interp)
@@ -83,11 +73,11 @@ def _interp(
         knots = np.concatenate([knots[-1:] - period, knots, knots[:1] + period])
         values = np.concatenate([values[-1:], values, values[:1]])
     require_all(knots.shape[0] > 1, "it interpolates between fewer than two knots")
-    _require_in_order(knots)
+    ordered = Knots(knots)
     if (found := on_data(np.interp, lift(x), knots, values, left, right)) is not None:
         return found
-    found = _on_lines(x, knots, values)
-    for given, is_beyond in [(left, x < knots[0]), (right, x > knots[-1])]:
+    found = _on_lines(x, ordered, values)
+    for given, is_beyond in [(left, x < ordered.first), (right, x > ordered.final)]:
         found = found if given is None else replaced(found, is_beyond, floats(given))
     return StandIn(as_result(found).value)
 
@@ -98,10 +88,9 @@ def _sorted_by_knots(x: Any, y: Any) -> tuple[Any, Any]:
         steps = np.diff(real_value(x.node))
         for way in (1, -1):
             if (way * steps > 0).all():
-                x, y = x[::way], y[::way]
                 if way < 0:  # equal knots would keep their order in a sort
-                    require_all(x[:-1] < x[1:], "the knots do not keep their order")
-                return x, y
+                    require_all(x[:-1] > x[1:], "the knots do not keep their order")
+                return (x, y) if way > 0 else (x[::-1], y[::-1])
     elif not is_computed(x) and (x[:-1] <= x[1:]).all():
         return x, y
     order = np.argsort(x, kind="stable")
@@ -126,8 +115,9 @@ class Line(Interpolator):
         self._kind, self._axis = kind, axis % y.ndim
         self._extrapolates = isinstance(fill_value, str) and fill_value == "extrapolate"
         self._raises = not self._extrapolates if bounds_error is None else bounds_error
-        if kind not in KINDS or (self._extrapolates and self._raises) or (assume_sorted > copy):
-            refuse("its options are not valid, or share an array")
+        if kind not in KINDS or (self._extrapolates and self._raises):
+            refuse("its options are not valid")
+        self._shared = [(one, one.copy()) for one in (x, y)] if assume_sorted and not copy else []
         # SciPy works in the types that it is given, so float32 stays.
         x, y = (
             astype(one, one.dtype.newbyteorder("="), copy=False)
@@ -137,7 +127,7 @@ class Line(Interpolator):
         if x.ndim != 1 or not len(x) == len(y) > 1:
             refuse("it has too few knots, or not one value for each")
         self._x, self._y = x, y = (x, y) if assume_sorted else _sorted_by_knots(x, y)
-        _require_in_order(x)
+        self._knots = Knots(floats(x))
         if self._extrapolates and kind in ("previous", "next"):
             fill_value = (np.nan, y[-1]) if kind == "previous" else (y[0], np.nan)
             self._extrapolates = False
@@ -153,8 +143,6 @@ class Line(Interpolator):
             self._pieces = interpolating_pieces(*knots_and_values(x, y, least=kind + 1), kind)
         elif kind == "linear" and not self._is_numpys:
             slopes = np.diff(y, axis=0) / trailing(np.diff(x), y.ndim - 1)
-            if self._x.dtype.itemsize < 8 and is_computed(slopes):
-                refuse(f"its knots are of type {x.dtype}")
             self._pieces = Pieces(floats(x), [floats(slopes), floats(y)[:-1]])
 
     def _step(self, x: Any) -> Any:
@@ -172,11 +160,11 @@ class Line(Interpolator):
         return replaced(floats(found), trailing(x != x, self._y.ndim - 1), np.nan)
 
     def __call__(self, x: Any) -> StandIn:
-        if np.result_type(numbers(x).dtype, self._x.dtype, np.int32).itemsize > max(
-            numbers(x).dtype.itemsize, self._x.dtype.itemsize
-        ):
+        if max(numbers(x).dtype.itemsize, self._x.dtype.itemsize) < 8:
             refuse("both its knots and its points are of a narrow type")
-        x, knots = floats(x), floats(self._x)
+        for shared, held in self._shared:
+            require_all(shared == held, "an array that an interpolator shares has changed")
+        x, knots = floats(x), self._knots
         if self._kind in STEPS:
             found = self._step(x)
         elif self._kind != "linear":
@@ -187,7 +175,7 @@ class Line(Interpolator):
             found = _on_lines(x, knots, floats(self._y))
         else:
             found = self._pieces.at(x, self._pieces.find(x, "left"))
-        beyond = x < knots[0], x > knots[-1]
+        beyond = x < knots.first, x > knots.final
         if self._raises:
             require_all(~(beyond[0] | beyond[1]), OUTSIDE)
         for is_beyond, fill in zip(beyond, () if self._raises else self._fills, strict=False):
@@ -214,4 +202,4 @@ def _of_interp1d(known: Any) -> Line:
 
 
 rule("scipy.interpolate.interp1d")(Line)
-rule("scipy.interpolate.interp1d.__call__")(lambda known, x: read_once(_of_interp1d, known)(x))
+known_methods("interp1d", _of_interp1d, "__call__")

@@ -92,6 +92,14 @@ def _power_series(x: Any, c: Any) -> Any:
     return polyval(c.astype(floating(c))[::-1], x)
 
 
+@rule(np.vander)
+def _vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+    if (x := numbers(x)).ndim != 1 or x.dtype != FLOAT:
+        refuse("its points are not a vector of float64")
+    powers = [x**n if n else np.ones_like(x) for n in range(len(x) if N is None else N)]
+    return np.stack(powers if increasing else powers[::-1], -1)
+
+
 def _members(recurrence: Recurrence, x: Any, count: int) -> Iterator[Any]:
     """The first polynomials of a family. At known points they are known."""
     if (x := numbers(x)).dtype.kind == "f" and x.dtype != FLOAT:
@@ -111,21 +119,39 @@ def _series(recurrence: Recurrence, x: Any, c: Any) -> Any:
     return reduce(add, [one * member for one, member in zip(c, members, strict=True)])
 
 
+def _design(recurrence: Recurrence, x: Any, deg: int) -> Any:
+    return np.stack(list(_members(recurrence, np.atleast_1d(x), deg + 1)), -1)
+
+
 class Series(Interpolator):
     """For an instance of one of the classes of `numpy.polynomial`."""
 
     def __init__(
         self, name: str, evaluate: Any, coef: Any, domain: Any = None, window: Any = None
     ) -> None:
-        kind = getattr(np.polynomial, name)
-        self._evaluate, self._coefficients = evaluate, floats(coef)
-        low, high = floats(kind.domain if domain is None else domain)
-        first, final = floats(kind.window if window is None else window)
-        self._offset = (high * first - low * final) / (high - low)
-        self._scale = (final - first) / (high - low)
+        self._kind, self._evaluate = getattr(np.polynomial, name), evaluate
+        self._coefficients = floats(coef)
+        self._domain = floats(self._kind.domain if domain is None else domain)
+        self._window = floats(self._kind.window if window is None else window)
 
     def __call__(self, arg: Any) -> Any:
-        return self._evaluate(self._offset + self._scale * floats(arg), self._coefficients)
+        (low, high), (first, final) = self._domain, self._window
+        offset, scale = (high * first - low * final) / (high - low), (final - first) / (high - low)
+        return self._evaluate(offset + scale * floats(arg), self._coefficients)
+
+    def _linear(self, method: str, m: int) -> "Series":
+        """NumPy says what the method makes of each member of the family."""
+        ranges = unwrap((self._domain, self._window))
+        members = [self._kind(one, *ranges) for one in np.eye(len(self._coefficients))]
+        images = [getattr(one, method)(m).coef for one in members]
+        matrix = np.array([np.pad(x, (0, max(map(len, images)) - len(x))) for x in images])
+        return Series(self._kind.__name__, self._evaluate, self._coefficients @ matrix, *ranges)
+
+    def deriv(self, m: int = 1) -> "Series":
+        return self._linear("deriv", m)
+
+    def integ(self, m: int = 1) -> "Series":
+        return self._linear("integ", m)
 
 
 def _register_class(name: str, evaluate: Any) -> None:
@@ -137,6 +163,8 @@ def _register_class(name: str, evaluate: Any) -> None:
 
 
 _register_class("Polynomial", _power_series)
+rule("numpy.polynomial.polynomial.polyvander")(partial(_design, lambda n: (1, 0, 0)))
 for (_module, _prefix, _class), _recurrence in FAMILIES.items():
     _evaluate = rule(f"numpy.polynomial.{_module}.{_prefix}val")(partial(_series, _recurrence))
     _register_class(_class, _evaluate)
+    rule(f"numpy.polynomial.{_module}.{_prefix}vander")(partial(_design, _recurrence))

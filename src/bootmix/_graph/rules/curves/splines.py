@@ -17,8 +17,8 @@ from bootmix._graph.rules.curves.tables import (
     Interpolator,
     as_result,
     floats,
+    known_methods,
     moved_first,
-    read_once,
     read_only,
     require_finite,
     require_no_infinity,
@@ -191,13 +191,6 @@ def _make_interp_spline(
     return BasisSpline(pieces, axis, "periodic" if bc_type == "periodic" else True)
 
 
-def _fitpack(k: int, x: Any, columns: Any) -> tuple[Any, Any]:
-    from scipy.interpolate import splrep
-
-    fits = [splrep(x, column, k=k, s=0) for column in columns.T]
-    return fits[0][0], np.transpose([c[: len(x)] for _, c, _ in fits])
-
-
 @_rule("InterpolatedUnivariateSpline")
 def _interpolated_spline(
     x: Any, y: Any, *, k: int = 3, ext: Any = 0, check_finite: bool = False
@@ -205,7 +198,7 @@ def _interpolated_spline(
     x, y = knots_and_values(x, y, least=k + 1)
     if y.ndim != 1 or not 1 <= k <= 5:
         refuse("its values or its degree are not valid")
-    return FitpackSpline(fitting.of_degree(x, y, k, partial(_fitpack, k)), ext)
+    return FitpackSpline(fitting.of_degree(x, y, k, partial(fitting.by_fitpack, k)), ext)
 
 
 @_rule("UnivariateSpline")
@@ -251,14 +244,6 @@ def _of_univariate_spline(known: Any) -> FitpackSpline:
     return FitpackSpline(of_b_spline(np.pad(knots, k, "edge"), c, k), known.ext)
 
 
-def _method(read: Any, name: str, known: Any, /, *args: Any, **options: Any) -> Any:
-    return getattr(read_once(read, known), name)(*args, **options)
-
-
-for _class, _read, _integral in [
-    ("PPoly", _of_piecewise_polynomial, "integrate"),
-    ("BSpline", _of_b_spline, "integrate"),
-    ("UnivariateSpline", _of_univariate_spline, "integral"),
-]:
-    for _name in ("__call__", _integral):
-        _rule(f"{_class}.{_name}")(partial(_method, _read, _name))
+known_methods("PPoly", _of_piecewise_polynomial, "__call__", "integrate")
+known_methods("BSpline", _of_b_spline, "__call__", "integrate")
+known_methods("UnivariateSpline", _of_univariate_spline, "__call__", "integral")

@@ -14,7 +14,7 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._graph.graph import FLOAT
 from bootmix._graph.nodes import Node
-from bootmix._graph.recorder.calls import is_computed, unwrap
+from bootmix._graph.recorder.calls import is_computed, rule, unwrap
 from bootmix._graph.recorder.node_arrays import SHORT, NodeArray, lengthened, of_nodes, shortened
 from bootmix._graph.recorder.recording import Recording, current, graph, refuse
 from bootmix._graph.recorder.stand_in import StandIn, lift
@@ -50,6 +50,16 @@ def read_once(read: Callable[[Any], T], known: Any) -> T:
     return found[id(known)][1]
 
 
+def known_methods(kind: str, read: Callable[[Any], Interpolator], *names: str) -> None:
+    """Record methods of a class of `scipy.interpolate` by those of what `read` makes of it."""
+
+    def method(name: str, known: Any, /, *args: Any, **options: Any) -> Any:
+        return getattr(read_once(read, known), name)(*args, **options)
+
+    for name in names:
+        rule(f"scipy.interpolate.{kind}.{name}")(partial(method, name))
+
+
 def read_only(array: Any) -> StandIn:
     """For an array of a library's object, which the graph can then hold without a copy."""
     view = np.asarray(array).view()
@@ -59,10 +69,11 @@ def read_only(array: Any) -> StandIn:
 
 def floats(x: Any) -> Any:
     """In float64, as it is at this moment."""
-    value = astype(numbers(x), FLOAT, copy=False).value
+    x = numbers(x)
+    value = astype(x, FLOAT, copy=False).value
     if isinstance(value, NodeArray):
         return StandIn(value, np.ndarray)
-    return read_only(value.copy() if value.flags.writeable else value)
+    return read_only(value.copy() if value is x.value and value.flags.writeable else value)
 
 
 def trailing(x: Any, count: int) -> Any:
