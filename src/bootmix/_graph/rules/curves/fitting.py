@@ -118,7 +118,8 @@ def cubic(x: Any, y: Any, ends: Any = "not-a-knot") -> Pieces:
 def of_degree(x: Any, y: Any, k: int, fit: Any) -> Pieces:
     """With no knot next to an end. `fit(x, y)` is the library's own, and gives `t` and `c`."""
     if not is_computed((x, y)):
-        return of_b_spline(*fit(unwrap(x), unwrap(y)), k)
+        t, c = fit(unwrap(x), unwrap(y))
+        return of_b_spline(t, c, k)
     if k == 1:
         return Pieces(x, [_secants(x, y)[1], y[:-1]])
     if k == 3:

@@ -205,7 +205,7 @@ class Surface(Interpolator):
 def _rect_bivariate_spline(x: Any, y: Any, z: Any, *, kx: int = 3, ky: int = 3, s: Any = 0) -> Any:
     if is_computed(s) or s or numbers(z).ndim != 2:
         refuse("it smooths computed values, or they are not a table")
-    knots, c = [], z
+    knots, c = list[Any](), z
     for axis, k in [(x, kx), (y, ky)]:
         axis, c = knots_and_values(axis, c, least=k + 1)
         t, c = coefficients(axis, c, partial(by_fitpack, k))

@@ -45,7 +45,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> StandIn:
     return _trapezia(y, steps, axis).sum(axis)
 
 
-def _after(first: Any, totals: Any, axis: int) -> StandIn:
+def _after(first: Any, totals: Any, axis: int) -> Any:
     edge = tuple(1 if one == axis else size for one, size in enumerate(totals.shape))
     return concatenate([np.zeros(edge, totals.dtype) + first, totals], axis)
 
@@ -62,7 +62,7 @@ def _cumulative_trapezoid(
         require_all(n == y.shape[axis], "the abscissae and values differ in length")
     if initial is not None and (is_computed(initial) or initial != 0):
         refuse("its `initial` is not zero")
-    totals = np.cumsum(_trapezia(y, _steps(y, x, dx, axis), axis), axis)
+    totals: Any = np.cumsum(_trapezia(y, _steps(y, x, dx, axis), axis), axis)
     return totals if initial is None else _after(0, totals, axis)
 
 
@@ -96,7 +96,8 @@ def _simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> StandIn
     span, ratio = back + on, _ratio(back, on)
     weights = 2 - _ratio(1.0, ratio), span * _ratio(span, back * on), 2 - ratio
     values = y[..., 0:end:2], y[..., 1:end:2], y[..., 2 : end + 1 : 2]
-    total = sum(span / 6 * w * one for w, one in zip(weights, values, strict=True)).sum(-1)
+    areas: Any = sum(span / 6 * w * one for w, one in zip(weights, values, strict=True))
+    total = areas.sum(-1)
     if n % 2:
         return total
     # The odd interval gets the area under the parabola through the last three points.

@@ -47,12 +47,12 @@ def _on_lines(x: Any, knots: Knots, values: Any) -> Any:
             return Table(np.append(slopes, 0))[low] * (x - knots[low]) + Table(values)[low]
     low, table = knots.find(x), Table(values)
     high = np.minimum(low + 1, values.shape[0] - 1)
-    offset, first, second = x - knots[low], table[low], table[high]
-    width = np.where(high == low, 1.0, knots[high] - knots[low])
+    start, first, second, is_last = knots[low], table[low], table[high], high == low
+    offset, width = x - start, np.where(is_last, 1.0, knots[high] - start)
     found = (second - first) * (offset / width) + first
     # Next to an infinite value the line is infinite too, unless there are two that differ.
     found = np.where(found == found, found, first + second + offset)
-    return replaced(found, (offset <= 0) | ((high == low) & (x == x)), first)
+    return replaced(found, (offset <= 0) | (is_last & (x == x)), first)
 
 
 @rule(np.interp)

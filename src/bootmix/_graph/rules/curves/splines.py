@@ -27,10 +27,6 @@ from bootmix._graph.rules.curves.tables import (
 BEYOND = "extrapolate", "zeros", "raise", "const"  # the meanings of FITPACK's `ext`
 
 
-def _rule(name: str) -> Any:
-    return rule(f"scipy.interpolate.{name}")
-
-
 class Spline(Interpolator):
     """For a `PPoly`, such as a `CubicSpline`."""
 
@@ -118,7 +114,7 @@ class FitpackSpline(Interpolator):
         return StandIn(as_result(self._pieces.integral(a, b)).value, float)
 
 
-@_rule("PPoly")
+@rule("scipy.interpolate.PPoly")
 def _piecewise_polynomial(c: Any, x: Any, extrapolate: Any = None, axis: int = 0) -> Spline:
     c, x = floats(c), floats(x)
     if axis or c.ndim < 2 or x.ndim != 1 or len(x) != c.shape[1] + 1:
@@ -127,7 +123,7 @@ def _piecewise_polynomial(c: Any, x: Any, extrapolate: Any = None, axis: int = 0
     return Spline(Pieces(x, list(c)), 0, extrapolate)
 
 
-@_rule("CubicSpline")
+@rule("scipy.interpolate.CubicSpline")
 def _cubic_spline(
     x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
 ) -> Spline:
@@ -136,7 +132,7 @@ def _cubic_spline(
     return Spline(fitting.cubic(*knots_and_values(x, y, axis), bc_type), axis, extrapolate)
 
 
-@_rule("CubicHermiteSpline")
+@rule("scipy.interpolate.CubicHermiteSpline")
 def _hermite_spline(x: Any, y: Any, dydx: Any, axis: int = 0, extrapolate: Any = None) -> Spline:
     (x, y), slopes = knots_and_values(x, y, axis), knots_and_values(x, dydx, axis)[1]
     if y.shape != slopes.shape:
@@ -144,15 +140,17 @@ def _hermite_spline(x: Any, y: Any, dydx: Any, axis: int = 0, extrapolate: Any =
     return Spline(hermite(x, y, slopes), axis, extrapolate)
 
 
-@_rule("PchipInterpolator")
+@rule("scipy.interpolate.PchipInterpolator")
 def _pchip(x: Any, y: Any, axis: int = 0, extrapolate: Any = None) -> Spline:
     return Spline(fitting.monotone(*knots_and_values(x, y, axis)), axis, extrapolate)
 
 
-_rule("pchip_interpolate")(lambda xi, yi, x, der=0, axis=0: _pchip(xi, yi, axis)(x, der))
+rule("scipy.interpolate.pchip_interpolate")(
+    lambda xi, yi, x, der=0, axis=0: _pchip(xi, yi, axis)(x, der)
+)
 
 
-@_rule("Akima1DInterpolator")
+@rule("scipy.interpolate.Akima1DInterpolator")
 def _akima(
     x: Any, y: Any, axis: int = 0, *, method: str = "akima", extrapolate: Any = None
 ) -> Spline:
@@ -161,7 +159,7 @@ def _akima(
     return Spline(pieces, axis, extrapolate or False)
 
 
-@_rule("BSpline")
+@rule("scipy.interpolate.BSpline")
 def _b_spline(t: Any, c: Any, k: int, extrapolate: Any = True, axis: int = 0) -> Spline:
     return BasisSpline(of_b_spline(t, moved_first(floats(c), axis), k), axis, extrapolate or False)
 
@@ -173,7 +171,7 @@ def interpolating_pieces(x: Any, y: Any, k: int) -> Pieces:
     return fitting.of_degree(x, y, k, lambda *given: make_interp_spline(*given, k).tck[:2])
 
 
-@_rule("make_interp_spline")
+@rule("scipy.interpolate.make_interp_spline")
 def _make_interp_spline(
     x: Any,
     y: Any,
@@ -191,7 +189,7 @@ def _make_interp_spline(
     return BasisSpline(pieces, axis, "periodic" if bc_type == "periodic" else True)
 
 
-@_rule("InterpolatedUnivariateSpline")
+@rule("scipy.interpolate.InterpolatedUnivariateSpline")
 def _interpolated_spline(
     x: Any, y: Any, *, k: int = 3, ext: Any = 0, check_finite: bool = False
 ) -> FitpackSpline:
@@ -201,14 +199,16 @@ def _interpolated_spline(
     return FitpackSpline(fitting.of_degree(x, y, k, partial(fitting.by_fitpack, k)), ext)
 
 
-@_rule("UnivariateSpline")
+@rule("scipy.interpolate.UnivariateSpline")
 def _univariate_spline(x: Any, y: Any, *, s: Any = None, **options: Any) -> FitpackSpline:
     if is_computed(s) or s != 0:
         refuse("it smooths computed values, which chooses knots by a search")
     return _interpolated_spline(x, y, **options)
 
 
-_rule("splrep")(lambda x, y, *, k=3, s=None: _univariate_spline(x, y, k=k, s=0 if s is None else s))
+rule("scipy.interpolate.splrep")(
+    lambda x, y, *, k=3, s=None: _univariate_spline(x, y, k=k, s=0 if s is None else s)
+)
 
 
 def _of_tuple(tck: Any) -> FitpackSpline:
@@ -220,8 +220,8 @@ def _of_tuple(tck: Any) -> FitpackSpline:
     return FitpackSpline(pieces)
 
 
-@_rule("splev")
-def _splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> StandIn:
+@rule("scipy.interpolate.splev")
+def _splev(x: Any, tck: Any, der: int = 0, ext: Any = 0) -> StandIn:
     if isinstance(tck, BasisSpline) and not ext and not tck._pieces.n_trailing:
         return tck(x, der, True)
     if ext in BEYOND or (ext and not isinstance(tck, tuple | list | FitpackSpline)):

@@ -176,7 +176,7 @@ class Table:
     def __getitem__(self, index: Any) -> Any:
         g, index, value = graph(), lift(index), self.values.value
         if not is_computed((self.values, index)):
-            return lift(value[index.value.astype(np.intp)])  # type: ignore[call-overload]
+            return lift(value[index.value.astype(np.intp)])
         places, shape = index.node_array, self.values.shape[1:]
         has_rows = not isinstance(value, NodeArray) or value.lengths[-1]
         if shape and has_rows and shape[-1] > SHORT and shape[-1] >= index.size:

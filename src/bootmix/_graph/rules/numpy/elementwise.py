@@ -1,6 +1,7 @@
 """Functions that treat each item apart but are not ufuncs, on numbers and on text."""
 
 from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -124,7 +125,7 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **options: Any)
     if any(one.ndim != x.ndim for one in masks) or x.ndim > 1:
         refuse("its points and conditions are not all numbers or all vectors")
     if len(funclist) == len(masks) + 1:
-        masks.append(~reduce(np.logical_or, masks))
+        masks.append(~reduce(or_, masks))
     points = x if x.ndim else x[None]
     found = full_like(points, 0)
     for mask, piece in zip(masks, funclist, strict=True):
