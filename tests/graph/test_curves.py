@@ -133,6 +133,7 @@ CASES = {
     "piecewise": lambda p: flat(
         np.piecewise(X, [p[0] > X, X > 2], [lambda x: x * p[2], 3, np.sqrt]),
         np.piecewise(X * p[0], [X < 1], [p[1], lambda x: x**2]),
+        np.piecewise(X, [X < 1, X < 0], [np.multiply, 5, np.add], p[2]),
         np.piecewise(p[0], [p[0] < 1, p[0] >= 1], [np.exp, np.log]),
     ),
     "helpers": lambda p: flat(
