@@ -206,7 +206,7 @@ def test_distributions(family, n_shapes, method):
         (lambda x, y: [2 * one for one in stats.ks_2samp(x, y)], "p-value"),
         (lambda x, y: stats.ttest_ind(x, y, trim=0.1)[0], "trim"),
         (lambda x, y: stats.pearsonr(x, y).confidence_interval()[0], "confidence_interval"),
-        (lambda x, y: stats.cauchy.cdf(x.mean()), "`scipy.stats.cauchy.cdf` does not compile"),
+        (lambda x, y: stats.levy.cdf(x.mean()), "`scipy.stats.levy.cdf` does not compile"),
         (lambda x, y: stats.genextreme.fit(x), "`scipy.stats.genextreme.fit`"),
         (lambda x, y: distance.yule(x, y), "`scipy.spatial.distance.yule`"),
         (lambda x, y: stats.mstats.mquantiles(x), "`scipy.stats.mstats.mquantiles`"),

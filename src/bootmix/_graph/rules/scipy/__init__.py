@@ -6,6 +6,7 @@ from bootmix._graph.rules.scipy import (  # noqa: F401
     distributions,
     mean_tests,
     ranks,
+    special_functions,
     summaries,
     sums,
     tables,

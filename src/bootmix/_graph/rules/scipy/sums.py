@@ -1,4 +1,4 @@
-"""SciPy's functions that are plain sums over an array: entropies, softmax, areas and counts."""
+"""SciPy's functions that are plain sums over an array: entropies, softmax and areas."""
 
 import math
 from typing import Any
@@ -8,9 +8,9 @@ from scipy import special
 
 from bootmix._graph.recorder.calls import call, rule
 from bootmix._graph.recorder.node_arrays import elementwise
-from bootmix._graph.recorder.recording import require, require_rows
-from bootmix._graph.recorder.stand_in import StandIn
-from bootmix._graph.rules.arrays.arithmetic import astype, choose
+from bootmix._graph.recorder.recording import require_rows
+from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.rules.arrays.arithmetic import astype, choose, common_type
 from bootmix._graph.rules.arrays.axes import require_all
 from bootmix._graph.rules.arrays.creation import whole
 from bootmix._graph.rules.arrays.reductions import numbers
@@ -35,41 +35,42 @@ def _entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
     return terms.sum(axis) if base is None else terms.sum(axis) / math.log(base)
 
 
-def _shifted(a: Any, axis: Any) -> Any:
-    """Less its greatest value, so that its exponential cannot overflow."""
-    top = (a := _floats(a)).max(axis, keepdims=a.ndim > 1)
-    require(np.isfinite(top).all().node, "the greatest value is not finite")
-    return a - top
+def _shift(a: Any, axis: Any, keepdims: bool) -> Any:
+    """The greatest value, less which no exponential overflows. It is never infinite."""
+    most = np.finfo(a.dtype).max
+    return np.minimum(np.maximum(a.max(axis, keepdims=keepdims), -most), most)
 
 
 @rule("scipy.special.logsumexp")
-def _logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    shifted = _shifted(a, axis)
-    total = np.exp(shifted).sum(axis, keepdims=keepdims)
-    return np.log(total) + _floats(a).max(axis, keepdims=keepdims)
+def _logsumexp(
+    a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
+    a = _floats(a)
+    if b is not None:
+        b = lift(b)
+        a = choose(b == 0, -np.inf, astype(a, common_type(a, b), copy=False))
+    a = a if a.ndim else a[None]
+    terms = np.exp(a - _shift(a, axis, a.ndim > 1))
+    total = (terms if b is None else b * terms).sum(axis, keepdims=keepdims)
+    found = np.log(abs(total) if return_sign else total) + _shift(a, axis, keepdims)
+    return (found, np.sign(total)) if return_sign else found
 
 
 @rule("scipy.special.softmax")
 def _softmax(x: Any, axis: Any = None) -> Any:
-    weights = np.exp(_shifted(x, axis))
-    return weights / weights.sum(axis, keepdims=weights.ndim > 1)
+    weights = np.exp((x := _floats(x)) - x.max(axis, keepdims=x.ndim > 1))
+    return weights / weights.sum(axis, keepdims=x.ndim > 1)
 
 
 @rule("scipy.special.log_softmax")
 def _log_softmax(x: Any, axis: Any = None) -> Any:
-    shifted = _shifted(x, axis)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=shifted.ndim > 1))
+    shifted = (x := _floats(x)) - _shift(x, axis, x.ndim > 1)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=x.ndim > 1))
 
 
 @rule("scipy.integrate.trapezoid")
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     return call(np.trapezoid, (y, x, dx, axis), {})
-
-
-@rule("scipy.special.comb")
-def _comb(N: Any, k: Any) -> Any:
-    n, k = numbers(N), numbers(k)
-    return choose((k <= n) & (n >= 0) & (k >= 0), special.binom(n, k), 0.0)
 
 
 @rule("scipy.stats.boxcox")
