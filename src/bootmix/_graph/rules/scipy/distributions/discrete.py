@@ -25,6 +25,12 @@ def is_whole(x: Any) -> Any:
     return x.equals(np.floor(x))
 
 
+def _bernoulli(k: Any, p: Any) -> list[Any]:
+    if p.node.length:  # so that each row takes one logarithm
+        return [np.log(pick(k.equals(1), p, 1 - p))]
+    return [pick(k.equals(1), np.log(p), np.log1p(-p))]
+
+
 def _binom(k: Any, n: Any, p: Any) -> list[Any]:
     ways = special.gammaln(n + 1) - (special.gammaln(k + 1) + special.gammaln(n - k + 1))
     return [ways, xlogy(k, p), times(n - k, np.log1p(-p))]
@@ -67,7 +73,7 @@ def _from_mass(pmf: Any, **others: Any) -> Family:
 
 FAMILIES = {
     "bernoulli": Family(
-        lambda k, p: [pick(k.equals(1), np.log(p), np.log1p(-p))],
+        _bernoulli,
         pdf=lambda k, p: pick(k.equals(1), p, 1 - p),
         cdf=lambda k, p: 1 - p,
         sf=lambda k, p: p,

@@ -39,6 +39,7 @@ class Family(NamedTuple):
     support: Any = (-np.inf, np.inf)  # its ends, or a formula for them
     valid: Formula = None  # a list of truths, unless the shapes need only be positive
     is_open: bool = False  # whether the density is 0 at the ends, whatever its formula says
+    has_limits: bool = False  # whether the formulas for its tails hold at infinity too
 
 
 POSITIVE, UNIT = (0, np.inf), (0, 1)

@@ -128,7 +128,7 @@ class Member:
         if self.is_discrete:
             valid.append(z.equals(z))
             cases = [(z < self.low, below), (z >= self.high, above)]
-        elif self.shapes or self.family.support != (-np.inf, np.inf):
+        elif not self.family.has_limits:
             last = signed if is_number(self.high.node, np.inf) else z
             cases = [(signed <= self.low, below), (last >= self.high, above)]
         else:

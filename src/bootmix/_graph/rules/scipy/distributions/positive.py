@@ -89,6 +89,11 @@ def _fisk(x: Any, c: Any) -> list[Any]:
     return [np.log(c), pick(x.equals(0), xlogy(c - 1, x), inside)]
 
 
+def _fisk_pdf(x: Any, c: Any) -> Any:
+    inside = c * power(x, -(c + 1)) / (1 + power(x, -c)) ** 2
+    return pick(x.equals(0), c * np.exp(xlogy(c - 1, x)), inside)
+
+
 def _rice(x: Any, b: Any) -> Any:
     return x * np.exp(-0.5 * (x - b) ** 2) * special.i0e(x * b)
 
@@ -121,7 +126,10 @@ FAMILIES = {
     "expon": _from_hazard(lambda x: [-x], _same, _same),
     "weibull_min": _from_hazard(
         lambda x, c: [xlogy(c - 1, x), -power(x, c), np.log(c)], power, lambda h, c: power(h, 1 / c)
-    )._replace(mean=lambda c: special.gamma(1 + 1 / c)),
+    )._replace(
+        pdf=lambda x, c: c * np.exp(xlogy(c - 1, x)) * np.exp(-power(x, c)),
+        mean=lambda c: special.gamma(1 + 1 / c),
+    ),
     "rayleigh": _from_hazard(
         lambda x: [log(x), -0.5 * (x * x)], lambda x: 0.5 * (x * x), lambda h: np.sqrt(2 * h)
     )._replace(is_open=True),
@@ -187,6 +195,7 @@ FAMILIES = {
     ),
     "fisk": _positive(
         _fisk,
+        pdf=_fisk_pdf,
         logcdf=lambda x, c: -np.log1p(power(x, -c)),
         logsf=lambda x, c: np.log1p(-1 / (1 + power(x, -c))),
         ppf=lambda q, c: power(1 / q - 1, -1 / c),

@@ -31,6 +31,7 @@ def _symmetric(logpdf: Any, cdf: Any, ppf: Any, logcdf: Any = None, pdf: Any = N
         logsf=logcdf and (lambda x: logcdf(-x)),
         ppf=ppf,
         isf=lambda q, *shapes: -ppf(q, *shapes),
+        has_limits=True,
     )
 
 
@@ -143,6 +144,7 @@ FAMILIES = {
         sf=lambda x: -np.expm1(-np.exp(-x)),
         ppf=lambda q: -np.log(-np.log(q)),
         isf=lambda q: -np.log(-np.log1p(-q)),
+        has_limits=True,
     ),
     "gumbel_l": Family(
         lambda x: [x, -np.exp(x)],
@@ -150,6 +152,7 @@ FAMILIES = {
         logsf=lambda x: -np.exp(x),
         ppf=lambda q: np.log(-np.log1p(-q)),
         isf=lambda q: np.log(-np.log(q)),
+        has_limits=True,
     ),
     "genextreme": Family(
         _genextreme,
