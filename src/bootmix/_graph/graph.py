@@ -51,6 +51,9 @@ class Graph:
         self.more_nodes: Callable[[], float] | None = None  # it is asked when those are used up
         self.nodes: dict[Any, Node] = {}
         self.columns: dict[Any, list[Node]] = {}
+        self.catalogue: list[Node] = []  # the nodes whose items have `codes`
+        self.codes: dict[Node, int] = {}
+        self.packed: set[Node] = set()  # the columns that only join numbers
 
     def node(
         self, op: Operation, inputs: tuple[Node, ...], dtype: np.dtype[Any], parameter: Any = None
@@ -67,6 +70,8 @@ class Graph:
             length = inputs[-1] if rule == "given" else None
             length = inputs[rule].length if type(rule) is int else length
         found = Node(op, inputs, dtype, length, parameter, constant)
+        if op is ops.CONCATENATE and not any(one.length for one in inputs):
+            self.packed.add(found)
         if constant and length is None:
             found = self.constant(value_of(found), dtype)
         if len(self.nodes) > self.most_nodes:
@@ -234,11 +239,14 @@ class Graph:
             return self.cast(index, source.dtype)
         if is_picked(source):
             return self.take(inner[0], self.take(inner[1], index))
+        if index.constant and not index.length and source.length.constant:
+            row = min(max(int(index.value), 0), int(source.length.value) - 1)
+            if source.op is ops.SLICE and inner[1].constant and inner[0].length.constant:
+                return self.take(inner[0], inner[1].value + row * source.parameter)
+            if source in self.packed:
+                return inner[row]
         if source.constant and is_picked(index) and index.length:
             return self.take(self.take(source, index.inputs[0]), index.inputs[1])
-        is_packed = source.op is ops.CONCATENATE and not any(one.length for one in inner)
-        if is_packed and index.constant and not index.length:
-            return inner[min(max(int(index.value), 0), len(inner) - 2)]
         return self.node(ops.TAKE, (source, index), source.dtype)
 
     def slice(self, source: Node, start: Any, length: Node, step: int = 1) -> Node:
@@ -267,9 +275,11 @@ class Graph:
         """Of numbers and columns of one dtype."""
         if len(parts) == 1 and parts[0].length:
             return parts[0]
-        length = self.constant(sum(one.length is None for one in parts))
-        for one in parts:
-            length = self.plus(length, one.length) if one.length else length
+        lengths = [one.length for one in parts if one.length]
+        fixed = sum(one.value for one in lengths if one.constant)
+        length = self.constant(len(parts) - len(lengths) + fixed)
+        for one in lengths:
+            length = length if one.constant else self.plus(length, one)
         return self.node(ops.CONCATENATE, (*parts, length), parts[0].dtype)
 
     def repeat(self, source: Node, counts: Node, length: Node | None = None) -> Node:

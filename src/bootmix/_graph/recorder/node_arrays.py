@@ -1,10 +1,14 @@
 """An array of any shape as nodes, and broadcasting between such arrays.
 
 One axis, such as the rows, may be *long*: it runs along the nodes, which are then columns. The
-other axes are *short*, and have a node for each of their items. Two axes are long only in an outer
-product of columns, whose nodes hold it row after row.
+other axes are *short*, and have a node for each of their items. Two axes are long in an outer
+product of columns, and in a large table that depends on parameters. Nodes hold it row after row.
+
+An array is *fixed* if it is part of a function of parameters, and none of its lengths can vary. It
+can then move between layouts freely, by way of the codes of its items.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,9 +18,11 @@ from bootmix._core.arrays import Array
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import is_picked
 from bootmix._graph.nodes import Node, value_of
-from bootmix._graph.recorder.recording import exact, graph, refuse, require
+from bootmix._graph.recorder.catalogue import code_of, column_of, item_of, row_codes
+from bootmix._graph.recorder.recording import current, exact, graph, refuse, require
 
 SHORT = 16  # an axis of a known array may be long only if it has more items than this
+MOST_SHORT_ITEMS = 64  # of all the short axes of a fixed array together, where that can be helped
 MOST_ITEMS = 50_000
 
 
@@ -83,10 +89,88 @@ def as_node_array(value: Value) -> NodeArray:
     return value if isinstance(value, NodeArray) else of_array(value, longest_axis(value.shape))
 
 
+def fixed_shape(value: Value) -> tuple[int, ...] | None:
+    """None unless the array is fixed."""
+    if not current.get().of_parameters:
+        return None
+    if not isinstance(value, NodeArray):
+        return value.shape
+    if not any(value.lengths):
+        return value.nodes.shape
+    if not all(length.constant for length in value.lengths if length):
+        return None
+    return tuple([size if isinstance(size, int) else int(size.value) for size in value.shape])
+
+
+def best_long_axes(shape: Sequence[int]) -> list[int]:
+    """For a fixed array of this shape."""
+    if (items := math.prod(shape)) <= SHORT:
+        return []
+    axes = []
+    for axis in sorted(range(len(shape)), key=lambda axis: -shape[axis])[:2]:
+        if shape[axis] > SHORT or items > MOST_SHORT_ITEMS:
+            axes.append(axis)
+            items //= shape[axis]
+    return sorted(axes)
+
+
+def coded(value: Value) -> Array:
+    """The codes of the items of a fixed array."""
+    g, shape = graph(), fixed_shape(value)
+    assert shape is not None
+    if not math.prod(shape):
+        return np.empty(shape, np.int64)
+    if not isinstance(value, NodeArray):
+        value = of_array(value.ravel(), 0 if value.size > SHORT else None)
+        return coded(value).reshape(shape)
+    if not (long := value.long_axes):
+        return np.array([code_of(g, node) for node in value.nodes.flat], np.int64).reshape(shape)
+    order = [*(axis for axis in range(len(shape)) if axis not in long), *long]
+    codes = np.concatenate([row_codes(g, node) for node in value.nodes.flat])
+    return codes.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
+
+
+def decoded(codes: Array, long: list[int] | None = None) -> NodeArray:
+    """The array of those items, with those axes long, or else the best."""
+    g, shape = graph(), codes.shape
+    long = best_long_axes(shape) if long is None else long
+    sizes = [1 if axis in long else size for axis, size in enumerate(shape)]
+    if math.prod(sizes) > MOST_ITEMS:
+        refuse(f"it works on {math.prod(sizes):,} items one by one")
+    if not long:
+        nodes = [item_of(g, code) for code in codes.ravel().tolist()]
+    else:
+        order = [*(axis for axis in range(len(shape)) if axis not in long), *long]
+        nodes = [column_of(g, x) for x in codes.transpose(order).reshape(math.prod(sizes), -1)]
+    lengths = [g.constant(size) if axis in long else None for axis, size in enumerate(shape)]
+    return of_nodes(nodes, sizes, lengths)
+
+
+def relaid(value: Value, long: list[int] | None = None) -> NodeArray:
+    """A fixed array with those axes long, or else the best."""
+    long = best_long_axes(fixed_shape(value) or ()) if long is None else long
+    if isinstance(value, NodeArray):
+        return value if value.long_axes == long else decoded(coded(value), long)
+    if len(long) < 2:
+        return of_array(value, long[0] if long else None)
+    g, shape = graph(), value.shape
+    tables = np.moveaxis(value, long, [-2, -1]).copy().reshape(-1, shape[long[0]] * shape[long[1]])
+    sizes = [1 if axis in long else size for axis, size in enumerate(shape)]
+    lengths = [g.constant(size) if axis in long else None for axis, size in enumerate(shape)]
+    return of_nodes(list(map(g.column, tables)), sizes, lengths)
+
+
+def is_fixed_table(value: Value) -> bool:
+    """Whether it is fixed, and has two long axes."""
+    return isinstance(value, NodeArray) and len(value.long_axes) > 1 and bool(fixed_shape(value))
+
+
 def shortened(node_array: NodeArray) -> NodeArray:
     """With a node for every item. If the length can vary, it becomes a guard."""
     if not node_array.long_axes:
         return node_array
+    if is_fixed_table(node_array):
+        return relaid(node_array, [])
     axis = only_long_axis(node_array)
     g, n = graph(), exact(node_array.lengths[axis])  # type: ignore[arg-type]
     if n * node_array.nodes.size > MOST_ITEMS:
@@ -107,6 +191,8 @@ def lengthened(value: Value, axis: int) -> NodeArray:
     """With that axis long, and no other."""
     if not isinstance(value, NodeArray):
         return of_array(value, axis)
+    if value.long_axes not in ([], [axis % value.ndim]) and fixed_shape(value):
+        return relaid(value, [axis % value.ndim])
     if value.lengths[axis]:
         only_long_axis(value)
         return value
@@ -205,12 +291,15 @@ def _counts_rows(values: list[Value], axis: int, length: Node) -> bool:
 def _laid_out(value: Value, lengths: list[Node | None]) -> Array:
     """Its nodes, which are numbers or else columns of the common length."""
     g, wanted = graph(), [axis for axis, length in enumerate(lengths) if length]
-    if isinstance(value, NodeArray) and any(not lengths[axis] for axis in value.long_axes):
+    if (shape := fixed_shape(value)) and isinstance(value, NodeArray):
+        value = relaid(value, [axis for axis in wanted if shape[axis] != 1])
+    elif isinstance(value, NodeArray) and any(not lengths[axis] for axis in value.long_axes):
         value = shortened(value)
     own = [axis for axis in wanted if value.shape[axis] != 1]
     if not own:
         return (value if isinstance(value, NodeArray) else of_array(value, None)).nodes
     if len(own) == 2:
+        value = relaid(value, own) if shape else value
         if not isinstance(value, NodeArray) or value.lengths != tuple(lengths):
             refuse("it combines tables of all pairs of rows that differ in shape")
         return value.nodes
@@ -222,11 +311,21 @@ def _laid_out(value: Value, lengths: list[Node | None]) -> Array:
     return node_array.nodes
 
 
+def _common_shape(values: Sequence[Value]) -> tuple[int, ...] | None:
+    """None unless they are all fixed."""
+    shapes: list[Any] = list(map(fixed_shape, values))
+    return None if None in shapes else np.broadcast_shapes(*shapes)
+
+
 def broadcast(values: list[Value]) -> tuple[list[Array], tuple[Node | None, ...]]:
     """Arrays of nodes of one shape, and the lengths of their long axes."""
     ndim = max(value.ndim for value in values)
     values = [with_ndim(value, ndim) for value in values]
-    lengths = _common_lengths(values, ndim)
+    if (shape := _common_shape(values)) is None:
+        lengths = _common_lengths(values, ndim)
+    else:
+        long = best_long_axes(shape)
+        lengths = [graph().constant(n) if axis in long else None for axis, n in enumerate(shape)]
     return list(np.broadcast_arrays(*(_laid_out(x, lengths) for x in values))), tuple(lengths)
 
 
@@ -246,6 +345,10 @@ def elementwise(function: Callable[..., Node], *values: Value) -> NodeArray:
             break
     else:
         return of_node(graph().full(function(*nodes), first))
+    if any(type(value) is np.ndarray and not value.size for value in values):
+        if (shape := _common_shape(values)) is not None:  # with no items, it depends on nothing
+            nodes = [graph().constant(1, value.dtype) for value in values]
+            return np.empty(shape, function(*nodes).dtype)  # type: ignore[return-value]
     arrays, lengths = broadcast(list(values))
     length = column_length(lengths)
     found = [graph().full(x, length) for x in map(function, *(array.flat for array in arrays))]

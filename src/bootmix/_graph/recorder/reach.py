@@ -23,6 +23,7 @@ from bootmix._graph.nodes import Untraceable
 from bootmix._graph.recorder.bytecode import read
 from bootmix._graph.recorder.calls import RULES, Wrapper, call, is_wrapper, unwrap, wrapper_for
 from bootmix._graph.recorder.recording import current, refuse
+from bootmix._graph.recorder.stand_in import of_numbers
 
 # The code of these is not followed: their functions have rules, or else do not compile.
 LIBRARIES = {"numpy", "scipy", "sklearn", "pandas", "polars", "bootmix", "math", "statistics"}
@@ -95,9 +96,13 @@ class Proxy(Wrapper):
     def __getattribute__(self, name: str) -> Any:
         if name in ("_original", "_example", "_as_array", "_is_computed", "_outranks_arrays"):
             return object.__getattribute__(self, name)
-        target, reach = self._original(), object.__getattribute__(self, "_reach")
+        target = object.__getattribute__(self, "_target")
+        reach = object.__getattribute__(self, "_reach")
         if name == "__class__":  # so that `isinstance` and `super` take it for the target
             return type(target)
+        if type(target) is ModuleType and name != "dtype":
+            found = getattr(target, name)
+            return held[1] if (held := reach.copies.get(id(found))) else reach.rebound(found)
         if (recording := current.get(None)) and id(target) in recording.fitted:
             return getattr(recording.fitted[id(target)], name)
         if name == "dtype" and isinstance(target, type) and not is_users(target):
@@ -114,8 +119,11 @@ class Proxy(Wrapper):
         refuse(f"it sets `.{name}` of an object that is not its own")
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        target, reach = self._original(), object.__getattribute__(self, "_reach")
-        library = library_of(target)
+        target = object.__getattribute__(self, "_target")
+        if type(target) is np.ufunc and not options:
+            if (found := of_numbers(target, args)) is not None:
+                return found
+        reach, library = object.__getattribute__(self, "_reach"), library_of(target)
         if library in ("builtins", "collections"):  # whose generators may hide stand-ins
             return reach.rebound(RULES[target](*args, **options), is_result=True)
         if library not in LIBRARIES and isinstance(target, type):

@@ -1,27 +1,43 @@
 """The stand-in for an array or a number. All that it can do, it does by looking up a rule."""
 
 import operator
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._graph.graph import FLOAT
+from bootmix._graph import operations as ops
+from bootmix._graph.graph import BOOL, FLOAT, Graph, result_type
 from bootmix._graph.nodes import Node
-from bootmix._graph.recorder.calls import METHODS, PROPERTIES, RULES, Wrapper, call
+from bootmix._graph.recorder.calls import METHODS, NAMED_RULES, PROPERTIES, RULES, Wrapper, call
+from bootmix._graph.recorder.catalogue import code_of, item_of
+from bootmix._graph.recorder.drafts import Draft
 from bootmix._graph.recorder.node_arrays import (
     NodeArray,
     Value,
     as_node_array,
+    coded,
+    fixed_shape,
     lengthened,
     of_node,
     shortened,
 )
-from bootmix._graph.recorder.recording import current, exact, guard, refuse
+from bootmix._graph.recorder.recording import Recording, current, exact, guard, refuse
 
 PYTHON_NUMBERS = bool, int, float
+STALE_VIEW = "it uses a view of an array that it has since changed"
+# The known arrays that were given computed values, by the id of the array that owns their memory.
+_OVERWRITTEN: WeakKeyDictionary[Recording, defaultdict[int, list[Array]]] = WeakKeyDictionary()
+
+
+def _owner(array: Any) -> int:
+    while (base := getattr(array, "base", None)) is not None:
+        array = base
+    return id(array)
 
 
 class Link(NamedTuple):
@@ -37,12 +53,19 @@ class StandIn(Wrapper):
     Python's ints have no limit, so their nodes are float64.
     """
 
-    __slots__ = ("_base", "_link", "_value", "_version", "kind")
+    __slots__ = ("_base", "_link", "_number", "_value", "_version", "kind")
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, value: Value | Node, kind: type | None = None) -> None:
-        self._value = of_node(value) if type(value) is Node else value
-        self.kind = kind or (np.ndarray if self._value.ndim else np.generic)  # type: ignore[union-attr]
+    def __init__(self, value: Value | Node | Draft, kind: type | None = None) -> None:
+        held: Any = value
+        if type(held) is Node:
+            number = None if held.length else held
+            held = held if number else of_node(held)
+        else:
+            number = held.nodes.item() if type(held) is NodeArray and not held.lengths else None
+        self._value: Any = held  # the node of a number is made an array only when that is needed
+        self.kind: type = kind or (np.generic if number or not held.ndim else np.ndarray)
+        self._number = number if number and number.dtype is FLOAT else None
         self._base: StandIn | None = None
         self._version = 0
 
@@ -52,44 +75,73 @@ class StandIn(Wrapper):
         Without a `link`, it cannot be changed, nor read once the base has changed.
         """
         if self.kind is np.ndarray and self is not base:
-            known = base.value
+            known = base._current()
             if type(known) is np.ndarray and known.flags.writeable and self._is_computed():
                 # NumPy would change the known array in place without this view seeing it.
                 base.overwrite(as_node_array(known))
-            self._base, self._link, self._version = base, link, base._version
+            self._base, self._link, self._version = base, link, base._stamp()
         return self
 
     @property
     def is_view(self) -> bool:
         return self._base is not None
 
+    def _current(self) -> Any:
+        """What it holds, after any change to the array of which it is a view."""
+        base = self._base
+        if base is not None and type(self._value) is not Draft and base._stamp() != self._version:
+            if self._link is None:
+                refuse(STALE_VIEW)
+            self._value, self._version = self._link.read(base)._current(), base._stamp()
+        held = self._value
+        if type(held) is np.ndarray and (overwritten := _OVERWRITTEN.get(current.get())):
+            for other in overwritten.get(_owner(held), ()):
+                if np.may_share_memory(held, other):
+                    refuse(STALE_VIEW)
+        return held
+
+    def _stamp(self) -> int:
+        """It grows with every change."""
+        return held.clock[0] if type(held := self._current()) is Draft else self._version
+
     @property
     def value(self) -> Value:
         """Its nodes, or its array if that depends on no input."""
-        base = self._base  # reading whose value brings it up to date in turn
-        if base is not None and base.value is not None and base._version != self._version:
-            if self._link is None:
-                refuse("it uses a view of an array that it has since changed")
-            self._value, self._version = self._link.read(base).value, base._version
-        value: Any = self._value
-        if type(value) is not NodeArray:
-            for other in current.get().overwritten:
-                if np.may_share_memory(value, other):
-                    refuse("it uses a view of an array that it has since changed")
-        return value
+        if type(held := self._value) is NodeArray and self._base is None:
+            return held
+        if type(held := self._current()) is Node:
+            held = self._value = of_node(held)
+        return held.value if type(held) is Draft else held
 
-    def overwrite(self, value: Value) -> None:
+    @property
+    def draft(self) -> Draft | None:
+        return held if type(held := self._current()) is Draft else None
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...] | None:
+        return draft.codes.shape if (draft := self.draft) else fixed_shape(self.value)
+
+    @property
+    def codes(self) -> Array:
+        """Of the items of a fixed array. They must not be changed."""
+        return draft.codes if (draft := self.draft) else coded(self.value)
+
+    def overwrite(self, value: Value | Draft) -> None:
         """Change it in place, and with it the array of which it is a view."""
-        if isinstance(old := self.value, np.ndarray) and not old.flags.writeable:
+        if isinstance(old := self._current(), np.ndarray) and not old.flags.writeable:
             refuse("it changes an array that is not its own")
-        if self._base is not None:
+        if type(old) is Draft:
+            old.overwrite(value.value if isinstance(value, Draft) else value)
+        elif self._base is not None:
             if self._link is None:
                 refuse("it changes an array through a view")
             self._link.write(self._base, StandIn(value))
-            return
-        if isinstance(old, np.ndarray):
-            current.get().overwritten.append(old)
-        self._value, self._version = value, self._version + 1
+        else:
+            if isinstance(old, np.ndarray):
+                _OVERWRITTEN.setdefault(current.get(), defaultdict(list))[_owner(old)].append(old)
+            self._value, self._version = value, self._version + 1
+            if isinstance(value, Draft):
+                value.clock[0] = self._version
 
     @property
     def node_array(self) -> NodeArray:
@@ -98,6 +150,8 @@ class StandIn(Wrapper):
     @property
     def node(self) -> Node:
         """Of a number, or of an array of one dimension."""
+        if type(self._value) is Node and self._base is None:
+            return self._value
         value = self.value
         if type(value) is NodeArray and all(value.lengths) and len(value.lengths) < 2:
             return value.nodes.item()
@@ -111,10 +165,12 @@ class StandIn(Wrapper):
 
     @property
     def ndim(self) -> int:
-        return self._value.ndim  # type: ignore[union-attr]
+        return 0 if type(self._value) is Node else self._value.ndim
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        if type(self._value) is Draft:
+            return self._value.codes.shape
         return tuple([size if type(size) is int else count(size) for size in self.value.shape])  # type: ignore[arg-type]
 
     @property
@@ -125,7 +181,7 @@ class StandIn(Wrapper):
         return first
 
     def _is_computed(self) -> bool:
-        return type(self.value) is NodeArray
+        return isinstance(self._current(), NodeArray | Node | Draft)
 
     def _original(self) -> Any:
         known: Any = self.value
@@ -152,6 +208,12 @@ class StandIn(Wrapper):
         return partial(_call_method, name, self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if (
+            method == "__call__"
+            and not options
+            and (found := of_numbers(ufunc, inputs)) is not None
+        ):
+            return found
         if any(isinstance(one, Wrapper) and one._outranks_arrays for one in inputs):
             return NotImplemented
         if method == "__call__":
@@ -169,10 +231,25 @@ class StandIn(Wrapper):
         return np.array(self.value, dtype)
 
     def __getitem__(self, key: Any) -> Any:
+        if type(key) is int or type(key) is np.intp:  # as in a loop, which must be quick
+            held = self._current()
+            if type(held) is Draft:
+                if held.ndim == 1:
+                    return StandIn(item_of(current.get().graph, held.codes.item(key)))
+            elif type(held) is NodeArray:
+                if held.lengths == (None,):
+                    return StandIn(held.nodes[key])
+            elif type(held) is np.ndarray and held.ndim == 1 and held.dtype.kind in "biuf":
+                return held[key]
         return RULES[operator.getitem](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        RULES[operator.setitem](self, key, value)
+        held = self._value
+        is_item = type(held) is Draft and type(key) is int and held.dtype is FLOAT
+        if is_item and (number := double(g := current.get().graph, value)):
+            held.write(key, code_of(g, number))
+        else:
+            RULES[operator.setitem](self, key, value)
 
     def __copy__(self) -> "StandIn":
         value = self.value
@@ -201,7 +278,7 @@ class StandIn(Wrapper):
     def __bool__(self) -> bool:
         if not self._is_computed():
             return bool(self.value)
-        return guard(shortened(self.node_array).nodes.item())
+        return guard(shortened(self.node_array).nodes.item() if self.ndim else self.node)
 
     def __index__(self) -> int:
         if self.ndim or not (self.kind in (int, bool) or self.dtype.kind in "iu"):
@@ -266,6 +343,75 @@ for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or x
     setattr(StandIn, f"__i{_name}__", _operator(getattr(operator, f"__i{_name}__")))
 for _name in ("lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "abs", "invert"):
     setattr(StandIn, f"__{_name}__", _operator(getattr(operator, _name)))
+
+
+def double(g: Graph, x: Any) -> Node | None:
+    """The node of a number that acts as a float64 beside one. None for anything else."""
+    kind = type(x)
+    if kind is StandIn:
+        return x._number if x.kind is np.generic or x.kind is float else None
+    if kind is float or kind is np.float64 or (kind is int and -(2**53) < x < 2**53):
+        return g.constant(x)
+    return None
+
+
+def _quick_operator(name: str, ufunc: np.ufunc, reflected: bool) -> Any:
+    """Most operations in a loop are on float64 numbers, which need no rule."""
+    general, op = getattr(StandIn, name), ops.of_ufunc(ufunc)
+    dtype = result_type(ufunc, FLOAT, FLOAT)
+
+    def method(self: StandIn, other: Any) -> Any:
+        a, kind = self._number, self.kind
+        if a is None or not (kind is np.generic or kind is float):
+            return general(self, other)
+        if (b := double(g := current.get().graph, other)) is None:
+            return general(self, other)
+        if reflected:
+            a, b = b, a
+        if kind is float:
+            if type(other) is np.float64 or (type(other) is StandIn and other.kind is np.generic):
+                kind = np.generic
+            elif dtype is BOOL or (op is ops.DIVIDE and not b.value):  # where Python differs
+                return general(self, other)
+        return StandIn(g.multiply(a, b) if op is ops.MULTIPLY else g.node(op, (a, b), dtype), kind)
+
+    return method
+
+
+for _name, _ufunc in {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+}.items():
+    for _method in (f"__{_name}__", f"__r{_name}__", f"__i{_name}__"):
+        setattr(StandIn, _method, _quick_operator(_method, _ufunc, _method[2] == "r"))
+for _name, _ufunc in {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}.items():
+    setattr(StandIn, f"__{_name}__", _quick_operator(f"__{_name}__", _ufunc, False))
+
+
+@cache
+def _is_on_doubles(ufunc: np.ufunc) -> bool:
+    """Whether it has a loop for float64, and no rule of its own."""
+    is_plain = ufunc not in RULES and ufunc.__name__ not in NAMED_RULES and ufunc is not np.power
+    return is_plain and not ufunc.signature and f"{'d' * ufunc.nin}->d" in ufunc.types
+
+
+def of_numbers(ufunc: np.ufunc, inputs: Sequence[Any]) -> StandIn | None:
+    """The quick way to record a ufunc of float64 numbers that depend on parameters."""
+    recording = current.get()
+    if not (recording.of_parameters and len(inputs) == ufunc.nin and _is_on_doubles(ufunc)):
+        return None
+    if not any(type(x) is StandIn and x._number for x in inputs):
+        return None
+    g = recording.graph
+    nodes: Any = [double(g, x) for x in inputs]
+    return None if None in nodes else StandIn(g.apply(ufunc, *nodes))
 
 
 def count(node: Node) -> Any:

@@ -7,6 +7,7 @@ from bootmix._graph.rules.arrays import (  # noqa: F401
     complex_parts,
     creation,
     indexing,
+    masks,
     pairs,
     reductions,
     results,

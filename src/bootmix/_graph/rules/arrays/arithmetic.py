@@ -19,9 +19,9 @@ from bootmix._graph.recorder.calls import (
     rule,
     unwrap,
 )
-from bootmix._graph.recorder.node_arrays import NodeArray, Value, elementwise
+from bootmix._graph.recorder.node_arrays import SHORT, NodeArray, Value, elementwise, of_nodes
 from bootmix._graph.recorder.recording import current, graph, refuse, require
-from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
+from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, double, lift
 from bootmix._graph.rules.arrays.complex_parts import parts
 
 WRAPPERS["numpy.ndarray"] = WRAPPERS["numpy.memmap"] = lambda x: StandIn(np.asarray(x), np.ndarray)
@@ -151,8 +151,12 @@ def apply_operator(function: Any, *operands: Any) -> Any:
             other = lift(operands[1]) if isinstance(operands[1], Wrapper) else operands[1]
             return call(UFUNCS[function], (first, other), {"out": (first,)})
     kinds = [x.kind if type(x) is StandIn else type(x) for x in operands]
-    if function is not operator.matmul and (nodes := _doubles(operands, kinds)):
-        return StandIn(_ufunc_node(UFUNCS[function], *nodes))
+    if function is not operator.matmul:
+        if nodes := _doubles(operands, kinds):
+            return StandIn(_ufunc_node(UFUNCS[function], *nodes))
+        if rows := _short_doubles(operands):
+            nodes = [_ufunc_node(UFUNCS[function], *row) for row in rows]
+            return StandIn(of_nodes(nodes, [len(nodes)], [None]))
     if all(kind in PYTHON_NUMBERS for kind in kinds):
         return _python_operator(function, list(map(lift, operands)))
     if any(isinstance(x, Wrapper) and x._outranks_arrays for x in operands):
@@ -184,6 +188,10 @@ def _doubles(operands: tuple[Any, ...], kinds: list[type]) -> list[Node] | None:
                 return None
             nodes.append(graph().constant(x))
             continue
+        if x._number and kind is np.generic:
+            nodes.append(x._number)
+            is_numpy = True
+            continue
         value = x.value
         if type(value) is not NodeArray or value.dtype is not FLOAT or len(value.lengths) > 1:
             return None
@@ -197,6 +205,23 @@ def _doubles(operands: tuple[Any, ...], kinds: list[type]) -> list[Node] | None:
     return nodes if is_numpy else None
 
 
+def _short_doubles(operands: tuple[Any, ...]) -> list[tuple[Node, ...]] | None:
+    """The operands for each item, if they are float64 numbers and short vectors, as a state is."""
+    g, lists, size = graph(), [], 0
+    for x in operands:
+        if number := double(g, x):
+            lists.append([number] * SHORT)
+            continue
+        if type(x) is not StandIn or x.ndim != 1 or x.dtype is not FLOAT:
+            return None
+        if type(value := x.value) is not NodeArray or value.lengths[0]:
+            return None
+        if not (size := size or value.nodes.size) == value.nodes.size <= SHORT:
+            return None
+        lists.append(value.nodes.tolist())
+    return list(zip(*lists, strict=False)) if size else None
+
+
 def _python_operator(function: Any, operands: list[StandIn]) -> StandIn:
     """Where Python would raise an error or give a complex number, the point is left to it."""
     g, ufunc = graph(), UFUNCS[function]
@@ -208,7 +233,8 @@ def _python_operator(function: Any, operands: list[StandIn]) -> StandIn:
         return StandIn(g.plus(*nodes), int)
     if kind is int and ufunc is np.subtract and nodes[1].constant:
         return StandIn(g.plus(nodes[0], -nodes[1].value), int)
-    if ufunc in (np.divide, np.floor_divide, np.remainder) and nodes[1].op is not ops.INPUT:
+    is_size = nodes[-1].op is ops.INPUT and operands[-1].kind is int  # of a sample, so not zero
+    if ufunc in (np.divide, np.floor_divide, np.remainder) and not is_size:
         require(g.apply(np.not_equal, nodes[1], 0), "it divides a Python number by zero")
     if kind is int and ufunc is np.power:
         if nodes[1].constant and nodes[1].value < 0:

@@ -5,46 +5,39 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._graph import operations as ops
-from bootmix._graph.graph import BOOL, is_picked
+from bootmix._graph.graph import BOOL, FLOAT
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.calls import is_computed, rule, unwrap
+from bootmix._graph.recorder.catalogue import code_of
+from bootmix._graph.recorder.drafts import Draft
 from bootmix._graph.recorder.node_arrays import (
     NodeArray,
     Value,
+    coded,
     elementwise,
+    fixed_shape,
     lengthened,
     of_array,
     resized,
     shortened,
 )
-from bootmix._graph.recorder.recording import graph, refuse
-from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.recorder.recording import current, graph, refuse
+from bootmix._graph.recorder.stand_in import StandIn, double, lift
 from bootmix._graph.rules.arrays.arithmetic import as_type, choose
+from bootmix._graph.rules.arrays.creation import ravel, reshape
 from bootmix._graph.rules.arrays.indexing import (
     ALL,
+    decided,
     is_all,
     is_array,
     key_items,
+    known_part,
+    mask_of,
     pick,
     positions,
     slice_of,
 )
-
-
-def _uncompressed(node: Node, mask: Node) -> Node | None:
-    """The column of which this one holds the rows that the mask keeps, if there is one."""
-    g = graph()
-    if not node.length:
-        return node
-    if node.op is ops.COMPRESS and node.inputs[1] is mask:
-        return node.inputs[0]
-    if node.op is ops.FULL:
-        return g.full(node.inputs[0], mask.length)
-    if node.op.length != "rows" and not is_picked(node):
-        return None
-    inputs = [x if is_picked(node) and x.constant else _uncompressed(x, mask) for x in node.inputs]
-    return None if None in inputs else g.rebuilt(node, tuple(inputs))  # type: ignore[arg-type]
+from bootmix._graph.rules.arrays.masks import uncompressed, unsliced
 
 
 def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> NodeArray:
@@ -69,9 +62,13 @@ def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> No
         value = next(values)
         if not index.length:
             return g.where(g.apply(np.equal, g.arange(length), index), value, old)
-        is_mask = index.op is ops.COMPRESS and index.inputs[0] is g.arange(length)
-        if is_mask and (spread := _uncompressed(value, index.inputs[1])):
-            return g.where(index.inputs[1], spread, old)
+        if (mask := mask_of(index, length)) and (spread := uncompressed(value, mask)):
+            return g.where(mask, spread, old)
+        is_run = type(item) is slice and step == 1 and current.get().of_parameters
+        if is_run and (spread := unsliced(value, start, length)):
+            rows = g.subtract(g.arange(length), start)
+            inside = g.multiply(g.apply(np.less_equal, 0, rows), g.apply(np.less, rows, span))
+            return g.where(inside, spread, old)
         return g.put(old, index, resized(value, index.length))
 
     return node_array.map(assigned)
@@ -79,14 +76,31 @@ def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> No
 
 @rule(operator.setitem)
 def setitem(x: StandIn, key: Any, values: Any) -> None:
-    if not is_computed((x, key, values)):
+    is_known = not (is_computed(key) and is_computed(key := decided(key)))
+    if is_known and not is_computed((x, values)):
         known: Any = x.value
         if not known.flags.writeable:
             refuse("it changes an array that is not its own")
         known[unwrap(key)] = unwrap(values)
         return
+    shape = x.fixed_shape
+    if shape and is_known and _assign_fixed(x, key, values):
+        return
     items, new = key_items(key, x.ndim), as_type(lift(values), x.dtype)
-    if len(items) == 1 and is_array(items[0]) and items[0].ndim > 1 and items[0].dtype == BOOL:
+    if shape and not is_known and x.ndim > 1 and not any(item is None for item in items):
+        x, items = known_part(x, items)
+        shape = x.fixed_shape
+    is_mask = len(items) == 1 and is_array(items[0]) and items[0].dtype == BOOL
+    if shape and is_mask and items[0].fixed_shape == shape:
+        if not new.ndim:
+            x.overwrite(choose(items[0], StandIn(new), x).value)
+            return
+        if x.ndim > 1:
+            flat = StandIn(ravel(x).node)
+            flat[ravel(items[0])] = StandIn(new)
+            x.overwrite(reshape(flat, shape).value)
+            return
+    if is_mask and items[0].ndim > 1:
         if new.ndim:
             refuse("it assigns an array through a mask of several dimensions")
         x.overwrite(choose(items[0], StandIn(new), x).value)
@@ -114,6 +128,32 @@ def setitem(x: StandIn, key: Any, values: Any) -> None:
     x.overwrite(node_array._replace(nodes=nodes))
 
 
+def _assign_fixed(x: StandIn, key: Any, values: Any) -> bool:
+    """By a known key. False if the values are not fixed, though the array is."""
+    g, draft = graph(), x.draft
+    if x.dtype is FLOAT and (number := double(g, values)):
+        codes: Any = code_of(g, number)
+    elif (values := lift(values)).fixed_shape is None:
+        return False
+    elif (
+        values.fixed_shape == x.fixed_shape
+        and is_computed(values)
+        and not values.draft
+        and (key is ... or is_all(key))
+    ):
+        x.overwrite(as_type(values, x.dtype))
+        return True
+    else:
+        is_ready = values.dtype == x.dtype and values.kind is not int
+        codes = values.codes if is_ready else coded(as_type(values, x.dtype))
+    if draft:
+        draft.write(unwrap(key), codes)
+    elif (draft := Draft(x.codes, x.dtype, [0])).codes[unwrap(key)].size:
+        draft.write(unwrap(key), codes)
+        x.overwrite(draft)
+    return True
+
+
 def _without_added_axes(items: list[Any], new: Value) -> tuple[list[Any], Value]:
     """The same assignment, by a key that has no None in it."""
     if any(map(is_array, items)):
@@ -126,6 +166,8 @@ def _without_added_axes(items: list[Any], new: Value) -> tuple[list[Any], Value]
 def _layout_for(value: Value, items: list[Any], new: Value) -> NodeArray:
     """The array that is assigned to, with the axis long that needs to be."""
     computed = [axis for axis, item in enumerate(items) if is_computed(item)]
+    if len(computed) == 1 and fixed_shape(value):
+        return lengthened(value, computed[0])
     if isinstance(value, NodeArray) and (value.long_axes or not computed):
         return value
     if computed:

@@ -6,30 +6,42 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from bootmix._core.arrays import Array
 from bootmix._graph.graph import FLOAT, INTEGER
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.calls import METHODS, PROPERTIES, is_computed, rule, unwrap
+from bootmix._graph.recorder.drafts import Draft
 from bootmix._graph.recorder.node_arrays import (
     SHORT,
     NodeArray,
     Value,
     along,
+    best_long_axes,
     broadcast,
     column_length,
+    decoded,
+    is_fixed_table,
     lengthened,
     of_array,
     of_nodes,
     resized,
     shortened,
 )
-from bootmix._graph.recorder.recording import graph, refuse, require, require_rows
-from bootmix._graph.recorder.stand_in import Link, StandIn, lift
+from bootmix._graph.recorder.recording import current, graph, refuse, require, require_rows
+from bootmix._graph.recorder.stand_in import Link, StandIn, double, lift
 from bootmix._graph.rules.arrays.arithmetic import array_value, as_type, astype, converted
 
 
 def whole(number: Any) -> Node:
     """A size or a position, as a float64 node."""
     return graph().cast(lift(number).node, FLOAT)
+
+
+def of_codes(codes: Array, dtype: np.dtype[Any]) -> StandIn:
+    """A fixed array with memory of its own, as the codes must have."""
+    if not codes.size:
+        return StandIn(np.empty(codes.shape, dtype))
+    return StandIn(Draft(codes, dtype, [0]) if codes.size > SHORT else decoded(codes), np.ndarray)
 
 
 @rule(np.array)
@@ -60,6 +72,8 @@ def _contiguous(a: Any, dtype: Any = None) -> StandIn:
 
 @rule(np.copy, method="copy")
 def _copy(a: Any, order: Any = None) -> StandIn:
+    if draft := lift(a).draft:
+        return of_codes(draft.codes.copy(), draft.dtype)
     return StandIn(lift(a).value)
 
 
@@ -70,7 +84,12 @@ def filled(shape: Any, value: Any, dtype: Any) -> StandIn:
     lengths = [whole(size) if is_computed(size) else None for size in sizes]
     if node.length:
         refuse("it fills an array with a column")
-    if not any(lengths) and max(sizes, default=0) > SHORT:
+    if not any(lengths) and current.get().of_parameters:
+        if not math.prod(sizes):
+            return StandIn(np.empty(sizes, node.dtype))
+        for axis in best_long_axes(sizes):
+            lengths[axis] = g.constant(sizes[axis])
+    elif not any(lengths) and max(sizes, default=0) > SHORT:
         lengths[sizes.index(max(sizes))] = g.constant(max(sizes))
     for length in filter(None, lengths):
         require_rows(length, 0)
@@ -144,6 +163,9 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> StandIn:
     arrays = [asarray(x) if axis is not None else ravel(x) for x in arrays]
     axis = normalize_axis_index(axis or 0, arrays[0].ndim)
     dtype = np.dtype(unwrap(dtype) or np.result_type(*(x.dtype for x in arrays)))
+    if all(x.fixed_shape is not None for x in arrays):
+        codes = [astype(x, dtype, copy=False).codes for x in arrays]
+        return of_codes(np.concatenate(codes, axis), dtype)
     parts = [converted(x.value, dtype) for x in arrays if x.value.shape[axis] != 0]
     computed = [x for x in parts if isinstance(x, NodeArray)]
     is_large = all(not x.long_axes for x in computed) and any(
@@ -161,7 +183,16 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> StandIn:
 
 @rule(np.stack)
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> StandIn:
+    g, arrays = graph(), list(arrays)
+    if dtype is None and all(type(x) is StandIn or isinstance(x, float) for x in arrays):
+        numbers: Any = [double(g, x) for x in arrays]
+        if all(numbers):
+            return StandIn(of_nodes(numbers, [len(numbers)], [None]))
     operands = list(map(lift, arrays))
+    if operands[0].ndim and all(x.fixed_shape is not None for x in operands):
+        dtype = np.dtype(unwrap(dtype) or np.result_type(*{x.dtype for x in operands}))
+        codes = [(x if x.dtype == dtype else astype(x, dtype)).codes for x in operands]
+        return of_codes(np.stack(codes, axis), dtype)
     if not any(x.ndim for x in operands):  # as for a statistic's list of results
         values = list(map(array_value, operands))
         dtype = np.dtype(unwrap(dtype) or np.result_type(*{value.dtype for value in values}))
@@ -183,16 +214,18 @@ def transpose(a: Any, axes: Any = None) -> StandIn:
     a = asarray(a)
     order = normalize_axis_tuple(range(a.ndim)[::-1] if axes is None else axes, a.ndim)
     node_array = a.node_array
-    if [axis for axis in order if node_array.lengths[axis]] != node_array.long_axes:
+    if [axis for axis in order if node_array.lengths[axis]] == node_array.long_axes:
+        lengths = tuple(node_array.lengths[axis] for axis in order)
+        node_array = NodeArray(node_array.nodes.transpose(order), lengths, a.dtype)
+    elif is_fixed_table(node_array):
+        node_array = decoded(a.codes.transpose(order))
+    else:
         refuse("it transposes a table of all pairs of rows")
-    lengths = tuple(node_array.lengths[axis] for axis in order)
     link = Link(
         lambda base: transpose(base, order),
         lambda base, items: base.overwrite(transpose(items, np.argsort(order)).value),
     )
-    return StandIn(NodeArray(node_array.nodes.transpose(order), lengths, a.dtype)).as_view_of(
-        a, link
-    )
+    return StandIn(node_array).as_view_of(a, link)
 
 
 def pooled(a: Any) -> StandIn:
@@ -206,10 +239,14 @@ def pooled(a: Any) -> StandIn:
 @rule(np.ravel, method="ravel")
 def ravel(a: Any) -> StandIn:
     g, a = graph(), asarray(a)
-    node_array = a.node_array
     if a.ndim == 1:
         # NumPy copies a view whose items are not adjacent, so a change may or may not be shared.
         return StandIn(a.value).as_view_of(a) if a.is_view else a[:]
+    if a.fixed_shape and is_computed(a):
+        return StandIn(decoded(a.codes.ravel())).as_view_of(a)
+    if a.fixed_shape:
+        return StandIn(a.value.ravel()).as_view_of(a)  # type: ignore[union-attr]
+    node_array = a.node_array
     if (
         not node_array.long_axes
         or math.prod(node_array.nodes.shape[node_array.long_axes[0] :]) == 1
@@ -235,12 +272,15 @@ def reshape(a: Any, shape: Any) -> StandIn:
     """A long axis may gain or lose axes of one item, or be cut into short rows."""
     g, a = graph(), asarray(a)
     sizes = list(shape) if isinstance(shape, tuple | list) else [shape]
-    flat, link = ravel(a).node_array, None
+    link = None
     if a.ndim == 1:  # which NumPy never has to copy
         link = Link(
             lambda base: reshape(base, sizes),
             lambda base, items: base.overwrite(ravel(items).value),
         )
+    if a.fixed_shape is not None and is_computed(a) and not is_computed(sizes):
+        return StandIn(decoded(a.codes.reshape(sizes)), np.ndarray).as_view_of(a, link)
+    flat = ravel(a).node_array
     long = [axis for axis, size in enumerate(sizes) if is_computed(size) or size == -1]
     if len(long) != 1 or not flat.long_axes or (math.prod(sizes[: long[0]]) != 1):
         nodes = shortened(flat).nodes.reshape([size.__index__() for size in sizes])

@@ -1,5 +1,6 @@
 """Reading items of an array, by positions, slices and masks."""
 
+import math
 import operator
 from typing import Any
 
@@ -9,17 +10,29 @@ from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, INTEGER, is_picked, without_casts
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.calls import is_computed, rule, unwrap, wrap
+from bootmix._graph.recorder.catalogue import item_of
+from bootmix._graph.recorder.drafts import Draft
 from bootmix._graph.recorder.node_arrays import (
     NodeArray,
     Value,
     along,
+    decoded,
+    fixed_shape,
+    is_fixed_table,
     lengthened,
     resized,
 )
-from bootmix._graph.recorder.recording import exact, graph, refuse, require, require_rows
+from bootmix._graph.recorder.recording import (
+    current,
+    exact,
+    graph,
+    refuse,
+    require,
+    require_rows,
+)
 from bootmix._graph.recorder.stand_in import Link, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose
-from bootmix._graph.rules.arrays.creation import asarray, ravel, whole
+from bootmix._graph.rules.arrays.creation import asarray, of_codes, ravel, whole
 
 ALL = slice(None)
 OUT_OF_RANGE = "an index is out of range"
@@ -166,8 +179,55 @@ def pick(value: Value, axis: int, item: Any) -> Value:
     return along(node_array, axis, lambda x: _take(x, index))
 
 
+def mask_of(index: Node, length: Node) -> Node | None:
+    """The mask of that length whose true rows these positions are, if there is one."""
+    index = without_casts(index)
+    is_mask = index.op is ops.COMPRESS and index.inputs[0] is graph().arange(length)
+    return index.inputs[1] if is_mask else None
+
+
+def decided(key: Any) -> Any:
+    """The key with a guard for each computed mask of one item, as `vectorize=True` makes them."""
+    if type(key) is tuple:
+        return tuple(map(decided, key))
+    if type(key) is StandIn and key.dtype == BOOL and is_computed(key):
+        if (shape := key.fixed_shape) is not None and math.prod(shape) == 1:
+            return np.full(shape, bool(key))
+    return key
+
+
+def _fixed_items(x: StandIn, key: Any) -> Any:
+    """Of a fixed array, by a known key."""
+    draft, codes = x.draft, x.codes
+    found = codes[unwrap(key)]
+    if type(found) is not np.ndarray:
+        return StandIn(item_of(graph(), int(found)))
+    if not (found.size and np.may_share_memory(found, codes)):
+        return of_codes(found, x.dtype)
+    view = Draft(found, x.dtype, draft.clock) if draft else decoded(found)
+    return StandIn(view, np.ndarray).as_view_of(x, _link(key))
+
+
+def known_part(x: StandIn, items: list[Any]) -> tuple[StandIn, list[Any]]:
+    """The view that a key's known slices and leading positions give, and the rest of the key."""
+    first, rest = [], []
+    for item in items:
+        is_known = type(item) is slice and not is_computed(item)
+        if is_known or item is None:
+            first.append(item)
+            rest.append(ALL)
+        elif isinstance(item, int | np.integer) and not rest:
+            first.append(item)
+        else:
+            first += [ALL] * (item.ndim if is_array(item) and item.dtype == BOOL else 1)
+            rest.append(item)
+    return (x, items) if all(map(is_all, first)) else (x[(*first, ...)], rest)
+
+
 def _take(column: Node, index: Node) -> Node:
     g = graph()
+    if current.get().of_parameters and (mask := mask_of(index, column.length)):
+        return g.compress(column, mask)
     if column.op is ops.SORT and not index.length:
         return g.order_statistic(column.inputs[0], 1, g.cast(index, FLOAT))
     return g.take(column, index)
@@ -200,16 +260,34 @@ def _by_two_arrays(x: StandIn, rows: StandIn, columns: StandIn) -> StandIn:
     return ravel(x)[first * width + second]
 
 
+def _is_simple(value: Any, key: Any) -> bool:
+    """Whether the key holds no arrays, and so picks from the nodes as they are laid out."""
+    for item in key if type(key) is tuple else [key]:
+        if not (type(item) in (slice, int, np.intp) or item is None or item is ...):
+            return False
+    if is_fixed_table(value):
+        return False
+    # An empty slice of a column must give a known array.
+    return not value.long_axes or np.broadcast_to(0, fixed_shape(value) or ())[key].size > 0
+
+
 @rule(operator.getitem)
 def getitem(x: StandIn, key: Any) -> Any:
-    if not (is_computed(x) or is_computed(key)):
+    is_known = not (is_computed(key) and is_computed(key := decided(key)))
+    if is_known and not is_computed(x):
         found = wrap(x.value[unwrap(key)])
         is_view = type(found) is StandIn and np.may_share_memory(found.value, x.value)
         return found.as_view_of(x, _link(key)) if is_view else found
+    is_fixed = x.fixed_shape is not None
+    if is_known and is_fixed and (x.draft or not _is_simple(x.value, key)):
+        return _fixed_items(x, key)
     items = key_items(key, x.ndim)
+    if is_fixed and not is_known and x.ndim > 1:
+        x, items = known_part(x, items)
+        key = tuple(items)
     arrays = [place for place, item in enumerate(items) if is_array(item)]
     value = x.value
-    if arrays and isinstance(value, NodeArray) and not value.long_axes and not is_computed(key):
+    if arrays and isinstance(value, NodeArray) and not value.long_axes and is_known:
         nodes = value.nodes[unwrap(key)]
         return StandIn(_unless_empty(NodeArray(nodes, (None,) * nodes.ndim, x.dtype)))
     if len(arrays) == len(items) == 2:
@@ -252,6 +330,8 @@ def getitem(x: StandIn, key: Any) -> Any:
 
 @rule(np.nonzero, method="nonzero")
 def _nonzero(a: Any) -> tuple[StandIn]:
+    if type(known := decided(asarray(a, BOOL))) is np.ndarray:
+        return wrap(known.nonzero())
     g, mask = graph(), graph().cast(asarray(a).node, BOOL)
     return (StandIn(g.cast(g.compress(g.arange(mask.length), mask), INTEGER)),)
 

@@ -1,10 +1,11 @@
-"""Sums over a table of all pairs of rows, such as `a[:, None] > b`, found from ranks."""
+"""Reduce an array with two long axes. Sums of such as `a[:, None] > b` are found from ranks."""
 
 import numpy as np
 
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import FLOAT, INTEGER, is_number
 from bootmix._graph.nodes import Node
+from bootmix._graph.recorder.node_arrays import NodeArray
 from bootmix._graph.recorder.recording import graph, real_value, require
 from bootmix._graph.rules.arrays.values import possible_values
 
@@ -17,6 +18,36 @@ COMPARISONS = {
     np.less_equal: (0, 1, 1),
     np.less: (0, 0, 1),
 }
+
+
+def reduced_table(table: NodeArray, axis: int, pair: np.ufunc) -> NodeArray:
+    """Along one of two long axes whose lengths are constant. A sum is in float64."""
+    g, is_second = graph(), axis == table.long_axes[1]
+    rows, columns = (length for length in table.lengths if length)
+    size, kept = (columns, rows) if is_second else (rows, columns)
+    lengths = tuple(None if one == axis else n for one, n in enumerate(table.lengths))
+    if pair is np.add:
+        codes = (g.each_repeated if is_second else g.tiled)(g.arange(kept), rows, columns)
+        return table.map(lambda x: g.bincount(codes, x, kept))._replace(lengths=lengths)
+    if is_second:
+        order = np.arange(int(rows.value * columns.value)).reshape(int(rows.value), -1).T.ravel()
+        table = table.map(lambda x: g.take(x, g.column(order)))
+    found = table.map(lambda x: _halved(x, int(size.value), int(kept.value), pair))
+    return found._replace(lengths=lengths)
+
+
+def _halved(x: Node, rows: int, width: int, pair: np.ufunc) -> Node:
+    """Combine the rows of a table, one half with the other, until one is left."""
+    g, odd = graph(), []
+    while rows > 1:
+        if rows % 2:
+            odd.append(g.slice(x, (rows - 1) * width, g.constant(width)))
+        rows //= 2
+        half = g.constant(rows * width)
+        x = g.apply(pair, g.slice(x, 0, half), g.slice(x, half, half))
+    for row in odd:
+        x = g.apply(pair, x, row)
+    return x
 
 
 def sums_of_pairs(table: Node, kept: ops.Operation) -> Node | None:

@@ -1,5 +1,6 @@
 """Sums, means, variances and extremes, along any axes, with masks, and past NaN."""
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -12,13 +13,29 @@ from bootmix._graph.graph import BOOL, FLOAT
 from bootmix._graph.nodes import Node
 from bootmix._graph.primitives import LARGEST_WHOLE, fits_double
 from bootmix._graph.recorder.calls import rule, unwrap
-from bootmix._graph.recorder.node_arrays import NodeArray, elementwise, of_nodes, picked, sources
-from bootmix._graph.recorder.recording import graph, refuse, require, require_rows, whole_rows
+from bootmix._graph.recorder.node_arrays import (
+    SHORT,
+    NodeArray,
+    elementwise,
+    of_nodes,
+    picked,
+    relaid,
+    sources,
+)
+from bootmix._graph.recorder.recording import (
+    current,
+    graph,
+    refuse,
+    require,
+    require_rows,
+    whole_rows,
+)
 from bootmix._graph.recorder.stand_in import StandIn, count, lift
 from bootmix._graph.rules.arrays.arithmetic import astype, choose
 from bootmix._graph.rules.arrays.complex_parts import paired, parts
 from bootmix._graph.rules.arrays.creation import asarray, expand_dims
-from bootmix._graph.rules.arrays.pairs import sums_of_pairs
+from bootmix._graph.rules.arrays.masks import masked_sum
+from bootmix._graph.rules.arrays.pairs import reduced_table, sums_of_pairs
 from bootmix._graph.rules.arrays.values import may_be_nan, possible_values
 
 Reducer = Callable[[Node], Node]
@@ -35,17 +52,35 @@ def axes_of(a: StandIn, axis: Any) -> tuple[int, ...]:
     return tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
 
 
+def _tidied(a: StandIn) -> StandIn:
+    """A fixed array that has many nodes is first made into a few columns."""
+    if a.fixed_shape and isinstance(a.value, NodeArray) and a.value.nodes.size > SHORT:
+        return StandIn(relaid(a.value))
+    return a
+
+
+def _column_sum(x: Node) -> Node:
+    return masked_sum(x) if current.get().of_parameters else graph().sum(x)
+
+
 def reduced(a: StandIn, axis: Any, keepdims: bool, column: Reducer, pair: np.ufunc) -> StandIn:
     """By `column` along a long axis, and by the ufunc `pair` along short ones."""
-    g, axes, node_array = graph(), axes_of(a, axis), a.node_array
+    g, axes, node_array = graph(), axes_of(a, axis), _tidied(a).node_array
+    is_fixed = a.fixed_shape is not None
     long = [one for one in node_array.long_axes if one in axes]
     if not long and (found := sources(node_array)):  # so NumPy can do it, with its own rounding
         array, rows_axis, rows = found
         node_array = picked(pair.reduce(array, axes, keepdims=True), rows_axis, rows)
+    elif len(long) == 1 < len(node_array.long_axes) and is_fixed:
+        node_array = reduced_table(node_array, long[0], pair)
     elif len(long) == 1 < len(node_array.long_axes):
         node_array = _reduced_pairs(node_array, long[0], pair)
     elif long:
-        column = partial(_sum_of_table, column) if long[1:] and pair is np.add else column
+        column = (
+            partial(_sum_of_table, column)
+            if long[1:] and pair is np.add and not is_fixed
+            else column
+        )
         node_array = node_array.map(column)._replace(lengths=(None,) * a.ndim)
     kept = [one for one in range(a.ndim) if one not in axes]
     shape = [node_array.nodes.shape[one] for one in kept]
@@ -88,13 +123,13 @@ def _exact_sum(x: Node) -> Node:
 
 def _total(a: StandIn, axis: Any, keepdims: bool, where: Any, exact: bool = False) -> StandIn:
     """In float64."""
-    if x := _only_column(a, axis, keepdims, where):
-        return StandIn(_exact_sum(x) if exact else graph().sum(x))
+    if x := _only_column(a := _tidied(a), axis, keepdims, where):
+        return StandIn(_exact_sum(x) if exact else _column_sum(x))
     if where is not True:
         a = choose(where, a, a.dtype.type(0))
     if not set(a.node_array.long_axes) & set(axes_of(a, axis)):
         a = astype(a, FLOAT, copy=False)
-    return reduced(a, axis, keepdims, _exact_sum if exact else graph().sum, np.add)
+    return reduced(a, axis, keepdims, _exact_sum if exact else _column_sum, np.add)
 
 
 def _size(a: StandIn, axis: Any, keepdims: bool, where: Any) -> Any:
@@ -109,7 +144,7 @@ def _size(a: StandIn, axis: Any, keepdims: bool, where: Any) -> Any:
 def _masked(a: StandIn, axis: Any, where: Any) -> tuple[StandIn, Any]:
     """On one dimension, a mask can pick the rows, which keeps them a sample."""
     is_mask_of_rows = where is not True and a.ndim == 1 == lift(where).ndim
-    if is_mask_of_rows and axis != () and a.node_array.long_axes:
+    if is_mask_of_rows and axis != () and a.node_array.long_axes and a.fixed_shape is None:
         return a[where], True
     return a, where
 
@@ -150,7 +185,7 @@ def sum_(
         return _by_parts(sum_, a, axis, keepdims=keepdims, where=where)
     a = numbers(a) if dtype is None else astype(numbers(a), dtype, copy=False)
     dtype = a.dtype if dtype or a.dtype.kind == "f" else np.zeros(1, a.dtype).sum().dtype
-    a, where = _masked(a, axis, where)
+    a, where = _masked(_tidied(a), axis, where)
     exact = a.dtype.kind in "iu"
     if exact and not set(a.node_array.long_axes) & set(axes_of(a, axis)) and where is True:
         total = reduced(astype(a, dtype), axis, keepdims, graph().sum, np.add)
@@ -173,7 +208,7 @@ def mean(
     a, where = _masked(numbers(a), axis, where)
     if x := _only_column(a, axis, keepdims, where):
         g = graph()
-        return StandIn(g.cast(g.divide(g.sum(x), x.length), float_type(a, dtype)))
+        return StandIn(g.cast(g.divide(_column_sum(x), x.length), float_type(a, dtype)))
     found = _total(a, axis, keepdims, where) / _size(a, axis, keepdims, where)
     return astype(found, float_type(a, dtype), copy=False)
 
@@ -255,13 +290,23 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return count(graph().cast(found.node, FLOAT)) if is_python_int else found
 
 
+def _are_few(a: StandIn) -> bool:
+    """Whether it is a few numbers that depend on parameters, as tests of their bounds are."""
+    shape = a.fixed_shape
+    return shape is not None and 0 < math.prod(shape) <= SHORT and not a.node_array.long_axes
+
+
 @rule(np.any, method="any")
 def any_(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> StandIn:
+    if where is True and _are_few(asarray(a)):
+        return reduced(asarray(a, BOOL), axis, keepdims, graph().max, np.logical_or)
     return _total(astype(asarray(a), BOOL, copy=False), axis, keepdims, where) > 0
 
 
 @rule(np.all, method="all")
 def all_(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> StandIn:
+    if where is True and _are_few(asarray(a)):
+        return reduced(asarray(a, BOOL), axis, keepdims, graph().min, np.logical_and)
     return _total(np.logical_not(asarray(a)), axis, keepdims, where) == 0  # type: ignore[arg-type]
 
 
