@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
+from types import CellType, FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +22,8 @@ METHODS: dict[str, Rule] = {}  # of arrays
 PROPERTIES: dict[str, Rule] = {}
 WRAPPERS: dict[str, Rule] = {}  # how to wrap a known object, by its library and its class
 SLOW_LIBRARIES = "scipy.", "sklearn.", "pandas.", "Series.", "DataFrame."
+_PLAIN = {bool, int, float, str, np.float64, np.int64, type(None)}
+_SEQUENCES = list, tuple
 
 
 class Wrapper:
@@ -99,18 +102,34 @@ def is_wrapper(thing: Any) -> bool:
 
 def _is_flat(items: Any) -> bool:
     """Whether it is a long list of Python's numbers or text, which is quick to rule out."""
-    return len(items) > 16 and set(map(type, items)) <= {bool, int, float, str, np.float64}
+    return len(items) > 16 and set(map(type, items)) <= _PLAIN
 
 
 def is_computed(thing: Any) -> bool:
     """Whether it depends on the function's inputs, or holds something that does."""
-    if is_wrapper(thing):
-        return type(thing)._is_computed(thing)
-    if isinstance(thing, list | tuple):
+    if (kind := type(thing)) in _PLAIN:
+        return False
+    if issubclass(kind, Wrapper):
+        return kind._is_computed(thing)
+    if isinstance(thing, _SEQUENCES):
         return not _is_flat(thing) and any(map(is_computed, thing))
     if isinstance(thing, dict):
         return any(map(is_computed, thing.values()))
-    return isinstance(thing, slice) and is_computed((thing.start, thing.stop, thing.step))
+    return kind is slice and any(map(is_computed, (thing.start, thing.stop, thing.step)))
+
+
+def captures(thing: Any, depth: int = 4) -> bool:
+    """Whether it is a function that holds values which depend on parameters, or a list with one."""
+    if type(thing) is FunctionType:
+        cells = [cell for cell in thing.__closure__ or () if cell != CellType()]
+        held = [*(cell.cell_contents for cell in cells), *(thing.__defaults__ or ())]
+    elif type(thing) is partial:
+        held = [thing.func, *thing.args, *thing.keywords.values()]
+    elif type(thing) in _SEQUENCES and not _is_flat(thing):
+        held = thing
+    else:
+        return False
+    return depth > 0 and any(is_computed(one) or captures(one, depth - 1) for one in held)
 
 
 def _mapped(function: Rule, thing: Any) -> Any:
@@ -125,6 +144,8 @@ def _mapped(function: Rule, thing: Any) -> Any:
 
 def unwrap(thing: Any) -> Any:
     """The original of everything in it that is not computed."""
+    if type(thing) in _PLAIN or type(thing) is slice:
+        return thing
     if is_wrapper(thing):
         return thing if is_computed(thing) else type(thing)._original(thing)
     return _mapped(unwrap, thing)
@@ -195,7 +216,8 @@ def call(
     name: str = "",
 ) -> Any:
     """Call the function itself if nothing depends on the inputs, and otherwise its rule."""
-    if not (is_computed(args) or (options and is_computed(options))):
+    is_known = not (is_computed(args) or (options and is_computed(options)))
+    if is_known and not (current.get().of_parameters and captures(args) and rule_for(function)):
         found = function(*unwrap(args), **unwrap(options))
         if type(found) is np.ndarray:  # it may be an argument, which must keep its one stand-in
             out = options.get("out")

@@ -1,4 +1,4 @@
-"""A fixed array that is kept as the codes of its items, so that a write costs only what it changes."""
+"""A fixed array, kept as the codes of its items so that a write costs only what it changes."""
 
 from typing import Any
 
@@ -13,10 +13,11 @@ class Draft:
 
     __slots__ = ("_decoded", "_decoded_at", "clock", "codes", "dtype", "ndim")
 
-    def __init__(self, codes: Array, dtype: np.dtype[Any], clock: list[int]) -> None:
+    def __init__(
+        self, codes: Array, dtype: np.dtype[Any], clock: list[int], value: Any = None
+    ) -> None:
         self.codes, self.dtype, self.ndim, self.clock = codes, dtype, codes.ndim, clock
-        self._decoded: Any = None
-        self._decoded_at = -1
+        self._decoded, self._decoded_at = value, -1 if value is None else clock[0]
 
     @property
     def value(self) -> NodeArray:

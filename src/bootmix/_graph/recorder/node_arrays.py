@@ -345,10 +345,10 @@ def elementwise(function: Callable[..., Node], *values: Value) -> NodeArray:
             break
     else:
         return of_node(graph().full(function(*nodes), first))
-    if any(type(value) is np.ndarray and not value.size for value in values):
-        if (shape := _common_shape(values)) is not None:  # with no items, it depends on nothing
-            nodes = [graph().constant(1, value.dtype) for value in values]
-            return np.empty(shape, function(*nodes).dtype)  # type: ignore[return-value]
+    is_empty = any(type(value) is np.ndarray and not value.size for value in values)
+    if is_empty and (shape := _common_shape(values)) is not None:  # so it depends on nothing
+        nodes = [graph().constant(1, value.dtype) for value in values]
+        return np.empty(shape, function(*nodes).dtype)  # type: ignore[return-value]
     arrays, lengths = broadcast(list(values))
     length = column_length(lengths)
     found = [graph().full(x, length) for x in map(function, *(array.flat for array in arrays))]

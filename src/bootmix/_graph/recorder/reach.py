@@ -6,10 +6,12 @@ Nothing that the caller owns is changed. Arrays are wrapped read-only, and conta
 import builtins
 import copy
 import inspect
+import math
 import operator
 import sys
 from abc import ABC, ABCMeta
 from collections import deque
+from collections.abc import Iterator
 from enum import Enum
 from functools import cached_property, partial
 from itertools import chain
@@ -21,9 +23,17 @@ import numpy as np
 
 from bootmix._graph.nodes import Untraceable
 from bootmix._graph.recorder.bytecode import read
-from bootmix._graph.recorder.calls import RULES, Wrapper, call, is_wrapper, unwrap, wrapper_for
+from bootmix._graph.recorder.calls import (
+    RULES,
+    WRAPPERS,
+    Wrapper,
+    call,
+    is_wrapper,
+    unwrap,
+    wrapper_for,
+)
 from bootmix._graph.recorder.recording import current, refuse
-from bootmix._graph.recorder.stand_in import of_numbers
+from bootmix._graph.recorder.shortcuts import of_numbers
 
 # The code of these is not followed: their functions have rules, or else do not compile.
 LIBRARIES = {"numpy", "scipy", "sklearn", "pandas", "polars", "bootmix", "math", "statistics"}
@@ -59,12 +69,23 @@ def is_users(thing: Any) -> bool:
 
 
 def is_followed(kind: type) -> bool:
-    """Whether it is a class of the user's for whose instances a proxy can do everything."""
+    """Whether it is a class of the user's whose methods are rebound when it makes an instance."""
+    if is_record(kind):
+        return True
     classes = [one for one in kind.__mro__ if one not in (object, ABC)]
     if type(kind) not in (type, ABCMeta) or not classes or not all(map(is_users, classes)):
         return False
     special = {name for one in classes for name, _ in special_methods(one)}
     return special <= {"__init__", "__call__"} and not hasattr(kind, "__dataclass_fields__")
+
+
+def is_record(kind: type) -> bool:
+    """Whether it is a dataclass or a named tuple of the user's, of which a subclass is harmless."""
+    classes = [one for one in kind.__mro__ if one not in (object, tuple)]
+    has_fields = hasattr(kind, "_make" if issubclass(kind, tuple) else "__dataclass_fields__")
+    if type(kind) is not type or not has_fields or not all(map(is_users, classes)):
+        return False
+    return not any("__init_subclass__" in vars(one) for one in classes)
 
 
 def special_methods(kind: type) -> list[tuple[str, Any]]:
@@ -120,9 +141,9 @@ class Proxy(Wrapper):
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         target = object.__getattribute__(self, "_target")
-        if type(target) is np.ufunc and not options:
-            if (found := of_numbers(target, args)) is not None:
-                return found
+        is_plain_ufunc = type(target) is np.ufunc and not options
+        if is_plain_ufunc and (found := of_numbers(target, args)) is not None:
+            return found
         reach, library = object.__getattribute__(self, "_reach"), library_of(target)
         if library in ("builtins", "collections"):  # whose generators may hide stand-ins
             return reach.rebound(RULES[target](*args, **options), is_result=True)
@@ -130,6 +151,8 @@ class Proxy(Wrapper):
             return reach.instance(target, *args, **options)
         if library not in LIBRARIES:
             return reach.rebound(target.__call__)(*args, **options)
+        if (target is math.fsum or target is math.prod) and args and isinstance(args[0], Iterator):
+            args = list(args[0]), *args[1:]  # which shows whether its items are computed
         if target is np.errstate and not {*options.values()} <= {"ignore", "warn", None}:
             refuse("it turns warnings into errors with `numpy.errstate`")
         return reach.rebound(call(target, args, options), is_result=True)
@@ -190,6 +213,20 @@ class OwnInstance(Proxy):
         setattr(self._original(), name, value)
 
 
+class Record(type):
+    """The type of a subclass that stands in for a class that `is_record`."""
+
+    def __instancecheck__(cls, thing: Any) -> bool:
+        return isinstance(thing, cls.__mro__[1])
+
+
+def _equal_records(record: Any, other: Any) -> Any:
+    kind = type(record).__mro__[1]
+    if type(other) is not type(record) and isinstance(other, kind):
+        refuse(f"it compares a `{kind.__name__}` of its own with another")
+    return kind.__eq__(record, other)
+
+
 class Reach:
     """The copies that are made for one recording."""
 
@@ -244,6 +281,8 @@ class Reach:
 
     def _copy(self, thing: Any) -> Any:
         library = library_of(thing)
+        if type(thing) is np.vectorize:
+            return WRAPPERS["numpy.vectorize"](thing, self.rebound(thing.pyfunc))
         if wrapper := wrapper_for(thing):
             if isinstance(thing, np.ndarray):
                 thing = thing.view()
@@ -264,7 +303,37 @@ class Reach:
             return Proxy(thing, self) if callable(thing) and _has_rule(thing) else thing
         if isinstance(thing, FunctionType):
             return self._function(thing)
+        if isinstance(thing, type) and is_record(thing):
+            return self._record(thing)
         return thing if isinstance(thing, type) and not is_followed(thing) else Proxy(thing, self)
+
+    def _record(self, kind: type) -> type:
+        """Libraries look at the type of a record, so its instances are real, and not proxies."""
+        members: dict[str, Any] = {"__slots__": (), "__module__": kind.__module__}
+        if not issubclass(kind, tuple):
+            members |= {"__eq__": _equal_records, "__hash__": kind.__hash__}
+        subclass = Record(kind.__name__, (kind,), members)
+        self.copies[id(kind)] = kind, subclass  # for the methods that name their own class
+        inherited = {
+            name: x for one in kind.__mro__[::-1] if is_users(one) for name, x in vars(one).items()
+        }
+        for name, member in inherited.items():
+            if isinstance(member, FunctionType):
+                is_generated = member.__code__.co_qualname.startswith("__create_fn__")
+                if not (is_generated or name in IDLE_METHODS or name in members):
+                    setattr(subclass, name, self.rebound(member))
+            elif name.startswith("__"):
+                continue
+            elif isinstance(member, classmethod | staticmethod):
+                setattr(subclass, name, type(member)(self.rebound(member.__func__)))
+            elif isinstance(member, property):
+                setattr(subclass, name, member.getter(self.rebound(member.fget)))
+            elif isinstance(member, cached_property):
+                setattr(subclass, name, cached := cached_property(self.rebound(member.func)))
+                cached.__set_name__(subclass, name)
+            elif not hasattr(type(member), "__get__"):
+                setattr(subclass, name, self.rebound(member))
+        return subclass
 
     def _container(self, thing: Any) -> Any:
         if _is_plain(_items(thing)):

@@ -2,19 +2,17 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._graph import operations as ops
-from bootmix._graph.graph import BOOL, FLOAT, Graph, result_type
+from bootmix._graph.graph import FLOAT
 from bootmix._graph.nodes import Node
-from bootmix._graph.recorder.calls import METHODS, NAMED_RULES, PROPERTIES, RULES, Wrapper, call
-from bootmix._graph.recorder.catalogue import code_of, item_of
+from bootmix._graph.recorder.calls import METHODS, PROPERTIES, RULES, Wrapper, call
 from bootmix._graph.recorder.drafts import Draft
 from bootmix._graph.recorder.node_arrays import (
     NodeArray,
@@ -45,6 +43,9 @@ class Link(NamedTuple):
 
     read: Callable[[Any], Any]
     write: Callable[[Any, Any], None]
+
+
+_TRANSPOSED = Link(lambda base: base.T, lambda base, items: operator.setitem(base, ..., items.T))
 
 
 class StandIn(Wrapper):
@@ -79,6 +80,8 @@ class StandIn(Wrapper):
             if type(known) is np.ndarray and known.flags.writeable and self._is_computed():
                 # NumPy would change the known array in place without this view seeing it.
                 base.overwrite(as_node_array(known))
+            if (draft := self.draft) and not (base.draft and base.draft.clock is draft.clock):
+                self._value = draft.value
             self._base, self._link, self._version = base, link, base._stamp()
         return self
 
@@ -125,6 +128,11 @@ class StandIn(Wrapper):
     def codes(self) -> Array:
         """Of the items of a fixed array. They must not be changed."""
         return draft.codes if (draft := self.draft) else coded(self.value)
+
+    def keep_codes(self) -> None:
+        """Become a draft of the same items, which are then quick to pick one by one."""
+        if self._base is None and type(value := self._value) is NodeArray:
+            self._value = Draft(coded(value), value.dtype, [self._version], value)
 
     def overwrite(self, value: Value | Draft) -> None:
         """Change it in place, and with it the array of which it is a view."""
@@ -181,7 +189,7 @@ class StandIn(Wrapper):
         return first
 
     def _is_computed(self) -> bool:
-        return isinstance(self._current(), NodeArray | Node | Draft)
+        return type(self._current()) in (NodeArray, Node, Draft)
 
     def _original(self) -> Any:
         known: Any = self.value
@@ -201,6 +209,8 @@ class StandIn(Wrapper):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.kind, name):
             raise AttributeError(f"'{self.kind.__name__}' object has no attribute '{name}'")
+        if name == "T" and self.ndim and not self._is_computed():
+            return StandIn(self._original().T).as_view_of(self, _TRANSPOSED)
         if name in PROPERTIES:
             return call(operator.attrgetter(name), (self,), {}, PROPERTIES[name], f".{name}")
         if not callable(getattr(self.kind, name)):
@@ -208,12 +218,6 @@ class StandIn(Wrapper):
         return partial(_call_method, name, self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if (
-            method == "__call__"
-            and not options
-            and (found := of_numbers(ufunc, inputs)) is not None
-        ):
-            return found
         if any(isinstance(one, Wrapper) and one._outranks_arrays for one in inputs):
             return NotImplemented
         if method == "__call__":
@@ -231,25 +235,10 @@ class StandIn(Wrapper):
         return np.array(self.value, dtype)
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is int or type(key) is np.intp:  # as in a loop, which must be quick
-            held = self._current()
-            if type(held) is Draft:
-                if held.ndim == 1:
-                    return StandIn(item_of(current.get().graph, held.codes.item(key)))
-            elif type(held) is NodeArray:
-                if held.lengths == (None,):
-                    return StandIn(held.nodes[key])
-            elif type(held) is np.ndarray and held.ndim == 1 and held.dtype.kind in "biuf":
-                return held[key]
         return RULES[operator.getitem](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        held = self._value
-        is_item = type(held) is Draft and type(key) is int and held.dtype is FLOAT
-        if is_item and (number := double(g := current.get().graph, value)):
-            held.write(key, code_of(g, number))
-        else:
-            RULES[operator.setitem](self, key, value)
+        RULES[operator.setitem](self, key, value)
 
     def __copy__(self) -> "StandIn":
         value = self.value
@@ -267,6 +256,8 @@ class StandIn(Wrapper):
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of unsized object")
+        if type(held := self._value) is NodeArray and not held.lengths[0]:
+            return len(held.nodes)
         return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
@@ -343,75 +334,6 @@ for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or x
     setattr(StandIn, f"__i{_name}__", _operator(getattr(operator, f"__i{_name}__")))
 for _name in ("lt", "le", "eq", "ne", "gt", "ge", "neg", "pos", "abs", "invert"):
     setattr(StandIn, f"__{_name}__", _operator(getattr(operator, _name)))
-
-
-def double(g: Graph, x: Any) -> Node | None:
-    """The node of a number that acts as a float64 beside one. None for anything else."""
-    kind = type(x)
-    if kind is StandIn:
-        return x._number if x.kind is np.generic or x.kind is float else None
-    if kind is float or kind is np.float64 or (kind is int and -(2**53) < x < 2**53):
-        return g.constant(x)
-    return None
-
-
-def _quick_operator(name: str, ufunc: np.ufunc, reflected: bool) -> Any:
-    """Most operations in a loop are on float64 numbers, which need no rule."""
-    general, op = getattr(StandIn, name), ops.of_ufunc(ufunc)
-    dtype = result_type(ufunc, FLOAT, FLOAT)
-
-    def method(self: StandIn, other: Any) -> Any:
-        a, kind = self._number, self.kind
-        if a is None or not (kind is np.generic or kind is float):
-            return general(self, other)
-        if (b := double(g := current.get().graph, other)) is None:
-            return general(self, other)
-        if reflected:
-            a, b = b, a
-        if kind is float:
-            if type(other) is np.float64 or (type(other) is StandIn and other.kind is np.generic):
-                kind = np.generic
-            elif dtype is BOOL or (op is ops.DIVIDE and not b.value):  # where Python differs
-                return general(self, other)
-        return StandIn(g.multiply(a, b) if op is ops.MULTIPLY else g.node(op, (a, b), dtype), kind)
-
-    return method
-
-
-for _name, _ufunc in {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-}.items():
-    for _method in (f"__{_name}__", f"__r{_name}__", f"__i{_name}__"):
-        setattr(StandIn, _method, _quick_operator(_method, _ufunc, _method[2] == "r"))
-for _name, _ufunc in {
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}.items():
-    setattr(StandIn, f"__{_name}__", _quick_operator(f"__{_name}__", _ufunc, False))
-
-
-@cache
-def _is_on_doubles(ufunc: np.ufunc) -> bool:
-    """Whether it has a loop for float64, and no rule of its own."""
-    is_plain = ufunc not in RULES and ufunc.__name__ not in NAMED_RULES and ufunc is not np.power
-    return is_plain and not ufunc.signature and f"{'d' * ufunc.nin}->d" in ufunc.types
-
-
-def of_numbers(ufunc: np.ufunc, inputs: Sequence[Any]) -> StandIn | None:
-    """The quick way to record a ufunc of float64 numbers that depend on parameters."""
-    recording = current.get()
-    if not (recording.of_parameters and len(inputs) == ufunc.nin and _is_on_doubles(ufunc)):
-        return None
-    if not any(type(x) is StandIn and x._number for x in inputs):
-        return None
-    g = recording.graph
-    nodes: Any = [double(g, x) for x in inputs]
-    return None if None in nodes else StandIn(g.apply(ufunc, *nodes))
 
 
 def count(node: Node) -> Any:

@@ -9,6 +9,7 @@ from bootmix._graph.rules.arrays import (  # noqa: F401
     indexing,
     masks,
     pairs,
+    rearranging,
     reductions,
     results,
     slices,

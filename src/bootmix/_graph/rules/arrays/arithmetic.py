@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._graph import operations as ops
-from bootmix._graph.graph import BOOL, FLOAT, INTEGER, is_number
+from bootmix._graph.graph import BOOL, FLOAT, INTEGER, Graph, is_number
 from bootmix._graph.nodes import Node
 from bootmix._graph.primitives import LARGEST_WHOLE
 from bootmix._graph.recorder.calls import (
@@ -21,12 +21,15 @@ from bootmix._graph.recorder.calls import (
 )
 from bootmix._graph.recorder.node_arrays import SHORT, NodeArray, Value, elementwise, of_nodes
 from bootmix._graph.recorder.recording import current, graph, refuse, require
-from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, double, lift
+from bootmix._graph.recorder.shortcuts import double
+from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
 from bootmix._graph.rules.arrays.complex_parts import parts
 
 WRAPPERS["numpy.ndarray"] = WRAPPERS["numpy.memmap"] = lambda x: StandIn(np.asarray(x), np.ndarray)
 
 COMPARISONS = {np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal}
+ARITHMETIC = {np.add: Graph.add, np.subtract: Graph.subtract}
+ARITHMETIC |= {np.multiply: Graph.multiply, np.divide: Graph.divide}
 _NAMES = """add:add sub:subtract mul:multiply truediv:divide floordiv:floor_divide mod:remainder
     pow:power matmul:matmul lshift:left_shift rshift:right_shift and:bitwise_and or:bitwise_or
     xor:bitwise_xor lt:less le:less_equal eq:equal ne:not_equal gt:greater ge:greater_equal
@@ -84,6 +87,8 @@ def _loop_types(ufunc: np.ufunc, *types: Any) -> tuple[np.dtype[Any], ...]:
 
 def _ufunc_node(ufunc: np.ufunc, *nodes: Node) -> Node:
     g = graph()
+    if ufunc in ARITHMETIC:
+        return ARITHMETIC[ufunc](g, *nodes)
     if ufunc is np.absolute and nodes[0].dtype.kind == "c":
         return g.apply(np.hypot, *parts(nodes[0]))
     if ufunc is np.power:
@@ -152,10 +157,11 @@ def apply_operator(function: Any, *operands: Any) -> Any:
             return call(UFUNCS[function], (first, other), {"out": (first,)})
     kinds = [x.kind if type(x) is StandIn else type(x) for x in operands]
     if function is not operator.matmul:
+        ufunc = UFUNCS[function]
         if nodes := _doubles(operands, kinds):
-            return StandIn(_ufunc_node(UFUNCS[function], *nodes))
+            return StandIn(_ufunc_node(ufunc, *nodes))
         if rows := _short_doubles(operands):
-            nodes = [_ufunc_node(UFUNCS[function], *row) for row in rows]
+            nodes = [_ufunc_node(ufunc, *row) for row in rows]
             return StandIn(of_nodes(nodes, [len(nodes)], [None]))
     if all(kind in PYTHON_NUMBERS for kind in kinds):
         return _python_operator(function, list(map(lift, operands)))

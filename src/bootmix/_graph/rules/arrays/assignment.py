@@ -22,22 +22,23 @@ from bootmix._graph.recorder.node_arrays import (
     shortened,
 )
 from bootmix._graph.recorder.recording import current, graph, refuse
-from bootmix._graph.recorder.stand_in import StandIn, double, lift
+from bootmix._graph.recorder.shortcuts import double
+from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import as_type, choose
 from bootmix._graph.rules.arrays.creation import ravel, reshape
 from bootmix._graph.rules.arrays.indexing import (
     ALL,
+    as_mask,
     decided,
     is_all,
     is_array,
     key_items,
     known_part,
-    mask_of,
     pick,
     positions,
     slice_of,
 )
-from bootmix._graph.rules.arrays.masks import uncompressed, unsliced
+from bootmix._graph.rules.arrays.masks import mask_of, uncompressed, unsliced
 
 
 def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> NodeArray:
@@ -52,7 +53,7 @@ def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> No
     if type(item) is slice:
         start, span, step = slice_of(item, length)
         index = g.add(g.multiply(g.arange(span), step), start)
-    elif (item := lift(item)).dtype == BOOL:
+    elif (item := as_mask(lift(item), length)).dtype == BOOL:
         mask = resized(item.node, length)
         index = g.compress(g.arange(length), mask)
     else:
@@ -76,7 +77,8 @@ def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> No
 
 @rule(operator.setitem)
 def setitem(x: StandIn, key: Any, values: Any) -> None:
-    is_known = not (is_computed(key) and is_computed(key := decided(key)))
+    if not (is_known := not is_computed(key)):
+        is_known = not is_computed(key := decided(key))
     if is_known and not is_computed((x, values)):
         known: Any = x.value
         if not known.flags.writeable:

@@ -20,7 +20,6 @@ from bootmix._graph.recorder.node_arrays import (
     broadcast,
     column_length,
     decoded,
-    is_fixed_table,
     lengthened,
     of_array,
     of_nodes,
@@ -28,7 +27,8 @@ from bootmix._graph.recorder.node_arrays import (
     shortened,
 )
 from bootmix._graph.recorder.recording import current, graph, refuse, require, require_rows
-from bootmix._graph.recorder.stand_in import Link, StandIn, double, lift
+from bootmix._graph.recorder.shortcuts import double
+from bootmix._graph.recorder.stand_in import Link, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import array_value, as_type, astype, converted
 
 
@@ -100,13 +100,16 @@ def filled(shape: Any, value: Any, dtype: Any) -> StandIn:
 
 @rule(np.full)
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> StandIn:
+    if (value := lift(fill_value)).ndim and value.fixed_shape and not is_computed(shape):
+        value = asarray(value, dtype)
+        return of_codes(np.full(shape, value.codes), value.dtype)
     return filled(shape, fill_value, dtype)
 
 
 @rule(np.full_like)
 def full_like(a: Any, fill_value: Any, dtype: Any = None) -> StandIn:
     a = asarray(a)
-    return filled(a.shape, fill_value, dtype or a.dtype)
+    return _full(a.shape, fill_value, dtype or a.dtype)
 
 
 for _value, _make, _like in [
@@ -213,19 +216,22 @@ def expand_dims(a: Any, axis: Any) -> StandIn:
 def transpose(a: Any, axes: Any = None) -> StandIn:
     a = asarray(a)
     order = normalize_axis_tuple(range(a.ndim)[::-1] if axes is None else axes, a.ndim)
-    node_array = a.node_array
-    if [axis for axis in order if node_array.lengths[axis]] == node_array.long_axes:
-        lengths = tuple(node_array.lengths[axis] for axis in order)
-        node_array = NodeArray(node_array.nodes.transpose(order), lengths, a.dtype)
-    elif is_fixed_table(node_array):
-        node_array = decoded(a.codes.transpose(order))
+    found: NodeArray | Draft
+    held: Any = a.draft or a.node_array
+    if type(held) is Draft:
+        found = Draft(held.codes.transpose(order), a.dtype, held.clock)
+    elif [axis for axis in order if held.lengths[axis]] == held.long_axes:
+        lengths = tuple(held.lengths[axis] for axis in order)
+        found = NodeArray(held.nodes.transpose(order), lengths, a.dtype)
+    elif a.fixed_shape:
+        found = decoded(a.codes.transpose(order))
     else:
         refuse("it transposes a table of all pairs of rows")
     link = Link(
         lambda base: transpose(base, order),
         lambda base, items: base.overwrite(transpose(items, np.argsort(order)).value),
     )
-    return StandIn(node_array).as_view_of(a, link)
+    return StandIn(found).as_view_of(a, link)
 
 
 def pooled(a: Any) -> StandIn:

@@ -33,6 +33,7 @@ from bootmix._graph.recorder.recording import (
 from bootmix._graph.recorder.stand_in import Link, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose
 from bootmix._graph.rules.arrays.creation import asarray, of_codes, ravel, whole
+from bootmix._graph.rules.arrays.masks import mask_of
 
 ALL = slice(None)
 OUT_OF_RANGE = "an index is out of range"
@@ -167,7 +168,7 @@ def pick(value: Value, axis: int, item: Any) -> Value:
     if type(item) is slice:
         start, span, step = slice_of(item, length)
         return along(node_array, axis, lambda x: g.slice(x, start, span, step))
-    item = lift(item)
+    item = as_mask(lift(item), length)
     if item.dtype == BOOL:
         mask = item.node
         if length.constant:
@@ -179,26 +180,27 @@ def pick(value: Value, axis: int, item: Any) -> Value:
     return along(node_array, axis, lambda x: _take(x, index))
 
 
-def mask_of(index: Node, length: Node) -> Node | None:
-    """The mask of that length whose true rows these positions are, if there is one."""
-    index = without_casts(index)
-    is_mask = index.op is ops.COMPRESS and index.inputs[0] is graph().arange(length)
-    return index.inputs[1] if is_mask else None
+def as_mask(item: StandIn, length: Node) -> StandIn:
+    """The positions that `np.nonzero` found pick what its mask does, which is cheaper."""
+    if current.get().of_parameters and item.ndim == 1 and item.fixed_shape is None:
+        return StandIn(mask) if (mask := mask_of(item.node, length)) else item
+    return item
 
 
 def decided(key: Any) -> Any:
     """The key with a guard for each computed mask of one item, as `vectorize=True` makes them."""
     if type(key) is tuple:
         return tuple(map(decided, key))
-    if type(key) is StandIn and key.dtype == BOOL and is_computed(key):
-        if (shape := key.fixed_shape) is not None and math.prod(shape) == 1:
-            return np.full(shape, bool(key))
+    is_mask = type(key) is StandIn and key.dtype == BOOL and is_computed(key)
+    if is_mask and (shape := key.fixed_shape) is not None and math.prod(shape) == 1:
+        return np.full(shape, bool(key))
     return key
 
 
 def _fixed_items(x: StandIn, key: Any) -> Any:
     """Of a fixed array, by a known key."""
-    draft, codes = x.draft, x.codes
+    x.keep_codes()
+    codes = draft.codes if (draft := x.draft) else x.codes
     found = codes[unwrap(key)]
     if type(found) is not np.ndarray:
         return StandIn(item_of(graph(), int(found)))
@@ -211,12 +213,15 @@ def _fixed_items(x: StandIn, key: Any) -> Any:
 def known_part(x: StandIn, items: list[Any]) -> tuple[StandIn, list[Any]]:
     """The view that a key's known slices and leading positions give, and the rest of the key."""
     first, rest = [], []
+    others = [item for item in items if not isinstance(item, int | np.integer)]
+    # A position that stands apart from an array of them changes the order of the result's axes.
+    can_lead = is_array(others[0]) or not any(map(is_array, others))
     for item in items:
         is_known = type(item) is slice and not is_computed(item)
         if is_known or item is None:
             first.append(item)
             rest.append(ALL)
-        elif isinstance(item, int | np.integer) and not rest:
+        elif isinstance(item, int | np.integer) and can_lead and not rest:
             first.append(item)
         else:
             first += [ALL] * (item.ndim if is_array(item) and item.dtype == BOOL else 1)
@@ -226,8 +231,6 @@ def known_part(x: StandIn, items: list[Any]) -> tuple[StandIn, list[Any]]:
 
 def _take(column: Node, index: Node) -> Node:
     g = graph()
-    if current.get().of_parameters and (mask := mask_of(index, column.length)):
-        return g.compress(column, mask)
     if column.op is ops.SORT and not index.length:
         return g.order_statistic(column.inputs[0], 1, g.cast(index, FLOAT))
     return g.take(column, index)
@@ -247,10 +250,9 @@ def _by_two_arrays(x: StandIn, rows: StandIn, columns: StandIn) -> StandIn:
     if rows.ndim != 1 or columns.ndim != 1 or x.ndim != 2:
         refuse("it indexes by arrays of several dimensions")
     rows, columns = (_nonzero(one)[0] if one.dtype == BOOL else one for one in (rows, columns))
-    value = x.value
-    if isinstance(value, NodeArray) and value.lengths[1]:
-        return _by_two_arrays(x.T, columns, rows)
-    if isinstance(value, NodeArray) and value.lengths[0]:
+    if isinstance(value := x.value, NodeArray) and value.long_axes and not x.fixed_shape:
+        if value.lengths[1]:
+            return _by_two_arrays(x.T, columns, rows)
         return _chosen_column(pick(value, 0, rows), 1, columns)
     g, (height, width) = graph(), x.shape
     first, second = (
@@ -273,7 +275,8 @@ def _is_simple(value: Any, key: Any) -> bool:
 
 @rule(operator.getitem)
 def getitem(x: StandIn, key: Any) -> Any:
-    is_known = not (is_computed(key) and is_computed(key := decided(key)))
+    if not (is_known := not is_computed(key)):
+        is_known = not is_computed(key := decided(key))
     if is_known and not is_computed(x):
         found = wrap(x.value[unwrap(key)])
         is_view = type(found) is StandIn and np.may_share_memory(found.value, x.value)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from bootmix._graph import operations as ops
-from bootmix._graph.graph import BOOL, is_picked
+from bootmix._graph.graph import BOOL, INTEGER, is_picked
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.recording import graph
 
 
 def _widened(column: Node, length: Node, source: Callable[[Node], Node | None]) -> Node | None:
-    """The same row-by-row work on whole columns. `source` has that of each column that is picked."""
+    """The same row-by-row work on whole columns. `source` gives that of one that is picked."""
     g, found, waiting = graph(), dict[Node, Node](), [column]
     while waiting:
         node = waiting.pop()
@@ -46,10 +46,17 @@ def unsliced(column: Node, start: Node, length: Node) -> Node | None:
     return _widened(column, length, source)
 
 
+def mask_of(index: Node, length: Node) -> Node | None:
+    """The mask of that length whose true rows these positions are, if there is one."""
+    index = index.inputs[0] if index.op is ops.CAST and index.dtype == INTEGER else index
+    is_mask = index.op is ops.COMPRESS and index.inputs[0] is graph().arange(length)
+    return index.inputs[1] if is_mask else None
+
+
 def masked_sum(column: Node) -> Node:
     """The sum of a column, without gathering the rows that a computed mask has picked for it."""
     g, length = graph(), column.length
-    if length.op is ops.SUM and (mask := length.inputs[0]).dtype == BOOL:
-        if column.op is not ops.FULL and (whole := uncompressed(column, mask)):
-            return masked_sum(g.where(mask, whole, g.constant(0, whole.dtype)))
+    is_masked = length.op is ops.SUM and length.inputs[0].dtype == BOOL
+    if is_masked and (whole := uncompressed(column, mask := length.inputs[0])):
+        return masked_sum(g.where(mask, whole, g.constant(0, whole.dtype)))
     return g.sum(column)

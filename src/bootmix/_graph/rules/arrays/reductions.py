@@ -181,7 +181,9 @@ def sum_(
     if initial is not None:
         total = sum_(a, axis, dtype, keepdims=keepdims, where=where)
         return total + astype(initial, total.dtype)
-    if (a := asarray(a)).dtype.kind == "c" and dtype is None:
+    if type(known := (a := asarray(a)).value) is np.ndarray and not known.size and where is True:
+        return lift(known.sum(axis, unwrap(dtype), keepdims=keepdims))
+    if a.dtype.kind == "c" and dtype is None:
         return _by_parts(sum_, a, axis, keepdims=keepdims, where=where)
     a = numbers(a) if dtype is None else astype(numbers(a), dtype, copy=False)
     dtype = a.dtype if dtype or a.dtype.kind == "f" else np.zeros(1, a.dtype).sum().dtype

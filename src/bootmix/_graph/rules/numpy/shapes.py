@@ -26,6 +26,7 @@ from bootmix._graph.rules.arrays.creation import (
     transpose,
     whole,
 )
+from bootmix._graph.rules.arrays.rearranging import moved
 from bootmix._graph.rules.arrays.reductions import axes_of
 
 
@@ -190,6 +191,8 @@ rule(np.fliplr)(lambda m: _flip(m, 1))
 @rule(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> StandIn:
     g, a = graph(), asarray(a)
+    if a.fixed_shape and not is_computed(shift):
+        return moved(np.roll, a, shift, axis)
     if lift(shift).ndim or (axis is None and a.ndim != 1):
         refuse("it rolls several axes")
     (axis,) = normalize_axis_tuple(axis or 0, a.ndim)
@@ -231,6 +234,8 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> StandIn:
 
 @rule(np.tile)
 def _tile(A: Any, reps: Any) -> StandIn:
+    if asarray(A).fixed_shape and not is_computed(reps):
+        return moved(np.tile, asarray(A), reps)
     g, times = graph(), list(reps) if isinstance(reps, tuple | list) else [reps]
     a = StandIn(_at_least(len(times), A).value)
     for axis, count in enumerate(times, a.ndim - len(times)):
@@ -257,6 +262,23 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Sta
     values = g.add(g.multiply(items, step), first)
     found = StandIn(g.where(g.apply(np.equal, items, gaps), final, values) if endpoint else values)
     return StandIn(shortened(found.node_array)) if n.constant and n.value <= SHORT else found
+
+
+@rule(np.logspace)
+def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    if lift(base).ndim:
+        refuse("it has several bases")
+    return np.power(base, linspace(start, stop, num, endpoint))
+
+
+@rule(np.geomspace)
+def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
+    require_all(np.minimum(start, stop) > 0, "an end is not positive")
+    found = _logspace(np.log10(start), np.log10(stop), num, endpoint)
+    found[0] = start
+    if endpoint:
+        found[-1] = stop
+    return found
 
 
 @rule(np.array_split)

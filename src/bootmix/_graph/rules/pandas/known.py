@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._graph.recorder.calls import WRAPPERS, is_computed, unwrap, wrap
-from bootmix._graph.recorder.recording import refuse
-from bootmix._graph.rules.pandas.columns import column_of, pandas, read_only
-from bootmix._graph.rules.pandas.objects import Items, PandasObject, computed
+from bootmix._graph.recorder.calls import WRAPPERS, captures, is_computed, unwrap, wrap
+from bootmix._graph.recorder.recording import current, refuse
+from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.rules.pandas.columns import Labels, column_of, pandas, read_only
+from bootmix._graph.rules.pandas.objects import Items, PandasObject, Series, computed
 
 INDEXERS = "loc", "iloc", "at", "iat"
 HAVE_EFFECTS = {"insert", "pop", "update", "isetitem", "sort", "plot", "hist", "boxplot", "info"}
@@ -64,6 +65,9 @@ class Known(PandasObject):
             refuse(f"it calls `.{name}` to change a pandas object in place")
         if name == "pipe":
             return args[0](self, *args[1:], **options)
+        is_mapped = name in ("map", "apply") and len(args) == 1 and current.get().of_parameters
+        if is_mapped and (found := _item_by_item(self._real, name, *args, **options)) is not None:
+            return found
         if is_computed((args, options)):
             return getattr(self._computed(), name)(*args, **options)
         if name in ("query", "eval") and "@" in str((args, options)):
@@ -84,7 +88,12 @@ class Known(PandasObject):
         if not self._is_own or getattr(self._real, "ndim", 0) != 2 or type(key) is not str:
             refuse("it changes a pandas object that may not be its own")
         if is_computed(value):
-            refuse("it stores computed values in a frame of the data's own rows")
+            if not current.get().of_parameters:
+                refuse("it stores computed values in a frame of the data's own rows")
+            frame = self._computed()
+            frame[key] = value
+            self.__class__, self.__dict__ = type(frame), vars(frame)
+            return
         self._real = self._real.copy(deep=False)
         self._real[key] = unwrap(value)
 
@@ -117,6 +126,30 @@ class Indexer:
         if type(self._owner) is Known or self._name != "loc":
             refuse(f"it changes a pandas object through `.{self._name}`")
         self._owner._call("_set_loc", key, value)
+
+
+def _item_by_item(real: Any, name: str, how: Any, /, **options: Any) -> Series | None:
+    """`map` or `apply`, by a dict or a function that holds parameters. None for any other."""
+    is_series = isinstance(real, pandas().Series) and not options
+    is_table = isinstance(real, pandas().DataFrame) and name == "apply" and options == {"axis": 1}
+    if is_series and isinstance(real.dtype, pandas().CategoricalDtype):
+        return None
+    if is_series and name == "map" and type(how) is dict and is_computed(how):
+        places = real.map({key: place for place, key in enumerate(how)}).fillna(len(how))
+        items, rows = [*how.values(), np.nan], places.to_numpy(int)
+    elif (is_series or is_table) and captures(how):
+        given = real.astype(object) if is_series else (known(row) for _, row in real.iterrows())
+        items, rows = list(map(how, given)), np.arange(len(real))
+    else:
+        return None
+    if any(
+        type(x) not in (StandIn, float, np.float64) or lift(x).ndim or lift(x).dtype != float
+        for x in items
+    ):
+        refuse(f"it gives `.{name}` computed values that are not all floats")
+    return Series(
+        StandIn(lift(items)[rows].node), Labels(real.index), real.name if is_series else None
+    )
 
 
 def known(found: Any, is_fresh: bool = False) -> Any:

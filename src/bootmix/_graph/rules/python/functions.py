@@ -1,8 +1,9 @@
 """Python's built-in functions and its `math` module."""
 
 import math
+import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from bootmix._graph.recorder.calls import (
     unwrap,
 )
 from bootmix._graph.recorder.node_arrays import shortened
-from bootmix._graph.recorder.recording import graph, require
+from bootmix._graph.recorder.recording import current, graph, require
+from bootmix._graph.recorder.shortcuts import double
 from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose, common_type, python_number
 from bootmix._graph.rules.arrays.reductions import numbers
@@ -100,6 +102,11 @@ def _sum(items: Any, start: Any = 0) -> Any:
     return sum(items, start)
 
 
+def _better(function: Callable[..., Any], best: Node, x: Node) -> Node:
+    g = graph()
+    return g.where(g.apply(np.less if function is min else np.greater, x, best), x, best)
+
+
 def _extreme(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """A later item wins only if it is beyond the best so far, so a NaN is not passed on."""
     args = args if options or args[1:] else tuple(map(in_any_order, args))
@@ -116,6 +123,11 @@ def _extreme(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     items = list(args[0]) if len(args) == 1 else list(args)
     if options or not is_computed(items) or any(isinstance(x, tuple | list) for x in items):
         return function(items, **options)
+    g = graph()
+    if all(doubles := [double(g, x) for x in items]) and any(
+        type(x) is StandIn and x.kind is np.generic for x in items
+    ):
+        return StandIn(reduce(partial(_better, function), doubles))  # type: ignore[arg-type]
     operands = list(map(lift, items))
     dtype, kinds = common_type(*operands), {x.kind for x in operands}
     # The result keeps the winner's type, so without a guard they must all act as one type.
@@ -136,8 +148,20 @@ def _extreme(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
 
 rule(min)(partial(_extreme, min))
 rule(max)(partial(_extreme, max))
-rule(any)(lambda x: python_number(lift(x).any().node, bool) if _is_column(x) else any(x))
-rule(all)(lambda x: python_number(lift(x).all().node, bool) if _is_column(x) else all(x))
+
+
+def _truth(function: Callable[..., Any], items: Any) -> Any:
+    """A list of tests has been worked out already, so one truth value can stand for them all."""
+    is_list = type(items) in (list, tuple) and current.get().of_parameters and is_computed(items)
+    if is_list and all(type(x) in (StandIn, bool, np.bool_) and not lift(x).ndim for x in items):
+        items = lift(items)
+    if not _is_column(items):
+        return function(items)
+    return python_number(getattr(lift(items), function.__name__)().node, bool)
+
+
+rule(any)(partial(_truth, any))
+rule(all)(partial(_truth, all))
 
 
 def _math(name: str, ufunc: np.ufunc, *args: Any) -> StandIn:
@@ -150,7 +174,7 @@ def _math(name: str, ufunc: np.ufunc, *args: Any) -> StandIn:
 
 
 _SAME = "sqrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh fabs hypot copysign cbrt"
-_OTHER = {"pow": "power", "atan2": "arctan2"}
+_OTHER = {"pow": "power", "fmod": "fmod", "atan2": "arctan2"}
 _OTHER |= {name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")}
 for _name in [*_SAME.split(), *_OTHER, "degrees", "radians", "isnan", "isinf", "isfinite"]:
     rule(getattr(math, _name))(partial(_math, _name, getattr(np, _OTHER.get(_name, _name))))
@@ -171,6 +195,11 @@ for _name in ("gamma", "lgamma", "erf", "erfc"):
 @rule(math.log)
 def _log(x: Any, *base: Any) -> Any:
     return _math("log", np.log, x) / math.log(*base) if base else _math("log", np.log, x)
+
+
+@rule(math.prod)
+def _prod(items: Any, /, *, start: Any = 1) -> Any:
+    return reduce(operator.mul, items, start)
 
 
 @rule(math.fsum)
