@@ -198,6 +198,8 @@ def test_functions_that_store_items():
         np.fill_diagonal(table, x[1])
         table[np.diag_indices_from(table)] += data[0]
         np.add.at(totals, np.arange(18) % 4, table[1])
+        np.copyto(table, data, where=table > 1)
+        np.putmask(table, table < -1, x)
         return np.append(table.sum(0), totals)
 
     assert_density_compiles(function, POINTS)

@@ -126,7 +126,10 @@ def coded(value: Value) -> Array:
     if not (long := value.long_axes):
         return np.array([code_of(g, node) for node in value.nodes.flat], np.int64).reshape(shape)
     order = [*(axis for axis in range(len(shape)) if axis not in long), *long]
-    codes = np.concatenate([row_codes(g, node) for node in value.nodes.flat])
+    columns = list(value.nodes.flat)
+    if len(columns) > SHORT:  # or else a column that runs across them takes a node for each item
+        columns = [g.concatenate(columns)]
+    codes = np.concatenate([row_codes(g, node) for node in columns])
     return codes.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
 
 

@@ -221,7 +221,7 @@ class Record(type):
 
 
 def _equal_records(record: Any, other: Any) -> Any:
-    kind = type(record).__mro__[1]
+    kind: Any = type(record).__mro__[1]
     if type(other) is not type(record) and isinstance(other, kind):
         refuse(f"it compares a `{kind.__name__}` of its own with another")
     return kind.__eq__(record, other)

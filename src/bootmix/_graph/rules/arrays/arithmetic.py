@@ -28,7 +28,7 @@ from bootmix._graph.rules.arrays.complex_parts import parts
 WRAPPERS["numpy.ndarray"] = WRAPPERS["numpy.memmap"] = lambda x: StandIn(np.asarray(x), np.ndarray)
 
 COMPARISONS = {np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal}
-ARITHMETIC = {np.add: Graph.add, np.subtract: Graph.subtract}
+ARITHMETIC: dict[np.ufunc, Any] = {np.add: Graph.add, np.subtract: Graph.subtract}
 ARITHMETIC |= {np.multiply: Graph.multiply, np.divide: Graph.divide}
 _NAMES = """add:add sub:subtract mul:multiply truediv:divide floordiv:floor_divide mod:remainder
     pow:power matmul:matmul lshift:left_shift rshift:right_shift and:bitwise_and or:bitwise_or

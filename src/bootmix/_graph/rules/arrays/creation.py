@@ -251,7 +251,7 @@ def ravel(a: Any) -> StandIn:
     if a.fixed_shape and is_computed(a):
         return StandIn(decoded(a.codes.ravel())).as_view_of(a)
     if a.fixed_shape:
-        return StandIn(a.value.ravel()).as_view_of(a)  # type: ignore[union-attr]
+        return StandIn(a.value.ravel()).as_view_of(a)
     node_array = a.node_array
     if (
         not node_array.long_axes

@@ -9,6 +9,7 @@ from bootmix._core.arrays import Array
 from bootmix._graph.recorder.calls import is_computed, rule, unwrap, wrap
 from bootmix._graph.recorder.recording import refuse
 from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.rules.arrays.arithmetic import choose
 from bootmix._graph.rules.arrays.axes import unlabelled
 from bootmix._graph.rules.arrays.creation import asarray, of_codes
 
@@ -95,6 +96,20 @@ def _stored(function: Any, a: Any, values: Any, *args: Any, **options: Any) -> N
 
 
 rule(np.fill_diagonal)(lambda a, val, wrap=False: _stored(np.fill_diagonal, a, val, wrap))
+
+
+@rule(np.copyto)
+def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+    if not np.can_cast((src := asarray(src)).dtype, _target(dst).dtype, "same_kind"):
+        refuse(f"it stores values of type {src.dtype} in an array of {dst.dtype}")
+    dst[...] = choose(where, asarray(src, dst.dtype), dst)
+
+
+@rule(np.putmask)
+def _putmask(a: Any, mask: Any, values: Any) -> None:
+    shape = _codes(_target(a)).shape
+    repeated = moved(np.resize, asarray(values, a.dtype), shape)
+    a[...] = choose(asarray(mask, bool).reshape(shape), repeated, a)
 
 
 @rule(np.ufunc.at)
