@@ -1,9 +1,11 @@
 """The stand-in for an array or a number. All that it can do, it does by looking up a rule."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -11,17 +13,29 @@ from bootmix._core.arrays import Array
 from bootmix._graph.graph import FLOAT
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.calls import METHODS, PROPERTIES, RULES, Wrapper, call
+from bootmix._graph.recorder.drafts import Draft
 from bootmix._graph.recorder.node_arrays import (
     NodeArray,
     Value,
     as_node_array,
+    coded,
+    fixed_shape,
     lengthened,
     of_node,
     shortened,
 )
-from bootmix._graph.recorder.recording import current, exact, guard, refuse
+from bootmix._graph.recorder.recording import Recording, current, exact, guard, refuse
 
 PYTHON_NUMBERS = bool, int, float
+STALE_VIEW = "it uses a view of an array that it has since changed"
+# The known arrays that were given computed values, by the id of the array that owns their memory.
+_OVERWRITTEN: WeakKeyDictionary[Recording, defaultdict[int, list[Array]]] = WeakKeyDictionary()
+
+
+def _owner(array: Any) -> int:
+    while (base := getattr(array, "base", None)) is not None:
+        array = base
+    return id(array)
 
 
 class Link(NamedTuple):
@@ -31,18 +45,28 @@ class Link(NamedTuple):
     write: Callable[[Any, Any], None]
 
 
+_TRANSPOSED = Link(lambda base: base.T, lambda base, items: operator.setitem(base, ..., items.T))
+
+
 class StandIn(Wrapper):
     """`kind` is the type that it stands for: `np.ndarray`, `np.generic` or one of Python's numbers.
 
     Python's ints have no limit, so their nodes are float64.
     """
 
-    __slots__ = ("_base", "_link", "_value", "_version", "kind")
+    __slots__ = ("_base", "_link", "_number", "_value", "_version", "kind")
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, value: Value | Node, kind: type | None = None) -> None:
-        self._value = of_node(value) if type(value) is Node else value
-        self.kind = kind or (np.ndarray if self._value.ndim else np.generic)  # type: ignore[union-attr]
+    def __init__(self, value: Value | Node | Draft, kind: type | None = None) -> None:
+        held: Any = value
+        if type(held) is Node:
+            number = None if held.length else held
+            held = held if number else of_node(held)
+        else:
+            number = held.nodes.item() if type(held) is NodeArray and not held.lengths else None
+        self._value: Any = held  # the node of a number is made an array only when that is needed
+        self.kind: type = kind or (np.generic if number or not held.ndim else np.ndarray)
+        self._number = number if number and number.dtype is FLOAT else None
         self._base: StandIn | None = None
         self._version = 0
 
@@ -52,44 +76,80 @@ class StandIn(Wrapper):
         Without a `link`, it cannot be changed, nor read once the base has changed.
         """
         if self.kind is np.ndarray and self is not base:
-            known = base.value
+            known = base._current()
             if type(known) is np.ndarray and known.flags.writeable and self._is_computed():
                 # NumPy would change the known array in place without this view seeing it.
                 base.overwrite(as_node_array(known))
-            self._base, self._link, self._version = base, link, base._version
+            if (draft := self.draft) and not (base.draft and base.draft.clock is draft.clock):
+                self._value = draft.value
+            self._base, self._link, self._version = base, link, base._stamp()
         return self
 
     @property
     def is_view(self) -> bool:
         return self._base is not None
 
+    def _current(self) -> Any:
+        """What it holds, after any change to the array of which it is a view."""
+        base = self._base
+        if base is not None and type(self._value) is not Draft and base._stamp() != self._version:
+            if self._link is None:
+                refuse(STALE_VIEW)
+            self._value, self._version = self._link.read(base)._current(), base._stamp()
+        held = self._value
+        if type(held) is np.ndarray and (overwritten := _OVERWRITTEN.get(current.get())):
+            for other in overwritten.get(_owner(held), ()):
+                if np.may_share_memory(held, other):
+                    refuse(STALE_VIEW)
+        return held
+
+    def _stamp(self) -> int:
+        """It grows with every change."""
+        return held.clock[0] if type(held := self._current()) is Draft else self._version
+
     @property
     def value(self) -> Value:
         """Its nodes, or its array if that depends on no input."""
-        base = self._base  # reading whose value brings it up to date in turn
-        if base is not None and base.value is not None and base._version != self._version:
-            if self._link is None:
-                refuse("it uses a view of an array that it has since changed")
-            self._value, self._version = self._link.read(base).value, base._version
-        value: Any = self._value
-        if type(value) is not NodeArray:
-            for other in current.get().overwritten:
-                if np.may_share_memory(value, other):
-                    refuse("it uses a view of an array that it has since changed")
-        return value
+        if type(held := self._value) is NodeArray and self._base is None:
+            return held
+        if type(held := self._current()) is Node:
+            held = self._value = of_node(held)
+        return held.value if type(held) is Draft else held
 
-    def overwrite(self, value: Value) -> None:
+    @property
+    def draft(self) -> Draft | None:
+        return held if type(held := self._current()) is Draft else None
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...] | None:
+        return draft.codes.shape if (draft := self.draft) else fixed_shape(self.value)
+
+    @property
+    def codes(self) -> Array:
+        """Of the items of a fixed array. They must not be changed."""
+        return draft.codes if (draft := self.draft) else coded(self.value)
+
+    def keep_codes(self) -> None:
+        """Become a draft of the same items, which are then quick to pick one by one."""
+        if self._base is None and type(value := self._value) is NodeArray:
+            self._value = Draft(coded(value), value.dtype, [self._version], value)
+
+    def overwrite(self, value: Value | Draft) -> None:
         """Change it in place, and with it the array of which it is a view."""
-        if isinstance(old := self.value, np.ndarray) and not old.flags.writeable:
+        if isinstance(old := self._current(), np.ndarray) and not old.flags.writeable:
             refuse("it changes an array that is not its own")
-        if self._base is not None:
+        if type(old) is Draft:
+            old.overwrite(value.value if isinstance(value, Draft) else value)
+        elif self._base is not None:
             if self._link is None:
                 refuse("it changes an array through a view")
             self._link.write(self._base, StandIn(value))
-            return
-        if isinstance(old, np.ndarray):
-            current.get().overwritten.append(old)
-        self._value, self._version = value, self._version + 1
+        else:
+            if isinstance(old, np.ndarray):
+                _OVERWRITTEN.setdefault(current.get(), defaultdict(list))[_owner(old)].append(old)
+            self._value, self._version = value, self._version + 1
+            if isinstance(value, Draft):
+                value.clock[0] = self._version
 
     @property
     def node_array(self) -> NodeArray:
@@ -98,6 +158,8 @@ class StandIn(Wrapper):
     @property
     def node(self) -> Node:
         """Of a number, or of an array of one dimension."""
+        if type(self._value) is Node and self._base is None:
+            return self._value
         value = self.value
         if type(value) is NodeArray and all(value.lengths) and len(value.lengths) < 2:
             return value.nodes.item()
@@ -111,10 +173,12 @@ class StandIn(Wrapper):
 
     @property
     def ndim(self) -> int:
-        return self._value.ndim  # type: ignore[union-attr]
+        return 0 if type(self._value) is Node else self._value.ndim
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        if type(self._value) is Draft:
+            return self._value.codes.shape
         return tuple([size if type(size) is int else count(size) for size in self.value.shape])  # type: ignore[arg-type]
 
     @property
@@ -125,7 +189,7 @@ class StandIn(Wrapper):
         return first
 
     def _is_computed(self) -> bool:
-        return type(self.value) is NodeArray
+        return type(self._current()) in (NodeArray, Node, Draft)
 
     def _original(self) -> Any:
         known: Any = self.value
@@ -145,6 +209,8 @@ class StandIn(Wrapper):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.kind, name):
             raise AttributeError(f"'{self.kind.__name__}' object has no attribute '{name}'")
+        if name == "T" and self.ndim and not self._is_computed():
+            return StandIn(self._original().T).as_view_of(self, _TRANSPOSED)
         if name in PROPERTIES:
             return call(operator.attrgetter(name), (self,), {}, PROPERTIES[name], f".{name}")
         if not callable(getattr(self.kind, name)):
@@ -190,6 +256,8 @@ class StandIn(Wrapper):
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of unsized object")
+        if type(held := self._value) is NodeArray and not held.lengths[0]:
+            return len(held.nodes)
         return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
@@ -201,7 +269,7 @@ class StandIn(Wrapper):
     def __bool__(self) -> bool:
         if not self._is_computed():
             return bool(self.value)
-        return guard(shortened(self.node_array).nodes.item())
+        return guard(shortened(self.node_array).nodes.item() if self.ndim else self.node)
 
     def __index__(self) -> int:
         if self.ndim or not (self.kind in (int, bool) or self.dtype.kind in "iu"):

@@ -1,5 +1,6 @@
 """Reading items of an array, by positions, slices and masks."""
 
+import math
 import operator
 from typing import Any
 
@@ -9,17 +10,30 @@ from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, INTEGER, is_picked, without_casts
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.calls import is_computed, rule, unwrap, wrap
+from bootmix._graph.recorder.catalogue import item_of
+from bootmix._graph.recorder.drafts import Draft
 from bootmix._graph.recorder.node_arrays import (
     NodeArray,
     Value,
     along,
+    decoded,
+    fixed_shape,
+    is_fixed_table,
     lengthened,
     resized,
 )
-from bootmix._graph.recorder.recording import exact, graph, refuse, require, require_rows
+from bootmix._graph.recorder.recording import (
+    current,
+    exact,
+    graph,
+    refuse,
+    require,
+    require_rows,
+)
 from bootmix._graph.recorder.stand_in import Link, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose
-from bootmix._graph.rules.arrays.creation import asarray, ravel, whole
+from bootmix._graph.rules.arrays.creation import asarray, of_codes, ravel, whole
+from bootmix._graph.rules.arrays.masks import mask_of
 
 ALL = slice(None)
 OUT_OF_RANGE = "an index is out of range"
@@ -154,7 +168,7 @@ def pick(value: Value, axis: int, item: Any) -> Value:
     if type(item) is slice:
         start, span, step = slice_of(item, length)
         return along(node_array, axis, lambda x: g.slice(x, start, span, step))
-    item = lift(item)
+    item = as_mask(lift(item), length)
     if item.dtype == BOOL:
         mask = item.node
         if length.constant:
@@ -164,6 +178,55 @@ def pick(value: Value, axis: int, item: Any) -> Value:
         refuse("it indexes by values that are not integers")
     index = positions(item.node, length)
     return along(node_array, axis, lambda x: _take(x, index))
+
+
+def as_mask(item: StandIn, length: Node) -> StandIn:
+    """The positions that `np.nonzero` found pick what its mask does, which is cheaper."""
+    if current.get().of_parameters and item.ndim == 1 and item.fixed_shape is None:
+        return StandIn(mask) if (mask := mask_of(item.node, length)) else item
+    return item
+
+
+def decided(key: Any) -> Any:
+    """The key with a guard for each computed mask of one item, as `vectorize=True` makes them."""
+    if type(key) is tuple:
+        return tuple(map(decided, key))
+    is_mask = type(key) is StandIn and key.dtype == BOOL and is_computed(key)
+    if is_mask and (shape := key.fixed_shape) is not None and math.prod(shape) == 1:
+        return np.full(shape, bool(key))
+    return key
+
+
+def _fixed_items(x: StandIn, key: Any) -> Any:
+    """Of a fixed array, by a known key."""
+    x.keep_codes()
+    codes = draft.codes if (draft := x.draft) else x.codes
+    found = codes[unwrap(key)]
+    if type(found) is not np.ndarray:
+        return StandIn(item_of(graph(), int(found)))
+    if not (found.size and np.may_share_memory(found, codes)):
+        return of_codes(found, x.dtype)
+    view = Draft(found, x.dtype, draft.clock) if draft else decoded(found)
+    return StandIn(view, np.ndarray).as_view_of(x, _link(key))
+
+
+def known_part(x: StandIn, items: list[Any]) -> tuple[StandIn, list[Any]]:
+    """The view that a key's known slices and leading positions give, and the rest of the key."""
+    first, rest = [], []
+    others = [item for item in items if not isinstance(item, int | np.integer)]
+    # A position that stands apart from an array of them changes the order of the result's axes.
+    can_lead = is_array(others[0]) or not any(map(is_array, others))
+    for item in items:
+        is_known = type(item) is slice and not is_computed(item)
+        if is_known or item is None:
+            first.append(item)
+            rest.append(ALL)
+        elif isinstance(item, int | np.integer) and can_lead and not rest:
+            first.append(item)
+        else:
+            first += [ALL] * (item.ndim if is_array(item) and item.dtype == BOOL else 1)
+            rest.append(item)
+    return (x, items) if all(map(is_all, first)) else (x[(*first, ...)], rest)
 
 
 def _take(column: Node, index: Node) -> Node:
@@ -187,10 +250,9 @@ def _by_two_arrays(x: StandIn, rows: StandIn, columns: StandIn) -> StandIn:
     if rows.ndim != 1 or columns.ndim != 1 or x.ndim != 2:
         refuse("it indexes by arrays of several dimensions")
     rows, columns = (_nonzero(one)[0] if one.dtype == BOOL else one for one in (rows, columns))
-    value = x.value
-    if isinstance(value, NodeArray) and value.lengths[1]:
-        return _by_two_arrays(x.T, columns, rows)
-    if isinstance(value, NodeArray) and value.lengths[0]:
+    if isinstance(value := x.value, NodeArray) and value.long_axes and not x.fixed_shape:
+        if value.lengths[1]:
+            return _by_two_arrays(x.T, columns, rows)
         return _chosen_column(pick(value, 0, rows), 1, columns)
     g, (height, width) = graph(), x.shape
     first, second = (
@@ -200,16 +262,35 @@ def _by_two_arrays(x: StandIn, rows: StandIn, columns: StandIn) -> StandIn:
     return ravel(x)[first * width + second]
 
 
+def _is_simple(value: Any, key: Any) -> bool:
+    """Whether the key holds no arrays, and so picks from the nodes as they are laid out."""
+    for item in key if type(key) is tuple else [key]:
+        if not (type(item) in (slice, int, np.intp) or item is None or item is ...):
+            return False
+    if is_fixed_table(value):
+        return False
+    # An empty slice of a column must give a known array.
+    return not value.long_axes or np.broadcast_to(0, fixed_shape(value) or ())[key].size > 0
+
+
 @rule(operator.getitem)
 def getitem(x: StandIn, key: Any) -> Any:
-    if not (is_computed(x) or is_computed(key)):
+    if not (is_known := not is_computed(key)):
+        is_known = not is_computed(key := decided(key))
+    if is_known and not is_computed(x):
         found = wrap(x.value[unwrap(key)])
         is_view = type(found) is StandIn and np.may_share_memory(found.value, x.value)
         return found.as_view_of(x, _link(key)) if is_view else found
+    is_fixed = x.fixed_shape is not None
+    if is_known and is_fixed and (x.draft or not _is_simple(x.value, key)):
+        return _fixed_items(x, key)
     items = key_items(key, x.ndim)
+    if is_fixed and not is_known and x.ndim > 1:
+        x, items = known_part(x, items)
+        key = tuple(items)
     arrays = [place for place, item in enumerate(items) if is_array(item)]
     value = x.value
-    if arrays and isinstance(value, NodeArray) and not value.long_axes and not is_computed(key):
+    if arrays and isinstance(value, NodeArray) and not value.long_axes and is_known:
         nodes = value.nodes[unwrap(key)]
         return StandIn(_unless_empty(NodeArray(nodes, (None,) * nodes.ndim, x.dtype)))
     if len(arrays) == len(items) == 2:
@@ -252,6 +333,8 @@ def getitem(x: StandIn, key: Any) -> Any:
 
 @rule(np.nonzero, method="nonzero")
 def _nonzero(a: Any) -> tuple[StandIn]:
+    if type(known := decided(asarray(a, BOOL))) is np.ndarray:
+        return wrap(known.nonzero())
     g, mask = graph(), graph().cast(asarray(a).node, BOOL)
     return (StandIn(g.cast(g.compress(g.arange(mask.length), mask), INTEGER)),)
 
