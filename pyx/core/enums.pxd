@@ -12,6 +12,10 @@ cpdef enum Status:
     RUNNING, CONVERGED, NOT_POSITIVE, NOT_FINITE
 
 
+cpdef enum MatrixWork:
+    MATMUL, TRANSPOSE, TRIANGULAR_SOLVE, CHOLESKY, LU
+
+
 cpdef enum Adaptation:
     FROZEN, BY_COORDINATE, SCALING
 

@@ -22,6 +22,7 @@ from graph.lanes cimport (
     any_lane, blend, clamped_indices, first_lane, is_equal, is_less, is_less_equal, is_not_equal,
     lane_numbers, mask, no_lane, only, to_single, truth, vabs, vfloor, vrint, vsqrt,
 )
+from graph.matrices cimport run_on_matrices
 from graph.program cimport TILE, Borrowed, Code, Instruction, run_point, set_number
 
 cnp.import_array()
@@ -47,7 +48,7 @@ cpdef enum Opcode:
     EACH, TILED, SEARCHSORTED, SUM, DOT, MIN, MAX
     # These stand outside loops.
     LOOP, GUARD, CHECK, COMPRESS, REPEAT, PLACE, PUT, BINCOUNT, SUMS_BEFORE, CUMSUM, CUMPROD
-    CUMMIN, CUMMAX, SORT, ARGSORT, SELECT, SUCCESSOR, INVERSIONS
+    CUMMIN, CUMMAX, SORT, ARGSORT, SELECT, SUCCESSOR, INVERSIONS, MATRIX
 
 
 cdef inline vec* address(double** spaces, int64_t operand) noexcept nogil:
@@ -301,6 +302,8 @@ cdef bint run_on_column(
         set_number(out, 0, successor(<const vec*> a, <const vec*> b, n, c[0], work[0]))
     elif opcode == INVERSIONS:
         set_number(out, 0, inversions(a, b, n, work))
+    elif opcode == MATRIX:
+        run_on_matrices(a, b, c, out)
     else:
         accumulate(opcode, a, n, out)
     return True

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bootmix._core import kernels
+from bootmix._graph import matrices
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, INTEGER, Graph
 from bootmix._graph.lowering import Program
@@ -69,6 +70,12 @@ CASES = {
     "inversions": g.node(ops.INVERSIONS, (codes, weights), FLOAT),
     "cube": g.apply(np.power, x, 3),
 }
+# A matrix has a fixed size, so the number moves a known one. test_matrices.py varies the size.
+shift = g.apply(np.tanh, g.apply(np.fmax, number, -1))
+square = matrices.Flat(g, g.add(g.column(np.diag(np.arange(12.0, 21)).ravel()), shift), 9, 9)
+CASES["matmul"], CASES["transpose"] = (square @ square).node, square.T.node
+CASES["triangular solve"] = square.solve_triangular(square, is_lower=True).node
+CASES["cholesky"], CASES["lu"] = square.cholesky().node, square.lu()[0].node.inputs[0]
 for side in ["left", "right"]:
     CASES[f"search {side}"] = g.node(ops.SEARCHSORTED, (g.sort(x), y), INTEGER, side)
     CASES[f"search {side} for one"] = g.node(ops.SEARCHSORTED, (g.sort(x), number), INTEGER, side)
@@ -136,7 +143,8 @@ def test_each_operation(name, variants, seed, distinct, special):
 
 
 def test_the_cases_cover_the_table():
-    table = {one for one in vars(ops).values() if isinstance(one, ops.Operation)}
+    named = [*vars(ops).values(), *vars(matrices).values()]
+    table = {one for one in named if isinstance(one, ops.Operation)}
     assert table - {node.op for node in in_order(CASES.values())} == set()
 
 

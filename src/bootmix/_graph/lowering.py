@@ -9,6 +9,7 @@ import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._graph import matrices
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import FLOAT, Graph
 from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
@@ -254,6 +255,9 @@ class _Assembler:
             inputs, rows = inputs[1:], node.inputs[1]
         elif op is ops.ACCUMULATE:
             opcode = ACCUMULATIONS.get(node.parameter, "CUMMAX")
+        elif opcode == "MATRIX":
+            inputs = [*inputs[:2], self._whole(matrices.settings(node))]
+            self.seconds += 1e-10 * matrices.multiplications(node)
         elif op is ops.SORT:
             setting = self._function(("sort", FLOAT, False))
         elif op is ops.ARGSORT:

@@ -23,7 +23,53 @@ def _put(base, rows, values):
     return np.array([stored.get(row, old) for row, old in enumerate(base)])
 
 
+def _matrix(x, m, n, is_transposed=False):
+    return x.reshape(m, n, order="F" if is_transposed else "C")
+
+
+def _matmul(a, b, length, parameter):
+    m, k, n, a_is_transposed, b_is_transposed = parameter
+    a, b = _matrix(a, m, k, a_is_transposed), _matrix(b, k, n, b_is_transposed)
+    return (a[:, :, None] * b).sum(axis=1).ravel()
+
+
+def _triangular_solve(t, b, length, parameter):
+    n, n_sides, is_transposed, is_lower, is_unit = parameter
+    t, x = _matrix(t, n, n, is_transposed), _matrix(b, n, n_sides).copy()
+    for i in range(n) if is_lower else reversed(range(n)):
+        done = slice(i) if is_lower else slice(i + 1, n)
+        x[i] = (x[i] - t[i, done] @ x[done]) / (1 if is_unit else t[i, i])
+    return x.ravel()
+
+
+def _cholesky(a, length, parameter):
+    n, is_clean = parameter
+    u = _matrix(a, n, n).copy()
+    for i in range(n):
+        row = u[i, i:] - u[:i, i] @ u[:i, i:]
+        if not row[0] > 0:
+            return np.full(n * n, np.nan)
+        u[i, i:] = row / np.sqrt(row[0])
+    return (np.triu(u) if is_clean else u).ravel()
+
+
+def _lu(a, length, parameter):
+    (n,) = parameter
+    a, order, sign = _matrix(a, n, n).copy(), np.arange(n), 1
+    for k in range(n):
+        if (best := k + np.abs(a[k:, k]).argmax()) != k:
+            a[[k, best]], order[[k, best]], sign = a[[best, k]], order[[best, k]], -sign
+        a[k + 1 :, k] /= a[k, k] or 1
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+    return np.hstack([a.ravel(), order, sign])
+
+
 MEANINGS = {
+    "matmul": _matmul,
+    "transpose": lambda a, length, shape: a.reshape(shape).T.ravel(),
+    "triangular_solve": _triangular_solve,
+    "cholesky": _cholesky,
+    "lu": _lu,
     "where": np.where,
     "cast": lambda x, dtype: x.astype(dtype),
     "single": np.float32,

@@ -2,6 +2,7 @@
 
 from bootmix._graph.rules import (  # noqa: F401
     arrays,
+    linear_algebra,
     numpy,
     pandas,
     python,

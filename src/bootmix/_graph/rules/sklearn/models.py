@@ -12,7 +12,8 @@ from bootmix._graph.rules.arrays.axes import require_all
 from bootmix._graph.rules.arrays.reductions import numbers
 from bootmix._graph.rules.arrays.results import Opaque
 from bootmix._graph.rules.arrays.terms import Term, as_array
-from bootmix._graph.rules.numpy.least_squares import Design, paired_columns
+from bootmix._graph.rules.linear_algebra.designs import Design
+from bootmix._graph.rules.linear_algebra.least_squares import paired_columns
 
 
 class FittedLine(Opaque):

@@ -10,7 +10,8 @@ from bootmix._graph.recorder.calls import rule
 from bootmix._graph.recorder.recording import graph, real_value, refuse
 from bootmix._graph.rules.arrays.results import Result
 from bootmix._graph.rules.arrays.terms import Term, as_array, expect
-from bootmix._graph.rules.numpy.linear_algebra import SINGULAR, Matrix, in_double, square
+from bootmix._graph.rules.linear_algebra.solvers import in_double
+from bootmix._graph.rules.linear_algebra.spelled_out import SINGULAR, Matrix, square
 from bootmix._graph.rules.numpy.sorting import sorted_across
 from bootmix._graph.rules.numpy.unordered import Unordered
 
