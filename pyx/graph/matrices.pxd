@@ -28,7 +28,7 @@ cdef extern from * nogil:
 
 cdef enum:
     BLOCK = 8  # the rows of a triangle that is not halved again
-    DEPTH = 128  # the rows of a panel, three vectors wide, that stays in the nearest cache
+    DEPTH = 96  # the rows of a panel, a few vectors wide, that stays in the nearest cache
     STREAMS = 16  # the rows that a matrix times a vector reads side by side
 
 
@@ -58,7 +58,7 @@ cdef inline void add_block(
     double sign, mask last, int height, int width,
 ) noexcept nogil:
     """c += sign a b, on `height` rows of `width` vectors. Both are constants once inlined."""
-    cdef vec sums[8][4]
+    cdef vec sums[4][4]
     cdef vec* row
     cdef vec factor
     cdef Py_ssize_t i, j, t
@@ -82,9 +82,6 @@ cdef inline void add_panel(
     mask last, int width,
 ) noexcept nogil:
     cdef Py_ssize_t i = 0
-    while VEC == 8 and i + 8 <= m:  # only AVX-512 has the registers for so many
-        add_block(c + i * stride, stride, corner(a, i, 0), b.start, b.down, k, sign, last, 8, width)
-        i += 8
     while i + 4 <= m:
         add_block(c + i * stride, stride, corner(a, i, 0), b.start, b.down, k, sign, last, 4, width)
         i += 4
@@ -114,32 +111,35 @@ cdef inline void add_product(
     double sign, bint upper_only,
 ) noexcept nogil:
     """c += sign a b, of m by k by n. With `upper_only`, what is below the diagonal is undefined."""
-    cdef double memory[DEPTH * 24 + 8]
+    cdef double memory[DEPTH * 32 + 8]
     cdef double* packed = <double*> ((<size_t> memory + 63) & ~(<size_t> 63))
     cdef Strided left, panel
     cdef Py_ssize_t part, top, first, depth, columns, width, rows, t, j
+    cdef Py_ssize_t widest = 4 if VEC == 8 else 3  # as many as leave the sums in registers
     cdef const vec* row
     cdef mask last
     for part in range(ceil_div(k, DEPTH)):
         top, first = part * DEPTH, 0
         left, depth = corner(a, 0, top), min(k - top, <Py_ssize_t> DEPTH)
         while first < n:
-            panel, columns = corner(b, top, first), min(n - first, <Py_ssize_t> (3 * VEC))
+            panel, columns = corner(b, top, first), min(n - first, widest * VEC)
             width, rows = ceil_div(columns, VEC), min(m, first + columns) if upper_only else m
             last = within(width - 1, columns)
             if b.across != 1:
                 for t in range(depth):
-                    (<vec*> packed)[3 * t + width - 1] = splat(0)
-                transpose(panel.start, b.across, columns, depth, packed, 3 * VEC)
-                panel = strided(packed, 3 * VEC, 1)
+                    (<vec*> packed)[widest * t + width - 1] = splat(0)
+                transpose(panel.start, b.across, columns, depth, packed, widest * VEC)
+                panel = strided(packed, widest * VEC, 1)
             elif rows > 16:
                 for t in range(depth):
                     row = <const vec*> (panel.start + t * b.down)
-                    for j in range(3):
+                    for j in range(widest):
                         if j < width:
-                            (<vec*> packed)[3 * t + j] = row[j]
-                panel = strided(packed, 3 * VEC, 1)
-            if width == 3:
+                            (<vec*> packed)[widest * t + j] = row[j]
+                panel = strided(packed, widest * VEC, 1)
+            if width == 4 == widest:
+                add_panel(c + first, stride, left, panel, rows, depth, sign, last, 4)
+            elif width == 3:
                 add_panel(c + first, stride, left, panel, rows, depth, sign, last, 3)
             elif width == 2:
                 add_panel(c + first, stride, left, panel, rows, depth, sign, last, 2)

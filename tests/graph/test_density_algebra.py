@@ -14,6 +14,9 @@ def known(*shape):
     return np.random.default_rng(shape).normal(size=shape)
 
 
+WIDE = known(40, 50)
+
+
 def summary(x):
     """A few numbers that depend on every item and its place."""
     return (x * np.cos(np.arange(x.size).reshape(x.shape))).sum() + x.ndim
@@ -72,7 +75,7 @@ SQUARE = {
     "einsum": lambda a, s, y, c: np.einsum("ij,kj->ki", a, c) + np.einsum("i,ij,j", y, s, y),
     "forms": lambda a, s, y, c: np.einsum("ni,ij,nj->n", c, a, c) + np.einsum("ii->i", a),
     "ellipsis": lambda a, s, y, c: np.einsum("...i,...i", a, y) + np.einsum("ij,ji", a, s),
-    "tensordot": lambda a, s, y, c: np.tensordot(y, known(2, len(y), 3), (0, 1)),
+    "tensordot": lambda a, s, y, c: np.tensordot(y, np.stack([c, c * c]), (0, 1)),
     "double dot": lambda a, s, y, c: np.tensordot(a, c) + np.tensordot(a, s, 1),
     "outer": lambda a, s, y, c: np.outer(y, y + 1) @ a,
     "kron": lambda a, s, y, c: np.kron(c[:2, :3], a),
@@ -154,10 +157,10 @@ def moving_design(p, t):
     [
         lambda p, t, y: np.hstack(np.linalg.lstsq(moving_design(p, t), y)[:3]),
         lambda p, t, y: np.linalg.pinv(moving_design(p, t)) @ y,
-        lambda p, t, y: np.polyfit(t * p[0] + p[1], y, 2, cov=True)[1],
-        lambda p, t, y: np.hstack(np.linalg.lstsq(known(40, 30), y * p[0])),
+        lambda p, t, y: np.polyfit(t * p[0] + p[1] / 99, y, 2, cov=True)[1],
+        lambda p, t, y: np.hstack(np.linalg.lstsq(WIDE[:, :30], y * p[0])),
         lambda p, t, y: np.hstack(linalg.lstsq(np.vander(t, 3), y - p[0])[:3]),
-        lambda p, t, y: np.linalg.lstsq(known(40, 50), y * p[0])[0],
+        lambda p, t, y: np.linalg.lstsq(WIDE, y * p[0])[0],
     ],
 )
 def test_least_squares_far_from_the_first_point(function):
@@ -193,6 +196,6 @@ def test_what_scipy_finds_not_finite_is_left_to_it():
 def test_an_array_that_scipy_may_have_overwritten_cannot_be_read():
     def density(p):
         b = p * 2
-        return linalg.solve(known(3, 3), b, overwrite_b=True) @ b
+        return linalg.solve(WIDE[:3, :3], b, overwrite_b=True) @ b
 
     assert "since changed" in density_refusal(density, POINTS[0])

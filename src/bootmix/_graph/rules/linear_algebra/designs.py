@@ -127,7 +127,7 @@ class MovingDesign:
         # The product of the Frobenius norms of the design and its inverse bounds its condition.
         sizes = [(x * x).sum() for x in columns]
         variances = [self._covariance(j, j) for j in range(p)]
-        balanced = p * reduce(add, map(mul, sizes, variances))
+        self.balanced = balanced = p * reduce(add, map(mul, sizes, variances))
         bound = balanced if equilibrates else reduce(add, sizes) * reduce(add, variances)
         is_sound = (bound * (4 * cutoff * cutoff) < 1) & (balanced < WORST_CONDITION**2)
         expect(is_sound & (columns[0].size > p), DEFICIENT)
@@ -153,6 +153,8 @@ class MovingDesign:
         return [list(row) for row in zip(*coefficients, strict=True)], squares
 
     def inverse_gram(self) -> list[Any]:
+        """The library inverts the Gram matrix itself, and so loses twice the digits."""
+        expect(self.balanced < WORST_CONDITION, DEFICIENT)
         p = len(self.columns)
         return [self._covariance(i, j) for i in range(p) for j in range(p)]
 

@@ -1,5 +1,6 @@
 """Take a matrix in any layout to one flat column, on which the matrix operations work, and back."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ import numpy as np
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import FLOAT
 from bootmix._graph.matrices import Flat
-from bootmix._graph.nodes import Node
-from bootmix._graph.recorder.node_arrays import SHORT, NodeArray, of_nodes
-from bootmix._graph.recorder.recording import current, exact, graph
+from bootmix._graph.nodes import Node, value_of
+from bootmix._graph.recorder.catalogue import code_of
+from bootmix._graph.recorder.node_arrays import SHORT, NodeArray, best_long_axes, decoded, of_nodes
+from bootmix._graph.recorder.recording import current, exact, graph, refuse
 from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.rules.arrays.arithmetic import astype
 
 
 def of_parameters() -> bool:
@@ -40,9 +43,19 @@ def flat(a: StandIn) -> Flat:
     nodes = value.nodes.reshape([*value.nodes.shape, 1][:2])
     if value.long_axes == [0]:
         return Flat(g, _joined(list(nodes.flat), m), n, m).T
+    if len(value.long_axes) == 2 and _transposes(table := nodes.item(), m, n):
+        return Flat(g, g.cast(table.inputs[0], FLOAT), n, m).T
     if not value.long_axes and (source := _source(list(nodes.T.flat), 1)):
         return Flat(g, source, n, m).T
     return Flat(g, _joined(list(nodes.flat), m * n // nodes.size), m, n)
+
+
+def _transposes(table: Node, m: int, n: int) -> bool:
+    """Whether it gathers the transpose of a column, as `.T` does."""
+    if table.op is not ops.TAKE or not table.inputs[1].constant:
+        return False
+    places = np.arange(m * n).reshape(n, m).T.ravel()
+    return table.inputs[0].length is table.length and (value_of(table.inputs[1]) == places).all()
 
 
 def _source(parts: list[Node], size: int) -> Node | None:
@@ -77,17 +90,17 @@ def as_vector(column: Node, dtype: np.dtype[Any] = FLOAT) -> StandIn:
 
 
 def as_matrix(a: Flat, dtype: np.dtype[Any] = FLOAT) -> StandIn:
-    """Each axis is long if it has many items."""
+    """In the layout that suits its shape."""
     g, m, n = graph(), a.m, a.n
-    if m > SHORT >= n:
-        return StandIn(as_matrix(a.T, dtype).T.value)
-    column = g.cast(a.node, dtype)
-    if m > SHORT:
-        return StandIn(of_nodes([column], [1, 1], [g.constant(m), g.constant(n)]))
-    if n > SHORT:
-        rows = [g.slice(column, i * n, g.constant(n)) for i in range(m)]
-        return StandIn(of_nodes(rows, [m, 1], [None, g.constant(n)]))
-    return StandIn(of_nodes([g.take(column, k) for k in range(m * n)], [m, n], [None, None]))
+    long = best_long_axes((m, n))
+    lengths = [g.constant(size) if axis in long else None for axis, size in enumerate((m, n))]
+    column = g.cast((a.T if long == [0] else a).node, dtype)
+    if len(long) == 1:
+        size = (m, n)[long[0]]
+        nodes = [g.slice(column, start, g.constant(size)) for start in range(0, m * n, size)]
+    else:
+        nodes = [column] if long else [g.take(column, k) for k in range(m * n)]
+    return StandIn(of_nodes(nodes, [1 if lengths[0] else m, 1 if lengths[1] else n], lengths))
 
 
 def shaped_like(found: Flat, b: StandIn) -> StandIn:
@@ -105,11 +118,11 @@ def transposed(a: StandIn) -> StandIn:
     return StandIn(a.transpose([*range(a.ndim - 2), a.ndim - 1, a.ndim - 2]).value)
 
 
-def gathered(items: Node, places: Any, dtype: np.dtype[Any]) -> StandIn:
-    """The matrix that has the items at these known places."""
-    g = graph()
-    if max(places.shape) > SHORT:
-        column = g.take(items, g.column(places.astype(FLOAT).ravel()))
-        return as_matrix(Flat(g, column, *places.shape), dtype)
-    nodes = [g.cast(g.take(items, place), dtype) for place in places.flat]
-    return StandIn(of_nodes(nodes, places.shape, [None, None]))
+def rearranged(arrange: Callable[..., Any], *arrays: StandIn) -> StandIn:
+    """Apply a function that only moves items about, and fills other places with zeros."""
+    if not is_fixed(*arrays) or not of_parameters():
+        refuse("it rearranges a matrix in a statistic, or one whose size varies")
+    g, dtype = graph(), np.result_type(*(x.dtype for x in arrays))
+    codes = arrange(*(astype(x, dtype, copy=False).codes + 1 for x in arrays)) - 1
+    codes[codes < 0] = code_of(g, g.constant(0, dtype))
+    return StandIn(decoded(codes))

@@ -16,9 +16,9 @@ from bootmix._graph.rules.linear_algebra.layouts import (
     as_matrix,
     as_vector,
     flat,
-    gathered,
     is_fixed,
     of_parameters,
+    rearranged,
     sizes_of,
 )
 
@@ -39,6 +39,8 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> StandIn
         length = g.constant(max(min(matrix.m - row, matrix.n - column), 0))
         items = g.slice(matrix.node, row * matrix.n + column, length, matrix.n + 1)
         return as_vector(items, a.dtype).as_view_of(a)
+    if of_parameters() and is_fixed(a):
+        return rearranged(lambda codes: codes.diagonal(offset, axis1, axis2), a).as_view_of(a)
     node_array = a.node_array
     if any(node_array.lengths[axis] for axis in (axis1, axis2)):
         node_array = shortened(node_array)
@@ -73,7 +75,7 @@ def _diag(v: Any, k: int = 0) -> StandIn:
         return diagonal(v, k)
     if v.ndim != 1 or any(n and not n.constant for n in v.node_array.lengths):
         refuse("it makes a diagonal matrix of the rows")
-    if of_parameters() and len(v) > SHORT:
+    if of_parameters() and len(v) > SHORT:  # which copies zeros, where a gather would be slower
         g, n = graph(), graph().constant(len(v) + abs(k))
         zeros = np.full((1, 1), g.full(g.constant(0, v.dtype), g.multiply(n, n)))
         return _with_diagonal(StandIn(NodeArray(zeros, (n, n), v.dtype)), numbers(v), k)
@@ -93,33 +95,14 @@ def _fill_diagonal(a: Any, val: Any) -> None:
     if _is_large(a):
         a.overwrite(_with_diagonal(a, values).value)
         return
-    for k in range(n):
-        a[k, k] = values[k] if values.ndim else values
-
-
-def _placed(arrays: list[StandIn], arrange: Any) -> StandIn:
-    """`arrange` does to arrays of places what is to be done to these. Place 0 holds a zero."""
-    if not of_parameters() or any(x.ndim > 2 for x in arrays):
-        refuse("it builds a stack of matrices, or a matrix in a statistic")
-    g, places, start = graph(), [], 1
-    parts = [g.constant(0)]
-    for x in arrays:
-        sizes = sizes_of(x)
-        places.append(start + np.arange(np.prod(sizes, dtype=int)).reshape(sizes))
-        start += places[-1].size
-        if max(sizes, default=0) > SHORT:
-            parts.append(flat(x).node)
-        elif places[-1].size:
-            parts += [g.cast(node, FLOAT) for node in shortened(x.node_array).nodes.flat]
-    dtype = np.result_type(*(x.dtype for x in arrays))
-    return gathered(g.concatenate(parts), arrange(*places), dtype)
+    a[np.arange(n), np.arange(n)] = values
 
 
 @rule("scipy.linalg.block_diag")
 def _block_diag(*arrs: Any) -> StandIn:
     from scipy.linalg import block_diag
 
-    return _placed(list(map(numbers, arrs)), block_diag)
+    return rearranged(block_diag, *map(numbers, arrs))
 
 
 @rule("scipy.linalg.toeplitz")
@@ -129,7 +112,7 @@ def _toeplitz(c: Any, r: Any = None) -> StandIn:
     arrays = [numbers(x) for x in (c, r) if x is not None]
     if any(x.ndim > 1 for x in arrays):
         refuse("it builds a stack of matrices")
-    return _placed(arrays, toeplitz)
+    return rearranged(toeplitz, *arrays)
 
 
 @rule(np.kron)
@@ -138,6 +121,5 @@ def _kron(a: Any, b: Any) -> Any:
     if not (a.ndim and b.ndim):
         return a * b
     ones = [np.ones(sizes_of(x), int) for x in (a, b)]
-    left = _placed([a], lambda places: np.atleast_2d(np.kron(places, ones[1])))
-    found = left * _placed([b], lambda places: np.atleast_2d(np.kron(ones[0], places)))
-    return found if max(a.ndim, b.ndim) == 2 else StandIn(found[0].value)
+    left = rearranged(lambda codes: np.kron(codes, ones[1]), a)
+    return left * rearranged(lambda codes: np.kron(ones[0], codes), b)

@@ -218,7 +218,7 @@ def _without_repeats(indices: str, x: StandIn) -> Indexed:
     for index, count in Counter(indices).items():
         for _ in range(count - 1):
             first, second = indices.index(index), indices.rindex(index)
-            if x.value.shape[first] != x.value.shape[second]:
+            if x.shape[first] != x.shape[second]:
                 refuse("it takes the diagonal of axes whose sizes differ")
             x = diagonal(x, 0, first, second)
             indices = indices[:first] + indices[first + 1 : second] + indices[second + 1 :] + index

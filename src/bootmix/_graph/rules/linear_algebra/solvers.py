@@ -106,8 +106,11 @@ def _assembled(rows: Matrix) -> StandIn:
     """The inverse of `_entries`. Zeros may be Python's."""
     if type(rows[0][0]) is Term:
         return as_array([x for row in rows for x in row], [len(rows), len(rows[0])])
-    zero = np.zeros_like(rows[0][0], FLOAT)
-    return stack([stack([zero if type(x) is float else x for x in row], -1) for row in rows], -2)
+    entries = [lift(x) for row in rows for x in row]
+    shape = np.broadcast_shapes(*map(sizes_of, entries)) if of_parameters() else entries[0].shape
+    ones = np.ones(shape)
+    whole = iter([x if x.shape == shape else x * ones for x in entries])
+    return stack([stack([next(whole) for _ in row], -1) for row in rows], -2)
 
 
 def _solved(solver: Callable[[Matrix], Any], a: StandIn, b: StandIn) -> StandIn:
@@ -116,7 +119,7 @@ def _solved(solver: Callable[[Matrix], Any], a: StandIn, b: StandIn) -> StandIn:
     if a.ndim > 2 or b.ndim > 2:
         solve, sides = solver(_entries(a, True)), lift(b[:, None]) if b.ndim == 1 else b
         columns = [[lift(sides[..., i, j]) for i in range(n)] for j in range(sides.shape[-1])]
-        found = [np.broadcast_arrays(*solve(column)) for column in columns]
+        found = list(map(solve, columns))
         whole = _assembled([list(row) for row in zip(*found, strict=True)])
         return StandIn(whole[..., 0].value) if b.ndim == 1 else whole
     node_array = shortened(b.node_array) if b.node_array.lengths[0] else b.node_array

@@ -17,15 +17,14 @@ from bootmix._graph.rules.linear_algebra import solvers
 from bootmix._graph.rules.linear_algebra.layouts import (
     as_matrix,
     flat,
-    gathered,
     of_parameters,
+    rearranged,
     shaped_like,
     transposed,
 )
 from bootmix._graph.rules.linear_algebra.solvers import (
     expect_finite,
     in_double,
-    is_whole,
     n_unknowns,
     solver_type,
 )
@@ -76,8 +75,8 @@ def _mirrored(a: StandIn, lower: bool) -> StandIn:
         refuse("it assumes that the matrices of a stack are symmetric")
     i, j = np.indices([n := n_unknowns(a), n])
     rows, columns = (np.minimum(i, j), np.maximum(i, j))[:: -1 if lower else 1]
-    if is_whole(a):
-        return gathered(flat(a).node, rows * n + columns, np.dtype(float))
+    if of_parameters():
+        return rearranged(lambda codes: codes[rows, columns], a)
     return as_array(list(np.array(square(a), object)[rows, columns].flat), [n, n])
 
 
