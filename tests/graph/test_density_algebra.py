@@ -90,7 +90,7 @@ SQUARE = {
 }
 
 
-@pytest.mark.parametrize("n", [3, 6, 19])
+@pytest.mark.parametrize("n", [3, 6, 10, 19])
 @pytest.mark.parametrize("name", SQUARE)
 def test_square_matrices(name, n):
     assert_compiles(SQUARE[name], n)
@@ -136,6 +136,37 @@ def test_a_known_design(shape):
         return summary(residuals @ x) + summary(x.T @ (x * residuals[:, None]))
 
     assert_density_compiles(density, around(known(shape[1])), (known(*shape), known(shape[0])))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda r, c: -0.5 * r @ c @ r,
+        lambda r, c: np.dot(-r, np.dot(c.T, r)),
+        lambda r, c: np.einsum("i,ij,j", r, c, r * r[0]),
+        lambda r, c: r @ c @ (r + 1),
+    ],
+)
+def test_large_quadratic_forms(form):
+    density = lambda p, y, c: form(y - p[0], c)  # noqa: E731
+    points = [*POINTS, [np.inf, 0, 0]]
+    assert_density_compiles(density, points, (known(201), known(201, 201)), least_share=0.75)
+
+
+def kalman_filter(p, y):
+    step, seen = np.array([[1, 1], [0, p[0]]]), np.array([[1.0, 0]])
+    state, covariance, total = np.zeros(2), np.eye(2), 0
+    for observed in y:
+        state, covariance = step @ state, step @ covariance @ step.T + np.diag(p[1:])
+        error, variance = observed - seen @ state, seen @ covariance @ seen.T + 1
+        gain = covariance @ seen.T @ np.linalg.inv(variance)
+        state, covariance = state + gain @ error, (np.eye(2) - gain @ seen) @ covariance
+        total += np.log(np.linalg.det(variance)) + error @ np.linalg.solve(variance, error)
+    return total
+
+
+def test_a_kalman_filter_has_one_path():
+    assert not assert_density_compiles(kalman_filter, POINTS, (known(10),)).has_guards
 
 
 @pytest.mark.parametrize("n", [2, 3, 4, 5])
@@ -193,9 +224,26 @@ def test_what_scipy_finds_not_finite_is_left_to_it():
     assert_density_compiles(density, [[1], [0]], (known(6, 6),), least_share=0.5)
 
 
-def test_an_array_that_scipy_may_have_overwritten_cannot_be_read():
+@pytest.mark.parametrize("reads", [False, True])
+def test_an_array_that_scipy_may_have_overwritten_cannot_be_read(reads):
     def density(p):
-        b = p * 2
-        return linalg.solve(WIDE[:3, :3], b, overwrite_b=True) @ b
+        a, b = WIDE[:3, :3] * p[0], np.ones(3)
+        a[np.diag_indices(3)] += 1
+        x = linalg.solve(a, b, overwrite_a=True, overwrite_b=True)
+        return x @ a if reads else x
 
-    assert "since changed" in density_refusal(density, POINTS[0])
+    if reads:
+        assert "since changed" in density_refusal(density, POINTS[0])
+    else:
+        assert_density_compiles(density, POINTS)
+
+
+@pytest.mark.parametrize("n", [3, 19])
+def test_a_write_through_a_diagonal_is_never_lost(n):
+    def density(p):
+        a = WIDE[:n, :n] * p[0]
+        np.einsum("ii->i", a)[:] += 1
+        return summary(a)
+
+    if not density_refusal(density, POINTS[0]):
+        assert_density_compiles(density, POINTS)

@@ -3,6 +3,7 @@
 from bootmix._graph.rules.linear_algebra import (  # noqa: F401
     covariances,
     eigenvalues,
+    einsum,
     least_squares,
     patterns,
     powers,

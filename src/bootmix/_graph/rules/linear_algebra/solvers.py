@@ -57,8 +57,9 @@ def solver_type(*arrays: StandIn) -> np.dtype[Any]:
 
 
 def n_unknowns(a: StandIn, b: StandIn | None = None) -> int:
-    if a.ndim < 2 or not isinstance(n := a.shape[-1], int) or a.shape[-2] != n:
-        refuse("its matrix is not square")
+    shape = a.shape
+    if len(shape) < 2 or not isinstance(n := shape[-1], int) or shape[-2] != n:
+        refuse("its matrix is not square, or its size varies")
     if b is not None and (not b.ndim or b.shape[-min(b.ndim, 2)] != n):
         refuse("its right-hand side does not fit")
     return n
@@ -96,8 +97,8 @@ def _on_stacks(function: Callable[..., StandIn]) -> Callable[..., StandIn]:
 def _entries(a: StandIn, as_stack: bool = False) -> Matrix:
     if a.ndim == 2 and not as_stack:
         return square(a)
-    if n_unknowns(a) > MOST_IN_STACKS:
-        refuse("it works on a stack of matrices that are not small")
+    if not of_parameters():
+        refuse("its matrix is not small, or is a stack")
     a, (m, n) = astype(a, FLOAT, copy=False), a.shape[-2:]
     return [[lift(a[..., i, j]) for j in range(n)] for i in range(m)]
 
@@ -107,7 +108,7 @@ def _assembled(rows: Matrix) -> StandIn:
     if type(rows[0][0]) is Term:
         return as_array([x for row in rows for x in row], [len(rows), len(rows[0])])
     entries = [lift(x) for row in rows for x in row]
-    shape = np.broadcast_shapes(*map(sizes_of, entries)) if of_parameters() else entries[0].shape
+    shape = np.broadcast_shapes(*map(sizes_of, entries))
     ones = np.ones(shape)
     whole = iter([x if x.shape == shape else x * ones for x in entries])
     return stack([stack([next(whole) for _ in row], -1) for row in rows], -2)

@@ -1,5 +1,6 @@
 """NumPy's and SciPy's functions for square systems: solutions, inverses, determinants, factors."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -57,16 +58,24 @@ def _slogdet(a: Any) -> Result:
 
 def _operands(check_finite: bool, *pairs: tuple[Any, bool]) -> list[StandIn]:
     """SciPy's, each given with whether it may be overwritten. If so, it cannot be read again."""
-    arrays = [StandIn(x.value) for x in in_double(*(x for x, _ in pairs))]
+    arrays = in_double(*(x for x, _ in pairs))
     if check_finite:
         expect_finite(*arrays)
-    for given, overwrites in pairs:
+    for k, (given, overwrites) in enumerate(pairs):
         if overwrites and not isinstance(given, list | tuple):
-            if type(given) is not StandIn or given.is_view or not is_computed(given):
-                refuse("it lets SciPy overwrite a view, or an array that it has not computed")
-            given.as_view_of(spoiled := StandIn(given.value))
-            spoiled.overwrite(spoiled.value)
+            arrays[k] = copy(arrays[k])
+            _spoil(given)
     return arrays
+
+
+def _spoil(x: Any) -> None:
+    """Make it a view of an array that has changed."""
+    is_own = type(x) is StandIn and (is_computed(x) or unwrap(x).flags.writeable)
+    if not is_own or x.is_view:
+        refuse("it lets SciPy overwrite a view, or an array that is not its own")
+    x._value, changed = x.value, StandIn(graph().constant(0))  # a draft would not follow a base
+    x.as_view_of(changed)
+    changed.overwrite(changed.value)
 
 
 def _mirrored(a: StandIn, lower: bool) -> StandIn:
