@@ -124,8 +124,8 @@ def _solved(solver: Callable[[Matrix], Any], a: StandIn, b: StandIn) -> StandIn:
         whole = _assembled([list(row) for row in zip(*found, strict=True)])
         return StandIn(whole[..., 0].value) if b.ndim == 1 else whole
     node_array = shortened(b.node_array) if b.node_array.lengths[0] else b.node_array
-    solve, sides = solver(square(a)), node_array.nodes.reshape(n, -1).T
-    found = [solve([Term(node).astype() for node in side]) for side in sides]
+    solve, entries = solver(square(a)), node_array.nodes.reshape(n, -1).T
+    found = [solve([Term(node).astype() for node in side]) for side in entries]
     return as_array([x for row in zip(*found, strict=True) for x in row], node_array.nodes.shape)
 
 
