@@ -18,6 +18,10 @@ cpdef enum DensityKind:
     RECORDED  # a Function of graph/function.pxd
 
 
+cpdef enum MatrixWork:
+    MATMUL, TRANSPOSE, TRIANGULAR_SOLVE, CHOLESKY, LU
+
+
 cpdef enum Adaptation:
     FROZEN, BY_COORDINATE, SCALING
 
@@ -45,7 +49,7 @@ cpdef enum Opcode:
     QUOTIENT, ARANGE, SLICE, EACH, TILED, SUM, SUM_PRODUCTS, SUM_LOGS, SUM_LOG1PS, DOT, MIN, MAX
     # These stand outside loops.
     LOOP, GUARD, CHECK, STORE, COMPRESS, REPEAT, PLACE, PUT, BINCOUNT, SUMS_BEFORE, CUMSUM, CUMPROD
-    CUMMIN, CUMMAX, SORT, ARGSORT, SELECT, SUCCESSOR, INVERSIONS
+    CUMMIN, CUMMAX, SORT, ARGSORT, SELECT, SUCCESSOR, INVERSIONS, MATRIX
 
 
 cpdef enum Criterion:

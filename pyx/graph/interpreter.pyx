@@ -18,6 +18,7 @@ from graph.columns cimport (
 )
 from graph.elementary cimport elementary
 from graph.lanes cimport is_equal, lane_bits, lowest_lane
+from graph.matrices cimport run_on_matrices
 from graph.program cimport (
     TILE, Borrowed, Code, Instruction, Output, address, find_spaces, run_point, set_number,
 )
@@ -96,6 +97,8 @@ cdef bint run_on_column(
         out[0] = successor(<const vec*> a, <const vec*> b, n, c[0], work[0])
     elif opcode == op.INVERSIONS:
         out[0] = inversions(a, b, n, work)
+    elif opcode == op.MATRIX:
+        run_on_matrices(a, b, c, out)
     else:
         accumulate(opcode, a, n, out)
     return True

@@ -10,7 +10,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from core.enums cimport (
-    BUFFER, CONSTANT_BUFFER, CONSTANT_NUMBER, DEFERRED, IN_TILE, NUMBER, OTHER_PATH, PASSED, Verdict,
+    BUFFER, CONSTANT_BUFFER, CONSTANT_NUMBER, DEFERRED, IN_TILE, NUMBER, OTHER_PATH, PASSED,
+    Verdict,
 )
 from core.vector cimport splat, vec
 
@@ -47,9 +48,9 @@ cdef struct Code:
     const Output* outputs
     Py_ssize_t n_instructions, n_outputs, width, scratch_size
     int most_lanes
-    # It takes a bit for each lane to run, and returns those that passed. For each of the others,
+    # It takes the scratch and a bit for each lane, and returns those that passed. For each other,
     # `failed` has the number of the guard that it failed, or -1 if it is deferred.
-    unsigned int (*run)(const Code*, double* scratch, unsigned int lanes, int* failed) noexcept nogil
+    unsigned int (*run)(const Code*, double*, unsigned int lanes, int* failed) noexcept nogil
 
 
 cdef inline const Code* code_of(program) except NULL:

@@ -86,12 +86,13 @@ cdef inline void propose_ahead(
 ) noexcept nogil:
     """As `propose`, with a lane for each of the next steps, in case the chain stays where it is."""
     cdef Py_ssize_t i, j, d = walk.d
-    cdef vec total
+    cdef vec total, move
     for j in range(d):
         total = splat(chain.x[j])
         if walk.factor:
             for i in range(j + 1):
-                total += chain.scales[i] * (<vec*> (normals + i * stride))[0] * walk.factor[i * d + j]
+                move = chain.scales[i] * (<vec*> (normals + i * stride))[0]
+                total += move * walk.factor[i * d + j]
         else:
             total += chain.scales[j] * (<vec*> (normals + j * stride))[0]
         proposed[j] = total

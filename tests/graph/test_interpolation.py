@@ -102,6 +102,8 @@ CASES = {
     "odd points": lambda p: np.interp(np.array([np.nan, np.inf, -np.inf]) * p[0], X, Y * p[0]),
     "equal knots": lambda p: np.interp(EDGES * p[0], [0, 0, 1, 1, 4, 4], Y[:6]),
     "series": lambda p: np.interp(FRAME.x + p[1], FRAME.x, FRAME["y"]),
+    "series in a spline": lambda p: si.CubicSpline(FRAME.x, FRAME.y * p[0])(FRAME.x / 2),
+    "series as points": lambda p: CUBIC(FRAME.x * p[0]),
     "dict": lambda p: flat(*[f(INSIDE * p[0]) for f in BANDS.values()]),
     "inverse": lambda p: si.interp1d(np.exp(-p[0] * X), X)(INSIDE / 4),
     "unsorted": lambda p: si.interp1d(p, [1, 2, 3], fill_value="extrapolate")(EDGES),

@@ -23,7 +23,7 @@ from bootmix._graph.lowering import Program
 from bootmix._graph.nodes import Node, Untraceable, evaluate
 from bootmix._graph.paths import Path
 from bootmix._graph.recorder.snapshot import Snapshot
-from bootmix._graph.recorder.trust import hidden_behaviour, is_mild, numpy_raises
+from bootmix._graph.recorder.trust import hidden_behaviour, is_mild, numpy_raises, warnings_raise
 
 DIFFERS = (
     "its compiled form gave another answer, as it would if the function has hidden state or loses "
@@ -50,7 +50,7 @@ class CompiledFunction:
         self.call, self.budget, self.snapshot = call, budget, Snapshot()
         if numpy_raises():
             raise NotCompiled("NumPy is set to raise floating-point errors")
-        self.doubt = hidden_behaviour(call.parts, self.snapshot, call.shared)
+        self.doubt = hidden_behaviour(call.parts, self.snapshot, call.shared, not warnings_raise())
         if self.doubt and not is_mild(self.doubt):
             raise NotCompiled(self.doubt)
         self.recorder, self.columns = PointRecorder(call, start), dict[Node, Array]()
@@ -129,7 +129,7 @@ class CompiledFunction:
         return bool(np.allclose(ours, theirs, self.tolerance, 1e-7 + 64 * noise, equal_nan=True))
 
     def raise_failure(self) -> None:
-        """After a kernel got NaN: raise what stopped it, unless that is the function's own fault."""
+        """Raise what stopped a kernel, unless that was the function's own fault."""
         if (failure := self.failure) is not None:
             self.failure = failure if isinstance(failure, NotCompiled) else None
             raise failure

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 # This is harmless unless the recording makes a stand-in for one of Python's own truth values.
 IS_TRUE = "compares with `is True` or `is False`"
+HAS_TRY = "has a `try` statement"
 PROBING_ATTRIBUTES = {"__class__", "__dict__", "__getattribute__", "__instancecheck__"}
 RANDOM_METHODS = {"sample", "resample"}
 CHANGING_METHODS = set(
@@ -91,6 +92,15 @@ def read(code: CodeType) -> CodeFacts:
     return CodeFacts(global_names, *names, imports, changes, obstacles)
 
 
+@lru_cache(maxsize=1024)
+def without_handlers(code: CodeType) -> CodeType:
+    """If it has a `try` statement, a copy in which every exception passes through."""
+    if all(obstacle.what != HAS_TRY for obstacle in read(code).obstacles):
+        return code
+    inner = [without_handlers(one) if isinstance(one, CodeType) else one for one in code.co_consts]
+    return code.replace(co_exceptiontable=b"", co_consts=tuple(inner))
+
+
 def _nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
@@ -152,7 +162,7 @@ def _effect(code: CodeType, inner: CodeType, steps: list[Step], place: int) -> s
     operation, name = steps[place][:2]
     # A `with` statement has a handler too, which begins with an instruction of its own.
     if steps[place - 1].operation == "PUSH_EXC_INFO" and operation != "WITH_EXCEPT_START":
-        return "has a `try` statement"
+        return HAS_TRY
     if operation in LOADS_OF_ATTRIBUTES and (name == "rvs" or name in RANDOM_METHODS):
         # A method that is called with `*` or `**` is loaded as any other attribute is.
         has_stars = any(x.operation == "CALL_FUNCTION_EX" for x in steps)

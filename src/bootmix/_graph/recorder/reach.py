@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from bootmix._graph.nodes import Untraceable
-from bootmix._graph.recorder.bytecode import read
+from bootmix._graph.recorder.bytecode import read, without_handlers
 from bootmix._graph.recorder.calls import (
     RULES,
     WRAPPERS,
@@ -363,7 +363,9 @@ class Reach:
         names = {"__builtins__": self.builtins, "__name__": namespace.get("__name__")}
         names["__package__"] = namespace.get("__package__")
         cells = tuple(CellType() for _ in function.__closure__ or ())
-        duplicate = FunctionType(code, names, function.__name__, None, cells)
+        # An exception ends a density's recording, and leaves that point to the function itself.
+        own = without_handlers(code) if current.get().of_parameters else code
+        duplicate = FunctionType(own, names, function.__name__, None, cells)
         self.functions.append(duplicate)
         self.copies[id(function)] = function, duplicate  # in case it calls itself
         for name in read(code).global_names:

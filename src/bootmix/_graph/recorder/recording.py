@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from bootmix._core.arrays import Array
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, FLOAT, Graph
 from bootmix._graph.nodes import Node, Untraceable
@@ -33,7 +32,6 @@ class Recording:
         self.counts_matter = False  # whether any rule asked about `whole_rows`
         self.has_python_truths = False
         self.users_code: list[CodeType] = []  # of each function that is copied, outermost first
-        self.overwritten: list[Array] = []  # the known arrays that were given computed values
         self.fitted: dict[int, Any] = {}  # by a model's id, what stands in for it since its fit
         self.rule_name = ""  # of the call in the user's code that a rule is recording
         # These tell how long the function itself takes.

@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bootmix._graph.recorder.bytecode import CHANGING_METHODS, IS_TRUE, read
+from bootmix._graph.recorder.bytecode import CHANGING_METHODS, HAS_TRY, IS_TRUE, read
 from bootmix._graph.recorder.calls import RULES, name_of, rule_for
 from bootmix._graph.recorder.reach import (
     BUILTINS,
@@ -53,7 +53,8 @@ PURE_MODULES = set(
 )
 CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
 # The special methods that a proxy follows.
-REBOUND_METHODS = {"__init__", "__call__", "__getitem__", "__len__"}
+REBOUND_METHODS = {"__init__", "__post_init__", "__call__", "__getitem__", "__len__"}
+OWN_CLASS = "cls", "__class__"  # how the methods of a frozen dataclass name it
 CONTAINERS = list, tuple, set, frozenset, dict
 MOST_OBJECTS = 20_000
 SOLVERS = "scipy.integrate", "scipy.optimize"  # whose functions run a model of the user's
@@ -65,15 +66,19 @@ def at_line(file: str, line: int) -> str:
 
 
 def hidden_behaviour(
-    function: Any, snapshot: Snapshot | None = None, shared: Container[tuple[Any, str]] = ()
+    function: Any,
+    snapshot: Snapshot | None = None,
+    shared: Container[tuple[Any, str]] = (),
+    may_try: bool = False,
 ) -> str:
     """Why a recording of the function cannot be trusted, or the empty string if it can.
 
     The `snapshot` is told of all that the function can reach. `shared` has the code and the name
-    of each parameter that is given the same object at every call.
+    of each parameter that is given the same object at every call. `may_try` says that the recording
+    will run without the handlers of its `try` statements.
     """
     try:
-        return _Reader(function, snapshot, shared).first_obstacle()
+        return _Reader(function, snapshot, shared, may_try).first_obstacle()
     except Exception as error:  # the user's objects can run any code when they are inspected
         return f"reading its code raised {error!r:.120}"
 
@@ -81,6 +86,14 @@ def hidden_behaviour(
 def numpy_raises() -> bool:
     """Whether arithmetic errors are set to do more than warn, which a program would not do."""
     return not {*np.geterr().values()} <= {"ignore", "warn"}
+
+
+def warnings_raise() -> bool:
+    """Whether NumPy's warnings are errors, which an `except` clause could take."""
+    for action, message, category, module, _ in warnings.filters:
+        if issubclass(RuntimeWarning, category) and (action == "error" or not (message or module)):
+            return action == "error"
+    return False
 
 
 def is_mild(obstacle: str) -> bool:
@@ -97,8 +110,10 @@ class _Found(NamedTuple):
 class _Reader:
     """Visits every object that the function can get at through the names in its code."""
 
-    def __init__(self, function: Any, snapshot: Snapshot | None, shared: Container[Any]) -> None:
-        self.snapshot, self.shared = snapshot, shared
+    def __init__(
+        self, function: Any, snapshot: Snapshot | None, shared: Container[Any], may_try: bool
+    ) -> None:
+        self.snapshot, self.shared, self.may_try = snapshot, shared, may_try
         self.waiting = [_Found(function, True, None)]
         self.namespaces: list[_Found] = []  # the modules, classes and instances
         self.attributes: set[str] = set()  # each is looked up in all of the namespaces
@@ -160,6 +175,8 @@ class _Reader:
             if name in CHANGING_METHODS:
                 return f"it calls `.{name}` of an object that is not its own"
             inner = [thing.__self__]
+        elif type(thing) is np.vectorize:
+            inner = [thing.pyfunc]
         elif isinstance(thing, staticmethod | classmethod):
             inner = [thing.__func__]
         elif isinstance(thing, property | cached_property):
@@ -198,6 +215,7 @@ class _Reader:
         code, namespace = function.__code__, function.__globals__
         facts, file, outside = read(code), code.co_filename, _captured(function)
         if code.co_qualname.startswith("__create_fn__"):  # `dataclasses` wrote it
+            outside = {name: one for name, one in outside.items() if name not in OWN_CLASS}
             self.waiting += [_Found(one, False, None) for one in outside.values()]
             return ""
 
@@ -207,6 +225,9 @@ class _Reader:
         for what, line, unless_enum in facts.obstacles:
             if what == IS_TRUE:
                 self.mild_obstacle = reason(what, line)
+            elif what == HAS_TRY and self.may_try and rebound:
+                if "catch_warnings" in code.co_names:  # which an exception would leave in force
+                    return reason(what, line)
             elif not isinstance(namespace.get(unless_enum), type(Enum)):
                 return reason(what, line)
         for name, is_global, attribute, line in facts.changes:

@@ -3,6 +3,7 @@
 from bootmix._graph.rules import (  # noqa: F401
     arrays,
     curves,
+    linear_algebra,
     numpy,
     pandas,
     python,

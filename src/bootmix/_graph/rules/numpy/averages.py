@@ -24,6 +24,7 @@ from bootmix._graph.rules.arrays.creation import (
 from bootmix._graph.rules.arrays.indexing import positions
 from bootmix._graph.rules.arrays.reductions import axes_of, mean, numbers, reduced, sum_
 from bootmix._graph.rules.numpy.cumulative import accumulate
+from bootmix._graph.rules.scipy.sums import logsumexp
 
 LARGEST_LOG = 700  # of a float64, and of its reciprocal
 
@@ -108,10 +109,8 @@ def _reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, **options: Any) -> Stand
     a = unlabelled(array)
     if options.get("dtype", 0) is None:
         del options["dtype"]
-    if ufunc is np.logaddexp and not options:
-        top = np.max(a, axis, keepdims=True)
-        require_all(np.isfinite(top), "a sum of exponentials is not finite")
-        return np.log(np.exp(a - top).sum(axis)) + np.max(a, axis)
+    if ufunc is np.logaddexp and options.keys() <= {"keepdims"}:
+        return logsumexp(a, axis, **options)
     if a.dtype == BOOL:
         ufunc = ON_TRUTH_VALUES.get(ufunc, ufunc) if ufunc not in REDUCTIONS else ufunc
     if ufunc not in REDUCTIONS:

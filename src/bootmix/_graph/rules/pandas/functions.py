@@ -9,6 +9,7 @@ from bootmix._graph.recorder.calls import is_computed, rule, unwrap
 from bootmix._graph.recorder.reach import library_of
 from bootmix._graph.recorder.recording import refuse
 from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.rules.arrays.results import Opaque
 from bootmix._graph.rules.pandas.columns import (
     Coded,
     Labels,
@@ -46,8 +47,10 @@ _DROP_LABELS = """array asarray asanyarray ascontiguousarray copy ravel atleast_
     mode pearsonr spearmanr kendalltau pointbiserialr linregress ttest_1samp ttest_rel ttest_ind
     f_oneway mannwhitneyu kruskal wilcoxon ks_2samp levene bartlett ranksums jarque_bera chisquare
     crosstab chi2_contingency fisher_exact odds_ratio ecdf cdf sf ppf isf pdf logpdf logcdf logsf
-    pmf logpmf comb moment percentileofscore scoreatpercentile kstest theilslopes"""
+    pmf logpmf comb moment percentileofscore scoreatpercentile kstest theilslopes logsumexp factorial
+    perm polygamma multigammaln"""
 DROP_LABELS = frozenset(_DROP_LABELS.split())
+ON_ARRAYS = "scipy.interpolate", "scipy.integrate", "scipy.signal", "scipy.ndimage"
 DEPEND_ON_VERSION = {"zscore", "softmax", "log_softmax"}
 NAMES = {"amin": "min", "amax": "max", "around": "round"}
 RENAMED = {"a_min": "lower", "a_max": "upper", "min": "lower", "max": "upper"}
@@ -93,6 +96,7 @@ def _without_labels(function: Any, recorder: Any, *args: Any, **options: Any) ->
     if name in ("winsorize", "theilslopes") and pandas().__version__.startswith("2."):
         refuse("it passes a Series to a function that in some versions changes it in place")
     is_plain = name in DROP_LABELS and not function.__module__.startswith("numpy.ma")
+    is_plain |= function.__module__.startswith(ON_ARRAYS) or isinstance(found, Opaque)
     if is_plain or _are_numbers(found) or library_of(function) == "sklearn":
         return found
     if not (name in DEPEND_ON_VERSION and _gives_array(function, found.ndim)):

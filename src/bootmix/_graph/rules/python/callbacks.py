@@ -7,7 +7,6 @@ import numpy as np
 from bootmix._graph.recorder.calls import WRAPPERS, Wrapper, call, is_computed, rule, unwrap, wrap
 from bootmix._graph.recorder.recording import current, refuse
 from bootmix._graph.recorder.stand_in import StandIn, lift
-from bootmix._graph.recorder.trust import hidden_behaviour
 from bootmix._graph.rules.arrays.creation import array, asarray, full_like
 
 
@@ -24,8 +23,6 @@ class Vectorized(Wrapper):
         real, function = self._real, self._copy or self._real.pyfunc
         if not current.get().of_parameters:
             return call(real, args, options)
-        if self._copy and (obstacle := hidden_behaviour(real.pyfunc)):
-            refuse(obstacle)
         if real.signature or len(real.otypes or "d") > 1:
             refuse("it vectorizes a function of arrays, or one with several results")
         given = dict(enumerate(args)) | options

@@ -42,7 +42,7 @@ def _shift(a: Any, axis: Any, keepdims: bool) -> Any:
 
 
 @rule("scipy.special.logsumexp")
-def _logsumexp(
+def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
 ) -> Any:
     a = _floats(a)
