@@ -47,8 +47,8 @@ _DROP_LABELS = """array asarray asanyarray ascontiguousarray copy ravel atleast_
     mode pearsonr spearmanr kendalltau pointbiserialr linregress ttest_1samp ttest_rel ttest_ind
     f_oneway mannwhitneyu kruskal wilcoxon ks_2samp levene bartlett ranksums jarque_bera chisquare
     crosstab chi2_contingency fisher_exact odds_ratio ecdf cdf sf ppf isf pdf logpdf logcdf logsf
-    pmf logpmf comb moment percentileofscore scoreatpercentile kstest theilslopes logsumexp factorial
-    perm polygamma multigammaln"""
+    pmf logpmf comb moment percentileofscore scoreatpercentile kstest theilslopes logsumexp
+    factorial perm polygamma multigammaln"""
 DROP_LABELS = frozenset(_DROP_LABELS.split())
 ON_ARRAYS = "scipy.interpolate", "scipy.integrate", "scipy.signal", "scipy.ndimage"
 DEPEND_ON_VERSION = {"zscore", "softmax", "log_softmax"}
