@@ -24,7 +24,9 @@ cpdef enum Criterion:
 
 
 cpdef enum MoveKind:
-    STRETCH, DIFFERENTIAL_EVOLUTION
+    STRETCH, DIFFERENTIAL_EVOLUTION, SNOOKER, WALK, KERNEL_DENSITY
+    GAUSSIAN, CORRELATED_GAUSSIAN, RANDOM_AXIS, NEXT_AXIS
+    PYTHON_MOVE
 
 
 # Checkpoints record a kind by its number, so new members go at the end.

@@ -7,82 +7,54 @@ from libc.math cimport log
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from core.enums cimport DIFFERENTIAL_EVOLUTION, STRETCH
+from core.enums cimport KERNEL_DENSITY, PYTHON_MOVE
 from core.streams cimport Seed, Stream, open_stream
-from core.variates cimport index_below, normal, uniform
+from core.variates cimport index_below, uniform
 from mcmc.chains cimport Compiled, all_finite, as_number, evaluate, is_faulty
-
-
-cdef struct Move:
-    int kind  # a MoveKind
-    double cumulative_weight
-    Py_ssize_t nsplits
-    bint randomize_split
-    double a  # of the stretch move
-    double gamma0, sigma  # of differential evolution
-
+from mcmc.moves cimport Ensemble, Move, propose
 
 cdef Move example
 MOVE_DTYPE = np.asarray(<Move[:1]> &example).dtype
 
-
-cdef struct Ensemble:
-    Py_ssize_t n, d
-    double* coords
-    double* log_prob
-    int64_t* order  # the walkers, set by set
-    Py_ssize_t first, size  # the set that is moving is order[first : first + size]
-    double* proposed  # for each walker of that set, as are the next two
-    double* log_factors
-    double* values
-    unsigned char* accepted
+SINGULAR = (
+    "KDEMove found the other walkers in a subspace, where they have no density. Use more walkers, "
+    "and start them from a ball that has some width in every direction."
+)
 
 
-cdef inline const double* partner(Ensemble ensemble, Py_ssize_t k) noexcept nogil:
-    """The position of the k-th walker outside the set that is moving."""
-    return ensemble.coords + ensemble.order[k + ensemble.size * (k >= ensemble.first)] * ensemble.d
+cdef class Workspace:
+    """The moves and the scratch of a run, so that a call for a single step sets up nothing."""
 
+    cdef Ensemble ensemble
+    cdef const Move[::1] moves
+    cdef double* copies
+    cdef list arrays
+    cdef object order, proposed
+    cdef public Py_ssize_t n_done  # the rows that the last call finished, even if it raised
 
-# A move writes a proposal for the walker at x, and returns the log of its Hastings factor.
+    def __init__(self, const Move[::1] moves, roots, Py_ssize_t n, Py_ssize_t d):
+        cdef Ensemble* ensemble = &self.ensemble
+        cdef int64_t[:, ::1] indices = np.empty((2, n), np.int64)
+        cdef Py_ssize_t i
+        self.moves, self.arrays, self.order = moves, [], indices.base[0]
+        ensemble.n, ensemble.d = n, d
+        ensemble.order, ensemble.helpers = &indices[0, 0], &indices[1, 0]
+        self.proposed = np.empty((n, d))
+        ensemble.proposed = self.hold(self.proposed.ravel())
+        ensemble.roots = self.hold(np.array(roots, float))
+        ensemble.log_factors, ensemble.values = self.hold(np.empty(n)), self.hold(np.empty(n))
+        ensemble.weights, self.copies = self.hold(np.empty(n)), self.hold(np.empty(n * d))
+        for i in range(moves.shape[0]):
+            if moves[i].kind == KERNEL_DENSITY:
+                ensemble.vector, ensemble.units = self.hold(np.empty(d)), self.hold(np.empty(d))
+                ensemble.triangle = self.hold(np.empty(d * d))
+                ensemble.whitened = self.hold(np.empty(n * d))
+                break
 
-cdef inline double stretch(
-    Ensemble ensemble, const Move* move, Stream* stream, const double* x, double* proposal
-) noexcept nogil:
-    """Goodman and Weare (2010). z has a density proportional to z^(-1/2) on [1 / a, a]."""
-    cdef const double* other = partner(ensemble, index_below(stream, ensemble.n - ensemble.size))
-    cdef double z = (move.a - 1) * uniform(stream) + 1
-    cdef Py_ssize_t j
-    z = z * z / move.a
-    for j in range(ensemble.d):
-        proposal[j] = other[j] + z * (x[j] - other[j])
-    return (ensemble.d - 1) * log(z)
-
-
-cdef inline double differential_evolution(
-    Ensemble ensemble, const Move* move, Stream* stream, const double* x, double* proposal
-) noexcept nogil:
-    """Ter Braak (2006): add a multiple of the gap between two different partners."""
-    cdef Py_ssize_t j, k = index_below(stream, ensemble.n - ensemble.size)
-    cdef Py_ssize_t m = index_below(stream, ensemble.n - ensemble.size - 1)
-    cdef const double* one = partner(ensemble, k)
-    cdef const double* two = partner(ensemble, m + (m >= k))
-    cdef double gamma = move.gamma0 * (1 + move.sigma * normal(stream))
-    for j in range(ensemble.d):
-        proposal[j] = x[j] + gamma * (one[j] - two[j])
-    return 0
-
-
-cdef inline void propose(Ensemble ensemble, const Move* move, Stream* stream) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double* x
-    cdef double* proposal
-    for i in range(ensemble.size):
-        x = ensemble.coords + ensemble.order[ensemble.first + i] * ensemble.d
-        proposal = ensemble.proposed + i * ensemble.d
-        if move.kind == STRETCH:
-            ensemble.log_factors[i] = stretch(ensemble, move, stream, x, proposal)
-        elif move.kind == DIFFERENTIAL_EVOLUTION:
-            ensemble.log_factors[i] = differential_evolution(ensemble, move, stream, x, proposal)
+    cdef double* hold(self, array) except? NULL:
+        cdef double[::1] view = array
+        self.arrays.append(array)
+        return &view[0] if view.shape[0] else NULL
 
 
 cdef inline const Move* choose_move(
@@ -137,58 +109,72 @@ cdef inline void evaluate_set(
         ensemble.values[i] = evaluate(density, copies + i * d, d)
 
 
+cdef int evaluate_set_in_python(Workspace work, Ensemble ensemble, on_point, on_set) except -1:
+    cdef Py_ssize_t i
+    points = work.proposed[: ensemble.size].copy()
+    if on_point is not None:
+        for i in range(ensemble.size):
+            ensemble.values[i] = as_number(on_point(points[i]))
+        return 0
+    walkers = work.order[ensemble.first : ensemble.first + ensemble.size]
+    cdef const double[:] values = on_set(points, walkers)
+    if values.shape[0] != ensemble.size:
+        raise ValueError(f"log_prob_fn must return a value for each of {ensemble.size} rows.")
+    for i in range(ensemble.size):
+        ensemble.values[i] = values[i]
+    return 0
+
+
 def move_walkers(
-    double[:, ::1] coords, double[::1] log_prob, const Move[::1] moves, Seed seed,
-    uint64_t first_step, Py_ssize_t thin, Compiled density, on_point, on_set, refuse,
+    Workspace work, double[:, ::1] coords, double[::1] log_prob, Seed seed, uint64_t first_step,
+    Py_ssize_t thin, Compiled density, on_point, on_set, on_move, after_step, refuse,
     double[:, :, ::1] chain, double[:, ::1] log_probs, unsigned char[:, ::1] accepted,
-    int64_t[::1] done, int n_threads,
+    int n_threads,
 ):
-    """Fill the outputs with every `thin`-th step, counting the finished rows in `done`.
+    """Fill the outputs with every `thin`-th step, counting the finished rows in `work.n_done`.
 
     Without a compiled density, `on_point(x)` gives one log density or, if that is None,
     `on_set(points, walkers)` those of a set. `refuse(where, x, value)` raises for a faulty one.
+    `on_move(number, step, row)` takes a step with a move that is written in Python, and
+    `after_step(row)`, unless it is None, follows every step.
     """
-    cdef Py_ssize_t n = coords.shape[0], d = coords.shape[1]
-    order, proposed = np.empty(n, np.int64), np.empty((n, d))
-    cdef int64_t[::1] order_view = order
-    cdef double[:, ::1] proposed_view = proposed, copies = np.empty((n, d))
-    cdef double[::1] log_factors = np.empty(n), log_densities = np.empty(n)
-    cdef Ensemble ensemble = Ensemble(
-        n=n, d=d, coords=&coords[0, 0], log_prob=&log_prob[0], order=&order_view[0], first=0,
-        size=0, proposed=&proposed_view[0, 0], log_factors=&log_factors[0],
-        values=&log_densities[0], accepted=NULL,
-    )
+    cdef Ensemble ensemble = work.ensemble
+    cdef Py_ssize_t n = ensemble.n, d = ensemble.d, split, i, row, _
+    cdef uint64_t step = first_step
     cdef Stream stream
     cdef const Move* move
-    cdef Py_ssize_t step, split, i, row
+    if coords.shape[0] != n or coords.shape[1] != d or log_prob.shape[0] != n:
+        raise ValueError("incompatible input dimensions")
+    ensemble.coords, ensemble.log_prob = &coords[0, 0], &log_prob[0]
     with nogil:
-        for step in range(chain.shape[0] * thin):
-            row = step // thin
+        for row in range(chain.shape[0]):
             ensemble.accepted = &accepted[row, 0]
-            open_stream(&stream, seed, 0, first_step + step)
-            move, ensemble.first = choose_move(ensemble, &moves[0], &stream), 0
-            for split in range(move.nsplits):
-                ensemble.size = (n - split - 1) // move.nsplits + 1
-                propose(ensemble, move, &stream)
-                if density.address:
-                    evaluate_set(ensemble, density, &copies[0, 0], n_threads)
-                elif on_point is not None:
+            for _ in range(thin):
+                open_stream(&stream, seed, 0, step)
+                move, ensemble.first = choose_move(ensemble, &work.moves[0], &stream), 0
+                if move.kind == PYTHON_MOVE:  # it has no sets
                     with gil:
-                        points = proposed.copy()
-                        for i in range(ensemble.size):
-                            ensemble.values[i] = as_number(on_point(points[i]))
-                else:
+                        on_move(move - &work.moves[0], step, row)
+                for split in range(move.nsplits):
+                    ensemble.size = (n - split - 1) // move.nsplits + 1
+                    if not propose(ensemble, move, &stream, step):
+                        with gil:
+                            raise np.linalg.LinAlgError(SINGULAR)
+                    if density.address:
+                        evaluate_set(ensemble, density, work.copies, n_threads)
+                    else:
+                        with gil:
+                            evaluate_set_in_python(work, ensemble, on_point, on_set)
+                    i = accept_or_reject(ensemble, &stream)
+                    if i >= 0:
+                        with gil:
+                            where = f"walker {ensemble.order[ensemble.first + i]}"
+                            refuse(where, work.proposed[i], ensemble.values[i])
+                    ensemble.first += ensemble.size
+                if after_step is not None:
                     with gil:
-                        walkers = order[ensemble.first : ensemble.first + ensemble.size]
-                        values = on_set(proposed[: ensemble.size].copy(), walkers)
-                        for i in range(ensemble.size):
-                            ensemble.values[i] = as_number(values[i])
-                i = accept_or_reject(ensemble, &stream)
-                if i >= 0:
-                    with gil:
-                        refuse(f"walker {order[ensemble.first + i]}", proposed[i], log_densities[i])
-                ensemble.first += ensemble.size
-            if (step + 1) % thin == 0:
-                memcpy(&chain[row, 0, 0], ensemble.coords, n * d * sizeof(double))
-                memcpy(&log_probs[row, 0], ensemble.log_prob, n * sizeof(double))
-                done[0] = row + 1
+                        after_step(row)
+                step += 1
+            memcpy(&chain[row, 0, 0], ensemble.coords, n * d * sizeof(double))
+            memcpy(&log_probs[row, 0], ensemble.log_prob, n * sizeof(double))
+            work.n_done = row + 1

@@ -34,11 +34,14 @@ PUBLIC = {
     ".linear_model": """BayesianLinearRegression BayesianLogisticRegression BayesianRidge
         LinearRegression LogisticRegression RegressionBootstrapResult Ridge
         bootstrap_regression""",
-    ".mcmc": """EnsembleSampler Expectation MarkovChain State Trace autocorr ess gibbs mcse
+    ".mcmc": """EnsembleSampler Expectation MarkovChain State Trace autocorr backends ess gibbs mcse
         metropolis_hastings moves rhat sample_linear_regression sample_logistic_regression
-        sample_mixture""",
-    ".mcmc.moves": "DEMove StretchMove",
-    ".mcmc.autocorr": "AutocorrError integrated_time",
+        sample_mixture utils walkers_independent""",
+    ".mcmc.moves": """DEMove DESnookerMove GaussianMove KDEMove MHMove Move RedBlueMove StretchMove
+        WalkMove""",
+    ".mcmc.backends": "Backend HDFBackend TempHDFBackend get_test_backends",
+    ".mcmc.utils": "deprecated deprecation_warning sample_ball sample_ellipsoid",
+    ".mcmc.autocorr": "AutocorrError auto_window function_1d integrated_time next_pow_two",
     ".ensemble": """AveragingClassifier AveragingRegressor BaggingClassifier BaggingRegressor
         BiasVarianceResult Bumping LinearBMA bias_variance""",
     ".plot": """autocorrelation bias_variance bootstrap_distribution em_log_likelihood
@@ -232,4 +235,6 @@ def test_a_name_inside_another_word_or_in_prose_is_not_documented():
 def test_the_shared_tests_feed_every_family():
     families = [".stats", ".inference", ".mixture", ".linear_model", ".mcmc", ".ensemble"]
     names = {name for family in families for name in PUBLIC[family].split()}
-    assert names - set(ENTRY_POINTS) == {*RESULTS.split(), "moves"}  # which take no data
+    # These take no data or, as a test of walkers does, answer for any numbers.
+    others = {"backends", "moves", "utils", "walkers_independent"}
+    assert names - set(ENTRY_POINTS) == {*RESULTS.split(), *others}

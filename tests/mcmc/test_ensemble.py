@@ -53,6 +53,32 @@ def evolution_and_twin(sigma, gamma0, weight, *splitting):
     return (mcmc.moves.DEMove(sigma, gamma0, *splitting), weight), twin
 
 
+def snooker_and_twin(gamma, weight, randomize):
+    twin = reference.Move(partial(reference.snooker, gamma=gamma), weight, 4, randomize)
+    return (mcmc.moves.DESnookerMove(gamma, randomize_split=randomize), weight), twin
+
+
+def walk_and_twin(s, weight, *splitting):
+    twin = reference.Move(partial(reference.walk, s=s), weight, *splitting)
+    return (mcmc.moves.WalkMove(s, *splitting), weight), twin
+
+
+def kernel_density_and_twin(method, weight, *splitting):
+    twin = reference.Move(partial(reference.kernel_density, bw_method=method), weight, *splitting)
+    return (mcmc.moves.KDEMove(method, *splitting), weight), twin
+
+
+def gaussian_and_twin(d, form, factor, weight):
+    variances = np.arange(1, d + 1) / 2
+    cov, matrix, mode = {
+        "number": (0.3, 0.3 * np.eye(d), "vector"),
+        "matrix": (np.diag(variances) + 0.4, np.diag(variances) + 0.4, "vector"),
+    }.get(form, (variances, np.diag(variances), form))
+    propose = partial(reference.gaussian, cov=matrix, mode=mode)
+    twin = reference.Move(propose, weight, 1, False, factor or 1)
+    return (mcmc.moves.GaussianMove(cov, mode, factor), weight), twin
+
+
 def assert_equals_the_reference(density, n, d, moves_and_twins, seed):
     start, (moves, twins) = (
         np.random.default_rng(seed).normal(size=(n, d)),
@@ -68,16 +94,22 @@ def assert_equals_the_reference(density, n, d, moves_and_twins, seed):
 
 
 SHARED_SETTINGS = st.floats(0.1, 3), st.integers(2, 4), st.booleans()
-MOVES = st.one_of(
+BANDWIDTHS = st.sampled_from([None, "scott", "silverman", 0.7])
+FORMS = st.sampled_from(["number", "matrix", "vector", "random", "sequential"])
+ENSEMBLE_MOVES = st.one_of(
+    st.builds(snooker_and_twin, st.floats(0.1, 2), st.floats(0.1, 3), st.booleans()),
+    st.builds(walk_and_twin, st.sampled_from([None, 2, 3, 5]), *SHARED_SETTINGS),
+    st.builds(kernel_density_and_twin, BANDWIDTHS, *SHARED_SETTINGS),
     st.builds(stretch_and_twin, st.floats(1.1, 4), *SHARED_SETTINGS),
     st.builds(evolution_and_twin, st.floats(0, 1), st.floats(0.1, 2), *SHARED_SETTINGS),
 )
 
 
-@given(
-    st.integers(7, 12), st.integers(1, 3), st.lists(MOVES, min_size=1, max_size=3), st.integers(0)
-)
-def test_the_kernel_equals_the_reference(n, d, moves_and_twins, seed):
+@given(st.integers(11, 15), st.integers(1, 3), st.integers(0), st.data())
+def test_the_kernel_equals_the_reference(n, d, seed, data):
+    factors = st.sampled_from([None, 1, 3])
+    gaussians = st.builds(gaussian_and_twin, st.just(d), FORMS, factors, st.floats(0.1, 3))
+    moves_and_twins = data.draw(st.lists(ENSEMBLE_MOVES | gaussians, min_size=1, max_size=3))
     assert_equals_the_reference(compiled, n, d, moves_and_twins, seed)
 
 
@@ -117,6 +149,9 @@ def test_it_mixes_as_emcee_does(move):
         (lambda x: (normal(x), "text"), None),
         (lambda x: (normal(x), x, 1.0), None),
         (lambda x: (normal(x), {"a": 1}), None),
+        (lambda x: (normal(x), None if x[0] < 0 else 1.0), None),
+        (lambda x: (normal(x), np.ones((1, 3, 1, 2), np.float32)), None),
+        (lambda x: (normal(x), x, "text"), [("x", float, 2), ("label", "S9")]),
     ],
 )
 def test_shapes_and_types_are_emcees(density, dtype):
@@ -159,6 +194,11 @@ def test_every_way_to_give_the_density_gives_the_same_chain(tmp_path):
                 {"args": [1], "kwargs": {"b": 1}},
             ),
             (lambda p: -(p["a"] ** 2 + p["b"] ** 2) / 2, {"parameter_names": ["a", "b"]}),
+            (lambda p: normal(p["all"]), {"parameter_names": {"all": [0, 1]}, "pool": pool}),
+            (lambda p: normal(p["all"]), {"parameter_names": {"all": slice(2)}}),
+            (lambda x: np.array(with_blobs(x)), {}),
+            (lambda x: np.c_[-np.sum(x * x, axis=1) / 2, x], {"vectorize": True}),
+            (lambda x: -np.sum(x * x, axis=1)[:, None] / 2, {"vectorize": True}),
             (normal, {"backend": emcee.backends.Backend()}),
             (with_blobs, {"backend": emcee.backends.HDFBackend(tmp_path / "chain.h5")}),
         ]:
@@ -242,7 +282,7 @@ def test_a_real_ctrl_c_stops_a_compiled_run(run_python):
 def test_corner_and_arviz_accept_it():
     sampler = run(with_blobs, 200)
     data = arviz.from_emcee(sampler, var_names=["a", "b"], blob_names=["first", "sum"])
-    assert_array_equal(data.posterior["b"].transpose("chain", "draw"), sampler.chain[..., 1])
+    assert_array_equal(data.posterior["b"].transpose("draw", "chain"), sampler.get_chain()[..., 1])
     takes_samplers = arviz.__version__.startswith("0.")  # corner leaves them to ArviZ
     for drawn in [sampler.get_chain(flat=True)] + [sampler] * takes_samplers:
         assert len(corner.corner(drawn, fig=Figure()).axes) == 4
@@ -271,11 +311,14 @@ def test_stuck_walkers_warn():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: mcmc.moves.KDEMove, AttributeError, "StretchMove or DEMove"),
-        (lambda: mcmc.PTSampler, AttributeError, "import it from emcee"),
-        (lambda: mcmc.backends, AttributeError, "from emcee import backends"),
-        (lambda: run(moves=emcee.moves.WalkMove()), TypeError, "StretchMove or DEMove"),
-        (lambda: run(threads=2), TypeError, "`pool`"),
+        (lambda: mcmc.PTSampler, AttributeError, "no attribute"),
+        (lambda: mcmc.ptsampler.PTSampler(), ImportError, "ptemcee"),
+        (lambda: run(parameter_names=["a", "a"]), AssertionError, "each of 2"),
+        (lambda: run(parameter_names=["a"]), ValueError, "each of 2"),
+        (lambda: run().run_mcmc(START, 1, thin_by=0.1), ValueError, "thinning"),
+        (lambda: next(run().sample(START, iterations=None)), ValueError, "'store'"),
+        (lambda: run().compute_log_prob(START * np.inf), ValueError, "infinite"),
+        (lambda: run(lambda x: 0.0, vectorize=True), ValueError, "each of 8 rows"),
         (lambda: run().run_mcmc(START[:, :1], 1), ValueError, "dimensions"),
         (lambda: run().run_mcmc(START * [1, 0], 1), ValueError, "linearly independent"),
         (lambda: run().run_mcmc(START, 10**13), ValueError, "GiB"),

@@ -3,12 +3,14 @@
 import typing as _typing
 from importlib import import_module as _import_module
 
-from bootmix import __version__ as __version__
 from bootmix._core.storage import publish as _publish
-from bootmix.mcmc import autocorr, moves
+from bootmix.mcmc import autocorr, backends, moves, utils
 from bootmix.mcmc._diagnostics import ess, mcse, rhat
-from bootmix.mcmc._emcee.backend import State
+from bootmix.mcmc._emcee import layout as _layout
+from bootmix.mcmc._emcee.hdf import EMCEE_VERSION as _EMCEE_VERSION
 from bootmix.mcmc._emcee.sampler import EnsembleSampler
+from bootmix.mcmc._emcee.state import State
+from bootmix.mcmc._emcee.walkers import walkers_independent
 from bootmix.mcmc._finite import MarkovChain
 from bootmix.mcmc._samplers.gibbs import gibbs
 from bootmix.mcmc._samplers.metropolis import metropolis_hastings
@@ -31,6 +33,7 @@ __all__ = [
     "State",
     "Trace",
     "autocorr",
+    "backends",
     "ess",
     "gibbs",
     "mcse",
@@ -40,8 +43,12 @@ __all__ = [
     "sample_linear_regression",
     "sample_logistic_regression",
     "sample_mixture",
+    "utils",
+    "walkers_independent",
 ]
+__version__ = _EMCEE_VERSION
 _publish(globals())
+_layout.register_modules()
 
 
 def __dir__() -> list[str]:
@@ -53,7 +60,4 @@ def __getattr__(name: str) -> object:
         globals()[name] = getattr(_import_module(f"{__name__}._models.{_MODELS[name]}"), name)
         _publish(globals())
         return globals()[name]
-    advice = "Backends work here: `from emcee import backends`, and pass one as `backend=`."
-    if name != "backends":
-        advice = "If it is emcee's, import it from emcee, or see `metropolis_hastings`."
-    raise AttributeError(f"bootmix.mcmc has no {name!r}. {advice}")
+    return _layout.submodule(__name__, name)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import gaussian_kde
 
 from reference.streams import Stream
 
@@ -19,11 +20,45 @@ def differential_evolution(stream, x, partners, gamma0, sigma):
     return x + gamma0 * (1 + sigma * stream.normal()) * (one - two), 0
 
 
+def snooker(stream, x, partners, gamma):
+    left = list(partners)
+    anchor, one, two = (left.pop(stream.below(len(left))) for _ in range(3))
+    direction = (x - anchor) / np.linalg.norm(x - anchor)
+    proposal = x + gamma * (direction @ (one - two)) * direction
+    radii = np.linalg.norm([proposal - anchor, x - anchor], axis=1)
+    return proposal, (len(x) - 1) * np.log(radii[0] / radii[1])
+
+
+def walk(stream, x, partners, s):
+    """The helpers are the first `s` partners after a shuffle, which the next walker continues."""
+    s, z = s or len(partners), []
+    for k in range(s):
+        if s < len(partners):
+            m = k + stream.below(len(partners) - k)
+            partners[[k, m]] = partners[[m, k]]
+        z.append(stream.normal())
+    return x + z @ (partners[:s] - partners[:s].mean(axis=0)) / np.sqrt(s - 1), 0
+
+
+def kernel_density(stream, x, partners, bw_method):
+    estimate, centre = gaussian_kde(partners.T, bw_method), partners[stream.below(len(partners))]
+    proposal = centre + np.linalg.cholesky(estimate.covariance) @ [stream.normal() for _ in x]
+    return proposal, (estimate.logpdf(x) - estimate.logpdf(proposal)).item()
+
+
+def gaussian(stream, x, partners, cov, mode, scale, step):
+    if mode == "vector":
+        return x + scale * np.linalg.cholesky(cov) @ [stream.normal() for _ in x], 0
+    j = stream.below(len(x)) if mode == "random" else step % len(x)
+    return x + scale * np.sqrt(cov[j, j]) * stream.normal() * (np.arange(len(x)) == j), 0
+
+
 class Move(NamedTuple):
     propose: object  # from (stream, x, partners)
     weight: float = 1
     nsplits: int = 2
     randomize_split: bool = True
+    factor: float = 1  # of a Gaussian move, which has one set
 
 
 def deal(stream, n, move):
@@ -45,8 +80,12 @@ def move_walkers(log_density, walkers, moves, n_steps, seed):
         move = moves[np.searchsorted(weights / weights[-1], stream.uniform())]
         sets = deal(stream, len(walkers), move)
         for turn, moving in enumerate(sets):
-            partners = walkers[np.concatenate(sets[:turn] + sets[turn + 1 :])]
-            proposals = [move.propose(stream, walkers[i], partners) for i in moving]
+            if move.nsplits == 1:
+                scale = move.factor ** (2 * stream.uniform() - 1) if move.factor > 1 else 1
+                partners, shared = None, {"scale": scale, "step": step}
+            else:
+                partners, shared = walkers[np.concatenate(sets[:turn] + sets[turn + 1 :])], {}
+            proposals = [move.propose(stream, walkers[i], partners, **shared) for i in moving]
             for i, (proposal, log_factor) in zip(moving, proposals, strict=True):
                 log_ratio = log_factor + log_density(proposal) - log_density(walkers[i])
                 if log_ratio >= 0 or np.log(stream.uniform()) < log_ratio:

@@ -1,66 +1,47 @@
-"""An ensemble's state, and the backend that keeps its steps when none of emcee's is given."""
+"""`Backend`, which keeps an ensemble's steps in memory, and the batches that it takes them in."""
 
-from collections.abc import Callable, Iterator
-from copy import deepcopy
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import Stored, StoredPart
 from bootmix._validation.limits import require_memory
+from bootmix.mcmc._emcee.state import State, numpy_form, seed_and_step
 from bootmix.mcmc.autocorr import integrated_time
 
 PER_STEP = ("chain", "log_prob", "blobs")  # the arrays of a backend that have a row for each step
+NOT_RUN = "you must run the sampler with 'store == True' before accessing the results"
 
 
-class State(Stored):
-    """The walkers at one step. It unpacks as ``coords, log_prob, random_state[, blobs]``."""
+@dataclass(slots=True)
+class Batch:
+    """Every `thin`-th step from `first_step` on. Each array is (kept step, walker, ...)."""
 
-    def __init__(
-        self,
-        coords: Any,
-        log_prob: Any = None,
-        blobs: Any = None,
-        random_state: Any = None,
-        copy: bool = False,
-    ) -> None:
-        if hasattr(coords, "random_state"):
-            log_prob, blobs, random_state = coords.log_prob, coords.blobs, coords.random_state
-            coords = coords.coords
-        parts = np.atleast_2d(coords), log_prob, blobs, random_state
-        parts = deepcopy(parts) if copy else parts
-        self.coords, self.log_prob, self.blobs, self.random_state = parts
+    first_step: int
+    thin: int
+    chain: Array
+    log_prob: Array
+    accepted: Array  # booleans, for the last of each `thin` steps
+    blobs: Array | None = None
+    error: BaseException | None = None  # what cut the batch short
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter([self.coords, self.log_prob, self.random_state, self.blobs][: len(self)])
+    @property
+    def next_step(self) -> int:
+        return self.first_step + len(self.chain) * self.thin
 
-    def __len__(self) -> int:
-        return 3 if self.blobs is None else 4
+    def rows(self, start: int, stop: int | None = None, every: int = 1) -> "Batch":
+        rows = slice(start, stop, every)
+        arrays = self.chain[rows], self.log_prob[rows], self.accepted[rows]
+        blobs = None if self.blobs is None else self.blobs[rows]
+        first_step = self.first_step + (start + 1 - every) * self.thin
+        return Batch(first_step, self.thin * every, *arrays, blobs)
 
-    def __getitem__(self, index: int) -> Any:
-        return list(self)[index]
-
-    def __repr__(self) -> str:
-        return f"State({self.coords}, log_prob={self.log_prob}, blobs={self.blobs})"
-
-
-# Words 2 to 7 of a Mersenne Twister's key hold the seed and step. The rest mark it as bootmix's.
-_MARKED_KEY = np.random.SeedSequence(0).generate_state(624)
-
-
-def numpy_form(random_state: tuple[str, int, int, int]) -> tuple[Any, ...]:
-    """Our random state inside a Mersenne Twister's, so that emcee can resume a backend of ours."""
-    key = _MARKED_KEY.copy()
-    key[2:8] = np.array(random_state[1:], "<u8").view("<u4")
-    return "MT19937", key, 624, 0, 0.0
-
-
-def from_numpy_form(random_state: Any) -> Any:
-    """Undo `numpy_form`. Any other state is returned as it is."""
-    if random_state[0] != "MT19937" or not np.array_equal(random_state[1][8:], _MARKED_KEY[8:]):
-        return random_state
-    return "bootmix", *np.array(random_state[1][2:8], "<u4").view("<u8").tolist()
+    def state(self, row: int, random_state: Any) -> State:
+        blobs = None if self.blobs is None else self.blobs[row].copy()
+        return State(self.chain[row].copy(), self.log_prob[row].copy(), blobs, random_state)
 
 
 class ChainGetters:
@@ -85,57 +66,150 @@ class ChainGetters:
         return thin * integrated_time(self.get_chain(discard=discard, thin=thin), **options)
 
 
-class MemoryBackend(StoredPart, ChainGetters, kind="backend"):
-    """Keeps the steps in memory, behind the methods that the sampler uses of an emcee backend."""
+class Backend(Stored, ChainGetters):
+    """Keeps a sampler's steps in memory, as numbers of `dtype`, which defaults to float64.
 
-    initialized = False
+    A subclass that overrides `save_step` is given each step. Any other takes many at once.
+    """
+
+    def __init__(self, dtype: Any = None) -> None:
+        self.initialized, self.dtype = False, np.float64 if dtype is None else dtype
 
     def reset(self, nwalkers: int, ndim: int) -> None:
-        self.shape, self.iteration, self.initialized = (nwalkers, ndim), 0, True
-        self.accepted = np.zeros(nwalkers)
-        self.chain, self.log_prob = np.empty((0, nwalkers, ndim)), np.empty((0, nwalkers))
+        """Forget all steps, and expect an ensemble of this shape."""
+        self.nwalkers, self.ndim, self.iteration = int(nwalkers), int(ndim), 0
+        self.accepted = np.zeros(self.nwalkers, np.promote_types(self.dtype, float))
+        self.chain = np.empty((0, self.nwalkers, self.ndim), self.dtype)
+        self.log_prob = np.empty((0, self.nwalkers), self.dtype)
         self.blobs: Array | None = None
         self.random_state: Any = None
+        self.initialized = True
 
-    def grow(self, count: int, blobs: Array | None) -> None:
-        """Make room for `count` more steps, and half as many again if it has run out before."""
-        if self.iteration and (blobs is None) != (self.blobs is None):
-            raise ValueError("inconsistent use of blobs")
-        if not self.iteration:
-            self.blobs = None if blobs is None else np.empty((0, *blobs.shape), blobs.dtype)
-        needed = self.iteration + count
-        nwalkers, ndim = self.shape
-        require_memory(8 * needed * nwalkers * (ndim + 1), f"A chain of {needed} steps")
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(nwalkers, ndim)."""
+        return self.nwalkers, self.ndim
+
+    def has_blobs(self) -> bool:
+        """Whether the steps have blobs."""
+        return self.blobs is not None
+
+    def grow(self, ngrow: int, blobs: Array | None) -> None:
+        """Make room for `ngrow` more steps, whose blobs will be like `blobs`."""
+        self._check_blobs(blobs)
+        needed, (nwalkers, ndim) = self.iteration + ngrow, self.shape
+        size = np.dtype(self.dtype).itemsize * nwalkers * (ndim + 1) + getattr(blobs, "nbytes", 0)
+        require_memory(needed * size, f"A chain of {needed} steps")
+        if blobs is not None:
+            if self.blobs is None or not self.iteration:
+                self.blobs = np.empty((0, *blobs.shape), blobs.dtype)
+            check_blob_shape(self.blobs.shape[2:], blobs)
+            if self.blobs.dtype != blobs.dtype:
+                self.blobs = self.blobs.astype(np.promote_types(self.blobs.dtype, blobs.dtype))
         for name in PER_STEP:
             if (old := getattr(self, name)) is not None and len(old) < needed:
-                new = np.empty((max(needed, len(old) * 3 // 2), *old.shape[1:]), old.dtype)
-                new[: self.iteration] = old[: self.iteration]
-                setattr(self, name, new)
+                setattr(self, name, _lengthened(old, self.iteration, needed))
 
-    def record_steps(self, count: int, n_accepted: Array, last: State) -> None:
-        """Take in `count` steps that the kernel wrote in place. With blobs, there is only one."""
-        if self.blobs is not None:
-            self.blobs[self.iteration] = last.blobs
-        self.accepted += n_accepted
-        self.iteration, self.random_state = self.iteration + count, last.random_state
+    def save_step(self, state: State, accepted: Array) -> None:
+        """Add one step. `accepted` says which walkers moved in it."""
+        save_in_memory(self, self._as_batch(state, accepted), state.random_state)
 
     def get_value(self, name: str, flat: bool = False, thin: int = 1, discard: int = 0) -> Any:
-        if not self.iteration:
-            raise AttributeError(
-                "you must run the sampler with 'store == True' before accessing the results"
-            )
+        """Every `thin`-th of the stored steps after the first `discard`. `flat` joins the walkers.
+
+        `name` is "chain", "log_prob" or "blobs".
+        """
+        if not getattr(self, "iteration", 0):
+            raise AttributeError(NOT_RUN)
         if (values := getattr(self, name)) is None:
             return None
         values = values[: self.iteration][discard + thin - 1 :: thin]
-        return values.reshape(-1, *values.shape[2:]) if flat else values
+        return joined(values) if flat else values
 
     def get_last_sample(self) -> State:
-        coords, log_prob, blobs = map(self.get_value, PER_STEP)
-        last_blobs = None if blobs is None else blobs[-1]
-        return State(coords[-1], log_prob[-1], last_blobs, self.random_state, copy=True)
+        """The last stored `State`."""
+        if not (self.initialized and (count := self.iteration)):
+            raise AttributeError(NOT_RUN)
+        rows = [self.get_value(name, discard=count - 1) for name in PER_STEP]
+        coords, log_prob, blobs = (None if row is None else row[0].copy() for row in rows)
+        return State(coords, log_prob, blobs, self.random_state)
+
+    # Subclasses that were written for emcee call the next two by these names.
+
+    def _check_blobs(self, blobs: Any) -> None:
+        if self.has_blobs() != (blobs is not None) and (blobs is None or self.iteration):
+            raise ValueError("inconsistent use of blobs")
+
+    def _check(self, state: State, accepted: Array) -> None:
+        self._check_blobs(state.blobs)
+        shape = tuple(self.shape)
+        found = np.shape(state.coords), np.shape(state.log_prob), np.shape(accepted)
+        if found != (wanted := (shape, shape[:1], shape[:1])):
+            raise ValueError(f"coords, log_prob and accepted need shapes {wanted}, not {found}.")
+        if state.blobs is not None and (len(state.blobs) != shape[0] or not self.has_blobs()):
+            raise ValueError("A step's blobs must be like those that `grow` was given.")
+
+    def _as_batch(self, state: State, accepted: Array) -> Batch:
+        self._check(state, accepted)
+        parts = state.coords, state.log_prob, accepted, state.blobs
+        rows: list[Any] = [None if part is None else np.asarray(part)[None] for part in parts]
+        return Batch(0, 1, *rows)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
 
     def __getstate__(self) -> dict[str, Any]:
-        """All its attributes are public, under emcee's names."""
-        state = vars(self)
-        filled = [name for name in PER_STEP if state.get(name) is not None]
+        state = super().__getstate__()
+        filled = [name for name in PER_STEP if isinstance(state.get(name), np.ndarray)]
         return state | {name: state[name][: self.iteration] for name in filled}
+
+
+class MemoryBackend(Backend, StoredPart, kind="backend"):
+    """The `Backend` inside a sampler that 0.1.0 pickled, which held `shape` and had no `dtype`."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = {"dtype": np.float64} | state
+        if "shape" in state:
+            state["nwalkers"], state["ndim"] = state.pop("shape")
+        if state.get("random_state") and state["random_state"][0] == "bootmix":
+            state["random_state"] = numpy_form(*seed_and_step(state["random_state"]))
+        super().__setstate__(state)
+
+
+def save_in_memory(backend: Any, batch: Batch, random_state: Any) -> None:
+    """Add steps to a `Backend`, ours or emcee's. NumPy skips rows that were computed in place."""
+    start, count, blobs = backend.iteration, len(batch.chain), batch.blobs
+    if len(backend.chain) < start + count:  # it was reset during the run
+        backend.grow(count, None if blobs is None else blobs[0])
+    rows = slice(start, start + count)
+    backend.chain[rows], backend.log_prob[rows] = batch.chain, batch.log_prob
+    if blobs is not None:
+        backend.blobs[rows] = blobs
+    backend.accepted += batch.accepted[0] if count == 1 else batch.accepted.sum(axis=0)
+    backend.iteration, backend.random_state = start + count, random_state
+
+
+def check_blob_shape(stored: tuple[int, ...], blobs: Array) -> None:
+    if stored != blobs.shape[1:]:
+        raise ValueError(f"The stored blobs have shape {stored}, and these {blobs.shape[1:]}.")
+
+
+def joined(values: Array) -> Array:
+    """With the steps and the walkers on one axis."""
+    return values.reshape(len(values) * values.shape[1], *values.shape[2:])
+
+
+def _lengthened(old: Array, filled: int, needed: int) -> Array:
+    """The first rows of an array that has some to spare, so that many short runs seldom copy it."""
+    whole = old.base
+    if not (
+        isinstance(whole, np.ndarray)
+        and whole[: len(old)].__array_interface__ == old.__array_interface__
+        and len(whole) >= needed
+    ):
+        whole = np.empty((max(needed, len(old) * 3 // 2), *old.shape[1:]), old.dtype)
+        whole[:filled] = old[:filled]
+    return whole[:needed]

@@ -1,29 +1,62 @@
 """`EnsembleSampler`."""
 
-import sys
-from collections.abc import Iterator, Sized
+import warnings
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.seeds import Seed, draw_seed
+from bootmix._core.seeds import draw_seed
 from bootmix._core.storage import Stored
-from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._validation.settings import whole_number
-from bootmix.mcmc._emcee.arguments import LogProbability, refuse_arguments, weighted_moves
-from bootmix.mcmc._emcee.backend import ChainGetters, MemoryBackend, State, from_numpy_form
-from bootmix.mcmc._emcee.steps import EnsembleRun, split_blobs
+from bootmix.mcmc._emcee.arguments import LogProbability, NamesError
+from bootmix.mcmc._emcee.backend import Backend, ChainGetters
+from bootmix.mcmc._emcee.evaluation import Evaluator
+from bootmix.mcmc._emcee.move_table import weighted_moves
+from bootmix.mcmc._emcee.run import EnsembleRun
+from bootmix.mcmc._emcee.state import State, numpy_form, seed_and_step
+from bootmix.mcmc.utils import deprecated, deprecation_warning
+
+
+def _older(name: str, instead: str, getter: Any) -> Any:
+    """An attribute of emcee 2, which warns."""
+    getter.__name__, getter.__doc__ = name, f"Deprecated. Use `{instead}`."
+    return property(deprecated(instead)(getter))
 
 
 class EnsembleSampler(Stored, ChainGetters):
     """The affine-invariant ensemble sampler. A drop-in for emcee 3's.
 
-    It takes emcee's arguments, and `rng`; without that, ``np.random.seed`` governs. A Numba
-    ``@njit`` function or a `scipy.LowLevelCallable` runs without the GIL, and on all threads if
-    it is slow enough to gain. After Ctrl-C the finished steps are kept, and
+    A Numba ``@njit`` function or a `scipy.LowLevelCallable` runs without the GIL, and on all
+    threads if it is slow enough to gain. After Ctrl-C the finished steps are kept, and
     ``run_mcmc(None, n)`` goes on from them.
+
+    Parameters
+    ----------
+    nwalkers, ndim : int
+    log_prob_fn : callable
+        From a vector, `args` and `kwargs` to the log density, or to a tuple of it and some blobs.
+    pool : optional
+        An object whose `map` makes the calls of a set of walkers.
+    moves : Move, or list of Move or of (Move, weight), optional
+        Each step uses one at random. The default is `moves.StretchMove`.
+    args : sequence, optional
+    kwargs : dict, optional
+    backend : backends.Backend, optional
+        Where the steps are kept. If it has some, the sampler can go on from them.
+    vectorize : bool, default False
+        Whether `log_prob_fn` takes the rows of many walkers at once.
+    blobs_dtype : dtype, optional
+    parameter_names : list or dict, optional
+        `log_prob_fn` is then given a dict. A dict maps each name to an index, or to a list of them.
+    a, postargs, threads, live_dangerously, runtime_sortingfn
+        Arguments of emcee 2. As in emcee 3, they have no effect.
+    rng : int or Generator, optional
+        Without it, ``np.random.seed`` governs.
+    checkpoint : path, optional
+        The default of the option of that name in `run_mcmc` and `sample`.
 
     Examples
     --------
@@ -37,8 +70,11 @@ class EnsembleSampler(Stored, ChainGetters):
 
     _stored = "names function moves backend previous_state seed step"
 
+    checkpoint: Any = None
+    _has_own_seed = False  # whether `rng` was given
     _has_called = False  # whether a pool has called the density
     _code_version: int | None = None  # of the density, when it last ran in this process
+    _lent: Any = None  # the generator that `_random` gave out
 
     def __init__(
         self,
@@ -53,21 +89,34 @@ class EnsembleSampler(Stored, ChainGetters):
         vectorize: bool = False,
         blobs_dtype: Any = None,
         parameter_names: Any = None,
+        a: Any = None,
+        postargs: Any = None,
+        threads: Any = None,
+        live_dangerously: Any = None,
+        runtime_sortingfn: Any = None,
         *,
         rng: Any = None,
-        **retired: Any,
+        checkpoint: Any = None,
     ) -> None:
-        refuse_arguments(retired)
-        self.nwalkers = whole_number(nwalkers, 2, "`nwalkers` must be an integer of 2 or more.")
+        for name, value, advice in [
+            ("a", a, " Use `moves=StretchMove(a)`."),
+            ("threads", threads, " Use `pool`."),
+            ("live_dangerously", live_dangerously, " Give it to the move."),
+            ("runtime_sortingfn", runtime_sortingfn, ""),
+        ]:
+            if value is not None:
+                deprecation_warning(f"The '{name}' argument is deprecated, and ignored.{advice}")
+        self.nwalkers = whole_number(nwalkers, 1, "`nwalkers` must be a positive integer.")
         self.ndim = whole_number(ndim, 1, "`ndim` must be a positive integer.")
         if vectorize and parameter_names is not None:
-            raise ValueError("`parameter_names` cannot be combined with `vectorize`.")
+            raise NamesError("`parameter_names` cannot be combined with `vectorize`.")
         self._names = parameter_names
         self._function = LogProbability(log_prob_fn, args, kwargs, parameter_names, self.ndim)
         self.pool, self.vectorize, self.blobs_dtype = pool, vectorize, blobs_dtype
         self._moves = weighted_moves(moves)
-        self._backend = MemoryBackend() if backend is None else backend
+        self._backend = Backend() if backend is None else backend
         self._previous_state: Any = None
+        self.checkpoint, self._has_own_seed = checkpoint, rng is not None
         if rng is None:  # like emcee, read NumPy's global state without moving it
             self.random_state = np.random.get_state()
         else:
@@ -104,18 +153,56 @@ class EnsembleSampler(Stored, ChainGetters):
         self._function, self._has_called = function, False
 
     @property
-    def random_state(self) -> tuple[str, int, int, int]:
-        """The seed and the number of the next step. It can be set to this, or to emcee's."""
-        return "bootmix", self._seed["low"], self._seed["high"], self._step
+    def params_are_named(self) -> bool:
+        """Whether the density is given a dict."""
+        return self._names is not None
+
+    @property
+    def parameter_names(self) -> dict[str, Any] | None:
+        """From each name to its index, or to its indices."""
+        return self._function.names
+
+    @property
+    def random_state(self) -> tuple[Any, ...]:
+        """The seed and the next step's number, as the state of a `np.random.RandomState`.
+
+        It can be set to any such state.
+        """
+        self.random_state = None
+        return numpy_form(self._seed, self._step)
 
     @random_state.setter
     def random_state(self, state: Any) -> None:
-        if state is not None and (state := from_numpy_form(state))[0] == "bootmix":
-            self._seed, self._step = Seed(low=int(state[1]), high=int(state[2])), int(state[3])
-        elif state is not None:
-            source = np.random.RandomState()
-            source.set_state(tuple(state))
-            self._seed, self._step = draw_seed(source), 0
+        if (lent := vars(self).pop("_lent", None)) and state is None:
+            state = lent.get_state(legacy=False)
+        try:
+            if state is not None:
+                self._seed, self._step = seed_and_step(state)
+        except (TypeError, ValueError, LookupError):
+            warnings.warn(
+                f"`random_state` ignores {state!r:.40}, as emcee's does, because that is not the "
+                "result of `RandomState.get_state()`. To seed the sampler, give it `rng`.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+    @property
+    def _random(self) -> Any:
+        """emcee's generator, which scripts seed or replace. The next run takes its state."""
+        if self._lent is None:
+            generator = np.random.RandomState(0)
+            generator.set_state(self.random_state)
+            self._lent = generator
+        return self._lent
+
+    @_random.setter
+    def _random(self, generator: Any) -> None:
+        self._lent = generator
+
+    def _overridden(self, name: str) -> Any:
+        """The method, if it is a subclass's or the user's own."""
+        method = getattr(self, name)
+        return None if getattr(method, "__func__", None) is vars(EnsembleSampler)[name] else method
 
     def reset(self) -> None:
         """Forget the stored steps."""
@@ -130,71 +217,102 @@ class EnsembleSampler(Stored, ChainGetters):
             raise ValueError("Cannot have `initial_state=None` if run_mcmc has never been called.")
         nsteps = whole_number(nsteps, 0, "`nsteps` must be a non-negative integer.")
         start = self._previous_state if initial_state is None else initial_state
-        run = EnsembleRun(self, start, nsteps, **options)
-        with run.bar:
-            largest = 1 if run.state.blobs is not None else max(1, 2**22 // run.state.coords.size)
-            pace = KernelPace(run.density.seconds * self.nwalkers * run.thin, largest)
-            run_batches(lambda start, stop: run.take_steps(stop - start), range(nsteps), pace)
+        if sample := self._overridden("sample"):
+            state = None
+            for state in sample(start, iterations=nsteps, **options):
+                self._previous_state = state
+            return state
+        run = EnsembleRun(self, start, **options)
+        with run.begin(nsteps):
+            run.finish(nsteps)
         run.warn_of_poor_mixing()
         return run.state if nsteps else None
 
     def sample(
-        self, initial_state: Any, *, iterations: int | None = 1, **options: Any
+        self,
+        initial_state: Any,
+        log_prob0: Any = None,
+        rstate0: Any = None,
+        blobs0: Any = None,
+        iterations: int | None = 1,
+        tune: bool = False,
+        skip_initial_state_check: bool = False,
+        thin_by: int = 1,
+        thin: int | None = None,
+        store: bool = True,
+        progress: bool | str = False,
+        progress_kwargs: dict[str, Any] | None = None,
+        *,
+        checkpoint: Any = None,
     ) -> Iterator[State]:
-        """Yield the `State` after each of `iterations` steps, or without end if that is None.
+        """Yield the `State` after each of `iterations` iterations.
 
-        The options are `thin_by`, `store`, `progress`, `progress_kwargs`,
-        `skip_initial_state_check` and `tune`, as in emcee.
+        Parameters
+        ----------
+        initial_state : State or (nwalkers, ndim) array
+        log_prob0, rstate0, blobs0 : optional
+            Deprecated. They replace the parts of `initial_state`.
+        iterations : int or None, default 1
+            None goes on without end, and needs ``store=False``.
+        tune : bool, default False
+            Whether to call each move's `tune` after its steps.
+        skip_initial_state_check : bool, default False
+            Whether to accept walkers that are linearly dependent.
+        thin_by : int, default 1
+            The steps in an iteration. Only the last is stored.
+        thin : int, optional
+            Deprecated. An iteration is then one step, and every `thin`-th is stored.
+        store : bool, default True
+            Whether the backend keeps the steps.
+        progress : bool or str, default False
+            Whether to show a bar, or the kind of tqdm's to show, such as "notebook".
+        progress_kwargs : dict, optional
+            For tqdm.
+        checkpoint : path, optional
+            Steps that this file holds are read instead of computed, and others are added to it.
         """
         if iterations is not None:
             iterations = whole_number(iterations, 0, "`iterations` must be a non-negative integer.")
-        run = EnsembleRun(self, initial_state, iterations, **options)
-        with run.bar:
+        run = EnsembleRun(
+            *(self, initial_state, log_prob0, rstate0, blobs0, tune, skip_initial_state_check),
+            *(thin_by, thin, store, progress, progress_kwargs, checkpoint),
+        )
+        with run.begin(iterations):
             for _ in count() if iterations is None else range(iterations):
-                run.take_steps(1)
+                run.take_next()
                 if run.taken == iterations or run.taken % 1000 == 0:  # a loop may end by `break`
                     run.warn_of_poor_mixing()
                 yield run.state
 
     def compute_log_prob(self, coords: Array) -> tuple[Array, Array | None]:
         """The log density at each row of `coords`, and the blobs or None."""
-        if self.pool is None or self.vectorize:
-            density = self.log_prob_fn.density(self.vectorize)
-            with density.turn():
-                results = density(coords) if self.vectorize else density.on_rows(coords)
-        else:
-            # Only a first call shows whether the density starts Numba's threads, so it goes alone.
-            alone = "numba" in sys.modules and not self._has_called
-            parts = [coords[:1], coords[1:]] if alone else [coords]
-            results = [value for part in parts for value in self.pool.map(self.log_prob_fn, part)]
-            self._has_called = True
-        if not isinstance(results, Sized) or len(results) != len(coords):
-            raise ValueError(f"log_prob_fn must return a value for each of {len(coords)} rows.")
-        if isinstance(results, np.ndarray) and results.ndim == 1 and results.dtype.kind == "f":
-            return results.astype(np.float64), None
-        return split_blobs(results, self.blobs_dtype)
+        return Evaluator(self).checked(coords)
 
     def get_value(self, name: str, **selection: Any) -> Any:
         """The stored steps, chosen by `discard` and `thin`; `flat` joins the walkers."""
         return self.backend.get_value(name, **selection)
 
-    def get_last_sample(self) -> Any:
+    def get_last_sample(self, **unused: Any) -> Any:
         """The last stored `State`."""
         return self.backend.get_last_sample()
 
     iteration = property(lambda self: self.backend.iteration)
     acceptance_fraction = property(lambda self: self.backend.accepted / self.backend.iteration)
-    chain = property(lambda self: self.get_chain().swapaxes(0, 1))
-    flatchain = property(lambda self: self.get_chain(flat=True))
-    lnprobability = property(lambda self: self.get_log_prob().T)
-    flatlnprobability = property(lambda self: self.get_log_prob(flat=True))
-    blobs = property(lambda self: self.get_blobs())
-    flatblobs = property(lambda self: self.get_blobs(flat=True))
-    acor = property(lambda self: self.get_autocorr_time())
+    chain = _older("chain", "get_chain()", lambda self: self.get_chain().swapaxes(0, 1))
+    flatchain = _older("flatchain", "get_chain(flat=True)", lambda self: self.get_chain(flat=True))
+    lnprobability = _older("lnprobability", "get_log_prob()", lambda self: self.get_log_prob().T)
+    flatlnprobability = _older(
+        "flatlnprobability", "get_log_prob(flat=True)", lambda self: self.get_log_prob(flat=True)
+    )
+    blobs = _older("blobs", "get_blobs()", lambda self: self.get_blobs())
+    flatblobs = _older("flatblobs", "get_blobs(flat=True)", lambda self: self.get_blobs(flat=True))
+    acor = _older("acor", "get_autocorr_time()", lambda self: self.get_autocorr_time())
 
     def __getstate__(self) -> dict[str, Any]:
+        self.random_state = None
         state = super().__getstate__() | {"pool": None}
-        return {name: state[name] for name in state.keys() - {"_has_called", "_code_version"}}
+        passing = {"_has_own_seed", "_has_called", "_code_version"}
+        return {name: value for name, value in state.items() if name not in passing}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -9,23 +9,34 @@ SPREADING = (
     "The walkers are still spreading out in parameters {}. The density may be improper, or ignore "
     "those parameters; if not, run for longer."
 )
+DEPENDENT = (
+    "Initial state has a large condition number. Make sure that your walkers are linearly "
+    "independent for the best performance"
+)
 
 
-def check_independent(coords: Array) -> None:
-    """emcee's test, which lets through walkers that differ only by rounding."""
-    scaled = coords / np.ldexp(0.5, np.frexp(np.abs(coords).max(axis=0))[1])
+def walkers_independent(coords: Array) -> bool:
+    """Whether the walkers, which are the rows of `coords`, span every direction.
+
+    This is emcee's test, which lets through walkers that differ only by rounding.
+    """
+    coords = np.asarray(coords)
+    if len(coords) <= coords.shape[1] or not np.isfinite(coords).all():
+        return False
+    scaled = np.ldexp(coords, -np.frexp(np.abs(coords).max(axis=0))[1])
     centred = scaled - scaled.mean(axis=0)
     sizes = np.abs(centred).max(axis=0)
-    if sizes.all():
-        centred /= sizes
-        if np.linalg.cond(centred) <= 1e8:
-            return
-        if np.linalg.cond(centred / np.linalg.norm(centred, axis=0)) <= 1e8:
-            return
-    raise ValueError(
-        "Initial state has a large condition number. Make sure that your walkers are linearly "
-        "independent for the best performance"
+    if not sizes.all():
+        return False
+    centred = (centred / sizes).astype(float, copy=False)
+    return _is_well_conditioned(centred) or _is_well_conditioned(
+        centred / np.linalg.norm(centred, axis=0)
     )
+
+
+def _is_well_conditioned(matrix: Array) -> bool:
+    singular_values = np.linalg.svd(matrix, compute_uv=False)
+    return bool(singular_values[0] <= 1e8 * singular_values[-1])
 
 
 def confinement(coords: Array) -> str:
@@ -34,7 +45,8 @@ def confinement(coords: Array) -> str:
     centred = standardised(coords, axis=0)[0]
     centred -= centred.mean(axis=0)
     # In units of each parameter's rounding error: that of its size, or that of this test.
-    centred /= np.sqrt(n) * (np.finfo(float).eps + 1e-13 * np.abs(centred).max(axis=0))
+    centred /= np.sqrt(n) * (np.finfo(coords.dtype).eps + 1e-13 * np.abs(centred).max(axis=0))
+    centred = centred.astype(float, copy=False)
     advice = "Start them from a small ball that has some width in every direction."
     if frozen := np.flatnonzero(np.linalg.norm(centred, axis=0) < 1).tolist():
         return (
