@@ -119,6 +119,14 @@ def test_long_doubles_keep_their_digits(kind):
         assert 0.7 < ((sampler.get_chain() - 1) / unit).std() < 1.3
 
 
+def test_a_last_state_that_was_changed_is_checked_again():
+    sampler = run()
+    state = sampler.run_mcmc(None, 1)
+    state.coords[:] = 0
+    with pytest.raises(ValueError, match="linearly independent"):
+        sampler.run_mcmc(state, 1)
+
+
 def test_blobs_that_stop_being_integers_warn():
     with pytest.warns(RuntimeWarning, match="blobs_dtype"):
         run(lambda x: (normal(x), 0 if x[0] in START else 0.5))
@@ -131,7 +139,7 @@ def test_older_arguments_warn_and_change_nothing(name):
     assert caught[0].filename == __file__
 
 
-@pytest.mark.parametrize("name", ["chain", "flatchain", "lnprobability", "flatlnprobability", "blobs"])
+@pytest.mark.parametrize("name", ["chain", "flatchain", "lnprobability", "blobs", "flatblobs"])
 def test_older_attributes_warn(name):
     with pytest.warns(DeprecationWarning, match=f"'{name}' is deprecated") as caught:
         getattr(run(), name)

@@ -181,11 +181,12 @@ class TestOnProcesses:
 
 def test_threads_take_a_vectorized_density_whole():
     def density(x):
-        return -np.sum(x * x, axis=1) / 2, sizes.append(len(x))
+        sizes.append(len(x))
+        return -np.sum(x * x, axis=1) / 2
 
     sizes = []
     with ThreadPoolExecutor(2) as pool, bootmix.use_executor(pool):
-        sampler = run(3, density=lambda x: density(x)[0], vectorize=True)
+        sampler = run(3, density=density, vectorize=True)
     assert_allclose(sampler.get_chain(), run(3).get_chain())
     assert sizes == [8] + [4] * 6
 

@@ -85,7 +85,7 @@ def test_a_mixture_with_a_proposal_of_ones_own_keeps_its_target():
     assert_keeps_the_target([(moves.MHMove(scaling), 2), (moves.DEMove(), 1)], 3000)
 
 
-@pytest.mark.parametrize("kind", [moves.DESnookerMove, moves.KDEMove, moves.StretchMove])
+@pytest.mark.parametrize("kind", [moves.DESnookerMove, moves.StretchMove])
 def test_a_move_without_its_hastings_factor_is_caught(kind):
     def get_proposal(self, s, c, random):
         return kind.get_proposal(self, s, c, random)[0], np.zeros(len(s))

@@ -22,7 +22,7 @@ class AutocorrError(Exception):
     """
 
     def __new__(cls, *args: _Any, **kwargs: _Any) -> "AutocorrError":
-        theirs = getattr(_sys.modules.get("emcee.autocorr"), "AutocorrError", cls)
+        theirs: _Any = getattr(_sys.modules.get("emcee.autocorr"), "AutocorrError", cls)
         joins = cls is AutocorrError and theirs is not cls
         return super().__new__(_joined_with(theirs) if joins else cls, *args)
 

@@ -50,8 +50,7 @@ class StretchMove(RedBlueMove):
     __hash__ = RedBlueMove.__hash__
 
     def get_proposal(self, s: Array, c: list[Array], random: Any) -> tuple[Array, Array]:
-        partners = np.concatenate(c)
-        other = partners[random.randint(len(partners), size=len(s))]
+        (other,) = _distinct(c, 1, len(s), random)
         z = (1 + (self.a - 1) * random.rand(len(s))) ** 2 / self.a
         return other + z[:, None] * (s - other), (s.shape[1] - 1) * np.log(z)
 

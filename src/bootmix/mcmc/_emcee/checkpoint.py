@@ -36,7 +36,8 @@ def saved_steps(
     settings = {"nwalkers": sampler.nwalkers, "ndim": sampler.ndim, "thin_by": thin, **origin}
     settings["blobs"] = None if blobs is None else f"{blobs.dtype} {blobs.shape[1:]}"
     data = {"args": function.args, "kwargs": function.kwargs, "parameter_names": function.names}
-    header = {"data": data | {"moves": stepper.moves.description}, "settings": settings}
+    data["moves"] = stepper.moves.description
+    header: dict[str, Any] = {"data": data, "settings": settings}
     header |= {"shape": (sampler.nwalkers, -1, sampler.ndim), "dtype": state.coords.dtype}
     header |= {"seed": sampler._seed, "own_seed": sampler._has_own_seed}
     with open_checkpoint(path, "EnsembleSampler", **header) as checkpoint:

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -45,7 +45,8 @@ class Evaluator:
         if not may_compile:
             self._use_executor()
         density.seconds = 1e-3  # until it has been timed
-        if state.log_prob is None or self._is_recompiled():
+        is_recompiled = sampler._code_version not in (None, code_version(self.function))
+        if state.log_prob is None or is_recompiled:
             began = perf_counter()
             state.log_prob, state.blobs = self(coords.copy())
             density.seconds = (perf_counter() - began) / len(coords)
@@ -73,15 +74,17 @@ class Evaluator:
         """Whether the density is called in this thread, or in the kernel's."""
         return self.pool is None and self.workers is None
 
-    def is_stale(self) -> bool:
-        """Whether the density that runs differs from the user's, between two steps of `sample`."""
+    def watched(self) -> list[Iterable[Any]]:
+        """Live views of what the density consists of, down to the code that Numba made for it."""
+        given = self.sampler.log_prob_fn
+        code = dict.values(self.function.overloads) if is_numba(self.function) else ()
+        return [vars(given).values(), given.args, given.kwargs.values(), code]
+
+    def refresh(self) -> None:
+        """Between two steps of `sample`, replace copies of the density whose data have changed."""
         workers = self.workers
         if workers and workers.packed and cloudpickle.dumps(workers.job) != workers.packed:
-            self.workers = workers_for(workers.pool, workers.job)  # their copies are out of date
-        return self._is_recompiled()
-
-    def _is_recompiled(self) -> bool:
-        return self.sampler._code_version not in (None, code_version(self.function))
+            self.workers = workers_for(workers.pool, workers.job)
 
     def _use_executor(self) -> None:
         """Send the density to the workers of `use_executor`, or say why it stays here."""
@@ -124,7 +127,7 @@ class Evaluator:
             results = _results(points, self.density)
         if type(results) is not np.ndarray and hasattr(results, "__array__"):
             results = numeric_array(results, "A vectorized log density")
-        is_sized = isinstance(results, Sized) and getattr(results, "ndim", 1)
+        is_sized = isinstance(results, Sized) and getattr(results, "ndim", 1) > 0
         if not is_sized or len(results) != len(points):
             raise ValueError(f"log_prob_fn must return a value for each of {len(points)} rows.")
         return split_blobs(results, self.sampler.blobs_dtype)
@@ -193,7 +196,7 @@ def split_blobs(results: Any, dtype: Any) -> tuple[Array, Array | None]:
 
 
 def _as_tuple(result: Any) -> tuple[Any, ...]:
-    if isinstance(result, tuple | list | np.void) or getattr(result, "ndim", 0):
+    if isinstance(result, tuple | list | np.void) or getattr(result, "ndim", 0) > 0:
         return tuple(result)
     return (result,)
 

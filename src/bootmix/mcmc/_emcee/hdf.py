@@ -98,7 +98,7 @@ class HDFBackend(Backend):
             return file[self.name]["accepted"][:]
 
     @property
-    def random_state(self) -> list[Any] | None:  # type: ignore[override]
+    def random_state(self) -> list[Any] | None:
         """That of the last stored step."""
         with self.open() as file:
             attributes = file[self.name].attrs

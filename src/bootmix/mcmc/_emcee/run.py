@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from operator import is_
 from typing import Any
 
@@ -70,11 +69,12 @@ class EnsembleRun:
         self.thin, self.stored_every = (int(thin_by), 1) if thin is None else (1, int(thin))
         if min(self.thin, self.stored_every) < 1:
             raise ValueError("Invalid thinning argument.")
-        self._check_start(not skip_initial_state_check)
+        goes_on = state.coords.tobytes() == sampler._last_coords  # so it was checked in its time
+        self._check_start(not (skip_initial_state_check or goes_on))
         sampler.random_state = state.random_state if rstate0 is None else rstate0
         self._prepare()
         problems = []
-        if self.stepper.moves.keeps_to_span and initial_state is not sampler._previous_state:
+        if self.stepper.moves.keeps_to_span and not goes_on:
             problems.append(confinement(state.coords))
         if outside := np.flatnonzero(state.log_prob == -np.inf).tolist():
             problems.append(f"Walkers {outside} start outside the support.")
@@ -98,18 +98,20 @@ class EnsembleRun:
 
     def _prepare(self) -> None:
         """Make the stepper from the sampler's density and moves, and note what they were."""
-        sampler, dtype, function = self.sampler, self.state.coords.dtype, self.sampler.log_prob_fn
+        sampler, dtype = self.sampler, self.state.coords.dtype
         moves = MoveTable(sampler._moves, sampler.nwalkers, sampler.ndim, dtype != np.float64)
         evaluator = Evaluator(sampler, sampler._overridden("compute_log_prob"))
         evaluator.start(self.state)
         self.stepper = Stepper(evaluator, moves, dtype, self.tune)
-        self.watched = [vars(function).values(), function.args, function.kwargs.values()]
-        self.watched += moves.watched
-        self.settings = list(self._settings())
+        self.watched = evaluator.watched() + moves.watched
+        self.settings = self._settings()
 
-    def _settings(self) -> Iterator[Any]:
+    def _settings(self) -> list[Any]:
         sampler = self.sampler
-        return chain((sampler._function, sampler._moves, sampler.pool), *self.watched)
+        found = [sampler._function, sampler._moves, sampler.pool]
+        for view in self.watched:
+            found += view
+        return found
 
     @contextmanager
     def begin(self, iterations: int | None) -> Iterator[None]:
@@ -148,8 +150,12 @@ class EnsembleRun:
 
     def take_next(self) -> None:
         """One iteration of `sample`, whose caller may have changed the density or the moves."""
-        is_same = all(map(is_, self._settings(), self.settings))
-        if self.stepper.evaluator.is_stale() or not is_same:
+        if self.sampler._lent:
+            self.sampler.random_state = None  # which takes back the generator
+        settings = self._settings()
+        if len(settings) == len(self.settings) and all(map(is_, settings, self.settings)):
+            self.stepper.evaluator.refresh()
+        else:
             self.state = State(self.state)
             self._prepare()
         self.take_steps(1)

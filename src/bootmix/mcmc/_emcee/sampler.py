@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -74,6 +75,7 @@ class EnsembleSampler(Stored, ChainGetters):
     _has_own_seed = False  # whether `rng` was given
     _has_called = False  # whether a pool has called the density
     _code_version: int | None = None  # of the density, when it last ran in this process
+    _last_coords: bytes | None = None  # where `run_mcmc` last ended
     _lent: Any = None  # the generator that `_random` gave out
 
     def __init__(
@@ -199,6 +201,11 @@ class EnsembleSampler(Stored, ChainGetters):
     def _random(self, generator: Any) -> None:
         self._lent = generator
 
+    @cached_property
+    def _moves_generator(self) -> np.random.RandomState:
+        """For moves that run from Python. Each step seeds it, which is quicker than making one."""
+        return np.random.RandomState(0)
+
     def _overridden(self, name: str) -> Any:
         """The method, if it is a subclass's or the user's own."""
         method = getattr(self, name)
@@ -226,7 +233,10 @@ class EnsembleSampler(Stored, ChainGetters):
         with run.begin(nsteps):
             run.finish(nsteps)
         run.warn_of_poor_mixing()
-        return run.state if nsteps else None
+        if not nsteps:
+            return None
+        self._last_coords = run.state.coords.tobytes()
+        return run.state
 
     def sample(
         self,
@@ -311,7 +321,7 @@ class EnsembleSampler(Stored, ChainGetters):
     def __getstate__(self) -> dict[str, Any]:
         self.random_state = None
         state = super().__getstate__() | {"pool": None}
-        passing = {"_has_own_seed", "_has_called", "_code_version"}
+        passing = {"_has_own_seed", "_has_called", "_code_version", "_last_coords"}
         return {name: value for name, value in state.items() if name not in passing}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -54,13 +54,14 @@ class Stepper:
         after_step = self._after_step if self.is_wide or blobs is not None else None
         # Each thread of a pool takes Numba's lock for itself, so this one must not hold it.
         alone = evaluator.is_local and runs_alone(density.parallel)
-        seconds = 0 if alone else 2 * n * density.seconds
-        threads = min(n // 2 or 1, thread_count(seconds)) if seconds > SECONDS_PER_THREAD else 1
+        threads, seconds = 1, n * density.seconds
+        if seconds >= SECONDS_PER_THREAD and evaluator.compiled["address"] and not alone:
+            threads = min(n // 2 or 1, thread_count(2 * seconds))
         arguments = (
-            *(work, coords, log_prob, seed, first_step, thin, evaluator.compiled),
-            *(evaluator.on_point, self._on_set, self._on_move, after_step, density.refuse),
-            *(chain, log_probs, accepted, threads),
-        )
+            work, coords, log_prob, seed, first_step, thin, evaluator.compiled,
+            evaluator.on_point, self._on_set, self._on_move, after_step, density.refuse,
+            chain, log_probs, accepted, threads,
+        )  # fmt: skip
         work.n_done = 0
         try:
             if alone:
@@ -101,10 +102,9 @@ class Stepper:
 
     @cached_property
     def _model(self) -> Model:
-        evaluator = self.evaluator
+        evaluator, sampler = self.evaluator, self.evaluator.sampler
         mapper = map if evaluator.pool is None else evaluator.pool.map
-        random = np.random.RandomState(0)
-        return Model(evaluator.sampler.log_prob_fn, evaluator.checked, mapper, random)
+        return Model(sampler.log_prob_fn, evaluator.checked, mapper, sampler._moves_generator)
 
     def _on_move(self, number: int, step: int, row: int) -> None:
         move, model = self.moves.moves[number], self._model
