@@ -91,7 +91,7 @@ def test_a_move_without_its_hastings_factor_is_caught(kind):
         return kind.get_proposal(self, s, c, random)[0], np.zeros(len(s))
 
     with pytest.raises(AssertionError, match="standard errors"):
-        assert_keeps_the_target(subclass(kind, get_proposal=get_proposal)(), 1000)
+        assert_keeps_the_target(subclass(kind, get_proposal=get_proposal)(), 3000)
 
 
 @pytest.mark.parametrize("name", ["WalkMove", "KDEMove"])
