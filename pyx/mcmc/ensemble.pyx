@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.math cimport log
 from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from core.enums cimport KERNEL_DENSITY, PYTHON_MOVE
+from core.enums cimport KERNEL_DENSITY, PYTHON_MOVE, RECORDED
 from core.streams cimport Seed, Stream, open_stream
 from core.variates cimport index_below, uniform
-from mcmc.chains cimport Compiled, all_finite, as_number, evaluate, is_faulty
+from core.vector cimport LINE, ceil_div
+from graph.function cimport Workspace as Scratch, close_workspace
+from mcmc.chains cimport Compiled, all_finite, as_number, evaluate_rows, is_faulty
 from mcmc.moves cimport Ensemble, Move, propose
 
 cdef Move example
@@ -28,6 +31,7 @@ cdef class Workspace:
     cdef Ensemble ensemble
     cdef const Move[::1] moves
     cdef double* copies
+    cdef Scratch* scratches  # of a recorded density, for each thread, which are at most n
     cdef list arrays
     cdef object order, proposed
     cdef public Py_ssize_t n_done  # the rows that the last call finished, even if it raised
@@ -44,12 +48,21 @@ cdef class Workspace:
         ensemble.roots = self.hold(np.array(roots, float))
         ensemble.log_factors, ensemble.values = self.hold(np.empty(n)), self.hold(np.empty(n))
         ensemble.weights, self.copies = self.hold(np.empty(n)), self.hold(np.empty(n * d))
+        self.scratches = <Scratch*> calloc(n, sizeof(Scratch))
+        if not self.scratches:
+            raise MemoryError
         for i in range(moves.shape[0]):
             if moves[i].kind == KERNEL_DENSITY:
                 ensemble.vector, ensemble.units = self.hold(np.empty(d)), self.hold(np.empty(d))
                 ensemble.triangle = self.hold(np.empty(d * d))
                 ensemble.whitened = self.hold(np.empty(n * d))
                 break
+
+    def __dealloc__(self):
+        cdef Py_ssize_t i
+        for i in range(self.ensemble.n if self.scratches else 0):
+            close_workspace(self.scratches + i)
+        free(self.scratches)
 
     cdef double* hold(self, array) except? NULL:
         cdef double[::1] view = array
@@ -97,16 +110,20 @@ cdef inline Py_ssize_t accept_or_reject(Ensemble ensemble, Stream* stream) noexc
 
 
 cdef inline void evaluate_set(
-    Ensemble ensemble, Compiled density, double* copies, int n_threads
+    Ensemble ensemble, Compiled density, Scratch* scratches, double* copies, int n_threads
 ) noexcept nogil:
-    cdef Py_ssize_t i, size = ensemble.size, d = ensemble.d
-    memcpy(copies, ensemble.proposed, size * d * sizeof(double))  # a density may write to them
+    """A recorded density takes several points at once, and any other takes one."""
+    cdef Py_ssize_t k, first, size = ensemble.size, d = ensemble.d
+    cdef Py_ssize_t share = min(ceil_div(size, n_threads), LINE if density.kind == RECORDED else 1)
     if n_threads == 1:
-        for i in range(size):
-            ensemble.values[i] = evaluate(density, NULL, copies + i * d, d, copies + i * d)
+        evaluate_rows(density, scratches, ensemble.proposed, size, d, copies, ensemble.values)
         return
-    for i in prange(size, num_threads=n_threads, schedule="dynamic"):
-        ensemble.values[i] = evaluate(density, NULL, copies + i * d, d, copies + i * d)
+    for k in prange(ceil_div(size, share), num_threads=n_threads, schedule="dynamic"):
+        first = k * share
+        evaluate_rows(
+            density, scratches + threadid(), ensemble.proposed + first * d,
+            min(share, size - first), d, copies + first * d, ensemble.values + first,
+        )
 
 
 cdef int evaluate_set_in_python(Workspace work, Ensemble ensemble, on_point, on_set) except -1:
@@ -145,6 +162,7 @@ def move_walkers(
     cdef const Move* move
     if coords.shape[0] != n or coords.shape[1] != d or log_prob.shape[0] != n:
         raise ValueError("incompatible input dimensions")
+    n_threads = min(n_threads, n)
     ensemble.coords, ensemble.log_prob = &coords[0, 0], &log_prob[0]
     with nogil:
         for row in range(chain.shape[0]):
@@ -161,7 +179,7 @@ def move_walkers(
                         with gil:
                             raise np.linalg.LinAlgError(SINGULAR)
                     if density.address:
-                        evaluate_set(ensemble, density, work.copies, n_threads)
+                        evaluate_set(ensemble, density, work.scratches, work.copies, n_threads)
                     else:
                         with gil:
                             evaluate_set_in_python(work, ensemble, on_point, on_set)

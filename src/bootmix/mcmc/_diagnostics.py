@@ -90,7 +90,7 @@ def _checked(draws: Any) -> Array:
     if len(x) > max(x.shape[1], 64):
         warnings.warn(
             f"`draws` has {len(x)} chains of {x.shape[1]} draws. Are its first two axes swapped? "
-            "From an EnsembleSampler, pass `.chain`.",
+            "From an EnsembleSampler, pass `.get_chain().swapaxes(0, 1)`.",
             RuntimeWarning,
             stacklevel=3,
         )

@@ -23,7 +23,7 @@ from bootmix._graph.lowering import Program
 from bootmix._graph.nodes import Node, Untraceable, evaluate
 from bootmix._graph.paths import Path
 from bootmix._graph.recorder.snapshot import Snapshot
-from bootmix._graph.recorder.trust import hidden_behaviour, is_mild, numpy_raises, warnings_raise
+from bootmix._graph.recorder.trust import hidden_behaviour, is_mild, warnings_raise
 
 DIFFERS = (
     "its compiled form gave another answer, as it would if the function has hidden state or loses "
@@ -48,9 +48,8 @@ class CompiledFunction:
 
     def __init__(self, call: Call, start: Array, budget: Budget) -> None:
         self.call, self.budget, self.snapshot = call, budget, Snapshot()
-        if numpy_raises():
-            raise NotCompiled("NumPy is set to raise floating-point errors")
-        self.doubt = hidden_behaviour(call.parts, self.snapshot, call.shared, not warnings_raise())
+        self.may_try = not warnings_raise()
+        self.doubt = hidden_behaviour(call.parts, self.snapshot, call.shared, self.may_try)
         if self.doubt and not is_mild(self.doubt):
             raise NotCompiled(self.doubt)
         self.recorder, self.columns = PointRecorder(call, start), dict[Node, Array]()
@@ -80,6 +79,10 @@ class CompiledFunction:
                 failed = [why for node, why in path.conditions if not evaluate([node], values)[0]]
             if any(failed):
                 raise NotCompiled(f"at the start {next(filter(None, failed))}")
+
+    def is_current(self) -> bool:
+        """Whether all that the function can reach is as it was when the snapshot was taken."""
+        return not (self.may_try and warnings_raise()) and self.snapshot.holds()
 
     def values(self, points: Array) -> Array:
         """At each row, as (point, *shape). The function's own exceptions pass through."""

@@ -9,8 +9,15 @@ from bootmix._core.warning import warn
 from bootmix._graph.functions.budget import Budget
 from bootmix._graph.functions.compiled import CompiledFunction, NotCompiled
 from bootmix._graph.functions.recording import Call
+from bootmix._graph.recorder.trust import numpy_raises
 from bootmix._validation.settings import engine_choice
 
+NUMPY_RAISES = "NumPy is set to raise floating-point errors"
+CHANGES_OFTEN = (
+    "its data change so often, or are so large, that noticing that and recording it again would "
+    "not pay"
+)
+MOST_WATCHED_BYTES = 2**28  # with more, the function is recorded afresh for each use
 MOST_CHECKED = 4  # points of a batch
 MOST_SEARCHED = 2048  # points of a batch, among which each parameter's extremes are sought
 FEW_POINTS, MOST_SKIPPED = 1024, 32  # small batches that reach no farther are seldom checked
@@ -23,6 +30,7 @@ class Engine:
         self.noun, self.wanted = noun, engine_choice(wanted)
         self.budget = Budget(np.inf if self.wanted == "compiled" else n_calls)
         self.compiled: CompiledFunction | None = None
+        self.call: Call | None = None
         self.why_python = "`engine` is 'python'" * (self.wanted == "python")
         self.why_not_recorded = ""  # which does not hold back a function that is already compiled
 
@@ -36,15 +44,33 @@ class Engine:
         return f"The {self.noun} runs in Python because {why}." if why else None
 
     def compile(self, call: Call, start: Array) -> None:
+        """Record the function, unless its last recording is watched and still holds."""
+        last, self.call = self.call, call
+        if numpy_raises():
+            self.compiled = None
+            self.refuse(NUMPY_RAISES)
+            return
+        if self.compiled and last and call.is_like(last) and self.compiled.is_current():
+            return
+        is_another = last is not None and last.function is not call.function
+        if self.wanted != "python" and (is_another or self.why_python == NUMPY_RAISES):
+            self.why_python = ""
         self.compiled = None
         self.lowest, self.highest, self.n_skipped = np.inf, -np.inf, 0  # of the values checked
-        if self.why_not_recorded:
-            self.refuse(self.why_not_recorded)
+        if why := self.why_not_recorded or CHANGES_OFTEN * self.budget.is_spent:
+            self.refuse(why)
         if not self.why_python:
             try:
                 self.compiled = CompiledFunction(call, start, self.budget)
             except NotCompiled as refusal:
                 self.refuse(*refusal.args)
+
+    def watch(self, n_calls: int) -> None:
+        """Copy the function's data, if comparing them is quick beside so many calls in Python."""
+        if self.compiled and not (snapshot := self.compiled.snapshot).is_taken:
+            is_quick = snapshot.seconds < 1e-4 + n_calls * self.budget.python_seconds / 4
+            if is_quick and snapshot.n_bytes <= MOST_WATCHED_BYTES:
+                snapshot.take()
 
     def refuse(self, why: str) -> None:
         """Before any work is done."""

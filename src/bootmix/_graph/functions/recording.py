@@ -1,6 +1,7 @@
 """Record a function of a vector at one point after another, all on one graph."""
 
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,8 +27,15 @@ def as_array(result: Any) -> Any:
     return lift(result) if is_wrapper(result) or is_computed(result) else np.asarray(result)
 
 
+def one_number(result: Any) -> Any:
+    array = as_array(result) if not isinstance(result, tuple) or len(result) == 1 else None
+    if array is None or array.size != 1 or array.dtype.kind not in "biuf":
+        raise TypeError(f"A log density must be one number, not {result!r:.80}.")
+    return array.reshape(())
+
+
 def as_number(function: Any, x: Any) -> Any:
-    return as_array(function(x)).reshape(())
+    return one_number(function(x))
 
 
 @dataclass
@@ -47,6 +55,12 @@ class Call:
     def parts(self) -> tuple[Any, Sequence[Any], dict[str, Any]]:
         """All that belongs to the user."""
         return self.function, self.args, self.kwargs
+
+    def is_like(self, other: "Call") -> bool:
+        """Whether it gives the very same objects to the same function, in the same way."""
+        ours, theirs = ([x.function, *x.args, *x.kwargs.values()] for x in (self, other))
+        shapes = [(type(x), x.form, len(x.args), list(x.kwargs)) for x in (self, other)]
+        return shapes[0] == shapes[1] and all(map(operator.is_, ours, theirs))
 
     @property
     def shared(self) -> set[tuple[Any, str]]:

@@ -85,6 +85,10 @@ class Snapshot:
     def _objects(self) -> list[Any]:
         return [*chain.from_iterable(map(operator.call, self.readers))]
 
+    @property
+    def is_taken(self) -> bool:
+        return self.copies is not None
+
     def take(self) -> None:
         arrays = [(x.shape, x.dtype, x.tobytes()) for x in self.arrays]
         self.copies = self._objects(), arrays, list(map(copy.deepcopy, self.frames))

@@ -15,7 +15,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import DensityKind
 from bootmix._graph.functions.compiled import NotCompiled
 from bootmix._graph.functions.engine import Engine
-from bootmix._graph.functions.recording import Call, CallOnRows, as_number
+from bootmix._graph.functions.recording import Call, CallOnRows
 from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._numba.threads import turn
 
@@ -140,8 +140,11 @@ class Target(UserFunction):
         elif not callable(function):
             raise TypeError(f"The log density must be callable, not {function!r:.60}.")
 
-    def prepare(self, x: Array, form: Any = as_number) -> None:
-        """Wrap a Numba function or record a plain one, and tell the time of a call at the point."""
+    def prepare(self, x: Array, call: Call | None = None) -> None:
+        """Wrap a Numba function or record a plain one, and tell the time of a call at the point.
+
+        `call` is how to record it, if it does not simply take a vector and return a number.
+        """
         engine = self.engine
         if is_numba(self.function):
             if not (self.vectorized or engine.wanted == "python"):
@@ -150,7 +153,7 @@ class Target(UserFunction):
                 engine.refuse(NUMBA_FROM_PYTHON)
         elif not isinstance(self.function, LowLevelCallable):
             kind = CallOnRows if self.vectorized else Call
-            engine.compile(kind(self.function, self.args, self.kwargs, form), x)
+            engine.compile(call or kind(self.function, self.args, self.kwargs), x)
         if engine.compiled:
             self.python_seconds, self.seconds = self.seconds, engine.compiled.seconds
             self.parallel = False
@@ -236,14 +239,14 @@ class Target(UserFunction):
         self.raise_failure()
         require_finite(where, x)
         if self.in_kernel["address"]:  # a call from Python raises what the compiled one could not
+            call = self.engine.compiled.call.on if self.engine.compiled else self
             try:
-                again = self.on_rows(x[None].copy())[0]
+                again = call(x.copy())
             except Exception as error:
                 error.add_note(f"In the log density, for {where} at {x}.")
                 raise
             if again is None:
                 raise TypeError(f"A log density must be one number, not None, for {where} at {x}.")
-            again = np.ravel(again[0] if isinstance(again, tuple) else again)[0]  # without blobs
             value = again if value is None and not again < np.inf else value
         raise ValueError(
             f"The log density returned {'+inf' if value == np.inf else 'NaN'} for {where} at {x}. "

@@ -102,7 +102,9 @@ class SavedSteps:
         batch = other.compute(state, self.checkpoint.seed, self.first_step, count, self.thin)
         if batch.error:
             raise batch.error
-        return batch
+        return (
+            batch if len(batch.chain) == count else self._rehearse(sampler, stepper, state, count)
+        )
 
     def _confirm(self, again: Batch, stored: Batch) -> None:
         self.checkpoint.confirm(again.chain, stored.chain, np.ptp(stored.chain, axis=(0, 1)))

@@ -1,7 +1,6 @@
 """Every call of an ensemble's density from Python: here, in a `pool`, or on an executor."""
 
 import sys
-import warnings
 from collections.abc import Iterable, Sized
 from functools import partial
 from time import perf_counter
@@ -12,15 +11,23 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.threads import thread_count
+from bootmix._core.warning import warn
 from bootmix._execution.executors import current_pool
 from bootmix._execution.jobs import shares
 from bootmix._execution.workers import ThreadWorkers, Workers, workers_for
+from bootmix._graph.functions.compiled import CompiledFunction, NotCompiled
+from bootmix._graph.recorder.trust import numpy_raises
 from bootmix._validation.arrays import numeric_array
-from bootmix.mcmc._driver.target import IN_PYTHON, Target, code_version, is_numba
+from bootmix.mcmc._driver.target import IN_PYTHON, Target, code_version, density_engine, is_numba
 from bootmix.mcmc._emcee.move_bases import BLOBS_MISSING
+from bootmix.mcmc._emcee.recorded import Form, RecordedBlobs, call_of
 from bootmix.mcmc._emcee.state import State
 
 ROUND_TRIP_SECONDS = 0.01  # a cautious guess at sending one set of walkers to the workers
+NEEDS_NO_POOL = (
+    "The log density is compiled, and runs on this process's own threads, so `pool` is not used. "
+    "Leave it out, or pass engine='python' to use it."
+)
 
 
 class Evaluator:
@@ -34,16 +41,17 @@ class Evaluator:
         self.sampler, self.override = sampler, override  # a subclass's `compute_log_prob`
         self.function = sampler.log_prob_fn.f
         self.density: Target = sampler.log_prob_fn.density(sampler.vectorize)
+        self.recorded: CompiledFunction | None = None
         self.pool = None if sampler.vectorize else sampler.pool
         self.workers: Workers | None = None
         self.compiled, self.on_point = IN_PYTHON, None
 
-    def start(self, state: State) -> None:
+    def start(self, state: State, has_python_moves: bool) -> None:
         """Give the state its log densities, unless it has those of the density's present code."""
         sampler, density, coords = self.sampler, self.density, state.coords
-        may_compile = bool(density.compiled["address"]) or is_numba(density.function)
-        if not may_compile:
-            self._use_executor()
+        is_native = bool(density.compiled["address"]) or is_numba(self.function)
+        if not (is_native or self.override or self.pool is not None) and (pool := current_pool()):
+            self.workers = workers_for(pool, density)  # until it is known to compile
         density.seconds = 1e-3  # until it has been timed
         is_recompiled = sampler._code_version not in (None, code_version(self.function))
         if state.log_prob is None or is_recompiled:
@@ -57,17 +65,51 @@ class Evaluator:
         self._check(coords, values, "walker")
         if values.max() == -np.inf:
             raise ValueError("Every walker starts outside the support.")
-        is_plain = state.blobs is None and self.override is None
-        if is_plain and coords.dtype == np.float64:
-            density.prepare(coords[values.argmax()])
-            self.compiled = density.compiled
-        if self.compiled["address"]:
-            self.pool = None
-        if may_compile:
-            self._use_executor()
-        if is_plain and self.is_local and not density.vectorized:
-            self.on_point = density.on_point
+        self.has_blobs = state.blobs is not None
+        if is_native or sampler._engine is None:  # a recording is kept from one run to the next
+            sampler._engine = density_engine(sampler._wanted_engine, 0)
+        engine = density.engine = sampler._engine
+        obstacles = {
+            "the sampler's subclass has its own `compute_log_prob`": self.override,
+            "the walkers are long doubles": coords.dtype != np.float64,
+            "a kernel cannot take its blobs or named parameters": is_native
+            and (self.has_blobs or sampler.params_are_named),
+            "it has blobs, and a move runs from Python": self.has_blobs and has_python_moves,
+        }
+        if why := next((text for text, holds in obstacles.items() if holds), ""):
+            engine = density.engine = density_engine(sampler._wanted_engine, 0)
+            engine.refuse(why)
+        else:
+            form = Form(sampler.log_prob_fn.names, bool(sampler.vectorize), self.has_blobs)
+            density.prepare(coords[values.argmax()], call_of(sampler.log_prob_fn, form))
+        if engine.compiled:
+            self._take_recording(engine.compiled, state)
+        self._choose_route()
         sampler._code_version = code_version(self.function)
+
+    def _take_recording(self, recorded: CompiledFunction, state: State) -> None:
+        sampler, self.recorded = self.sampler, recorded
+        self.density.engine.watch(sampler.nwalkers)
+        self.density.seconds = recorded.seconds - 0.8 * recorded.shared_seconds  # lanes are full
+        if self.has_blobs and getattr(sampler._blobs, "density", None) is not recorded:
+            sampler._blobs = RecordedBlobs(recorded, state.blobs)
+        if self.pool is not None and not sampler._has_told_of_pool:
+            sampler._has_told_of_pool = True
+            warn(NEEDS_NO_POOL, UserWarning)
+
+    def _choose_route(self) -> None:
+        sampler, density = self.sampler, self.density
+        self.compiled, self.workers = density.in_kernel, None
+        self.pool = None if sampler.vectorize or self.compiled["address"] else sampler.pool
+        self._use_executor()
+        is_plain = not (self.has_blobs or self.override or density.vectorized)
+        self.on_point = density.on_point if is_plain and self.is_local else None
+        sampler._engine_used = density.engine.name, density.engine.reason
+
+    def fall_back(self, refusal: NotCompiled) -> None:
+        self.recorded = self.sampler._blobs = None
+        self.density.fall_back(refusal)
+        self._choose_route()
 
     @property
     def is_local(self) -> bool:
@@ -80,11 +122,17 @@ class Evaluator:
         code = dict.values(self.function.overloads) if is_numba(self.function) else ()
         return [vars(given).values(), given.args, given.kwargs.values(), code]
 
-    def refresh(self) -> None:
-        """Between two steps of `sample`, replace copies of the density whose data have changed."""
+    def refresh(self) -> bool:
+        """Between two steps of `sample`, replace copies of the density whose data have changed.
+
+        Returns False if it must be started afresh.
+        """
+        if self.recorded:
+            return self.recorded.is_current() and not numpy_raises()
         workers = self.workers
         if workers and workers.packed and cloudpickle.dumps(workers.job) != workers.packed:
             self.workers = workers_for(workers.pool, workers.job)
+        return True
 
     def _use_executor(self) -> None:
         """Send the density to the workers of `use_executor`, or say why it stays here."""
@@ -97,7 +145,7 @@ class Evaluator:
             reason = "its subclass has its own `compute_log_prob`"
         elif self.pool is not None:
             reason = "it has a `pool`, which is used instead"
-        elif density.compiled["address"] and (
+        elif self.compiled["address"] and (
             gain < ROUND_TRIP_SECONDS
             or isinstance(workers, ThreadWorkers)
             or not callable(density.function)  # a LowLevelCallable does not pickle
@@ -107,7 +155,7 @@ class Evaluator:
             self.workers, self.compiled = workers, IN_PYTHON
             return
         message = f"This EnsembleSampler does not use the executor, because {reason}."
-        warnings.warn(message, RuntimeWarning, stacklevel=6)
+        warn(message)
 
     def __call__(self, points: Array) -> tuple[Array, Array | None]:
         """The log density at each row, and the blobs or None."""
@@ -132,6 +180,16 @@ class Evaluator:
             raise ValueError(f"log_prob_fn must return a value for each of {len(points)} rows.")
         return split_blobs(results, self.sampler.blobs_dtype)
 
+    def in_steps(self, points: Array) -> tuple[Array, Array | None]:
+        """As a call, but a recorded density gives its compiled values, and no blobs."""
+        if not self.recorded:
+            return self(points)
+        if not self.workers:
+            return self.recorded.values(points), None
+        rows = shares(range(len(points)), self.workers.pool.n_workers)
+        calls = [partial(_recorded_values, points[own.start : own.stop]) for own in rows]
+        return np.concatenate(self.workers.map(calls, last=False)), None
+
     def _from_pool(self, points: Array) -> list[Any]:
         # Only a first call shows whether the density starts Numba's threads, so it goes alone.
         sampler = self.sampler
@@ -147,7 +205,7 @@ class Evaluator:
         if not np.isfinite(points).all():
             fault = "infinite" if np.isinf(points).any() else "NaN"
             raise ValueError(f"At least one parameter value was {fault}")
-        values, blobs = self(points)
+        values, blobs = self.in_steps(points)
         self._check(points, values, "row")
         return values, blobs
 
@@ -158,13 +216,28 @@ class Evaluator:
 
     def blobs_along(self, chain: Array, before: State) -> Array:
         """The blobs of these steps, which follow `before`. It calls only walkers that moved."""
-        blobs = np.empty((len(chain), *before.blobs.shape), before.blobs.dtype)
-        for row, coords in enumerate(chain):
-            blobs[row] = blobs[row - 1] if row else before.blobs
-            moved = (coords != (chain[row - 1] if row else before.coords)).any(axis=1)
-            if moved.any():
-                blobs[row, moved] = self(coords[moved])[1]
-        return blobs
+        n = len(before.coords)
+        moved = (chain != np.concatenate([before.coords[None], chain[:-1]])).any(axis=2)
+        known = np.empty((n + np.count_nonzero(moved), *before.blobs.shape[1:]), before.blobs.dtype)
+        known[:n] = before.blobs
+        if len(known) > n:
+            found = self.sampler._blobs.at(chain[moved]) if self.recorded else None
+            if found is None:
+                found = self(chain[moved])[1]
+                warn_if_rounded(known.dtype, found)
+            known[n:] = found
+        latest = np.where(moved, n - 1 + moved.cumsum().reshape(moved.shape), np.arange(n))
+        return known[np.maximum.accumulate(latest, axis=0)]
+
+
+def warn_if_rounded(held: np.dtype[Any], offered: Any) -> None:
+    if held.kind in "biu" and (offered.astype(held) != offered).any():
+        warn("Blobs that began as integers were rounded. Give `blobs_dtype=float`.")
+
+
+def _recorded_values(points: Array, density: Target) -> Array:
+    assert density.engine.compiled
+    return density.engine.compiled.values(points)
 
 
 def _results(points: Array, density: Target) -> Any:

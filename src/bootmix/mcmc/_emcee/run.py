@@ -101,7 +101,7 @@ class EnsembleRun:
         sampler, dtype = self.sampler, self.state.coords.dtype
         moves = MoveTable(sampler._moves, sampler.nwalkers, sampler.ndim, dtype != np.float64)
         evaluator = Evaluator(sampler, sampler._overridden("compute_log_prob"))
-        evaluator.start(self.state)
+        evaluator.start(self.state, bool(moves.python_moves))
         self.stepper = Stepper(evaluator, moves, dtype, self.tune)
         self.watched = evaluator.watched() + moves.watched
         self.settings = self._settings()
@@ -119,6 +119,8 @@ class EnsembleRun:
         sampler, backend = self.sampler, self.sampler.backend
         if iterations is None and self.store:
             raise ValueError("'store' must be False when 'iterations' is None")
+        self.is_endless = iterations is None
+        self._expect(iterations or 1000)
         with ExitStack() as stack:
             n_stored = (iterations or 0) // self.stored_every
             if self.path is not None:
@@ -138,6 +140,11 @@ class EnsembleRun:
             self.bar = stack.enter_context(bar)
             yield
 
+    def _expect(self, iterations: int) -> None:
+        """The more that the density will be called, the more of its paths are worth recording."""
+        budget = self.stepper.evaluator.density.engine.budget
+        budget.n_calls += iterations * self.thin * self.sampler.nwalkers
+
     def finish(self, iterations: int) -> None:
         """Take all the steps, in batches that last a fraction of a second."""
         state = self.state
@@ -153,9 +160,10 @@ class EnsembleRun:
         if self.sampler._lent:
             self.sampler.random_state = None  # which takes back the generator
         settings = self._settings()
-        if len(settings) == len(self.settings) and all(map(is_, settings, self.settings)):
-            self.stepper.evaluator.refresh()
-        else:
+        is_same = len(settings) == len(self.settings) and all(map(is_, settings, self.settings))
+        if self.is_endless:
+            self._expect(1)
+        if not (is_same and self.stepper.evaluator.refresh()):
             self.state = State(self.state)
             self._prepare()
         self.take_steps(1)
@@ -163,19 +171,18 @@ class EnsembleRun:
     def take_steps(self, count: int) -> None:
         """Take and keep `count` iterations. After an exception, the finished ones are kept."""
         saved = self.saved
-        while saved and saved.waiting and count:
-            batch = saved.replay(count, self.stepper, self.state)
-            self.keep(batch)
+        while count:
+            if saved and saved.waiting:
+                batch = saved.replay(count, self.stepper, self.state)
+            else:
+                batch = self.compute(count)
+                if saved and len(batch.chain):
+                    saved.add(batch)
+            if len(batch.chain):
+                self.keep(batch)
+            if batch.error:
+                raise batch.error
             count -= len(batch.chain)
-        if not count:
-            return
-        batch = self.compute(count)
-        if len(batch.chain):
-            if saved:
-                saved.add(batch)
-            self.keep(batch)
-        if batch.error:
-            raise batch.error
 
     def compute(self, count: int) -> Batch:
         """The next `count` iterations. Until they are kept, this can be called again."""

@@ -11,11 +11,13 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import draw_seed
 from bootmix._core.storage import Stored
-from bootmix._validation.settings import whole_number
+from bootmix._graph.functions.engine import Engine
+from bootmix._validation.settings import engine_choice, whole_number
 from bootmix.mcmc._emcee.arguments import LogProbability, NamesError
 from bootmix.mcmc._emcee.backend import Backend, ChainGetters
 from bootmix.mcmc._emcee.evaluation import Evaluator
 from bootmix.mcmc._emcee.move_table import weighted_moves
+from bootmix.mcmc._emcee.recorded import RecordedBlobs
 from bootmix.mcmc._emcee.run import EnsembleRun
 from bootmix.mcmc._emcee.state import State, numpy_form, seed_and_step
 from bootmix.mcmc.utils import deprecated, deprecation_warning
@@ -30,9 +32,9 @@ def _older(name: str, instead: str, getter: Any) -> Any:
 class EnsembleSampler(Stored, ChainGetters):
     """The affine-invariant ensemble sampler. A drop-in for emcee 3's.
 
-    A Numba ``@njit`` function or a `scipy.LowLevelCallable` runs without the GIL, and on all
-    threads if it is slow enough to gain. After Ctrl-C the finished steps are kept, and
-    ``run_mcmc(None, n)`` goes on from them.
+    A density in plain NumPy and SciPy is compiled. It runs without the GIL, and on all threads if
+    it is slow enough to gain, as does a Numba ``@njit`` function or a `scipy.LowLevelCallable`.
+    After Ctrl-C the finished steps are kept, and ``run_mcmc(None, n)`` goes on from them.
 
     Parameters
     ----------
@@ -58,6 +60,8 @@ class EnsembleSampler(Stored, ChainGetters):
         Without it, ``np.random.seed`` governs.
     checkpoint : path, optional
         The default of the option of that name in `run_mcmc` and `sample`.
+    engine : {"auto", "compiled", "python"}, default "auto"
+        Where `log_prob_fn` runs. With "compiled", a run raises an error if it cannot be compiled.
 
     Examples
     --------
@@ -69,7 +73,7 @@ class EnsembleSampler(Stored, ChainGetters):
     1.0
     """
 
-    _stored = "names function moves backend previous_state seed step"
+    _stored = "names function moves backend previous_state seed step wanted_engine engine_used"
 
     checkpoint: Any = None
     _has_own_seed = False  # whether `rng` was given
@@ -77,6 +81,11 @@ class EnsembleSampler(Stored, ChainGetters):
     _code_version: int | None = None  # of the density, when it last ran in this process
     _last_coords: bytes | None = None  # where `run_mcmc` last ended
     _lent: Any = None  # the generator that `_random` gave out
+    _wanted_engine = "auto"
+    _engine_used: tuple[str | None, str | None] = None, None  # its name, and the reason for it
+    _engine: Engine | None = None  # which keeps the density's recording between runs
+    _blobs: RecordedBlobs | None = None
+    _has_told_of_pool = False
 
     def __init__(
         self,
@@ -99,7 +108,9 @@ class EnsembleSampler(Stored, ChainGetters):
         *,
         rng: Any = None,
         checkpoint: Any = None,
+        engine: str = "auto",
     ) -> None:
+        self.engine = engine
         for name, value, advice in [
             ("a", a, " Use `moves=StretchMove(a)`."),
             ("threads", threads, " Use `pool`."),
@@ -153,6 +164,23 @@ class EnsembleSampler(Stored, ChainGetters):
         if not isinstance(function, LogProbability):
             function = LogProbability(function, None, None, self._names, self.ndim)
         self._function, self._has_called = function, False
+
+    @property
+    def engine(self) -> str | None:
+        """Where the density last ran: "compiled" or "python", or None before the first run.
+
+        It can be set to any value of the argument `engine`.
+        """
+        return self._engine_used[0]
+
+    @engine.setter
+    def engine(self, engine: str) -> None:
+        self._wanted_engine, self._engine = engine_choice(engine), None
+
+    @property
+    def engine_reason(self) -> str | None:
+        """Why the density last ran in Python."""
+        return self._engine_used[1]
 
     @property
     def params_are_named(self) -> bool:
@@ -322,6 +350,7 @@ class EnsembleSampler(Stored, ChainGetters):
         self.random_state = None
         state = super().__getstate__() | {"pool": None}
         passing = {"_has_own_seed", "_has_called", "_code_version", "_last_coords"}
+        passing |= {"_engine", "_blobs", "_has_told_of_pool"}
         return {name: value for name, value in state.items() if name not in passing}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Compute an ensemble's steps into arrays. Nothing is kept here, so a batch can be done again."""
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +9,9 @@ from bootmix._core.arrays import Array
 from bootmix._core.kernels.ensemble import move_walkers
 from bootmix._core.seeds import Seed
 from bootmix._core.threads import SECONDS_PER_THREAD, thread_count
+from bootmix._graph.functions.compiled import NotCompiled
 from bootmix.mcmc._emcee.backend import Batch
-from bootmix.mcmc._emcee.evaluation import Evaluator
+from bootmix.mcmc._emcee.evaluation import Evaluator, warn_if_rounded
 from bootmix.mcmc._emcee.move_bases import BLOBS_MISSING, Model
 from bootmix.mcmc._emcee.move_table import MoveTable
 from bootmix.mcmc._emcee.state import State, numpy_form
@@ -35,9 +35,29 @@ class Stepper:
     ) -> Batch:
         """Take `count` times `thin` steps from `state`, which is left as it is.
 
-        After an exception, the batch holds that and the steps that finished. `room` may give the
-        arrays for its chain and log densities. It has blobs if `state` has.
+        After an exception, the batch holds that and the steps that finished. It is short too if the
+        density has had to go back to Python. `room` may give the arrays for its chain and log
+        densities. It has blobs if `state` has.
         """
+        evaluator, schedule = self.evaluator, (seed, first_step, count, thin, room)
+        if not evaluator.recorded:
+            return self._steps(state, *schedule)
+        batch = self._steps(State(state.coords, state.log_prob), *schedule)
+        refusal = batch.error if isinstance(batch.error, NotCompiled) else None
+        try:
+            evaluator.density.engine.confirm(batch.chain, batch.log_prob)
+        except NotCompiled as mismatch:
+            batch, refusal = batch.rows(0, 0), mismatch
+        if state.blobs is not None and len(batch.chain):
+            batch.blobs = evaluator.blobs_along(batch.chain, state)
+        if refusal:
+            evaluator.fall_back(refusal)
+            batch.error = None if batch.error is refusal else batch.error
+        return batch
+
+    def _steps(
+        self, state: State, seed: Seed, first_step: int, count: int, thin: int, room: Any
+    ) -> Batch:
         evaluator, work = self.evaluator, self.moves.workspace
         density, self.seed = evaluator.density, seed
         coords = self.coords = np.array(state.coords, self.dtype, order="C")
@@ -75,7 +95,7 @@ class Stepper:
         return batch
 
     def _on_set(self, points: Array, walkers: Array) -> Array:
-        values, blobs = self.evaluator(points)
+        values, blobs = self.evaluator.in_steps(points)
         if (blobs is None) != (self.blobs is None):
             raise ValueError(BLOBS_MISSING)
         if blobs is not None:
@@ -95,9 +115,7 @@ class Stepper:
             walkers, offered = walkers[taken], offered[taken]
             if len(walkers):
                 held[walkers] = offered
-                if held.dtype.kind in "biu" and (held[walkers] != offered).any():
-                    problem = "Blobs that began as integers were rounded. Give `blobs_dtype=float`."
-                    warnings.warn(problem, RuntimeWarning, stacklevel=5)
+                warn_if_rounded(held.dtype, offered)
         batch.blobs[row] = held
 
     @cached_property
