@@ -25,7 +25,7 @@ HEADLINES = [
     ),
     ("BayesianRidge, 200,000 x 50, against scikit-learn", "BayesianRidge", "scikit-learn"),
     ("Bagged trees, 20,000 x 10, against scikit-learn", "bagging, 20,000 x 10", "scikit-learn"),
-    ("Ensemble sampler, Python density, against emcee", "ensemble, 32 walkers", "emcee"),
+    ("Ensemble sampler, a line fit in NumPy, against emcee", "line fit, 50 rows", "emcee"),
 ]
 
 

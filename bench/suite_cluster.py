@@ -90,6 +90,7 @@ def cases():
     yield "ranks: EM, 1M x 8, 8 components, 40 iterations", partial(ranks_against_threads, job="em")
     yield "checkpoint: that bootstrap", partial(saving, make_call=long_bootstrap)
     python = partial(mcmc.metropolis_hastings, lambda x: -x @ x / 2, np.zeros(5), 200_000, rng=0)
+    python = partial(python, engine="python")
     yield "checkpoint: Metropolis, Python density", partial(saving, make_call=lambda: python)
     logistic = partial(regression, mcmc.sample_logistic_regression, 100_000)
     yield "checkpoint: logistic, 5,000 x 9", partial(saving, make_call=logistic)

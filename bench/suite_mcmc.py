@@ -49,7 +49,7 @@ def numba_chain(draws, scale, rng):
             draws[step, j] = x[j]
 
 
-def metropolis(name, steps=250_000, d=10, target=None):
+def metropolis(name, steps=250_000, d=10, density=compiled_normal, target=None):
     scale, steps = 2.38 / np.sqrt(d), size(steps)
 
     def by_hand(threads):
@@ -58,11 +58,14 @@ def metropolis(name, steps=250_000, d=10, target=None):
             list(pool.map(numba_chain, draws, [scale] * 4, generators))
 
     options = {"proposal": scale, "n_warmup": 0, "rng": 0}
-    ours = partial(mcmc.metropolis_hastings, compiled_normal, np.zeros(d), steps, **options)
+    run = partial(mcmc.metropolis_hastings, x0=np.zeros(d), n_draws=steps, **options)
+    ours = partial(run, density)
     peers = [
         Peer("a Numba loop", partial(by_hand, 1), target),
-        Peer("that loop on all threads", partial(by_hand, numba.get_num_threads())),
+        Peer("that loop on all threads", partial(by_hand, numba.get_num_threads()), 1.5),
     ]
+    if density is not compiled_normal:
+        peers.append(Peer("bootmix, Numba", partial(run, compiled_normal), 1))
     return Case(name, ours, [*peers, Peer("bootmix, 1 thread", on_one_thread(ours))])
 
 
@@ -140,8 +143,11 @@ def diagnostics(name, draws=10_000, d=10):
 def cases():
     yield "Metropolis, 10-d, Numba, 4 x 250,000 steps", partial(metropolis, target=2)
     yield "Metropolis, 2-d, Numba, 4 x 250,000 steps", partial(metropolis, d=2)
+    for d in (10, 2):
+        name = f"Metropolis, {d}-d, NumPy, 4 x 250,000 steps"
+        yield name, partial(metropolis, d=d, density=python_normal)
     walkers = "ensemble, 32 walkers, 10-d, 2,000 steps"
-    yield f"{walkers}, Python", partial(ensemble, density=python_normal, target=8)
+    yield f"{walkers}, NumPy", partial(ensemble, density=python_normal, target=8)
     yield f"{walkers}, Numba", partial(ensemble, density=compiled_normal, target=100)
     yield (
         f"{walkers}, vectorised",
