@@ -74,6 +74,10 @@ RESUMABLE = {
     "blocks": resampling((LONG,), np.std, scheme=Block(9, "stationary")),
     "parametric": resampling((Y,), np.mean, scheme=Parametric(stats.t(5)), method="basic"),
     "adaptive": metropolis(thin=3),
+    "in python": metropolis(engine="python"),
+    "branching": metropolis(
+        lambda x: -np.inf if x[1] < 0 else x[0] - x[1] if x[0] < 0 else -x.sum()
+    ),
     "vectorized": metropolis(lambda x: -np.square(x).sum(axis=1), vectorized=True),
     "independence": metropolis(proposal=stats.t(4), n_warmup=500),
     "asymmetric": metropolis(

@@ -85,7 +85,9 @@ cdef inline double by_library(int opcode, double x) noexcept nogil:
         return sin(x)
     elif opcode == COS:
         return cos(x)
-    return x if fabs(x) == INFINITY else lgamma_r(x, &sign)  # as SciPy's `gammaln`
+    elif fabs(x) == INFINITY:  # this case and the next are as in SciPy's `gammaln`
+        return x
+    return INFINITY if fabs(1 / x) == INFINITY else lgamma_r(x, &sign)
 
 
 cdef inline vec mended(int opcode, vec x, vec found, unsigned int lanes) noexcept nogil:

@@ -70,6 +70,15 @@ CASES = {
     "inversions": g.node(ops.INVERSIONS, (codes, weights), FLOAT),
     "cube": g.apply(np.power, x, 3),
 }
+for op in [ops.MULTIPLY_ADD, ops.MULTIPLY_SUBTRACT, ops.SUBTRACT_PRODUCT]:
+    CASES[op.name] = g.node(op, (x, number, y), FLOAT)
+    CASES[f"{op.name} of numbers"] = g.node(op, (n, number, rank), FLOAT)
+for name, pair in {"columns": (x, y), "a number": (x, number), "into": (number, y)}.items():
+    CASES[f"quotient of {name}"] = g.node(ops.QUOTIENT, pair, FLOAT)
+CASES["sum of products"] = g.node(ops.SUM_PRODUCTS, (x, y), FLOAT)
+for name, column in {"any": x, "positive": g.add(g.apply(np.absolute, x), 0.25)}.items():
+    CASES[f"sum of {name} logs"] = g.node(ops.SUM_LOGS, (column,), FLOAT)
+    CASES[f"sum of {name} log1ps"] = g.node(ops.SUM_LOG1PS, (g.multiply(column, 0.3),), FLOAT)
 # A matrix has a fixed size, so the number moves a known one. test_matrices.py varies the size.
 shift = g.apply(np.tanh, g.apply(np.fmax, number, -1))
 square = matrices.Flat(g, g.add(g.column(np.diag(np.arange(12.0, 21)).ravel()), shift), 9, 9)

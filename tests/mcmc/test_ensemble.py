@@ -185,7 +185,8 @@ def test_every_way_to_give_the_density_gives_the_same_chain(tmp_path):
             (compiled, {}),
             (with_blobs, {}),
             (numba.njit(lambda x: (-np.sum(x * x) / 2, x[0])), {}),
-            (normal, {"pool": pool}),
+            (normal, {"engine": "python"}),
+            (normal, {"pool": pool, "engine": "python"}),
             (lambda x: -np.sum(x * x, axis=1) / 2, {"vectorize": True}),
             (lambda rows: [with_blobs(x) for x in rows], {"vectorize": True}),
             (scaled, {"args": [0.25], "kwargs": {"b": 0.75}}),
@@ -194,7 +195,11 @@ def test_every_way_to_give_the_density_gives_the_same_chain(tmp_path):
                 {"args": [1], "kwargs": {"b": 1}},
             ),
             (lambda p: -(p["a"] ** 2 + p["b"] ** 2) / 2, {"parameter_names": ["a", "b"]}),
-            (lambda p: normal(p["all"]), {"parameter_names": {"all": [0, 1]}, "pool": pool}),
+            (lambda p: normal(p["all"]), {"parameter_names": {"all": [0, 1]}}),
+            (
+                lambda p: normal(p["all"]),
+                {"parameter_names": {"all": [0, 1]}, "pool": pool, "engine": "python"},
+            ),
             (lambda p: normal(p["all"]), {"parameter_names": {"all": slice(2)}}),
             (lambda x: np.array(with_blobs(x)), {}),
             (lambda x: np.c_[-np.sum(x * x, axis=1) / 2, x], {"vectorize": True}),
@@ -349,5 +354,5 @@ def test_emcees_own_moves_and_habits():
     assert_array_equal(sampler.backend.get_chain(), expected)
     sampler.log_prob_fn = lambda x: 7.0
     assert (sampler.run_mcmc(START, 1).log_prob == 7).all()
-    with pytest.warns(RuntimeWarning, match="pass `.chain`"):
+    with pytest.warns(RuntimeWarning, match="pass `.get_chain"):
         mcmc.ess(run(n_steps=90).get_chain())

@@ -163,6 +163,7 @@ class TestOnProcesses:
         submit, jobs, centre = processes.submit, [], np.zeros(2)
         monkeypatch.setattr(processes, "submit", lambda *t: jobs.append(t[2]) or submit(*t))
         sampler = sampler_of(lambda x, c: -np.sum((x - c) ** 2) / 2 + c[0] * 1e3, args=[centre])
+        sampler.engine = "python"
         with bootmix.use_executor(processes):
             steps = sampler.sample(START, iterations=9)
             for _ in range(8):
@@ -171,8 +172,9 @@ class TestOnProcesses:
             centre += 1
             assert next(steps).log_prob.min() > 500
 
-    def test_a_slow_compiled_density_goes_there(self, processes, monkeypatch):
-        density = numba.njit(lambda x: -np.sum(x * x) / 2)
+    @pytest.mark.parametrize("wrap", [numba.njit, lambda f: f], ids=["numba", "recorded"])
+    def test_a_slow_compiled_density_goes_there(self, processes, monkeypatch, wrap):
+        density = wrap(lambda x: -np.sum(np.exp(x) - x) if x[0] < 1.5 else -np.inf)
         monkeypatch.setattr(evaluation, "ROUND_TRIP_SECONDS", -np.inf)
         with bootmix.use_executor(processes):
             sampler = run(2, density=density)
@@ -196,5 +198,5 @@ def test_an_executor_that_is_not_used_is_reported():
         with pytest.warns(RuntimeWarning, match="compiled") as caught:
             run(3, density=numba.njit(lambda x: -np.sum(x * x)))
         with pytest.warns(RuntimeWarning, match="`pool`"):
-            run(3, pool=pool)
+            run(3, pool=pool, engine="python")
     assert caught[0].filename == __file__

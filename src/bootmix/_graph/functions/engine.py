@@ -80,6 +80,7 @@ class Engine:
 
     def fall_back(self, refusal: NotCompiled) -> None:
         """After work has begun."""
+        self._retired = self.compiled  # which a kernel on another thread may still be running
         self.compiled, (self.why_python,) = None, refusal.args
         if refusal.is_mismatch or self.wanted == "compiled":
             warn(f"The {self.noun} goes on in Python, because {self.why_python}.")
@@ -110,7 +111,7 @@ class Engine:
     def __getstate__(self) -> dict[str, Any]:
         """Another process records the function again, at the same start."""
         old = self.compiled and (self.compiled.call, self.compiled.recorder.typical)
-        return vars(self) | {"compiled": old, "budget": Budget(self.budget.n_calls)}
+        return vars(self) | {"compiled": old, "_retired": None, "budget": Budget(self.budget.n_calls)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -5,7 +5,7 @@ import operator
 from collections import deque
 from collections.abc import Callable, Collection
 from functools import partial
-from inspect import ismemberdescriptor
+from inspect import isbuiltin, ismemberdescriptor, ismethod, isroutine
 from itertools import chain
 from types import CellType, ModuleType
 from typing import Any
@@ -52,7 +52,7 @@ class Snapshot:
 
     def watch_data(self, thing: Any, depth: int = DEEPEST) -> None:
         """An array, a frame, a container or a library's object, with the data that it holds."""
-        if id(thing) in self.seen or isinstance(thing, (ModuleType, type)):
+        if id(thing) in self.seen or isinstance(thing, (ModuleType, type, np.ufunc)):
             return
         self.seen.add(id(thing))
         inner: Any = ()
@@ -70,9 +70,13 @@ class Snapshot:
             self.frames.append(thing)
             self.n_bytes += (size := 8 * int(np.prod(thing.shape)))
             self.seconds += SECONDS_PER_FRAME + 10 * SECONDS_PER_BYTE * size
-        elif depth and library_of(thing) in LIBRARIES and not isinstance(thing, np.ufunc):
-            held = getattr(thing, "__self__", thing)  # a method's data are its object's
-            self.watch_data(getattr(held, "__dict__", None), depth - 1)
+        elif ismethod(thing) or isbuiltin(thing):
+            inner = [thing.__self__]
+        elif depth and library_of(thing) in LIBRARIES and not isroutine(thing):
+            slots = [x for kind in type(thing).__mro__ for x in vars(kind).get("__slots__", ())]
+            reader = partial(_attributes, thing, slots)
+            inner, depth = reader(), depth - 1
+            self._watch(reader, len(inner))
         if not all(issubclass(kind, PLAIN_VALUES) for kind in set(map(type, inner))):
             for one in inner:
                 self.watch_data(one, depth)
@@ -108,3 +112,7 @@ class Snapshot:
 
 def _items(container: Any) -> Any:
     return chain(container, container.values()) if isinstance(container, dict) else container
+
+
+def _attributes(thing: Any, slots: list[str]) -> list[Any]:
+    return [*getattr(thing, "__dict__", {}).values(), *(getattr(thing, x, None) for x in slots)]

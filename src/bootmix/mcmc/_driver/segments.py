@@ -157,7 +157,7 @@ class ChainSegment:
         for chains in groups:
             schedule = self.schedule | {"start": start, "stop": stop}
             schedule |= {"first_chain": chains.start, "first_draw": kept.start}
-            shape, state = self.draws[chains, kept].shape, sampler.state[chains]
+            shape, state = self.draws[chains, kept].shape, sampler.state[chains].copy()
             calls.append(partial(_advance_on_worker, schedule, shape, state, sampler.tuning))
         results = workers.map(calls, last=self.is_last and stop == self.steps.stop)
         for chains, result in zip(groups, results, strict=True):

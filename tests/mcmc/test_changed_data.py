@@ -1,0 +1,141 @@
+"""A compiled density gives what Python would, whatever is changed between runs or steps."""
+
+import sys
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import interpolate, stats
+
+from bootmix.mcmc import EnsembleSampler
+
+START = np.random.default_rng(0).normal(size=(8, 2))
+CENTRE = 0.0
+
+
+def about(x, centre):
+    """It is higher about a higher centre, so that walkers leave their stale log densities."""
+    return -np.sum((x - centre) ** 2) / 2 + 50 * np.sum(centre)
+
+
+def by_global(x):
+    return about(x, CENTRE)
+
+
+class Model:
+    shift = 0.0
+
+    def __init__(self):
+        self.data = {"centre": np.zeros(2)}
+
+    def density(self, x):
+        return about(x, self.data["centre"] + self.shift)
+
+    __call__ = density
+
+
+@dataclass(slots=True)
+class Slotted:
+    centre: float = 0.0
+
+
+def cases(monkeypatch):
+    """For each, the density, the sampler's options, and a function that changes something."""
+    array, model, listed, slotted = np.zeros(2), Model(), [0.0, 0.0], Slotted()
+    frame, space = pd.DataFrame({"c": [0.0, 0], "name": ["a", "b"]}), SimpleNamespace(c=0.0)
+    curve, law = interpolate.CubicSpline([-99, 0, 99], np.zeros(3)), stats.norm(np.zeros(2))
+    module, options, cell, wide = sys.modules[__name__], {"centre": 0.0}, 0.0, np.zeros((2, 3))
+    monkeypatch.setattr(module, "CENTRE", 0.0)
+    monkeypatch.setattr(Model, "shift", 0.0)
+
+    def rebind(sampler):
+        nonlocal cell
+        cell = 1.0
+
+    def by_default(x, centre=0.0):
+        return about(x, centre)
+
+    def in_a_branch(x):
+        return about(x, array if x[0] > 0.5 else 0)
+
+    return {
+        "argument": (about, {"args": [array]}, lambda s: array.fill(1)),
+        "view": (about, {"args": [wide[:, 1]]}, lambda s: wide.fill(1)),
+        "list of args": (about, {"args": [0.0]}, lambda s: s.log_prob_fn.args.__setitem__(0, 1.0)),
+        "new args": (about, {"args": [0.0]}, lambda s: setattr(s.log_prob_fn, "args", [1.0])),
+        "kwargs": (about, {"kwargs": options}, lambda s: options.update(centre=1.0)),
+        "list": (about, {"args": [listed]}, lambda s: listed.__setitem__(1, 1.0)),
+        "partial": (partial(about, centre=array), {}, lambda s: array.fill(1)),
+        "global": (by_global, {}, lambda s: setattr(module, "CENTRE", 1.0)),
+        "closure": (lambda x: about(x, cell), {}, rebind),
+        "default": (by_default, {}, lambda s: setattr(by_default, "__defaults__", (1.0,))),
+        "code": (by_default, {}, lambda s: setattr(by_default, "__code__", shifted.__code__)),
+        "attribute": (model.density, {}, lambda s: setattr(model, "shift", 1.0)),
+        "class attribute": (model, {}, lambda s: setattr(Model, "shift", 1.0)),
+        "dict in an attribute": (model, {}, lambda s: model.data.update(centre=np.ones(2))),
+        "array in that dict": (model.density, {}, lambda s: model.data["centre"].fill(1)),
+        "slot": (lambda x: about(x, slotted.centre), {}, lambda s: setattr(slotted, "centre", 1.0)),
+        "namespace": (lambda x: about(x, space.c), {}, lambda s: setattr(space, "c", 1.0)),
+        "column": (lambda x: about(x, frame["c"]), {}, lambda s: frame.__setitem__("c", 1.0)),
+        "cell": (
+            lambda x: about(x, frame.c.values),
+            {},
+            lambda s: frame.iloc.__setitem__((0, 0), 1),
+        ),
+        "spline": (lambda x: about(x, curve(x[0])), {}, lambda s: curve.c[-1].fill(1)),
+        "frozen": (lambda x: about(x, law.mean()), {}, lambda s: law.args[0].fill(1)),
+        "another branch": (in_a_branch, {}, lambda s: array.fill(1)),
+        "function": (by_global, {}, lambda s: setattr(s, "log_prob_fn", shifted)),
+    }
+
+
+def shifted(x, centre=0.0):
+    return about(x, 1.0)
+
+
+with pytest.MonkeyPatch.context() as patch:
+    NAMES = list(cases(patch))
+
+
+@pytest.mark.parametrize("is_in_a_loop", [False, True])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_change_is_noticed(name, is_in_a_loop, monkeypatch):
+    found = {}
+    for engine in ("python", "compiled"):
+        density, options, change = cases(monkeypatch)[name]
+        sampler = EnsembleSampler(8, 2, density, rng=0, engine=engine, **options)
+        if is_in_a_loop:
+            for _ in sampler.sample(START, iterations=8):
+                if sampler.iteration == 4:
+                    change(sampler)
+        else:
+            sampler.run_mcmc(START, 4)
+            change(sampler)
+            sampler.run_mcmc(None, 4)
+        assert sampler.engine == engine
+        found[engine] = sampler.get_log_prob()
+    assert found["python"][3].max() < 1 < 10 < found["python"][4].max()
+    assert_allclose(found["compiled"], found["python"], 1e-12)
+
+
+def test_a_recording_is_kept_while_nothing_changes():
+    sampler = EnsembleSampler(8, 2, Model().density, rng=0)
+    sampler.run_mcmc(START, 2)
+    first = sampler._engine.compiled
+    list(sampler.sample(sampler.run_mcmc(None, 2), iterations=2))
+    assert sampler._engine.compiled is first is not None
+
+
+def test_data_that_change_at_every_step_are_sent_to_python():
+    found = []
+    for engine in ("python", "auto"):
+        sampler = EnsembleSampler(8, 2, model := Model(), rng=0, engine=engine)
+        for _ in sampler.sample(START, iterations=99):
+            model.shift += 0.01
+        found.append(sampler.get_log_prob())
+    assert "change so often" in sampler.engine_reason
+    assert_allclose(*found, 1e-12)
