@@ -16,15 +16,17 @@ cdef extern from *:
     #include <math.h>
     /* The ziggurat: 256 layers of equal area under exp(-x^2 / 2), layer i reaching out to EDGES[i].
        The lowest stands in for the tail too. */
-    static double EDGES[257];
+    static double EDGES[257], HEIGHTS[257];
     __attribute__((constructor)) static void stack_layers(void) {
         const double area = 0.004928673233974658, tail = 3.654152885361009;
         EDGES[0] = area / exp(-0.5 * tail * tail), EDGES[1] = tail;
         for (int i = 1; i < 255; i++)
             EDGES[i + 1] = sqrt(-2 * log(area / EDGES[i] + exp(-0.5 * EDGES[i] * EDGES[i])));
+        for (int i = 0; i < 257; i++) HEIGHTS[i] = exp(-0.5 * EDGES[i] * EDGES[i]);
     }
     """
     const double EDGES[257]
+    const double HEIGHTS[257]
     bint likely(bint condition) nogil  # Cython's own macro
 
 
@@ -35,8 +37,7 @@ cdef inline double normal_beyond_core(Stream* stream, double x, int layer) noexc
             excess = -log(uniform(stream)) / EDGES[1]
             if -2 * log(uniform(stream)) > excess * excess:
                 return copysign(EDGES[1] + excess, x)
-    low = exp(-0.5 * EDGES[layer] * EDGES[layer])
-    high = exp(-0.5 * EDGES[layer + 1] * EDGES[layer + 1])
+    low, high = HEIGHTS[layer], HEIGHTS[layer + 1]
     return x if low + uniform(stream) * (high - low) < exp(-0.5 * x * x) else NAN
 
 

@@ -17,7 +17,9 @@ cdef struct Points:
 cdef struct Function:
     # It writes each point's value, or NaN for an error. For a point that no known path settles it
     # takes the GIL and asks Python, or without `may_ask` it writes NaN.
-    void (*evaluate)(const Function*, Workspace*, Points, bint may_ask, double* out) noexcept nogil
+    void (*evaluate)(
+        const Function*, Workspace*, const Points*, bint may_ask, double* out
+    ) noexcept nogil
     const void* root
     void* resolve
     Py_ssize_t d, width

@@ -12,9 +12,10 @@ from libc.math cimport NAN
 from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc
 
-from core.vector cimport LINE, VEC, ceil_div, line_start, splat, vec
+from core.enums cimport NUMBER
+from core.vector cimport LINE, VEC, ceil_div, lanes_of, line_start, vec
 from graph.function cimport Function, Points, Workspace, close_workspace
-from graph.lanes cimport lowest_lane
+from graph.lanes cimport lowest_lane, store_lanes
 from graph.program cimport Code, code_of, read_outputs
 
 
@@ -30,14 +31,14 @@ cdef extern from *:
 
 cdef struct Path:
     const Code* code
-    const int64_t* offsets  # of each parameter in the scratch, or -1; or else that of their column
+    const int64_t* offsets  # of each parameter in the scratch, or 0; or else that of their column
     bint takes_column
     size_t* others  # for each guard, the address of the Path on its other side, or 0
     int64_t number
 
 
 cdef struct Stop:
-    # Where a point ended. The path is -1 if it has its value, and the guard if it is deferred.
+    # Where a point ended without a value. The guard is -1 if it is deferred.
     int64_t path, guard
 
 
@@ -51,82 +52,97 @@ cdef inline double* scratch_for(const Code* code, Workspace* workspace) noexcept
 
 
 cdef inline void fill_inputs(
-    const Path* path, Points points, const int* which, int count, Py_ssize_t d, double* scratch
+    const Path* path, const Points* points, unsigned int lanes, int shift, Py_ssize_t d,
+    double* scratch,
 ) noexcept nogil:
-    cdef Py_ssize_t j
+    """Lane k takes the point k + `shift`. Idle lanes copy a busy one, and so hold nothing slow."""
+    cdef Py_ssize_t j, point_stride = points.point_stride, item_stride = points.item_stride
+    cdef const double* start = points.start + shift * point_stride
+    cdef const int64_t* offsets = path.offsets
+    cdef double items[VEC]
+    cdef Py_ssize_t places[VEC]
+    cdef double* column
     cdef int lane
-    cdef const double* given
-    cdef double* place
     if path.takes_column:
-        for lane in range(count * (path.offsets[0] >= 0)):
-            given = points.start + which[lane] * points.point_stride
-            place = scratch + lane * path.code.scratch_size + path.offsets[0]
+        while lanes and offsets[0]:
+            lane, lanes = lowest_lane(lanes), lanes & (lanes - 1)
+            column = scratch + lane * path.code.scratch_size + offsets[0]
             for j in range(d):
-                place[j] = given[j * points.item_stride]
-        return
-    for j in range(d):
-        if path.offsets[j] < 0:
-            continue
-        given, place = points.start + j * points.item_stride, scratch + path.offsets[j]
-        if count == VEC and points.point_stride == 1:
-            (<vec*> place)[0] = (<const vec*> given)[0]
-        else:
-            (<vec*> place)[0] = splat(given[which[0] * points.point_stride])
-            for lane in range(1, count):
-                place[lane] = given[which[lane] * points.point_stride]
+                column[j] = start[lane * point_stride + j * item_stride]
+    elif point_stride == 1 and item_stride == VEC and not shift:  # they are vectors already
+        for j in range(d):
+            (<vec*> (scratch + offsets[j]))[0] = (<const vec*> start)[j]
+    else:
+        for lane in range(VEC):
+            places[lane] = point_stride * (lane if lanes & (1 << lane) else lowest_lane(lanes))
+        for j in range(d):
+            for lane in range(VEC):
+                items[lane] = start[places[lane] + j * item_stride]
+            (<vec*> (scratch + offsets[j]))[0] = lanes_of(items)
+
+
+cdef inline unsigned int run_path(
+    const Function* function, const Path* path, Workspace* workspace, const Points* points,
+    unsigned int lanes, int* failed, double* out,
+) noexcept nogil:
+    """Writes the values of the points that pass, and returns the others."""
+    cdef const Code* code = path.code
+    cdef double* scratch = scratch_for(code, workspace)
+    cdef unsigned int some, passed, left = 0
+    cdef int64_t operand = code.outputs[0].operand
+    cdef int lane, shift = 0
+    if not scratch:  # without memory, the points are left to Python
+        for lane in range(VEC):
+            failed[lane] = -1
+        return lanes
+    while lanes >> shift:
+        some = lanes >> shift & ((1 << code.most_lanes) - 1)
+        if some:
+            fill_inputs(path, points, some, shift, function.d, scratch)
+            passed = code.run(code, scratch, some, failed + shift)
+            left |= (some & ~passed) << shift
+            if operand & 7 == NUMBER and function.width == 1:
+                store_lanes(out + shift, passed, (<vec*> (scratch + operand // 8))[0])
+            else:
+                while passed:
+                    lane, passed = lowest_lane(passed), passed & (passed - 1)
+                    read_outputs(code, scratch, lane, out + (shift + lane) * function.width)
+        shift += code.most_lanes
+    return left
 
 
 cdef void follow(
-    const Function* function, const Path* path, Workspace* workspace, Points points,
-    const int* which, int count, double* out, Stop* stops,
+    const Function* function, const Path* path, Workspace* workspace, const Points* points,
+    unsigned int lanes, double* out, Stop* stops,
 ) noexcept nogil:
-    """Take the points of these numbers, at most one for each lane, down a path and beyond."""
-    cdef const Code* code = path.code
+    """Take these lanes' points down a path and beyond. Each gets a value, or NaN and a Stop."""
     cdef int failed[VEC]
-    cdef int others[VEC]
-    cdef int lane, guard, n_others
-    cdef unsigned int left
+    cdef unsigned int alike, left = run_path(function, path, workspace, points, lanes, failed, out)
+    cdef int lane, guard
     cdef size_t other
-    cdef double* scratch
-    while count > code.most_lanes:
-        follow(function, path, workspace, points, which, code.most_lanes, out, stops)
-        which, count = which + code.most_lanes, count - code.most_lanes
-    scratch, left = scratch_for(code, workspace), (1 << count) - 1
-    for lane in range(count):
-        failed[lane] = -1
-    if scratch:  # without memory, the points are left to Python
-        fill_inputs(path, points, which, count, function.d, scratch)
-        left &= ~code.run(code, scratch, left, failed)
-    for lane in range(count):
-        if left & (1 << lane):
-            stops[which[lane]] = Stop(path.number, failed[lane])
-        else:
-            stops[which[lane]].path = -1
-            read_outputs(code, scratch, lane, out + which[lane] * function.width)
     while left:
-        guard, n_others = failed[lowest_lane(left)], 0
-        for lane in range(count):
-            if left & (1 << lane) and failed[lane] == guard:
-                others[n_others], n_others, left = which[lane], n_others + 1, left & ~(1 << lane)
+        guard, alike = failed[lowest_lane(left)], 0
         other = published(path.others + guard) if guard >= 0 else 0
+        for lane in range(VEC):
+            if left & (1 << lane) and failed[lane] == guard:
+                alike |= 1 << lane
+                if not other:
+                    stops[lane], out[lane * function.width] = Stop(path.number, guard), NAN
+        left &= ~alike
         if other:
-            follow(function, <const Path*> other, workspace, points, others, n_others, out, stops)
+            follow(function, <const Path*> other, workspace, points, alike, out, stops)
 
 
 cdef inline void follow_from_root(
-    const Function* function, Workspace* workspace, Points points, Py_ssize_t first, double* out,
-    Stop* stops,
+    const Function* function, Workspace* workspace, const Points* points, Py_ssize_t first,
+    double* out, Stop* stops,
 ) noexcept nogil:
     """The points from `first`, as many as there are lanes. `out` and `stops` start with theirs."""
-    cdef int which[VEC]
-    cdef int lane
-    for lane in range(VEC):
-        which[lane] = lane
-    points.start += first * points.point_stride
-    follow(
-        function, <const Path*> function.root, workspace, points, which,
-        min(points.count - first, <Py_ssize_t> VEC), out, stops,
+    cdef unsigned int lanes = (1 << min(points.count - first, <Py_ssize_t> VEC)) - 1
+    cdef Points own = Points(
+        points.start + first * points.point_stride, VEC, points.point_stride, points.item_stride
     )
+    follow(function, <const Path*> function.root, workspace, &own, lanes, out, stops)
 
 
 cdef double ask(const Function* function, const double* x, Py_ssize_t stride) noexcept with gil:
@@ -135,16 +151,16 @@ cdef double ask(const Function* function, const double* x, Py_ssize_t stride) no
 
 
 cdef void evaluate_numbers(
-    const Function* function, Workspace* workspace, Points points, bint may_ask, double* out
+    const Function* function, Workspace* workspace, const Points* points, bint may_ask,
+    double* out,
 ) noexcept nogil:
     cdef Stop stops[VEC]
-    cdef Py_ssize_t p
-    for p in range(points.count):
-        if p % VEC == 0:
-            follow_from_root(function, workspace, points, p, out + p, stops)
-        if stops[p % VEC].path >= 0:
-            out[p] = NAN
-        if out[p] != out[p] and may_ask:
+    cdef Py_ssize_t p, first = 0
+    while first < points.count:
+        follow_from_root(function, workspace, points, first, out + first, stops)
+        first += VEC
+    for p in range(points.count * may_ask):
+        if out[p] != out[p]:
             out[p] = ask(function, points.start + p * points.point_stride, points.item_stride)
 
 
@@ -192,7 +208,7 @@ cdef void evaluate_share(
     points.count = min(points.count, first + count)
     while first < points.count:
         follow_from_root(
-            function, &workspace, points, first, out + first * function.width, stops + first
+            function, &workspace, &points, first, out + first * function.width, stops + first
         )
         first += VEC
     close_workspace(&workspace)
@@ -204,7 +220,7 @@ def follow_paths(Paths paths not None, const double[:, ::1] points, int n_thread
     The path is -1 where there is a value. The guard is -1 where the point is deferred.
     """
     cdef Py_ssize_t k, n = points.shape[0], share = ceil_div(n, n_threads)
-    values, stopped = np.empty((n, paths.function.width)), np.empty((n, 2), np.int64)
+    values, stopped = np.empty((n, paths.function.width)), np.full((n, 2), -1, np.int64)
     cdef double[:, ::1] out = values
     cdef int64_t[:, ::1] stops = stopped
     cdef Points given = Points(&points[0, 0], n, points.shape[1], 1)

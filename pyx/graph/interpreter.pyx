@@ -17,7 +17,7 @@ from graph.columns cimport (
     bincount, compress, inversions, repeat, search, successor, sums_before, weighted_select,
 )
 from graph.elementary cimport elementary
-from graph.lanes cimport is_equal, lane_bits, lowest_lane
+from graph.lanes cimport is_equal, lane_bits, lowest_lane, rounded_product
 from graph.matrices cimport run_on_matrices
 from graph.program cimport (
     TILE, Borrowed, Code, Instruction, Output, address, find_spaces, run_point, set_number,
@@ -169,6 +169,37 @@ cdef inline Operand in_lanes(const size_t* spaces, int64_t operand) noexcept nog
     return Operand(<const vec*> address(spaces, operand), 0)
 
 
+cdef inline const Instruction* run_arithmetic(
+    const Instruction* step, const Instruction* end, const size_t* spaces
+) noexcept nogil:
+    """Does the commonest instructions on numbers, and returns the first that is another.
+
+    Most take the result of the one before. Their `setting` then has a bit for each such operand,
+    which comes from a register, as reading it back from memory would take three times as long.
+    """
+    cdef vec a, b, c, last = splat(0)
+    cdef int64_t opcode
+    while step < end and op.ADD <= step.opcode <= op.SUBTRACT_PRODUCT:
+        opcode = step.opcode
+        a = last if step.setting & 1 else (<const vec*> address(spaces, step.a))[0]
+        b = last if step.setting & 2 else (<const vec*> address(spaces, step.b))[0]
+        if opcode >= op.MULTIPLY_ADD:
+            c = last if step.setting & 4 else (<const vec*> address(spaces, step.c))[0]
+            a = rounded_product(a, b)
+            last = a + c if opcode == op.MULTIPLY_ADD else (
+                a - c if opcode == op.MULTIPLY_SUBTRACT else c - a
+            )
+        elif opcode == op.MULTIPLY:
+            last = a * b
+        elif opcode == op.DIVIDE:
+            last = a / b
+        else:
+            last = a + b if opcode == op.ADD else a - b
+        (<vec*> address(spaces, step.out))[0] = last
+        step += 1
+    return step
+
+
 cdef unsigned int run(
     const Code* code, double* scratch, unsigned int lanes, int* failed
 ) noexcept nogil:
@@ -179,7 +210,10 @@ cdef unsigned int run(
     cdef vec* out
     cdef unsigned int lost
     find_spaces(code, scratch, 0, spaces)
-    while step < end:
+    while True:
+        step = run_arithmetic(step, end, spaces)
+        if step == end:
+            break
         a, b, c = in_lanes(spaces, step.a), in_lanes(spaces, step.b), in_lanes(spaces, step.c)
         out, lost = <vec*> address(spaces, step.out), 0
         if arithmetic(step.opcode, a, b, c, 1, out):

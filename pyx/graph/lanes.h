@@ -99,6 +99,16 @@ static inline uvec clamped_indices(vec x, vec last) {
     return (uvec)(vmin(vmax(x, splat(0)), last) + 0x1p52) & 0x000fffffffffffff;
 }
 
+/* Writes each of these lanes at its own place, and touches no other. */
+static inline void store_lanes(double *out, unsigned lanes, vec x) {
+#if VEC == 8
+    _mm512_mask_storeu_pd(out, lanes, x);
+#else
+    for (int lane = 0; lane < VEC; lane++)
+        if (lanes >> lane & 1) out[lane] = x[lane];
+#endif
+}
+
 /* Writes the chosen lanes side by side, and returns how many. It may write a whole vector. */
 static inline int store_chosen(double *out, mask m, vec x) {
 #if VEC == 8

@@ -28,5 +28,6 @@ cdef extern from "lanes.h" nogil:
     double lane_at(vec x, int lane)
     vec lane_numbers()
     uvec clamped_indices(vec x, vec last)
+    void store_lanes(double* out, unsigned int lanes, vec x)
     int store_chosen(double* out, mask chosen, vec x)
     vec lanes_before(vec x)

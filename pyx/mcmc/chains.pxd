@@ -50,9 +50,10 @@ cdef inline void evaluate_rows(
 ) noexcept nogil:
     """An exception leaves NaN. A density that may write to its point gets a copy, in `argument`."""
     cdef const Function* recorded = <const Function*> density.address
+    cdef Points rows = Points(points, count, d, 1)
     cdef Py_ssize_t i, j
     if density.kind == RECORDED:
-        recorded.evaluate(recorded, workspace, Points(points, count, d, 1), True, out)
+        recorded.evaluate(recorded, workspace, &rows, True, out)
         return
     for i in range(count):
         for j in range(d):

@@ -6,16 +6,14 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from core.elementary cimport log_positive
 from core.enums cimport BY_COORDINATE, FROZEN, Adaptation
-from core.streams cimport Stream
-from core.variates cimport normal, uniform
-from core.vector cimport LINE, VEC, ceil_div, line_start, splat, vec
+from core.vector cimport LINE, VEC, line_start, splat, vec
 from graph.function cimport Function, Points, Workspace, close_workspace
 from mcmc.adaptation cimport rescale_all, rescale_one
 from mcmc.chains cimport (
-    ByChain, Compiled, Schedule, all_finite, as_number, evaluate, is_faulty, kept_as, open_step,
+    ByChain, Compiled, Schedule, all_finite, as_number, evaluate, is_faulty, kept_as,
 )
+from mcmc.noise cimport draw_noise
 
 LANES = VEC
 
@@ -42,28 +40,14 @@ cdef enum Outcome:
 
 
 cdef struct Noise:
-    # The random numbers of some steps, which do not depend on where the chain is.
-    double* normals
-    Py_ssize_t n_normals, step_stride, item_stride  # of a step
+    # The random numbers of a block of steps, which do not depend on where the chain is.
+    double* normals  # as (parameter, step)
     double* log_uniforms
-
-
-cdef inline void draw_noise(
-    Noise noise, Schedule schedule, Py_ssize_t c, Py_ssize_t first, Py_ssize_t count
-) noexcept nogil:
-    cdef Stream stream
-    cdef Py_ssize_t k, j
-    for k in range(count):
-        open_step(&stream, schedule, c, first + k)
-        for j in range(noise.n_normals):
-            noise.normals[k * noise.step_stride + j * noise.item_stride] = normal(&stream)
-        noise.log_uniforms[k] = uniform(&stream)
-    for k in range(ceil_div(count, VEC)):
-        (<vec*> noise.log_uniforms)[k] = log_positive((<vec*> noise.log_uniforms)[k])
+    Py_ssize_t n_normals, block
 
 
 cdef inline void propose(
-    RandomWalk walk, Chain chain, const double* normals, Py_ssize_t step
+    RandomWalk walk, Chain chain, const double* normals, Py_ssize_t stride, Py_ssize_t step
 ) noexcept nogil:
     cdef Py_ssize_t i, j, d = walk.d
     cdef double move
@@ -73,12 +57,12 @@ cdef inline void propose(
     elif walk.factor:
         memcpy(chain.proposed, chain.x, d * sizeof(double))
         for i in range(d):
-            move = chain.scales[i] * normals[i]
+            move = chain.scales[i] * normals[i * stride]
             for j in range(i, d):
                 chain.proposed[j] += move * walk.factor[i * d + j]
     else:
         for j in range(d):
-            chain.proposed[j] = chain.x[j] + chain.scales[j] * normals[j]
+            chain.proposed[j] = chain.x[j] + chain.scales[j] * normals[j * stride]
 
 
 cdef inline void propose_ahead(
@@ -146,7 +130,7 @@ cdef inline bint take_steps(
     cdef Py_ssize_t k
     cdef double value
     for k in range(count):
-        propose(walk, chain, noise.normals + k * noise.step_stride, first + k)
+        propose(walk, chain, noise.normals + k, noise.block, first + k)
         value = evaluate(density, workspace, chain.proposed, walk.d, argument)
         if accept_or_reject(
             walk, chain, noise.log_uniforms[k], schedule, first + k, value, 0
@@ -165,15 +149,16 @@ cdef inline bint take_steps_ahead(
     """
     cdef const Function* recorded = <const Function*> density.address
     cdef double values[VEC]
-    cdef Py_ssize_t j, lane, n_lanes, k = 0
+    cdef Points points = Points(ahead, 0, 1, VEC)
+    cdef Py_ssize_t j, lane, k = 0
     while k < count:
-        n_lanes, lane = min(n_ahead, count - k), 0
-        propose_ahead(walk, chain, noise.normals + k, noise.item_stride, <vec*> ahead)
-        recorded.evaluate(recorded, workspace, Points(ahead, n_lanes, 1, VEC), False, values)
-        while lane < n_lanes and values[lane] - chain.log_density[0] <= noise.log_uniforms[k]:
+        points.count, lane = min(n_ahead, count - k), 0
+        propose_ahead(walk, chain, noise.normals + k, noise.block, <vec*> ahead)
+        recorded.evaluate(recorded, workspace, &points, False, values)
+        while lane < points.count and values[lane] - chain.log_density[0] <= noise.log_uniforms[k]:
             keep(chain, walk.d, schedule, first + k)
             lane, k = lane + 1, k + 1
-        if lane == n_lanes:
+        if lane == points.count:
             continue
         for j in range(walk.d):
             chain.proposed[j] = ahead[j * VEC + lane]
@@ -187,6 +172,10 @@ cdef inline bint take_steps_ahead(
     return True
 
 
+cdef inline Py_ssize_t n_normals(RandomWalk walk) noexcept nogil:
+    return 1 if walk.mode == BY_COORDINATE else walk.d
+
+
 cdef inline Py_ssize_t block_length(Py_ssize_t d) noexcept nogil:
     """The steps whose noise is drawn at once, so that it stays in L1."""
     return LINE * max(1, min(16, 192 // d))
@@ -196,16 +185,20 @@ cdef bint run_chain(
     RandomWalk walk, Chain chain, Compiled density, Schedule schedule, Py_ssize_t c,
     Py_ssize_t n_ahead, double* scratch,
 ) noexcept nogil:
-    cdef Py_ssize_t count, first = schedule.start, d = walk.d, block = block_length(d)
-    cdef Noise noise = Noise(scratch + block, 1 if walk.mode == BY_COORDINATE else d, d, 1, scratch)
+    cdef Py_ssize_t k, count, first = schedule.start, d = walk.d, block = block_length(d)
+    cdef Noise noise = Noise(scratch + block, scratch, n_normals(walk), block)
     cdef double* spare = scratch + (d + 1) * block
     cdef Workspace workspace = Workspace(NULL, 0)
     cdef bint is_sound = True
-    if n_ahead > 1:
-        noise.step_stride, noise.item_stride = 1, block
     while is_sound and first < schedule.stop:
         count = min(block, schedule.stop - first)
-        draw_noise(noise, schedule, c, first, count)
+        k = 0
+        while k < count:
+            draw_noise(
+                schedule, c, first + k, False, noise.n_normals, noise.normals + k, block,
+                noise.log_uniforms + k,
+            )
+            k += VEC
         if n_ahead > 1:
             is_sound = take_steps_ahead(
                 walk, chain, density, &workspace, noise, schedule, first, count, n_ahead,
@@ -240,7 +233,8 @@ def metropolis_steps(
     cdef Chain* chains = <Chain*> &memory[0]
     cdef double[:, ::1] scratch = np.zeros((n_threads, (d + 3) * (block_length(d) + 2 * LINE)))
     cdef double[::1] log_uniforms = np.ones(n_chains + LINE)
-    cdef Noise noise = Noise(&scratch[0, 0], 1 if mode == BY_COORDINATE else d, d, 1, NULL)
+    cdef double* normals = &scratch[0, 0]
+    cdef Py_ssize_t count = n_normals(walk) * (draw_proposals is None)
     cdef double value, back, forth
     cdef Outcome outcome
     if factor is not None:
@@ -261,13 +255,12 @@ def metropolis_steps(
                 refuse(f"chain {first + c}", points[c])
         return
 
-    noise.n_normals *= draw_proposals is None
     for step in range(schedule.start, schedule.stop):
         for c in range(n_chains):
-            noise.log_uniforms = &log_uniforms[c]  # those after it are yet to be drawn
-            draw_noise(noise, schedule, c, step, 1)
+            if c % VEC == 0:
+                draw_noise(schedule, c, step, True, count, normals, VEC, &log_uniforms[c])
             if draw_proposals is None:
-                propose(walk, chains[c], noise.normals, step)
+                propose(walk, chains[c], normals + c % VEC, VEC, step)
         if draw_proposals is not None:
             draw_proposals(step)
         values = on_rows(points.copy())

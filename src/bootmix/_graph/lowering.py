@@ -24,6 +24,7 @@ WITH_WORK_SPACE = ops.ARGSORT, ops.ORDER_STATISTIC, ops.INVERSIONS
 NANOSECONDS_PER_ROW = {"SORT": 3, "ARGSORT": 8, "SEARCHSORTED": 10, "CALL": 2, "INVERSIONS": 4}
 NANOSECONDS_PER_ROW |= dict.fromkeys(["EXP", "EXPM1", "LOG", "LOG1P", "SIN", "COS", "GAMMALN"], 1)
 OPCODES, SPACES = ({one.name: int(one) for one in enum} for enum in (Opcode, Space))
+CHAINED = {name: x for name, x in OPCODES.items() if Opcode.ADD <= x <= Opcode.SUBTRACT_PRODUCT}
 MOST_IN_LANES = 2**16  # doubles in the whole columns of all lanes, so that they stay in the cache
 
 
@@ -231,6 +232,10 @@ class _Assembler:
             setting = node.parameter if op is ops.SLICE else node.parameter == "right"
         elif op.opcode == "CALL":
             setting = self._function(op.meaning)
+        elif not node.length and op.opcode in CHAINED:
+            before = self.instructions[-1] if self.instructions else (0, 0)
+            if before[0] in CHAINED.values():  # so its result is still in a register
+                setting = sum(1 << k for k, operand in enumerate(inputs) if operand == before[1])
         for tile in freed:
             self._release(tile)
         self._place(node)

@@ -182,7 +182,8 @@ class CompiledFunction:
         graph, inputs = self.recorder.graph, self.recorder.inputs
         quick = path.with_roots(with_shortcuts(graph, path.roots))
         program = Program(graph, quick.outputs, quick.conditions, {}, self.columns)
-        offsets = np.array([program.offsets.get(one, -1) for one in inputs], np.int64)
+        # The scratch's first line is spare, and takes the parameters that the path does not use.
+        offsets = np.array([program.offsets.get(one, 0) for one in inputs], np.int64)
         self.guards.append(path.guards)
         is_column = bool(inputs[0].length)
         self.paths.add(program.kernel, offsets, is_column, len(path.guards), parent, guard)

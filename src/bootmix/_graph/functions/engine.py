@@ -111,7 +111,11 @@ class Engine:
     def __getstate__(self) -> dict[str, Any]:
         """Another process records the function again, at the same start."""
         old = self.compiled and (self.compiled.call, self.compiled.recorder.typical)
-        return vars(self) | {"compiled": old, "_retired": None, "budget": Budget(self.budget.n_calls)}
+        return vars(self) | {
+            "compiled": old,
+            "_retired": None,
+            "budget": Budget(self.budget.n_calls),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
