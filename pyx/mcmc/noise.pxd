@@ -73,7 +73,8 @@ cdef inline void draw_noise(
     cdef Py_ssize_t j, k, lane
     cdef unsigned int beyond
     for lane in range(VEC):
-        open_step(&stream, schedule, chain + lane * across_chains, step + lane * (1 - across_chains))
+        k = lane * across_chains
+        open_step(&stream, schedule, chain + k, step + lane - k)
         for k in range(4):
             (<uint64_t*> held)[k * VEC + lane] = stream.state[k]
     for k in range(4):

@@ -31,7 +31,7 @@ EXPORTED = """
     Bayesian Block Clustered Parametric Stratified
 """
 PRIVATE_CLASSES = {
-    "Readable": "mcmc._emcee.backend:ChainGetters",
+    "Readable": "mcmc._emcee.backends.memory:ChainGetters",
     "Reporting": "linear_model._output.summary:SummaryMixin",
     "Committee": "ensemble._bagged.members:EstimatorList",
     "Draws": "ensemble._members.draws:MemberDraws",
@@ -45,7 +45,7 @@ PRIVATE_CLASSES = {
     "WideRidgeSolution": "linear_model._fitting.solution:WideRidgeFit",
     "_Solution": "linear_model._fitting.logistic:LogisticFit",
     "LogProbability": "mcmc._emcee.arguments:LogProbability",
-    "Store": "mcmc._emcee.backend:MemoryBackend",
+    "Store": "mcmc._emcee.backends.memory:MemoryBackend",
 }
 
 

@@ -7,7 +7,7 @@ from bootmix._core.storage import publish as _publish
 from bootmix.mcmc import autocorr, backends, moves, utils
 from bootmix.mcmc._diagnostics import ess, mcse, rhat
 from bootmix.mcmc._emcee import layout as _layout
-from bootmix.mcmc._emcee.hdf import EMCEE_VERSION as _EMCEE_VERSION
+from bootmix.mcmc._emcee.backends.hdf import EMCEE_VERSION as _EMCEE_VERSION
 from bootmix.mcmc._emcee.sampler import EnsembleSampler
 from bootmix.mcmc._emcee.state import State
 from bootmix.mcmc._emcee.walkers import walkers_independent

@@ -2,8 +2,8 @@
 
 from bootmix._core.storage import publish as _publish
 from bootmix.mcmc._emcee import layout as _layout
-from bootmix.mcmc._emcee.backend import Backend
-from bootmix.mcmc._emcee.hdf import HDFBackend, TempHDFBackend, get_test_backends
+from bootmix.mcmc._emcee.backends.hdf import HDFBackend, TempHDFBackend, get_test_backends
+from bootmix.mcmc._emcee.backends.memory import Backend
 
 __all__ = ["Backend", "HDFBackend", "TempHDFBackend", "get_test_backends"]
 _publish(globals())

@@ -2,7 +2,8 @@
 
 from bootmix._core.storage import publish as _publish
 from bootmix.mcmc._emcee import layout as _layout
-from bootmix.mcmc._emcee.builtin_moves import (
+from bootmix.mcmc._emcee.moves.bases import MHMove, Move, RedBlueMove
+from bootmix.mcmc._emcee.moves.builtin import (
     DEMove,
     DESnookerMove,
     GaussianMove,
@@ -10,7 +11,6 @@ from bootmix.mcmc._emcee.builtin_moves import (
     StretchMove,
     WalkMove,
 )
-from bootmix.mcmc._emcee.move_bases import MHMove, Move, RedBlueMove
 
 __all__ = [
     "DEMove",

@@ -14,8 +14,8 @@ from bootmix._execution.checkpoint_format import Record, stored_settings
 from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
 from bootmix._execution.fingerprints import fingerprint
 from bootmix._execution.jobs import CHECKED_UNITS
-from bootmix.mcmc._emcee.backend import Batch
-from bootmix.mcmc._emcee.move_table import MoveTable
+from bootmix.mcmc._emcee.backends.memory import Batch
+from bootmix.mcmc._emcee.moves.table import MoveTable
 from bootmix.mcmc._emcee.state import State
 from bootmix.mcmc._emcee.steps import Stepper
 

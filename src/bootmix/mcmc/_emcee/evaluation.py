@@ -19,7 +19,7 @@ from bootmix._graph.functions.compiled import CompiledFunction, NotCompiled
 from bootmix._graph.recorder.trust import numpy_raises
 from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._driver.target import IN_PYTHON, Target, code_version, density_engine, is_numba
-from bootmix.mcmc._emcee.move_bases import BLOBS_MISSING
+from bootmix.mcmc._emcee.moves.bases import BLOBS_MISSING
 from bootmix.mcmc._emcee.recorded import Form, RecordedBlobs, call_of
 from bootmix.mcmc._emcee.state import State
 

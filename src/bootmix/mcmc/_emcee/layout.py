@@ -15,11 +15,11 @@ MODULES = {
     "ensemble": """.:EnsembleSampler .:walkers_independent
         ._emcee.arguments:ndarray_to_list_of_dicts""",
     "state": ".:State",
-    "model": "._emcee.move_bases:Model",
+    "model": "._emcee.moves.bases:Model",
     "pbar": "._emcee.progress:get_progress_bar",
     "backends.backend": ".backends:Backend",
     "backends.hdf": """.backends:HDFBackend .backends:TempHDFBackend
-        ._emcee.hdf:does_hdf5_support_longdouble""",
+        ._emcee.backends.hdf:does_hdf5_support_longdouble""",
     "moves.de": ".moves:DEMove",
     "moves.de_snooker": ".moves:DESnookerMove",
     "moves.gaussian": ".moves:GaussianMove",

@@ -17,7 +17,7 @@ from bootmix._graph.functions.budget import Budget
 from bootmix._graph.functions.compiled import CompiledFunction, NotCompiled
 from bootmix._graph.functions.recording import Call, CallOnRows, as_array, one_number
 from bootmix.mcmc._emcee.arguments import LogProbability
-from bootmix.mcmc._emcee.move_bases import BLOBS_MISSING
+from bootmix.mcmc._emcee.moves.bases import BLOBS_MISSING
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,8 @@ class Form:
         if not self.has_blobs:
             return one_number(result)
         result = result[0] if self.vectorized else result
-        if not (isinstance(result, tuple | list) or getattr(result, "ndim", 0)) or len(result) < 2:
+        is_sequence = isinstance(result, tuple | list) or getattr(result, "ndim", 0) > 0
+        if not is_sequence or len(result) < 2:
             raise ValueError(BLOBS_MISSING)
         if not self.of_blobs:
             return one_number(result[0])
@@ -62,6 +63,7 @@ class RecordedBlobs:
         fields = [self.dtype[name] for name in self.dtype.names or ()]
         if not (all(x.base.kind in "biuf" for x in fields) if fields else self.dtype.kind == "f"):
             return
+        assert isinstance(density.call.form, Form)
         call = replace(density.call, form=replace(density.call.form, of_blobs=True))
         with suppress(NotCompiled):
             found = CompiledFunction(call, density.recorder.typical, Budget(density.budget.n_calls))

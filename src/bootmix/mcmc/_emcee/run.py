@@ -10,11 +10,11 @@ import numpy as np
 
 from bootmix._execution.batches import BATCH_SECONDS, KernelPace, run_batches
 from bootmix._validation.arrays import numeric_array
-from bootmix.mcmc._emcee.backend import Backend, Batch, save_in_memory
+from bootmix.mcmc._emcee.backends.hdf import HDFBackend, save_in_file
+from bootmix.mcmc._emcee.backends.memory import Backend, Batch, save_in_memory
 from bootmix.mcmc._emcee.checkpoint import SavedSteps, saved_steps
 from bootmix.mcmc._emcee.evaluation import Evaluator
-from bootmix.mcmc._emcee.hdf import HDFBackend, save_in_file
-from bootmix.mcmc._emcee.move_table import MoveTable
+from bootmix.mcmc._emcee.moves.table import MoveTable
 from bootmix.mcmc._emcee.progress import get_progress_bar
 from bootmix.mcmc._emcee.state import State, numpy_form, seed_and_step
 from bootmix.mcmc._emcee.steps import Stepper

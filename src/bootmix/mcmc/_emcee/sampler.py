@@ -14,9 +14,9 @@ from bootmix._core.storage import Stored
 from bootmix._graph.functions.engine import Engine
 from bootmix._validation.settings import engine_choice, whole_number
 from bootmix.mcmc._emcee.arguments import LogProbability, NamesError
-from bootmix.mcmc._emcee.backend import Backend, ChainGetters
+from bootmix.mcmc._emcee.backends.memory import Backend, ChainGetters
 from bootmix.mcmc._emcee.evaluation import Evaluator
-from bootmix.mcmc._emcee.move_table import weighted_moves
+from bootmix.mcmc._emcee.moves.table import weighted_moves
 from bootmix.mcmc._emcee.recorded import RecordedBlobs
 from bootmix.mcmc._emcee.run import EnsembleRun
 from bootmix.mcmc._emcee.state import State, numpy_form, seed_and_step

@@ -10,10 +10,10 @@ from bootmix._core.kernels.ensemble import move_walkers
 from bootmix._core.seeds import Seed
 from bootmix._core.threads import SECONDS_PER_THREAD, thread_count
 from bootmix._graph.functions.compiled import NotCompiled
-from bootmix.mcmc._emcee.backend import Batch
+from bootmix.mcmc._emcee.backends.memory import Batch
 from bootmix.mcmc._emcee.evaluation import Evaluator, warn_if_rounded
-from bootmix.mcmc._emcee.move_bases import BLOBS_MISSING, Model
-from bootmix.mcmc._emcee.move_table import MoveTable
+from bootmix.mcmc._emcee.moves.bases import BLOBS_MISSING, Model
+from bootmix.mcmc._emcee.moves.table import MoveTable
 from bootmix.mcmc._emcee.state import State, numpy_form
 from bootmix.mcmc._numba.threads import runs_alone, turn
 

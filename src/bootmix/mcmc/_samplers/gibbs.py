@@ -90,7 +90,8 @@ def gibbs(
     n_calls = sum(1 + len(block.indices) for block in blocks if block.function is None)
     chosen = runner.engine(engine, checkpoint, n_calls)
     with runner.begin("gibbs", rng, checkpoint, **data) as seed:
-        density = None if log_density is None else Target(log_density, args, False, engine=chosen)
+        own = chosen if n_calls else None  # without Metropolis steps, it only checks the starts
+        density = None if log_density is None else Target(log_density, args, False, engine=own)
         sampler = GibbsSampler(blocks, density, starts, seed, scan == "random", chosen)
         runner.run(sampler)
     tried, accepted = sampler.state["tried"], sampler.state["accepted"]
@@ -177,7 +178,6 @@ class GibbsSampler(Sampler):
         if engine.wanted != "python" and all(block.is_numba for block in self.conditionals):
             for block in self.conditionals:
                 block.prepare(starts[0])
-        self.engine = engine
         self.time_steps()
         if not (self.is_compiled or self.density):
             engine.refuse("a conditional makes a draw or takes an argument that a kernel cannot")

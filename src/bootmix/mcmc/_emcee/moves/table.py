@@ -10,7 +10,8 @@ import numpy as np
 
 from bootmix._core.kernels.ensemble import MOVE_DTYPE, Workspace
 from bootmix._core.kernels.enums import MoveKind
-from bootmix.mcmc._emcee.builtin_moves import (
+from bootmix.mcmc._emcee.moves.bases import RedBlueMove, check_enough_walkers
+from bootmix.mcmc._emcee.moves.builtin import (
     DEMove,
     DESnookerMove,
     GaussianMove,
@@ -19,7 +20,6 @@ from bootmix.mcmc._emcee.builtin_moves import (
     StretchMove,
     WalkMove,
 )
-from bootmix.mcmc._emcee.move_bases import RedBlueMove, check_enough_walkers
 
 BUILT_IN: dict[str, Any] = {
     move.__name__: move

@@ -14,7 +14,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import MoveKind
 from bootmix._validation.arrays import finite_array
 from bootmix._validation.settings import whole_number
-from bootmix.mcmc._emcee.move_bases import MHMove, RedBlueMove, check_dimension
+from bootmix.mcmc._emcee.moves.bases import MHMove, RedBlueMove, check_dimension
 
 Settings = dict[str, Any]
 MODES = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from bootmix import __version__
 from bootmix._core.arrays import Array
-from bootmix.mcmc._emcee.backend import (
+from bootmix.mcmc._emcee.backends.memory import (
     NOT_RUN,
     Backend,
     Batch,

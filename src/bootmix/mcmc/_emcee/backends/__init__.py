@@ -1,0 +1,1 @@
+"""Where an ensemble keeps its steps."""

@@ -1,0 +1,1 @@
+"""The moves of an ensemble, and the table of them that its kernel takes."""
