@@ -58,6 +58,7 @@ OWN_CLASS = "cls", "__class__"  # how the methods of a frozen dataclass name it
 CONTAINERS = list, tuple, set, frozenset, dict
 MOST_OBJECTS = 20_000
 SOLVERS = "scipy.integrate", "scipy.optimize"  # whose functions run a model of the user's
+ADVICE = {"odeint": ", though `solve_ivp` with its default method does"}
 
 
 def at_line(file: str, line: int) -> str:
@@ -194,7 +195,7 @@ class _Reader:
             if isinstance(thing, FunctionType) and _takes_seed(thing):
                 return f"it calls `{name}`, which may draw random numbers"
             if str(getattr(thing, "__module__", "")).startswith(SOLVERS) and not rule_for(thing):
-                return f"it calls `{name_of(thing)}`, which does not compile"
+                return f"it calls `{name_of(thing)}`, which does not compile{ADVICE.get(name, '')}"
             if callable(thing) and not (rebound or _dispatches(thing, library)):
                 return f"it calls `{name}` from a class's own code, which is not followed"
         elif isinstance(thing, FunctionType) and library not in sys.stdlib_module_names:

@@ -9,4 +9,5 @@ from bootmix._graph.rules import (  # noqa: F401
     python,
     scipy,
     sklearn,
+    solvers,
 )
