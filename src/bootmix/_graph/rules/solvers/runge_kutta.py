@@ -88,7 +88,7 @@ class Stepper:
 
     def __init__(self, problem: Problem, y: State, slope: State, step: Any) -> None:
         self.problem, self.t, self.y, self.slope, self.step = problem, problem.start, y, slope, step
-        self.most_factor = Term(node_of(MOST_FACTOR))
+        self.most_factor: Any = Term(node_of(MOST_FACTOR))
         self.is_sound, self.is_finished = step > 0, self.t.equals(problem.end)
         self.attempts: list[Attempt] = []
 
