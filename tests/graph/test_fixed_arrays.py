@@ -124,7 +124,7 @@ def size_of(function, x):
 @settings(max_examples=80, deadline=None, derandomize=True)
 def test_random_programs(seed, shape):
     # The steps change the list that they are given, which reading the code would not allow.
-    with mock.patch("density_harness.hidden_behaviour", return_value=""):
+    with mock.patch("bootmix._graph.functions.compiled.hidden_behaviour", return_value=""):
         assert_density_compiles(random_program(seed, shape), POINTS, rtol=1e-8, atol=1e-8)
 
 

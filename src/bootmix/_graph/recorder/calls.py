@@ -53,6 +53,11 @@ class Wrapper:
         return recorder
 
 
+def _enter(table: dict[Any, Rule], key: Any, recorder: Rule, function: Any) -> None:
+    if table.setdefault(key, recorder) is not recorder:
+        raise RuntimeError(f"There are two rules for {function}.")
+
+
 def rule(*functions: Any, method: str = "") -> Callable[[R], R]:
     """Say that the decorated function records these, and perhaps the array `method` too.
 
@@ -66,11 +71,11 @@ def rule(*functions: Any, method: str = "") -> Callable[[R], R]:
         for function in functions:
             if isinstance(function, str):
                 module, _, name = function.rpartition(".")
-                NAMED_RULES[name][module] = recorder
+                _enter(NAMED_RULES[name], module, recorder, function)
             else:
-                RULES[function] = recorder
+                _enter(RULES, function, recorder, function)
         if method:
-            METHODS[method] = recorder
+            _enter(METHODS, method, recorder, method)
         return recorder
 
     return register

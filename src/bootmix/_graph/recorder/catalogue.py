@@ -9,9 +9,10 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import Graph
-from bootmix._graph.nodes import Node
+from bootmix._graph.nodes import Node, value_of
 
 ROWS = 2**32  # a code is a node's place in the catalogue times this, plus a row of the node
+WIDE = 16  # repeats, from which copying is quicker than gathering
 
 
 def code_of(g: Graph, node: Node) -> int:
@@ -74,4 +75,19 @@ def _rows(g: Graph, node: Node, rows: Array) -> Node:
     step = int(rows[1] - rows[0]) if len(rows) > 1 else 1
     if step and (rows[1:] - rows[:-1] == step).all():
         return g.slice(node, int(rows[0]), length, step)
-    return g.take(node, g.column(rows.astype(np.intp)))
+    if node.op is ops.TAKE and node.inputs[1].constant and node.inputs[0].length.constant:
+        source, earlier = node.inputs[0], value_of(node.inputs[1])[rows]
+        return _rows(g, source, earlier.clip(0, source.length.value - 1).astype(np.intp))
+    return _spread(g, node, rows) or g.take(node, g.column(rows.astype(np.intp)))
+
+
+def _spread(g: Graph, node: Node, rows: Array) -> Node | None:
+    """If each of some rows is repeated many times, or all of them are, that needs no gather."""
+    is_first = rows == rows[0]
+    width = int(is_first.argmin() if is_first[1] else is_first[1:].argmax() + 1)
+    if width < WIDE or len(rows) % width:
+        return None
+    table, sizes = rows.reshape(-1, width), (g.constant(len(rows) // width), g.constant(width))
+    if (table == table[:, :1]).all():
+        return g.each_repeated(_rows(g, node, table[:, 0]), *sizes)
+    return g.tiled(_rows(g, node, table[0]), *sizes) if (table == table[0]).all() else None

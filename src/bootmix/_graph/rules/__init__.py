@@ -8,5 +8,6 @@ from bootmix._graph.rules import (  # noqa: F401
     pandas,
     python,
     scipy,
+    signals,
     sklearn,
 )

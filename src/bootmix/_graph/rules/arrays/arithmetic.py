@@ -16,14 +16,16 @@ from bootmix._graph.recorder.calls import (
     Wrapper,
     call,
     is_computed,
+    is_wrapper,
     rule,
+    rule_for,
     unwrap,
 )
 from bootmix._graph.recorder.node_arrays import SHORT, NodeArray, Value, elementwise, of_nodes
 from bootmix._graph.recorder.recording import current, graph, refuse, require
 from bootmix._graph.recorder.shortcuts import double
 from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
-from bootmix._graph.rules.arrays.complex_parts import parts
+from bootmix._graph.rules.arrays.complex_parts import COMPLEX, parts
 
 WRAPPERS["numpy.ndarray"] = WRAPPERS["numpy.memmap"] = lambda x: StandIn(np.asarray(x), np.ndarray)
 
@@ -169,6 +171,11 @@ def apply_operator(function: Any, *operands: Any) -> Any:
         return NotImplemented
     if not is_computed(operands):
         return call(function, operands, {})
+    if (
+        function in (operator.matmul, operator.mul)
+        and (found := _by_method(function, *operands)) is not None
+    ):
+        return found
     is_sequence = [kind in (list, tuple, str) for kind in kinds]
     if any(is_sequence) and (ufunc := UFUNCS[function]) and np.ndarray not in kinds:
         if ufunc is not np.multiply and kinds[is_sequence[0]] is np.generic:
@@ -179,6 +186,16 @@ def apply_operator(function: Any, *operands: Any) -> Any:
     if function is operator.matmul:
         return call(np.matmul, operands, {})
     return apply_ufunc(UFUNCS[function], *operands)
+
+
+def _by_method(function: Any, left: Any, right: Any) -> Any:
+    """The result, if an operand is a library's object whose own method for this has a rule."""
+    for thing, other, prefix in [(left, right, ""), (right, left, "r")]:
+        if type(thing) is not StandIn and is_wrapper(thing) and not is_computed(thing):
+            method = getattr(unwrap(thing), f"__{prefix}{function.__name__}__", None)
+            if method and rule_for(method):
+                return call(method, (other,), {})
+    return None
 
 
 def _doubles(operands: tuple[Any, ...], kinds: list[type]) -> list[Node] | None:
@@ -286,7 +303,7 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> StandIn:
     x, dtype = lift(x), np.dtype(unwrap(dtype))
     if dtype == x.dtype and not copy:
         return x
-    if dtype.kind not in "biufO":
+    if dtype.kind not in "biufO" and not (dtype == COMPLEX and current.get().of_parameters):
         refuse(f"it converts computed values to {dtype.name}")
     value = as_type(x, dtype) if x.kind is int else converted(x.value, dtype)
     return StandIn(value.copy() if value is x.value and not is_computed(x) else value)

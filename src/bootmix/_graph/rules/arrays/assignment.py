@@ -18,6 +18,8 @@ from bootmix._graph.recorder.node_arrays import (
     fixed_shape,
     lengthened,
     of_array,
+    of_nodes,
+    relaid,
     resized,
     shortened,
 )
@@ -26,19 +28,24 @@ from bootmix._graph.recorder.shortcuts import double
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import as_type, choose
 from bootmix._graph.rules.arrays.creation import ravel, reshape
-from bootmix._graph.rules.arrays.indexing import (
+from bootmix._graph.rules.arrays.indexing import as_mask, known_part, needs_places, pick
+from bootmix._graph.rules.arrays.keys import (
     ALL,
-    as_mask,
     decided,
     is_all,
     is_array,
     key_items,
-    known_part,
-    pick,
     positions,
     slice_of,
 )
-from bootmix._graph.rules.arrays.masks import mask_of, uncompressed, unsliced
+from bootmix._graph.rules.arrays.masks import is_costly, mask_of, uncompressed, unsliced
+from bootmix._graph.rules.arrays.places import scattered
+
+
+def _spread_over(target: NodeArray, new: Value) -> NodeArray:
+    """`new`, broadcast to the target's shape and laid out as the target is."""
+    found = elementwise(lambda old, value: value, target, new)
+    return relaid(found, target.long_axes) if fixed_shape(found) else found
 
 
 def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> NodeArray:
@@ -46,10 +53,10 @@ def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> No
     g, length = graph(), node_array.lengths[axis]
     assert length
     if is_all(item):
-        return elementwise(lambda old, value: value, node_array, new)
+        return _spread_over(node_array, new)
     target = pick(node_array, axis, item)
     assert isinstance(target, NodeArray)
-    values = elementwise(lambda old, value: value, target, new).nodes.flat
+    values = _spread_over(target, new).nodes.flat
     if type(item) is slice:
         start, span, step = slice_of(item, length)
         index = g.add(g.multiply(g.arange(span), step), start)
@@ -63,7 +70,8 @@ def _assign_along(node_array: NodeArray, axis: int, item: Any, new: Value) -> No
         value = next(values)
         if not index.length:
             return g.where(g.apply(np.equal, g.arange(length), index), value, old)
-        if (mask := mask_of(index, length)) and (spread := uncompressed(value, mask)):
+        mask = None if current.get().of_parameters and is_costly(value) else mask_of(index, length)
+        if mask and (spread := uncompressed(value, mask)):
             return g.where(mask, spread, old)
         is_run = type(item) is slice and step == 1 and current.get().of_parameters
         if is_run and (spread := unsliced(value, start, length)):
@@ -102,10 +110,15 @@ def setitem(x: StandIn, key: Any, values: Any) -> None:
             flat[ravel(items[0])] = StandIn(new)
             x.overwrite(reshape(flat, shape).value)
             return
-    if is_mask and items[0].ndim > 1:
-        if new.ndim:
+    if is_mask and items[0].ndim > 1 and items[0].ndim == x.ndim:
+        if new.ndim and not current.get().of_parameters:
             refuse("it assigns an array through a mask of several dimensions")
-        x.overwrite(choose(items[0], StandIn(new), x).value)
+        x.overwrite(_masked(x, items[0], new))
+        return
+    adds_axes = any(item is None for item in items) and any(map(is_array, items))
+    is_spread = any(is_array(item) and item.ndim > 1 for item in items)
+    if needs_places(x, items) or (current.get().of_parameters and (adds_axes or is_spread)):
+        x.overwrite(scattered(x, items, new))
         return
     if any(item is None for item in items):
         items, new = _without_added_axes(items, new)
@@ -128,6 +141,19 @@ def setitem(x: StandIn, key: Any, values: Any) -> None:
     nodes = node_array.nodes.copy()
     nodes[short] = _assign_along(part, part.long_axes[0], item, new).nodes
     x.overwrite(node_array._replace(nodes=nodes))
+
+
+def _masked(x: StandIn, mask: StandIn, new: Value) -> Value:
+    """The array after an assignment through a mask of all its axes."""
+    if not new.ndim:
+        return choose(mask, StandIn(new), x).value
+    g, old = graph(), x.node_array
+    if old.long_axes != [0] or mask.value.shape != old.shape:
+        return scattered(x, [mask], new)
+    flat, width = StandIn(ravel(x).node), old.nodes.size
+    flat[ravel(mask)] = StandIn(new)
+    columns = [g.slice(flat.node, k, old.lengths[0], width) for k in range(width)]
+    return of_nodes(columns, old.nodes.shape, old.lengths)
 
 
 def _assign_fixed(x: StandIn, key: Any, values: Any) -> bool:

@@ -30,6 +30,7 @@ from bootmix._graph.recorder.recording import current, graph, refuse, require, r
 from bootmix._graph.recorder.shortcuts import double
 from bootmix._graph.recorder.stand_in import Link, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import array_value, as_type, astype, converted
+from bootmix._graph.rules.arrays.masks import side_by_side
 
 
 def whole(number: Any) -> Node:
@@ -263,6 +264,8 @@ def ravel(a: Any) -> StandIn:
         or math.prod(node_array.nodes.shape[: node_array.long_axes[0]]) > 1
     ):
         return ravel(StandIn(shortened(node_array))).as_view_of(a)
+    if current.get().of_parameters and (table := side_by_side(list(node_array.nodes.flat))):
+        return StandIn(table).as_view_of(a)
     # Item i is row i // width of column i % width.
     columns, width = pooled(a).node, node_array.nodes.size
     items = g.arange(columns.length)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from bootmix._graph import operations as ops
-from bootmix._graph.graph import BOOL, FLOAT, INTEGER, is_picked, without_casts
+from bootmix._graph.graph import BOOL, FLOAT, INTEGER
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.calls import is_computed, rule, unwrap, wrap
 from bootmix._graph.recorder.catalogue import item_of
 from bootmix._graph.recorder.drafts import Draft
 from bootmix._graph.recorder.node_arrays import (
+    MOST_SHORT_ITEMS,
     NodeArray,
     Value,
     along,
@@ -27,113 +28,23 @@ from bootmix._graph.recorder.recording import (
     exact,
     graph,
     refuse,
-    require,
-    require_rows,
 )
 from bootmix._graph.recorder.stand_in import Link, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose
-from bootmix._graph.rules.arrays.creation import asarray, of_codes, ravel, whole
+from bootmix._graph.rules.arrays.creation import of_codes, ravel
+from bootmix._graph.rules.arrays.keys import (
+    ALL,
+    decided,
+    is_all,
+    is_array,
+    key_items,
+    positions,
+    slice_of,
+)
 from bootmix._graph.rules.arrays.masks import mask_of
+from bootmix._graph.rules.arrays.places import gathered, nonzero
 
-ALL = slice(None)
-OUT_OF_RANGE = "an index is out of range"
-
-
-def is_array(item: Any) -> bool:
-    return type(item) is StandIn and item.ndim > 0
-
-
-def is_all(item: Any) -> bool:
-    return type(item) is slice and item.start is item.stop is item.step is None
-
-
-def key_items(key: Any, ndim: int) -> list[Any]:
-    """The key with an item for each axis, and None for each that is added. Arrays are lifted."""
-    items = []
-    for item in key if type(key) is tuple else [key]:
-        is_plain = item is None or item is ... or isinstance(item, slice | int | np.integer)
-        items.append(item if is_plain else lift(item))
-        if isinstance(item, bool) or (type(items[-1]) is StandIn and _is_truth(items[-1])):
-            refuse("it indexes by one truth value")
-    used = sum(
-        x.ndim if is_array(x) and x.dtype == BOOL else x is not None and x is not ... for x in items
-    )
-    at = next((place for place, item in enumerate(items) if item is ...), len(items))
-    return [*items[:at], *[ALL] * (ndim - used), *items[at + 1 :]]
-
-
-def _is_truth(x: StandIn) -> bool:
-    return x.dtype == BOOL and not x.ndim
-
-
-def _range_of(index: Node) -> tuple[Node, Node]:
-    """Its least and greatest values."""
-    g = graph()
-    return (g.min(index), g.max(index)) if index.length else (index, index)
-
-
-def positions(index: Node, length: Node) -> Node:
-    """Counted from the start. A point at which one is out of range is left to the function."""
-    g, bare = graph(), without_casts(index)
-    every = bare  # of which it may be a selection
-    while every.op in (ops.COMPRESS, ops.SLICE):
-        every = without_casts(every.inputs[0])
-    if every.op in (ops.ARANGE, ops.ARGSORT) and every.length is length:
-        return bare
-    # Rows of a constant, such as resampled row numbers, lie within its range.
-    for bounded in (bare.inputs[0], bare) if is_picked(bare) else (bare,):
-        low, high = (g.cast(end, FLOAT) for end in _range_of(bounded))
-        if bounded.constant and length.constant and 0 <= low.value <= high.value < length.value:
-            return index
-    if bare.constant and not bare.length:
-        require_rows(length, max(low.value + 1, -low.value))
-        return g.plus(length, low) if low.value < 0 else low
-    require(g.apply(np.less, high, length), OUT_OF_RANGE)
-    if every.op in (ops.ARANGE, ops.ARGSORT):  # so none is negative
-        return bare
-    require(g.apply(np.less_equal, 0, g.add(low, length)), OUT_OF_RANGE)
-    index = g.cast(index, FLOAT)
-    return g.where(g.apply(np.less, index, 0), g.add(index, length), index)
-
-
-def _other_length(total: Node, length: Node) -> Node | None:
-    """If the total is that of two samples that were joined, and this is one's, the other's."""
-    if total.op is not ops.ADD or not all(one.op in (ops.INPUT, ops.SUM) for one in total.inputs):
-        return None
-    if length not in total.inputs or any(
-        one.op is ops.SUM and one.inputs[0].dtype != BOOL for one in total.inputs
-    ):
-        return None
-    return total.inputs[total.inputs[0] is length]
-
-
-def _end(bound: Any, length: Node, lowest: int) -> Node:
-    """An end of a slice, counted from the start and moved into range, as Python does."""
-    g, node, highest = graph(), whole(bound), graph().plus(length, lowest)
-    if not lowest and (node is length or _other_length(length, node)):
-        return node
-    if node.constant and not length.constant and abs(node.value) <= 2:  # nearly always in range
-        require_rows(length, abs(node.value) - lowest * (node.value >= 0))
-        return g.plus(length, node) if node.value < 0 else node
-    node = g.where(g.apply(np.less, node, 0), g.add(node, length), node)
-    return g.apply(np.minimum, g.apply(np.maximum, node, lowest), highest)
-
-
-def slice_of(item: slice, length: Node) -> tuple[Node, Node, int]:
-    """Its start, length and step."""
-    g, step = graph(), 1 if item.step is None else operator.index(item.step)
-    lowest = -(step < 0)
-    ends = [g.constant(lowest), g.plus(length, lowest)][:: 1 if step > 0 else -1]
-    start, stop = (
-        default if bound is None else _end(bound, length, lowest)
-        for bound, default in zip((item.start, item.stop), ends, strict=True)
-    )
-    low, high = (start, stop) if step > 0 else (stop, start)
-    span = g.plus(high, -low.value) if low.constant else g.subtract(high, low)
-    span = _other_length(high, low) or span
-    if item.start is not None and item.stop is not None:
-        span = g.apply(np.maximum, span, 0)
-    return start, span if abs(step) == 1 else g.apply(np.ceil, g.divide(span, abs(step))), step
+MOST_COLUMNS = 2000  # that are cut one by one, by a computed mask or slice
 
 
 def _unless_empty(node_array: NodeArray) -> Value:
@@ -185,16 +96,6 @@ def as_mask(item: StandIn, length: Node) -> StandIn:
     if current.get().of_parameters and item.ndim == 1 and item.fixed_shape is None:
         return StandIn(mask) if (mask := mask_of(item.node, length)) else item
     return item
-
-
-def decided(key: Any) -> Any:
-    """The key with a guard for each computed mask of one item, as `vectorize=True` makes them."""
-    if type(key) is tuple:
-        return tuple(map(decided, key))
-    is_mask = type(key) is StandIn and key.dtype == BOOL and is_computed(key)
-    if is_mask and (shape := key.fixed_shape) is not None and math.prod(shape) == 1:
-        return np.full(shape, bool(key))
-    return key
 
 
 def _fixed_items(x: StandIn, key: Any) -> Any:
@@ -249,7 +150,7 @@ def _chosen_column(value: Value, axis: int, index: StandIn) -> StandIn:
 def _by_two_arrays(x: StandIn, rows: StandIn, columns: StandIn) -> StandIn:
     if rows.ndim != 1 or columns.ndim != 1 or x.ndim != 2:
         refuse("it indexes by arrays of several dimensions")
-    rows, columns = (_nonzero(one)[0] if one.dtype == BOOL else one for one in (rows, columns))
+    rows, columns = (nonzero(one)[0] if one.dtype == BOOL else one for one in (rows, columns))
     if isinstance(value := x.value, NodeArray) and value.long_axes and not x.fixed_shape:
         if value.lengths[1]:
             return _by_two_arrays(x.T, columns, rows)
@@ -273,6 +174,29 @@ def _is_simple(value: Any, key: Any) -> bool:
     return not value.long_axes or np.broadcast_to(0, fixed_shape(value) or ())[key].size > 0
 
 
+def needs_places(x: StandIn, items: list[Any]) -> bool:
+    """Whether a density's key cannot be applied to the nodes one axis at a time, or not cheaply."""
+    if not current.get().of_parameters:
+        return False
+    used = [item for item in items if item is not None and not is_all(item)]
+    arrays = list(filter(is_array, used))
+    if len(items) == len(arrays) == 1:  # it picks from a vector, or by a mask of all the axes
+        return False
+    if len(arrays) > 1 or any(item.ndim > 1 for item in arrays) or sum(map(is_computed, used)) > 1:
+        return True
+    picks = [at for at, item in enumerate(items) if item is not None and type(item) is not slice]
+    if arrays and picks[-1] - picks[0] >= len(picks):
+        return True
+    if (shape := x.fixed_shape) is None:
+        long = x.node_array.long_axes
+        axes = [item for item in items if item is not None]
+        across = [item for axis, item in enumerate(axes) if axis not in long and is_computed(item)]
+        return bool(used and long[1:]) or any(type(one) is slice or one.ndim for one in across)
+    kept = [size for size, item in zip(shape, items, strict=False) if is_all(item)]
+    is_one = not arrays and not any(type(item) is slice for item in used)
+    return is_computed(used) and math.prod(kept) > (MOST_SHORT_ITEMS if is_one else MOST_COLUMNS)
+
+
 @rule(operator.getitem)
 def getitem(x: StandIn, key: Any) -> Any:
     if not (is_known := not is_computed(key)):
@@ -293,6 +217,11 @@ def getitem(x: StandIn, key: Any) -> Any:
     if arrays and isinstance(value, NodeArray) and not value.long_axes and is_known:
         nodes = value.nodes[unwrap(key)]
         return StandIn(_unless_empty(NodeArray(nodes, (None,) * nodes.ndim, x.dtype)))
+    # With an ellipsis in the key, even one item is an array, and so a view.
+    has_ellipsis = any(item is ... for item in (key if type(key) is tuple else [key]))
+    if needs_places(x, items):
+        result = StandIn(gathered(x, items), np.ndarray if has_ellipsis else None)
+        return result if arrays else result.as_view_of(x, _link(key))
     if len(arrays) == len(items) == 2:
         return _by_two_arrays(x, *items)
     if len(items) == 1 and arrays and items[0].ndim > 1:
@@ -325,18 +254,9 @@ def getitem(x: StandIn, key: Any) -> Any:
             value = NodeArray(value.nodes[added], lengths, x.dtype)
         else:
             value = value[added]
-    # With an ellipsis in the key, even one item is an array, and so a view.
-    has_ellipsis = any(item is ... for item in (key if type(key) is tuple else [key]))
     result = StandIn(value, np.ndarray if has_ellipsis else None)
     return result if arrays else result.as_view_of(x, _link(key))
 
 
-@rule(np.nonzero, method="nonzero")
-def _nonzero(a: Any) -> tuple[StandIn]:
-    if type(known := decided(asarray(a, BOOL))) is np.ndarray:
-        return wrap(known.nonzero())
-    g, mask = graph(), graph().cast(asarray(a).node, BOOL)
-    return (StandIn(g.cast(g.compress(g.arange(mask.length), mask), INTEGER)),)
-
-
-rule(np.flatnonzero)(lambda a: _nonzero(ravel(a))[0])
+rule(np.nonzero, method="nonzero")(nonzero)
+rule(np.flatnonzero)(lambda a: nonzero(ravel(a))[0])

@@ -2,10 +2,16 @@
 
 from collections.abc import Callable
 
+import numpy as np
+from scipy import special
+
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import BOOL, INTEGER, is_picked
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.recording import graph
+
+SLOW_FUNCTIONS = {np.arccos, np.arcsin, np.arctan2, special.ellipe, special.ellipk, special.hyp2f1}
+SLOW_FUNCTIONS |= {special.hyp1f1, special.gammainc, special.gammaincc, special.betainc, special.kv}
 
 
 def _widened(column: Node, length: Node, source: Callable[[Node], Node | None]) -> Node | None:
@@ -60,3 +66,50 @@ def masked_sum(column: Node) -> Node:
     if is_masked and (whole := uncompressed(column, mask := length.inputs[0])):
         return masked_sum(g.where(mask, whole, g.constant(0, whole.dtype)))
     return g.sum(column)
+
+
+def side_by_side(columns: list[Node], depth: int = 8) -> Node | None:
+    """The table of these columns, row after row, if it can be made without gathering them.
+
+    That is so where they all come by the same row-by-row work from numbers and shared columns.
+    """
+    g, first, width = graph(), columns[0], graph().constant(len(columns))
+    rows = first.length
+    if all(x is first for x in columns):
+        return g.each_repeated(first, rows, width)
+    if any(
+        (x.op, x.dtype, x.parameter) != (first.op, first.dtype, first.parameter) for x in columns
+    ):
+        return None
+    if first.op is ops.FULL:
+        return g.tiled(g.concatenate([x.inputs[0] for x in columns]), rows, width)
+    if first.op is ops.SLICE and first.parameter == len(columns):
+        table = first.inputs[0]
+        are_cut = all(x.inputs == (table, g.constant(k), rows) for k, x in enumerate(columns))
+        return table if are_cut and table.length is g.multiply(rows, width) else None
+    if first.op.length != "rows" or not depth:
+        return None
+    inputs = []
+    for group in zip(*(x.inputs for x in columns), strict=True):
+        if len({x.dtype for x in group}) > 1:
+            return None
+        if not group[0].length and all(x is group[0] for x in group):
+            inputs.append(group[0])
+        elif table := side_by_side([g.full(x, rows) for x in group], depth - 1):
+            inputs.append(table)
+        else:
+            return None
+    return g.rebuilt(first, tuple(inputs))
+
+
+def is_costly(column: Node) -> bool:
+    """Whether its rows call a slow function, which is better kept to those that a mask picks."""
+    waiting, seen = [column], {column}
+    while waiting:
+        node = waiting.pop()
+        if node.op.meaning in SLOW_FUNCTIONS:
+            return True
+        if node.op.length == "rows":
+            waiting += (found := {x for x in node.inputs if x.length} - seen)
+            seen |= found
+    return False

@@ -4,6 +4,7 @@ import numpy as np
 
 from bootmix._graph import operations as ops
 from bootmix._graph.graph import FLOAT, INTEGER, is_number
+from bootmix._graph.matrices import Flat
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.node_arrays import NodeArray
 from bootmix._graph.recorder.recording import graph, real_value, require
@@ -27,13 +28,27 @@ def reduced_table(table: NodeArray, axis: int, pair: np.ufunc) -> NodeArray:
     size, kept = (columns, rows) if is_second else (rows, columns)
     lengths = tuple(None if one == axis else n for one, n in enumerate(table.lengths))
     if pair is np.add:
-        codes = (g.each_repeated if is_second else g.tiled)(g.arange(kept), rows, columns)
-        return table.map(lambda x: g.bincount(codes, x, kept))._replace(lengths=lengths)
+        return table.map(lambda x: _summed(x, rows, columns, is_second))._replace(lengths=lengths)
     if is_second:
         order = np.arange(int(rows.value * columns.value)).reshape(int(rows.value), -1).T.ravel()
         table = table.map(lambda x: g.take(x, g.column(order)))
     found = table.map(lambda x: _halved(x, int(size.value), int(kept.value), pair))
     return found._replace(lengths=lengths)
+
+
+def _summed(x: Node, rows: Node, columns: Node, is_second: bool) -> Node:
+    """As a product with ones, or with the weights that the table was multiplied by."""
+    g, m, n = graph(), int(rows.value), int(columns.value)
+    weights = g.column(np.ones(n if is_second else m))
+    for factor, other in (x.inputs, x.inputs[::-1]) if x.op is ops.MULTIPLY else ():
+        is_along = (
+            factor.op is (ops.TILED if is_second else ops.EACH) and factor.inputs[1] is columns
+        )
+        if is_along and other.length and x.dtype == FLOAT:
+            x, weights = other, g.cast(factor.inputs[0], FLOAT)
+            break
+    table = Flat(g, g.cast(x, FLOAT), m, n)
+    return (table @ Flat(g, weights, n, 1) if is_second else Flat(g, weights, 1, m) @ table).node
 
 
 def _halved(x: Node, rows: int, width: int, pair: np.ufunc) -> Node:

@@ -1,17 +1,22 @@
 """Functions that only move the items of fixed arrays, which NumPy itself does to their codes."""
 
+import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._graph.recorder.calls import is_computed, rule, unwrap, wrap
+from bootmix._graph.recorder.calls import PROPERTIES, is_computed, rule, unwrap
+from bootmix._graph.recorder.node_arrays import elementwise
 from bootmix._graph.recorder.recording import refuse
-from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose
-from bootmix._graph.rules.arrays.axes import unlabelled
-from bootmix._graph.rules.arrays.creation import asarray, of_codes
+from bootmix._graph.rules.arrays.axes import require_all, unlabelled
+from bootmix._graph.rules.arrays.creation import asarray, of_codes, ravel
+from bootmix._graph.rules.arrays.keys import ALL, OUT_OF_RANGE
+from bootmix._graph.rules.arrays.results import Opaque
 
 
 def _codes(a: Any, dtype: Any = None) -> Array:
@@ -37,30 +42,25 @@ def _view(found: StandIn, a: Any) -> StandIn:
     return StandIn(found.value).as_view_of(asarray(a))
 
 
-@rule(np.pad)
-def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
-    a = asarray(array)
-    if mode == "constant":
-        return moved(np.pad, a, pad_width, constant_values=_codes(constant_values, a.dtype))
-    if mode not in ("edge", "reflect", "symmetric", "wrap"):
-        refuse(f"it pads in the mode {mode!r}")
-    return moved(np.pad, a, pad_width, mode)
-
-
-def _several(function: Any, *arrays: Any, **options: Any) -> tuple[StandIn, ...]:
-    """For a function that gives an array of the items of each argument."""
+@rule(np.broadcast_arrays)
+def _broadcast_arrays(*arrays: Any) -> tuple[StandIn, ...]:
     given = list(map(asarray, arrays))
-    found = function(*(_codes(x) for x in given), **_known(options))
-    results = []
-    for x, codes in zip(given, found, strict=True):
-        is_view = function is not np.meshgrid or not options.get("copy", True)
-        result = of_codes(codes.copy(), x.dtype)
-        results.append(_view(result, x) if is_view else result)
-    return tuple(results)
+    values = [x.value for x in given]
+    found = [elementwise(lambda *nodes, k=k: nodes[k], *values) for k in range(len(given))]
+    return tuple(
+        [StandIn(one, np.ndarray).as_view_of(x) for one, x in zip(found, given, strict=True)]
+    )
 
 
-rule(np.meshgrid)(partial(_several, np.meshgrid))
-rule(np.broadcast_arrays)(partial(_several, np.broadcast_arrays))
+@rule(np.meshgrid)
+def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    axes = list(range(len(xi)))
+    if {"xy": True, "ij": False}[indexing]:
+        axes[:2] = axes[:2][::-1]
+    keys = [tuple([ALL if one == axis else None for one in range(len(xi))]) for axis in axes]
+    found: Any = [ravel(x)[key] for x, key in zip(xi, keys, strict=True)]
+    found = found if sparse else _broadcast_arrays(*found)
+    return tuple([x.copy() for x in found]) if copy else found
 
 
 def _nested(function: Any, arrays: Any) -> Any:
@@ -77,7 +77,6 @@ def _joined(function: Any, arrays: Any) -> StandIn:
 rule(np.block)(partial(_joined, np.block))
 rule(np.dstack)(lambda tup: _joined(np.dstack, list(map(asarray, tup))))
 rule(np.resize)(partial(moved, np.resize))
-rule(np.diag_indices_from)(lambda arr: wrap(np.diag_indices_from(_codes(arr))))
 
 
 def _target(a: Any) -> StandIn:
@@ -86,16 +85,6 @@ def _target(a: Any) -> StandIn:
         if type(a) is StandIn
         else refuse("it stores computed values in an array that is not followed")
     )
-
-
-def _stored(function: Any, a: Any, values: Any, *args: Any, **options: Any) -> None:
-    """For a function that writes values into its first argument."""
-    codes = _codes(_target(a)).copy()
-    function(codes, _codes(values, a.dtype), *_known(args), **_known(options))
-    a[...] = of_codes(codes, a.dtype)
-
-
-rule(np.fill_diagonal)(lambda a, val, wrap=False: _stored(np.fill_diagonal, a, val, wrap))
 
 
 @rule(np.copyto)
@@ -112,12 +101,56 @@ def _putmask(a: Any, mask: Any, values: Any) -> None:
     a[...] = choose(asarray(mask, bool).reshape(shape), repeated, a)
 
 
-@rule(np.ufunc.at)
-def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> None:
-    """As in `np.add.at(totals, group, values)`."""
-    if ufunc not in (np.add, np.subtract) or _target(a).dtype != np.float64:
-        refuse(f"it calls `{ufunc.__name__}.at` other than to add to an array of float64")
-    shape = _codes(a).shape
-    places = np.arange(a.size).reshape(shape)[_known(indices)]
-    weights = moved(np.broadcast_to, asarray(b, a.dtype), places.shape).ravel()
-    a[...] = ufunc(a, np.bincount(places.ravel(), weights, a.size).reshape(shape))
+@rule(np.put, method="put")
+def _put(a: Any, ind: Any, v: Any) -> None:
+    flat, places = ravel(_target(a)).copy(), ravel(ind)
+    if places.dtype.kind not in "iu":
+        refuse("its positions are not integers")
+    flat[places] = moved(np.resize, asarray(v, a.dtype), _codes(places).size)
+    a[...] = flat.reshape(a.shape)
+
+
+class Items(Opaque):
+    """For `.flat`, which reads and writes an array as if it had one dimension."""
+
+    def __init__(self, a: StandIn) -> None:
+        self._a = a
+
+    def __getitem__(self, key: Any) -> Any:
+        return ravel(self._a).copy()[key]
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        _put(self._a, lift(np.arange(_codes(self._a).size))[key], values)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[item] for item in range(self._a.size))
+
+
+PROPERTIES["flat"] = Items
+
+
+@rule(np.unravel_index)
+def _unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
+    if (rest := asarray(indices)).dtype.kind not in "iu":
+        refuse("its positions are not integers")
+    sizes = np.atleast_1d(_known(shape)).tolist()
+    require_all((rest >= 0) & (rest < math.prod(sizes)), OUT_OF_RANGE)
+    rest = rest.astype(np.intp)
+    return tuple([rest // math.prod(sizes[axis + 1 :]) % size for axis, size in enumerate(sizes)])
+
+
+@rule(np.ix_)
+def _ix(*args: Any) -> tuple[Any, ...]:
+    lines = [np.nonzero(x)[0] if x.dtype == bool else x for x in map(asarray, args)]
+    if any(x.ndim != 1 for x in lines):
+        refuse("its positions do not have one dimension")
+    return _meshgrid(*lines, sparse=True, indexing="ij")
+
+
+@rule(np.choose)
+def _choose(a: Any, choices: Any) -> Any:
+    index, choices = asarray(a), list(choices)
+    if index.dtype.kind not in "biu":
+        refuse("its positions are not integers")
+    require_all((index >= 0) & (index < len(choices)), OUT_OF_RANGE)
+    return np.select([index == k for k in range(len(choices))], choices, False)[()]

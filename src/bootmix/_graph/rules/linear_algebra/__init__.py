@@ -8,5 +8,6 @@ from bootmix._graph.rules.linear_algebra import (  # noqa: F401
     patterns,
     powers,
     products,
+    sparse,
     systems,
 )

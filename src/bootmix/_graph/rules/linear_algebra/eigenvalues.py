@@ -10,6 +10,7 @@ from bootmix._graph.recorder.calls import rule
 from bootmix._graph.recorder.recording import graph, real_value, refuse
 from bootmix._graph.rules.arrays.results import Result
 from bootmix._graph.rules.arrays.terms import Term, as_array, expect
+from bootmix._graph.rules.linear_algebra.dominant import Spectrum
 from bootmix._graph.rules.linear_algebra.solvers import in_double
 from bootmix._graph.rules.linear_algebra.spelled_out import SINGULAR, Matrix, square
 from bootmix._graph.rules.numpy.sorting import sorted_across
@@ -64,8 +65,13 @@ def _eigvalsh(a: Any, UPLO: str = "L") -> Any:
 
 
 @rule(np.linalg.eigvals)
-def _eigvals(a: Any) -> Unordered:
-    expect(_is_symmetric(matrix := square(*in_double(a))), "a matrix is not symmetric")
+def _eigvals(a: Any) -> Unordered | Spectrum:
+    (a,) = in_double(a)
+    if a.fixed_shape and a.ndim == 2 and len(a) == a.shape[1]:
+        is_skew = (abs(a - a.T) > 1e-12 * abs(a)).any()
+        if real_value(is_skew.node) and real_value((a >= 0).all().node):
+            return Spectrum(a.copy())
+    expect(_is_symmetric(matrix := square(a)), "a matrix is not symmetric")
     values = _eigenvalues(matrix)
     for low, high in pairwise(values):  # or else rounding could make a complex pair of them
         expect(high - low > 1e-12 * (abs(values[0]) + abs(values[-1])), "two eigenvalues are equal")

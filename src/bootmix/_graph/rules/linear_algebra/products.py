@@ -12,6 +12,7 @@ from bootmix._graph.recorder.node_arrays import SHORT, NodeArray, elementwise, o
 from bootmix._graph.recorder.recording import graph, refuse
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import astype
+from bootmix._graph.rules.arrays.complex_parts import COMPLEX, paired
 from bootmix._graph.rules.arrays.creation import asarray, ravel, transpose
 from bootmix._graph.rules.arrays.reductions import any_, numbers, sum_
 from bootmix._graph.rules.arrays.terms import floating
@@ -99,6 +100,11 @@ def _of_matrices(a: StandIn, b: StandIn) -> StandIn | None:
     return as_matrix(found) if a.ndim == b.ndim == 2 else as_vector(found.node)
 
 
+def _of_complex(a: StandIn, b: StandIn) -> StandIn:
+    real, imaginary = a.real @ b.real - a.imag @ b.imag, a.real @ b.imag + a.imag @ b.real
+    return StandIn(elementwise(paired, real.value, imaginary.value))
+
+
 def _stored_in(target: StandIn, found: StandIn) -> StandIn:
     if found.shape != target.shape or not np.can_cast(found.dtype, target.dtype, "same_kind"):
         refuse("it stores a product in an array that does not fit")
@@ -112,6 +118,9 @@ def matmul(a: Any, b: Any, /, *, out: Any = None) -> StandIn:
         return _stored_in(out[0] if isinstance(out, tuple) else out, matmul(a, b))
     if of_parameters() and _small(a) and _small(b) and (found := _of_numbers(a, b)) is not None:
         return found
+    a, b = asarray(a), asarray(b)
+    if COMPLEX in (a.dtype, b.dtype) and of_parameters():
+        return _of_complex(a, b)
     a, b = numbers(a), numbers(b)
     if not (a.ndim and b.ndim):
         refuse("it takes the matrix product of a number")
@@ -141,7 +150,7 @@ def _multi_dot(arrays: Any) -> StandIn:
 
 @rule(np.dot, method="dot")
 def _dot(a: Any, b: Any) -> StandIn:
-    a, b = numbers(a), numbers(b)
+    a, b = (x if x.dtype == COMPLEX else numbers(x) for x in map(asarray, (a, b)))
     if b.ndim > 2 and a.ndim > 1:
         refuse("it takes `dot` with an array of over two dimensions")
     return matmul(a, b) if a.ndim and b.ndim else a * b
@@ -154,7 +163,7 @@ def _inner(a: Any, b: Any, /) -> StandIn:
     return _dot(a, transposed(b) if (b := asarray(b)).ndim == 2 else b)
 
 
-rule(np.vdot)(lambda a, b, /: matmul(ravel(a), ravel(b)))
+rule(np.vdot)(lambda a, b, /: matmul(ravel(numbers(a)), ravel(b)))
 rule(np.outer, np.linalg.outer)(lambda a, b: multiplied(ravel(a)[:, None], ravel(b)))
 
 
@@ -165,6 +174,14 @@ def _vecdot(a: Any, b: Any, /, *, axis: int = -1) -> StandIn:
         return _contracted(a, b, axis)
     orders = [[*np.delete(range(x.ndim), axis), axis] for x in (a, b)]
     return _contracted(transpose(a, orders[0]), transpose(b, orders[1]), -1)
+
+
+@rule(np.cross, np.linalg.cross)
+def _cross(a: Any, b: Any) -> StandIn:
+    a, b = numbers(a), numbers(b)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        refuse("its vectors do not have three items")
+    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
 
 
 @rule(np.linalg.norm)

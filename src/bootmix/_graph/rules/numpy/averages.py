@@ -10,7 +10,7 @@ from bootmix._graph.nodes import Node, value_of
 from bootmix._graph.primitives import ON_TRUTH_VALUES
 from bootmix._graph.recorder.calls import RULES, is_computed, rule, unwrap
 from bootmix._graph.recorder.recording import graph, refuse, require
-from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import astype, choose
 from bootmix._graph.rules.arrays.axes import last, require_all, unlabelled, with_method
 from bootmix._graph.rules.arrays.creation import (
@@ -21,7 +21,7 @@ from bootmix._graph.rules.arrays.creation import (
     ravel,
     whole,
 )
-from bootmix._graph.rules.arrays.indexing import positions
+from bootmix._graph.rules.arrays.keys import positions
 from bootmix._graph.rules.arrays.reductions import axes_of, mean, numbers, reduced, sum_
 from bootmix._graph.rules.numpy.cumulative import accumulate
 from bootmix._graph.rules.scipy.sums import logsumexp
@@ -125,15 +125,20 @@ def _accumulate(ufunc: np.ufunc, array: Any, axis: int = 0, dtype: Any = None) -
 
 @rule(np.ufunc.at)
 def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> None:
+    if ufunc not in (np.add, np.subtract) or type(a) is not StandIn:
+        refuse("it is not a sum into an array of its own")
+    if shape := a.fixed_shape:  # any key then gives positions among its items
+        indices = lift(np.arange(a.size).reshape(shape))[indices]
+    elif a.ndim != 1 or isinstance(indices, tuple):
+        refuse("it adds along several axes")
     g, index = graph(), asarray(indices)
-    if ufunc not in (np.add, np.subtract) or isinstance(indices, tuple) or type(a) is not StandIn:
-        refuse("it is not a sum into an array of its own, along one axis")
-    if a.ndim != 1 or a.dtype != FLOAT or index.dtype.kind not in "iu":
-        refuse("it does not add into a vector of float64 by positions")
+    if a.dtype != FLOAT or index.dtype.kind not in "iu":
+        refuse("it does not add into an array of float64 by positions")
     values = np.broadcast_to(astype(numbers(b), FLOAT), index.shape)
     codes, weights = columns(ravel(index), ravel(values))
-    size = whole(a.shape[0])
-    a[...] = ufunc(a, StandIn(g.bincount(positions(codes, size), weights, size)))
+    size = whole(a.size)
+    sums = StandIn(g.bincount(positions(codes, size), weights, size))
+    a[...] = ufunc(a, sums.reshape(shape) if shape else sums)
 
 
 @rule(np.ufunc.reduceat)

@@ -13,7 +13,7 @@ from bootmix._graph.recorder.recording import graph, refuse
 from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import astype, choose, common_type, python_number
 from bootmix._graph.rules.arrays.axes import on_data, with_method
-from bootmix._graph.rules.arrays.complex_parts import parts
+from bootmix._graph.rules.arrays.complex_parts import parts, real_part
 from bootmix._graph.rules.arrays.creation import array, asarray, full_like, pooled
 from bootmix._graph.rules.arrays.reductions import numbers
 
@@ -120,10 +120,11 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> StandIn:
 
 @rule(np.piecewise)
 def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **options: Any) -> StandIn:
-    x, is_many = numbers(x), isinstance(condlist, list | tuple)
+    x = numbers(x)
+    is_many = isinstance(condlist, list | tuple) or asarray(condlist).ndim > x.ndim
     masks = [asarray(one, BOOL) for one in (condlist if is_many else [condlist])]
-    if any(one.ndim != x.ndim for one in masks) or x.ndim > 1:
-        refuse("its points and conditions are not all numbers or all vectors")
+    if any(one.ndim != x.ndim for one in masks):
+        refuse("its conditions do not have the shape of its values")
     if len(funclist) == len(masks) + 1:
         masks.append(~reduce(or_, masks))
     points = x if x.ndim else x[None]
@@ -149,7 +150,8 @@ rule(np.isneginf)(lambda x: numbers(x) == -np.inf)
 
 def _part(imaginary: bool, z: Any) -> Any:
     if (z := lift(z)).dtype.kind == "c":
-        return StandIn(z.node_array.map(lambda x: parts(x)[imaginary])).as_view_of(z)
+        part = (lambda x: parts(x)[1]) if imaginary else real_part
+        return StandIn(z.node_array.map(part)).as_view_of(z)
     return StandIn(full_like(z, 0).value) if imaginary else z
 
 

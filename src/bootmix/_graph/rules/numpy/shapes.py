@@ -128,6 +128,9 @@ def _take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Sta
 @rule(np.take_along_axis)
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> StandIn:
     (a, axis), index = _with_axis(arr, axis), asarray(indices)
+    if a.fixed_shape and index.dtype.kind in "iu" and a.ndim == index.ndim:
+        lines = np.indices([1 if one == axis else n for one, n in enumerate(a.shape)], sparse=True)
+        return a[(*lines[:axis], index, *lines[axis + 1 :])]
     if index.dtype.kind not in "iu" or not a.ndim == index.ndim <= 2:
         refuse("its indices are not integers of one or two dimensions, like the array")
     if a.ndim == 1:
@@ -149,7 +152,7 @@ def _compress(condition: Any, a: Any, axis: Any = None) -> StandIn:
 
 METHODS["compress"] = lambda a, condition, axis=None: _compress(condition, a, axis)
 rule(np.extract)(lambda condition, arr: _compress(ravel(condition), arr))
-rule(np.argwhere)(lambda a: np.nonzero(asarray(a))[0][:, None])
+rule(np.argwhere)(lambda a: stack(np.nonzero(asarray(a)), 1))
 
 
 @with_method(np.squeeze)
@@ -264,23 +267,6 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Sta
     return StandIn(shortened(found.node_array)) if n.constant and n.value <= SHORT else found
 
 
-@rule(np.logspace)
-def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
-    if lift(base).ndim:
-        refuse("it has several bases")
-    return np.power(base, linspace(start, stop, num, endpoint))
-
-
-@rule(np.geomspace)
-def _geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
-    require_all(np.minimum(start, stop) > 0, "an end is not positive")
-    found = _logspace(np.log10(start), np.log10(stop), num, endpoint)
-    found[0] = start
-    if endpoint:
-        found[-1] = stop
-    return found
-
-
 @rule(np.array_split)
 def _array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[StandIn]:
     a, axis = _with_axis(unlabelled(ary), operator.index(axis))
@@ -301,6 +287,14 @@ def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[StandIn]:
     return _array_split(ary, indices_or_sections, axis)
 
 
+rule(np.hsplit)(
+    lambda ary, indices_or_sections: _split(ary, indices_or_sections, int(np.ndim(ary) > 1))
+)
+rule(np.vsplit)(
+    lambda ary, indices_or_sections: _split(ary, indices_or_sections, 0 if np.ndim(ary) > 1 else -2)
+)
+
+
 def _fixed(a: Any) -> Any:
     """An array of its shape, for a function that needs nothing else of it."""
     if is_computed(shape := asarray(a).shape):
@@ -319,7 +313,9 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **options: A
     a = asarray(arr)
     if a.ndim == 1 and axis in (0, -1):
         return asarray(func1d(a, *args, **options))
-    if a.ndim != 2 or axis not in (0, 1, -1, -2) or a.node_array.lengths[1 - axis % 2]:
+    if a.ndim != 2 or axis not in (0, 1, -1, -2):
+        refuse("it applies a function along an axis of other than a table")
+    if a.node_array.lengths[1 - axis % 2] and a.fixed_shape is None:
         refuse("it applies a function to each row")
     found = [asarray(func1d(x, *args, **options)) for x in (a if axis % 2 else a.T)]
     if any(x.ndim > 1 or x.dtype != found[0].dtype for x in found):

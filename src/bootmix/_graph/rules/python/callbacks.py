@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._graph.recorder.calls import WRAPPERS, Wrapper, call, is_computed, rule, unwrap, wrap
+from bootmix._graph.recorder.calls import WRAPPERS, Wrapper, call, is_computed, unwrap, wrap
 from bootmix._graph.recorder.recording import current, refuse
-from bootmix._graph.recorder.stand_in import StandIn, lift
-from bootmix._graph.rules.arrays.creation import array, asarray, full_like
+from bootmix._graph.recorder.stand_in import lift
+from bootmix._graph.rules.arrays.creation import array, asarray
 
 
 class Vectorized(Wrapper):
@@ -49,22 +49,3 @@ class Vectorized(Wrapper):
 
 
 WRAPPERS["numpy.vectorize"] = Vectorized
-
-
-@rule(np.piecewise)
-def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **options: Any) -> StandIn:
-    x = asarray(x)
-    if not isinstance(condlist, list | tuple):
-        condlist = [condlist] if asarray(condlist).ndim == x.ndim else list(condlist)
-    masks = [asarray(one, bool) for one in condlist]
-    if any(mask.ndim != x.ndim for mask in masks):
-        refuse("its conditions do not have the shape of its values")
-    if len(funclist) == len(masks) + 1:
-        masks.append(~asarray(masks).any(axis=0))
-    found = full_like(x, 0)
-    for mask, piece in zip(masks, funclist, strict=True):
-        if not callable(piece):
-            found[mask] = piece
-        elif is_computed(size := (values := x[mask]).size) or size:
-            found[mask] = piece(values, *args, **options)
-    return found

@@ -25,6 +25,7 @@ from bootmix._graph.recorder.stand_in import PYTHON_NUMBERS, StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import choose, common_type, python_number
 from bootmix._graph.rules.arrays.reductions import numbers
 from bootmix._graph.rules.arrays.values import may_be_nan
+from bootmix._graph.rules.linear_algebra.dominant import Spectrum
 from bootmix._graph.rules.numpy.unordered import in_any_order
 from bootmix._graph.rules.python.counters import sum_over_counter
 
@@ -109,6 +110,8 @@ def _better(function: Callable[..., Any], best: Node, x: Node) -> Node:
 
 def _extreme(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """A later item wins only if it is beyond the best so far, so a NaN is not passed on."""
+    if function is max and not options and len(args) == 1 and isinstance(args[0], Spectrum):
+        return args[0].max()
     args = args if options or args[1:] else tuple(map(in_any_order, args))
     if (
         not options

@@ -1,7 +1,7 @@
-"""SciPy's distances between two vectors."""
+"""SciPy's distances between vectors."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -84,3 +84,32 @@ for _name in DISTANCES:
 def _mahalanobis(u: Any, v: Any, VI: Any) -> Any:
     gap = numbers(u) - numbers(v)
     return np.sqrt(gap @ numbers(VI) @ gap)
+
+
+@rule("scipy.spatial.distance.cdist")
+def _cdist(XA: Any, XB: Any, metric: str = "euclidean") -> Any:
+    a, b = (numbers(x).astype(FLOAT, copy=False) for x in (XA, XB))
+    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[1]:
+        refuse("its arguments are not tables of points with the same coordinates")
+    if metric not in ("euclidean", "sqeuclidean", "cityblock"):
+        refuse(f"it takes all distances by the metric {metric!r}")
+    gaps = (a[:, None, k] - b[None, :, k] for k in range(a.shape[1]))
+    total = reduce(np.add, (abs(x) if metric == "cityblock" else x * x for x in gaps))
+    return np.sqrt(total) if metric == "euclidean" else total
+
+
+rule("scipy.spatial.distance_matrix")(lambda x, y: _cdist(x, y))
+
+
+@rule("scipy.spatial.distance.pdist")
+def _pdist(X: Any, metric: str = "euclidean") -> Any:
+    return _cdist(X, X, metric)[np.triu_indices(len(numbers(X)), 1)]
+
+
+@rule("scipy.spatial.distance.squareform")
+def _squareform(X: Any) -> Any:
+    from scipy.spatial.distance import squareform
+
+    if (x := numbers(X)).ndim != 1:
+        refuse("it condenses a computed matrix")
+    return np.append(x.dtype.type(0), x)[squareform(np.arange(1, len(x) + 1))]

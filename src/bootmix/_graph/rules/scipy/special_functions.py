@@ -9,7 +9,7 @@ from scipy import special
 
 from bootmix._graph.graph import FLOAT
 from bootmix._graph.recorder.calls import rule
-from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import astype, choose
 from bootmix._graph.rules.arrays.axes import require_all, unlabelled
 from bootmix._graph.rules.arrays.reductions import numbers
@@ -53,4 +53,5 @@ def _multigammaln(a: Any, d: Any) -> Any:
     return sum(special.gammaln(a - j / 2) for j in range(d)) + d * (d - 1) / 4 * math.log(math.pi)
 
 
+rule(np.i0)(lambda x: StandIn(lift(special.i0(numbers(x) * 1.0)).value, np.ndarray))
 rule("scipy.special.softplus")(lambda x: np.logaddexp(0, x))

@@ -16,16 +16,14 @@ from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import astype
 from bootmix._graph.rules.arrays.axes import require_all
 from bootmix._graph.rules.arrays.creation import along_axis, asarray, concatenate, filled
+from bootmix._graph.rules.arrays.rearranging import moved
 from bootmix._graph.rules.arrays.reductions import numbers
 from bootmix._graph.rules.curves.tables import Table, floats, require_finite
 from bootmix._graph.rules.numpy.cumulative import WIDEST_WINDOW, windows
+from bootmix._graph.rules.signals.images import PADDINGS, convolved
 
 WIDEST_KERNEL = 1024  # of a density, whose recording is used for far longer than a statistic's
 NARROW, MOST_PRODUCTS = 256, 500_000  # a wider kernel compiles only if the work is less than that
-# The modes of `scipy.ndimage`, by the names that `np.pad` has for them.
-PADDINGS = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
-PADDINGS |= {"constant": "constant", "grid-constant": "constant"}
-PADDINGS |= {"grid-mirror": "symmetric", "grid-wrap": "wrap"}
 
 
 def _padded(a: StandIn, axis: int, widths: Any, mode: str, values: Any = (0, 0)) -> Any:
@@ -47,6 +45,11 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values:
     a, widths = asarray(array), np.asarray(unwrap(pad_width))
     if widths.dtype.kind != "i" or widths.min() < 0:
         refuse("its widths are not counts")
+    if a.fixed_shape and mode == "constant":
+        values = asarray(constant_values, a.dtype).codes
+        return moved(np.pad, a, widths, constant_values=values)
+    if a.fixed_shape and mode in PADDINGS.values():
+        return moved(np.pad, a, widths, mode)
     values = np.broadcast_to(asarray(constant_values), (a.ndim, 2))
     for axis, pair in enumerate(np.broadcast_to(widths, (a.ndim, 2)).tolist()):
         a = _padded(a, axis, pair, mode, values[axis])
@@ -102,6 +105,8 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> StandIn:
 
 @rule("scipy.signal.convolve")
 def _signal_convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> StandIn:
+    if np.ndim(in1) > 1 and method in ("auto", "direct", "fft"):
+        return convolved(in1, in2, mode, method == "direct")
     a, v, is_swapped = _longer_first(in1, in2)
     if np.result_type(a.dtype, v.dtype) != FLOAT or method not in ("auto", "direct", "fft"):
         refuse("it convolves values that are not in float64")
@@ -118,12 +123,14 @@ def _signal_convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto
 def _fft_convolve(in1: Any, in2: Any, mode: str = "full") -> StandIn:
     if any(x.dtype.kind == "f" and x.dtype != FLOAT for x in map(numbers, (in1, in2))):
         refuse("it takes a Fourier transform in float32")
+    if mode == "valid" and np.ndim(in1) > 1 and 1 in (*np.shape(in1), *np.shape(in2)):
+        refuse("it broadcasts an axis of one item in the mode 'valid'")
     return _signal_convolve(floats(in1), floats(in2), mode, "fft")
 
 
 @rule("scipy.signal.correlate")
 def _signal_correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> StandIn:
-    return _signal_convolve(in1, numbers(in2)[::-1], mode, method)
+    return _signal_convolve(in1, np.flip(numbers(in2)), mode, method)
 
 
 def _filter(
