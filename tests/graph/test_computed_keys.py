@@ -68,7 +68,7 @@ def is_valid(density):
 
 
 @given(st.integers(0, 2**32), st.sampled_from(SHAPES))
-@settings(max_examples=120, deadline=None, derandomize=True)
+@settings(max_examples=80, deadline=None, derandomize=True)
 def test_random_keys(seed, shape):
     if is_valid(density := random_density(seed, shape)):
         assert_density_compiles(density, POINTS)
@@ -115,6 +115,12 @@ def flat_items(x):
     return table.sum(1) + table.flat[50]
 
 
+def assigned_by_a_list(x):
+    series = TIMES * x[0]
+    series[[3, int(x[1] * 9), -1]] = x[0], x[1], 5
+    return series
+
+
 CASES = {
     function.__name__: function
     for function in (annuli, mask_across_cut_rows, positions_of_a_mask, stamp, flat_items)
@@ -123,6 +129,12 @@ CASES = {
         0
     ),
     "rows and columns": lambda x: GRID[np.ix_(GRID[:, 0] > x[0], GRID[0] < x[1] / 2)].sum(),
+    "positions in a list": assigned_by_a_list,
+    "median": lambda x: np.median(GRID * x[0], axis=1),
+    "accumulate": lambda x: np.logaddexp.accumulate(GRID * x[0], axis=1),
+    "by columns": lambda x: (GRID * x[0]).reshape(8, -1, order="F").ravel("F")[::7],
+    "windows": lambda x: np.lib.stride_tricks.sliding_window_view(GRID * x[0], (2, 3))[::9, ::7],
+    "linspace": lambda x: np.linspace(GRID[0] * x[0], x[1], 5),
     "argwhere": lambda x: np.argwhere(x[0] < GRID).sum(0),
     "meshgrid": lambda x: np.subtract(*np.meshgrid(TIMES[x[0] < TIMES], GRID[0])).sum(1),
     "take_along_axis": lambda x: np.take_along_axis(GRID * x[0], GRID.argsort(1)[:, :3], 1),

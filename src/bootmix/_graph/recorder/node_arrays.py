@@ -361,3 +361,12 @@ def elementwise(function: Callable[..., Node], *values: Value) -> NodeArray:
 def column_length(lengths: Sequence[Node | None]) -> Node | None:
     long = [length for length in lengths if length]
     return graph().multiply(*long) if len(long) == 2 else next(iter(long), None)
+
+
+def strides_of(node_array: NodeArray) -> list[Node]:
+    """The distance between neighbours along each axis, once its nodes are joined end to end."""
+    g, lengths, strides = graph(), node_array.lengths, {}
+    step = g.constant(1)
+    for axis in sorted(range(len(lengths)), key=lambda axis: (not lengths[axis], -axis)):
+        strides[axis], step = step, g.multiply(step, node_array.shape[axis])
+    return [strides[axis] for axis in range(len(lengths))]

@@ -115,9 +115,7 @@ def setitem(x: StandIn, key: Any, values: Any) -> None:
             refuse("it assigns an array through a mask of several dimensions")
         x.overwrite(_masked(x, items[0], new))
         return
-    adds_axes = any(item is None for item in items) and any(map(is_array, items))
-    is_spread = any(is_array(item) and item.ndim > 1 for item in items)
-    if needs_places(x, items) or (current.get().of_parameters and (adds_axes or is_spread)):
+    if needs_places(x, items) or _is_intricate(x, items):
         x.overwrite(scattered(x, items, new))
         return
     if any(item is None for item in items):
@@ -141,6 +139,20 @@ def setitem(x: StandIn, key: Any, values: Any) -> None:
     nodes = node_array.nodes.copy()
     nodes[short] = _assign_along(part, part.long_axes[0], item, new).nodes
     x.overwrite(node_array._replace(nodes=nodes))
+
+
+def _is_intricate(x: StandIn, items: list[Any]) -> bool:
+    """Whether a density writes by a key that it can read one axis at a time, but not write so."""
+    if not current.get().of_parameters:
+        return False
+    used = [item for item in items if not is_all(item)]
+    arrays = list(filter(is_array, used))
+    if arrays and (used[1:] or arrays[0].ndim > 1):
+        return True
+    if x.fixed_shape is not None:
+        return not is_computed(used) or bool(used[1:])
+    axes = zip(x.node_array.lengths, [item for item in items if item is not None], strict=False)
+    return any(is_computed(item) for length, item in axes if not length)
 
 
 def _masked(x: StandIn, mask: StandIn, new: Value) -> Value:

@@ -25,6 +25,7 @@ from bootmix._graph.recorder.node_arrays import (
     of_nodes,
     resized,
     shortened,
+    strides_of,
 )
 from bootmix._graph.recorder.recording import current, graph, refuse, require, require_rows
 from bootmix._graph.recorder.shortcuts import double
@@ -243,9 +244,24 @@ def pooled(a: Any) -> StandIn:
     return StandIn(graph().concatenate(list(node_array.nodes.flat)))
 
 
+def _in_c_order(node_array: NodeArray) -> Node:
+    g, column = graph(), pooled(StandIn(node_array)).node
+    rest, places = g.arange(column.length), g.constant(0)
+    for size, stride in list(zip(node_array.shape, strides_of(node_array), strict=True))[::-1]:
+        rows = g.apply(np.floor, g.divide(rest, size))
+        places = g.add(places, g.multiply(g.subtract(rest, g.multiply(rows, size)), stride))
+        rest = rows
+    return g.take(column, places)
+
+
+def _is_by_columns(order: str) -> bool:
+    """The other orders depend on how NumPy happens to hold the array."""
+    return order == "F" if order in ("C", "F") else refuse(f"it reads in the order {order!r}")
+
+
 @rule(np.ravel, method="ravel")
-def ravel(a: Any) -> StandIn:
-    g, a = graph(), asarray(a)
+def ravel(a: Any, order: str = "C") -> StandIn:
+    g, a = graph(), transpose(a) if _is_by_columns(order) else asarray(a)
     if a.ndim == 1:
         # NumPy copies a view whose items are not adjacent, so a change may or may not be shared.
         return StandIn(a.value).as_view_of(a) if a.is_view else a[:]
@@ -263,6 +279,8 @@ def ravel(a: Any) -> StandIn:
         len(node_array.long_axes) > 1
         or math.prod(node_array.nodes.shape[: node_array.long_axes[0]]) > 1
     ):
+        if current.get().of_parameters:
+            return StandIn(_in_c_order(node_array)).as_view_of(a)
         return ravel(StandIn(shortened(node_array))).as_view_of(a)
     if current.get().of_parameters and (table := side_by_side(list(node_array.nodes.flat))):
         return StandIn(table).as_view_of(a)
@@ -277,10 +295,12 @@ def ravel(a: Any) -> StandIn:
 
 
 @rule(np.reshape)
-def reshape(a: Any, shape: Any) -> StandIn:
+def reshape(a: Any, shape: Any, order: str = "C") -> StandIn:
     """A long axis may gain or lose axes of one item, or be cut into short rows."""
     g, a = graph(), asarray(a)
     sizes = list(shape) if isinstance(shape, tuple | list) else [shape]
+    if _is_by_columns(order):
+        return transpose(reshape(transpose(a), sizes[::-1]))
     link = None
     if a.ndim == 1:  # which NumPy never has to copy
         link = Link(
@@ -326,10 +346,10 @@ def _one_or_many(arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if len(arguments) == 1 and not isinstance(arguments[0], int) else arguments
 
 
-METHODS["reshape"] = lambda a, *shape: reshape(a, _one_or_many(shape))
+METHODS["reshape"] = lambda a, *shape, order="C": reshape(a, _one_or_many(shape), order)
 METHODS["transpose"] = lambda a, *axes: transpose(a, _one_or_many(axes) or None)
 METHODS["fill"] = lambda a, value: a.__setitem__(..., value)
-METHODS["flatten"] = lambda a: StandIn(ravel(a).value)
+METHODS["flatten"] = lambda a, order="C": StandIn(ravel(a, order).value)
 METHODS["tolist"] = lambda a: [x.tolist() for x in a] if a.ndim else a.item()
 PROPERTIES["T"] = transpose
 rule(np.shape)(lambda a: lift(a).shape)

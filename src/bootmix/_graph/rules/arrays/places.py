@@ -18,6 +18,7 @@ from bootmix._graph.recorder.node_arrays import (
     fixed_shape,
     of_nodes,
     relaid,
+    strides_of,
 )
 from bootmix._graph.recorder.recording import exact, graph, refuse, require
 from bootmix._graph.recorder.stand_in import StandIn, lift
@@ -99,15 +100,11 @@ def _places(items: list[Any], shape: tuple[Any, ...], strides: list[Any]) -> Any
 
 def _in_one_column(value: Value) -> tuple[Node, list[Any]]:
     """All its items as they are laid out, and the distance between neighbours along each axis."""
-    g, strides = graph(), {}
     if not isinstance(value, NodeArray):
         steps = [float(math.prod(value.shape[axis + 1 :])) for axis in range(value.ndim)]
         return StandIn(value.flatten() if value.flags.writeable else value.ravel()).node, steps
-    step = g.constant(1)
-    for axis in sorted(range(value.ndim), key=lambda axis: (not value.lengths[axis], -axis)):
-        strides[axis] = float(step.value) if step.constant else StandIn(step)
-        step = g.multiply(step, value.lengths[axis] or value.nodes.shape[axis])
-    return g.concatenate(list(value.nodes.flat)), [strides[axis] for axis in range(value.ndim)]
+    strides = [float(x.value) if x.constant else StandIn(x) for x in strides_of(value)]
+    return graph().concatenate(list(value.nodes.flat)), strides
 
 
 def gathered(x: StandIn, items: list[Any]) -> Value:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from scipy import special
 
-from bootmix._graph.recorder.node_arrays import NodeArray, Value, lengthened, with_ndim
+from bootmix._graph.recorder.node_arrays import NodeArray, Value, fixed_shape, lengthened, with_ndim
 from bootmix._graph.recorder.recording import graph, refuse, require_rows
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arrays.creation import ravel
@@ -21,8 +21,8 @@ Parts = dict[str, Callable[[], Any]]
 
 
 def runs_along(value: Value, axis: int) -> NodeArray:
-    """With that axis long. Another that is long must be short enough to take item by item."""
-    for other, size in enumerate(value.shape):
+    """With that axis long. Another that is long must be fixed, or short enough to take apart."""
+    for other, size in enumerate(() if fixed_shape(value) else value.shape):
         is_long = other != axis and not isinstance(size, int)
         if is_long and not (size.constant and size.value <= MOST_SLICES):  # type: ignore[union-attr]
             refuse("it takes a statistic of each row")

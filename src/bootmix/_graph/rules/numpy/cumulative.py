@@ -12,16 +12,18 @@ from bootmix._graph.graph import BOOL, FLOAT
 from bootmix._graph.nodes import Node
 from bootmix._graph.primitives import ON_TRUTH_VALUES
 from bootmix._graph.recorder.calls import rule, unwrap
-from bootmix._graph.recorder.node_arrays import of_nodes
+from bootmix._graph.recorder.node_arrays import of_nodes, relaid
 from bootmix._graph.recorder.recording import graph, refuse, require_rows
 from bootmix._graph.recorder.stand_in import StandIn
 from bootmix._graph.rules.arrays.arithmetic import astype, choose
 from bootmix._graph.rules.arrays.axes import across, at, with_method
 from bootmix._graph.rules.arrays.creation import along_axis, asarray, concatenate, filled, ravel
+from bootmix._graph.rules.arrays.rearranging import moved
 from bootmix._graph.rules.arrays.reductions import numbers
 
 WIDEST_WINDOW = 256
 AS_EXTREMES: dict[Any, Any] = {np.logical_or: np.maximum, np.logical_and: np.minimum}
+RUNNING = np.add, np.multiply, np.minimum, np.maximum  # that the interpreter can accumulate
 HEAD, TAIL = slice(None, -1), slice(1, None)
 
 
@@ -29,12 +31,14 @@ def accumulate(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None) -> 
     g, a = graph(), numbers(a)
     a, axis = (ravel(a), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
     a = astype(a, ufunc.accumulate(np.ones(1, a.dtype), dtype=unwrap(dtype)).dtype, copy=False)
+    if a.fixed_shape and a.dtype != BOOL and ufunc not in RUNNING:  # so it goes item by item
+        a = StandIn(relaid(a.value, [one for one in a.node_array.long_axes if one != axis]))
     if not a.node_array.lengths[axis]:
         step = partial(g.apply, ufunc)
         return across(a, axis, lambda nodes: list(itertools.accumulate(nodes, step)))
     if a.dtype == BOOL:
         ufunc = AS_EXTREMES.get(ON_TRUTH_VALUES.get(ufunc, ufunc), ufunc)
-    if ufunc not in (np.add, np.multiply, np.minimum, np.maximum):
+    if ufunc not in RUNNING:
         refuse(f"it accumulates by `{ufunc.__name__}`")
     return along_axis(a, axis, partial(g.accumulate, ufunc))
 
@@ -113,7 +117,9 @@ def windows(x: Node, width: int, widest: int = WIDEST_WINDOW) -> list[Node]:
 
 @rule(sliding_window_view)
 def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> StandIn:
+    if (x := asarray(x)).fixed_shape and x.ndim > 1:
+        return StandIn(moved(sliding_window_view, x, window_shape, axis).value).as_view_of(x)
     (width,) = np.atleast_1d(unwrap(window_shape)).tolist()
     normalize_axis_index(axis or 0, 1)
-    nodes = windows((x := asarray(x)).node, width)
+    nodes = windows(x.node, width)
     return StandIn(of_nodes(nodes, (1, width), (nodes[0].length, None))).as_view_of(x)

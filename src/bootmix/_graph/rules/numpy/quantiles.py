@@ -10,7 +10,15 @@ import numpy as np
 from bootmix._graph.graph import FLOAT
 from bootmix._graph.nodes import Node
 from bootmix._graph.recorder.calls import is_computed, rule, unwrap
-from bootmix._graph.recorder.node_arrays import of_nodes, picked, resized, shortened, sources
+from bootmix._graph.recorder.node_arrays import (
+    is_fixed_table,
+    lengthened,
+    of_nodes,
+    picked,
+    resized,
+    shortened,
+    sources,
+)
 from bootmix._graph.recorder.recording import graph, refuse, require, require_rows, whole_rows
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.axes import require_all
@@ -208,7 +216,8 @@ def _quantiles(
     *how: Any,
 ) -> StandIn:
     """`shape` is that of the levels. `how` is the method, the result's type, and `skips_nan`."""
-    g, node_array, axes = graph(), a.node_array, axes_of(a, axis)
+    g, axes = graph(), axes_of(a, axis)
+    node_array = lengthened(a.value, axes[0]) if is_fixed_table(a.value) and axes else a.node_array
     kept = [one for one in range(a.ndim) if one not in axes]
     long = [one in axes for one in node_array.long_axes]
     if any(long) != all(long) and long:

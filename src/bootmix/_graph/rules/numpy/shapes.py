@@ -251,11 +251,22 @@ def _tile(A: Any, reps: Any) -> StandIn:
     return a
 
 
+def _between_arrays(start: Any, stop: Any, num: int, endpoint: bool) -> StandIn:
+    if num < 2:
+        refuse("an array is too short")
+    start, stop = asarray(start, FLOAT), asarray(stop, FLOAT)
+    items = np.arange(float(num)).reshape(-1, *[1] * max(start.ndim, stop.ndim))
+    values = items * ((stop - start) / (num - endpoint)) + start
+    return choose(items == num - 1, stop, values) if endpoint else values
+
+
 @rule(np.linspace)
 def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> StandIn:
     g, ends = graph(), [lift(start), lift(stop)]
-    if any(x.ndim for x in ends) or np.result_type(common_type(*ends), 1.0) != FLOAT:
-        refuse("its ends are not two numbers in float64")
+    if np.result_type(common_type(*ends), 1.0) != FLOAT:
+        refuse("its ends are not in float64")
+    if any(x.ndim for x in ends):
+        return _between_arrays(*ends, operator.index(num), endpoint)
     if lift(num).kind is not int and lift(num).dtype.kind not in "iu":
         refuse("its number of points is not an integer")
     first, final, n = whole(start), whole(stop), whole(num)
