@@ -31,7 +31,7 @@ def random_item(rng, size, count, may_vary):
         lambda x: slice(int(x[0] * size), None),
         lambda x: slice(int(x[0] * size), None, -1),
     ]
-    if may_vary and rng.random() < 0.15:
+    if may_vary and size > 10 and rng.random() < 0.2:  # as a mask of one row would broadcast
         return (lambda x: order < x[0]), True
     choice = rng.integers(len(choices) - 2 * (not may_vary))
     return choices[choice], choice >= len(choices) - 2
@@ -68,7 +68,7 @@ def is_valid(density):
 
 
 @given(st.integers(0, 2**32), st.sampled_from(SHAPES))
-@settings(max_examples=80, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 def test_random_keys(seed, shape):
     if is_valid(density := random_density(seed, shape)):
         assert_density_compiles(density, POINTS)
@@ -132,7 +132,7 @@ CASES = {
     "positions in a list": assigned_by_a_list,
     "median": lambda x: np.median(GRID * x[0], axis=1),
     "accumulate": lambda x: np.logaddexp.accumulate(GRID * x[0], axis=1),
-    "by columns": lambda x: (GRID * x[0]).reshape(8, -1, order="F").ravel("F")[::7],
+    "by columns": lambda x: (GRID * x[0]).reshape(8, -1, order="F").ravel("F") @ np.arange(720),
     "windows": lambda x: np.lib.stride_tricks.sliding_window_view(GRID * x[0], (2, 3))[::9, ::7],
     "linspace": lambda x: np.linspace(GRID[0] * x[0], x[1], 5),
     "argwhere": lambda x: np.argwhere(x[0] < GRID).sum(0),

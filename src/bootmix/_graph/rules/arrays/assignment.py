@@ -164,7 +164,7 @@ def _masked(x: StandIn, mask: StandIn, new: Value) -> Value:
         return scattered(x, [mask], new)
     flat, width = StandIn(ravel(x).node), old.nodes.size
     flat[ravel(mask)] = StandIn(new)
-    columns = [g.slice(flat.node, k, old.lengths[0], width) for k in range(width)]
+    columns = [g.slice(flat.node, k, old.nodes.flat[0].length, width) for k in range(width)]
     return of_nodes(columns, old.nodes.shape, old.lengths)
 
 

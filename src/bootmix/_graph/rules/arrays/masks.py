@@ -95,8 +95,8 @@ def side_by_side(columns: list[Node], depth: int = 8) -> Node | None:
             return None
         if not group[0].length and all(x is group[0] for x in group):
             inputs.append(group[0])
-        elif table := side_by_side([g.full(x, rows) for x in group], depth - 1):
-            inputs.append(table)
+        elif spread := side_by_side([g.full(x, rows) for x in group], depth - 1):
+            inputs.append(spread)
         else:
             return None
     return g.rebuilt(first, tuple(inputs))

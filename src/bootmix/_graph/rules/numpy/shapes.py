@@ -129,8 +129,8 @@ def _take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Sta
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> StandIn:
     (a, axis), index = _with_axis(arr, axis), asarray(indices)
     if a.fixed_shape and index.dtype.kind in "iu" and a.ndim == index.ndim:
-        lines = np.indices([1 if one == axis else n for one, n in enumerate(a.shape)], sparse=True)
-        return a[(*lines[:axis], index, *lines[axis + 1 :])]
+        grid = np.indices([1 if one == axis else n for one, n in enumerate(a.shape)], sparse=True)
+        return a[(*grid[:axis], index, *grid[axis + 1 :])]
     if index.dtype.kind not in "iu" or not a.ndim == index.ndim <= 2:
         refuse("its indices are not integers of one or two dimensions, like the array")
     if a.ndim == 1:
@@ -266,7 +266,7 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Sta
     if np.result_type(common_type(*ends), 1.0) != FLOAT:
         refuse("its ends are not in float64")
     if any(x.ndim for x in ends):
-        return _between_arrays(*ends, operator.index(num), endpoint)
+        return _between_arrays(start, stop, operator.index(num), endpoint)
     if lift(num).kind is not int and lift(num).dtype.kind not in "iu":
         refuse("its number of points is not an integer")
     first, final, n = whole(start), whole(stop), whole(num)
