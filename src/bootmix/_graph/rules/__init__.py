@@ -8,6 +8,7 @@ from bootmix._graph.rules import (  # noqa: F401
     pandas,
     python,
     scipy,
+    signals,
     sklearn,
     solvers,
 )
