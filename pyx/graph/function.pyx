@@ -184,6 +184,8 @@ cdef class Paths:
         path[0] = Path(
             code_of(program), &offsets[0], takes_column, <size_t*> (path + 1), len(self.kept)
         )
+        if path.code.width > self.function.width:
+            raise ValueError("The program has more outputs than the function.")
         self.kept.append((memory, program, offsets))
         if not self.function.root:
             self.function.root = path

@@ -232,3 +232,8 @@ def test_an_except_clause_never_sees_an_error_of_a_stand_in():
 def test_an_except_clause_could_take_a_warning_that_is_an_error():
     with warnings.catch_warnings(action="error"):
         assert "`try`" in density_refusal(guarded_by_try, [1, 0])
+
+
+@pytest.mark.parametrize("key", [slice(None, None, 7), slice(5, 200), slice(None, None, -1)])
+def test_a_result_that_is_part_of_a_column_has_its_own_length(key):
+    assert_density_compiles(lambda x: (T * x[0])[key], [[1], [2]])

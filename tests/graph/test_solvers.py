@@ -1,6 +1,7 @@
 """SciPy's adaptive solvers inside a density give SciPy's own answers."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -286,3 +287,31 @@ def test_chains_are_those_of_python():
         assert sampler.engine == engine
         chains.append(sampler.get_chain())
     assert_allclose(*chains, rtol=1e-9)
+
+
+class Universe:
+    def __init__(self, matter):
+        self.matter = matter
+
+    def slowness(self, z):
+        return (self.matter * (1 + z) ** 3 + 1 - self.matter) ** -0.5
+
+
+@dataclass
+class Decay:
+    rate: float
+
+    def __call__(self, t, y):
+        return -self.rate * y
+
+
+@pytest.mark.parametrize(
+    "density",
+    [
+        lambda p: integrate.quad(Universe(p[0]).slowness, 0, 1)[0],
+        lambda p: integrate.solve_ivp(Decay(p[0]), (0, 1), [1.0]).y[0, -1],
+        lambda p: integrate.solve_ivp(fun=lambda t, y: -p[0] * y, t_span=(0, 1), y0=[1.0]).y[0, -1],
+    ],
+)
+def test_parameters_that_only_the_callback_holds(density):
+    assert_density_compiles(density, [[0.3], [0.35]])

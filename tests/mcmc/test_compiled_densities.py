@@ -304,6 +304,8 @@ def with_blobs(theta):
     ("density", "options", "are_compiled"),
     [
         (lambda x: (log_posterior(x), x[0] * x[1]), {}, True),
+        (lambda x: (log_posterior(x), 0.0, math.exp(x[0])), {}, True),
+        (lambda x: (log_posterior(x), (x[0] * TIMES)[::7]), {}, True),
         (lambda x: (log_posterior(x), np.outer(x, TIMES)), {}, True),
         (lambda x: [log_posterior(x), x[0], log_prior(x)], {"blobs_dtype": "f4"}, True),
         (with_blobs, {"blobs_dtype": [("prior", float), ("model", float, 50)]}, True),

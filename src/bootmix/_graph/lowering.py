@@ -115,7 +115,7 @@ class _Assembler:
             for node in uses[number]:
                 if self.last_use[node] == number and node.op not in INPUTS:
                     self._release(node)
-        self.outputs = [(self._whole(x), self._room(x) if x.length else 1) for x in outputs]
+        self.outputs = [(self._whole(x), int(x.length.value) if x.length else 1) for x in outputs]
 
     def kernel(self) -> Any:
         numbers, _ = _aligned(LINE * len(self.numbers))
@@ -156,6 +156,8 @@ class _Assembler:
             assert node.length
             if node.op in (ops.COMPRESS, ops.SLICE) and not node.constant:
                 room = self._room(node.inputs[0])
+                if node.length.constant:
+                    room = min(room, int(node.length.value))
                 self.bounds.setdefault(node.length, room)
             elif node.op is ops.PUT:
                 room = self._room(node.inputs[0])

@@ -28,7 +28,8 @@ class Budget:
         self.spent += seconds
         if not self.first_seconds:
             self.first_seconds = seconds
-            self.python_seconds = 1e-5 + 1e-4 * has_slow_calls + 1e-7 * len(nodes)
+            self.python_seconds = 1e-5 + 1e-7 * len(nodes)
+            self.python_seconds += (1e-4 + 2e-7 * len(nodes)) * has_slow_calls
             self.python_seconds += 1e-6 * len(rows) + 1e-9 * sum(rows)
 
     @property

@@ -18,13 +18,16 @@ from bootmix._graph.recorder.calls import is_computed, is_wrapper
 from bootmix._graph.recorder.node_arrays import SHORT, of_node, of_nodes
 from bootmix._graph.recorder.recording import Recording
 from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.rules.arrays.creation import asarray
 
 MOST_GUARDS = 5000  # a model that steps through time may test a value at every step
 
 
 def as_array(result: Any) -> Any:
     """`np.asarray`, for what a function returns when it is run or when it is recorded."""
-    return lift(result) if is_wrapper(result) or is_computed(result) else np.asarray(result)
+    return (
+        asarray(lift(result)) if is_wrapper(result) or is_computed(result) else np.asarray(result)
+    )
 
 
 def one_number(result: Any) -> Any:

@@ -5,8 +5,9 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from dataclasses import is_dataclass
 from functools import lru_cache, partial
-from types import CellType, FunctionType
+from types import CellType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,6 +44,10 @@ class Wrapper:
     def _example(self) -> Any:
         """An object of the same type, to answer `isinstance` and `hasattr`."""
         return self._original()
+
+    def _held(self) -> list[Any]:
+        """What the function has stored in it."""
+        return []
 
     def _as_array(self) -> Any:
         """A stand-in for what `np.asarray` would make of it."""
@@ -123,15 +128,22 @@ def is_computed(thing: Any) -> bool:
     return kind is slice and any(map(is_computed, (thing.start, thing.stop, thing.step)))
 
 
-def captures(thing: Any, depth: int = 4) -> bool:
-    """Whether it is a function that holds values which depend on parameters, or a list with one."""
-    if type(thing) is FunctionType:
+def captures(thing: Any, depth: int = 8) -> bool:
+    """Whether it is a function or an object that holds values which depend on parameters."""
+    kind = type(thing)
+    if kind is FunctionType:
         cells = [cell for cell in thing.__closure__ or () if cell != CellType()]
         held = [*(cell.cell_contents for cell in cells), *(thing.__defaults__ or ())]
-    elif type(thing) is partial:
+    elif kind is partial:
         held = [thing.func, *thing.args, *thing.keywords.values()]
-    elif type(thing) in _SEQUENCES and not _is_flat(thing):
-        held = thing
+    elif kind is MethodType:
+        held = [thing.__func__, thing.__self__]
+    elif kind is dict or (kind in _SEQUENCES and not _is_flat(thing)):
+        held = thing.values() if kind is dict else thing
+    elif is_wrapper(thing):
+        held = kind._held(thing)
+    elif is_dataclass(kind):
+        held = [object.__getstate__(thing)]
     else:
         return False
     return depth > 0 and any(is_computed(one) or captures(one, depth - 1) for one in held)
@@ -222,7 +234,8 @@ def call(
 ) -> Any:
     """Call the function itself if nothing depends on the inputs, and otherwise its rule."""
     is_known = not (is_computed(args) or (options and is_computed(options)))
-    if is_known and not (current.get().of_parameters and captures(args) and rule_for(function)):
+    has_rule = is_known and current.get().of_parameters and rule_for(function)
+    if is_known and not (has_rule and captures([args, options])):
         found = function(*unwrap(args), **unwrap(options))
         if type(found) is np.ndarray:  # it may be an argument, which must keep its one stand-in
             out = options.get("out")

@@ -212,6 +212,9 @@ class OwnInstance(Proxy):
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._original(), name, value)
 
+    def _held(self) -> list[Any]:
+        return [object.__getstate__(self._original())]
+
 
 class Record(type):
     """The type of a subclass that stands in for a class that `is_record`."""
