@@ -308,9 +308,9 @@ class Decay:
 @pytest.mark.parametrize(
     "density",
     [
-        lambda p: integrate.quad(Universe(p[0]).slowness, 0, 1)[0],
-        lambda p: integrate.solve_ivp(Decay(p[0]), (0, 1), [1.0]).y[0, -1],
-        lambda p: integrate.solve_ivp(fun=lambda t, y: -p[0] * y, t_span=(0, 1), y0=[1.0]).y[0, -1],
+        lambda p: quad(Universe(p[0]).slowness, 0, 1)[0],
+        lambda p: solve_ivp(Decay(p[0]), (0, 1), [1.0]).y[0, -1],
+        lambda p: solve_ivp(fun=lambda t, y: -p[0] * y, t_span=(0, 1), y0=[1.0]).y[0, -1],
     ],
 )
 def test_parameters_that_only_the_callback_holds(density):
