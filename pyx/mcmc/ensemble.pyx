@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
 from libc.math cimport log
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from core.enums cimport KERNEL_DENSITY, PYTHON_MOVE, RECORDED
 from core.streams cimport Seed, Stream, open_stream
@@ -142,6 +144,12 @@ cdef int evaluate_set_in_python(Workspace work, Ensemble ensemble, on_point, on_
     return 0
 
 
+cdef inline double now() noexcept nogil:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec + 1e-9 * time.tv_nsec
+
+
 def move_walkers(
     Workspace work, double[:, ::1] coords, double[::1] log_prob, Seed seed, uint64_t first_step,
     Py_ssize_t thin, Compiled density, on_point, on_set, on_move, after_step, refuse,
@@ -160,6 +168,7 @@ def move_walkers(
     cdef uint64_t step = first_step
     cdef Stream stream
     cdef const Move* move
+    cdef double next_look = now() + 0.2
     if coords.shape[0] != n or coords.shape[1] != d or log_prob.shape[0] != n:
         raise ValueError("incompatible input dimensions")
     n_threads = min(n_threads, n)
@@ -193,6 +202,10 @@ def move_walkers(
                     with gil:
                         after_step(row)
                 step += 1
+                if thin > 1 and now() > next_look:  # one kept step may outlast a whole batch
+                    next_look = now() + 0.2
+                    with gil:
+                        PyErr_CheckSignals()
             memcpy(&chain[row, 0, 0], ensemble.coords, n * d * sizeof(double))
             memcpy(&log_probs[row, 0], ensemble.log_prob, n * sizeof(double))
             work.n_done = row + 1

@@ -123,6 +123,7 @@ def pandas_columns(theta):
     for row in table.head(5).itertuples():
         total -= (row.flux - theta[row.night]) ** 2
     total += table.head(4).apply(lambda row: row["t"] * theta[0], axis=1).sum()
+    total += table.t.head(4).apply(lambda x, rate: rate * x, args=(theta[0],)).sum()
     return total + table.t.head(4).apply(lambda x: math.exp(-theta[0] * x)).sum()
 
 

@@ -43,7 +43,7 @@ CASES = {
     "weights": lambda t: special.logsumexp(EDGES, b=t, axis=-1),
     "a weight of 0": lambda t: special.logsumexp([1e3, t[0], t[1]], b=[0, 1, 2]),
     "one weight": lambda t: special.logsumexp(X * t[0], b=1 / 40),
-    "weights in rows": lambda t: special.logsumexp(t, b=TABLE, axis=1),
+    "weights in rows": lambda t: special.logsumexp(t, b=np.abs(TABLE), axis=1),
     "signs": lambda t: np.array(special.logsumexp(TABLE * t, 1, [1, -1, 1], return_sign=True)),
     "softmax": lambda t: special.softmax(EDGES * t, axis=1) + special.softmax(t),
     "log_softmax": lambda t: special.log_softmax(EDGES * t, axis=1) + special.log_softmax(t),

@@ -1,9 +1,10 @@
 """A compiled density gives what Python would, whatever is changed between runs or steps."""
 
 import sys
+from collections import ChainMap, UserDict
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import interpolate, stats
 
-from bootmix.mcmc import EnsembleSampler
+from bootmix.mcmc import EnsembleSampler, gibbs, metropolis_hastings, moves
 
 START = np.random.default_rng(0).normal(size=(8, 2))
 CENTRE = 0.0
@@ -52,9 +53,15 @@ def cases(monkeypatch):
     monkeypatch.setattr(module, "CENTRE", 0.0)
     monkeypatch.setattr(Model, "shift", 0.0)
 
+    models, cells = np.array([model]), pd.DataFrame({"c": [array]})
+    keyed, by_label = {model: 1}, frame.loc
+
     def rebind(sampler):
         nonlocal cell
         cell = 1.0
+
+    def set_shift(sampler):
+        model.shift = 1.0
 
     def by_default(x, centre=0.0):
         return about(x, centre)
@@ -74,18 +81,22 @@ def cases(monkeypatch):
         "closure": (lambda x: about(x, cell), {}, rebind),
         "default": (by_default, {}, lambda s: setattr(by_default, "__defaults__", (1.0,))),
         "code": (by_default, {}, lambda s: setattr(by_default, "__code__", shifted.__code__)),
-        "attribute": (model.density, {}, lambda s: setattr(model, "shift", 1.0)),
+        "attribute": (model.density, {}, set_shift),
         "class attribute": (model, {}, lambda s: setattr(Model, "shift", 1.0)),
         "dict in an attribute": (model, {}, lambda s: model.data.update(centre=np.ones(2))),
         "array in that dict": (model.density, {}, lambda s: model.data["centre"].fill(1)),
         "slot": (lambda x: about(x, slotted.centre), {}, lambda s: setattr(slotted, "centre", 1.0)),
         "namespace": (lambda x: about(x, space.c), {}, lambda s: setattr(space, "c", 1.0)),
-        "column": (lambda x: about(x, frame["c"]), {}, lambda s: frame.__setitem__("c", 1.0)),
+        "column": (lambda x: about(x, frame["c"]), {}, lambda s: frame.isetitem(0, np.ones(2))),
         "cell": (
             lambda x: about(x, frame.c.values),
             {},
             lambda s: frame.iloc.__setitem__((0, 0), 1),
         ),
+        "object array": (lambda x: about(x, models[0].shift), {}, set_shift),
+        "key": (lambda x: about(x, max(keyed).shift), {}, set_shift),
+        "array in a cell": (lambda x: about(x, cells.c[0]), {}, lambda s: array.fill(1)),
+        "loc": (lambda x: about(x, by_label[0, "c"]), {}, lambda s: frame.isetitem(0, np.ones(2))),
         "spline": (lambda x: about(x, curve(x[0])), {}, lambda s: curve.c[-1].fill(1)),
         "frozen": (lambda x: about(x, law.mean()), {}, lambda s: law.args[0].fill(1)),
         "another branch": (in_a_branch, {}, lambda s: array.fill(1)),
@@ -139,3 +150,48 @@ def test_data_that_change_at_every_step_are_sent_to_python():
         found.append(sampler.get_log_prob())
     assert "change so often" in sampler.engine_reason
     assert_allclose(*found, 1e-12)
+
+
+def test_a_table_that_is_too_large_to_compare_at_every_step_is_sent_to_python():
+    table = np.zeros(5_000_000)
+    sampler = EnsembleSampler(8, 2, lambda x: about(x, table[int(abs(x[0]))]), rng=0)
+    sampler.run_mcmc(START, 9)
+    assert sampler.engine == "compiled"
+    list(sampler.sample(START, iterations=9))
+    assert "so large" in sampler.engine_reason
+
+
+@pytest.mark.parametrize("kind", [UserDict, ChainMap, MappingProxyType])
+def test_a_container_that_cannot_be_watched_means_python(kind):
+    sampler = EnsembleSampler(8, 2, lambda x, c: about(x, c["c"]), args=[kind({"c": 0})], rng=0)
+    sampler.run_mcmc(START, 1)
+    assert "contents are not followed" in sampler.engine_reason
+
+
+@pytest.mark.filterwarnings("ignore:The chains may not")
+@pytest.mark.parametrize("sampler", ["gibbs", "metropolis", "ensemble"])
+def test_another_function_may_change_what_the_density_reads(sampler):
+    def density(x):
+        return -x @ x / 18 if abs(x[0]) < state["bound"] else -np.inf
+
+    def widening(x, rng):
+        state["bound"] = 99
+        return rng.normal(x)
+
+    def run(engine):
+        state["bound"], options = 3, {"rng": 0, "engine": engine}
+        if sampler == "gibbs":
+            blocks = [None, lambda x, rng: widening(0, rng)]
+            return gibbs(blocks, [0, 0], 99, log_density=density, n_warmup=0, **options).draws
+        if sampler == "metropolis":
+            proposal = widening, lambda to, start: 0
+            return metropolis_hastings(density, [0, 0], 99, proposal=proposal, **options).draws
+        move = moves.MHMove(lambda x, random: (widening(x, random), np.zeros(len(x))))
+        walkers = EnsembleSampler(8, 2, density, moves=move, **options)
+        walkers.run_mcmc(START, 99)
+        return walkers.get_chain()
+
+    state = {}
+    expected = run("python")
+    assert np.abs(expected[..., 0]).max() > 4
+    assert_allclose(run("auto"), expected)

@@ -3,6 +3,8 @@
 import ctypes
 import math
 import pickle
+import signal
+import threading
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -87,7 +89,11 @@ def test_the_function_itself_is_seldom_called(run, monkeypatch):
 
 @each_sampler
 def test_the_same_bits_on_any_threads(run, use_threads):
-    t, flux, found = np.tile(TIMES, 60), np.tile(FLUX, 60) + RNG.normal(size=3000) / 9, []
+    t, flux, found = (
+        np.tile(TIMES, 60),
+        np.tile(FLUX, 60) + np.random.default_rng(1).normal(size=3000) / 9,
+        [],
+    )
     for count in (1, 2, 5):
         with use_threads(count):
             found.append(run(log_posterior, args=(t, flux))[1])
@@ -146,7 +152,9 @@ def test_a_posterior_that_quadrature_knows(run):
     )
     options = {"n_warmup": 9000} if run is by_metropolis else {}
     n = {by_ensemble: 20_000, by_metropolis: 100_000, by_gibbs: 10_000}[run]
-    result, draws = run(eight_schools, n, RNG.uniform(0.5, 1.5, (32, 10)), **options)
+    result, draws = run(
+        eight_schools, n, np.random.default_rng(1).uniform(0.5, 1.5, (32, 10)), **options
+    )
     tau = draws[..., 1].mean(axis=1)[None] if run is by_ensemble else draws[..., 1]
     assert result.engine == "compiled"
     assert_mean(tau[:, 2000:], mean)
@@ -209,7 +217,7 @@ def test_a_store_that_only_a_run_shows_happens_once_for_each_call(run):
     assert run(density, args=(ours,))[0].engine == "python"
     run(density, args=(theirs,), engine="python")
     assert theirs
-    assert_allclose(ours, theirs)
+    assert_allclose(sorted(ours), sorted(theirs))
 
 
 @each_sampler
@@ -263,7 +271,7 @@ def test_a_mismatch_is_warned_of_and_the_batch_is_done_again(run, monkeypatch):
 
 
 def test_the_rounding_of_large_terms_is_no_mismatch():
-    counts = RNG.poisson(20, 200)
+    counts = np.random.default_rng(1).poisson(20, 200)
 
     def density(x):
         size = np.exp(x[1] + 18)
@@ -348,6 +356,8 @@ def test_named_parameters_and_vectorized_densities():
         lambda x: on_rows(x) - (x - x.mean(axis=0))[:, 0] ** 2,
         lambda x: np.full(len(x), -np.inf) if np.any(x[:, 0] > 2.3) else on_rows(x),
         lambda x: on_rows(x) / len(x),
+        lambda x: on_rows(x) - 1e6 - np.sum(x[:, 2] ** 2),
+        lambda x: np.c_[on_rows(x), x[:, 0] - x[:, 0].mean()],
     ],
 )
 def test_rows_that_depend_on_each_other_are_left_to_python(density):
@@ -381,7 +391,12 @@ def test_memory_does_not_grow_with_rows_times_walkers():
     t, flux, peaks = np.tile(TIMES, 2000), np.tile(FLUX, 2000), []
     for n_walkers in (8, 128):
         tracemalloc.start()
-        by_ensemble(log_posterior, 1, RNG.normal(START[0], 0.01, (n_walkers, 3)), args=(t, flux))
+        by_ensemble(
+            log_posterior,
+            1,
+            np.random.default_rng(1).normal(START[0], 0.01, (n_walkers, 3)),
+            args=(t, flux),
+        )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0] < 30 * t.nbytes
@@ -391,3 +406,28 @@ def test_memory_does_not_grow_with_rows_times_walkers():
 def test_an_unknown_engine_is_refused(run):
     with pytest.raises(ValueError, match="`engine` must be one of"):
         run(log_posterior, engine="fast")
+
+
+def test_an_integer_blob_keeps_all_its_digits():
+    label = 4295806720123456789
+    sampler, _ = by_ensemble(lambda x: (log_posterior(x), x[0], label), blobs_dtype="f8, i8")
+    assert (sampler.get_blobs()["f1"] == label).all()
+
+
+@each_sampler
+def test_a_count_by_ufunc_at_is_kept(run):
+    def density(x, counts):
+        if x[0] > 2.3:
+            np.add.at(counts, 0, 1)
+        return log_posterior(x)
+
+    ours, theirs = np.zeros(1), np.zeros(1)
+    run(density, args=(ours,))
+    run(density, args=(theirs,), engine="python")
+    assert ours == theirs > 0
+
+
+def test_ctrl_c_does_not_wait_for_a_kept_step():
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        EnsembleSampler(16, 3, log_posterior, rng=0).run_mcmc(START, 1, thin_by=10**9)

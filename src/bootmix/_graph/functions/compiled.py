@@ -16,7 +16,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.muting import muted
 from bootmix._core.threads import thread_count
 from bootmix._graph.functions.budget import Budget
-from bootmix._graph.functions.recording import Call, PointRecorder
+from bootmix._graph.functions.recording import Call, CallOnRows, PointRecorder
 from bootmix._graph.functions.shortcuts import with_shortcuts
 from bootmix._graph.graph import MOST_NODES
 from bootmix._graph.lowering import Program
@@ -29,6 +29,7 @@ DIFFERS = (
     "its compiled form gave another answer, as it would if the function has hidden state or loses "
     "digits to rounding"
 )
+EFFECTS = "not its own", "may have effects"  # how the refusals for them end
 MANY_PATHS = "it branches in so many ways on its parameters that recording them all would not pay"
 
 
@@ -57,6 +58,8 @@ class CompiledFunction:
         self.failure: BaseException | None = None  # that ended its use, or that a kernel met
         self.lock, self.context = threading.RLock(), contextvars.copy_context()
         self._add_root(self._recorded(start, {}), start)
+        if isinstance(call, CallOnRows):
+            self._require_independent(call)
         # A weak reference, so that no cycle keeps the copies of the data alive.
         self._resolve = partial(CompiledFunction._for_kernel, weakref.proxy(self))
         self.address = self.paths.address(self._resolve)
@@ -79,6 +82,13 @@ class CompiledFunction:
                 failed = [why for node, why in path.conditions if not evaluate([node], values)[0]]
             if any(failed):
                 raise NotCompiled(f"at the start {next(filter(None, failed))}")
+
+    def _require_independent(self, call: CallOnRows) -> None:
+        with muted(), np.errstate(all="ignore"), suppress(ValueError, TypeError, LookupError):
+            together = call.on_rows(call.rows.copy())
+            if np.allclose(self.values(call.rows), together, self.tolerance, 1e-6, equal_nan=True):
+                return
+        raise NotCompiled("its value for one row depends on the other rows")
 
     def is_current(self) -> bool:
         """Whether all that the function can reach is as it was when the snapshot was taken."""
@@ -126,9 +136,11 @@ class CompiledFunction:
             return True
         if np.allclose(ours, theirs, self.tolerance, self.tolerance, equal_nan=True):
             return True
-        nudges = np.random.default_rng(0).uniform(-2e-15, 2e-15, (4, len(x)))
-        nearby = np.array([self.call.on(x * (1 + nudge)) for nudge in nudges], np.float64)
-        noise = np.max(np.abs(nearby - theirs), 0, initial=0, where=np.isfinite(nearby - theirs))
+        # Over so short a step the function is straight, so its second differences are noise.
+        steps = 1e-10 * x * np.random.default_rng(0).uniform(-1, 1, (4, len(x)))
+        sums = [self.call.on(x + step) + self.call.on(x - step) for step in steps]
+        bends = np.abs(np.array(sums, np.float64) - 2 * theirs)
+        noise = np.max(bends, axis=0, initial=0, where=np.isfinite(bends))
         return bool(np.allclose(ours, theirs, self.tolerance, 1e-7 + 64 * noise, equal_nan=True))
 
     def raise_failure(self) -> None:
@@ -159,7 +171,7 @@ class CompiledFunction:
         path = self.recorder.path_at(x, decided)
         if self.doubt and self.recorder.has_python_truths:
             self._give_up(self.doubt)
-        if "not its own" in path.refusal:  # the function would change what other paths have folded
+        if any(words in path.refusal for words in EFFECTS):  # on what other paths have folded
             self._give_up(path.refusal)
         self.budget.charge(path, self.recorder.has_slow_calls)
         if self.guards and (self.budget.is_spent or len(path.graph.nodes) > MOST_NODES):

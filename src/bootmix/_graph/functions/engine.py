@@ -17,7 +17,7 @@ CHANGES_OFTEN = (
     "its data change so often, or are so large, that noticing that and recording it again would "
     "not pay"
 )
-MOST_WATCHED_BYTES = 2**28  # with more, the function is recorded afresh for each use
+CHANGED_MEANWHILE = "another of your functions changes its data, or could do so unnoticed"
 MOST_CHECKED = 4  # points of a batch
 MOST_SEARCHED = 2048  # points of a batch, among which each parameter's extremes are sought
 FEW_POINTS, MOST_SKIPPED = 1024, 32  # small batches that reach no farther are seldom checked
@@ -31,6 +31,7 @@ class Engine:
         self.budget = Budget(np.inf if self.wanted == "compiled" else n_calls)
         self.compiled: CompiledFunction | None = None
         self.call: Call | None = None
+        self.is_too_large_to_watch = False
         self.why_python = "`engine` is 'python'" * (self.wanted == "python")
         self.why_not_recorded = ""  # which does not hold back a function that is already compiled
 
@@ -46,19 +47,21 @@ class Engine:
     def compile(self, call: Call, start: Array) -> None:
         """Record the function, unless its last recording is watched and still holds."""
         last, self.call = self.call, call
+        self.lowest, self.highest, self.n_skipped = np.inf, -np.inf, 0  # of the values checked
         if numpy_raises():
-            self.compiled = None
             self.refuse(NUMPY_RAISES)
             return
         if self.compiled and last and call.is_like(last) and self.compiled.is_current():
             return
         is_another = last is not None and last.function is not call.function
-        if self.wanted != "python" and (is_another or self.why_python == NUMPY_RAISES):
+        is_passing = self.why_python in (NUMPY_RAISES, CHANGES_OFTEN)
+        if self.wanted != "python" and (is_another or is_passing):
             self.why_python = ""
         self.compiled = None
-        self.lowest, self.highest, self.n_skipped = np.inf, -np.inf, 0  # of the values checked
-        if why := self.why_not_recorded or CHANGES_OFTEN * self.budget.is_spent:
-            self.refuse(why)
+        if self.why_not_recorded:
+            self.refuse(self.why_not_recorded)
+        if last and not (self.why_python or self.budget.start_again(self.is_too_large_to_watch)):
+            self.refuse(CHANGES_OFTEN)
         if not self.why_python:
             try:
                 self.compiled = CompiledFunction(call, start, self.budget)
@@ -67,13 +70,27 @@ class Engine:
 
     def watch(self, n_calls: int) -> None:
         """Copy the function's data, if comparing them is quick beside so many calls in Python."""
-        if self.compiled and not (snapshot := self.compiled.snapshot).is_taken:
-            is_quick = snapshot.seconds < 1e-4 + n_calls * self.budget.python_seconds / 4
-            if is_quick and snapshot.n_bytes <= MOST_WATCHED_BYTES:
-                snapshot.take()
+        if self.compiled:
+            quick = (
+                np.inf if self.wanted == "compiled" else n_calls * self.budget.python_seconds / 2
+            )
+            self.compiled.snapshot.take(1e-4 + quick)
+            self.is_too_large_to_watch = not self.compiled.snapshot.is_taken
+
+    def beware_of_other_code(self, n_calls: int) -> None:
+        """Other code of the user's is to run after every so many calls of the function."""
+        self.watch(n_calls)
+        if self.compiled and self.is_too_large_to_watch:
+            self.refuse(CHANGED_MEANWHILE)
+
+    def require_unchanged(self) -> None:
+        """After that other code has run."""
+        if self.compiled and not self.compiled.snapshot.holds():
+            raise NotCompiled(CHANGED_MEANWHILE)
 
     def refuse(self, why: str) -> None:
         """Before any work is done."""
+        self.compiled = None
         if self.wanted == "compiled":
             raise ValueError(f"`engine` is 'compiled', but the {self.noun} cannot be: {why}.")
         self.why_python = self.why_python or why
@@ -110,17 +127,18 @@ class Engine:
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process records the function again, at the same start."""
-        old = self.compiled and (self.compiled.call, self.compiled.recorder.typical)
-        return vars(self) | {
-            "compiled": old,
-            "_retired": None,
-            "budget": Budget(self.budget.n_calls),
-        }
+        old = self.compiled
+        parts = old and (old.call, old.recorder.typical, old.snapshot.is_taken)
+        fresh = {"compiled": parts, "_retired": None, "budget": Budget(self.budget.n_calls)}
+        return vars(self) | fresh
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if old := state["compiled"]:
-            self.compiled = CompiledFunction(old[0], old[1], self.budget)
+        if state["compiled"]:
+            call, start, is_watched = state["compiled"]
+            self.compiled = CompiledFunction(call, start, self.budget)
+            if is_watched:
+                self.compiled.snapshot.take(np.inf)
 
 
 def _farthest(points: Array) -> list[Array]:

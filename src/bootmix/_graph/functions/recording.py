@@ -83,18 +83,24 @@ class Call:
         return self.on(x)
 
 
+@dataclass
 class CallOnRows(Call):
-    """For a function that takes many points at once, as rows. It is recorded on a single row."""
+    """For a function of many points at once, such as these `rows`. It is recorded on one."""
+
+    rows: Any = None
 
     def on(self, x: Any, parts: Any = None) -> Any:
         return super().on(x[None], parts)
 
+    def on_rows(self, points: Array) -> Array:
+        found = self.function(points, *self.args, **self.kwargs)
+        values = [self.form(lambda row: found[row : row + 1], row) for row in range(len(points))]
+        return np.array(values, np.float64)
+
     def checked_on(self, x: Array, start: Array) -> Any:
-        """It is NaN unless two rows give together what they give apart."""
-        both = self.function(np.array([x, start]), *self.args, **self.kwargs)
-        together = [self.form(lambda row: both[row : row + 1], row) for row in range(2)]
-        apart = self.on(x), self.on(start.copy())
-        return apart[0] if np.allclose(together, apart, 1e-4, equal_nan=True) else np.nan
+        """Its value beside another row. It is NaN if that row's own value changes."""
+        own, other = self.on_rows(np.array([x, start]))
+        return own if np.allclose(other, self.on(start.copy()), 1e-6, equal_nan=True) else np.nan
 
 
 class PointRecorder:

@@ -4,7 +4,6 @@ Whatever changes the rounding looks only at a node and its inputs, and never at 
 guard has the same bits in every path that shares it.
 """
 
-import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -47,7 +46,7 @@ def _power(g: Graph, x: Node, exponent: Node) -> Node | None:
     """The error of e^(a log x) is what changing the last digit of the exponent would make."""
     if exponent.constant and not exponent.length and -exponent.value in range(1, 5):
         return g.apply(np.power, g.divide(1, x), -exponent.value)
-    if x.constant and (x.length or exponent.length):
+    if x.constant and x.length and not exponent.length:  # a power law
         logs = value_of(g.apply(np.log, x))
         if np.isfinite(logs).all():  # a base of 1 gives 1 even if the exponent is not finite
             found = g.apply(np.exp, g.multiply(exponent, g.apply(np.log, x)))
@@ -58,7 +57,6 @@ def _power(g: Graph, x: Node, exponent: Node) -> Node | None:
 FORMULAS: dict[Any, Callable[..., Node | None]] = {
     np.square: lambda g, x: g.multiply(x, x),
     np.power: _power,
-    np.log10: lambda g, x: x.length and g.divide(g.apply(np.log, x), math.log(10)),
     np.logaddexp: _logaddexp,
     special.expit: lambda g, x: g.divide(1, g.add(1, g.apply(np.exp, g.apply(np.negative, x)))),
     special.log_expit: lambda g, x: g.subtract(g.apply(np.minimum, x, 0), _softplus_of_minus(g, x)),

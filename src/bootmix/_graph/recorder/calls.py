@@ -225,6 +225,10 @@ def _arguments(error: Exception) -> str:
     return "these arguments" + f" ({text:.100})" * ("argument" not in text)
 
 
+def _is_read_only(thing: Any) -> bool:
+    return isinstance(thing, np.ndarray) and not thing.flags.writeable
+
+
 def call(
     function: Any,
     args: tuple[Any, ...],
@@ -236,6 +240,8 @@ def call(
     is_known = not (is_computed(args) or (options and is_computed(options)))
     has_rule = is_known and current.get().of_parameters and rule_for(function)
     if is_known and not (has_rule and captures([args, options])):
+        if getattr(function, "__name__", "") == "at" and _is_read_only(unwrap(args[0])):
+            refuse("it changes an array that is not its own")  # which `ufunc.at` would not notice
         found = function(*unwrap(args), **unwrap(options))
         if type(found) is np.ndarray:  # it may be an argument, which must keep its one stand-in
             out = options.get("out")

@@ -13,7 +13,8 @@ import os
 import random
 import sys
 import warnings
-from collections.abc import Container, Iterator
+from collections import ChainMap, UserDict, UserList, deque
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property, lru_cache, partial
@@ -36,7 +37,7 @@ from bootmix._graph.recorder.reach import (
     library_of,
     special_methods,
 )
-from bootmix._graph.recorder.snapshot import Snapshot
+from bootmix._graph.recorder.snapshot import Snapshot, objects_in
 
 RANDOM = "it refers to a random generator"
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random
@@ -55,7 +56,7 @@ CONSTRUCTORS = {"__new__", "__init__", "__post_init__"}
 # The special methods that a proxy follows.
 REBOUND_METHODS = {"__init__", "__post_init__", "__call__", "__getitem__", "__len__"}
 OWN_CLASS = "cls", "__class__"  # how the methods of a frozen dataclass name it
-CONTAINERS = list, tuple, set, frozenset, dict
+CONTAINERS = list, tuple, set, frozenset, dict, deque
 MOST_OBJECTS = 20_000
 SOLVERS = "scipy.integrate", "scipy.optimize"  # whose functions run a model of the user's
 ADVICE = {"odeint": ", though `solve_ivp` with its default method does"}
@@ -136,28 +137,19 @@ class _Reader:
             if len(seen) > MOST_OBJECTS:
                 return "it reaches too much code to be read"
         if self.snapshot:
-            self._watch(self.snapshot, list(seen.values()))
+            names = None if "getattr" in self.calls else [*self.attributes, "__call__"]
+            owners = [one.thing for one in self.namespaces]
+            self.snapshot.describe = partial(_watch, list(seen.values()), owners, names)
         changed = sorted(self.existing_classes & self.changing_classes.keys())
         return self.changing_classes[changed[0]] if changed else self.mild_obstacle
-
-    def _watch(self, snapshot: Snapshot, things: list[Any]) -> None:
-        for thing in things:
-            if isinstance(thing, FunctionType) and is_users(thing):
-                snapshot.watch_names(thing.__globals__, read(thing.__code__).global_names)
-                snapshot.watch_function(thing)
-            else:
-                snapshot.watch_data(thing.keywords if isinstance(thing, partial) else thing)
-        for thing, _, _ in self.namespaces:
-            if library_of(thing) not in LIBRARIES:
-                names = dir(thing) if "getattr" in self.calls else [*self.attributes, "__call__"]
-                snapshot.watch_attributes(thing, names)
 
     def _visit(self, thing: Any, rebound: bool, place: Any) -> str:
         if isinstance(thing, (*CONTAINERS, *PLAIN_VALUES)) and is_users(type(thing)):
             self._add_namespace(_Found(thing, False, place))  # for the methods of a subclass
         if isinstance(thing, Enum):
             self.waiting.append(_Found(thing.value, False, place))
-        if _is_data(thing):
+        if _is_data(thing):  # whose objects are handed out as they are, and not as copies
+            self.waiting += [_Found(one, False, place) for one in _contents(objects_in(thing))]
             return ""
         if isinstance(thing, CONTAINERS):
             self.waiting += [_Found(one, rebound, place) for one in _contents(thing)]
@@ -172,7 +164,7 @@ class _Reader:
             inner = [thing.func, *thing.args, *thing.keywords.values()]
         elif isinstance(thing, MethodType) and library not in LIBRARIES:
             inner = [thing.__func__, thing.__self__]
-        elif isinstance(thing, BuiltinMethodType) and isinstance(thing.__self__, CONTAINERS):
+        elif isinstance(thing, BuiltinMethodType) and isinstance(thing.__self__, Collection):
             if name in CHANGING_METHODS:
                 return f"it calls `.{name}` of an object that is not its own"
             inner = [thing.__self__]
@@ -187,6 +179,10 @@ class _Reader:
             inner = [type(thing)]
         elif isinstance(thing, Iterator):
             return "it takes items from an iterator, which is hidden state"
+        elif isinstance(thing, ChainMap | UserDict | UserList) or (
+            isinstance(thing, Collection) and library in sys.stdlib_module_names
+        ):
+            return f"it uses a `{name}`, whose contents are not followed"
         elif any(thing is probe for probe in PROBES):
             return f"it calls `{name}`, which can tell a stand-in from an array"
         elif any(thing is effect for effect in EFFECTS):
@@ -305,6 +301,19 @@ class _Reader:
                 self.waiting.append(_Found(found, rebound, place))
 
 
+def _watch(things: list[Any], owners: list[Any], names: Any, snapshot: Snapshot) -> None:
+    """`names` are the attributes of the `owners` that the code uses, or None if it may use any."""
+    for thing in things:
+        if isinstance(thing, FunctionType) and is_users(thing):
+            snapshot.watch_names(thing.__globals__, read(thing.__code__).global_names)
+            snapshot.watch_function(thing)
+        else:
+            snapshot.watch_data(thing.keywords if isinstance(thing, partial) else thing)
+    for thing in owners:
+        if library_of(thing) not in LIBRARIES:
+            snapshot.watch_attributes(thing, dir(thing) if names is None else names)
+
+
 def _imported(name: str, package: str | None) -> list[Any]:
     """The modules that an `import` statement can bind. Those of the user are loaded to be read."""
     top = name.partition(".")[0]
@@ -342,21 +351,26 @@ def _captured(function: FunctionType) -> dict[str, Any]:
 
 def _contents(container: Any) -> list[Any]:
     """What a container holds besides data. Tables of data are passed over a level at a time."""
-    items = [container]
+    items, keys = [container], []
     for level in range(4):
         kinds = set(map(type, items))
         if level and any(map(is_users, kinds)):  # so they may have methods
-            is_plain = all(issubclass(kind, tuple) for kind in kinds)
-            return [*kinds, *_contents(list(chain.from_iterable(items)))] if is_plain else items
+            if all(issubclass(kind, tuple) for kind in kinds):
+                items = [*kinds, *_contents(list(chain.from_iterable(items)))]
+            break
         if all(issubclass(kind, (*PLAIN_VALUES, np.ndarray)) for kind in kinds):
-            return []
+            has_arrays = any(issubclass(kind, np.ndarray) for kind in kinds)
+            arrays = [x for x in items if isinstance(x, np.ndarray)] if has_arrays else []
+            items = [x for x in arrays if x.dtype.hasobject]
+            break
         if all(issubclass(kind, dict) for kind in kinds):
+            keys += _contents(list(chain.from_iterable(items)))
             items = list(chain.from_iterable(map(dict.values, items)))
-        elif all(issubclass(kind, list | tuple | set | frozenset) for kind in kinds):
+        elif all(issubclass(kind, list | tuple | set | frozenset | deque) for kind in kinds):
             items = list(chain.from_iterable(items))
         else:
             break
-    return items
+    return items + keys
 
 
 def _is_data(thing: Any) -> bool:

@@ -152,8 +152,7 @@ class Target(UserFunction):
             if not self.compiled["address"]:
                 engine.refuse(NUMBA_FROM_PYTHON)
         elif not isinstance(self.function, LowLevelCallable):
-            kind = CallOnRows if self.vectorized else Call
-            engine.compile(call or kind(self.function, self.args, self.kwargs), x)
+            engine.compile(call or Call(self.function, self.args, self.kwargs), x)
         if engine.compiled:
             self.python_seconds, self.seconds = self.seconds, engine.compiled.seconds
             self.parallel = False
@@ -227,7 +226,8 @@ class Target(UserFunction):
                 raise ValueError(f"The start of chain {chain}, {x}, is outside the support.")
             if not value < np.inf:
                 self.refuse(f"chain {chain}", x, value)
-        self.prepare(points[0])
+        on_rows = CallOnRows(self.function, self.args, self.kwargs, rows=points.copy())
+        self.prepare(points[0], on_rows if self.vectorized else None)
         return values.ravel()
 
     def raise_failure(self) -> None:

@@ -46,7 +46,7 @@ class Evaluator:
         self.workers: Workers | None = None
         self.compiled, self.on_point = IN_PYTHON, None
 
-    def start(self, state: State, has_python_moves: bool) -> None:
+    def start(self, state: State, has_python_moves: bool, n_calls: int) -> None:
         """Give the state its log densities, unless it has those of the density's present code."""
         sampler, density, coords = self.sampler, self.density, state.coords
         is_native = bool(density.compiled["address"]) or is_numba(self.function)
@@ -69,6 +69,7 @@ class Evaluator:
         if is_native or sampler._engine is None:  # a recording is kept from one run to the next
             sampler._engine = density_engine(sampler._wanted_engine, 0)
         engine = density.engine = sampler._engine
+        engine.budget.n_calls += n_calls  # the more there are, the more paths are worth recording
         obstacles = {
             "the sampler's subclass has its own `compute_log_prob`": self.override,
             "the walkers are long doubles": coords.dtype != np.float64,
@@ -81,18 +82,23 @@ class Evaluator:
             engine.refuse(why)
         else:
             form = Form(sampler.log_prob_fn.names, bool(sampler.vectorize), self.has_blobs)
-            density.prepare(coords[values.argmax()], call_of(sampler.log_prob_fn, form))
+            density.prepare(coords[values.argmax()], call_of(sampler.log_prob_fn, form, coords))
+            if has_python_moves:
+                engine.beware_of_other_code(sampler.nwalkers // 2)
+        if engine.compiled and self.has_blobs:
+            if getattr(sampler._blobs, "density", None) is not engine.compiled:
+                sampler._blobs = RecordedBlobs(engine.compiled, state.blobs)
+            if sampler.vectorize and not sampler._blobs.compiled:  # they may depend on other rows
+                engine.refuse("it is vectorized, and its blobs do not compile")
         if engine.compiled:
-            self._take_recording(engine.compiled, state)
+            self._take_recording(engine.compiled)
         self._choose_route()
         sampler._code_version = code_version(self.function)
 
-    def _take_recording(self, recorded: CompiledFunction, state: State) -> None:
+    def _take_recording(self, recorded: CompiledFunction) -> None:
         sampler, self.recorded = self.sampler, recorded
         self.density.engine.watch(sampler.nwalkers)
         self.density.seconds = recorded.seconds - 0.8 * recorded.shared_seconds  # lanes are full
-        if self.has_blobs and getattr(sampler._blobs, "density", None) is not recorded:
-            sampler._blobs = RecordedBlobs(recorded, state.blobs)
         if self.pool is not None and not sampler._has_told_of_pool:
             sampler._has_told_of_pool = True
             warn(NEEDS_NO_POOL, UserWarning)
@@ -205,6 +211,7 @@ class Evaluator:
         if not np.isfinite(points).all():
             fault = "infinite" if np.isinf(points).any() else "NaN"
             raise ValueError(f"At least one parameter value was {fault}")
+        self.density.engine.require_unchanged()
         values, blobs = self.in_steps(points)
         self._check(points, values, "row")
         return values, blobs
@@ -223,7 +230,8 @@ class Evaluator:
         if len(known) > n:
             found = self.sampler._blobs.at(chain[moved]) if self.recorded else None
             if found is None:
-                found = self(chain[moved])[1]
+                parts = np.array_split(chain[moved], 1 + (len(known) - n - 1) // n)
+                found = np.concatenate([self(part)[1] for part in parts])
                 warn_if_rounded(known.dtype, found)
             known[n:] = found
         latest = np.where(moved, n - 1 + moved.cumsum().reshape(moved.shape), np.arange(n))

@@ -50,8 +50,9 @@ class Form:
         return np.concatenate(parts) if parts[1:] else parts[0]
 
 
-def call_of(given: LogProbability, form: Form) -> Call:
-    return (CallOnRows if form.vectorized else Call)(given.f, given.args, given.kwargs, form)
+def call_of(given: LogProbability, form: Form, walkers: Array) -> Call:
+    parts = given.f, given.args, given.kwargs, form
+    return CallOnRows(*parts, rows=walkers.copy()) if form.vectorized else Call(*parts)
 
 
 class RecordedBlobs:
@@ -61,6 +62,7 @@ class RecordedBlobs:
         self.density, self.dtype, self.shape = density, like.dtype, like.shape[1:]
         self.compiled: CompiledFunction | None = None
         fields = [self.dtype[name] for name in self.dtype.names or ()]
+        self.has_integers = any(x.base.kind in "iu" for x in fields)
         if not (all(x.base.kind in "biuf" for x in fields) if fields else self.dtype.kind == "f"):
             return
         assert isinstance(density.call.form, Form)
@@ -71,13 +73,17 @@ class RecordedBlobs:
             self.compiled = found if found.width == width else None
 
     def at(self, points: Array) -> Array | None:
-        """None if they are left to Python, from here on."""
+        """None if they are left to Python."""
         if self.compiled:
             try:
                 values = self.compiled.values(points)
                 self.compiled.confirm(points[-1:], values[-1:])
             except Exception:  # Python then raises it, if it is the function's own
                 self.compiled = None
+                return None
+            if self.has_integers and np.any(
+                np.abs(values) >= 2**53
+            ):  # doubles may have rounded them
                 return None
             if not self.dtype.names:
                 return values.reshape(-1, *self.shape).astype(self.dtype, copy=False)

@@ -39,6 +39,7 @@ class EnsembleRun:
     def __init__(
         self,
         sampler: Any,
+        iterations: int | None,
         initial_state: Any,
         log_prob0: Any = None,
         rstate0: Any = None,
@@ -72,7 +73,8 @@ class EnsembleRun:
         goes_on = state.coords.tobytes() == sampler._last_coords  # so it was checked in its time
         self._check_start(not (skip_initial_state_check or goes_on))
         sampler.random_state = state.random_state if rstate0 is None else rstate0
-        self._prepare()
+        self.iterations = iterations
+        self._prepare(1000 if iterations is None else iterations)
         problems = []
         if self.stepper.moves.keeps_to_span and not goes_on:
             problems.append(confinement(state.coords))
@@ -96,12 +98,13 @@ class EnsembleRun:
         if independence and not walkers_independent(coords):
             raise ValueError(DEPENDENT)
 
-    def _prepare(self) -> None:
+    def _prepare(self, iterations: int = 0) -> None:
         """Make the stepper from the sampler's density and moves, and note what they were."""
         sampler, dtype = self.sampler, self.state.coords.dtype
         moves = MoveTable(sampler._moves, sampler.nwalkers, sampler.ndim, dtype != np.float64)
         evaluator = Evaluator(sampler, sampler._overridden("compute_log_prob"))
-        evaluator.start(self.state, bool(moves.python_moves))
+        n_calls = iterations * self.thin * sampler.nwalkers
+        evaluator.start(self.state, bool(moves.python_moves), n_calls)
         self.stepper = Stepper(evaluator, moves, dtype, self.tune)
         self.watched = evaluator.watched() + moves.watched
         self.settings = self._settings()
@@ -114,13 +117,11 @@ class EnsembleRun:
         return found
 
     @contextmanager
-    def begin(self, iterations: int | None) -> Iterator[None]:
+    def begin(self) -> Iterator[None]:
         """Open the checkpoint and the progress bar, and make room in the backend."""
-        sampler, backend = self.sampler, self.sampler.backend
+        sampler, backend, iterations = self.sampler, self.sampler.backend, self.iterations
         if iterations is None and self.store:
             raise ValueError("'store' must be False when 'iterations' is None")
-        self.is_endless = iterations is None
-        self._expect(iterations or 1000)
         with ExitStack() as stack:
             n_stored = (iterations or 0) // self.stored_every
             if self.path is not None:
@@ -140,11 +141,6 @@ class EnsembleRun:
             self.bar = stack.enter_context(bar)
             yield
 
-    def _expect(self, iterations: int) -> None:
-        """The more that the density will be called, the more of its paths are worth recording."""
-        budget = self.stepper.evaluator.density.engine.budget
-        budget.n_calls += iterations * self.thin * self.sampler.nwalkers
-
     def finish(self, iterations: int) -> None:
         """Take all the steps, in batches that last a fraction of a second."""
         state = self.state
@@ -161,8 +157,10 @@ class EnsembleRun:
             self.sampler.random_state = None  # which takes back the generator
         settings = self._settings()
         is_same = len(settings) == len(self.settings) and all(map(is_, settings, self.settings))
-        if self.is_endless:
-            self._expect(1)
+        if self.iterations is None:
+            self.stepper.evaluator.density.engine.budget.n_calls += (
+                self.thin * self.sampler.nwalkers
+            )
         if not (is_same and self.stepper.evaluator.refresh()):
             self.state = State(self.state)
             self._prepare()

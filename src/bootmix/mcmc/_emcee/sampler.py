@@ -257,8 +257,8 @@ class EnsembleSampler(Stored, ChainGetters):
             for state in sample(start, iterations=nsteps, **options):
                 self._previous_state = state
             return state
-        run = EnsembleRun(self, start, **options)
-        with run.begin(nsteps):
+        run = EnsembleRun(self, nsteps, start, **options)
+        with run.begin():
             run.finish(nsteps)
         run.warn_of_poor_mixing()
         if not nsteps:
@@ -312,10 +312,18 @@ class EnsembleSampler(Stored, ChainGetters):
         if iterations is not None:
             iterations = whole_number(iterations, 0, "`iterations` must be a non-negative integer.")
         run = EnsembleRun(
-            *(self, initial_state, log_prob0, rstate0, blobs0, tune, skip_initial_state_check),
-            *(thin_by, thin, store, progress, progress_kwargs, checkpoint),
+            *(self, iterations, initial_state, log_prob0, rstate0, blobs0, tune),
+            *(
+                skip_initial_state_check,
+                thin_by,
+                thin,
+                store,
+                progress,
+                progress_kwargs,
+                checkpoint,
+            ),
         )
-        with run.begin(iterations):
+        with run.begin():
             for _ in count() if iterations is None else range(iterations):
                 run.take_next()
                 if run.taken == iterations or run.taken % 1000 == 0:  # a loop may end by `break`

@@ -132,6 +132,7 @@ class Stepper:
         state, accepted = move.propose(model, state)
         if self.tune:
             move.tune(state, accepted)
+        self.evaluator.density.engine.require_unchanged()
         if (state.blobs is None) != (self.blobs is None):
             raise ValueError(BLOBS_MISSING)
         if np.shape(state.coords) != self.coords.shape:

@@ -178,6 +178,8 @@ class GibbsSampler(Sampler):
         if engine.wanted != "python" and all(block.is_numba for block in self.conditionals):
             for block in self.conditionals:
                 block.prepare(starts[0])
+        if self.density and not all(block.compiled["address"] for block in self.conditionals):
+            engine.beware_of_other_code(2)
         self.time_steps()
         if not (self.is_compiled or self.density):
             engine.refuse("a conditional makes a draw or takes an argument that a kernel cannot")
@@ -244,6 +246,8 @@ class GibbsSampler(Sampler):
             return float(np.asarray(self.density(x[chain].copy())).item())
         block = self.blocks[number]
         proposed[chain, : len(block.indices)] = block.draw(x[chain], rngs[chain])
+        if self.density:
+            self.density.engine.require_unchanged()
         return 0.0
 
     def _refuse(self, chain: int, block: Block, where: str) -> NoReturn:

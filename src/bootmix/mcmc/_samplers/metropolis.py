@@ -118,6 +118,7 @@ class MetropolisSampler(Sampler):
             fields["log_q"] = self.proposal.check_starts(starts)
         elif isinstance(proposal, tuple | list) and list(map(callable, proposal)) == [True, True]:
             self.proposal = UserProposal(*proposal)
+            target.engine.beware_of_other_code(n_chains)
             fields["generator"] = chain_generators(seed, n_chains)
         elif proposal is not None and (spread := _checked_spread(proposal, d)).ndim == 2:
             self.tuning["factor"] = np.ascontiguousarray(np.linalg.cholesky(spread).T)
@@ -137,11 +138,18 @@ class MetropolisSampler(Sampler):
             draw = partial(self.proposal.draw, *chains)
             log_proposals = partial(self.proposal.back_and_forth, *chains)
         named = self.tuning | numeric_fields(self.state)
-        on_rows = target.engine.compiled.values if target.engine.compiled else target.on_rows
+        on_rows = self._recorded_values if target.engine.compiled else target.on_rows
         functions = on_rows, target.refuse, draw, log_proposals
         kernels.metropolis.metropolis_steps(
             schedule, draws, threads, target.in_kernel, self._n_ahead(), *functions, **named
         )
+
+    def _recorded_values(self, points: Array) -> Array:
+        engine = self.target.engine
+        if isinstance(self.proposal, UserProposal):
+            engine.require_unchanged()
+        assert engine.compiled
+        return engine.compiled.values(points)
 
     def _n_ahead(self) -> int:
         """How many proposals to try at once, for the least time for each step that is taken."""

@@ -130,6 +130,9 @@ class Indexer:
 
 def _item_by_item(real: Any, name: str, how: Any, /, **options: Any) -> Series | None:
     """`map` or `apply`, by a dict or a function that holds parameters. None for any other."""
+    if name == "apply" and callable(how) and "args" in options:
+        function, args = how, options.pop("args")
+        how = lambda item: function(item, *args)  # noqa: E731
     is_series = isinstance(real, pandas().Series) and not options
     is_table = isinstance(real, pandas().DataFrame) and name == "apply" and options == {"axis": 1}
     if is_series and isinstance(real.dtype, pandas().CategoricalDtype):
