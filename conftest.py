@@ -14,3 +14,9 @@ def close_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def examples_are_users_code(doctest_namespace):
+    """A function in a docstring's example would otherwise pass for one of bootmix's own."""
+    doctest_namespace["__name__"] = "__main__"

@@ -43,6 +43,7 @@ kernels = {
   'linear/scatter': fused,
   'mcmc/allocations': fused,
   'mcmc/diagnostics': fused,
+  'mcmc/nuts': fused,
   'mcmc/regressions': fused,
   'mixture/em': fused,
   'mixture/incomplete': fused,

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from bootmix._core import kernels
 from bootmix._graph.functions.budget import Budget
 from bootmix._graph.functions.compiled import CompiledFunction, NotCompiled
+from bootmix._graph.functions.gradient import CompiledGradient
 from bootmix._graph.functions.recording import Call, as_array
 from bootmix._graph.nodes import evaluate
 
@@ -78,3 +79,22 @@ def density_refusal(function, x, args=(), kwargs=None):
     except NotCompiled as refusal:
         return refusal.args[0]
     return ""
+
+
+def with_gradient(function, x):
+    return CompiledGradient(Call(function), np.array(x, float), Budget(np.inf))
+
+
+def numerical_gradient(function, x, step=1e-5):
+    def slopes(step):
+        return np.array([function(x + h) - function(x - h) for h in step * np.eye(len(x))]) / step
+
+    with warnings.catch_warnings(action="ignore"):
+        return (4 * slopes(step) - slopes(2 * step)) / 6
+
+
+def assert_gradient(function, x):
+    x = np.array(x, float)
+    value, slopes = with_gradient(function, x).value_and_gradient(x)
+    assert_allclose(value, function(x), 1e-10)
+    assert_allclose(slopes, numerical_gradient(function, x), 1e-6, 1e-9 * (abs(value) + 1))

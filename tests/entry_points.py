@@ -116,6 +116,7 @@ ENTRY_POINTS = {
         (X, Y, X),
     ),
     "metropolis_hastings": (lambda x: mcmc.metropolis_hastings(normal, x, **SHORT).draws, (X[:4],)),
+    "nuts": (lambda x: mcmc.nuts(normal, x, **SHORT).draws, (X[:4],)),
     "gibbs": (lambda x: mcmc.gibbs([None] * 3, x, log_density=normal, **SHORT).draws, (X[:4],)),
     "EnsembleSampler": (walkers, (X,)),
     "sample_mixture": (lambda X: mcmc.sample_mixture(X, 1, **SHORT).draws, (X,)),

@@ -31,7 +31,8 @@ def resampling(data, statistic, **options):
 def sampling(function, *args, **options):
     def run(size=40, **more):
         trace = function(*args, size, **{"n_chains": 3, "n_warmup": 100, **options, **more})
-        return [trace.draws, trace.acceptance_rate]
+        others = [] if trace.sample_stats is None else [trace.log_density, trace.divergences]
+        return [trace.draws, trace.acceptance_rate, *others]
 
     return run
 
@@ -62,6 +63,16 @@ def metropolis(density=lambda x: -x @ x / 2, **options):
     return sampling(mcmc.metropolis_hastings, density, [0, 1], **options)
 
 
+def bounded(sampler, **options):
+    def density(scale, shares):
+        return np.log(shares).sum() - scale * (1 + shares[0]) + 2 * np.log(scale)
+
+    start = {"scale": 1, "shares": np.full(3, 1 / 3)}
+    return sampling(
+        sampler, density, start, bounds={"scale": (0, None), "shares": "simplex"}, **options
+    )
+
+
 RESUMABLE = {
     "mean": resampling((LONG,), np.mean),
     "medians": resampling((X[:50, :3].astype(np.float32),), np.median),
@@ -85,6 +96,12 @@ RESUMABLE = {
             lambda x, rng: x / 2 + rng.normal(size=2) + 0 * rng.integers(9),
             lambda to, x: -np.square(to - x / 2) / 2,
         )
+    ),
+    "bounded": bounded(mcmc.metropolis_hastings),
+    "nuts": bounded(mcmc.nuts, thin=2),
+    "dense nuts": bounded(mcmc.nuts, mass_matrix="dense"),
+    "nuts in python": sampling(
+        mcmc.nuts, lambda x: -x @ x / 2, [0, 1], gradient=np.negative, engine="python"
     ),
     "numba metropolis": with_numba("metropolis"),
     "gibbs": sampling(

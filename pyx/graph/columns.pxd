@@ -67,6 +67,33 @@ cdef inline bint spread(
     return True
 
 
+cdef inline bint collect(
+    const double* x, Py_ssize_t size, Py_ssize_t width, bint by_row, Py_ssize_t start,
+    Py_ssize_t n, double* sums,
+) noexcept nogil:
+    """The reverse of `spread`. It adds each of the n items to the sum of its row or its column."""
+    if not n or width < 1:
+        return not n
+    cdef Py_ssize_t i, whole, count, row = start // width, column = start % width
+    cdef vec rest
+    while n:
+        count = min(n, width - column)
+        if (row + 1 if by_row else width) > size:
+            return False
+        whole = count // VEC
+        rest = only(within(whole, count), (<const vec*> x)[whole])
+        if by_row:
+            for i in range(whole):
+                rest += (<const vec*> x)[i]
+            sums[row] += total(rest)
+        else:
+            for i in range(whole):
+                (<vec*> (sums + column))[i] += (<const vec*> x)[i]
+            (<vec*> (sums + column))[whole] += rest
+        x, n, row, column = x + count, n - count, row + 1, 0
+    return True
+
+
 cdef inline void sums_before(const vec* x, Py_ssize_t n, double* out) noexcept nogil:
     """n + 1 sums, of which the first is 0."""
     cdef vec so_far = splat(0), before

@@ -3,10 +3,10 @@
 # Each vector formula holds for ordinary arguments. The C library gives the other lanes, so the
 # result in one lane never depends on its neighbours.
 
-from libc.math cimport INFINITY, cos, exp, expm1, fabs, log, log1p, sin
+from libc.math cimport INFINITY, M_PI, NAN, cos, exp, expm1, fabs, log, log1p, rint, sin, tan
 
 from core.elementary cimport EXP_POLYNOMIAL, exp_nonpositive, log_positive
-from core.enums cimport COS, EXP, EXPM1, GAMMALN, LOG, LOG1P, SIN
+from core.enums cimport COS, EXP, EXPM1, GAMMALN, LOG, LOG1P, PSI, SIN
 from core.vector cimport VEC, bits_of, ceil_div, from_bits, splat, total, usplat, uvec, vec, vmin
 from graph.columns cimport within
 from graph.lanes cimport (
@@ -71,6 +71,30 @@ cdef inline vec vector_gammaln(vec x) noexcept nogil:
     return (z - 0.5) * (log_positive(z) - 1) - log_positive(rising) + (0.41893853320467274 + series)
 
 
+cdef inline vec vector_psi(vec x) noexcept nogil:
+    """The derivative of the formula for `gammaln`. Its error is absolute near its zero."""
+    cdef mask is_small = is_less(x, splat(8))
+    cdef vec z = x + only(is_small, splat(8)), pair = x * (x + 7)
+    cdef vec first = pair * (pair + 6), second = (pair + 10) * (pair + 12)
+    cdef vec slope = (2 * x + 7) * ((2 * pair + 6) * second + first * (2 * pair + 22))
+    cdef vec rising = blend(is_small, first * second, splat(1))
+    cdef vec w = quotient(splat(1), z, reciprocal(z)), v = w * w
+    cdef vec series = 1.0 / 132 - v * (691.0 / 32760 - v * (1.0 / 12 - v * (3617.0 / 8160)))
+    series = v * (1.0 / 12 - v * (1.0 / 120 - v * (1.0 / 252 - v * (1.0 / 240 - v * series))))
+    slope = quotient(only(is_small, slope), rising, reciprocal(rising))
+    return (log_positive(z) - (0.5 * w + series)) - slope
+
+
+cdef inline double unusual_psi(double x) noexcept nogil:
+    if not x < 1e100:
+        return log(x)
+    if fabs(x) <= 1e-300:
+        return -1 / x
+    if x == rint(x):
+        return NAN
+    return lane_at(vector_psi(splat(1 - x)), 0) - M_PI / tan(M_PI * (x - rint(x)))
+
+
 cdef inline double by_library(int opcode, double x) noexcept nogil:
     cdef int sign
     if opcode == EXP:
@@ -85,6 +109,8 @@ cdef inline double by_library(int opcode, double x) noexcept nogil:
         return sin(x)
     elif opcode == COS:
         return cos(x)
+    elif opcode == PSI:
+        return unusual_psi(x)
     elif fabs(x) == INFINITY:  # this case and the next are as in SciPy's `gammaln`
         return x
     return INFINITY if fabs(1 / x) == INFINITY else lgamma_r(x, &sign)
@@ -111,6 +137,8 @@ cdef inline vec elementary(int opcode, vec x, unsigned int wanted) noexcept nogi
         found, ordinary = vector_log1p(x), is_between(-1, x, 1e300)
     elif opcode == GAMMALN:
         found, ordinary = vector_gammaln(x), is_between(1e-300, x, 1e100)
+    elif opcode == PSI:
+        found, ordinary = vector_psi(x), is_between(1e-300, x, 1e100)
     else:
         found, ordinary = vector_sin(x, opcode == COS), is_less(vabs(x), splat(8e8))
     wanted &= ~lane_bits(ordinary)

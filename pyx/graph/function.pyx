@@ -203,23 +203,25 @@ cdef class Paths:
 
 
 cdef void evaluate_share(
-    const Function* function, Points points, Py_ssize_t first, Py_ssize_t count, double* out,
-    Stop* stops,
+    const Function* function, Points points, Py_ssize_t first, Py_ssize_t count, int n_lanes,
+    double* out, Stop* stops,
 ) noexcept nogil:
     cdef Workspace workspace = Workspace(NULL, 0)
-    points.count = min(points.count, first + count)
-    while first < points.count:
+    cdef Py_ssize_t stop = min(points.count, first + count)
+    while first < stop:
+        points.count = min(stop, first + n_lanes)
         follow_from_root(
             function, &workspace, &points, first, out + first * function.width, stops + first
         )
-        first += VEC
+        first += n_lanes
     close_workspace(&workspace)
 
 
-def follow_paths(Paths paths not None, const double[:, ::1] points, int n_threads):
+def follow_paths(Paths paths not None, const double[:, ::1] points, int n_threads, int n_lanes=VEC):
     """The values, as (point, output), and the number of the path and guard that stopped each.
 
-    The path is -1 where there is a value. The guard is -1 where the point is deferred.
+    The path is -1 where there is a value. The guard is -1 where the point is deferred. With
+    fewer than all `n_lanes`, it shows what a point costs a sampler that has only so many at a time.
     """
     cdef Py_ssize_t k, n = points.shape[0], share = ceil_div(n, n_threads)
     values, stopped = np.empty((n, paths.function.width)), np.full((n, 2), -1, np.int64)
@@ -227,5 +229,7 @@ def follow_paths(Paths paths not None, const double[:, ::1] points, int n_thread
     cdef int64_t[:, ::1] stops = stopped
     cdef Points given = Points(&points[0, 0], n, points.shape[1], 1)
     for k in prange(n_threads, nogil=True, num_threads=n_threads):
-        evaluate_share(&paths.function, given, k * share, share, &out[0, 0], <Stop*> &stops[0, 0])
+        evaluate_share(
+            &paths.function, given, k * share, share, n_lanes, &out[0, 0], <Stop*> &stops[0, 0]
+        )
     return values, stopped

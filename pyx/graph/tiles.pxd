@@ -3,11 +3,12 @@
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
 
 from core cimport enums as op
 from core.vector cimport VEC, ceil_div, splat, total, uvec, vec, vmin
 from graph.borrowed cimport call_ufunc
-from graph.columns cimport least_lane, search, spread, within
+from graph.columns cimport collect, least_lane, search, spread, within
 from graph.elementary cimport elementary_tile, sum_of_log1ps, sum_of_logs
 from graph.lanes cimport (
     any_lane, blend, clamped_indices, is_equal, is_less, is_less_equal, is_not_equal, lane_numbers,
@@ -208,6 +209,34 @@ cdef inline bint look_up(
     return True
 
 
+cdef inline bint scatter(
+    const Instruction* step, const size_t* spaces, Py_ssize_t start, Py_ssize_t n
+) noexcept nogil:
+    """Adds a tile's rows to sums anywhere in a whole column. Returns False to defer the point."""
+    cdef double* sums = address(spaces, step.out)
+    cdef const double* x = address(spaces, step.a)
+    cdef const vec* places = <const vec*> address(spaces, step.b)
+    cdef Py_ssize_t i, k, size = table_size(spaces, step)
+    cdef uint64_t indices[TILE]
+    if not start:
+        memset(sums, 0, (size + VEC) * sizeof(double))
+    if step.opcode != op.SUM_BY:
+        k = whole_number(spaces, step.b)
+        return collect(x, size, k, step.opcode == op.SUM_EACH, start, n, sums)
+    for i in range(ceil_div(n, VEC)):
+        (<uvec*> indices)[i] = clamped_indices(places[i], splat(max(size - 1, 0)))
+    for i in range(n // VEC):
+        # Rows that are sorted by group would each wait for the sum before.
+        if any_lane(is_not_equal(places[i], splat((<const double*> places)[i * VEC]))):
+            for k in range(VEC):
+                sums[indices[i * VEC + k]] += x[i * VEC + k]
+        else:
+            sums[indices[i * VEC]] += total((<const vec*> x)[i])
+    for i in range(n - n % VEC, n):
+        sums[indices[i]] += x[i]
+    return True
+
+
 cdef inline bint run_tile(
     const Code* code, const Instruction* step, const size_t* spaces, Py_ssize_t start, Py_ssize_t n
 ) noexcept nogil:
@@ -256,6 +285,8 @@ cdef inline bint run_tile(
     elif opcode == op.ARANGE:
         for i in range(count):
             out[i] = lane_numbers() + <double> (start + i * VEC)
+    elif opcode >= op.SUM_BY:
+        return scatter(step, spaces, start, n)
     else:
         return look_up(step, spaces, start, n)
     return True

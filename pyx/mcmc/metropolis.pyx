@@ -4,11 +4,13 @@ import numpy as np
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from core.enums cimport BY_COORDINATE, FROZEN, Adaptation
-from core.vector cimport LINE, VEC, line_start, splat, vec
+from core.vector cimport LINE, VEC, line_start, splat, usplat, uvec, vec
 from graph.function cimport Function, Points, Workspace, close_workspace
+from graph.lanes cimport is_less_equal, lane_bits, lowest_lane, store_lanes
 from mcmc.adaptation cimport rescale_all, rescale_one
 from mcmc.chains cimport (
     ByChain, Compiled, Schedule, all_finite, as_number, evaluate, is_faulty, kept_as,
@@ -33,6 +35,8 @@ cdef struct Chain:
     double* scales
     double* proposed
     double* draws
+    double* log_densities  # of the draws, or NULL
+    Py_ssize_t width  # of a row of the draws
 
 
 cdef enum Outcome:
@@ -95,20 +99,13 @@ cdef inline void adapt(
         chain.scales[j] *= change
 
 
-cdef inline void keep(Chain chain, Py_ssize_t d, Schedule schedule, Py_ssize_t step) noexcept nogil:
-    cdef Py_ssize_t j, draw = kept_as(schedule, step)
-    if draw >= 0:
-        for j in range(d):
-            chain.draws[draw * d + j] = chain.x[j]
-
-
 cdef inline Outcome accept_or_reject(
     RandomWalk walk, Chain chain, double log_uniform, Schedule schedule, Py_ssize_t step,
     double log_density, double log_hastings,
 ) noexcept nogil:
     """It fails if the density is faulty, or the chain would move to a point that is not finite."""
     cdef double log_ratio = log_density - chain.log_density[0] + log_hastings
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, draw = kept_as(schedule, step)
     cdef bint moves = log_uniform < log_ratio
     if is_faulty(log_density) or (moves and not all_finite(chain.proposed, walk.d)):
         return FAILED
@@ -119,7 +116,11 @@ cdef inline Outcome accept_or_reject(
         chain.accepted[0] += step >= schedule.n_warmup
     if walk.mode != FROZEN:
         adapt(walk, chain, step, log_ratio)
-    keep(chain, walk.d, schedule, step)
+    if draw >= 0:
+        for j in range(walk.d):
+            chain.draws[draw * chain.width + j] = chain.x[j]
+        if chain.log_densities:
+            chain.log_densities[draw] = chain.log_density[0]
     return ACCEPTED if moves else REJECTED
 
 
@@ -139,36 +140,75 @@ cdef inline bint take_steps(
     return True
 
 
+cdef inline void keep_block(
+    Chain chain, Py_ssize_t d, Schedule schedule, Py_ssize_t first, Py_ssize_t count,
+    const double* visited, const uint64_t* places,
+) noexcept nogil:
+    """After step `first` + k the chain was at `visited[places[k]]`: a point, then its value."""
+    cdef Py_ssize_t j, k, draw, whole = d - d % VEC
+    cdef const double* x
+    cdef double* kept
+    for k in range(count):
+        draw = kept_as(schedule, first + k)
+        if draw >= 0:
+            x, kept = visited + places[k], chain.draws + draw * chain.width
+            for j in range(whole // VEC):
+                (<vec*> kept)[j] = (<const vec*> x)[j]
+            store_lanes(kept + whole, (1 << d % VEC) - 1, (<const vec*> (x + whole))[0])
+            if chain.log_densities:
+                chain.log_densities[draw] = x[d]
+
+
 cdef inline bint take_steps_ahead(
     RandomWalk walk, Chain chain, Compiled density, Workspace* workspace, Noise noise,
-    Schedule schedule, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_ahead, double* ahead,
+    Schedule schedule, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n_ahead, double* scratch,
 ) noexcept nogil:
     """Most steps are rejected, so a recorded density is given the next few proposals at once.
 
-    Those after the first that is accepted are dropped. The draws are those of `take_steps`.
+    Those after the first that is accepted are dropped, so the draws are those of `take_steps`.
+    Acceptance cannot be predicted, and so it only moves pointers, and no branch depends on it.
     """
     cdef const Function* recorded = <const Function*> density.address
-    cdef double values[VEC]
-    cdef Points points = Points(ahead, 0, 1, VEC)
-    cdef Py_ssize_t j, lane, k = 0
+    cdef Py_ssize_t j, lane, moves, n_moves = 0, place = 0, k = 0, d = walk.d
+    cdef uint64_t* places = <uint64_t*> (scratch + d * VEC)
+    cdef double* visited = scratch + d * VEC + noise.block + VEC
+    cdef double* x = chain.x
+    cdef double* after
+    cdef double heights[2]
+    cdef double zero
+    cdef vec values
+    cdef Points points = Points(scratch, 0, 1, VEC)
+    memcpy(visited, x, d * sizeof(double))
+    visited[d] = heights[0] = chain.log_density[0]
     while k < count:
-        points.count, lane = min(n_ahead, count - k), 0
-        propose_ahead(walk, chain, noise.normals + k, noise.block, <vec*> ahead)
-        recorded.evaluate(recorded, workspace, &points, False, values)
-        while lane < points.count and values[lane] - chain.log_density[0] <= noise.log_uniforms[k]:
-            keep(chain, walk.d, schedule, first + k)
-            lane, k = lane + 1, k + 1
-        if lane == points.count:
-            continue
-        for j in range(walk.d):
-            chain.proposed[j] = ahead[j * VEC + lane]
-        if values[lane] != values[lane]:  # the chain has reached it, so Python may be asked
-            values[lane] = evaluate(density, workspace, chain.proposed, walk.d, NULL)
-        if accept_or_reject(
-            walk, chain, noise.log_uniforms[k], schedule, first + k, values[lane], 0
-        ) == FAILED:
-            return False
-        k += 1
+        points.count, chain.x, values = min(n_ahead, count - k), visited + place, splat(0)
+        propose_ahead(walk, chain, noise.normals + k, noise.block, <vec*> scratch)
+        recorded.evaluate(recorded, workspace, &points, False, <double*> &values)
+        lane = lowest_lane(
+            ~lane_bits(is_less_equal(values - heights[0], (<vec*> (noise.log_uniforms + k))[0]))
+            | 1 << points.count
+        )
+        moves = lane < points.count
+        lane, zero, after = lane - 1 + moves, 0, chain.x + d + 1
+        heights[1] = (<double*> &values)[lane]
+        for j in range(d):
+            after[j] = scratch[j * VEC + lane]
+            zero += 0 * after[j]  # which is NaN unless the point is finite
+        if is_faulty(heights[1] + zero) and moves:
+            memcpy(chain.proposed, after, d * sizeof(double))
+            # The chain has reached this point, so Python may be asked for it.
+            heights[1] = evaluate(density, workspace, chain.proposed, d, NULL)
+            moves = noise.log_uniforms[k + lane] < heights[1] - heights[0]
+            if is_faulty(heights[1] + (zero if moves else 0)):
+                return False
+        (<uvec*> (places + k))[0] = usplat(place)
+        after[d] = heights[1]
+        place, heights[0], k = place + moves * (d + 1), heights[moves], k + lane + 1
+        places[k - 1] = place
+        n_moves += moves & (first + k > schedule.n_warmup)
+    keep_block(chain, d, schedule, first, count, visited, places)
+    memcpy(x, visited + place, d * sizeof(double))
+    chain.log_density[0], chain.accepted[0] = heights[0], chain.accepted[0] + n_moves
     return True
 
 
@@ -214,13 +254,14 @@ cdef bint run_chain(
 
 
 def metropolis_steps(
-    Schedule schedule, double[:, :, ::1] draws, int n_threads, Compiled density, int n_ahead,
-    on_rows, refuse, draw_proposals, log_proposals, const double[:, ::1] factor, int mode,
-    Py_ssize_t first_step, double[:] log_density, double[:] accepted, ByChain x, ByChain scales,
-    ByChain proposed, double[:] log_q=None,
+    Schedule schedule, double[:, :, ::1] draws, double[:, :, ::1] statistics, int n_threads,
+    Compiled density, int n_ahead, on_rows, refuse, draw_proposals, log_proposals,
+    const double[:, ::1] factor, int mode, Py_ssize_t first_step, double[:] log_density,
+    double[:] accepted, ByChain x, ByChain scales, ByChain proposed, double[:] log_q=None,
 ):
     """Run a random walk on a compiled density in threads, or else run the chains side by side.
 
+    `statistics` has one column, for the log densities of the draws, or none.
     A frozen walk on a recorded density may try `n_ahead` proposals at once, up to LANES.
     Side by side, `on_rows(points)` gives the log densities. For a proposal other than the random
     walk, `draw_proposals(step)` fills `proposed`, and `log_proposals(chain, step)` gives the log
@@ -231,7 +272,7 @@ def metropolis_steps(
     cdef unsigned char[::1] sound = np.empty(n_chains, np.uint8)
     cdef unsigned char[::1] memory = np.empty(n_chains * sizeof(Chain), np.uint8)
     cdef Chain* chains = <Chain*> &memory[0]
-    cdef double[:, ::1] scratch = np.zeros((n_threads, (d + 3) * (block_length(d) + 2 * LINE)))
+    cdef double[:, ::1] scratch = np.zeros((n_threads, (2 * d + 8) * (block_length(d) + LINE)))
     cdef double[::1] log_uniforms = np.ones(n_chains + LINE)
     cdef double* normals = &scratch[0, 0]
     cdef Py_ssize_t count = n_normals(walk) * (draw_proposals is None)
@@ -241,8 +282,11 @@ def metropolis_steps(
         walk.factor = &factor[0, 0]
     for c in range(n_chains):
         chains[c] = Chain(
-            &log_density[c], &accepted[c], &x[c, 0], &scales[c, 0], &proposed[c, 0], &draws[c, 0, 0]
+            &log_density[c], &accepted[c], &x[c, 0], &scales[c, 0], &proposed[c, 0],
+            &draws[c, 0, 0], NULL, draws.shape[2],
         )
+        if statistics.shape[2]:
+            chains[c].log_densities = &statistics[c, 0, 0]
     points = np.asarray(proposed)
 
     if density.address and draw_proposals is None:

@@ -116,6 +116,16 @@ def test_elementary_functions_are_within_a_few_ulp(ufunc, x, ulps):
 
 
 @pytest.mark.usefixtures("variant")
+def test_psi():
+    x = np.r_[np.random.default_rng(1).uniform(0, 12, 4000), np.abs(signed(1e-305, 1e300)), ODD]
+    found = by_program(compiled(lambda p: special.psi(p * x), 1), np.ones(1))
+    assert_allclose(found, special.psi(x), 1e-14, 1e-14)
+    negative = np.r_[np.random.default_rng(1).uniform(-30, 0, 400), -1, -7]
+    found = by_program(compiled(lambda p: special.psi(p * negative), 1), np.ones(1))
+    assert_allclose(found, special.psi(negative), 1e-11, 1e-13)
+
+
+@pytest.mark.usefixtures("variant")
 def test_gammaln_of_small_numbers():
     x = np.r_[np.random.default_rng(1).uniform(0, 12, 4000), signed(1e-305, 3)]
     found = by_program(compiled(lambda p: special.gammaln(p * x), 1), np.ones(1))

@@ -35,7 +35,7 @@ PUBLIC = {
         LinearRegression LogisticRegression RegressionBootstrapResult Ridge
         bootstrap_regression""",
     ".mcmc": """EnsembleSampler Expectation MarkovChain State Trace autocorr backends ess gibbs mcse
-        metropolis_hastings moves rhat sample_linear_regression sample_logistic_regression
+        metropolis_hastings moves nuts rhat sample_linear_regression sample_logistic_regression
         sample_mixture utils walkers_independent""",
     ".mcmc.moves": """DEMove DESnookerMove GaussianMove KDEMove MHMove Move RedBlueMove StretchMove
         WalkMove""",

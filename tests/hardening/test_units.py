@@ -207,6 +207,7 @@ CASES = {
     **{f"bootstrap_regression, {of}": partial(regression_bootstrap, of) for of in "Xy"},
     "bias_variance": error_split,
     "metropolis_hastings": adapted(partial(mcmc.metropolis_hastings, n_draws=4000, rng=0)),
+    "nuts": adapted(partial(mcmc.nuts, n_draws=4000, rng=0)),
     "gibbs": adapted(lambda f, x0: mcmc.gibbs([None], x0, 4000, log_density=f, rng=0)),
     "EnsembleSampler": walkers,
     **{f"sample_linear_regression, {of}": partial(linear_posterior, of) for of in "Xy"},

@@ -142,4 +142,6 @@ def read_checkpoint(path: str | os.PathLike[str]) -> SavedDraws:
     none = np.empty(0, header["dtype"]).reshape(shape)
     kept = [record.values for record in records if not record.series and record.stop > warm]
     draws = np.concatenate([none, *kept], axis=shape.index(-1))
+    if n_statistics := len(header.get("layout", {}).get("statistics", ())):
+        draws = draws[..., :-n_statistics].copy()
     return SavedDraws(header["function"], header["settings"], draws)

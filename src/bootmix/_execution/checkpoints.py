@@ -127,8 +127,12 @@ def open_checkpoint(
     dtype: Any,
     seed: Seed,
     own_seed: bool,
+    layout: dict[str, Any] | None = None,
 ) -> Iterator[Checkpoint]:
-    """`shape` has -1 on the axis that grows. Unless `own_seed`, a stored seed replaces `seed`."""
+    """`shape` has -1 on the axis that grows. Unless `own_seed`, a stored seed replaces `seed`.
+
+    `layout` says what the last axis holds, for whoever reads the file.
+    """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"`checkpoint` must be a path, not {path!r:.60}.")
     if Path(path).exists() and not Path(path).is_file():
@@ -140,7 +144,7 @@ def open_checkpoint(
         "shape": list(shape),
         "dtype": np.dtype(dtype).str,
         "seed": seed,
-    }
+    } | ({"layout": layout} if layout else {})
     with locked(Path(path)) as descriptor:
         checkpoint = Checkpoint(Path(path), descriptor, header, own_seed)
         with _saving_on_signals(checkpoint):

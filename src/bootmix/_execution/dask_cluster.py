@@ -41,7 +41,9 @@ def wait_for_any(futures: Collection[Future[Any]], executor: Executor) -> set[Fu
     while not (done := wait(futures, PATIENCE_SECONDS / 6, FIRST_COMPLETED).done):
         if not is_dask(executor) or _may_have_workers(executor):
             seen_at = monotonic()
-            if seen_at > warn_at and is_dask(executor) and _is_unseen(executor):
+            if not (is_dask(executor) and _is_unseen(executor)):  # other work may be about to end
+                warn_at = max(warn_at, seen_at + PATIENCE_SECONDS)
+            elif seen_at > warn_at:
                 warn_at = math.inf
                 warnings.warn(STILL_WAITING, RuntimeWarning, stacklevel=2)
         elif monotonic() - seen_at > PATIENCE_SECONDS:

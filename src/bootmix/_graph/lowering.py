@@ -15,14 +15,15 @@ from bootmix._graph import operations as ops
 from bootmix._graph.graph import FLOAT, Graph
 from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
 from bootmix._graph.primitives import LARGEST_WHOLE, MOST_LAG, fits_double, primitives
-from bootmix._graph.scheduling import INPUTS, LOOK_UPS, Condition, Loop, Step, schedule
+from bootmix._graph.scheduling import INPUTS, LOOK_UPS, SCATTERS, Condition, Loop, Step, schedule
 
 LINE = 8  # doubles in a cache line, on which every value starts
 SPARE = 16  # doubles after each column, which the interpreter may read or write
 ACCUMULATIONS = {np.add: "CUMSUM", np.multiply: "CUMPROD", np.minimum: "CUMMIN"}
 WITH_WORK_SPACE = ops.ARGSORT, ops.ORDER_STATISTIC, ops.INVERSIONS
-NANOSECONDS_PER_ROW = {"SORT": 3, "ARGSORT": 8, "SEARCHSORTED": 10, "CALL": 2, "INVERSIONS": 4}
+NANOSECONDS_PER_ROW = {"SORT": 3, "ARGSORT": 8, "SEARCHSORTED": 10, "CALL": 2, "SUM_BY": 0.5}
 NANOSECONDS_PER_ROW |= dict.fromkeys(["EXP", "EXPM1", "LOG", "LOG1P", "SIN", "COS", "GAMMALN"], 1)
+NANOSECONDS_PER_ROW |= {"PSI": 1, "INVERSIONS": 4}
 OPCODES, SPACES = ({one.name: int(one) for one in enum} for enum in (Opcode, Space))
 CHAINED = {name: x for name, x in OPCODES.items() if Opcode.ADD <= x <= Opcode.SUBTRACT_PRODUCT}
 MOST_IN_LANES = 2**16  # doubles in the whole columns of all lanes, so that they stay in the cache
@@ -44,11 +45,12 @@ class Program:
         conditions: list[Condition],
         bounds: dict[Node, int],
         columns: dict[Node, Array] | None = None,
+        in_stages: bool = False,
     ) -> None:
         roots = primitives(graph, [one.node for one in conditions] + outputs)
         conditions = [one._replace(node=node) for one, node in zip(conditions, roots, strict=False)]
         outputs, columns = roots[len(conditions) :], {} if columns is None else columns
-        assembler = _Assembler(schedule(outputs, conditions), outputs, bounds, columns)
+        assembler = _Assembler(schedule(outputs, conditions, in_stages), outputs, bounds, columns)
         self.offsets, self.rooms = assembler.input_offsets, assembler.rooms
         self.seconds, self.shared_seconds = assembler.seconds, assembler.shared_seconds
         self.kernel = assembler.kernel()
@@ -178,6 +180,8 @@ class _Assembler:
             size = kernels.interpreter.TILE_ROWS + LINE
         else:
             size = (self._room(node) // LINE + 1) * LINE + SPARE if node.length else LINE
+            # A sum that is held from one tile to the next must not take the place of a tile.
+            size += LINE * (node.op in SCATTERS and size == kernels.interpreter.TILE_ROWS + LINE)
         self.places[node] = self._allocate(size), size
         return self.places[node][0]
 
@@ -232,6 +236,8 @@ class _Assembler:
         if op in LOOK_UPS:
             inputs[0], rows = self._whole(node.inputs[0]), node.inputs[0]
             setting = node.parameter if op is ops.SLICE else node.parameter == "right"
+        elif op in SCATTERS:
+            rows = node
         elif op.opcode == "CALL":
             setting = self._function(op.meaning)
         elif not node.length and op.opcode in CHAINED:
@@ -241,11 +247,12 @@ class _Assembler:
         for tile in freed:
             self._release(tile)
         self._place(node)
-        self._emit(op.opcode or "", self._tile(node), inputs, rows, setting)
+        out = self._whole(node) if op in SCATTERS else self._tile(node)
+        self._emit(op.opcode or "", out, inputs, rows, setting)
 
     def _loop(self, loop: Loop, number: int) -> None:
         last_in_loop = {x: node for node in loop.body for x in node.inputs}
-        columns = [node for node in loop.body if node.length]
+        columns = [node for node in loop.body if node.length and node.op not in SCATTERS]
         self.tiles.update(node for node in columns if self.last_use[node] == number)
         for node in loop.body:
             columns += [x for x in node.inputs[node.op in LOOK_UPS :] if x.length]

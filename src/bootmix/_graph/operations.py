@@ -1,5 +1,7 @@
 """The table of operations: what each means in NumPy, and which instruction does it.
 
+Their derivatives are in the tables of derivatives/.
+
 A node is a number or a column. The recorder holds an array of more dimensions as several columns,
 so no operation has an axis. Lengths and positions are float64, in which they are exact.
 """
@@ -67,6 +69,14 @@ def _bincount(codes: Array, weights: Array, length: Any) -> Array:
     return found.astype(np.float64, copy=False)
 
 
+def _sum_by(values: Array, index: Array, length: Any) -> Array:
+    return _bincount(index.clip(0, max(length - 1, 0)), values, length)
+
+
+def _sum_of_table(axis: int, table: Array, width: Any, length: Any) -> Array:
+    return table.reshape(-1, int(width)).sum(axis) if len(table) else np.zeros(int(length))
+
+
 def _sums_before(values: Array, length: Any) -> Array:
     sums = np.zeros(len(values) + 1)
     np.cumsum(values, dtype=np.float64, out=sums[1:])
@@ -120,6 +130,8 @@ SINGLE = Operation("single", np.float32, "rows", "SINGLE")
 WHOLE = Operation("whole", lambda x, low, high: x, "rows", "WHOLE")
 # The same value, where the library that it stands for may round it differently.
 APPROXIMATE = Operation("approximate", lambda x: x, "rows", "COPY")
+# The same value, where the result would be the same for any other. So it needs no derivative.
+SHIFT = Operation("shift", lambda x: x, "rows")
 
 FULL = Operation("full", lambda x, length: np.broadcast_to(x, int(length)), "given", "COPY")
 ARANGE = Operation("arange", lambda length: np.arange(float(length)), "given", "ARANGE")
@@ -141,6 +153,10 @@ MAX = Operation("max", lambda x: x.max() if len(x) else -np.inf, "number", "MAX"
 BINCOUNT = Operation("bincount", _bincount, "given", "BINCOUNT")
 ACCUMULATE = Operation("accumulate", lambda x, ufunc: ufunc.accumulate(x, dtype=x.dtype), 0, "CUM")
 SUMS_BEFORE = Operation("sums_before", _sums_before, "given", "SUMS_BEFORE")
+# These add up what `TAKE`, `EACH` and `TILED` would spread out, and are their derivatives.
+SUM_BY = Operation("sum_by", _sum_by, "given", "SUM_BY")
+SUM_EACH = Operation("sum_each", partial(_sum_of_table, 1), "given", "SUM_EACH")
+SUM_TILED = Operation("sum_tiled", partial(_sum_of_table, 0), "given", "SUM_TILED")
 
 # NaN sorts last. The parameter of `ARGSORT` is the keys' own dtype and the kind of sort.
 SORT = Operation("sort", np.sort, 0, "SORT")

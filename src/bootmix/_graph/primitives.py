@@ -186,6 +186,7 @@ def _accumulate(g: Graph, node: Node, x: Node) -> Node:
 
 FORMULAS: dict[ops.Operation, Callable[..., Node]] = {
     ops.CAST: _cast,
+    ops.SHIFT: lambda g, node, x: x,
     ops.WHERE: _where,
     ops.TAKE: lambda g, node, source, index: _take(g, source, index),
     ops.ACCUMULATE: _accumulate,

@@ -14,6 +14,7 @@ from bootmix.mcmc._emcee.walkers import walkers_independent
 from bootmix.mcmc._finite import MarkovChain
 from bootmix.mcmc._samplers.gibbs import gibbs
 from bootmix.mcmc._samplers.metropolis import metropolis_hastings
+from bootmix.mcmc._samplers.nuts import nuts
 from bootmix.mcmc._trace import Expectation, Trace
 
 # These need scikit-learn, which is slow to import, so they load when first asked for.
@@ -39,6 +40,7 @@ __all__ = [
     "mcse",
     "metropolis_hastings",
     "moves",
+    "nuts",
     "rhat",
     "sample_linear_regression",
     "sample_logistic_regression",

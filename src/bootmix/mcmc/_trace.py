@@ -1,8 +1,8 @@
 """What a sampler returns."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -38,6 +38,15 @@ class Trace(Stored):
         Where the density was evaluated, if that is known.
     engine_reason : str or None
         Why that was in Python.
+    log_density : ndarray of shape (chain, draw), or None
+        What the user's function gives at each draw, if the sampler has that.
+    divergences : ndarray of shape (chain,), or None
+        From `nuts`, the number of steps after warm-up that diverged.
+    sample_stats : dict of ndarrays of shape (chain, draw), or None
+        From `nuts`: "diverging", "tree_depth", "n_steps", "energy", "acceptance_rate" and
+        "step_size".
+    log_evidence, log_evidence_error : float or None
+        From `sequential_monte_carlo`, the log of the marginal likelihood and its standard error.
 
     Examples
     --------
@@ -50,11 +59,19 @@ class Trace(Stored):
     True
     """
 
+    _stored = "ending"
+
     draws: Array
     acceptance_rate: Array
     blocks: dict[str, tuple[int, ...]]
     engine: str | None = None
     engine_reason: str | None = None
+    log_density: Array | None = None
+    divergences: Array | None = None
+    sample_stats: dict[str, Array] | None = None
+    log_evidence: float | None = None
+    log_evidence_error: float | None = None
+    _ending: dict[str, Any] | None = field(default=None, repr=False)  # for a run to go on from
 
     def __post_init__(self) -> None:
         if len(shape := np.shape(self.draws)) != 3:
@@ -116,3 +133,17 @@ class Trace(Stored):
         if "posterior" in signature(arviz.from_dict).parameters:
             return arviz.from_dict(posterior=posterior)
         return arviz.from_dict({"posterior": posterior})
+
+
+def trace_of(
+    draws: Array, statistics: Array, names: Sequence[str], *fields: Any, **more: Any
+) -> Trace:
+    """From a sampler's `statistics`, as (chain, draw, name), and the trace's other fields."""
+    found = {name: statistics[..., k] for k, name in enumerate(names)}
+    if "log_density" in found:
+        more["log_density"] = np.ascontiguousarray(found.pop("log_density"))
+    if "diverging" in found:  # which counts those of the steps that were thinned out too
+        more["divergences"] = found["diverging"].sum(axis=1).astype(int)
+        kinds = {"diverging": bool, "tree_depth": int, "n_steps": int}
+        more["sample_stats"] = {name: x.astype(kinds.get(name, float)) for name, x in found.items()}
+    return Trace(draws, *fields, **more)

@@ -82,6 +82,12 @@ MEANINGS = {
     "each": lambda x, width, n: np.repeat(x, int(width)),
     "tiled": lambda x, width, n: np.tile(x, int(n // max(width, 1))),
     "approximate": lambda x: x,
+    "shift": lambda x: x,
+    "sum_by": lambda x, rows, n: [x[np.clip(rows, 0, n - 1) == k].sum() for k in range(int(n))],
+    "sum_each": lambda x, width, n: [
+        x[np.arange(len(x)) // width == k].sum() for k in range(int(n))
+    ],
+    "sum_tiled": lambda x, width, n: [x[k :: int(width)].sum() for k in range(int(n))],
     "repeat": lambda x, counts, n: np.repeat(x, counts.astype(int)),
     "concatenate": lambda *parts: np.hstack(parts[:-1]),
     "put": _put,

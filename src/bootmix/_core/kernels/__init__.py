@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from . import kmeans as kmeans
     from . import logistic as logistic
     from . import metropolis as metropolis
+    from . import nuts as nuts
     from . import order as order
     from . import refit as refit
     from . import regressions as regressions

@@ -11,6 +11,7 @@ LANES: int
 def metropolis_steps(
     schedule: Schedule,
     draws: Array,
+    statistics: Array,
     n_threads: int,
     density: Compiled,
     n_ahead: int,

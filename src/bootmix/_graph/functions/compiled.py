@@ -47,6 +47,8 @@ class CompiledFunction:
     The value at a point is the same whichever paths were met before it, and on any thread.
     """
 
+    n_slopes = 0  # the outputs that follow the function's own
+
     def __init__(self, call: Call, start: Array, budget: Budget) -> None:
         self.call, self.budget, self.snapshot = call, budget, Snapshot()
         self.may_try = not warnings_raise()
@@ -68,7 +70,7 @@ class CompiledFunction:
         if path.refusal:
             raise NotCompiled(path.refusal)
         self.shape, self.width = path.shape, math.prod(path.shape)
-        self.paths = kernels.function.Paths(len(start), self.width)
+        self.paths = kernels.function.Paths(len(start), self.width + self.n_slopes)
         try:
             program = self._attach(path, 0, 0)
         except (Untraceable, Exception) as error:  # NumPy may fail on data that the function skips
@@ -99,22 +101,29 @@ class CompiledFunction:
         points = np.ascontiguousarray(points, np.float64)
         threads = min(len(points), thread_count(self.seconds * len(points)))
         values, stops = kernels.function.follow_paths(self.paths, points, threads)
+        values = values[:, : self.width]
         for row in np.flatnonzero((stops[:, 0] >= 0) | np.isnan(values[:, 0])).tolist():
             values[row] = self.value(points[row]).reshape(self.width)
         return values.reshape(len(points), *self.shape)
 
     def value(self, x: Array) -> Array:
         """At one point. If that is left to the function, the shape is the function's own."""
-        point = np.ascontiguousarray(x, np.float64)[None]
         with self.lock:
-            while True:
-                values, stops = kernels.function.follow_paths(self.paths, point, 1)
-                number, guard = stops[0].tolist()
-                if number < 0 and not math.isnan(values[0, 0]):
-                    return values.reshape(self.shape)
-                if number < 0 or guard < 0:
-                    return np.asarray(self.call.on(x.copy()))
-                self._add_path(x, number, guard)
+            if (outputs := self._outputs(x)) is None:
+                return np.asarray(self.call.on(x.copy()))
+        return outputs[: self.width].reshape(self.shape)
+
+    def _outputs(self, x: Array) -> Array | None:
+        """None if the point is left to the function. The caller holds the lock."""
+        point = np.ascontiguousarray(x, np.float64)[None]
+        while True:
+            values, stops = kernels.function.follow_paths(self.paths, point, 1)
+            number, guard = stops[0].tolist()
+            if number < 0 and not math.isnan(values[0, 0]):
+                return values[0]
+            if number < 0 or guard < 0:
+                return None
+            self._add_path(x, number, guard)
 
     def confirm(self, points: Array, values: Array) -> None:
         """Check these values against the function itself."""
@@ -190,10 +199,13 @@ class CompiledFunction:
             self._give_up(MANY_PATHS)  # which have filled the graph
         self._confirm_new_path(x)
 
+    def _lowered(self, path: Path) -> Program:
+        quick = path.with_roots(with_shortcuts(path.graph, path.roots))
+        in_stages = bool(self.n_slopes)
+        return Program(path.graph, quick.outputs, quick.conditions, {}, self.columns, in_stages)
+
     def _attach(self, path: Path, parent: int, guard: int) -> Program:
-        graph, inputs = self.recorder.graph, self.recorder.inputs
-        quick = path.with_roots(with_shortcuts(graph, path.roots))
-        program = Program(graph, quick.outputs, quick.conditions, {}, self.columns)
+        program, inputs = self._lowered(path), self.recorder.inputs
         # The scratch's first line is spare, and takes the parameters that the path does not use.
         offsets = np.array([program.offsets.get(one, 0) for one in inputs], np.int64)
         self.guards.append(path.guards)
@@ -206,7 +218,7 @@ class CompiledFunction:
         point = np.ascontiguousarray(x, np.float64)[None]
         values, stops = kernels.function.follow_paths(self.paths, point, 1)
         if has_value := stops[0, 0] < 0 and not math.isnan(values[0, 0]):
-            self.confirm(point, values.reshape(1, *self.shape))
+            self.confirm(point, values[:, : self.width].reshape(1, *self.shape))
         return has_value
 
 

@@ -24,10 +24,19 @@ FEW_POINTS, MOST_SKIPPED = 1024, 32  # small batches that reach no farther are s
 
 
 class Engine:
-    """`noun` names the function in messages. `wanted` is the user's `engine` argument."""
+    """`noun` names the function in messages. `wanted` is the user's `engine` argument.
 
-    def __init__(self, noun: str, wanted: Any, n_calls: float) -> None:
-        self.noun, self.wanted = noun, engine_choice(wanted)
+    `kind` is CompiledGradient for work that needs the gradient too.
+    """
+
+    def __init__(
+        self,
+        noun: str,
+        wanted: Any,
+        n_calls: float,
+        kind: type[CompiledFunction] = CompiledFunction,
+    ) -> None:
+        self.noun, self.wanted, self.kind = noun, engine_choice(wanted), kind
         self.budget = Budget(np.inf if self.wanted == "compiled" else n_calls)
         self.compiled: CompiledFunction | None = None
         self.call: Call | None = None
@@ -64,7 +73,7 @@ class Engine:
             self.refuse(CHANGES_OFTEN)
         if not self.why_python:
             try:
-                self.compiled = CompiledFunction(call, start, self.budget)
+                self.compiled = self.kind(call, start, self.budget)
             except NotCompiled as refusal:
                 self.refuse(*refusal.args)
 
@@ -136,7 +145,7 @@ class Engine:
         vars(self).update(state)
         if state["compiled"]:
             call, start, is_watched = state["compiled"]
-            self.compiled = CompiledFunction(call, start, self.budget)
+            self.compiled = self.kind(call, start, self.budget)
             if is_watched:
                 self.compiled.snapshot.take(np.inf)
 

@@ -41,9 +41,13 @@ def as_number(function: Any, x: Any) -> Any:
     return one_number(function(x))
 
 
+def with_vector(function: Any, x: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return function(x, *args, **kwargs)
+
+
 @dataclass
 class Call:
-    """`function(x, *args, **kwargs)`.
+    """`function(x, *args, **kwargs)`, unless `passing` gives it x as these `keywords`, or bounded.
 
     `form(function, x)` makes that call, with the arguments already bound. It may arrange the vector
     before the call, and pick from the result after it. It is given both arrays and stand-ins.
@@ -53,6 +57,8 @@ class Call:
     args: Sequence[Any] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
     form: Callable[[Any, Any], Any] = as_number
+    passing: Callable[..., Any] = with_vector
+    keywords: tuple[str, ...] = ()
 
     @property
     def parts(self) -> tuple[Any, Sequence[Any], dict[str, Any]]:
@@ -72,11 +78,12 @@ class Call:
         function = function if inspect.isroutine(function) else type(function).__call__
         code = getattr(function, "__code__", None)
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
-        return {(code, name) for name in names[1 + (not inspect.isfunction(self.function)) :]}
+        names = names[(not self.keywords) + (not inspect.isfunction(self.function)) :]
+        return {(code, name) for name in names if name not in self.keywords}
 
     def on(self, x: Any, parts: Any = None) -> Any:
         function, args, kwargs = parts or self.parts
-        return self.form(lambda point: function(point, *args, **kwargs), x)
+        return self.form(lambda point: self.passing(function, point, args, kwargs), x)
 
     def checked_on(self, x: Array, start: Array) -> Any:
         """What a compiled value is compared with."""
@@ -93,7 +100,7 @@ class CallOnRows(Call):
         return super().on(x[None], parts)
 
     def on_rows(self, points: Array) -> Array:
-        found = self.function(points, *self.args, **self.kwargs)
+        found = self.passing(self.function, points, self.args, self.kwargs)
         values = [self.form(lambda row: found[row : row + 1], row) for row in range(len(points))]
         return np.array(values, np.float64)
 

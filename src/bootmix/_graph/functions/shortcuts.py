@@ -13,22 +13,30 @@ from scipy import special
 
 from bootmix._graph import operations as ops
 from bootmix._graph.functions.sums import split_sum
-from bootmix._graph.graph import FLOAT, Graph
+from bootmix._graph.graph import FLOAT, Graph, is_number
 from bootmix._graph.nodes import Node, in_order, value_of
 
-IN_VECTORS = {np.exp, np.expm1, np.log, np.log1p, np.sin, np.cos, special.gammaln}
+IN_VECTORS = {np.exp, np.expm1, np.log, np.log1p, np.sin, np.cos, special.gammaln, special.psi}
+
+
+def exp_of_minus_size(g: Graph, x: Node) -> Node:
+    """e^-|x|."""
+    return g.apply(np.exp, g.apply(np.negative, g.apply(np.absolute, x)))
 
 
 def _softplus_of_minus(g: Graph, x: Node) -> Node:
-    """log(1 + e^-|x|)."""
-    return g.apply(np.log1p, g.apply(np.exp, g.apply(np.negative, g.apply(np.absolute, x))))
+    return g.apply(np.log1p, exp_of_minus_size(g, x))
+
+
+def logaddexp_gap(g: Graph, a: Node, b: Node) -> Node:
+    gap = a if is_number(b, 0) else g.subtract(a, b)
+    if not any(x.constant and np.isfinite(value_of(x)).all() for x in (a, b)):
+        gap = g.where(g.apply(np.equal, a, b), 0, gap)  # as both may be infinite
+    return gap
 
 
 def _logaddexp(g: Graph, a: Node, b: Node) -> Node:
-    gap = g.subtract(a, b)
-    if not any(x.constant and np.isfinite(value_of(x)).all() for x in (a, b)):
-        gap = g.where(g.apply(np.equal, a, b), 0, gap)  # as both may be infinite
-    return g.add(g.apply(np.maximum, a, b), _softplus_of_minus(g, gap))
+    return g.add(g.apply(np.maximum, a, b), _softplus_of_minus(g, logaddexp_gap(g, a, b)))
 
 
 def _times_log(log: np.ufunc) -> Callable[..., Node]:

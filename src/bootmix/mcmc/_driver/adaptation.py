@@ -31,9 +31,7 @@ def learn_covariance(runner: ChainRunner, sampler: Sampler, target: Target) -> N
     for number, (start, stop) in enumerate(pairwise(edges)):
         mode = Adaptation.SCALING if number else Adaptation.BY_COORDINATE
         sampler.tuning = Tuning(factor=factor, mode=mode, first_step=start)
-        thin = max(1, (stop - start) // (100 * d))
-        window = np.empty((n_chains, max(1, (stop - start) // thin), d))
-        runner.run_segment(sampler, window, range(start, stop), start, thin, is_last=False)
+        window = runner.warm_up(sampler, range(start, stop), max(1, (stop - start) // (100 * d)))
         if number == 0:  # a step of 2.38 conditional standard deviations is accepted at 44%
             steps = _first_steps(state, target)
             units = np.ldexp(1.0, np.frexp(steps)[1])  # which keep the squares in range

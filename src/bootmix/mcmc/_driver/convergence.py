@@ -1,5 +1,7 @@
 """Look over what a sampler drew, for reasons not to trust it."""
 
+from typing import Any
+
 import numpy as np
 
 from bootmix._core.arrays import Array, scattered
@@ -15,6 +17,8 @@ FEWEST_DRAWS = 50  # a shorter run is taken for a trial, and is not judged
 MOST_RHAT = 1.01
 ESS_PER_CHAIN = 100
 AMPLE_ESS = 1000
+LEAST_BFMI = 0.3  # as in Betancourt (2016)
+MOST_SATURATED = 0.05  # of the draws
 
 
 def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:
@@ -58,6 +62,41 @@ def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:
             f"ESS is {sizes.min():.4g}, and should be at least {needed}. Raise `n_draws` or `thin`."
         )
     return ""
+
+
+def trajectory_problems(trace: Trace, settings: dict[str, Any], last_error: str) -> list[str]:
+    """Those of the No-U-Turn sampler. `last_error` is one that ended a trajectory, if any did."""
+    assert trace.sample_stats and trace.divergences is not None
+    problems, depth = [], settings["max_depth"]
+    if count := trace.divergences.sum():
+        higher = 0.95 if settings["target_acceptance"] < 0.95 else 0.995
+        raising = f"Raise `target_acceptance` to {higher}. " * (
+            settings["target_acceptance"] < 0.995
+        )
+        problems.append(
+            f"They had {count} divergence{'s' * int(count > 1)} after warm-up, so the draws may "
+            f"miss a region of high curvature. {raising}Declare every limit of the support in "
+            "`bounds`, and write a hierarchical model in its non-centred form."
+            + f" The log density also raised {last_error}."
+            * bool(last_error)
+        )
+    if (share := np.mean(trace.sample_stats["tree_depth"] >= depth)) > MOST_SATURATED:
+        remedy = "use `mass_matrix='low_rank'`, " * (settings["mass_matrix"] == "diagonal")
+        problems.append(
+            f"The tree depth reached its limit of {depth} in {share:.0%} of the draws, which cuts "
+            f"the trajectories short. Raise `max_depth`, {remedy}or centre and scale the "
+            "predictors. Check too that every parameter is identified."
+        )
+    energy = trace.sample_stats["energy"]
+    with np.errstate(all="ignore"):
+        bfmi = np.mean(np.diff(energy) ** 2, axis=1) / energy.var(axis=1)
+    if (low := np.flatnonzero(bfmi < LEAST_BFMI)).size:
+        problems.append(
+            f"Chains {low.tolist()} explore the energy slowly: their BFMI is as low as "
+            f"{bfmi[low].min():.2g}, and should be over {LEAST_BFMI}. Write a hierarchical model "
+            "in its non-centred form, and reparametrise or lighten heavy tails."
+        )
+    return problems
 
 
 def _has_duplicates(draws: Array) -> bool:

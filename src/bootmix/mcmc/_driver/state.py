@@ -1,12 +1,14 @@
 """A `Sampler` and its state: a structured array with an element for each chain."""
 
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
+from bootmix._graph.functions.parameters import Parameters
 from bootmix.mcmc._driver.target import Target
+from bootmix.mcmc._trace import Trace
 
 # Fields that no step reads before writing them: what it offers, and the copy that a function gets.
 SCRATCH = ("proposed", "argument")
@@ -30,6 +32,19 @@ class Schedule(TypedDict):
     first_draw: int
 
 
+class Kept(NamedTuple):
+    """What is kept of some steps. The first statistic, if there are any, is the log density."""
+
+    draws: Array  # as (chain, draw, parameter)
+    statistics: Array  # as (chain, draw, statistic)
+
+    def part(self, chains: slice, draws: slice) -> "Kept":
+        return Kept(self.draws[chains, draws], self.statistics[chains, draws])
+
+    def fill(self, other: "Kept") -> None:
+        self.draws[...], self.statistics[...] = other
+
+
 class Sampler:
     """Only `state` and `tuning` may change as it runs: a worker's copy is sent just those two."""
 
@@ -41,8 +56,25 @@ class Sampler:
     parallel: bool | None = False  # whether a user's function starts Numba's threads, if known
     resume_interval = 1  # it can stop and resume only at multiples of this many steps
 
-    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+    checked_steps = 16  # the most that a resume takes again, to notice a changed function
+    parameters: Parameters | None = None  # if it moves on their free scale
+    name = ""  # of its function, if a trace can continue it
+    lasting: tuple[str, ...] = ()  # the fields of the state that go on then
+
+    def advance(self, schedule: Schedule, kept: Kept, threads: int) -> None:
+        """A draw on the free scale goes at the start of its row."""
         raise NotImplementedError
+
+    def ending(self) -> dict[str, Any]:
+        """In plain values, what a later run needs to go on from here."""
+        assert self.parameters
+        state = {name: self.state[name].copy() for name in self.lasting}
+        found = {"sampler": self.name, "state": state, "tuning": None}
+        return found | {"is_named": self.parameters.is_named, "bounds": self.parameters.declared}
+
+    def problems(self, trace: Trace) -> list[str]:
+        """Those that only this sampler can have, each with its remedy."""
+        return []
 
     def time_steps(self) -> None:
         """Set `seconds` and `parallel` from the user's functions, for the way that they run."""

@@ -1,8 +1,10 @@
 """A user's log density, whether recorded, Python, vectorised, a LowLevelCallable or Numba's."""
 
 import ctypes
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from time import perf_counter
 from typing import Any, NoReturn, TypedDict
 from weakref import WeakKeyDictionary, ref
@@ -15,7 +17,8 @@ from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import DensityKind
 from bootmix._graph.functions.compiled import NotCompiled
 from bootmix._graph.functions.engine import Engine
-from bootmix._graph.functions.recording import Call, CallOnRows
+from bootmix._graph.functions.parameters import Parameters
+from bootmix._graph.functions.recording import Call, CallOnRows, with_vector
 from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._numba.threads import turn
 
@@ -89,7 +92,10 @@ class UserFunction:
     block_size: int | None = None  # of a conditional, as `wrap` takes it
 
     def __init__(self, function: Any, args: Any, kwargs: Any = None) -> None:
-        self.function, self.kwargs = function, kwargs or {}
+        if not (kwargs is None or isinstance(kwargs, Mapping)):
+            raise TypeError(f"`kwargs` must be a dict, not {kwargs!r:.60}.")
+        self.function = function
+        self.kwargs: Any = kwargs or {}
         self.args = args if isinstance(args, tuple | list) else (args,)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -118,7 +124,9 @@ class UserFunction:
 
 
 class Target(UserFunction):
-    """The log density that a sampler draws from."""
+    """The log density that a sampler draws from, on the free scale of its `parameters`."""
+
+    needs_recording = False  # whether a function that is compiled already is of no use as it is
 
     def __init__(
         self,
@@ -127,14 +135,21 @@ class Target(UserFunction):
         vectorized: bool,
         kwargs: Any = None,
         engine: Engine | None = None,
+        parameters: Parameters | None = None,
     ) -> None:
         super().__init__(function, args, kwargs)
+        self.parameters, self.is_plain = parameters, not parameters or parameters.is_plain
+        self.passing = parameters.call_free if parameters and not self.is_plain else with_vector
+        if parameters:
+            parameters.require_distinct(self.kwargs)
         self.vectorized, self.engine = vectorized, engine or density_engine("python", 0)
         if isinstance(function, LowLevelCallable):
-            if function.signature not in SIGNATURES or len(self.args) or self.kwargs or vectorized:
+            has_more = len(self.args) or self.kwargs or (parameters and parameters.is_named)
+            if function.signature not in SIGNATURES or has_more or vectorized:
                 raise ValueError(
                     f"A LowLevelCallable must have the signature {SIGNATURES[0]!r}, taking (d, x, "
-                    f"user_data), and no `args` or vectorizing. It has {function.signature!r}."
+                    f"user_data), and no `args`, names or vectorizing. It has "
+                    f"{function.signature!r}."
                 )
             self.compiled = _unpack(function)
         elif not callable(function):
@@ -146,13 +161,20 @@ class Target(UserFunction):
         `call` is how to record it, if it does not simply take a vector and return a number.
         """
         engine = self.engine
-        if is_numba(self.function):
+        takes_address = self.is_plain and not self.needs_recording
+        if is_numba(self.function) and not takes_address:
+            engine.compile(replace(call or self._call(), function=self.function.py_func), x)
+        elif is_numba(self.function):
             if not (self.vectorized or engine.wanted == "python"):
                 self.compile()
             if not self.compiled["address"]:
                 engine.refuse(NUMBA_FROM_PYTHON)
         elif not isinstance(self.function, LowLevelCallable):
-            engine.compile(call or Call(self.function, self.args, self.kwargs), x)
+            engine.compile(call or self._call(), x)
+        elif not takes_address:
+            engine.refuse(
+                "it is a LowLevelCallable, which can be neither bounded nor differentiated"
+            )
         if engine.compiled:
             self.python_seconds, self.seconds = self.seconds, engine.compiled.seconds
             self.parallel = False
@@ -164,6 +186,14 @@ class Target(UserFunction):
                     kernels.metropolis._call_compiled(self.compiled, x.copy())
                     times.append(perf_counter() - began)
             self.seconds = max(min(times) - 2e-6, 5e-8)  # less the cost of the call from Python
+
+    def _call(self, kind: type[Call] = Call, **more: Any) -> Call:
+        keywords = self.parameters.keywords if self.parameters else ()
+        parts = self.function, self.args, self.kwargs
+        return kind(*parts, passing=self.passing, keywords=keywords, **more)
+
+    def describe(self, x: Array) -> str:
+        return self.parameters.describe(x) if self.parameters else str(x)
 
     @property
     def in_kernel(self) -> Compiled:
@@ -178,14 +208,16 @@ class Target(UserFunction):
 
     def __call__(self, x: Array) -> Any:
         if isinstance(self.function, LowLevelCallable):
-            return kernels.metropolis._call_compiled(self.compiled, x)
-        return self.function(x, *self.args, **self.kwargs)
+            return self.passing(
+                partial(kernels.metropolis._call_compiled, self.compiled), x, (), {}
+            )
+        return self.passing(self.function, x, self.args, self.kwargs)
 
     @property
     def on_point(self) -> Any:
         """The quickest thing to call."""
-        is_plain = not (self.args or self.kwargs or self.compiled["address"])
-        return self.function if is_plain else self.__call__
+        is_bare = self.is_plain and not (self.args or self.kwargs or self.compiled["address"])
+        return self.function if is_bare else self.__call__
 
     def on_rows(self, points: Array) -> Any:
         if not self.vectorized:
@@ -223,10 +255,12 @@ class Target(UserFunction):
             raise ValueError(f"The log density must return one number, not shape {shape}.")
         for chain, (x, value) in enumerate(zip(points, values.flat, strict=True)):
             if value == -np.inf:
-                raise ValueError(f"The start of chain {chain}, {x}, is outside the support.")
+                raise ValueError(
+                    f"The start of chain {chain}, {self.describe(x)}, is outside the support."
+                )
             if not value < np.inf:
                 self.refuse(f"chain {chain}", x, value)
-        on_rows = CallOnRows(self.function, self.args, self.kwargs, rows=points.copy())
+        on_rows = self._call(CallOnRows, rows=points.copy())
         self.prepare(points[0], on_rows if self.vectorized else None)
         return values.ravel()
 
@@ -238,18 +272,19 @@ class Target(UserFunction):
     def refuse(self, where: str, x: Array, value: float | None = None) -> NoReturn:
         self.raise_failure()
         require_finite(where, x)
+        where = f"{where} at {self.describe(x)}"
         if self.in_kernel["address"]:  # a call from Python raises what the compiled one could not
             call = self.engine.compiled.call.on if self.engine.compiled else self
             try:
                 again = call(x.copy())
             except Exception as error:
-                error.add_note(f"In the log density, for {where} at {x}.")
+                error.add_note(f"In the log density, for {where}.")
                 raise
             if again is None:
-                raise TypeError(f"A log density must be one number, not None, for {where} at {x}.")
+                raise TypeError(f"A log density must be one number, not None, for {where}.")
             value = again if value is None and not again < np.inf else value
         raise ValueError(
-            f"The log density returned {'+inf' if value == np.inf else 'NaN'} for {where} at {x}. "
+            f"The log density returned {'+inf' if value == np.inf else 'NaN'} for {where}. "
             "Return -inf outside the support."
         )
 

@@ -18,7 +18,7 @@ from bootmix._validation.arrays import finite_array, refuse_masked_or_nat
 from bootmix._validation.covariances import covariance_array
 from bootmix._validation.settings import whole_number
 from bootmix.mcmc._driver.chains import ChainRunner
-from bootmix.mcmc._driver.state import Sampler, Schedule, new_state, numeric_fields
+from bootmix.mcmc._driver.state import Kept, Sampler, Schedule, new_state, numeric_fields
 from bootmix.mcmc._models.relabel import relabel
 from bootmix.mcmc._trace import Trace
 from bootmix.mixture import GaussianMixture
@@ -215,9 +215,11 @@ class MixtureSampler(Sampler):
             "scale": _covariance(scale, "covariance_scale", d),
         }
 
-    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+    def advance(self, schedule: Schedule, kept: Kept, threads: int) -> None:
         named = self.model | numeric_fields(self.state)
-        if not kernels.allocations.mixture_sweeps(schedule, draws, threads, self.rows, **named):
+        if not kernels.allocations.mixture_sweeps(
+            schedule, kept.draws, threads, self.rows, **named
+        ):
             raise ValueError(
                 "A covariance became singular. Drop duplicate columns, or raise `covariance_scale`."
             )

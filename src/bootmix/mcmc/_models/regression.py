@@ -17,7 +17,7 @@ from bootmix.linear_model._fitting.prior import Prior
 from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
 from bootmix.linear_model._fitting.solution import LeastSquaresFit
 from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
-from bootmix.mcmc._driver.state import Sampler, Schedule, new_state, numeric_fields
+from bootmix.mcmc._driver.state import Kept, Sampler, Schedule, new_state, numeric_fields
 from bootmix.mcmc._models.regression_data import check_data, scaled_problem, unit_for
 from bootmix.mcmc._trace import Trace
 
@@ -155,9 +155,9 @@ class LinearSampler(Sampler):
         }
         self.seconds = 1e-9 * (50 + 8 * d + d * d / 4)
 
-    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+    def advance(self, schedule: Schedule, kept: Kept, threads: int) -> None:
         fields = numeric_fields(self.state)
-        kernels.regressions.linear_steps(schedule, draws, threads, **self.model, **fields)
+        kernels.regressions.linear_steps(schedule, kept.draws, threads, **self.model, **fields)
 
 
 @scipy_seeding
@@ -267,6 +267,6 @@ class LogisticSampler(Sampler):
         }
         self.seconds = 1e-9 * n * (1 + 0.1 * d if dof else 100 + 0.03 * d * d) + 2e-7
 
-    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+    def advance(self, schedule: Schedule, kept: Kept, threads: int) -> None:
         fields = numeric_fields(self.state)
-        kernels.regressions.logistic_steps(schedule, draws, threads, **self.model, **fields)
+        kernels.regressions.logistic_steps(schedule, kept.draws, threads, **self.model, **fields)

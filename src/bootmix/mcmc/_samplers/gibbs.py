@@ -13,10 +13,12 @@ from bootmix._core.seeds import Seed, scipy_seeding
 from bootmix._graph.functions.engine import Engine
 from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
-from bootmix.mcmc._driver.state import Sampler, Schedule, new_state, numeric_fields
+from bootmix.mcmc._driver.starts import Start, read_start
+from bootmix.mcmc._driver.state import Kept, Sampler, Schedule, new_state, numeric_fields
 from bootmix.mcmc._driver.target import IN_PYTHON, Target, UserFunction, is_numba, require_finite
 from bootmix.mcmc._trace import Trace
 
+SEEDING_INTERVAL = 64  # sweeps
 # As the struct Block of mcmc/gibbs.pyx.
 BLOCK = np.dtype(
     [(name, np.int64) for name in ("start", "stop", "has_conditional")]
@@ -33,7 +35,7 @@ def gibbs(
     log_density: Any = None,
     scan: str = "systematic",
     n_chains: int = 4,
-    n_warmup: int = 1000,
+    n_warmup: int | None = None,
     thin: int = 1,
     args: Any = (),
     rng: Any = None,
@@ -50,7 +52,8 @@ def gibbs(
         ``function(x, rng, *args)`` returns new values for its block, given the whole vector x.
         None in its place asks for Metropolis steps. If all are Numba ``@njit`` functions, they run
         on all threads, provided that they use only the draws of Numba's ``np.random``.
-    x0 : float or array of shape (d,) or (n_chains, d)
+    x0 : float, array of shape (d,) or (n_chains, d), or Trace
+        A trace continues its chains.
     n_draws : int
         Sweeps kept for each chain.
     log_density : callable, optional
@@ -81,9 +84,14 @@ def gibbs(
     """
     if scan not in ("systematic", "random"):
         raise ValueError(f"`scan` must be 'systematic' or 'random', not {scan!r}.")
-    runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
-    starts = runner.starts(x0)
-    runner.allocate({"x": starts.shape[1:]})
+    start = read_start("gibbs", x0, None, n_chains)
+    if not start.parameters.is_plain:
+        raise TypeError("`gibbs` takes a vector for `x0`, with neither names nor bounds.")
+    if n_warmup is None:
+        n_warmup = 0 if start.ending else 1000
+    starts, first_step = start.points, -(-start.first_step // SEEDING_INTERVAL) * SEEDING_INTERVAL
+    runner = ChainRunner(n_draws, len(starts), n_warmup, thin, progress, first_step)
+    runner.allocate(start.parameters.blocks)
     blocks = _checked_blocks(conditionals, starts.shape[1], args)
     layout = [(block.indices, block.function is None) for block in blocks]
     data = {"x0": starts, "args": args, "scan": scan, "conditionals": layout}
@@ -92,7 +100,7 @@ def gibbs(
     with runner.begin("gibbs", rng, checkpoint, **data) as seed:
         own = chosen if n_calls else None  # without Metropolis steps, it only checks the starts
         density = None if log_density is None else Target(log_density, args, False, engine=own)
-        sampler = GibbsSampler(blocks, density, starts, seed, scan == "random", chosen)
+        sampler = GibbsSampler(blocks, density, start, seed, scan == "random", chosen)
         runner.run(sampler)
     tried, accepted = sampler.state["tried"], sampler.state["accepted"]
     rate = np.divide(accepted, tried, out=np.ones(len(tried)), where=tried > 0)
@@ -151,21 +159,26 @@ def _checked_blocks(conditionals: Any, d: int, args: Any) -> list[Block]:
 
 
 class GibbsSampler(Sampler):
+    name = "gibbs"
+    lasting = "x", "scales"
+
     def __init__(
         self,
         blocks: list[Block],
         density: Target | None,
-        starts: Array,
+        start: Start,
         seed: Seed,
         random_scan: bool,
         engine: Engine,
     ) -> None:
         self.blocks, self.random_scan = blocks, random_scan
+        starts, self.parameters = start.points, start.parameters
         self.conditionals = [block for block in blocks if block.function is not None]
         self.members = np.concatenate([block.indices for block in blocks])
         (n_chains, d), args = starts.shape, blocks[0].args
         fields = {"tried": 0, "accepted": 0, "x": starts, "scales": np.ones((1, d))}
-        fields["generator"] = chain_generators(seed, n_chains)
+        fields["generator"] = chain_generators(seed, n_chains, start.first_step)
+        fields |= start.ending["state"] if start.ending else {}
         self.state = new_state(n_chains, **fields, proposed=starts, argument=starts)
         if len(self.conditionals) < len(blocks):
             if density is None:
@@ -184,10 +197,10 @@ class GibbsSampler(Sampler):
         if not (self.is_compiled or self.density):
             engine.refuse("a conditional makes a draw or takes an argument that a kernel cannot")
         if self.is_compiled and (self.conditionals or not engine.compiled):
-            # Seeding Numba's generator takes microseconds, so a small problem does it only every
-            # 64 sweeps. The size of the problem decides that, so that the clock cannot.
+            # Seeding Numba's generator takes microseconds, so a small problem does it only now
+            # and then. The size of the problem decides that, so that the clock cannot.
             size = d + sum(getattr(value, "size", 1) for value in args)
-            self.resume_interval = 64 if size < 2000 else 1
+            self.resume_interval = SEEDING_INTERVAL if size < 2000 else 1
 
     def time_steps(self) -> None:
         density, conditionals = self.density, self.conditionals
@@ -202,7 +215,7 @@ class GibbsSampler(Sampler):
                 for b in self.blocks
             )
 
-    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+    def advance(self, schedule: Schedule, kept: Kept, threads: int) -> None:
         rows, start, seeding = [], 0, 0
         for block in self.blocks:
             code, stop = block.compiled, start + len(block.indices)
@@ -218,7 +231,7 @@ class GibbsSampler(Sampler):
         named["call"] = None if self.is_compiled else call
         named |= {"seeding": seeding, "seeding_interval": self.resume_interval}
         scan = np.array(rows, BLOCK), self.members, self.random_scan
-        if failure := gibbs_sweeps(schedule, draws, threads, *scan, **named):
+        if failure := gibbs_sweeps(schedule, kept.draws, threads, *scan, **named):
             chain, number = failure
             self._refuse(chain, self.blocks[number], f"chain {schedule['first_chain'] + chain}")
 

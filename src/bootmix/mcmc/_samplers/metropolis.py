@@ -9,10 +9,13 @@ from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import Adaptation
 from bootmix._core.seeds import Seed, scipy_seeding
+from bootmix._execution.checkpoint_format import stored_settings
+from bootmix._graph.functions.parameters import Parameters
 from bootmix._validation.covariances import covariance_array
 from bootmix.mcmc._driver.adaptation import Tuning, learn_covariance
 from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
-from bootmix.mcmc._driver.state import Sampler, Schedule, new_state, numeric_fields
+from bootmix.mcmc._driver.starts import Start, read_start
+from bootmix.mcmc._driver.state import Kept, Sampler, Schedule, new_state, numeric_fields
 from bootmix.mcmc._driver.target import Target
 from bootmix.mcmc._samplers.proposals import IndependenceProposal, UserProposal
 from bootmix.mcmc._trace import Trace
@@ -31,6 +34,8 @@ def metropolis_hastings(
     proposal: Any = None,
     thin: int = 1,
     args: Any = (),
+    kwargs: dict[str, Any] | None = None,
+    bounds: Any = None,
     vectorized: bool = False,
     rng: Any = None,
     progress: bool = False,
@@ -42,16 +47,19 @@ def metropolis_hastings(
     Parameters
     ----------
     log_density : callable or scipy.LowLevelCallable
-        ``log_density(x, *args)`` of a vector; minus infinity outside the support. A function in
+        ``log_density(x, *args, **kwargs)`` of a vector or, if `x0` is a dict,
+        ``log_density(*args, **parameters, **kwargs)``; minus infinity outside the support. One in
         plain NumPy and SciPy is compiled, and runs on all threads without the GIL. So does a Numba
         ``@njit`` function, or a LowLevelCallable ``double (int d, double *x, void *user_data)``.
-    x0 : float or array of shape (d,) or (n_chains, d)
-        The start. Scattered starts make disagreement between chains easier to see.
+    x0 : float, dict, array of shape (d,) or (n_chains, d), list of dicts, or Trace
+        The start. A dict gives each parameter's name, and a number or an array. Scattered starts,
+        one for each chain, make disagreement easier to see. A trace continues its chains.
     n_draws : int
         Kept for each chain.
     n_chains : int, default 4
     n_warmup : int, optional
-        Steps to discard first: by default 1,000, or 500 d if that is more and `proposal` is None.
+        Steps to discard first: by default 1,000, or 500 d if that is more and `proposal` is None,
+        or none when continuing a trace.
     proposal : optional
         None is a Gaussian random walk that learns its scale and covariance during warm-up and is
         then frozen. A number or a vector fixes its standard deviations, and a matrix its
@@ -61,6 +69,11 @@ def metropolis_hastings(
     thin : int, default 1
         Keep one step in this many.
     args : tuple
+    kwargs : dict, optional
+    bounds : dict, or one entry's value for a vector, optional
+        For any parameter, ``(low, high)`` with None for no bound, "simplex" or "ordered". A vector
+        may have a pair for each item. The chains, and so `proposal`, move on a scale without
+        bounds, and the Jacobian is added for you.
     vectorized : bool, default False
         Whether `log_density` takes (n_chains, d) and returns a value for each row.
     rng : int, Generator, BitGenerator or SeedSequence, optional
@@ -74,7 +87,7 @@ def metropolis_hastings(
     Returns
     -------
     Trace
-        With the block "x", and with `engine` and `engine_reason`.
+        With a block for each name, or the block "x", and with `log_density` and `engine`.
 
     Warns
     -----
@@ -89,26 +102,37 @@ def metropolis_hastings(
     >>> print(trace.draws.shape, trace.draws.mean().round())
     (4, 10000, 1) 3.0
     """
+    start = read_start("metropolis_hastings", x0, bounds, n_chains)
+    if start.ending and proposal is None and not start.ending["tuning"]:
+        start.ending = None  # it had a proposal of its own, so the walk has yet to be tuned
+    is_learnt = proposal is None and not start.ending
     if n_warmup is None:
-        n_warmup = max(1000, 500 * np.shape(np.atleast_1d(x0))[-1] * (proposal is None))
-    runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
-    starts = runner.starts(x0)
-    runner.allocate({"x": starts.shape[1:]})
-    target = Target(log_density, args, vectorized, engine=runner.engine(engine, checkpoint))
-    data = {"x0": starts, "args": target.args, "proposal": proposal}
+        n_warmup = 0 if start.ending else max(1000, 500 * start.parameters.n_free * is_learnt)
+    runner = ChainRunner(n_draws, len(start.points), n_warmup, thin, progress, start.first_step)
+    if (stored := stored_settings(checkpoint)).get("keeps_log_density", not stored):
+        runner.settings["keeps_log_density"] = True
+    statistics = ["log_density"] * ("keeps_log_density" in runner.settings)
+    runner.allocate(start.parameters.blocks, statistics=statistics)
+    chosen = runner.engine(engine, checkpoint)
+    target = Target(log_density, args, vectorized, kwargs, chosen, start.parameters)
+    data = start.identity(target.kwargs) | {"args": target.args, "proposal": proposal}
     with runner.begin("metropolis_hastings", rng, checkpoint, **data) as seed:
-        sampler = MetropolisSampler(target, starts, proposal, seed)
-        if proposal is None:
+        sampler = MetropolisSampler(target, start, proposal, seed)
+        if is_learnt:
             learn_covariance(runner, sampler, target)
-        runner.run(sampler, start=runner.n_warmup * (proposal is None))
+        runner.run(sampler, start=runner.n_warmup * is_learnt)
     return runner.trace(sampler, sampler.state["accepted"])
 
 
 class MetropolisSampler(Sampler):
+    name = "metropolis_hastings"
+    lasting = "x", "scales"
     target: Target
+    parameters: Parameters
     proposal: UserProposal | IndependenceProposal | None = None  # None is the random walk
 
-    def __init__(self, target: Target, starts: Array, proposal: Any, seed: Seed) -> None:
+    def __init__(self, target: Target, start: Start, proposal: Any, seed: Seed) -> None:
+        starts, self.parameters = start.points, start.parameters
         (n_chains, d), values = starts.shape, target.check_starts(starts)
         self.target = self.density = target
         self.tuning = Tuning(factor=None, mode=Adaptation.FROZEN, first_step=0)
@@ -119,11 +143,14 @@ class MetropolisSampler(Sampler):
         elif isinstance(proposal, tuple | list) and list(map(callable, proposal)) == [True, True]:
             self.proposal = UserProposal(*proposal)
             target.engine.beware_of_other_code(n_chains)
-            fields["generator"] = chain_generators(seed, n_chains)
+            fields["generator"] = chain_generators(seed, n_chains, start.first_step)
         elif proposal is not None and (spread := _checked_spread(proposal, d)).ndim == 2:
             self.tuning["factor"] = np.ascontiguousarray(np.linalg.cholesky(spread).T)
         elif proposal is not None:
             fields["scales"] = spread[None]
+        elif start.ending:
+            fields |= start.ending["state"]
+            self.tuning |= start.ending["tuning"]
         self.state = new_state(n_chains, **fields, proposed=starts)
         self.time_steps()
 
@@ -131,7 +158,7 @@ class MetropolisSampler(Sampler):
         self.seconds = self.target.seconds + 5e-9 * self.state["x"].shape[1]
         self.parallel = self.target.parallel
 
-    def advance(self, schedule: Schedule, draws: Array, threads: int) -> None:
+    def advance(self, schedule: Schedule, kept: Kept, threads: int) -> None:
         target, draw, log_proposals = self.target, None, None
         if self.proposal:
             chains = self.state, schedule["first_chain"]
@@ -139,10 +166,14 @@ class MetropolisSampler(Sampler):
             log_proposals = partial(self.proposal.back_and_forth, *chains)
         named = self.tuning | numeric_fields(self.state)
         on_rows = self._recorded_values if target.engine.compiled else target.on_rows
-        functions = on_rows, target.refuse, draw, log_proposals
+        functions: Any = on_rows, target.refuse, draw, log_proposals
         kernels.metropolis.metropolis_steps(
-            schedule, draws, threads, target.in_kernel, self._n_ahead(), *functions, **named
+            schedule, *kept, threads, target.in_kernel, self._n_ahead(), *functions, **named
         )
+
+    def ending(self) -> dict[str, Any]:
+        tuning = None if self.proposal else {"factor": self.tuning["factor"]}
+        return super().ending() | {"tuning": tuning}
 
     def _recorded_values(self, points: Array) -> Array:
         engine = self.target.engine
@@ -164,13 +195,17 @@ class MetropolisSampler(Sampler):
         return int(np.argmin(seconds / (1 - USUALLY_REJECTED**counts))) + 1
 
     def stuck_parameter(self, still: Array, last: Array) -> str:
-        if isinstance(self.proposal, UserProposal):  # a discrete parameter may be all but certain
-            still = still & ~self.proposal.steps_by_integers(last[0])
+        parameters = self.parameters
+        still = still & ~parameters.is_fixed
+        # A discrete parameter may be all but certain.
+        if isinstance(self.proposal, UserProposal) and parameters.n_free == parameters.size:
+            still = still & ~self.proposal.steps_by_integers(self.state["x"][0].copy())
         if not still.any():
             return ""
         return (
-            f"x[{still.sum(axis=0).argmax()}] is stuck: it never moved, though others did. Either "
-            "`proposal` leaves it alone, or its steps are too small to change a number of its size."
+            f"{parameters.names[still.sum(axis=0).argmax()]} is stuck: it never moved, though "
+            "others did. Either `proposal` leaves it alone, or its steps are too small to change a "
+            "number of its size."
         )
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bootmix._graph.recorder.calls import call, rule
+from bootmix._graph import operations as ops
+from bootmix._graph.recorder.calls import call, is_computed, rule
 from bootmix._graph.recorder.node_arrays import elementwise
-from bootmix._graph.recorder.recording import require_rows
+from bootmix._graph.recorder.recording import current, graph, require_rows
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.arithmetic import astype, choose, common_type
 from bootmix._graph.rules.arrays.axes import require_all
@@ -38,7 +39,14 @@ def _entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Any:
 def _shift(a: Any, axis: Any, keepdims: bool) -> Any:
     """The greatest value, less which no exponential overflows. It is never infinite."""
     most = np.finfo(a.dtype).max
-    return np.minimum(np.maximum(a.max(axis, keepdims=keepdims), -most), most)
+    return _marked(np.minimum(np.maximum(a.max(axis, keepdims=keepdims), -most), most))
+
+
+def _marked(shift: Any) -> Any:
+    """The result does not depend on it, which saves a gradient most of its work."""
+    if not (current.get().of_parameters and is_computed(shift)):
+        return shift
+    return StandIn(elementwise(lambda x: graph().make(ops.SHIFT, (x,), x.dtype), shift.value))
 
 
 @rule("scipy.special.logsumexp")
@@ -58,7 +66,7 @@ def logsumexp(
 
 @rule("scipy.special.softmax")
 def _softmax(x: Any, axis: Any = None) -> Any:
-    weights = np.exp((x := _floats(x)) - x.max(axis, keepdims=x.ndim > 1))
+    weights = np.exp((x := _floats(x)) - _marked(x.max(axis, keepdims=x.ndim > 1)))
     return weights / weights.sum(axis, keepdims=x.ndim > 1)
 
 
