@@ -152,13 +152,22 @@ class TruncatedGaussian:
         paths = self.axes / np.hypot.reduce(np.abs(self.axes), axis=1)[:, None]
         rays = np.r_[paths, np.eye(len(paths))] if len(paths) > 1 else paths
         for ray in np.r_[rays, -rays]:
-            most = self._distance(ray, FARTHEST_EDGE) * (1 - 1e-4)
-            length = self._room(self.centre, self.axes @ ray, most)
-            if 0 < length < most:
-                normal = self._normal(ray, length)
-                point = length * ray
-                self.undeclared.append(Edge(normal, normal @ point, point, self._weight(point)))
-                self.edges.append(self.undeclared[-1])
+            self._look_along(ray)
+        if len(paths) > 1 and any(edge.weight > 0 for edge in self.undeclared):
+            # Those rays may all meet the same few faces of a box, and miss the others.
+            most = len(self.edges) + 2 * len(paths)
+            for z in ndtri(_sobol_points(len(paths), 11)):
+                is_expected = all(edge.normal @ z < edge.distance for edge in self.edges)
+                if is_expected and len(self.edges) < most and self(z) == -np.inf:
+                    self._look_along(z / np.linalg.norm(z))
+
+    def _look_along(self, ray: Array) -> None:
+        most = self._distance(ray, FARTHEST_EDGE) * (1 - 1e-4)
+        length = self._room(self.centre, self.axes @ ray, most)
+        if 0 < length < most:
+            normal, point = self._normal(ray, length), length * ray
+            self.undeclared.append(Edge(normal, float(normal @ point), point, self._weight(point)))
+            self.edges.append(self.undeclared[-1])
 
     def _normal(self, ray: Array, length: float) -> Array:
         """The reciprocal of a plane's distance along a ray is linear in the ray."""
