@@ -155,6 +155,19 @@ UNUSED = {
     "a distance of zero": lambda p: np.exp(-np.sqrt(((T[:, None] - T) / p[0]) ** 2)).sum(),
     "a power of zero": lambda p: ((T / p[0]) ** (p[1] / 2)).sum(),
     "a norm of zero": lambda p: np.linalg.norm(p * 0) + np.hypot(T * p[0], T * p[1]).sum(),
+    "an infinite limit": lambda p: np.log(
+        np.diff(stats.norm.cdf(np.r_[-np.inf, T, np.inf], p[0], p[1]))
+    ).sum(),
+    "infinite cut points": lambda p: np.log(
+        np.diff(special.expit(np.concatenate([[-np.inf], p[::-1], [np.inf]]) / p[0]))
+    ).sum(),
+    "a sigmoid that overflows": lambda p: (1 / (1 + np.exp(-900 * p[0] * (T - 2)))).sum(),
+    "an impossible component": lambda p: special.logsumexp(
+        stats.expon.logpdf(T[:, None], [0, 1.01], p), axis=1
+    ).sum(),
+    "an impossible row": lambda p: special.logsumexp(
+        stats.expon.logpdf(T[:, None], [0.5, 1.01], p), axis=1
+    )[T > 0.5].sum(),
     "a count of zero": lambda p: stats.poisson.logpmf(np.floor(T), p[0] * T).sum(),
 }
 
@@ -192,6 +205,7 @@ DENSITIES = {
     ).sum(),
     "censoring": lambda p: stats.gamma.logsf(COUNTS + 0.5, 1 + p[0], scale=p[1] + 1).sum(),
     "a random walk": lambda p: -(np.diff(p) ** 2).sum() - abs(np.cumsum(p) - T[:20]).sum(),
+    "a mixture of many": lambda p: special.logsumexp(-((X - p) ** 2) * T[:20], axis=1).sum(),
     "a table": lambda p: -((X - np.outer(X[:, 0] * p[0], p) - p) ** 2).sum(),
     "interpolation": lambda p: np.interp(T * p[0], np.linspace(0, 3, 20), p).sum(),
     "a median": lambda p: np.median(X @ p) + np.prod(1 + p),

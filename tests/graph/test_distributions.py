@@ -10,7 +10,7 @@ from scipy import special, stats
 from bootmix._graph.nodes import in_order
 from bootmix._graph.rules.scipy.distributions.formulas import has_formula
 from bootmix._graph.rules.scipy.distributions.methods import FAMILIES
-from density_harness import around, assert_density_compiles, density_refusal
+from density_harness import around, assert_density_compiles, assert_gradient, density_refusal
 
 inf, nan = np.inf, np.nan
 # Shapes to try, if they are not any positive numbers. Some are at the edge, and some are invalid.
@@ -207,3 +207,27 @@ def test_little_is_left_for_each_row(function, most, costly):
 )
 def test_refusals(function, reason):
     assert reason in density_refusal(function, [1.5])
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_gradients(name):
+    """In every parameter that need not be whole."""
+    dist, first = getattr(stats, name), cases(name)[0]
+    x = dist.ppf(np.linspace(0.04, 0.93, 20), *first)
+    is_whole = is_discrete(name) & (first % 1 == 0)
+    for method in methods(name, "logpdf", "logcdf", "sf"):
+
+        def density(t, f=getattr(dist, method)):  # noqa: B008
+            return f(x, *(a if fixed else b for a, b, fixed in zip(first, t, is_whole))).sum()  # noqa: B905
+
+        assert_gradient(density, first)
+
+
+@pytest.mark.parametrize("high", [inf, 9])
+def test_the_gradient_of_a_normal_that_is_cut_at_known_values(high):
+    def density(t):
+        limits = (0 - t[0]) / t[1], (high - t[0]) / t[1]
+        return stats.truncnorm.logpdf(Y, *limits, *t).sum() + stats.truncnorm.logcdf(2, *limits, *t)
+
+    for mean in (-30, -1, 1, 30):
+        assert_gradient(density, [mean, 2])

@@ -282,3 +282,9 @@ def test_ctrl_c_ends_a_long_trajectory():
 def test_bad_arguments(options, error, words):
     with pytest.raises(error, match=words):
         mcmc.nuts(**{"log_density": lambda x: -x @ x, "x0": [0, 0], "n_draws": 10} | options)
+
+
+def test_a_density_that_errstate_decorates():
+    assert nuts(np.errstate(all="ignore")(lambda x: -x @ x), [0, 0], 10).engine == "compiled"
+    with pytest.raises(ValueError, match="a wrapper that is not followed"):
+        nuts(np.errstate(over="raise")(lambda x: -x @ x), [0, 0], 10)

@@ -203,6 +203,7 @@ TABLE |= {getattr(sp, x.__name__): TABLE[x] for x in (np.log1p, np.expm1, np.exp
 
 # Where the slope of one of these is zero, its argument is not used, and may be NaN or infinite.
 SELECTING = {np.maximum, np.minimum, np.fmax, np.fmin, np.heaviside}
+OVERFLOWING = {np.exp, np.expm1, np.exp2, np.cosh, np.sinh}
 # The slope of these in the first argument can be infinite where their value is finite.
 STEEP = {np.sqrt, np.cbrt, np.power, np.float_power, np.arcsin, np.arccos, np.arccosh}
 STEEP |= {sp.xlogy, sp.entr, sp.rel_entr, sp.kl_div}

@@ -10,7 +10,7 @@ from bootmix._graph.derivatives import columns, matrices, partials
 from bootmix._graph.derivatives.adjoints import Adjoint, of_value
 from bootmix._graph.derivatives.ledger import Ledger
 from bootmix._graph.graph import Graph, is_number
-from bootmix._graph.nodes import Node, Untraceable, in_order
+from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
 from bootmix._graph.recorder.recording import Recording, current
 from bootmix._graph.rules.arrays.terms import Term, node_of
 
@@ -20,10 +20,13 @@ RULES = columns.RULES | matrices.RULES
 @np.errstate(all="ignore")
 def gradient(g: Graph, result: Node, inputs: list[Node]) -> list[Node]:
     """For each input, a number or a column like it. It must come before the shortcuts."""
-    order, vary = in_order([result]), set(inputs)
-    for node in order:
-        if node.dtype.kind == "f" and not vary.isdisjoint(_smooth_inputs(node)):
+    order, vary, infinite = in_order([result]), set(inputs), set[Node]()
+    for node in (node for node in order if node.dtype.kind == "f"):
+        sources = () if node.constant else _smooth_inputs(node)
+        if not vary.isdisjoint(sources):
             vary.add(node)
+        if np.isinf(value_of(node)).any() if node.constant else not infinite.isdisjoint(sources):
+            infinite.add(node)
     ledger, computed = Ledger(g, vary), set(order)
     ledger.add(result, of_value(g, g.constant(1), False, False))
     token = current.set(Recording(g, lambda node: None))  # on which a Term makes its nodes
@@ -34,7 +37,8 @@ def gradient(g: Graph, result: Node, inputs: list[Node]) -> list[Node]:
             if node.op in RULES:
                 RULES[node.op][0](ledger, node, adjoint, *node.inputs)
             elif isinstance(node.op.meaning, np.ufunc):
-                _through_ufunc(ledger, node, adjoint, computed)
+                may_be_infinite = node in infinite or node.op.meaning in partials.OVERFLOWING
+                _through_ufunc(ledger, node, adjoint, computed, may_be_infinite)
             else:
                 raise Untraceable(f"its operation `{node.op.name}` has no derivative")
     finally:
@@ -51,7 +55,10 @@ def _smooth_inputs(node: Node) -> Any:
     return () if node.op in columns.FLAT else node.inputs
 
 
-def _through_ufunc(ledger: Ledger, node: Node, adjoint: Adjoint, computed: Container[Node]) -> None:
+def _through_ufunc(
+    ledger: Ledger, node: Node, adjoint: Adjoint, computed: Container[Node], may_be_infinite: bool
+) -> None:
+    """An infinite value has an adjoint of zero if the result is finite, as a `cdf` there is."""
     ufunc = node.op.meaning
     y, *arguments = (Term(one).astype() for one in (node, *node.inputs))
     for place, formula in enumerate(partials.TABLE.get(ufunc, [None] * ufunc.nin)):
@@ -67,6 +74,9 @@ def _through_ufunc(ledger: Ledger, node: Node, adjoint: Adjoint, computed: Conta
         is_fixed = slope.constant and not slope.length
         if (adjoint.is_steep or ufunc in partials.SELECTING) and not is_fixed:
             found = found.only_where(slope)
+        if may_be_infinite and not is_fixed:
+            for factor in (adjoint.scale, adjoint.rows):
+                found = found if factor.constant and not factor.length else found.only_where(factor)
         if not place and _is_steep(node):
             found = found._replace(is_steep=True)
         ledger.add(x, found, node.length)

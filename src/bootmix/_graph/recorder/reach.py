@@ -42,6 +42,7 @@ CONTAINERS = list, tuple, dict, set, deque
 NOT_USERS = LIBRARIES | sys.stdlib_module_names
 IDLE_METHODS = {"__repr__", "__str__", "__init_subclass__", "__annotate_func__", "__replace__"}
 IDLE_METHODS |= {"__getstate__", "__setstate__", "__reduce__", "__getnewargs__"}
+ERRSTATE_WRAPPER = np.errstate()(lambda: None).__code__
 BUILTINS = "len float int bool isinstance hasattr getattr sum min max any all sorted set".split()  # noqa: SIM905
 
 
@@ -62,6 +63,15 @@ def library_of(thing: Any) -> str:
     owner = getattr(thing, "__self__", None) if own else None
     module = getattr(thing, "__module__", None) if own else None
     return (module or type(thing if owner is None else owner).__module__).partition(".")[0]
+
+
+def is_quietened(thing: Any) -> bool:
+    """Whether `np.errstate` decorates it, and at most warns. Its `__wrapped__` is then as good."""
+    if not (isinstance(thing, FunctionType) and thing.__code__ is ERRSTATE_WRAPPER):
+        return False
+    held = [cell.cell_contents for cell in thing.__closure__ or ()]
+    state = next(one for one in held if isinstance(one, np.errstate))
+    return {*state(np.geterr)().values()} <= {"ignore", "warn"}
 
 
 def is_users(thing: Any) -> bool:
@@ -286,6 +296,8 @@ class Reach:
         library = library_of(thing)
         if type(thing) is np.vectorize:
             return WRAPPERS["numpy.vectorize"](thing, self.rebound(thing.pyfunc))
+        if is_quietened(thing):
+            return self.rebound(thing.__wrapped__)
         if wrapper := wrapper_for(thing):
             if isinstance(thing, np.ndarray):
                 thing = thing.view()

@@ -33,6 +33,7 @@ from bootmix._graph.recorder.reach import (
     NOT_USERS,
     PLAIN_VALUES,
     is_followed,
+    is_quietened,
     is_users,
     library_of,
     special_methods,
@@ -168,6 +169,8 @@ class _Reader:
             if name in CHANGING_METHODS:
                 return f"it calls `.{name}` of an object that is not its own"
             inner = [thing.__self__]
+        elif is_quietened(thing):
+            inner = [thing.__wrapped__]
         elif type(thing) is np.vectorize:
             inner = [thing.pyfunc]
         elif isinstance(thing, staticmethod | classmethod):

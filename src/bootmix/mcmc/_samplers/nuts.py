@@ -209,7 +209,7 @@ class NutsSampler(Sampler):
 def _scattered(target: GradientTarget, x: Array, value: float, rng: np.random.Generator) -> Array:
     """Within 1 of x on the free scale, or as much nearer as keeps the density from plunging."""
     least = value - 100 - 20 * len(x)
-    for halvings in range(0, 200, 2):
+    for halvings in (k + k * k // 4 for k in range(64)):
         point = x + np.ldexp(rng.uniform(-1, 1, len(x)), -halvings)
         height, slopes = target.for_kernel(point, least)
         if least <= height < np.inf and np.isfinite(slopes).all():

@@ -11,6 +11,7 @@ from scipy import special
 from bootmix._graph.graph import is_number
 from bootmix._graph.nodes import Node
 from bootmix._graph.rules.arrays.terms import Term, node_of, where
+from bootmix._graph.rules.arrays.values import holds_unless_nan, passes_on_nan
 from bootmix._graph.rules.scipy.distributions.discrete import is_whole
 from bootmix._graph.rules.scipy.distributions.family import (
     Family,
@@ -35,6 +36,12 @@ def has_formula(family: Family, method: str) -> bool:
 def _widened(node: Node) -> Any:
     """SciPy standardises float32 values in float32, if all of them are that."""
     return Term(node) if node.dtype == np.float32 else Term(node).astype()
+
+
+def _is_implied(truth: Any, terms: list[Any]) -> bool:
+    """Whether it fails only where some term is NaN anyway, as it does for most links of a GLM."""
+    source = holds_unless_nan(truth.node)
+    return source is not None and any(passes_on_nan(node_of(term), source) for term in terms)
 
 
 class Member:
@@ -68,7 +75,7 @@ class Member:
 
     def _finished(self, terms: list[Any], valid: list[Any], *cases: tuple[Any, Any]) -> Any:
         """The sum of the terms, but each case's value where it holds, and NaN where not valid."""
-        offset, columns = masks(valid)
+        offset, columns = masks([one for one in valid if cases or not _is_implied(one, terms)])
         found = total([*terms, offset])
         for truth, value in cases:
             found = pick(truth, total([value, offset]), found)
