@@ -43,15 +43,29 @@ cdef inline void exp_nonpositive(vec* x, int count) noexcept nogil:
         x[u] = where_less(x[u], splat(-707), splat(0), power[u])
 
 
-cdef inline vec log_positive(vec x) noexcept nogil:
-    """log x for positive, normal, finite x."""
+cdef inline void logs_of_positive(vec* x, int count) noexcept nogil:
+    """Replace up to 4 vectors of positive, normal, finite x by log x, in step."""
+    cdef vec n[4]
+    cdef vec f[4]
+    cdef vec s[4]
+    cdef vec series[4]
+    cdef uvec biased
+    cdef int u, k
     # x = 2^n m with m within a factor of sqrt(2) of 1. The offset is the bits of 1 less sqrt(1/2).
-    cdef uvec biased = (bits_of(x) + 0x00095f619980c433ULL) >> 52
-    cdef vec n = from_bits(biased | 0x4330000000000000ULL) - (4503599627370496.0 + 1023)
-    cdef vec f = from_bits(bits_of(x) - ((biased - 1023) << 52)) - 1
-    # log m = 2 atanh s = 2 s + s z (2/3 + 2/5 z + ...), and 2 s = f - s f.
-    cdef vec s = f / (2 + f), z = s * s, series = splat(2.0 / 21)
-    cdef int k
+    for u in range(count):
+        biased = (bits_of(x[u]) + 0x00095f619980c433ULL) >> 52
+        n[u] = from_bits(biased | 0x4330000000000000ULL) - (4503599627370496.0 + 1023)
+        f[u] = from_bits(bits_of(x[u]) - ((biased - 1023) << 52)) - 1
+        s[u], series[u] = f[u] / (2 + f[u]), splat(2.0 / 21)
+    # log m = 2 atanh s = 2 s + s z (2/3 + 2/5 z + ...), where z = s^2, and 2 s = f - s f.
     for k in range(9, 0, -1):
-        series = series * z + 2.0 / (2 * k + 1)
-    return n * 0.6931471803691238 + (f - (s * (f - z * series) - n * 1.9082149292705877e-10))
+        for u in range(count):
+            series[u] = series[u] * (s[u] * s[u]) + 2.0 / (2 * k + 1)
+    for u in range(count):
+        series[u] = s[u] * (f[u] - (s[u] * s[u]) * series[u]) - n[u] * 1.9082149292705877e-10
+        x[u] = n[u] * 0.6931471803691238 + (f[u] - series[u])
+
+
+cdef inline vec log_positive(vec x) noexcept nogil:
+    logs_of_positive(&x, 1)
+    return x

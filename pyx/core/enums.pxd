@@ -19,7 +19,7 @@ cpdef enum DensityKind:
 
 
 cpdef enum MatrixWork:
-    MATMUL, TRANSPOSE, TRIANGULAR_SOLVE, CHOLESKY, LU
+    MATMUL, TRANSPOSE, TRIANGULAR_SOLVE, CHOLESKY, CHOLESKY_ADJOINT, LU
 
 
 cpdef enum Adaptation:

@@ -5,7 +5,7 @@
 
 from libc.math cimport INFINITY, M_PI, NAN, cos, exp, expm1, fabs, log, log1p, rint, sin, tan
 
-from core.elementary cimport EXP_POLYNOMIAL, exp_nonpositive, log_positive
+from core.elementary cimport EXP_POLYNOMIAL, exp_nonpositive, log_positive, logs_of_positive
 from core.enums cimport COS, EXP, EXPM1, GAMMALN, LOG, LOG1P, PSI, SIN
 from core.vector cimport VEC, bits_of, ceil_div, from_bits, splat, total, usplat, uvec, vec, vmin
 from graph.columns cimport within
@@ -36,10 +36,14 @@ cdef inline vec vector_expm1(vec x) noexcept nogil:
     return blend(is_less(vabs(x), splat(0.346)), x * (1 + x * series), vector_exp(x) - 1)
 
 
-cdef inline vec vector_log1p(vec x) noexcept nogil:
-    """The second term restores what rounding took from 1 + x."""
+cdef inline vec lost_from_sum(vec x) noexcept nogil:
+    """What rounding 1 + x takes from its logarithm."""
     cdef vec rounded = 1 + x
-    return log_positive(rounded) + quotient(x - (rounded - 1), rounded, reciprocal(rounded))
+    return quotient(x - (rounded - 1), rounded, reciprocal(rounded))
+
+
+cdef inline vec vector_log1p(vec x) noexcept nogil:
+    return log_positive(1 + x) + lost_from_sum(x)
 
 
 cdef inline vec vector_sin(vec x, int quarter_turns) noexcept nogil:
@@ -145,9 +149,40 @@ cdef inline vec elementary(int opcode, vec x, unsigned int wanted) noexcept nogi
     return mended(opcode, x, found, wanted) if wanted else found
 
 
+cdef inline Py_ssize_t in_step(int opcode, const vec* x, Py_ssize_t count, vec* out) noexcept nogil:
+    """The commonest functions, on four vectors at a time, so that none waits on its last result.
+
+    Returns how many it did, as it stops at the first argument that is not ordinary.
+    """
+    cdef double low = -707 if opcode == EXP else 1e-307, high = 709 if opcode == EXP else 1e300
+    cdef vec found[4]
+    cdef Py_ssize_t i, u
+    cdef mask odd
+    for i in range(0, count - 3, 4):
+        odd = no_lane()
+        for u in range(4):
+            found[u] = 1 + x[i + u] if opcode == LOG1P else x[i + u]
+            odd |= ~is_between(low, found[u], high)
+        if any_lane(odd):
+            return i
+        if opcode == EXP:
+            exp_nonpositive(found, 4)
+        else:
+            logs_of_positive(found, 4)
+        for u in range(4):
+            out[i + u] = found[u] + lost_from_sum(x[i + u]) if opcode == LOG1P else found[u]
+    return count & ~3
+
+
 cdef inline void elementary_tile(int opcode, const vec* x, Py_ssize_t n, vec* out) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(ceil_div(n, VEC)):
+    cdef Py_ssize_t i, done = 0
+    if opcode == EXP:
+        done = in_step(EXP, x, n // VEC, out)
+    elif opcode == LOG:
+        done = in_step(LOG, x, n // VEC, out)
+    elif opcode == LOG1P:
+        done = in_step(LOG1P, x, n // VEC, out)
+    for i in range(done, ceil_div(n, VEC)):
         out[i] = elementary(opcode, x[i], (1 << min(n - i * VEC, <Py_ssize_t> VEC)) - 1)
 
 

@@ -289,21 +289,63 @@ cdef inline bint factor_upper(double* a, Py_ssize_t stride, Py_ssize_t n) noexce
     return factor_upper(a + half * (stride + 1), stride, n - half)
 
 
-cdef inline void cholesky(const double* a, Py_ssize_t n, bint is_clean, double* out) noexcept nogil:
-    """Below the diagonal are zeros if it `is_clean`, and otherwise the items of a."""
+cdef inline void fill_below_diagonal(const double* a, Py_ssize_t n, double* out) noexcept nogil:
+    """With the items of a, or with zeros if that is NULL."""
     cdef Py_ssize_t i, j
     cdef vec* row
-    memcpy(out, a, n * n * sizeof(double))
-    if not factor_upper(out, n, n):
-        for i in range(n * n):
-            out[i] = NAN
-        return
     for i in range(n):
         row = <vec*> (out + i * n)
         for j in range(ceil_div(i, VEC)):
-            row[j] = blend(
-                within(j, i), splat(0) if is_clean else (<const vec*> (a + i * n))[j], row[j]
-            )
+            row[j] = blend(within(j, i), (<const vec*> (a + i * n))[j] if a else splat(0), row[j])
+
+
+cdef inline void cholesky(const double* a, Py_ssize_t n, bint is_clean, double* out) noexcept nogil:
+    """Below the diagonal are zeros if it `is_clean`, and otherwise the items of a."""
+    cdef Py_ssize_t i
+    memcpy(out, a, n * n * sizeof(double))
+    if factor_upper(out, n, n):
+        fill_below_diagonal(<const double*> NULL if is_clean else a, n, out)
+    else:
+        for i in range(n * n):
+            out[i] = NAN
+
+
+cdef inline void unfactor(
+    const double* u, double* a, Py_ssize_t stride, Py_ssize_t n
+) noexcept nogil:
+    """`factor_upper` in reverse, from the adjoint of U to twice the symmetric one of U' U."""
+    cdef Py_ssize_t i, j, k, half = first_half(n, BLOCK), rest = n - half
+    cdef Strided beside = strided(u + half, stride, 1)
+    cdef double inverse, item
+    if n <= BLOCK:
+        for i in range(n - 1, -1, -1):
+            inverse = 1 / u[i * stride + i]
+            for j in range(i + 1, n):
+                item = a[i * stride + j]
+                for k in range(i + 1, n):
+                    item -= u[i * stride + k] * a[j * stride + k]
+                a[i * stride + j] = a[j * stride + i] = item * inverse
+                a[i * stride + i] -= u[i * stride + j] * item * inverse
+            a[i * stride + i] *= inverse
+        return
+    cdef double* last = a + half * (stride + 1)
+    unfactor(u + half * (stride + 1), last, stride, rest)
+    add_product(a + half, stride, beside, strided(last, stride, 1), half, rest, rest, -1, False)
+    solve(strided(u, stride, 1), a + half, stride, half, rest, False, False)
+    transpose(a + half, stride, half, rest, last - half, stride)
+    add_product(a, stride, beside, strided(last - half, stride, 1), half, rest, half, -1, True)
+    unfactor(u, a, stride, half)
+
+
+cdef inline void cholesky_adjoint(
+    const double* u, const double* adjoint, Py_ssize_t n, bint is_clean, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    memcpy(out, adjoint, n * n * sizeof(double))
+    unfactor(u, out, n, n)
+    for i in range(n):
+        out[i * n + i] *= 0.5
+    fill_below_diagonal(<const double*> NULL if is_clean else adjoint, n, out)
 
 
 cdef inline void exchange_rows(double* a, Py_ssize_t n, Py_ssize_t i, Py_ssize_t k) noexcept nogil:
@@ -379,6 +421,8 @@ cdef inline void run_on_matrices(
         n = <Py_ssize_t> settings[2]
         memcpy(out, b, m * n * sizeof(double))
         solve(stored(a, m, m, settings[3] != 0), out, n, m, n, settings[4] != 0, settings[5] != 0)
+    elif work == MatrixWork.CHOLESKY_ADJOINT:
+        cholesky_adjoint(a, b, m, settings[2] != 0, out)
     elif work == MatrixWork.CHOLESKY:
         cholesky(a, m, settings[2] != 0, out)
     else:

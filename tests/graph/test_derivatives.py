@@ -119,7 +119,7 @@ def test_every_operation_has_a_derivative_that_is_tested():
     # Lowering, the shortcuts and the derivatives make these, so none is ever differentiated.
     later = {ops.WHOLE, ops.SUCCESSOR, ops.INVERSIONS, ops.QUOTIENT, ops.SUM_PRODUCTS, *SCATTERS}
     later |= {ops.MULTIPLY_ADD, ops.MULTIPLY_SUBTRACT, ops.SUBTRACT_PRODUCT}
-    later |= {ops.SUM_LOGS, ops.SUM_LOG1PS}
+    later |= {ops.SUM_LOGS, ops.SUM_LOG1PS, matrices.CHOLESKY_ADJOINT}
     smooth = table - sources - later - columns.FLAT
     assert {
         one for one in smooth if one not in RULES and one.meaning not in partials.TABLE
@@ -218,6 +218,16 @@ DENSITIES = {
 @pytest.mark.parametrize("name", DENSITIES)
 def test_whole_densities(name, variant):
     assert_gradient(DENSITIES[name], np.random.default_rng(2).uniform(0.2, 0.9, 20))
+
+
+@pytest.mark.parametrize("n", [9, 16, 17, 33, 75, 210])
+def test_a_cholesky_factor_of_any_size(n, variant):
+    rng = np.random.default_rng(n)
+    root, weights = rng.normal(size=(2, n, n))
+    parts = root @ root.T / n, np.eye(n)
+    assert_gradient(
+        lambda p: np.sum(np.linalg.cholesky(p[0] * parts[0] + p[1] * parts[1]) * weights), [1, 0.5]
+    )
 
 
 def test_known_gradients():

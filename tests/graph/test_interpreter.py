@@ -90,6 +90,12 @@ square = matrices.Flat(g, g.add(g.column(np.diag(np.arange(12.0, 21)).ravel()), 
 CASES["matmul"], CASES["transpose"] = (square @ square).node, square.T.node
 CASES["triangular solve"] = square.solve_triangular(square, is_lower=True).node
 CASES["cholesky"], CASES["lu"] = square.cholesky().node, square.lu()[0].node.inputs[0]
+CASES["cholesky adjoint"] = g.node(
+    matrices.CHOLESKY_ADJOINT,
+    (CASES["cholesky"], square.node, square.node.length),
+    FLOAT,
+    (9, True),
+)
 for side in ["left", "right"]:
     CASES[f"search {side}"] = g.node(ops.SEARCHSORTED, (g.sort(x), y), INTEGER, side)
     CASES[f"search {side} for one"] = g.node(ops.SEARCHSORTED, (g.sort(x), number), INTEGER, side)

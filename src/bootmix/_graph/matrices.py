@@ -1,7 +1,6 @@
 """Operations on whole matrices, each a column of fixed length that holds one row after row.
 
-A node's parameter has the sizes, and a vector is a matrix of one row or one column. The derivative
-of each operation is a few products, transposes and triangular solves.
+A node's parameter has the sizes, and a vector is a matrix of one row or one column.
 """
 
 from typing import Any, NamedTuple
@@ -62,6 +61,18 @@ def _cholesky(a: Array, length: Any, parameter: tuple[int, bool]) -> Array:
     return np.full(n * n, np.nan) if failed else factor.ravel()
 
 
+def _cholesky_adjoint(u: Array, adjoint: Array, length: Any, parameter: tuple[int, bool]) -> Array:
+    """As in Murray (2016), for a matrix of which only the upper triangle is read."""
+    from scipy.linalg.blas import dtrsm
+
+    n, is_clean = parameter
+    u, adjoint = np.triu(_stored(u, n, n)), _stored(adjoint, n, n)
+    inner = np.triu(np.triu(adjoint) @ u.T)
+    both = dtrsm(1.0, u, dtrsm(1.0, u, inner + np.triu(inner, 1).T).T)
+    found = np.triu(both) - np.diag(both.diagonal()) / 2
+    return (found if is_clean else found + np.tril(adjoint, -1)).ravel()
+
+
 def order_of_rows(exchanges: Array) -> Array:
     """From LAPACK's pivots, each of which names the row that its own was exchanged with."""
     order = list(range(len(exchanges)))
@@ -84,6 +95,8 @@ TRANSPOSE = Operation("transpose", lambda a, _, m_n: _stored(a, *m_n).T.ravel(),
 TRIANGULAR_SOLVE = Operation("triangular_solve", _triangular_solve, "given", "MATRIX")
 # The upper factor, from the upper triangle. It is all NaN if the matrix is not positive definite.
 CHOLESKY = Operation("cholesky", _cholesky, "given", "MATRIX")
+# From that factor and its adjoint, the adjoint of the matrix.
+CHOLESKY_ADJOINT = Operation("cholesky_adjoint", _cholesky_adjoint, "given", "MATRIX")
 # Both factors in one matrix, then the order in which it took the rows, then that order's sign.
 LU = Operation("lu", _lu, "given", "MATRIX")
 

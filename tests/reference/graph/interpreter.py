@@ -53,6 +53,18 @@ def _cholesky(a, length, parameter):
     return (np.triu(u) if is_clean else u).ravel()
 
 
+def _cholesky_adjoint(u, adjoint, length, parameter):
+    """The steps of `_cholesky`, from the last to the first."""
+    n, is_clean = parameter
+    u, a = _matrix(u, n, n), _matrix(adjoint, n, n).copy()
+    for i in reversed(range(n)):
+        a[i, i + 1 :] /= u[i, i]
+        a[i, i] = (a[i, i] - a[i, i + 1 :] @ u[i, i + 1 :]) / (2 * u[i, i])
+        a[:i, i:] -= np.outer(u[:i, i], a[i, i:])
+        a[:i, i] -= u[:i, i:] @ a[i, i:]
+    return (np.triu(a) if is_clean else a).ravel()
+
+
 def _lu(a, length, parameter):
     (n,) = parameter
     a, order, sign = _matrix(a, n, n).copy(), np.arange(n), 1
@@ -69,6 +81,7 @@ MEANINGS = {
     "transpose": lambda a, length, shape: a.reshape(shape).T.ravel(),
     "triangular_solve": _triangular_solve,
     "cholesky": _cholesky,
+    "cholesky_adjoint": _cholesky_adjoint,
     "lu": _lu,
     "where": np.where,
     "cast": lambda x, dtype: x.astype(dtype),

@@ -71,16 +71,8 @@ def _triangular_solve(
 
 
 def _cholesky(ledger: Ledger, node: Node, adjoint: Adjoint, a: Node, size: Node) -> None:
-    """As in Murray (2016), for a = U'U, of which only the upper triangle is read."""
-    g, (n, is_clean) = ledger.g, node.parameter
-    u = Flat(g, node, n, n)
-
     def for_matrix(rows: Node) -> Node:
-        upper = u if is_clean else _triangle(u, False, 1)
-        inner = _triangle(_triangle(u.like(rows), False, 1) @ upper.T, False, 0.5)
-        half = u.solve_triangular(u.like(g.add(inner.node, inner.T.node)), is_lower=False)
-        found = _triangle(u.solve_triangular(half.T, is_lower=False), False, 0.5).node
-        return found if is_clean else g.add(found, _triangle(u.like(rows), True, 0).node)
+        return ledger.g.node(matrices.CHOLESKY_ADJOINT, (node, rows, size), FLOAT, node.parameter)
 
     ledger.add(a, adjoint.moved(size, for_matrix, False))
 

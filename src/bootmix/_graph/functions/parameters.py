@@ -132,7 +132,9 @@ class Parameters:
 
     def _mapped(self, free: Any) -> Iterator[tuple[str, Any, Any]]:
         for name, place in self._free_places.items():
-            constraint, own = self.constraints.get(name), free[..., place]
+            is_number = place.stop == place.start + 1  # which is recorded best as a list of one
+            own = free[..., [place.start]] if is_number else free[..., place]
+            constraint = self.constraints.get(name)
             block, log_jacobian = constraint.constrained(own) if constraint else (own, 0.0)
             yield name, block, log_jacobian
 
