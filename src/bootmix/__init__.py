@@ -6,9 +6,9 @@ from bootmix._core.config import show_config
 from bootmix._core.results import ConfidenceInterval, Summary
 from bootmix._core.storage import publish as _publish
 from bootmix._core.storage import restore_part
-from bootmix._execution.checkpoint_format import SavedDraws, read_checkpoint
 from bootmix._execution.executors import use_executor
 from bootmix._released import register_modules as _register_released_modules
+from bootmix._saved_draws import SavedDraws, read_checkpoint
 from bootmix._to_sklearn import to_sklearn
 
 __all__ = [

@@ -1,6 +1,6 @@
 """What results share: an interval, tables, and a readable `repr`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,30 +22,51 @@ class ConfidenceInterval(NamedTuple):
 def describe(result: Any) -> str:
     lines = [f"{type(result).__name__}("]
     with np.printoptions(threshold=6, edgeitems=2, legacy="1.25"):
-        for field in (field for field in fields(result) if field.repr):
-            text = f"    {field.name}={getattr(result, field.name)!r},"
-            lines.append(text.replace("\n", "\n" + " " * (len(field.name) + 5)))
+        for name in (one.name for one in fields(result) if one.repr):
+            text = f"    {name}={getattr(result, name)!r},"
+            lines.append(text.replace("\n", "\n" + " " * (len(name) + 5)))
     return "\n".join([*lines, ")"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(Stored):
-    """A table that prints. `terms` names its rows, and `columns` maps each heading to an array."""
+    """A table that prints. `terms` names its rows, and `columns` maps each heading to an array.
+
+    If some rows have labels besides, `labels` has each row's label, or else its term.
+    """
 
     title: str
     terms: list[str]
     columns: dict[str, Array]
     footer: str
+    labels: list[str] | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
-        width, unknown = max(map(len, self.terms)), np.zeros(len(self.terms))
-        lines = [term.ljust(width) for term in ["", *self.terms]]
+        pairs = zip(self.terms, self.labels or self.terms, strict=True)
+        rows = [term if label == term else f"{term} {label}" for term, label in pairs]
+        width, unknown = max(map(len, rows)), np.zeros(len(rows))
+        lines = [row.ljust(width) for row in ["", *rows]]
         spreads = self.columns.get("std. error", self.columns.get("sd", unknown))
         for name, values in self.columns.items():
             cells = [name, *map(figure, values, spreads if name.endswith(LOCATIONS) else unknown)]
             width = 1 + max(11, *map(len, cells))
             lines = [line + cell.rjust(width) for line, cell in zip(lines, cells, strict=True)]
         return "\n".join([self.title, *lines, self.footer]).rstrip()
+
+    def to_frame(self) -> Any:
+        """As a pandas DataFrame, indexed by the terms. Any labels are in the column "label".
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> table = LinearRegression().fit([[0], [1], [2], [3]], [1, 3, 4, 8]).summary()
+        >>> print(table.to_frame().loc["x0", "estimate"].round(1))
+        2.2
+        """
+        import pandas  # type: ignore[import-untyped]
+
+        labels = {"label": self.labels} if self.labels else {}
+        return pandas.DataFrame(labels | self.columns, self.terms)
 
 
 def figure(value: float, spread: float) -> str:

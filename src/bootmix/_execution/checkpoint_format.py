@@ -3,7 +3,6 @@
 import json
 import os
 import struct
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -11,8 +10,6 @@ from zlib import crc32
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.results import describe
-from bootmix._core.storage import Stored
 
 MAGIC, VERSION = b"\x89bootmix checkpoint\n", 1
 PREAMBLE = MAGIC + struct.pack("<I", VERSION)
@@ -83,11 +80,17 @@ def decode(data: bytes, path: Path) -> Contents:
     return Contents(header, records, end) if records else Contents(None, [], 0)
 
 
-def _record_at(data: bytes, at: int) -> tuple[list[int], memoryview, memoryview] | None:
+def _fields_at(data: bytes, at: int) -> tuple[Any, ...] | None:
     frame = data[at : at + FRAME_SIZE]
     if len(frame) < FRAME_SIZE or frame[-4:] != struct.pack("<I", crc32(frame[:-4])):
         return None
-    _, *place, n_values, n_state, checksum = FIELDS.unpack_from(frame)
+    return FIELDS.unpack_from(frame)
+
+
+def _record_at(data: bytes, at: int) -> tuple[list[int], memoryview, memoryview] | None:
+    if not (fields := _fields_at(data, at)):
+        return None
+    _, *place, n_values, n_state, checksum = fields
     body = memoryview(data)[at + FRAME_SIZE :][: n_values + n_state]
     whole = len(body) == n_values + n_state and crc32(body) == checksum
     return (place, body[:n_values], body[n_values:]) if whole else None
@@ -98,50 +101,8 @@ def stored_settings(path: Any) -> dict[str, Any]:
     if not (isinstance(path, str | os.PathLike) and os.path.isfile(path)):
         return {}
     with open(path, "rb") as file:
-        found = _record_at(file.read(2**16), len(PREAMBLE))
+        data = file.read(len(PREAMBLE) + FRAME_SIZE)
+        if fields := _fields_at(data, len(PREAMBLE)):
+            data += file.read(fields[4])  # the length of the header's text
+    found = _record_at(data, len(PREAMBLE))
     return json.loads(bytes(found[1]))["settings"] if found else {}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SavedDraws(Stored):
-    """The result of `read_checkpoint`.
-
-    Attributes
-    ----------
-    function : str
-        Such as "bootstrap" or "gibbs".
-    settings : dict
-    draws : ndarray
-        Laid out as `bootstrap_distribution` or `Trace.draws` is. A mixture's are not relabelled.
-    """
-
-    function: str
-    settings: dict[str, Any]
-    draws: Array
-
-    __repr__ = describe
-
-
-def read_checkpoint(path: str | os.PathLike[str]) -> SavedDraws:
-    """The draws that a job has saved so far. It may still be running.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> import bootmix
-    >>> from bootmix.stats import bootstrap
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     result = bootstrap(([1, 2, 4, 8],), sum, checkpoint=f"{folder}/sum")
-    ...     bootmix.read_checkpoint(f"{folder}/sum").draws.shape
-    (9999,)
-    """
-    header, records, _ = decode(Path(path).read_bytes(), Path(path))
-    if header is None:
-        raise ValueError(f"Nothing has been saved in {path} yet.")
-    shape, warm = header["shape"], header["settings"].get("n_warmup", 0)
-    none = np.empty(0, header["dtype"]).reshape(shape)
-    kept = [record.values for record in records if not record.series and record.stop > warm]
-    draws = np.concatenate([none, *kept], axis=shape.index(-1))
-    if n_statistics := len(header.get("layout", {}).get("statistics", ())):
-        draws = draws[..., :-n_statistics].copy()
-    return SavedDraws(header["function"], header["settings"], draws)

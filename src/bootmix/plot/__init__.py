@@ -1,21 +1,26 @@
 """One picture for each call. Each takes `ax=` and returns the axes. It needs `bootmix[plot]`."""
 
 from bootmix._core.storage import publish as _publish
-from bootmix.plot._distributions import autocorrelation, bootstrap_distribution, trace
+from bootmix.plot._chains import autocorrelation, trace
+from bootmix.plot._corner import corner
+from bootmix.plot._distributions import bootstrap_distribution
 from bootmix.plot._mixtures import em_log_likelihood, mixture_density, mixture_ellipses
 from bootmix.plot._models import bias_variance, inclusion_probabilities, model_comparison
+from bootmix.plot._predictions import predictive_band
 from bootmix.plot._regressions import posterior_curves, regression_band
 
 __all__ = [
     "autocorrelation",
     "bias_variance",
     "bootstrap_distribution",
+    "corner",
     "em_log_likelihood",
     "inclusion_probabilities",
     "mixture_density",
     "mixture_ellipses",
     "model_comparison",
     "posterior_curves",
+    "predictive_band",
     "regression_band",
     "trace",
 ]

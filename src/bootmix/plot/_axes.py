@@ -23,6 +23,15 @@ def labelled_axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     return ax
 
 
+def given_axes(ax: Any, shape: tuple[int, ...]) -> Array:
+    """The user's axes, for a picture that has a panel at each place of this shape."""
+    axes = np.array(ax, object)
+    if axes.size != np.prod(shape) or not all(isinstance(one, Axes) for one in axes.flat):
+        size = " x ".join(map(str, shape))
+        raise ValueError(f"`ax` must hold {size} Matplotlib axes, one for each panel, or be None.")
+    return axes.reshape(shape)
+
+
 def literal_text_style(names: Iterable[Any]) -> dict[str, Any]:
     """The style that keeps Matplotlib from reading dollar signs in these names as mathtext."""
     return {"parse_math": False} if any("$" in str(name) for name in names) else {}

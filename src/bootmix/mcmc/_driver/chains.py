@@ -49,6 +49,7 @@ class ChainRunner:
         self.checkpoint: Checkpoint | None = None
         self.workers: Workers | None = None
         self.chosen: Engine | None = None
+        self.labels: dict[str, list[str]] | None = None  # of some blocks' items
 
     @property
     def n_steps(self) -> int:
@@ -90,6 +91,7 @@ class ChainRunner:
         header: dict[str, Any] = {"data": data, "settings": self.settings, "shape": shape}
         header |= {"dtype": np.float64, "seed": self.seed, "own_seed": is_given(rng)}
         header["layout"] = {"blocks": self.blocks, "statistics": self.statistics}
+        header["layout"] |= {"labels": self.labels} if self.labels else {}
         with open_checkpoint(checkpoint, function, **header) as self.checkpoint:
             self.seed = self.checkpoint.seed
             yield self.seed
@@ -125,7 +127,7 @@ class ChainRunner:
         more: dict[str, Any] = dict(zip(("engine", "engine_reason"), engine, strict=True))
         if sampler.name:
             more["_ending"] = sampler.ending() | {"n_steps": self.n_steps}
-        trace = trace_of(*self.kept, self.statistics, rate, self.blocks, **more)
+        trace = trace_of(*self.kept, self.statistics, rate, self.blocks, labels=self.labels, **more)
         problems = [problem]
         if self.n_draws >= FEWEST_DRAWS:
             problems = [

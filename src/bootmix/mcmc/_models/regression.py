@@ -18,7 +18,7 @@ from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
 from bootmix.linear_model._fitting.solution import LeastSquaresFit
 from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
 from bootmix.mcmc._driver.state import Kept, Sampler, Schedule, new_state, numeric_fields
-from bootmix.mcmc._models.regression_data import check_data, scaled_problem, unit_for
+from bootmix.mcmc._models.regression_data import check_data, coef_labels, scaled_problem, unit_for
 from bootmix.mcmc._trace import Trace
 
 
@@ -61,7 +61,8 @@ def sample_linear_regression(
     Returns
     -------
     Trace
-        With the blocks "coef", "intercept" and "noise_variance".
+        With the blocks "coef", "intercept" and "noise_variance". If X is a DataFrame, its columns
+        are the `labels` of the coefficients.
 
     Examples
     --------
@@ -73,6 +74,7 @@ def sample_linear_regression(
     2.0 1.0
     """
     runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
+    runner.labels = coef_labels(X)
     X, y = check_data(X, y, y_numeric=True)
     y, d, intercept = y.astype(np.float64), X.shape[1], bool(fit_intercept)
     runner.allocate(_blocks(d, intercept) | {"noise_variance": ()})
@@ -201,7 +203,8 @@ def sample_logistic_regression(
     Returns
     -------
     Trace
-        With the blocks "coef" and "intercept".
+        With the blocks "coef" and "intercept". If X is a DataFrame, its columns are the `labels` of
+        the coefficients.
 
     Examples
     --------
@@ -213,6 +216,7 @@ def sample_logistic_regression(
     if method not in ("metropolis", "gibbs"):
         raise ValueError(f"`method` must be 'metropolis' or 'gibbs', not {method!r}.")
     runner = ChainRunner(n_draws, n_chains, n_warmup, thin, progress)
+    runner.labels = coef_labels(X)
     X, y = check_data(X, y, y_numeric=False)
     classes, labels = encode_classes(y)
     if len(classes) > 2:

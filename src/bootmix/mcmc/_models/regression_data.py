@@ -20,6 +20,12 @@ def check_data(X: Any, y: Any, y_numeric: bool) -> tuple[Array, Array]:
     return check_X_y(X, y, dtype=FLOATS, y_numeric=y_numeric, ensure_min_samples=2)
 
 
+def coef_labels(X: Any) -> dict[str, list[str]] | None:
+    """The columns of a pandas or Polars DataFrame, unless they are merely numbered from 0."""
+    labels = [str(column) for column in getattr(X, "columns", ())]
+    return None if labels == [str(j) for j in range(len(labels))] else {"coef": labels}
+
+
 def unit_for(size: Any) -> Any:
     """1 for an ordinary size; for an extreme one, a power of 2 near it, which divides exactly."""
     exponent = np.frexp(size)[1]

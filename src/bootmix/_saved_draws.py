@@ -1,0 +1,102 @@
+"""`read_checkpoint`, and its result."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+from bootmix._core.results import describe
+from bootmix._core.storage import Stored
+from bootmix._execution.checkpoint_format import decode
+
+if TYPE_CHECKING:
+    from bootmix.mcmc._trace import Trace
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SavedDraws(Stored):
+    """The result of `read_checkpoint`.
+
+    Attributes
+    ----------
+    function : str
+        Such as "bootstrap" or "gibbs".
+    settings : dict
+    draws : ndarray
+        Laid out as `bootstrap_distribution` or `Trace.draws` is. A mixture's are not relabelled.
+    """
+
+    _stored = "details"
+
+    function: str
+    settings: dict[str, Any]
+    draws: Array
+    _details: dict[str, Any] | None = field(default=None, repr=False, kw_only=True)  # for a trace
+
+    __repr__ = describe
+
+    def to_trace(self) -> "Trace":
+        """A sampler's draws as a `Trace`, with their names, labels and statistics.
+
+        A mixture's draws are relabelled, and each walker of an `EnsembleSampler` is a chain.
+
+        Raises
+        ------
+        ValueError
+            If the checkpoint is a bootstrap's, or its chains are still warming up.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import bootmix
+        >>> from bootmix.mcmc import nuts
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     trace = nuts(lambda mu: -mu**2, {"mu": 0}, 2000, rng=0, checkpoint=f"{folder}/mu")
+        ...     bootmix.read_checkpoint(f"{folder}/mu").to_trace()
+        Trace(4 chains of 2000 draws; mu ())
+        """
+        from bootmix.mcmc._traces.saved import saved_trace  # here, so that `bootmix` loads quickly
+
+        return saved_trace(self.function, self.settings, self.draws, self._details or {})
+
+
+def read_checkpoint(path: str | os.PathLike[str]) -> SavedDraws:
+    """The draws that a job has saved so far. It may still be running.
+
+    Returns
+    -------
+    SavedDraws
+        Its `to_trace()` makes a `Trace` of a sampler's draws.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import bootmix
+    >>> from bootmix.stats import bootstrap
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result = bootstrap(([1, 2, 4, 8],), sum, checkpoint=f"{folder}/sum")
+    ...     bootmix.read_checkpoint(f"{folder}/sum").draws.shape
+    (9999,)
+    """
+    header, records, _ = decode(Path(path).read_bytes(), Path(path))
+    if header is None:
+        raise ValueError(f"Nothing has been saved in {path} yet.")
+    function, settings, shape = header["function"], header["settings"], header["shape"]
+    kept = [one for one in records if not one.series and one.stop > settings.get("n_warmup", 0)]
+    none, axis = np.empty(0, header["dtype"]).reshape(shape), shape.index(-1)
+    values = np.concatenate([none, *(one.values for one in kept)], axis=axis)
+    layout = header.get("layout", {})
+    draws, statistics = np.split(values, [values.shape[-1] - len(layout.get("statistics", ()))], -1)
+    # An ensemble's state describes each step. Of any other, the last says all that is needed.
+    states = kept if function == "EnsembleSampler" else kept[-1:]
+    details = {
+        "layout": layout,
+        "checksums": header["data"],
+        "statistics": statistics.copy(),
+        "n_steps": records[-1].stop,
+        "states": [(one.values.shape[axis], one.state.copy()) for one in states],
+    }
+    return SavedDraws(function, settings, np.ascontiguousarray(draws), _details=details)

@@ -1,0 +1,1 @@
+"""What a `Trace` does besides holding draws: names, functions of the draws, and conversions."""
