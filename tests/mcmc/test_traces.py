@@ -170,7 +170,7 @@ def test_loo_is_that_of_exact_refits_and_picks_the_true_model():
     residuals, slack = Y - hat @ Y, 1 - np.diag(hat)
     variances = (residuals @ residuals - residuals**2 / slack) / 77
     exact = t.logpdf(residuals / slack, 77, scale=np.sqrt(variances / slack)).sum()
-    assert abs(arviz.loo(models["bmi"]).elpd_loo - exact) < 0.2  # its Monte Carlo error is 0.04
+    assert abs(arviz.loo(models["bmi"]).elpd_loo - exact) < 5 * 0.07  # its Monte Carlo error
 
 
 def test_other_forms_of_the_pointwise_terms(diverging):

@@ -116,6 +116,11 @@ def test_a_band_holds_the_quantiles_of_the_predictions(f, options):
         assert_allclose(ends_at(band, 3), 3 * np.quantile(TRACE["sd"], [tail, 1 - tail]))
 
 
+def test_predictions_alone_are_drawn_against_their_positions():
+    x, median = plot.predictive_band(TRACE["coef"]).lines[0].get_data()
+    assert_allclose([x, median], [range(3), np.median(TRACE["coef"], axis=(0, 1))])
+
+
 def test_bands_by_name_over_dates_with_the_data():
     days = pd.Series(pd.date_range("2020-01-01", periods=3), name="day")
     predictions = {"$\\mean$": TRACE["coef"], "new": TRACE["coef"][0] + 1}
@@ -135,6 +140,7 @@ def test_bands_by_name_over_dates_with_the_data():
         (lambda: plot.corner(TRACE, truths={"bmi": 1}), ValueError, "`truths` must be"),
         (lambda: plot.corner(TRACE, truths={"coef": [1, 2]}), ValueError, r"shape \(3,\)"),
         (lambda: plot.corner(TRACE, truths=[1, 2]), ValueError, "each of the 4 parameters"),
+        (lambda: plot.predictive_band(TRACE, GRID), TypeError, "an array first, not a Trace"),
         (lambda: plot.predictive_band(GRID, TRACE), TypeError, "a Trace and the function `f`"),
         (lambda: plot.predictive_band(GRID, TRACE.draws), ValueError, r"\(chain, draw, 3\)"),
         (lambda: plot.predictive_band(GRID, [GRID * np.nan]), ValueError, "contains NaN"),

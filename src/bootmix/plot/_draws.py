@@ -15,6 +15,8 @@ from bootmix.plot._axes import position, require
 class Draws:
     """`values` is (chain, draw, parameter). `columns` has those of each name, block and label."""
 
+    names: list[str]
+
     def __init__(self, chains: Any, discard: int) -> None:
         stats: dict[str, Array] = {}
         if hasattr(chains, "get_chain"):
@@ -23,8 +25,9 @@ class Draws:
             self._name_as_emcee(getattr(chains, "parameter_names", None) or {})
         else:
             require(chains, "blocks", "a Trace or an EnsembleSampler")
-            values, stats = chains.draws, chains.sample_stats or {}
-            self._name(chains.blocks, chains.labels)
+            values, stats = chains.draws, getattr(chains, "sample_stats", None) or {}
+            self._name(chains.blocks, labels := getattr(chains, "labels", None))
+            self.names = self.names if labels else list(chains.names)
         discard = whole_number(discard, 0, "`discard` must be a non-negative integer.")
         if discard >= values.shape[1]:
             raise ValueError(f"`discard={discard}` leaves none of the {values.shape[1]} draws.")
@@ -33,7 +36,8 @@ class Draws:
         self.diverging = self.diverging[:, discard:]
 
     def _name(self, blocks: Any, labels: Any) -> None:
-        self.names, self.columns = shown_names(blocks, labels), columns_by_name(blocks, labels)
+        self.names = shown_names(blocks, labels)
+        self.columns = columns_by_name(blocks, labels)
         self.blocks = [np.ravel(self.columns[name]) for name in blocks]
 
     def _name_as_emcee(self, given: dict[str, Any]) -> None:

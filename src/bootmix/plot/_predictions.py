@@ -17,7 +17,7 @@ from bootmix.plot._draws import as_list
 
 def predictive_band(
     x: Any,
-    predictions: Any,
+    predictions: Any = None,
     f: Callable[..., Any] | None = None,
     *,
     y: Any = None,
@@ -35,7 +35,7 @@ def predictive_band(
         Numbers or dates, in any order.
     predictions : array_like of shape (chain, draw, n) or (draw, n), a dict of those, or Trace
         What `Trace.map` returns, or the trace to call it on. Each entry of a dict has its own
-        band, named by its key.
+        band, named by its key. If an array is passed alone, it is drawn against 0, 1, 2 and so on.
     f : callable, optional
         With a trace, the function to map, which returns a prediction at each x. If it takes one
         more argument than it would be given, x is put first among its `args`.
@@ -60,6 +60,11 @@ def predictive_band(
     'x'
     """
     levels = sorted(map(check_confidence_level, as_list(confidence_level)), reverse=True)
+    if isinstance(x, str | Mapping | Trace):
+        raise TypeError(f"This picture needs an array first, not a {type(x).__name__}.")
+    if predictions is None:
+        predictions = np.atleast_1d(numeric_array(x, "`predictions`"))
+        x = np.arange(predictions.shape[-1])
     grid = _variable(x, "`x`")
     if not len(grid) or (grid != grid).any():
         raise ValueError("`x` must have at least one value, and none that is missing.")
