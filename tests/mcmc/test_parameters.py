@@ -181,6 +181,8 @@ def test_a_trace_continues_as_one_longer_run_would(sampler, options, tmp_path):
     assert_array_equal(np.hstack([first.draws, second.draws, third.draws]), whole.draws)
     assert_array_equal(third.log_density, whole.log_density[:, 60:])
     assert_array_equal(read_checkpoint(tmp_path / "run").draws, second.draws)
+    again = sampler(skewed, read_checkpoint(tmp_path / "run").to_trace(), 30, rng=0)
+    assert_allclose(again["w"].sum(axis=-1), 1)
     assert not np.array_equal(sampler(skewed, first, 30, rng=1).draws, second.draws)
 
 

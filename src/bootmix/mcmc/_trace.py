@@ -188,7 +188,8 @@ class Trace(Stored):
         """The posterior mean of `h`, with its numerical standard error.
 
         The arguments are those of `map`, but an `h` that names no block is given the vector of all
-        the parameters, even if they have names.
+        the parameters, even if they have names. So is any `h` of one positional argument, unless
+        the sampler was started from a dict.
 
         Returns
         -------

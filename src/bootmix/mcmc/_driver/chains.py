@@ -92,6 +92,8 @@ class ChainRunner:
         header |= {"dtype": np.float64, "seed": self.seed, "own_seed": is_given(rng)}
         header["layout"] = {"blocks": self.blocks, "statistics": self.statistics}
         header["layout"] |= {"labels": self.labels} if self.labels else {}
+        if "bounds" in data:
+            header["layout"]["bounds"] = {name: _as_json(x) for name, x in data["bounds"].items()}
         with open_checkpoint(checkpoint, function, **header) as self.checkpoint:
             self.seed = self.checkpoint.seed
             yield self.seed
@@ -137,6 +139,11 @@ class ChainRunner:
         for text in filter(None, problems):
             warn(f"{NOT_CONVERGED}. {text}")
         return trace
+
+
+def _as_json(bounds: Any) -> Any:
+    """A word, or the lows and the highs with None for no bound."""
+    return bounds if isinstance(bounds, str) else np.where(np.isinf(bounds), None, bounds).tolist()  # type: ignore[call-overload]
 
 
 def chain_generators(seed: Seed, n_chains: int, first_step: int = 0) -> list[np.random.Generator]:

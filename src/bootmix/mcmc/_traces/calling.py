@@ -26,9 +26,11 @@ class UsersFunction:
         """The list of the blocks that it is to be given by name, or None if it takes the vector.
 
         `is_named` says how the density was called, if there was one and that is known.
-        `allow_vector` lets it take the vector even if the density took names.
+        `allow_vector` lets it take the vector even if the density took names. For any other trace,
+        a function that can take the vector alone then gets it, whatever its argument is called.
         """
-        if is_named is False:
+        is_alone = allow_vector and not (self.args or self.kwargs) and self.takes_vector
+        if is_named is False or (is_alone and not is_named):
             return None
         named = self.blocks_taken(blocks)
         is_explicit = any(name in self.signature.parameters for name in named or ())
