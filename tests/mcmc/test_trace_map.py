@@ -85,7 +85,7 @@ def test_a_dict_gives_a_dict(options):
     assert list(found) == ["up", "twice"]
     assert_same(found["up"], TRACE["mu"] > 0)
     assert_same(found["twice"], 2 * TRACE["m"])
-    means = TRACE.expectation(lambda mu: {"mu": mu}, **options)
+    means = TRACE.expectation(lambda *, mu: {"mu": mu}, **options)
     assert_allclose(means["mu"].estimate, TRACE["mu"].mean())
 
 

@@ -143,7 +143,11 @@ class ChainRunner:
 
 def _as_json(bounds: Any) -> Any:
     """A word, or the lows and the highs with None for no bound."""
-    return bounds if isinstance(bounds, str) else np.where(np.isinf(bounds), None, bounds).tolist()  # type: ignore[call-overload]
+    if isinstance(bounds, str):
+        return bounds
+    ends = np.array(bounds, object)
+    ends[np.isinf(bounds)] = None
+    return ends.tolist()
 
 
 def chain_generators(seed: Seed, n_chains: int, first_step: int = 0) -> list[np.random.Generator]:
