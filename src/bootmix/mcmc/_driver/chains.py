@@ -145,7 +145,7 @@ def _as_json(bounds: Any) -> Any:
     """A word, or the lows and the highs with None for no bound."""
     if isinstance(bounds, str):
         return bounds
-    ends = np.array(bounds, object)
+    ends = np.array(bounds).astype(object)
     ends[np.isinf(bounds)] = None
     return ends.tolist()
 
