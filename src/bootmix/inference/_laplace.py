@@ -1,20 +1,26 @@
 """Laplace's approximation of a density."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.results import describe, indexed, tabulate
+from bootmix._core.results import describe, tabulate
 from bootmix._core.storage import Stored
-from bootmix._graph.functions.recording import Call
 from bootmix._validation.arrays import numeric_array
-from bootmix.inference._compiled import Height, run_search, search_engine
-from bootmix.inference._maximum import Maximum, find_maximum
-from bootmix.inference._objective import Objective, check_start
+from bootmix.inference._compiled import run_search, search_engine
+from bootmix.inference._fit import Fit
+from bootmix.inference._layout import (
+    Layout,
+    NamedResult,
+    check_arguments,
+    check_start,
+    vector_layout,
+)
+from bootmix.inference._objective import Objective
 from bootmix.inference._truncation import TruncatedGaussian
 
 NEAR_AN_EDGE = (
@@ -25,17 +31,22 @@ NEAR_AN_EDGE = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LaplaceResult(Stored):
+class LaplaceResult(NamedResult, Stored):
     """The result of `laplace_approximation`.
+
+    `mode` holds all the parameters in the order of `names`, and ``result[name]`` is one block of it
+    in its own shape.
 
     Attributes
     ----------
     mode : ndarray of shape (d,)
+    names : list of str
     covariance : ndarray of shape (d, d)
         The inverse of minus the Hessian at the mode.
     log_normalizer : float
         The approximate log of the density's integral: for a posterior, the log evidence. It
         leaves out the Gaussian's mass beyond a bound, or an edge where the density stops abruptly.
+        Over a simplex, the integral is with respect to all its items but the last.
     converged : bool
     engine : {"compiled", "python"}
         Where the log density was evaluated.
@@ -43,7 +54,7 @@ class LaplaceResult(Stored):
         Why that was in Python.
     """
 
-    _stored = "sd"
+    _stored = "sd layout"
 
     mode: Array
     covariance: Array
@@ -52,33 +63,50 @@ class LaplaceResult(Stored):
     _sd: Array | None = field(default=None, repr=False)  # absent from 0.1.0's pickles
     engine: str = "python"
     engine_reason: str | None = None
+    _layout: Layout | None = field(default=None, repr=False)  # absent from 0.1.0's pickles
 
     __repr__ = describe
 
+    def _named(self) -> tuple[Layout, Array]:
+        return self._layout or vector_layout("x", len(self.mode)), self.mode
+
+    def _columns(self) -> dict[str, Array]:
+        sd = np.sqrt(self.covariance.diagonal()) if self._sd is None else self._sd
+        return {"mode": self.mode, "sd": sd}
+
     def __str__(self) -> str:
         title = "Laplace's approximation" + ", not converged" * (not self.converged)
-        sd = np.sqrt(self.covariance.diagonal()) if self._sd is None else self._sd
-        columns = {"mode": self.mode, "sd": sd}
         footer = f"log normalizer {self.log_normalizer:.6g}"
-        return tabulate(title, indexed("x", self.mode.shape), columns, footer)
+        return tabulate(title, self.names, self._columns(), footer)
 
 
 def laplace_approximation(
-    log_density: Callable[[Array], Any], x0: Any, *, bounds: Any = None, engine: str = "auto"
+    log_density: Callable[..., Any],
+    x0: Any,
+    *,
+    bounds: Any = None,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    engine: str = "auto",
 ) -> LaplaceResult:
     """Fit a Gaussian at the mode of an unnormalised density (Bishop 2006, 4.4).
 
     Parameters
     ----------
     log_density : callable
-        Takes a vector and returns a number: NaN or minus infinity outside the support.
-    x0 : float or array_like
-        Where the search for the mode starts.
-    bounds : sequence of (low, high), optional
-        For each coordinate, with None for no bound.
+        Returns a number: NaN or minus infinity outside the support. It is called as
+        ``f(x, *args, **kwargs)``, or with a dict for `x0`, as ``f(*args, **parameters, **kwargs)``.
+    x0 : float, array_like or dict
+        Where the search for the mode starts. A dict of numbers and arrays names the parameters.
+    bounds : optional
+        A pair (low, high) with None for no bound, a pair for each parameter, "simplex" or
+        "ordered". With a dict for `x0`, a dict of those for any of its names.
+    args : tuple, optional
+    kwargs : dict, optional
+        More arguments for `log_density`, such as the data.
     engine : {"auto", "compiled", "python"}, default "auto"
-        Where `log_density` runs. One in plain NumPy and SciPy is compiled, and "compiled" raises an
-        error if it cannot be.
+        Where `log_density` runs. One in plain NumPy and SciPy is compiled with its exact gradient,
+        and "compiled" raises an error if it cannot be.
 
     Returns
     -------
@@ -101,32 +129,32 @@ def laplace_approximation(
     >>> print(result.mode.round(3), np.exp(result.log_normalizer).round(-1))
     [10.] 3598700.0
     """
-    start, low, high = check_start(x0, "x0", bounds)
+    layout, start, low, high = check_start(x0, "x0", bounds)
+    call = layout.call(log_density, *check_arguments(layout, args, kwargs))
     chosen = search_engine("log density", engine, len(start))
 
     def height(x: Array) -> float:
-        value = numeric_array(log_density(x.copy()), "The result of `log_density`")
+        found = layout.parameters.call(log_density, x.copy(), call.args, call.kwargs)
+        value = numeric_array(found, "The result of `log_density`")
         if value.size != 1:
             raise ValueError(f"`log_density` must return one number, not shape {value.shape}.")
         return float(value.item())
 
-    def search(height: Height) -> tuple[Maximum, float, list[str]]:
-        objective = Objective(height, low, high)
-        maximum = find_maximum(objective, start)
-        gaussian = TruncatedGaussian(objective, maximum)
+    def search(objective: Objective) -> tuple[Fit, float, list[str]]:
+        fit = Fit(objective, layout, start)
+        maximum, gaussian = fit.maximum, TruncatedGaussian(fit.maximum)
         log_normalizer, trusted = gaussian.log_normalizer()
         if gaussian.cuts:  # a support narrower than the Gaussian is then no sign of a kink
             maximum.falls = maximum.falls[maximum.falls.min(axis=1) < np.inf]
-        messages = maximum.reasons_to_doubt("Hessian")
-        return maximum, log_normalizer, messages + [NEAR_AN_EDGE] * (not trusted)
+        return fit, log_normalizer, fit.reasons_to_doubt("Hessian") + [NEAR_AN_EDGE] * (not trusted)
 
     with np.errstate(all="ignore"):
         if not np.isfinite(height(start)):
             raise ValueError(f"`log_density` is {height(start)} at `x0`.")
-        found = run_search(search, chosen, Call(log_density), height, start)
-        maximum, log_normalizer, messages = found
-        sd = maximum.standard_errors(maximum.root)
+        in_python = Objective(height, low, high)
+        fit, log_normalizer, messages = run_search(search, chosen, call, in_python, start)
+        sd = fit.standard_errors(fit.root)
     for message in messages:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    fit = maximum.x, maximum.covariance, log_normalizer, maximum.converged, sd
-    return LaplaceResult(*fit, chosen.name, chosen.reason)
+    found = fit.x, fit.covariance, log_normalizer, fit.maximum.converged, sd
+    return LaplaceResult(*found, chosen.name, chosen.reason, layout)

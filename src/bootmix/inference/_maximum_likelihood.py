@@ -1,137 +1,48 @@
 """Maximum likelihood for a user's own model."""
 
+import inspect
+import math
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from bootmix._core.arrays import Array
-from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
-from bootmix._core.storage import Stored
 from bootmix._validation.arrays import refuse_masked_or_nat
-from bootmix._validation.settings import check_confidence_level
-from bootmix.inference._compiled import Height, search_engine
+from bootmix._validation.limits import require_memory
+from bootmix.inference._compiled import search_engine
+from bootmix.inference._coordinates import Coordinates
+from bootmix.inference._fit import Fit
+from bootmix.inference._layout import Layout, check_arguments, check_start
+from bootmix.inference._likelihood_result import LikelihoodResult
 from bootmix.inference._log_likelihood import LogLikelihood
-from bootmix.inference._maximum import Maximum, find_maximum
-from bootmix.inference._objective import Objective, check_start
-from bootmix.inference._profile import check_symmetric_interval, profile_interval
+from bootmix.inference._maximum import Maximum
+from bootmix.inference._objective import Objective
+
+ROWS_AT_ONCE = 8192  # of the scores, while the sandwich is summed
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class LikelihoodResult(Stored):
-    """The result of `maximum_likelihood`. It holds the model and the data, for profiling.
+class _Default(Enum):
+    NO_DATA = "no data"  # None is data like any other
 
-    Attributes
-    ----------
-    estimate : ndarray of shape (d,)
-    standard_error : ndarray of shape (d,)
-        From the observed information.
-    sandwich_standard_error : ndarray of shape (d,)
-        Valid even if the model is wrong.
-    log_likelihood, aic, bic : float
-    score : ndarray of shape (d,)
-        The gradient of the log-likelihood at the estimate: near zero, except at a boundary.
-    observed_information : ndarray of shape (d, d)
-        Minus its Hessian.
-    fisher_information : ndarray of shape (d, d)
-        The outer-product estimate: the sum over observations of score times score.
-    covariance, sandwich_covariance : ndarray of shape (d, d)
-    n_observations : int
-    converged : bool
-    engine : {"compiled", "python"}
-        Where the log-likelihood was evaluated.
-    engine_reason : str or None
-        Why that was in Python.
-    """
-
-    _stored = "model bounds correlation"
-
-    estimate: Array
-    standard_error: Array
-    sandwich_standard_error: Array
-    log_likelihood: float
-    aic: float
-    bic: float
-    score: Array = field(repr=False)
-    observed_information: Array = field(repr=False)
-    fisher_information: Array = field(repr=False)
-    covariance: Array = field(repr=False)
-    sandwich_covariance: Array = field(repr=False)
-    n_observations: int
-    converged: bool
-    _model: LogLikelihood = field(repr=False)
-    _bounds: tuple[Array, Array] = field(repr=False)
-    _correlation: Array | None = field(default=None, repr=False)  # absent from 0.1.0's pickles
-    engine: str = "python"
-    engine_reason: str | None = None
-
-    __repr__ = describe
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if old := vars(self).pop("_surface", None):  # as 0.1.0 stored it
-            vars(self).update(_model=old.function.__self__, _bounds=(old.low, old.high))
-
-    def __str__(self) -> str:
-        low, high = self._symmetric_interval(ndtri(0.975) * self.standard_error)
-        columns = {"estimate": self.estimate, "std. error": self.standard_error}
-        columns |= {"sandwich": self.sandwich_standard_error, "95% low": low, "95% high": high}
-        title = "Maximum likelihood" + ", not converged" * (not self.converged)
-        footer = (
-            f"n = {self.n_observations}, log-likelihood {self.log_likelihood:.6g}, "
-            f"AIC {self.aic:.6g}, BIC {self.bic:.6g}"
-        )
-        return tabulate(title, indexed("theta", self.estimate.shape), columns, footer)
-
-    def confidence_interval(
-        self, confidence_level: float = 0.95, method: str = "wald"
-    ) -> ConfidenceInterval:
-        """An interval for each parameter, within its bounds.
-
-        "wald" and "sandwich" are the estimate plus or minus z standard errors. They warn if they
-        had to stop at a bound and the likelihood is far from quadratic. "profile" holds the values
-        that a likelihood-ratio test accepts. It warns if it cannot reach an end, or finds a higher
-        likelihood than the fit's.
-        """
-        z = ndtri((1 + check_confidence_level(confidence_level)) / 2)
-        if method not in ("wald", "sandwich", "profile"):
-            raise ValueError(f"`method` must be 'wald', 'sandwich' or 'profile', not {method!r}.")
-        with np.errstate(all="ignore"):
-            correlation = self._correlation
-            if correlation is None:
-                correlation = self.covariance / np.outer(self.standard_error, self.standard_error)
-            fit = self.estimate, self.standard_error, correlation, z
-            within = partial(self._model.within, *self._bounds)
-            if method == "profile":
-                wanted = "auto" if self.engine == "compiled" else "python"
-                engine = search_engine("log-likelihood", wanted, 3 * len(self.estimate))
-                ends, messages = self._model.search(
-                    lambda total: profile_interval(within(total), *fit), engine, self.estimate
-                )
-            else:
-                error = self.standard_error if method == "wald" else self.sandwich_standard_error
-                ends = self._symmetric_interval(z * error)
-                messages = check_symmetric_interval(within(), *fit, ends)
-        for message in messages:
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-        return ConfidenceInterval(*ends)
-
-    def _symmetric_interval(self, margin: Array) -> Array:
-        return np.clip([self.estimate - margin, self.estimate + margin], *self._bounds)
+    def __repr__(self) -> str:
+        return f"<{self.value}>"
 
 
 def maximum_likelihood(
-    log_likelihood: Callable[[Array, Any], Any],
+    log_likelihood: Callable[..., Any],
     theta0: Any,
-    data: Any,
+    data: Any = _Default.NO_DATA,
     *,
     bounds: Any = None,
-    score: Callable[[Array, Any], Any] | None = None,
-    hessian: Callable[[Array, Any], Any] | None = None,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    score: Callable[..., Any] | None = None,
+    hessian: Callable[..., Any] | None = None,
     engine: str = "auto",
 ) -> LikelihoodResult:
     """Estimate a model's parameters and their uncertainty by maximum likelihood.
@@ -139,21 +50,28 @@ def maximum_likelihood(
     Parameters
     ----------
     log_likelihood : callable
-        ``log_likelihood(theta, data)`` returns one term for each observation, and NaN or minus
-        infinity where `theta`, a vector, is impossible.
-    theta0 : float or array_like
-        Where the search starts.
-    data : object
-        Passed on as it is, except that a list of numbers becomes an array.
-    bounds : sequence of (low, high) or scipy.optimize.Bounds, optional
-        For each parameter, with None for no bound.
+        Returns one term for each observation, or else one number, and NaN or minus infinity where
+        the parameters are impossible. It is called as ``f(theta, data, *args, **kwargs)``, or with
+        a dict for `theta0`, as ``f(data, *args, **parameters, **kwargs)``.
+    theta0 : float, array_like or dict
+        Where the search starts. A dict of numbers and arrays names the parameters.
+    data : object, optional
+        Passed on as it is, except that a list of numbers becomes an array. With a dict for
+        `theta0`, a tuple is spread over several arguments if the function takes so many.
+    bounds : optional
+        A pair (low, high) with None for no bound, a pair for each parameter, "simplex" or
+        "ordered". With a dict for `theta0`, a dict of those for any of its names.
+    args : tuple, optional
+    kwargs : dict, optional
+        More arguments for `log_likelihood`, `score` and `hessian`.
     score : callable, optional
-        ``score(theta, data)`` returns each observation's gradient, as (n, d).
+        Takes the same arguments, and returns each observation's gradient, as (n, d) or as a dict
+        of the named blocks. For a log-likelihood that is one number, it returns (d,).
     hessian : callable, optional
-        ``hessian(theta, data)`` returns that of the total log-likelihood, as (d, d).
+        Takes the same arguments, and returns that of the total log-likelihood, as (d, d).
     engine : {"auto", "compiled", "python"}, default "auto"
-        Where `log_likelihood` runs. One in plain NumPy and SciPy is compiled, and "compiled" raises
-        an error if it cannot be.
+        Where `log_likelihood` runs. One in plain NumPy and SciPy is compiled with its exact
+        gradient, and "compiled" raises an error if it cannot be.
 
     Returns
     -------
@@ -174,67 +92,57 @@ def maximum_likelihood(
     >>> fit = maximum_likelihood(lambda rate, k: poisson.logpmf(k, rate), 1, [2, 5, 3, 6])
     >>> print(fit.estimate.round(3), fit.standard_error.round(3))
     [4.] [1.]
-    """
-    start, low, high = check_start(theta0, "theta0", bounds)
-    refuse_masked_or_nat(data, "`data`", readers=[log_likelihood])
-    if isinstance(data, list) and all(np.isscalar(item) for item in data):
-        data = np.array(data)
-    d = len(start)
-    model = LogLikelihood(data, d, log_likelihood=log_likelihood, score=score, hessian=hessian)
-    objective, chosen = model.within(low, high), search_engine("log-likelihood", engine, d)
 
-    def search(total: Height) -> tuple[Maximum, list[str], Array]:
-        objective = model.within(low, high, total)
-        maximum = find_maximum(objective, start)
-        messages = maximum.reasons_to_doubt("information matrix")
-        if (score or hessian) and _curvatures_differ(objective, maximum):
+    With names, and bounds for some of them:
+
+    >>> from scipy.stats import norm
+    >>> def log_likelihood(x, mean, sd):
+    ...     return norm.logpdf(x, mean, sd)
+    >>> start = {"mean": 0, "sd": 1}
+    >>> fit = maximum_likelihood(log_likelihood, start, [1, 5, 1, 5], bounds={"sd": (0, None)})
+    >>> print(fit.names, fit["sd"].round(3))
+    ['mean', 'sd'] 2.0
+    """
+    layout, start, low, high = check_start(theta0, "theta0", bounds)
+    args, kwargs = check_arguments(layout, args, kwargs)
+    args = _with_data(log_likelihood, layout, data, args, kwargs)
+    functions = {"log_likelihood": log_likelihood, "score": score, "hessian": hessian}
+    model = LogLikelihood(layout, args, kwargs, **functions)
+    chosen = search_engine("log-likelihood", engine, len(start))
+
+    def search(objective: Objective) -> tuple[Fit, list[str], dict[str, Array]]:
+        fit = Fit(objective, layout, start)
+        messages = fit.reasons_to_doubt("information matrix")
+        if (score or hessian) and _curvatures_differ(fit.maximum):
             messages.append(
                 f"`{'hessian' if hessian else 'score'}` does not match the curvature of "
                 "`log_likelihood` at the estimate. The standard errors come from it."
             )
-        scores = model.scores(maximum.x) if score else model.numerical_scores(objective, maximum)
-        return maximum, messages, scores
+        return fit, messages, _from_scores(fit, model.scores_at(fit, n, chosen), model.is_summed)
 
     with np.errstate(all="ignore"):
-        terms = model.terms(start)
-        if len(terms) < 2:
-            raise ValueError(
-                "`log_likelihood` must return a term for each of two or more observations, not "
-                "their sum."
-            )
-        if not np.isfinite(terms).all():
-            raise ValueError(
-                f"`log_likelihood` is not finite at `theta0` for {np.sum(~np.isfinite(terms))} of "
-                f"{len(terms)} observations. Check the start, and the data for NaN or for "
-                "values so far from the start that the function overflows."
-            )
-        if score:
-            model.check_score(objective, start, len(terms))
-        maximum, messages, scores = model.search(search, chosen, start)
-
-        root, known = maximum.root, maximum.identified
-        error = maximum.standard_errors(root)
-        correlation = (root / error[:, None]) @ (root / error[:, None]).T
-        influence = root @ (scores @ root).T * (np.nan if maximum.singular else 1)
-        sandwich = np.where(np.outer(known, known), influence @ influence.T, np.nan)
-        sandwich_error, outer_products = maximum.standard_errors(influence), scores.T @ scores
+        n = _check_at_start(model, start, low, high)
+        fit, messages, from_scores = model.search(search, chosen, start, low, high)
+        error, information = fit.standard_errors(fit.root), fit.information
+        correlation = (fit.root / error[:, None]) @ (fit.root / error[:, None]).T
     for message in messages:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    n, n_fitted = len(terms), np.sum(low < high)
+    height, n_observations = float(fit.maximum.height), math.nan if model.is_summed else n
+    n_fitted = int(np.sum((low < high) & fit.coordinates.kept))
     return LikelihoodResult(
-        estimate=maximum.x,
+        estimate=fit.x,
         standard_error=error,
-        sandwich_standard_error=sandwich_error,
-        log_likelihood=float(maximum.height),
-        aic=float(2 * n_fitted - 2 * maximum.height),
-        bic=float(n_fitted * np.log(n) - 2 * maximum.height),
-        score=scores.sum(axis=0),
-        observed_information=maximum.information,
-        fisher_information=outer_products,
-        covariance=maximum.covariance,
-        sandwich_covariance=sandwich,
-        n_observations=n,
-        converged=maximum.converged,
+        log_likelihood=height,
+        aic=2 * n_fitted - 2 * height,
+        bic=n_fitted * math.log(n_observations) - 2 * height,
+        observed_information=information,
+        covariance=fit.covariance,
+        n_observations=n_observations,
+        converged=fit.maximum.converged,
+        score=from_scores["score"],
+        fisher_information=from_scores["products"],
+        sandwich_covariance=from_scores["sandwich"],
+        sandwich_standard_error=from_scores["error"],
         _model=model,
         _bounds=(low, high),
         _correlation=correlation,
@@ -243,8 +151,74 @@ def maximum_likelihood(
     )
 
 
-def _curvatures_differ(objective: Objective, maximum: Maximum) -> bool:
+def _with_data(
+    function: Any, layout: Layout, data: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ...]:
+    """All the function's positional arguments, apart from a vector of parameters."""
+    if data is _Default.NO_DATA:
+        return args
+    refuse_masked_or_nat(data, "`data`", readers=[function])
+    if isinstance(data, list) and all(np.isscalar(item) for item in data):
+        data = np.array(data)
+    if layout.is_named and (data is None or isinstance(data, tuple)):
+        spread = (*(data or ()), *args)
+        with suppress(TypeError, ValueError):  # it does not take them, or has no signature
+            inspect.signature(function).bind(*spread, **layout.blocks, **kwargs)
+            return spread
+    return data, *args
+
+
+def _check_at_start(model: LogLikelihood, start: Array, low: Array, high: Array) -> int:
+    """Returns the number of terms."""
+    terms = model.terms(start)
+    if not (n := len(terms)):
+        raise ValueError("The result of `log_likelihood` is empty. Check the data.")
+    model.is_summed = n == 1
+    if not np.isfinite(terms).all():
+        some = f" for {np.sum(~np.isfinite(terms))} of {n} observations" * (n > 1)
+        raise ValueError(
+            f"`log_likelihood` is not finite at `theta0`{some}. Check the start, and the data for "
+            "NaN or for values so far from the start that the function overflows."
+        )
+    require_memory(8 * n * len(start), f"The score of {n} terms in {len(start)} parameters")
+    if model.functions["score"]:
+        if (n_rows := len(model.scores(start))) != n and n > 1:
+            raise ValueError(
+                f"`score` must return a row for each of {n} observations, not {n_rows}."
+            )
+        coordinates = Coordinates(model.layout, start)
+        labels = model.layout.labels(np.flatnonzero(coordinates.kept))
+        objective = coordinates.objective(model.within(low, high))
+        model.check_score(objective, coordinates.of(start), labels)
+    return n
+
+
+def _from_scores(fit: Fit, scores: Array, is_summed: bool) -> dict[str, Array]:
+    """The total score, the sum of the terms' outer products, and the sandwich with its errors."""
+    maximum, f, total = fit.maximum, fit.maximum.objective, scores.sum(axis=0)
+    if f.compiled and not f.gradient:
+        exact = f.evaluate(maximum.x[None])[0, 1:]
+        total = np.where(np.isfinite(exact), exact, total)
+    products = fit.lifted(scores.T @ scores) * (np.nan if is_summed else 1)
+    influence = np.full((len(fit.x), 1), np.nan)
+    if not (is_summed or maximum.singular):
+        parts = np.split(scores, range(ROWS_AT_ONCE, len(scores), ROWS_AT_ONCE))
+        whitened = (part @ maximum.root for part in parts)
+        middle = np.asarray(sum(part.T @ part for part in whitened))
+        if np.isfinite(middle).all():
+            variances, axes = np.linalg.eigh(middle)
+            influence = fit.root @ (axes * np.sqrt(np.maximum(variances, 0)))
+    return {
+        "score": fit.coordinates.lifted(fit.x, total),
+        "products": products,
+        "sandwich": fit.where_identified(influence @ influence.T),
+        "error": fit.standard_errors(influence),
+    }
+
+
+def _curvatures_differ(maximum: Maximum) -> bool:
     """Whether the user's derivatives have another curvature than the function."""
-    plain = Objective(objective.function, objective.low, objective.high)
+    objective = maximum.objective
+    plain = replace(objective, gradient=None, hessian=None)
     given, measured = (f.curvature(maximum.x, maximum.basis) for f in (objective, plain))
     return not np.allclose(given, measured, rtol=0, atol=0.05 * objective.drop)

@@ -1,18 +1,20 @@
-"""Intervals from the profile likelihood.
+"""Follow the profile likelihood of one parameter to the end of its interval.
 
 Maximising over the other parameters can only fall short. So a value that the likelihood-ratio test
 accepts is certainly inside the interval, while one that it rejects may be the optimiser's failure.
 A quick search finds each end, and a thorough one then tries to get past it.
 """
 
+from dataclasses import replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 from scipy.optimize import brentq
 
 from bootmix._core.arrays import Array
-from bootmix.inference._maximum import find_maximum, gradient_search, simplex_search
 from bootmix.inference._objective import Objective
+from bootmix.inference._search import climb, find_maximum, gradient_search, simplex_search
 
 TOLERANCE = 2e-3  # of the root of the deviance at an end
 ROUNDS = 6  # of finding an end and trying to get past it
@@ -27,7 +29,8 @@ class Profile:
     def __init__(
         self, f: Objective, estimate: Array, error: Array, correlation: Array, i: int, side: int
     ) -> None:
-        self.objective, self.estimate, self.i, self.side = f.catching_errors(), estimate, i, side
+        self.objective = replace(f.catching_errors(), is_exact=False)
+        self.estimate, self.i, self.side = estimate, i, side
         self.others = (np.arange(len(estimate)) != i) & (f.low < f.high)
         self.error, self.correlation = error, correlation
         self.units, known = error, (error > 0) & (error < np.inf)
@@ -136,10 +139,10 @@ class Profile:
             section = self._section(value)
             moved = abs(value - self.estimate[self.i]) / self.units[self.i]
             units = self.units[self.others] * max(moved, 1)
-            found = _search_from(section, point[self.others], units, thorough)
+            found = self._search(section, point[self.others], units, thorough)
             if thorough:
                 # The path so far may have led to a lower local maximum, or a plateau.
-                afresh = _search_from(section, self.estimate[self.others], units, False)
+                afresh = self._search(section, self.estimate[self.others], units, False)
                 found = afresh if section(afresh) > section(found) + 1e-6 else found
                 found = self._refine(section, found)
             point[self.others] = found
@@ -147,6 +150,25 @@ class Profile:
         if height > self.best_height:
             self.best, self.best_height = point, height
         return np.sqrt(max(2 * (self.top - height), 0)), point
+
+    def _search(self, section: Objective, start: Array, units: Array, thorough: bool) -> Array:
+        """With the exact gradient, the covariance leads to the top in a few steps, as a rule."""
+        if section.is_exact:
+            found, is_top = climb(section, start, self._axes, units)
+            if is_top:
+                return found
+        return _search_from(section.for_rough_ground(), start, units, thorough)
+
+    @cached_property
+    def _axes(self) -> Array:
+        """A root of the others' covariance given parameter i. Those without one stay still."""
+        known = np.isfinite(self.correlation.diagonal()) & np.isfinite(self.error) & self.others
+        follow = np.nan_to_num(self.correlation[self.i, known])
+        given = self.correlation[np.ix_(known, known)] - np.outer(follow, follow)
+        variances, axes = np.linalg.eigh(given)
+        root = np.zeros((len(known), len(axes)))
+        root[known] = axes * np.sqrt(np.abs(variances)) * self.error[known, None]
+        return root[self.others]
 
     def _starts(self, value: float) -> Array:
         """The nearest points solved, and where the covariance and their own trend lead."""
@@ -168,6 +190,7 @@ class Profile:
         point, others = self.estimate.copy(), self.others
         point[self.i] = value
         centre, radius = self.estimate[others], 1e6 * self.units[others]
+        columns = np.r_[True, others]
 
         def height(rest: Array) -> float:
             point[others] = rest
@@ -181,7 +204,19 @@ class Profile:
                         return -np.inf
             return value
 
-        return Objective(height, self.objective.low[others], self.objective.high[others])
+        def compiled(rests: Array) -> Array:
+            points = np.tile(point, (len(rests), 1))
+            points[:, others] = rests
+            self.evaluations_left -= len(rests)
+            found = self.objective.evaluate(points)[:, columns]
+            for row in np.flatnonzero((np.abs(rests - centre) > radius).any(axis=1)):
+                found[row, 0] = height(rests[row])
+            return found
+
+        section = Objective(height, self.objective.low[others], self.objective.high[others])
+        if self.objective.compiled:
+            section.compiled, section.is_exact = compiled, True
+        return section
 
     def _refine(self, section: Objective, x: Array) -> Array:
         """Go on with Newton's method and the simplex, unless x is plainly the maximum."""
@@ -189,26 +224,20 @@ class Profile:
             height = section(x)
             if height == -np.inf or self._is_stationary(section, x):
                 break
-            x = max(x, find_maximum(section, x).x, key=section)
-            x = simplex_search(section, x)
+            x = max(x, find_maximum(section.for_rough_ground(), x).x, key=section)
+            x = simplex_search(section.for_rough_ground(), x)
             if section(x) < height + 1e-6:
                 break
         return x
 
     def _is_stationary(self, section: Objective, x: Array) -> bool:
         """Whether x is a smooth maximum along each axis of the covariance given parameter i."""
-        follow = self.correlation[self.i, self.others]
-        given = self.correlation[np.ix_(self.others, self.others)] - np.outer(follow, follow)
-        if not np.isfinite(given).all():
+        if self._axes.shape[1] < len(x) or not np.isfinite(self.error[self.i]):
             return False
-        variances, axes = np.linalg.eigh(given)
-        height = section(x)
-        for step in 0.02 * (axes * np.sqrt(np.abs(variances))).T * self.error[self.others]:
-            up, down = height - section(x + step), height - section(x - step)
-            # A quadratic falls by 2e-4, and this leaves it less than 1e-5 to gain.
-            if not (0 < up + down < 2e-3 and (up - down) ** 2 < 8e-5 * (up + down)):
-                return False
-        return True
+        up, down = section(x) - section.around(x, 0.02 * self._axes.T)
+        # A quadratic falls by 2e-4, and this leaves it less than 1e-5 to gain.
+        fall = up + down
+        return bool(((fall > 0) & (fall < 2e-3) & ((up - down) ** 2 < 8e-5 * fall)).all())
 
 
 def _search_from(section: Objective, start: Array, units: Array, thorough: bool) -> Array:
@@ -226,51 +255,3 @@ def _search_from(section: Objective, start: Array, units: Array, thorough: bool)
             if section(start + sign * step) > -np.inf:
                 return gradient_search(section, start + sign * step)
     return start
-
-
-def profile_interval(
-    objective: Objective, estimate: Array, error: Array, correlation: Array, z: float
-) -> tuple[Array, list[str]]:
-    """The lower and the upper ends, and a warning for each reason not to trust them."""
-    ends, doubtful, best = np.empty((2, len(estimate))), set(), estimate
-    for row, i in np.ndindex(ends.shape):
-        profile = Profile(objective, estimate, error, correlation, i, 2 * row - 1)
-        ends[row, i], sure = profile.end(z)
-        best = max(best, profile.best, key=objective)
-        if not sure:
-            doubtful.add(i)
-    messages, gain = [], objective(best) - objective(estimate)
-    if gain > 1e-2 + 1e-12 * abs(objective(best)):
-        messages.append(
-            f"Profiling found a log-likelihood {gain:.3g} above the fit's, at {best.tolist()}, so "
-            "the intervals are not measured from the maximum. Fit again with that as `theta0` or, "
-            "if the likelihood has no maximum there, exclude it with `bounds`."
-        )
-    if doubtful:
-        messages.append(
-            f"The profile likelihood of parameters {sorted(doubtful)} could not be followed to the "
-            "cut-off, so their intervals may be too short. The likelihood jumps, or the other "
-            "parameters are hard to fit there. Choose parameters that `bounds` alone constrain."
-        )
-    return ends, messages
-
-
-def check_symmetric_interval(
-    objective: Objective, estimate: Array, error: Array, correlation: Array, z: float, ends: Array
-) -> list[str]:
-    """A warning if `ends` stop at a bound, unless the likelihood is quadratic on the other side."""
-    skewed = set()
-    for row, i in np.argwhere(ends == [objective.low, objective.high]).tolist():
-        side = 1 - 2 * row
-        room = (objective.high if side > 0 else objective.low)[i] - estimate[i]
-        step = side * min(z * error[i], 0.99 * abs(room))
-        profile = Profile(objective, estimate, error, correlation, i, side)
-        root = profile.root_deviance(estimate[i] + step)
-        if not abs(root * error[i] / abs(step) - 1) < 0.1:
-            skewed.add(i)
-    if not skewed:
-        return []
-    return [
-        f"The intervals of parameters {sorted(skewed)} stop at `bounds`, and the likelihood is too "
-        "skewed there for an interval based on a standard error. Use method='profile'."
-    ]

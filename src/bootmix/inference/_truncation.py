@@ -4,14 +4,17 @@ Where the density stops abruptly, the Gaussian's mass beyond the edge is taken o
 smoothly to zero, as a gamma density does, it is skewed rather than cut, and nothing is taken off.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp
 
 from bootmix._core.arrays import Array
+from bootmix.inference._gaussian_mass import log_mass, sobol_points
 from bootmix.inference._maximum import Maximum
-from bootmix.inference._objective import Objective
+from bootmix.inference._objective import FEW_PARAMETERS
 
 FARTHEST_EDGE = 5.5  # standard deviations, beyond which an edge cuts off less than 2e-8
 
@@ -29,13 +32,14 @@ class Edge:
 class TruncatedGaussian:
     """The density in coordinates z where its log is about height + slope . z - z . z / 2."""
 
-    def __init__(self, objective: Objective, maximum: Maximum) -> None:
-        self.objective, self.maximum = objective.catching_errors(), maximum
+    def __init__(self, maximum: Maximum) -> None:
+        self.objective, self.maximum = maximum.objective.catching_errors(), maximum
         self.centre, self.axes, self.slope = maximum.x, maximum.root, np.zeros(len(maximum.x))
         self.edges: list[Edge] = []
         self.undeclared: list[Edge] = []
+        self.planes = np.empty((0, len(maximum.x)))  # each edge's normal over its distance
         # Against an edge, a steep slope can hide the curvature from short steps.
-        for drop in (objective.drop, 0.3):
+        for drop in (maximum.objective.drop, 0.3):
             self.objective.drop = drop
             self.centre = self._clear_of_edges(maximum.x)
             if (self.centre != maximum.x).any():
@@ -45,12 +49,17 @@ class TruncatedGaussian:
         self.height = self.objective(self.centre)
         self.exists = self.axes.shape[1] == len(maximum.x) and np.isfinite(self.axes).all()
         if self.exists:
+            self.sd = np.hypot.reduce(self.axes, axis=1, initial=0.0)
+            self.paths = self.axes / self.sd[:, None]  # the likeliest way for each coordinate
             self._find_bounds()
             self._find_undeclared_edges()
         self.cuts = [edge for edge in self.edges if edge.weight > 0]
 
     def __call__(self, z: Array) -> float:
         return self.objective(self.centre + self.axes @ z) - self.height
+
+    def values(self, points: Array) -> Array:
+        return self.objective.values(self.centre + points @ self.axes.T) - self.height
 
     def log_normalizer(self) -> tuple[float, bool]:
         """The log of the Gaussian's integral within the cuts, and whether the edges allow trust."""
@@ -99,7 +108,7 @@ class TruncatedGaussian:
         u = (nodes + 1) / 2
         lengths = np.outer(ends, u**power).ravel()
         widths = np.outer(np.abs(ends), weights / 2 * power * u ** (power - 1)).ravel()
-        actual = logsumexp([self(length * direction) for length in lengths], b=widths)
+        actual = logsumexp(self.values(np.outer(lengths, direction)), b=widths)
         cuts = []
         for other in self.cuts:
             if abs(along := other.normal @ direction) > 1e-9:
@@ -112,75 +121,96 @@ class TruncatedGaussian:
         """A point next to x with room on all sides for finite differences."""
         objective, inside = self.objective, x.copy()
         steps = objective.coordinate_steps(x, objective.drop)
-        for i, step in enumerate(np.diag(steps)):
-            up, down = (objective(x + sign * step / 4) > -np.inf for sign in (1, -1))
-            if not (up and down):
-                room = [self._room(x, sign * step, 2) for sign in (1, -1)]
-                inside[i] += (room[0] - room[1]) / 2 * steps[i]
+        is_tight = objective.around(x, np.diag(steps) / 4).min(axis=0) == -np.inf
+        up, down = (self._room(x, sign * np.diag(steps)[is_tight], 2) for sign in (1, -1))
+        inside[is_tight] += (up - down) / 2 * steps[is_tight]
         return inside if objective(inside) > -np.inf else x
 
-    def _room(self, x: Array, step: Array, most: float) -> float:
-        """How many steps from x the support ends, up to `most`."""
-        inside, outside = 0.0, most
-        if self.objective(x + most * step) > -np.inf:
-            return most
-        for _ in range(50):
+    def _room(self, x: Array, steps: Array, most: Any) -> Array:
+        """For each row of `steps`, how many of them from x the support ends, up to `most`."""
+        found = np.full(len(steps), most, float)
+        ends = self.objective.values(x + found[:, None] * steps) == -np.inf
+        steps, inside, outside = steps[ends], np.zeros(ends.sum()), found[ends]
+        for _ in range(50 * bool(ends.any())):
             middle = (inside + outside) / 2
-            if self.objective(x + middle * step) > -np.inf:
-                inside = middle
-            else:
-                outside = middle
-        return inside
+            is_inside = self.objective.values(x + middle[:, None] * steps) > -np.inf
+            inside, outside = np.where(is_inside, (middle, outside), (inside, middle))
+        found[ends] = inside
+        return found
+
+    def _add(self, normal: Array, distance: float, point: Array) -> Edge:
+        self.edges.append(Edge(normal, distance, point, self._weight(point)))
+        self.planes = np.vstack([self.planes, normal / distance])
+        return self.edges[-1]
 
     def _find_bounds(self) -> None:
         low, high = self.objective.low - self.centre, self.objective.high - self.centre
-        for i, row in enumerate(self.axes):
-            sd = np.hypot.reduce(np.r_[0, row])
+        inverse = np.linalg.inv(self.paths)
+        for i, (path, sd) in enumerate(zip(self.paths, self.sd, strict=True)):
             for gap in (low[i], high[i]):
                 if abs(gap) < FARTHEST_EDGE * sd:
                     # The likeliest point on the bound, kept clear of the other coordinates' edges.
-                    step = np.clip(self.axes @ (row / sd) * (gap / sd), 0.9 * low, 0.9 * high)
+                    step = np.clip(self.axes @ path * (gap / sd), 0.9 * low, 0.9 * high)
                     step[i] = gap
                     if self.objective(self.centre + (1 - 1e-3) * step) == -np.inf:
                         step = np.where(np.arange(len(step)) == i, gap, 0)
-                    point = np.linalg.solve(self.axes / sd, step / sd)
-                    normal = row / sd * (1 if gap > 0 else -1)
-                    self.edges.append(Edge(normal, abs(gap) / sd, point, self._weight(point)))
+                    normal = path * (1 if gap > 0 else -1)
+                    self._add(normal, abs(gap) / sd, inverse @ (step / self.sd))
 
     def _find_undeclared_edges(self) -> None:
         """Look along each coordinate's likeliest path, and along the axes of z."""
-        paths = self.axes / np.hypot.reduce(np.abs(self.axes), axis=1)[:, None]
+        paths = self.paths
         rays = np.r_[paths, np.eye(len(paths))] if len(paths) > 1 else paths
-        for ray in np.r_[rays, -rays]:
+        rays = np.r_[rays, -rays]
+        ends = rays * self._distance(rays.T, FARTHEST_EDGE)[:, None] * (1 - 1e-4)
+        for ray in rays[self.values(ends) == -np.inf]:
             self._look_along(ray)
         if len(paths) > 1 and any(edge.weight > 0 for edge in self.undeclared):
             # Those rays may all meet the same few faces of a box, and miss the others.
             most = len(self.edges) + 2 * len(paths)
-            for z in ndtri(_sobol_points(len(paths), 11)):
-                is_expected = all(edge.normal @ z < edge.distance for edge in self.edges)
-                if is_expected and len(self.edges) < most and self(z) == -np.inf:
+            for z in ndtri(sobol_points(len(paths), 11)):
+                if (self.planes @ z < 1).all() and len(self.edges) < most and self(z) == -np.inf:
                     self._look_along(z / np.linalg.norm(z))
 
     def _look_along(self, ray: Array) -> None:
         most = self._distance(ray, FARTHEST_EDGE) * (1 - 1e-4)
-        length = self._room(self.centre, self.axes @ ray, most)
+        (length,) = self._room(self.centre, (self.axes @ ray)[None], most)
         if 0 < length < most:
             normal, point = self._normal(ray, length), length * ray
-            self.undeclared.append(Edge(normal, float(normal @ point), point, self._weight(point)))
-            self.edges.append(self.undeclared[-1])
+            self.undeclared.append(self._add(normal, float(normal @ point), point))
 
     def _normal(self, ray: Array, length: float) -> Array:
         """The reciprocal of a plane's distance along a ray is linear in the ray."""
         if len(ray) == 1:
             return ray
+        if len(ray) > FEW_PARAMETERS and (face := self._face(length * ray)) is not None:
+            return face
         tilted = ray + 1e-4 * np.eye(len(ray))
-        lengths = np.array([self._room(self.centre, self.axes @ z, 2 * length) for z in tilted])
-        gradient = length / lengths - 1
+        gradient = length / self._room(self.centre, tilted @ self.axes.T, 2 * length) - 1
         return gradient / np.linalg.norm(gradient) if gradient @ ray > 0 else ray
 
-    def _distance(self, ray: Array, most: float) -> float:
-        """How far along the ray the first of the edges lies, up to `most`."""
-        return 1 / max([1 / most] + [edge.normal @ ray / edge.distance for edge in self.edges])
+    def _face(self, point: Array) -> Array | None:
+        """The normal at this point of an edge, if that is a bound on one coordinate alone."""
+        inside, outside = (self.centre + self.axes @ point * (1 + tiny) for tiny in (-1e-6, 1e-6))
+        order = np.arange(len(point))
+        # Move the coordinates outside one after another, until the point leaves the support.
+        i = bisect_left(
+            order,
+            True,
+            key=lambda k: self.objective(np.where(order <= k, outside, inside)) == -np.inf,
+        )
+        if i == len(order):
+            return None
+        normal = self.paths[i] * np.sign(self.paths[i] @ point)
+        aside = 1e-2 * np.random.default_rng(0).normal(size=len(point))
+        aside -= (aside @ normal) * normal
+        tests = [point * (1 + tiny) + sign * aside for tiny in (-1e-6, 1e-6) for sign in (1, -1)]
+        is_inside = self.values(np.array(tests)) > -np.inf
+        return normal if is_inside.tolist() == [True, True, False, False] else None
+
+    def _distance(self, rays: Array, most: float) -> Any:
+        """How far along a ray, or each column of them, the first edge lies, up to `most`."""
+        return 1 / (self.planes @ rays).max(axis=0, initial=1 / most)
 
     def _weight(self, point: Array) -> float:
         near, nearer = self((1 - 1e-3) * point), self((1 - 1e-5) * point)
@@ -192,11 +222,11 @@ class TruncatedGaussian:
 
     def _share_in_support(self) -> tuple[float, float]:
         """A correction to the log mass for edges that are not planes, and its possible error."""
-        points = ndtri(_sobol_points(len(self.centre), 11))
+        points = ndtri(sobol_points(len(self.centre), 11))
         excess = np.array([points @ edge.normal > edge.distance for edge in self.edges])
         abrupt = np.array([edge.weight > 0 for edge in self.edges])
         expected = ~excess.any(axis=0)
-        found = np.array([self(z) > -np.inf for z in points[~excess[~abrupt].any(axis=0)]])
+        found = self.values(points[~excess[~abrupt].any(axis=0)]) > -np.inf
         if found.sum() == expected.sum():
             return 0.0, 0.0
         share = float(np.log(found.sum() / expected.sum()))
@@ -214,59 +244,4 @@ def _log_mass_within(cuts: list[Edge], mean: Array) -> tuple[float, float]:
     # A plane moves out until the tail beyond it has shrunk by its weight.
     weights = np.array([edge.weight for edge in cuts])
     moved = -ndtri_exp(log_ndtr(-distances) + np.log(weights))
-    return _log_mass(normals, np.where(weights < 1, moved, distances))
-
-
-def _sobol_points(n_dimensions: int, log2_count: int) -> Array:
-    """Sobol's points, each moved to the middle of its cell. They are the same on every call."""
-    from scipy.stats import qmc  # slow to import
-
-    half_cell = 0.5 ** (log2_count + 1)
-    return qmc.Sobol(n_dimensions, scramble=False).random_base2(log2_count) + half_cell
-
-
-def _log_mass(normals: Array, distances: Array) -> tuple[float, float]:
-    """log P(normals z <= distances), for normals of length 1, and a bound on its error.
-
-    This is Genz's (1992) method. In coordinates where each plane involves only the first few, each
-    coordinate in turn is drawn within the interval that the earlier ones leave it. The mass is the
-    mean product of the intervals' probabilities.
-    """
-    loadings = _triangular(normals, distances)
-    size = loadings.shape[1]
-    last = size - 1 - np.argmax(np.abs(loadings[:, ::-1]) > 1e-6, axis=1)
-    uniforms = _sobol_points(size, 14) if size > 1 else np.full((1, 1), 0.5)
-    z, logs = np.zeros_like(uniforms), np.zeros(len(uniforms))
-    for k in range(size):
-        rows = loadings[last == k]
-        ends = (distances[last == k] - z[:, :k] @ rows[:, :k].T) / rows[:, k]
-        low = ends.max(axis=1, where=rows[:, k] < 0, initial=-np.inf)
-        high = ends.min(axis=1, where=rows[:, k] > 0, initial=np.inf)
-        log_chance, z[:, k] = _within(low, high, uniforms[:, k])
-        logs += log_chance
-    total = logsumexp(logs)
-    error = np.sqrt(max(np.exp(2 * (logs - total)).sum() - 1 / len(logs), 0))
-    return float(total - np.log(len(logs))), float(error)
-
-
-def _triangular(normals: Array, distances: Array) -> Array:
-    """The normals in new coordinates. The plane that is likeliest to bind gives the next axis."""
-    rest, room, columns = normals.copy(), distances.copy(), []
-    while ((lengths := np.linalg.norm(rest, axis=1)) > 1e-5).any():
-        tightness = np.where(lengths > 1e-5, room / lengths, np.inf)
-        first = np.argmin(tightness)
-        axis = rest[first] / lengths[first]
-        columns.append(rest @ axis)
-        rest -= np.outer(columns[-1], axis)
-        median = ndtri_exp(log_ndtr(tightness[first]) - np.log(2))
-        room -= columns[-1] * median
-    return np.transpose(columns)
-
-
-def _within(low: Array, high: Array, uniforms: Array) -> tuple[Array, Array]:
-    """The log of each interval's probability, and a quantile within it."""
-    sign = np.where(low + high > 0, -1, 1)  # the lower tail keeps its digits
-    bottom, top = np.where(sign > 0, [log_ndtr(low), log_ndtr(high)], log_ndtr([-high, -low]))
-    share = np.maximum(-np.expm1(bottom - top), 0)
-    uniforms = np.where(sign > 0, 1 - uniforms, uniforms)
-    return top + np.log(share), sign * ndtri_exp(top + np.log1p(-share * uniforms))
+    return log_mass(normals, np.where(weights < 1, moved, distances))

@@ -1,0 +1,167 @@
+"""Search for the maximum of a log-likelihood or log density."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from bootmix._core.arrays import Array
+from bootmix.inference._maximum import Maximum
+from bootmix.inference._objective import DROP, Objective
+
+
+def find_maximum(f: Objective, start: Array) -> Maximum:
+    """By the exact gradient if there is one, and again without it unless that ends well."""
+    if f.is_large:
+        return _newton_search(f, gradient_search(f, start))
+    quick = None
+    if f.is_exact:
+        # If the function raises, the other search either keeps clear of that or meets it again.
+        with suppress(ValueError, ArithmeticError):
+            if (quick := _newton_search(f, gradient_search(f, start))).is_regular:
+                return quick
+        f = f.for_rough_ground()
+    best = _newton_search(f, gradient_search(f, start))
+    # A search without slopes copes with edges that no bound declares. Its simplex can go flat
+    # against one, so the second try keeps clear of the point where the first stuck.
+    for x in (best.x, start):
+        if best.converged and not best.at_undeclared_edge.any():
+            break
+        other = _newton_search(f, simplex_search(f, x))
+        best = other if other.height >= best.height - 1e-6 else best
+    if quick and not best.converged and quick.height > best.height + 1e-6:
+        return _newton_search(f, quick.x)
+    return best
+
+
+def gradient_search(f: Objective, x: Array) -> Array:
+    """L-BFGS-B, restarted with its parameters rescaled until it gains nothing."""
+    for _ in range(15):
+        height = f(x)
+        x = _run_scipy(f, x, "L-BFGS-B")
+        if f.is_exact:
+            x, is_top = _polish(f, x)
+            if is_top:
+                break
+        if f(x) - height < 1e-9 + 1e-14 * abs(height):
+            break
+    return x
+
+
+def simplex_search(f: Objective, x: Array) -> Array:
+    """Nelder-Mead, which needs no slopes, and then `gradient_search`."""
+    return gradient_search(f, x if f.is_large else _run_scipy(f, x, "Nelder-Mead"))
+
+
+def climb(f: Objective, x: Array, root: Array, units: Array) -> tuple[Array, bool]:
+    """BFGS on the exact gradient, from the covariance root root', and whether it reached the top.
+
+    It goes on where rounding hides the gain in height, which stops SciPy's. `units` are roughly
+    the parameters' standard errors.
+    """
+    moving, inverse = root.any(axis=1), np.eye(root.shape[1])
+    here = f.outputs(x[None])[0]
+    slopes = here[1:][moving] @ root[moving]
+    gain = slopes @ slopes  # twice what a step should gain
+    for _ in range(40):
+        if not 1e-19 < gain < np.inf:
+            break
+        for step in 0.25 ** np.arange(6)[:, None] * (inverse @ slopes):
+            there = f.outputs((point := x + root @ step)[None])[0]
+            next_slopes = there[1:][moving] @ root[moving]
+            is_nearer = next_slopes @ next_slopes < slopes @ slopes / 2
+            if there[0] > here[0] - 1e-7 * (is_nearer and gain < 1e-6):
+                break
+        else:
+            break
+        if (bend := step @ (change := slopes - next_slopes)) > 0:
+            turned = inverse @ change / bend
+            both = np.outer(step, (1 + change @ turned) / (2 * bend) * step - turned)
+            inverse += both + both.T
+        x, here, slopes = point, there, next_slopes
+        gain = slopes @ inverse @ slopes
+    rises = here[1:] * units
+    is_held = ((x == f.low) & (rises <= 0)) | ((x == f.high) & (rises >= 0)) | (f.low == f.high)
+    return x, bool(gain < 1e-12 and (is_held | (np.abs(rises) < 1e-5)).all())
+
+
+def _polish(f: Objective, x: Array) -> tuple[Array, bool]:
+    """Climb from a rough Hessian, which copes with correlations that hold L-BFGS-B back."""
+    steps = f.coordinate_steps(x, DROP)
+    has_room = (f.around(x, np.diag(steps)).min(axis=0) > -np.inf) & (f.low < f.high)
+    basis = np.diag(steps)[:, has_room]
+    if not np.isfinite(curvature := f.rough_curvature(x, basis)).all():
+        return x, False
+    sizes, turns = np.linalg.eigh(curvature)
+    root = basis @ (turns / np.sqrt(np.maximum(np.abs(sizes), 1e-10 * DROP)))
+    return climb(f, x, root, steps / np.sqrt(2 * DROP))
+
+
+def _newton_search(f: Objective, x: Array) -> Maximum:
+    """Newton steps, which also show whether x is a maximum."""
+    # Terms that cancel, as in a Poisson law with a huge mean, leave noise that steps must exceed.
+    step = 1e-4 * f.coordinate_steps(x, DROP)
+    if f.is_exact:
+        step = np.where(x + 11 * step <= f.high, step, -step) * (f.low < f.high)
+    noise = np.median(np.abs(np.diff(f.values(x + np.arange(12)[:, None] * step), 3)))
+    f.drop = float(np.clip(1e5 * noise, DROP, 0.3)) if noise < np.inf else DROP
+    for _ in range(8):
+        found = Maximum(f, x)
+        x = x + found.newton_step
+        if not found.newton_step.any() or f(x) < found.height - 1e-13 * abs(found.height):
+            break
+    return found
+
+
+def _scales(f: Objective, x: Array) -> Array:
+    """Steps that change the function by a half, leaving out its slope if that is known."""
+    steps = f.coordinate_steps(x, 0.5)
+    if not f.is_exact:
+        return steps
+    ends = f.outputs(np.r_[x + np.diag(steps), x - np.diag(steps), x[None]])[:, 1:]
+    up, down, here = ends[: len(x)].diagonal(), ends[len(x) : -1].diagonal(), ends[-1]
+    bends = np.fmax(np.abs(up - here), np.abs(down - here)) * steps
+    scales = steps * np.where(bends > 0, np.clip(bends**-0.5, 1, 1e3), 1)
+    f.last_steps = scales, 0.5
+    return scales
+
+
+def _run_scipy(f: Objective, x: Array, method: str) -> Array:
+    scale, height = _scales(f, x), f(x)
+    worst = 1e3 + abs(height)  # finite outside the support, so that a line search can back away
+    steps = np.maximum(1e-3 * scale, np.spacing(np.abs(x)))
+
+    def point(u: Array) -> Array:
+        return np.clip(x + scale * u, f.low, f.high)
+
+    def loss(u: Array) -> float:
+        value = f(point(u))
+        return height - value if value > -np.inf else worst
+
+    def loss_and_gradient(u: Array) -> tuple[float, Array]:
+        at = point(u)
+        found = f.outputs(at[None])[0] if f.is_exact else np.r_[f(at), np.full(len(x), np.nan)]
+        if found[0] == -np.inf:
+            return worst, np.zeros_like(u)
+        if f.gradient and not f.is_exact:
+            return height - found[0], -f.gradient(at) * scale
+        slopes = found[1:] * scale
+        if (unknown := ~np.isfinite(slopes)).any():
+            rises = f.slopes(f.values, at, np.diag(steps)[unknown])
+            slopes[unknown] = rises * (scale / steps)[unknown]
+        return height - found[0], -slopes
+
+    bounds, origin = Bounds((f.low - x) / scale, (f.high - x) / scale), np.zeros(len(x))
+    if method == "Nelder-Mead":
+        options: dict[str, Any] = {"xatol": 1e-7, "fatol": 1e-10, "adaptive": len(x) > 2}
+        options["initial_simplex"] = np.vstack([origin, np.eye(len(x))])
+        u = minimize(loss, origin, method=method, bounds=bounds, options=options).x
+    else:
+        options = {"ftol": 1e-14, "gtol": 1e-7, "maxiter": 500, "maxcor": 30}
+        if f.is_exact:  # `_polish` goes the rest of the way in fewer steps
+            options["gtol"] = 1e-3
+        u = minimize(loss_and_gradient, origin, (), method, True, bounds=bounds, options=options).x
+    found = np.where(u == bounds.lb, f.low, np.where(u == bounds.ub, f.high, point(u)))
+    found = found if f.is_exact and f(found) > -np.inf else point(u)
+    return found if f(found) >= height else x
