@@ -61,7 +61,7 @@ def test_a_function_that_counts_its_calls_runs_in_python():
 
 def test_after_a_mismatch_the_search_is_done_again_in_python(monkeypatch):
     def tilted(g, roots):
-        return [*roots[:-1], g.add(roots[-1], g.subtract(g.input(0), 2))]
+        return [g.add(x, g.subtract(g.input(0), 2)) if x.dtype == float else x for x in roots]
 
     monkeypatch.setattr(compiled, "with_shortcuts", tilted)
     with pytest.warns(RuntimeWarning, match="goes on in Python"):

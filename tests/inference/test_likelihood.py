@@ -121,7 +121,8 @@ def test_a_likelihood_without_a_maximum_warns():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"log_likelihood": lambda t, x: normal(t, x).sum()}, "not their sum"),
+        ({"log_likelihood": lambda t, x: normal(t, x[:0])}, "is empty"),
+        ({"log_likelihood": lambda t, x: normal(-t, x).sum()}, "not finite at `theta0`. Check"),
         ({"theta0": [0, -1]}, "not finite at `theta0`"),
         ({"data": np.r_[X, np.nan]}, "for 1 of 201"),
         ({"theta0": [np.nan, 1]}, "`theta0`"),

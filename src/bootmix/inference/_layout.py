@@ -104,12 +104,10 @@ def check_start(x0: Any, noun: str, bounds: Any) -> tuple[Layout, Array, Array, 
 
 
 def check_arguments(layout: Layout, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], Any]:
-    if not isinstance(args, tuple | list | None):
-        raise TypeError(f"`args` must be a tuple, such as `(y,)`, not {type(args).__name__}.")
     if not isinstance(kwargs, Mapping | None):
-        raise TypeError(f"`kwargs` must be a dict, not {type(kwargs).__name__}.")
+        raise TypeError(f"`kwargs` must be a dict, not {kwargs!r:.60}.")
     layout.parameters.require_distinct(kwargs or {})
-    return tuple(args or ()), dict(kwargs or {})
+    return tuple(args) if isinstance(args, tuple | list) else (args,), dict(kwargs or {})
 
 
 class NamedResult:

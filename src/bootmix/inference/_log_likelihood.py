@@ -43,10 +43,8 @@ class LogLikelihood(StoredPart, kind="likelihood"):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "data" in state:  # as 0.1.0 stored it
-            layout = vector_layout("theta", state["d"])
-            state = dict(
-                layout=layout, args=(state["data"],), kwargs={}, functions=state["functions"]
-            )
+            old, state = state, {"functions": state["functions"], "kwargs": {}}
+            state |= {"layout": vector_layout("theta", old["d"]), "args": (old["data"],)}
         super().__setstate__(state)
 
     @property

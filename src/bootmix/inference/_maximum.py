@@ -38,6 +38,7 @@ class Maximum:
 
         slopes = f.rises(x, curved.T)
         distance = float(slopes @ covariance @ slopes)  # to the top, in squared standard errors
+        self.distance = distance
         self.newton_step = curved @ covariance @ slopes * (distance > 1e-15)
         highest = along_basis.max(initial=along_coordinates.max())
         off_bounds = np.minimum(x - f.low, f.high - x) > 1e-3 * steps
@@ -60,4 +61,5 @@ class Maximum:
     def is_regular(self) -> bool:
         """Whether it is a smooth peak, inside the support or on bounds that are declared."""
         is_odd = self.singular or self.at_undeclared_edge.any() or self.rounded.any()
-        return self.converged and self.is_quadratic and self.matches_values and not is_odd
+        is_top = self.converged and self.distance < 1e-12
+        return is_top and self.is_quadratic and self.matches_values and not is_odd

@@ -180,7 +180,7 @@ class Profile:
         if len(solved) > 1:
             first, second = (self.tried[other][1] for other in solved[:2])
             share = (value - solved[0]) / (solved[1] - solved[0])
-            starts += [first, first + share * (second - first)]
+            starts += [first, second, first + share * (second - first)]
         clipped = np.clip(starts, self.objective.low, self.objective.high)
         clipped[:, self.i] = value
         return clipped

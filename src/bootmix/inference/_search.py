@@ -37,14 +37,15 @@ def find_maximum(f: Objective, start: Array) -> Maximum:
 
 def gradient_search(f: Objective, x: Array) -> Array:
     """L-BFGS-B, restarted with its parameters rescaled until it gains nothing."""
-    for _ in range(15):
+    for attempt in range(15):
         height = f(x)
-        x = _run_scipy(f, x, "L-BFGS-B")
+        is_rough = f.is_exact and not attempt  # as `_polish` goes the rest of the way in fewer steps
+        x = _run_scipy(f, x, "L-BFGS-B", 1e-3 if is_rough else 1e-7)
         if f.is_exact:
             x, is_top = _polish(f, x)
             if is_top:
                 break
-        if f(x) - height < 1e-9 + 1e-14 * abs(height):
+        if f(x) - height < 1e-9 + 1e-14 * abs(height) and not is_rough:
             break
     return x
 
@@ -64,10 +65,13 @@ def climb(f: Objective, x: Array, root: Array, units: Array) -> tuple[Array, boo
     here = f.outputs(x[None])[0]
     slopes = here[1:][moving] @ root[moving]
     gain = slopes @ slopes  # twice what a step should gain
+    reach = 1.0  # a long first step could land on the side of a lower hill
     for _ in range(40):
         if not 1e-19 < gain < np.inf:
             break
-        for step in 0.25 ** np.arange(6)[:, None] * (inverse @ slopes):
+        direction = inverse @ slopes
+        direction *= min(1, reach / np.abs(direction).max())
+        for step in 0.25 ** np.arange(6)[:, None] * direction:
             there = f.outputs((point := x + root @ step)[None])[0]
             next_slopes = there[1:][moving] @ root[moving]
             is_nearer = next_slopes @ next_slopes < slopes @ slopes / 2
@@ -80,7 +84,7 @@ def climb(f: Objective, x: Array, root: Array, units: Array) -> tuple[Array, boo
             both = np.outer(step, (1 + change @ turned) / (2 * bend) * step - turned)
             inverse += both + both.T
         x, here, slopes = point, there, next_slopes
-        gain = slopes @ inverse @ slopes
+        gain, reach = slopes @ inverse @ slopes, max(reach, 4 * np.abs(step).max())
     rises = here[1:] * units
     is_held = ((x == f.low) & (rises <= 0)) | ((x == f.high) & (rises >= 0)) | (f.low == f.high)
     return x, bool(gain < 1e-12 and (is_held | (np.abs(rises) < 1e-5)).all())
@@ -127,7 +131,7 @@ def _scales(f: Objective, x: Array) -> Array:
     return scales
 
 
-def _run_scipy(f: Objective, x: Array, method: str) -> Array:
+def _run_scipy(f: Objective, x: Array, method: str, gtol: float = 1e-7) -> Array:
     scale, height = _scales(f, x), f(x)
     worst = 1e3 + abs(height)  # finite outside the support, so that a line search can back away
     steps = np.maximum(1e-3 * scale, np.spacing(np.abs(x)))
@@ -158,9 +162,7 @@ def _run_scipy(f: Objective, x: Array, method: str) -> Array:
         options["initial_simplex"] = np.vstack([origin, np.eye(len(x))])
         u = minimize(loss, origin, method=method, bounds=bounds, options=options).x
     else:
-        options = {"ftol": 1e-14, "gtol": 1e-7, "maxiter": 500, "maxcor": 30}
-        if f.is_exact:  # `_polish` goes the rest of the way in fewer steps
-            options["gtol"] = 1e-3
+        options = {"ftol": 1e-14, "gtol": gtol, "maxiter": 500, "maxcor": 30}
         u = minimize(loss_and_gradient, origin, (), method, True, bounds=bounds, options=options).x
     found = np.where(u == bounds.lb, f.low, np.where(u == bounds.ub, f.high, point(u)))
     found = found if f.is_exact and f(found) > -np.inf else point(u)
