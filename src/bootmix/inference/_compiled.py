@@ -19,9 +19,11 @@ from bootmix.inference._objective import Objective
 T = TypeVar("T")
 
 
-def search_engine(noun: str, wanted: str, d: int) -> Engine:
+def search_engine(
+    noun: str, wanted: str, d: int, kind: type[CompiledGradient] = CompiledGradient
+) -> Engine:
     n_calls = 200 + 50 * d * d  # a rough guess at a search in Python
-    return Engine(noun, wanted, n_calls, CompiledGradient)
+    return Engine(noun, wanted, n_calls, kind)
 
 
 def run_search(
@@ -67,9 +69,9 @@ class _CompiledRun:
     def _note(self, x: Array, value: float) -> None:
         if value > -np.inf:
             self.last = x.copy()
-            if value > self.highest:
+            if value >= self.highest - 1e-13 * abs(value):
                 self.best, self.highest = self.last, value
 
     def confirm(self) -> None:
-        points = np.array([self.best, self.last])
+        points = np.array([self.best] if self.best is self.last else [self.best, self.last])
         self.compiled.confirm(points, self.compiled.values(points))

@@ -76,6 +76,8 @@ class Coordinates:
 
     def point(self, u: Array, total: float = 1) -> Array:
         """The point with these coordinates. With a `total` of 0, it maps linear ones' steps."""
+        if self.is_plain:
+            return u
         x = self._spread(u, self.ratios)
         for rows in self.ordered:
             sums = np.cumsum(np.where(rows == rows[:, :1], 0, x[..., rows]), axis=-1)

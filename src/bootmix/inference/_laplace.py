@@ -10,6 +10,7 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.results import describe, tabulate
 from bootmix._core.storage import Stored
+from bootmix._graph.functions.recording import Call
 from bootmix._validation.arrays import numeric_array
 from bootmix.inference._compiled import run_search, search_engine
 from bootmix.inference._fit import Fit
@@ -130,11 +131,12 @@ def laplace_approximation(
     [10.] 3598700.0
     """
     layout, start, low, high = check_start(x0, "x0", bounds)
-    call = layout.call(log_density, *check_arguments(layout, args, kwargs))
+    parameters, (args, kwargs) = layout.parameters, check_arguments(layout, args, kwargs)
+    call = Call(log_density, args, kwargs, passing=parameters.call, keywords=parameters.keywords)
     chosen = search_engine("log density", engine, len(start))
 
     def height(x: Array) -> float:
-        found = layout.parameters.call(log_density, x.copy(), call.args, call.kwargs)
+        found = parameters.call(log_density, x.copy(), call.args, call.kwargs)
         value = numeric_array(found, "The result of `log_density`")
         if value.size != 1:
             raise ValueError(f"`log_density` must return one number, not shape {value.shape}.")

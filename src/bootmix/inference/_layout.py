@@ -11,7 +11,6 @@ from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
 from bootmix._graph.functions.constraints import Box, Simplex
 from bootmix._graph.functions.parameters import Blocks, Parameters, named_point
-from bootmix._graph.functions.recording import Call
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.limits import require_memory
 
@@ -33,11 +32,6 @@ class Layout(StoredPart, kind="layout"):
         positions, places = np.arange(self.parameters.size), self.parameters.places
         names = [name for name in self.blocks if self.kinds.get(name) == kind]
         return [positions[places[name]].reshape(-1, self.blocks[name][-1]) for name in names]
-
-    def call(self, function: Any, args: Any, kwargs: Any, **options: Any) -> Call:
-        """`function` of a vector of all the items."""
-        passing, keywords = self.parameters.call, self.parameters.keywords
-        return Call(function, args, kwargs, passing=passing, keywords=keywords, **options)
 
     def labels(self, positions: Iterable[int]) -> list[Any]:
         """How a message lists these items."""

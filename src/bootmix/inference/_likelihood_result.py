@@ -13,7 +13,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.results import ConfidenceInterval, describe, tabulate
 from bootmix._core.storage import Stored
 from bootmix._validation.settings import check_confidence_level
-from bootmix.inference._compiled import T, search_engine
+from bootmix.inference._compiled import T, run_search, search_engine
 from bootmix.inference._intervals import Profiler
 from bootmix.inference._layout import Layout, NamedResult
 from bootmix.inference._log_likelihood import LogLikelihood
@@ -149,9 +149,8 @@ class LikelihoodResult(NamedResult, Stored):
         fit = self._model.layout, self.estimate, self.standard_error, correlation
         wanted = "auto" if self.engine == "compiled" else "python"
         engine = search_engine("log-likelihood", wanted, 3 * len(self.estimate))
-        return self._model.search(
-            lambda f: work(Profiler(f, *fit)), engine, self.estimate, *self._bounds
-        )
+        call, in_python = self._model.as_call(), self._model.within(*self._bounds)
+        return run_search(lambda f: work(Profiler(f, *fit)), engine, call, in_python, self.estimate)
 
     def _symmetric_interval(self, margin: Array) -> Array:
         return np.clip([self.estimate - margin, self.estimate + margin], *self._bounds)

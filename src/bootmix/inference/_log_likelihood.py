@@ -9,25 +9,15 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
-from bootmix._graph.functions.budget import Budget
-from bootmix._graph.functions.compiled import CompiledFunction, NotCompiled
 from bootmix._graph.functions.engine import Engine
-from bootmix._graph.functions.recording import Call, as_array
 from bootmix._validation.arrays import numeric_array
-from bootmix.inference._compiled import T, run_search
+from bootmix.inference._compiled_terms import CompiledTotal, TotalCall, as_total
 from bootmix.inference._fit import Fit
 from bootmix.inference._layout import Layout, vector_layout
+from bootmix.inference._maximum import Maximum
 from bootmix.inference._objective import Objective, OnRows, exact_steps, on_rows
 
 TERMS_AT_ONCE = 2**20  # in a batch of differences, unless those of a few parameters are more
-
-
-def _as_terms(function: Any, theta: Any) -> Any:
-    return as_array(function(theta)).astype(float).reshape(-1)
-
-
-def _as_total(function: Any, theta: Any) -> Any:
-    return as_array(function(theta)).astype(float).sum()
 
 
 class LogLikelihood(StoredPart, kind="likelihood"):
@@ -56,14 +46,12 @@ class LogLikelihood(StoredPart, kind="likelihood"):
         hessian = self.hessian if self.functions["hessian"] else None
         return Objective(self.total, low, high, gradient, hessian)
 
-    def search(
-        self, search: Callable[[Objective], T], engine: Engine, start: Array, *bounds: Array
-    ) -> T:
-        """Give `search` the total log-likelihood, compiled if it can be."""
-        return run_search(search, engine, self._as_call(_as_total), self.within(*bounds), start)
-
-    def _as_call(self, form: Callable[[Any, Any], Any]) -> Call:
-        return self.layout.call(self.functions["log_likelihood"], self.args, self.kwargs, form=form)
+    def as_call(self) -> TotalCall:
+        """The total log-likelihood, to be compiled."""
+        function, parameters = self.functions["log_likelihood"], self.layout.parameters
+        return TotalCall(
+            function, self.args, self.kwargs, as_total, parameters.call, parameters.keywords
+        )
 
     def _call(self, name: str, theta: Array) -> Array:
         function = self.functions[name]
@@ -138,25 +126,34 @@ class LogLikelihood(StoredPart, kind="likelihood"):
         if self.functions["score"]:
             return fit.coordinates.pulled(maximum.x, self.scores(fit.x))
         if self.is_summed:
-            return _differences(maximum.objective.values, fit, n)
-        budget, n_calls = engine.budget, 4 * len(maximum.x)
-        if engine.compiled and n_calls * budget.python_seconds > budget.first_seconds:
-            with suppress(NotCompiled):
-                terms = CompiledFunction(self._as_call(_as_terms), fit.x, Budget(n_calls))
-                return _differences(lambda u: terms.values(fit.coordinates.point(u)), fit, n)
-        return _differences(lambda u: on_rows(self.terms)(fit.coordinates.point(u)), fit, n)
+            return _differences(maximum.objective.values, maximum, n)
+        terms, compiled = on_rows(self.terms), engine.compiled
+        if isinstance(compiled, CompiledTotal) and isinstance(compiled.call, TotalCall):
+            expected = self.terms(fit.x)
+            compiled.call.known[fit.x.tobytes()] = expected.sum()
+            terms = compiled.terms_near(fit.x, expected, terms)
+        return _differences(lambda u: terms(fit.coordinates.point(u)), maximum, n)
 
 
-def _differences(terms: OnRows, fit: Fit, n: int) -> Array:
-    maximum, x = fit.maximum, fit.maximum.x
-    f = maximum.objective
-    # Strong correlations magnify the errors of the scores, and then they are extrapolated.
-    is_easy = f.is_exact and maximum.stretch < 10
-    steps = maximum.steps * np.where(maximum.free, 0.02 if is_easy else 0.1, 1e-3)
-    steps = exact_steps(x, np.diag(np.maximum(steps, 12 * np.spacing(np.abs(x))))).diagonal()
-    found, rows, size = np.empty((len(x), n)), np.diag(steps), max(TERMS_AT_ONCE // (2 * n), 8)
-    for first in range(0, len(x), size):
-        some = slice(first, first + size)
-        changes = (f.slopes if is_easy else f.precise_slopes)(terms, x, rows[some])
-        np.divide(changes.reshape(-1, n), steps[some, None], out=found[some])
+def _differences(terms: OnRows, maximum: Maximum, n: int) -> Array:
+    """Short forward steps do if they add up to the exact gradient, and correlations are weak."""
+    f, x, found = maximum.objective, maximum.x, np.empty((len(maximum.x), n))
+    size = max(TERMS_AT_ONCE // n, 8)
+    batches = [slice(first, first + size) for first in range(0, len(x), size)]
+    if f.is_exact and maximum.stretch < 10:
+        errors = maximum.steps / np.sqrt(f.drop)  # roughly, if the other parameters were known
+        steps = 1e-6 * np.where(x + maximum.steps <= f.high, errors, -errors) * (f.low < f.high)
+        ends, here = np.clip(x + np.diag(steps), f.low, f.high), terms(x[None])
+        for some in batches:
+            np.subtract(terms(ends[some]), here, out=found[some].reshape(-1, *here.shape[1:]))
+        steps = ends.diagonal() - x
+        found /= np.where(steps, steps, 1)[:, None]
+        gaps = (found.sum(axis=1) - f.outputs(x[None])[0, 1:]) * errors
+        if (np.abs(gaps[f.low < f.high]) < 1e-5).all():
+            return found.T
+    steps = maximum.steps * np.where(maximum.free, 0.1, 1e-3)
+    rows = exact_steps(x, np.diag(np.maximum(steps, 12 * np.spacing(np.abs(x)))))
+    for some in batches:
+        changes = f.precise_slopes(terms, x, rows[some]).reshape(-1, n)
+        found[some] = changes / rows.diagonal()[some, None]
     return found.T

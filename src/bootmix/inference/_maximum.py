@@ -51,6 +51,7 @@ class Maximum:
         )
         # A quadratic falls by 1/2 over a standard error, to either side along each axis.
         errors = curved.T / np.sqrt(curvature.diagonal()[~flat, None])
+        errors = self.root.T if self.basis is self.axes else errors
         self.falls = self.height - f.around(x, errors).T
 
     @property

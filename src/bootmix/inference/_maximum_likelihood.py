@@ -14,7 +14,8 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
-from bootmix.inference._compiled import search_engine
+from bootmix.inference._compiled import run_search, search_engine
+from bootmix.inference._compiled_terms import CompiledTotal
 from bootmix.inference._coordinates import Coordinates
 from bootmix.inference._fit import Fit
 from bootmix.inference._layout import Layout, check_arguments, check_start
@@ -108,7 +109,7 @@ def maximum_likelihood(
     args = _with_data(log_likelihood, layout, data, args, kwargs)
     functions = {"log_likelihood": log_likelihood, "score": score, "hessian": hessian}
     model = LogLikelihood(layout, args, kwargs, **functions)
-    chosen = search_engine("log-likelihood", engine, len(start))
+    chosen = search_engine("log-likelihood", engine, len(start), CompiledTotal)
 
     def search(objective: Objective) -> tuple[Fit, list[str], dict[str, Array]]:
         fit = Fit(objective, layout, start)
@@ -121,8 +122,10 @@ def maximum_likelihood(
         return fit, messages, _from_scores(fit, model.scores_at(fit, n, chosen), model.is_summed)
 
     with np.errstate(all="ignore"):
-        n = _check_at_start(model, start, low, high)
-        fit, messages, from_scores = model.search(search, chosen, start, low, high)
+        terms, call, in_python = model.terms(start), model.as_call(), model.within(low, high)
+        n, model.is_summed, call.known[start.tobytes()] = len(terms), len(terms) == 1, terms.sum()
+        _check_at_start(model, in_python, start, terms)
+        fit, messages, from_scores = run_search(search, chosen, call, in_python, start)
         error, information = fit.standard_errors(fit.root), fit.information
         correlation = (fit.root / error[:, None]) @ (fit.root / error[:, None]).T
     for message in messages:
@@ -168,12 +171,9 @@ def _with_data(
     return data, *args
 
 
-def _check_at_start(model: LogLikelihood, start: Array, low: Array, high: Array) -> int:
-    """Returns the number of terms."""
-    terms = model.terms(start)
+def _check_at_start(model: LogLikelihood, f: Objective, start: Array, terms: Array) -> None:
     if not (n := len(terms)):
         raise ValueError("The result of `log_likelihood` is empty. Check the data.")
-    model.is_summed = n == 1
     if not np.isfinite(terms).all():
         some = f" for {np.sum(~np.isfinite(terms))} of {n} observations" * (n > 1)
         raise ValueError(
@@ -188,9 +188,7 @@ def _check_at_start(model: LogLikelihood, start: Array, low: Array, high: Array)
             )
         coordinates = Coordinates(model.layout, start)
         labels = model.layout.labels(np.flatnonzero(coordinates.kept))
-        objective = coordinates.objective(model.within(low, high))
-        model.check_score(objective, coordinates.of(start), labels)
-    return n
+        model.check_score(coordinates.objective(f), coordinates.of(start), labels)
 
 
 def _from_scores(fit: Fit, scores: Array, is_summed: bool) -> dict[str, Array]:

@@ -177,13 +177,16 @@ class Objective:
     def principal_axes(self, x: Array, steps: Array) -> tuple[Array, Array, Array]:
         """The steps resized, their curvature's eigenvectors, and steps along those.
 
-        Strong correlations cost no digits when the curvature is measured along these last.
+        Strong correlations cost no digits when the curvature is measured along these last. If the
+        exact gradient shows that they are weak, the steps are not turned.
         """
         guesses = np.ones(steps.shape[1])
         axes = self._resized(x, steps, guesses)
         rough = self.rough_curvature(x, axes)
         if np.isfinite(rough).all():
             sizes, turns = np.linalg.eigh(rough)
+            if (sizes > 0.1 * self.drop).all() and self.is_exact:
+                return axes, np.eye(len(sizes)), axes
         if not (np.isfinite(rough).all() and (sizes > 0.01 * self.drop).all()):
             sizes, turns = np.linalg.eigh(self.curvature(x, axes))  # a ridge needs every digit
         if self.is_exact:
@@ -198,13 +201,29 @@ class Objective:
 
     def rough_curvature(self, x: Array, basis: Array, share: float = 1) -> Array:
         """From the exact gradient at a `share` of each step. It is NaN where there is none."""
-        steps = basis.T
-        up, down = np.split(
-            self._exact_rises(np.r_[x + share * steps, x - share * steps], steps), 2
-        )
-        changes = (down - up) / (2 * share)
+        changes = self._slope_changes(x, basis.T, share)
         changes = np.where(np.isfinite(changes), changes, changes.T)
         return (changes + changes.T) / 2
+
+    def _slope_changes(self, x: Array, steps: Array, share: float) -> Array:
+        rises = self._exact_rises(np.concatenate([x + share * steps, x - share * steps]), steps)
+        return (rises[len(steps) :] - rises[: len(steps)]) / (2 * share)
+
+    def _exact_curvature(self, x: Array, basis: Array) -> Array:
+        """Shorter steps are taken until its error is a millionth or less."""
+        changes = self._slope_changes(x, basis.T, 1)
+        if not (self.is_exact and changes.size):
+            return changes
+        if np.isfinite(changes).all():
+            # The fourth derivatives make it uneven, and make its diagonal differ from the values'.
+            drops = 2 * self(x) - self.around(x, basis.T).sum(axis=0)
+            error = np.abs(changes - changes.T + np.diag(2 * (changes.diagonal() - drops))).max()
+            if error < 1e-6 * np.linalg.eigvalsh(changes)[0]:
+                return (changes + changes.T) / 2
+        far, near = (self.rough_curvature(x, basis, share) for share in (1, 0.5))
+        if not (np.abs(far - near) < 1e-4 * self.drop).all():
+            far, near = near, self.rough_curvature(x, basis, 0.25)
+        return (4 * near - far) / 3  # Richardson's extrapolation
 
     def curvature(self, x: Array, basis: Array) -> Array:
         """Minus the Hessian, in units of the basis."""
@@ -214,10 +233,7 @@ class Objective:
         if gradient and len(steps):
             changes = self.precise_slopes(on_rows(gradient), x, steps / 2) @ basis
             return -(changes + changes.T)
-        far, near = (self.rough_curvature(x, basis, share) for share in (1, 0.5))
-        if not (np.abs(far - near) < 1e-4 * self.drop).all():
-            far, near = near, self.rough_curvature(x, basis, 0.25)
-        curvature = (4 * near - far) / 3  # Richardson's extrapolation
+        curvature = self._exact_curvature(x, basis)
         unknown = ~np.isfinite(curvature)
         for i in np.flatnonzero(unknown.any(axis=1)).tolist():
             if unknown[i, i]:

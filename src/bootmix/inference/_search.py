@@ -37,9 +37,13 @@ def find_maximum(f: Objective, start: Array) -> Maximum:
 
 def gradient_search(f: Objective, x: Array) -> Array:
     """L-BFGS-B, restarted with its parameters rescaled until it gains nothing."""
+    if f.is_exact and (top := _top_if_concave(f, x)) is not None:
+        return top
     for attempt in range(15):
         height = f(x)
-        is_rough = f.is_exact and not attempt  # as `_polish` goes the rest of the way in fewer steps
+        is_rough = (
+            f.is_exact and not attempt
+        )  # as `_polish` goes the rest of the way in fewer steps
         x = _run_scipy(f, x, "L-BFGS-B", 1e-3 if is_rough else 1e-7)
         if f.is_exact:
             x, is_top = _polish(f, x)
@@ -55,19 +59,19 @@ def simplex_search(f: Objective, x: Array) -> Array:
     return gradient_search(f, x if f.is_large else _run_scipy(f, x, "Nelder-Mead"))
 
 
-def climb(f: Objective, x: Array, root: Array, units: Array) -> tuple[Array, bool]:
+def climb(f: Objective, x: Array, root: Array, units: Array, most: int = 40) -> tuple[Array, bool]:
     """BFGS on the exact gradient, from the covariance root root', and whether it reached the top.
 
     It goes on where rounding hides the gain in height, which stops SciPy's. `units` are roughly
-    the parameters' standard errors.
+    the parameters' standard errors. It takes at `most` so many steps.
     """
     moving, inverse = root.any(axis=1), np.eye(root.shape[1])
     here = f.outputs(x[None])[0]
     slopes = here[1:][moving] @ root[moving]
     gain = slopes @ slopes  # twice what a step should gain
     reach = 1.0  # a long first step could land on the side of a lower hill
-    for _ in range(40):
-        if not 1e-19 < gain < np.inf:
+    for _ in range(most):
+        if not 1e-17 < gain < np.inf:
             break
         direction = inverse @ slopes
         direction *= min(1, reach / np.abs(direction).max())
@@ -90,6 +94,33 @@ def climb(f: Objective, x: Array, root: Array, units: Array) -> tuple[Array, boo
     return x, bool(gain < 1e-12 and (is_held | (np.abs(rises) < 1e-5)).all())
 
 
+def _top_if_concave(f: Objective, x: Array) -> Array | None:
+    """Climb from a Hessian that is renewed now and then, unless the function bends upwards."""
+    moves = f.low < f.high
+    steps = 1e-5 * np.where(x == 0, 1, np.abs(x))
+    for attempt in range(8):
+        steps = np.where(x + steps <= f.high, steps, -steps)
+        slopes = f.outputs(np.r_[x[None], x + np.diag(steps)[moves]])[:, 1:][:, moves]
+        curvature = (slopes[0] - slopes[1:]) * steps[moves]
+        lengths = curvature.diagonal() ** -0.5
+        curvature *= np.outer(lengths, lengths)
+        if not (moves.any() and (np.abs(curvature - curvature.T) < 0.01).all()):
+            break
+        sizes, turns = np.linalg.eigh((curvature + curvature.T) / 2)
+        units, root = np.ones(len(x)), np.zeros((len(x), len(sizes)))
+        units[moves] = np.abs(steps[moves]) * lengths
+        root[moves] = (steps[moves] * lengths)[:, None] * turns / np.sqrt(sizes)
+        target = x + root @ (slopes[0] @ root[moves])
+        if not sizes[0] > 1e-6 or (attempt and ((target < f.low) | (target > f.high)).any()):
+            break
+        x, is_top = climb(f, x, root, units, most=14 + len(x) // 8)
+        if is_top:
+            f.last_steps = units, 0.5
+            return x
+        steps = 1e-4 * units
+    return None
+
+
 def _polish(f: Objective, x: Array) -> tuple[Array, bool]:
     """Climb from a rough Hessian, which copes with correlations that hold L-BFGS-B back."""
     steps = f.coordinate_steps(x, DROP)
@@ -104,6 +135,8 @@ def _polish(f: Objective, x: Array) -> tuple[Array, bool]:
 
 def _newton_search(f: Objective, x: Array) -> Maximum:
     """Newton steps, which also show whether x is a maximum."""
+    if f.is_exact and (found := Maximum(f, x)).is_regular and not found.newton_step.any():
+        return found
     # Terms that cancel, as in a Poisson law with a huge mean, leave noise that steps must exceed.
     step = 1e-4 * f.coordinate_steps(x, DROP)
     if f.is_exact:
