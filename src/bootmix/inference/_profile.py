@@ -177,10 +177,13 @@ class Profile:
         behind = next(other for other in solved if self.side * (value - other) >= 0)
         point = self.tried[behind][1]
         starts = [point, point + self.path * ((value - behind) / self.units[self.i])]
-        if len(solved) > 1:
-            first, second = (self.tried[other][1] for other in solved[:2])
-            share = (value - solved[0]) / (solved[1] - solved[0])
-            starts += [first, second, first + share * (second - first)]
+        # A point farther out may lie on a lower hill, so those farther in have their own trend.
+        inner = [other for other in solved if self.side * (value - other) > 0]
+        for pair in (solved[:2], inner[:2]):
+            if len(pair) == 2:
+                first, second = (self.tried[other][1] for other in pair)
+                share = (value - pair[0]) / (pair[1] - pair[0])
+                starts += [first, first + share * (second - first)]
         clipped = np.clip(starts, self.objective.low, self.objective.high)
         clipped[:, self.i] = value
         return clipped
