@@ -86,6 +86,18 @@ def test_the_profile_of_a_pareto_tail():
     assert_covers(trial, 100, 0.9)
 
 
+@pytest.mark.parametrize("method", ["wald", "profile"])
+def test_the_shares_of_a_simplex(method):
+    shares = np.array([0.2, 0.3, 0.5])
+
+    def trial(rng):
+        counts = rng.multinomial(150, shares)
+        fit = maximum_likelihood(lambda p: counts @ np.log(p), np.full(3, 1 / 3), bounds="simplex")
+        return fit.confidence_interval(method=method), shares
+
+    assert_covers(trial, 200, 0.94)
+
+
 def test_laplace_for_a_logistic_model_drawn_from_its_prior():
     def trial(rng):
         X, truth = rng.normal(size=(8, 2)), rng.normal(size=2)

@@ -1,6 +1,7 @@
 """Profile a fit's parameters, for their intervals or to check those from standard errors."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from bootmix._core.arrays import Array
 from bootmix.inference._coordinates import Coordinates
 from bootmix.inference._layout import Layout
 from bootmix.inference._objective import Objective
-from bootmix.inference._profile import Profile
+from bootmix.inference._profile import Profile, Spread, spread_of
 
 
 @dataclass
@@ -70,9 +71,13 @@ class Profiler:
     def _profile(self, i: int, side: int) -> tuple[Profile, Coordinates]:
         """It runs in coordinates of which item i is one."""
         coordinates = Coordinates(self.layout, self.estimate, ratios=True, lead=i)
-        spread = (self.error, self.correlation) if coordinates.is_plain else self._in(coordinates)
         f, u = coordinates.objective(self.objective), coordinates.of(self.estimate)
-        return Profile(f, u, *spread, coordinates.lead_position, side), coordinates
+        spread = self._spread if coordinates.is_plain else spread_of(f, u, *self._in(coordinates))
+        return Profile(f, u, spread, coordinates.lead_position, side), coordinates
+
+    @cached_property
+    def _spread(self) -> Spread:
+        return spread_of(self.objective, self.estimate, self.error, self.correlation)
 
     def _in(self, coordinates: Coordinates) -> tuple[Array, Array]:
         """The coordinates' standard errors and correlations, well enough to guide a search."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from importlib import import_module
 from numbers import Integral
 from typing import Any
 
@@ -130,6 +131,4 @@ class NamedResult:
 
     def to_frame(self) -> Any:
         """The table that the result prints, as a pandas DataFrame with a row for each parameter."""
-        import pandas as pd
-
-        return pd.DataFrame(self._columns(), index=self.names)
+        return import_module("pandas").DataFrame(self._columns(), index=self.names)

@@ -52,7 +52,10 @@ class Maximum:
         # A quadratic falls by 1/2 over a standard error, to either side along each axis.
         errors = curved.T / np.sqrt(curvature.diagonal()[~flat, None])
         errors = self.root.T if self.basis is self.axes else errors
-        self.falls = self.height - f.around(x, errors).T
+        # An axis shows nothing if its two ends cross the bounds of different parameters.
+        up, down = (((x + way < f.low) | (x + way > f.high)) for way in (errors, -errors))
+        is_cornered = up.any(axis=1) & down.any(axis=1) & ~(up & down).any(axis=1)
+        self.falls = self.height - f.around(x, errors[~is_cornered]).T
 
     @property
     def is_quadratic(self) -> bool:

@@ -24,6 +24,8 @@ from bootmix.inference._log_likelihood import LogLikelihood
 from bootmix.inference._maximum import Maximum
 from bootmix.inference._objective import Objective
 
+__all__ = ["LikelihoodResult", "maximum_likelihood"]
+
 ROWS_AT_ONCE = 8192  # of the scores, while the sandwich is summed
 
 

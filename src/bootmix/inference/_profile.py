@@ -8,16 +8,39 @@ A quick search finds each end, and a thorough one then tries to get past it.
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
 from bootmix._core.arrays import Array
 from bootmix.inference._objective import Objective
-from bootmix.inference._search import climb, find_maximum, gradient_search, simplex_search
+from bootmix.inference._search import (
+    climb,
+    climb_within_bounds,
+    find_maximum,
+    gradient_search,
+    is_level,
+    simplex_search,
+)
 
 TOLERANCE = 2e-3  # of the root of the deviance at an end
 ROUNDS = 6  # of finding an end and trying to get past it
+
+
+class Spread(NamedTuple):
+    """`units` are the standard errors or, where there are none, steps of a like effect."""
+
+    error: Array
+    correlation: Array
+    units: Array
+
+
+def spread_of(f: Objective, estimate: Array, error: Array, correlation: Array) -> Spread:
+    if (known := (error > 0) & (error < np.inf)).all():
+        return Spread(error, correlation, error)
+    steps = f.catching_errors().coordinate_steps(estimate, 0.5)
+    return Spread(error, correlation, np.where(known, error, steps))
 
 
 class Profile:
@@ -26,17 +49,12 @@ class Profile:
     `best` is the highest point that it has met.
     """
 
-    def __init__(
-        self, f: Objective, estimate: Array, error: Array, correlation: Array, i: int, side: int
-    ) -> None:
+    def __init__(self, f: Objective, estimate: Array, spread: Spread, i: int, side: int) -> None:
         self.objective = replace(f.catching_errors(), is_exact=False)
         self.estimate, self.i, self.side = estimate, i, side
         self.others = (np.arange(len(estimate)) != i) & (f.low < f.high)
-        self.error, self.correlation = error, correlation
-        self.units, known = error, (error > 0) & (error < np.inf)
-        if not known.all():
-            self.units = np.where(known, error, self.objective.coordinate_steps(estimate, 0.5))
-        self.path = np.nan_to_num(correlation[i]) * self.units  # how the others follow one unit
+        self.error, self.correlation, self.units = spread
+        self.path = np.nan_to_num(spread.correlation[i]) * self.units  # the others, for one unit
         self.best, self.top = estimate, f(estimate)
         self.best_height, self.thorough = self.top, False
         self.limit = (f.low if side < 0 else f.high)[i]
@@ -155,6 +173,8 @@ class Profile:
         """With the exact gradient, the covariance leads to the top in a few steps, as a rule."""
         if section.is_exact:
             found, is_top = climb(section, start, self._axes, units)
+            if section.is_large and not is_top and section(found) > -np.inf:
+                found, is_top = climb_within_bounds(section, found, self.units[self.others])
             if is_top:
                 return found
         return _search_from(section.for_rough_ground(), start, units, thorough)
@@ -235,6 +255,8 @@ class Profile:
 
     def _is_stationary(self, section: Objective, x: Array) -> bool:
         """Whether x is a smooth maximum along each axis of the covariance given parameter i."""
+        if section.is_large:
+            return is_level(section, x, self.units[self.others], 1e-3)
         if self._axes.shape[1] < len(x) or not np.isfinite(self.error[self.i]):
             return False
         up, down = section(x) - section.around(x, 0.02 * self._axes.T)

@@ -89,9 +89,20 @@ def climb(f: Objective, x: Array, root: Array, units: Array, most: int = 40) -> 
             inverse += both + both.T
         x, here, slopes = point, there, next_slopes
         gain, reach = slopes @ inverse @ slopes, max(reach, 4 * np.abs(step).max())
-    rises = here[1:] * units
+    return x, bool(gain < 1e-12) and is_level(f, x, units, 1e-5)
+
+
+def climb_within_bounds(f: Objective, x: Array, units: Array) -> tuple[Array, bool]:
+    """As `climb`, but by one run of L-BFGS-B, which can move onto a bound and off it."""
+    x = _run_scipy(f, x, "L-BFGS-B", 1e-5, units)
+    return x, is_level(f, x, units, 1e-4)
+
+
+def is_level(f: Objective, x: Array, units: Array, tolerance: float) -> bool:
+    """Whether each exact slope is below `tolerance` in its unit, or leads out of bounds."""
+    rises = f.outputs(x[None])[0, 1:] * units
     is_held = ((x == f.low) & (rises <= 0)) | ((x == f.high) & (rises >= 0)) | (f.low == f.high)
-    return x, bool(gain < 1e-12 and (is_held | (np.abs(rises) < 1e-5)).all())
+    return bool((is_held | (np.abs(rises) < tolerance)).all())
 
 
 def _top_if_concave(f: Objective, x: Array) -> Array | None:
@@ -164,8 +175,10 @@ def _scales(f: Objective, x: Array) -> Array:
     return scales
 
 
-def _run_scipy(f: Objective, x: Array, method: str, gtol: float = 1e-7) -> Array:
-    scale, height = _scales(f, x), f(x)
+def _run_scipy(
+    f: Objective, x: Array, method: str, gtol: float = 1e-7, scale: Array | None = None
+) -> Array:
+    scale, height = _scales(f, x) if scale is None else scale, f(x)
     worst = 1e3 + abs(height)  # finite outside the support, so that a line search can back away
     steps = np.maximum(1e-3 * scale, np.spacing(np.abs(x)))
 
