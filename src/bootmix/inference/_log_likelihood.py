@@ -9,6 +9,7 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
+from bootmix._core.threads import thread_count
 from bootmix._graph.functions.engine import Engine
 from bootmix._validation.arrays import numeric_array
 from bootmix.inference._compiled_terms import CompiledTotal, TotalCall, as_total
@@ -17,7 +18,7 @@ from bootmix.inference._layout import Layout, vector_layout
 from bootmix.inference._maximum import Maximum
 from bootmix.inference._objective import Objective, OnRows, exact_steps, on_rows
 
-TERMS_AT_ONCE = 2**20  # in a batch of differences, unless those of a few parameters are more
+TERMS_AT_ONCE = 2**15  # in a batch of differences, unless two points for each thread have more
 
 
 class LogLikelihood(StoredPart, kind="likelihood"):
@@ -138,7 +139,7 @@ class LogLikelihood(StoredPart, kind="likelihood"):
 def _differences(terms: OnRows, maximum: Maximum, n: int) -> Array:
     """Short forward steps do if they add up to the exact gradient, and correlations are weak."""
     f, x, found = maximum.objective, maximum.x, np.empty((len(maximum.x), n))
-    size = max(TERMS_AT_ONCE // n, 8)
+    size = max(TERMS_AT_ONCE // n, 2 * thread_count())
     batches = [slice(first, first + size) for first in range(0, len(x), size)]
     if f.is_exact and maximum.stretch < 10:
         errors = maximum.steps / np.sqrt(f.drop)  # roughly, if the other parameters were known

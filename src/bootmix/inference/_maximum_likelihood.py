@@ -26,7 +26,7 @@ from bootmix.inference._objective import Objective
 
 __all__ = ["LikelihoodResult", "maximum_likelihood"]
 
-ROWS_AT_ONCE = 8192  # of the scores, while the sandwich is summed
+ROWS_AT_ONCE = 2048  # of the scores, while the sandwich is summed
 
 
 class _Default(Enum):

@@ -63,9 +63,12 @@ class Objective:
     def evaluate(self, points: Array) -> Array:
         """What `compiled` gives. Outside the support the gradient is NaN."""
         assert self.compiled
-        found = np.full((len(points), 1 + len(self.low)), np.nan)
-        if (inside := self._in_bounds(points)).any():
-            found[inside] = self.compiled(points[inside])
+        if (inside := self._in_bounds(points)).all() and len(points):
+            found = self.compiled(points)
+        else:
+            found = np.full((len(points), 1 + len(self.low)), np.nan)
+            if inside.any():
+                found[inside] = self.compiled(points[inside])
         if (outside := ~np.isfinite(found[:, 0])).any():
             found[outside, 0], found[outside, 1:] = -np.inf, np.nan
         return found

@@ -71,7 +71,7 @@ def climb(f: Objective, x: Array, root: Array, units: Array, most: int = 40) -> 
     gain = slopes @ slopes  # twice what a step should gain
     reach = 1.0  # a long first step could land on the side of a lower hill
     for _ in range(most):
-        if not 1e-17 < gain < np.inf:
+        if not 4e-16 < gain < np.inf:
             break
         direction = inverse @ slopes
         direction *= min(1, reach / np.abs(direction).max())
@@ -88,7 +88,9 @@ def climb(f: Objective, x: Array, root: Array, units: Array, most: int = 40) -> 
             both = np.outer(step, (1 + change @ turned) / (2 * bend) * step - turned)
             inverse += both + both.T
         x, here, slopes = point, there, next_slopes
-        gain, reach = slopes @ inverse @ slopes, max(reach, 4 * np.abs(step).max())
+        gain = slopes @ inverse @ slopes
+        is_as_foreseen = abs(bend / (step @ step) - 1) < 0.1
+        reach = max(reach, (32 if is_as_foreseen else 4) * np.abs(step).max())
     return x, bool(gain < 1e-12) and is_level(f, x, units, 1e-5)
 
 
