@@ -95,7 +95,9 @@ def _of_matrices(a: StandIn, b: StandIn) -> StandIn | None:
     if m == n == 1 or (is_narrow and n_products <= (SHORT if has_columns else MOST_FUSED)):
         return None
     if n == 1 and k < NARROW < m and not isinstance(known := a.value, NodeArray):
-        a = StandIn(np.asfortranarray(known))
+        if (by_columns := np.asfortranarray(known)) is not known:
+            by_columns.flags.writeable = False  # so that it is not copied again
+        a = StandIn(by_columns)
     found = (flat(a).T if a.ndim == 1 else flat(a)) @ flat(b)
     return as_matrix(found) if a.ndim == b.ndim == 2 else as_vector(found.node)
 
