@@ -65,9 +65,9 @@ def metropolis(density=lambda x: -x @ x / 2, **options):
 
 def bounded(sampler, **options):
     def density(scale, shares):
-        return np.log(shares).sum() - scale * (1 + shares[0]) + 2 * np.log(scale)
+        return np.log(shares).sum() - scale * (1 + shares[0, 0]) + 2 * np.log(scale)
 
-    start = {"scale": 1, "shares": np.full(3, 1 / 3)}
+    start = {"scale": 1, "shares": np.full((2, 3), 1 / 3)}
     return sampling(
         sampler, density, start, bounds={"scale": (0, None), "shares": "simplex"}, **options
     )

@@ -168,6 +168,8 @@ UNUSED = {
     "an impossible row": lambda p: special.logsumexp(
         stats.expon.logpdf(T[:, None], [0.5, 1.01], p), axis=1
     )[T > 0.5].sum(),
+    "a dose of zero": lambda p: (1 / (1 + (p[0] / T) ** p[1]) + np.arctan(p[1] / (p[0] * T))).sum(),
+    "the logarithm of that": lambda p: stats.norm.cdf(p[0] + p[1] * np.log(T)).sum(),
     "a count of zero": lambda p: stats.poisson.logpmf(np.floor(T), p[0] * T).sum(),
 }
 

@@ -223,6 +223,17 @@ def test_gradients(name):
         assert_gradient(density, first)
 
 
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [(name, [0]) for name in ("genpareto", "genextreme", "skewnorm")]
+    + [(name, [1]) for name in ("gamma", "weibull_min", "powerlaw", "chi", "fisk")]
+    + [("beta", [1, 1]), ("chi2", [2]), ("f", [2, 5]), ("betaprime", [1, 2])],
+)
+def test_gradients_at_shapes_for_which_a_term_vanishes(name, shapes):
+    x, dist = np.linspace(0.1, 0.9, 20), getattr(stats, name)
+    assert_gradient(lambda t: dist.logpdf(x, *t).sum(), [*shapes, 0, 1.1])
+
+
 @pytest.mark.parametrize("high", [inf, 9])
 def test_the_gradient_of_a_normal_that_is_cut_at_known_values(high):
     def density(t):

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import linalg, stats
+from scipy import linalg, special, stats
 from scipy.stats import halfcauchy, norm
 
 from bootmix import mcmc
@@ -226,11 +226,12 @@ def test_other_kinds_of_density(density, options):
 
 def test_a_branch_that_does_not_compile_takes_differences():
     def density(x):
-        return (
-            -(np.linalg.svd(np.diag([x[0], 1]))[1][0] ** 2) / 2 if x[0] > 1.5 else -(x[0] ** 2) / 2
-        )
+        same = special.lambertw(x[0] * np.exp(x[0])).real if x[0] > 1.5 else x[0]
+        return -(same**2) / 2
 
     assert_follows(nuts(density, 0.0, 3000, rng=0).draws[..., 0], norm)
+    with pytest.warns(RuntimeWarning, match="slow to make"):
+        nuts(lambda x: density(x + 4) + 8 * x[0], np.full((4, 1), -3.0), 1000, rng=0)
 
 
 def test_failed_arithmetic_is_a_divergence_and_the_users_own_error_is_raised():

@@ -190,6 +190,8 @@ def test_a_trace_continues_as_one_longer_run_would(sampler, options, tmp_path):
 def test_a_trace_is_tuned_afresh_where_its_tuning_does_not_suit():
     first = nuts(skewed, START, 30, bounds=BOUNDS, n_chains=3, rng=0)
     assert nuts(skewed, first, 500, target_acceptance=0.99, rng=0).acceptance_rate.min() > 0.97
+    careful = nuts(skewed, first, 30, target_acceptance=0.99, rng=0)
+    assert nuts(skewed, careful, 500, target_acceptance=0.8, rng=0).acceptance_rate.mean() < 0.95
     walk = metropolis_hastings(skewed, first, 3000, rng=0)
     assert len(walk.draws) == 3
     assert_allclose(walk.acceptance_rate, 0.3, atol=0.1)
@@ -229,3 +231,38 @@ def test_a_checkpoint_is_refused_for_other_bounds_or_keywords(sampler, tmp_path)
         run(high=8)
     with pytest.raises(ValueError, match="`kwargs` differs"):
         run(shift=1)
+
+
+@pytest.mark.parametrize("bounds", [[[0, 1], [2, 3]], ((0, 1), (2, 3)), np.array([[0, 1], [2, 3]])])
+def test_bounds_that_could_be_read_in_two_ways_are_refused(bounds):
+    with pytest.raises(ValueError, match="two ways"):
+        Parameters({"a": (2,)}, True, {"a": bounds})
+
+
+@pytest.mark.parametrize(
+    "bounds", [[[0, 1]] * 3, np.array([[0, 1]] * 3), [0, 1], (0, [1] * 3), optimize.Bounds(0, 1)]
+)
+def test_every_spelling_of_the_same_bounds(bounds):
+    assert_array_equal(
+        Parameters({"a": (3,)}, True, {"a": bounds}).declared["a"], [[0] * 3, [1] * 3]
+    )
+
+
+@either
+def test_args_that_take_the_place_of_a_parameter(sampler):
+    with pytest.raises(TypeError, match=r"come first, and so they take the place of \['mean'\]"):
+        sampler(lambda mean, y: -((y - mean) ** 2), {"mean": 0}, 10, args=(1.0,))
+
+
+@pytest.mark.parametrize(
+    ("density", "bounds"),
+    [(stats.beta(0.05, 0.05).logpdf, (0, 1)), (stats.norm(0.3, 0.5).logpdf, (-1e15, 1e15))],
+)
+def test_rounding_at_the_bounds_warns(density, bounds):
+    with pytest.warns(RuntimeWarning, match="Rounding at the bounds of x"):
+        metropolis_hastings(density, 0.5, 2000, bounds=bounds, rng=0)
+
+
+def test_a_parameter_may_be_called_as_a_dimension_of_arviz_is():
+    trace = nuts(lambda home, draw: -(home**2) - draw**2, {"home": 0, "draw": 0}, 10, rng=0)
+    assert_array_equal(trace.to_arviz()["posterior"]["draw_"], trace["draw"])

@@ -174,7 +174,8 @@ def test_a_trace_without_a_density_takes_either_form():
     assert_same(trace.map(lambda *v, **options: v[0][2]), trace["intercept"])
     for f in (np.square, abs, np.vectorize(math.erf)):
         assert_allclose(trace.expectation(f).estimate, f(trace.draws).mean(axis=(0, 1)))
-    assert_allclose(trace.expectation(lambda coef: coef[2]).estimate, trace["intercept"].mean())
+    with pytest.warns(UserWarning, match="vector of all the parameters"):
+        assert_allclose(trace.expectation(lambda coef: coef[2]).estimate, trace["intercept"].mean())
     assert_allclose(trace.expectation(lambda *, coef: coef[-1]).estimate, trace["coef[1]"].mean())
     chains = gibbs([lambda x, rng: rng.normal()], 0, 20, rng=0)
     assert_same(chains.map(lambda v, a: a * v[0], args=3), 3 * chains["x[0]"])

@@ -72,7 +72,7 @@ class Fit:
             unknown = listed(~self.identified & self.free)
             messages.append(
                 f"The {matrix} is singular: parameters {unknown} are not identified, so their "
-                "variances are NaN."
+                "variances are NaN. If a predictor has a large offset, centre it."
             )
         sd = self.standard_errors(self.root)
         if extreme := listed((sd < 1e-150) | (sd > 1e150)):

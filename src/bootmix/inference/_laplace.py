@@ -131,7 +131,8 @@ def laplace_approximation(
     [10.] 3598700.0
     """
     layout, start, low, high = check_start(x0, "x0", bounds)
-    parameters, (args, kwargs) = layout.parameters, check_arguments(layout, args, kwargs)
+    parameters, (args, kwargs) = layout.parameters, check_arguments(args, kwargs)
+    layout.parameters.require_distinct(log_density, len(args), kwargs)
     call = Call(log_density, args, kwargs, passing=parameters.call, keywords=parameters.keywords)
     chosen = search_engine("log density", engine, len(start))
 

@@ -98,10 +98,9 @@ def check_start(x0: Any, noun: str, bounds: Any) -> tuple[Layout, Array, Array, 
     return Layout(blocks, parameters.is_named, kinds), start, low, high
 
 
-def check_arguments(layout: Layout, args: Any, kwargs: Any) -> tuple[tuple[Any, ...], Any]:
+def check_arguments(args: Any, kwargs: Any) -> tuple[tuple[Any, ...], Any]:
     if not isinstance(kwargs, Mapping | None):
         raise TypeError(f"`kwargs` must be a dict, not {kwargs!r:.60}.")
-    layout.parameters.require_distinct(kwargs or {})
     return tuple(args) if isinstance(args, tuple | list) else (args,), dict(kwargs or {})
 
 
@@ -122,12 +121,14 @@ class NamedResult:
 
     def __getitem__(self, name: str) -> Any:
         layout, x = self._named()
-        if name not in layout.blocks:
+        if name not in self:
             raise KeyError(f"This fit has the blocks {list(layout.blocks)}, not {name!r}.")
-        return layout.parameters.split(x)[name]
+        return (
+            layout.parameters.split(x)[name] if name in layout.blocks else x[self.names.index(name)]
+        )
 
     def __contains__(self, name: str) -> bool:
-        return name in self._named()[0].blocks
+        return name in self._named()[0].blocks or name in self.names
 
     def to_frame(self) -> Any:
         """The table that the result prints, as a pandas DataFrame with a row for each parameter."""

@@ -19,8 +19,15 @@ class Maximum:
         self.rounded = (steps < 16 * np.spacing(np.abs(x))) & free  # too few digits
         # The columns of the basis are short steps that span the free parameters.
         self.axes, eigenvectors, self.basis = f.principal_axes(x, np.diag(steps)[:, free])
-        along_basis = f.around(x, self.basis.T)
-        curvature, inverse = f.curvature(x, self.basis), np.linalg.inv(self.basis[free])
+        curvature = f.curvature(x, self.basis)
+        if _is_aslant(curvature):
+            self.basis = f.principal_axes(x, self.basis)[2]
+            curvature, turns = (
+                f.curvature(x, self.basis),
+                np.linalg.solve(self.axes[free], self.basis[free]),
+            )
+            eigenvectors = turns / np.linalg.norm(turns, axis=0)
+        along_basis, inverse = f.around(x, self.basis.T), np.linalg.inv(self.basis[free])
         self.information = np.zeros((len(x), len(x)))
         self.information[np.ix_(free, free)] = inverse.T @ curvature @ inverse
 
@@ -67,3 +74,11 @@ class Maximum:
         is_odd = self.singular or self.at_undeclared_edge.any() or self.rounded.any()
         is_top = self.converged and self.distance < 1e-12
         return is_top and self.is_quadratic and self.matches_values and not is_odd
+
+
+def _is_aslant(curvature: Array) -> bool:
+    """Whether steps that should be principal axes are correlated, as rounding missed a ridge."""
+    if not (curvature.size and np.isfinite(curvature).all() and (curvature.diagonal() > 0).all()):
+        return False
+    sizes = np.sqrt(curvature.diagonal())
+    return bool(np.abs(curvature / np.outer(sizes, sizes) - np.eye(len(sizes))).max() > 0.98)

@@ -107,8 +107,9 @@ def maximum_likelihood(
     ['mean', 'sd'] 2.0
     """
     layout, start, low, high = check_start(theta0, "theta0", bounds)
-    args, kwargs = check_arguments(layout, args, kwargs)
+    args, kwargs = check_arguments(args, kwargs)
     args = _with_data(log_likelihood, layout, data, args, kwargs)
+    layout.parameters.require_distinct(log_likelihood, len(args), kwargs)
     functions = {"log_likelihood": log_likelihood, "score": score, "hessian": hessian}
     model = LogLikelihood(layout, args, kwargs, **functions)
     chosen = search_engine("log-likelihood", engine, len(start), CompiledTotal)

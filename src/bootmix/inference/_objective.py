@@ -92,25 +92,33 @@ class Objective:
         """Differences of values see across kinks and jumps, where the exact gradient misleads."""
         return self if self.is_large else replace(self, is_exact=False, drop=DROP)
 
-    def catching_errors(self) -> "Objective":
+    def catching_errors(self, only_on_bounds: bool = False) -> "Objective":
         """A copy that is minus infinity also where the function raises, as `math.log(0)` does."""
+
+        def is_excused(x: Array) -> bool:
+            return not only_on_bounds or ((x == self.low) != (x == self.high)).any()
 
         def function(x: Array) -> float:
             try:
                 return self.function(x)
             except (ValueError, ArithmeticError):
-                return -np.inf
+                if is_excused(x):
+                    return -np.inf
+                raise
 
         def compiled(points: Array) -> Array:
             try:
                 return self.evaluate(points)
             except (ValueError, ArithmeticError):
+                if len(points) == 1 and not is_excused(points[0]):
+                    raise
                 if len(points) == 1:
                     return np.full((1, 1 + points.shape[1]), np.nan)
             return np.concatenate([compiled(x[None]) for x in points])
 
         safe = compiled if self.compiled else None
-        return replace(self, function=function, gradient=None, hessian=None, compiled=safe)
+        found = replace(self, function=function, compiled=safe)
+        return found if only_on_bounds else replace(found, gradient=None, hessian=None)
 
     def coordinate_steps(self, x: Array, change: float) -> Array:
         """For each parameter, a step that changes the function by about `change`."""

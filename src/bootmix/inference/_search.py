@@ -7,11 +7,44 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from bootmix._core.arrays import Array
+from bootmix._graph.functions.constraints import Box
 from bootmix.inference._maximum import Maximum
 from bootmix.inference._objective import DROP, Objective
 
 
 def find_maximum(f: Objective, start: Array) -> Maximum:
+    """A long step can end on a bound, where the function may fail or have a lesser maximum."""
+    if not np.isfinite([f.low, f.high]).any():
+        return _climb_from(f, start)
+    f = f.catching_errors(only_on_bounds=True)
+    best = _climb_from(f, start)
+    if not (best.converged and (best.free == (f.low < f.high)).all()):
+        inside = _search_inside(f.catching_errors(), start)
+        if f(inside) > best.height + 1e-6:
+            return _climb_from(f, inside)
+    return best
+
+
+def _search_inside(f: Objective, start: Array) -> Array:
+    """L-BFGS on the scale of the samplers, from which no bound can be reached."""
+    box, height = Box(f.low, f.high), f(start)
+
+    def loss(free: Array) -> Any:
+        x = box.constrained(free)[0]
+        if not f.is_exact:
+            return min(height - f(x), 1e3 + abs(height))
+        found = f.outputs(x[None])[0]
+        slopes = box.free_gradient(free, x, 0 * x) - box.free_gradient(free, x, found[1:])
+        is_sound = np.isfinite(slopes).all()
+        return (height - found[0], slopes) if is_sound else (1e3 + abs(height), 0 * free)
+
+    if not (box.n_free and np.isfinite(origin := box.freed(start)).all()):
+        return start
+    options = {"maxiter": 60}
+    return box.constrained(minimize(loss, origin, (), "L-BFGS-B", f.is_exact, options=options).x)[0]
+
+
+def _climb_from(f: Objective, start: Array) -> Maximum:
     """By the exact gradient if there is one, and again without it unless that ends well."""
     if f.is_large:
         return _newton_search(f, gradient_search(f, start))
@@ -41,9 +74,7 @@ def gradient_search(f: Objective, x: Array) -> Array:
         return top
     for attempt in range(15):
         height = f(x)
-        is_rough = (
-            f.is_exact and not attempt
-        )  # as `_polish` goes the rest of the way in fewer steps
+        is_rough = f.is_exact and not attempt  # `_polish` goes the rest of the way in fewer steps
         x = _run_scipy(f, x, "L-BFGS-B", 1e-3 if is_rough else 1e-7)
         if f.is_exact:
             x, is_top = _polish(f, x)

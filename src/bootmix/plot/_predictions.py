@@ -87,7 +87,8 @@ def predictive_band(
         prefix = f"{name}: " * bool(name)
         (line,) = ax.plot(grid[order], median, label=f"{prefix}median")
         for level, low, high in zip(levels, ends[::2], ends[1::2], strict=True):
-            style: Any = {"color": line.get_color(), "alpha": 0.22, "linewidth": 0}
+            style: Any = {"color": line.get_color(), "linewidth": 0}
+            style["alpha"] = 0.45 - 0.3 * level  # so that the legend tells the bands apart
             ax.fill_between(grid[order], low, high, label=f"{prefix}{100 * level:g}% band", **style)
     for text in ax.legend().get_texts():
         text.set(**literal_text_style([text.get_text()]))

@@ -18,8 +18,11 @@ RULES = columns.RULES | matrices.RULES
 
 
 @np.errstate(all="ignore")
-def gradient(g: Graph, result: Node, inputs: list[Node]) -> list[Node]:
-    """For each input, a number or a column like it. It must come before the shortcuts."""
+def gradient(g: Graph, result: Node, inputs: list[Node], is_wary: bool = False) -> list[Node]:
+    """For each input, a number or a column like it. It must come before the shortcuts.
+
+    If it `is_wary`, any value or slope may be infinite, and zero times that is still zero.
+    """
     order, vary, infinite = in_order([result]), set(inputs), set[Node]()
     for node in (node for node in order if node.dtype.kind == "f"):
         sources = () if node.constant else _smooth_inputs(node)
@@ -28,7 +31,7 @@ def gradient(g: Graph, result: Node, inputs: list[Node]) -> list[Node]:
         if np.isinf(value_of(node)).any() if node.constant else not infinite.isdisjoint(sources):
             infinite.add(node)
     ledger, computed = Ledger(g, vary), set(order)
-    ledger.add(result, of_value(g, g.constant(1), False, False))
+    ledger.add(result, of_value(g, g.constant(1), False, is_wary))
     token = current.set(Recording(g, lambda node: None))  # on which a Term makes its nodes
     try:
         for node in reversed(order):
@@ -37,7 +40,9 @@ def gradient(g: Graph, result: Node, inputs: list[Node]) -> list[Node]:
             if node.op in RULES:
                 RULES[node.op][0](ledger, node, adjoint, *node.inputs)
             elif isinstance(node.op.meaning, np.ufunc):
-                may_be_infinite = node in infinite or node.op.meaning in partials.OVERFLOWING
+                may_be_infinite = (
+                    is_wary or node in infinite or node.op.meaning in partials.OVERFLOWING
+                )
                 _through_ufunc(ledger, node, adjoint, computed, may_be_infinite)
             else:
                 raise Untraceable(f"its operation `{node.op.name}` has no derivative")

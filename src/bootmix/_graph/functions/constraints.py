@@ -88,10 +88,13 @@ class _AlongLastAxis:
         self.n_rows, self.size = math.prod(shape[:-1]), shape[-1]
 
     def _rows(self, flat: Any) -> Any:
-        return flat.reshape(*flat.shape[:-1], self.n_rows, -1) if self.n_rows > 1 else flat
+        *points, size = flat.shape
+        return flat.reshape(*points, self.n_rows, size // self.n_rows) if self.n_rows > 1 else flat
 
     def _flat(self, rows: Any) -> Any:
-        return rows.reshape(*rows.shape[:-2], -1) if self.n_rows > 1 else rows
+        return (
+            rows.reshape(*rows.shape[:-2], math.prod(rows.shape[-2:])) if self.n_rows > 1 else rows
+        )
 
 
 class Simplex(_AlongLastAxis):

@@ -4,6 +4,7 @@ On the user's scale, a point is a vector of all the blocks' items in order. On t
 a vector of numbers without bounds, which may be shorter.
 """
 
+import inspect
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
@@ -69,7 +70,21 @@ class Parameters:
             if fault := constraint.fault(x[..., self.places[name]], may_touch):
                 raise ValueError(f"`{noun}{f'[{name!r}]' * self.is_named}` {fault}.")
 
-    def require_distinct(self, kwargs: Mapping[str, Any]) -> None:
+    def require_distinct(self, function: Any, n_args: int, kwargs: Mapping[str, Any]) -> None:
+        """No parameter may be given a second time, by position or by keyword."""
+        code = (
+            function.__code__
+            if inspect.isroutine(function) and hasattr(function, "__code__")
+            else None
+        )
+        first = (
+            code.co_varnames[inspect.ismethod(function) : code.co_argcount][:n_args] if code else ()
+        )
+        if both := [name for name in self.keywords if name in first]:
+            raise TypeError(
+                f"With a dict of parameters, the data and `args` come first, and so they take the "
+                f"place of {both}. Put them first in the function, or pass them in `kwargs`."
+            )
         if both := [name for name in self.keywords if name in kwargs]:
             raise ValueError(f"`kwargs` has {both}, which are also the names of parameters.")
 
@@ -171,7 +186,8 @@ def _constraints(blocks: Blocks, is_named: bool, bounds: Any) -> dict[str, Const
         ((name, (size,)),) = blocks.items()
         bounds = {name: bounds if isinstance(bounds, str | Bounds) else _pairs(bounds, size)}
     if unknown := [name for name in bounds if name not in blocks]:
-        raise ValueError(f"`bounds` names {unknown}, but the parameters are {list(blocks)}.")
+        hint = "" if is_named else " To name them, start from a dict."
+        raise ValueError(f"`bounds` names {unknown}, but the parameters are {list(blocks)}.{hint}")
     found = {
         name: _constraint(bounds[name], shape, f"`bounds{f'[{name!r}]' * is_named}`")
         for name, shape in blocks.items()
@@ -194,17 +210,37 @@ def _pairs(bounds: Any, size: int) -> tuple[Array, Array]:
     return ends[..., 0], ends[..., 1]
 
 
+def _has_pairs(given: Any, shape: tuple[int, ...], noun: str) -> bool:
+    """Whether it has a pair for each item, and not the lows and then the highs."""
+    if len(shape) != 1 or not isinstance(given, list | tuple | np.ndarray):
+        return False
+    if not (np.iterable(given) and all(np.iterable(x) and len(list(x)) == 2 for x in given)):
+        return False
+    if shape != (2,):
+        return len(given) == shape[0]
+    are_tuples = [isinstance(one, tuple) for one in given]
+    if not (
+        all(are_tuples) if isinstance(given, list) else type(given) is tuple and not any(are_tuples)
+    ):
+        raise ValueError(
+            f"{noun} could be read in two ways. Give a list with a tuple for each item, as in "
+            "`[(low, high), (low, high)]`, or a tuple of two lists, as in "
+            "`([low, low], [high, high])`."
+        )
+    return isinstance(given, list)
+
+
 def _constraint(given: Any, shape: tuple[int, ...], noun: str) -> Constraint | None:
     if isinstance(given, str) and given in SHAPED:
         if not shape or shape[-1] < 2:
             raise ValueError(f"{noun} is {given!r}, which needs two or more values in a vector.")
         return SHAPED[given](shape)
+    if isinstance(given, Bounds):
+        given = np.squeeze(given.lb), np.squeeze(given.ub)
+    has_pairs = _has_pairs(given, shape, noun)
     try:
-        if isinstance(given, Bounds):
-            given = given.lb, given.ub
-        elif len(shape) == 1 and all(isinstance(pair, tuple) for pair in given):
-            given = np.array(given, float).T
-        low, high = (np.broadcast_to(np.array(end, float), shape).ravel() for end in given)
+        ends = np.array(given, float).T if has_pairs else given
+        low, high = (np.broadcast_to(np.array(end, float), shape).ravel() for end in ends)
     except (TypeError, ValueError):
         raise ValueError(
             f"{noun} must be 'simplex', 'ordered', or a pair (low, high) in which each is None, a "

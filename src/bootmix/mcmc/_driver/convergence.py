@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array, scattered
+from bootmix._graph.functions.constraints import Box
+from bootmix._graph.functions.parameters import Parameters
 from bootmix.mcmc._chain_statistics import diagnose
 from bootmix.mcmc._driver.state import Sampler
 from bootmix.mcmc._trace import Trace
@@ -36,6 +38,8 @@ def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:
         )
     if still.any() and (message := sampler.stuck_parameter(still, draws[:, -1])):
         return message
+    if sampler.parameters and (message := _rounding_at_bounds(draws, sampler.parameters)):
+        return message
     if _has_duplicates(some) and _has_duplicates(draws):
         return (
             "Some chains are identical. A function must draw only from the `rng` that it is passed."
@@ -61,6 +65,25 @@ def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:
             f"They have too few effective draws of {trace.names[j]}: its {('bulk', 'tail')[kind]} "
             f"ESS is {sizes.min():.4g}, and should be at least {needed}. Raise `n_draws` or `thin`."
         )
+    return ""
+
+
+def _rounding_at_bounds(draws: Array, parameters: Parameters) -> str:
+    """A value is found from its bound, and so has no more digits after the point than that has."""
+    for name, box in parameters.constraints.items():
+        if isinstance(box, Box):
+            x = draws[:, :: max(1, draws.shape[1] // 500), parameters.places[name]]
+            ends = np.array([box.low, box.high])
+            grain = np.spacing(np.where(np.isfinite(ends), np.abs(ends), 0))
+            is_on_bound = (x - box.low <= grain[0]) | (box.high - x <= grain[1])
+            is_coarse = (
+                np.ptp(x, axis=(0, 1)) < 1000 * grain[np.isinf(box.low) * 1, range(len(box.low))]
+            )
+            if ((is_coarse | (is_on_bound.mean(axis=(0, 1)) > 0.005)) & box.is_free).any():
+                return (
+                    f"Rounding at the bounds of {name} distorts its draws. Replace a distant bound "
+                    "by None, or sample the logarithm or logit of a value that lies so near one."
+                )
     return ""
 
 

@@ -30,6 +30,7 @@ class GradientTarget(Target):
 
     parameters: Parameters
     needs_recording = True
+    n_differenced = 0  # points whose gradient came from finite differences beside a compiled one
     last_error = ""  # the latest that was taken for an impossible point
 
     def __init__(
@@ -106,7 +107,8 @@ class GradientTarget(Target):
         if self.gradient and (slopes is None or np.isnan(slopes).any()):
             return value, self._given(x)
         slopes = np.full(len(x), np.nan) if slopes is None else slopes
-        for j in np.flatnonzero(np.isnan(slopes)):
+        for number, j in enumerate(np.flatnonzero(np.isnan(slopes))):
+            self.n_differenced += bool(compiled and not number)
             step = np.where(np.arange(len(x)) == j, 1e-6 * (abs(x[j]) + 1e-3), 0)
             rises = _chords(compiled.value if compiled else self._value, x, step, value)
             slopes[j] = rises.mean() / step[j]
@@ -122,6 +124,15 @@ class GradientTarget(Target):
             for row in np.flatnonzero(np.isnan(slopes).any(axis=1)):
                 slopes[row] = self.for_kernel(points[row], -np.inf)[1]
         return slopes
+
+    def warn_if_slow(self, n_gradients: float) -> None:
+        """`n_gradients` is what the kept draws took."""
+        if self.n_differenced > max(n_gradients / 2, 1000):
+            warn(
+                "The draws are sound, but were slow to make, because many points needed finite "
+                "differences: a branch of the log density does not compile, or its gradient is "
+                "NaN. Rewrite that part, or pass `gradient`."
+            )
 
     def fall_back(self, refusal: NotCompiled) -> None:
         super().fall_back(refusal)

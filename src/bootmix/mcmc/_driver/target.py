@@ -141,7 +141,7 @@ class Target(UserFunction):
         self.parameters, self.is_plain = parameters, not parameters or parameters.is_plain
         self.passing = parameters.call_free if parameters and not self.is_plain else with_vector
         if parameters:
-            parameters.require_distinct(self.kwargs)
+            parameters.require_distinct(function, len(self.args), self.kwargs)
         self.vectorized, self.engine = vectorized, engine or density_engine("python", 0)
         if isinstance(function, LowLevelCallable):
             has_more = len(self.args) or self.kwargs or (parameters and parameters.is_named)

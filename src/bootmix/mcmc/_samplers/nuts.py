@@ -35,9 +35,9 @@ def nuts(
     kwargs: dict[str, Any] | None = None,
     bounds: Any = None,
     gradient: Any = None,
-    target_acceptance: float = 0.8,
-    max_depth: int = 10,
-    mass_matrix: str = "diagonal",
+    target_acceptance: float | None = None,
+    max_depth: int | None = None,
+    mass_matrix: str | None = None,
     vectorized: bool = False,
     rng: Any = None,
     progress: bool = False,
@@ -76,6 +76,7 @@ def nuts(
         A step takes fewer than ``2 ** max_depth`` gradients.
     mass_matrix : {"diagonal", "dense", "low_rank"}, default "diagonal"
         Warm-up learns each parameter's scale and, besides, all correlations or the strongest.
+        When continuing a trace, these three default to its own.
     vectorized : bool, default False
         Whether `log_density` and `gradient` take and return a row for each of several points.
     rng : int, Generator, BitGenerator or SeedSequence, optional
@@ -127,11 +128,16 @@ def nuts(
             runner.run(sampler)
         else:
             runner.run(sampler, learn_mass_matrix(runner, sampler, target, settings["mass_matrix"]))
-    return runner.trace(sampler, sampler.state["accepted"])
+    trace = runner.trace(sampler, sampler.state["accepted"])
+    target.warn_if_slow(runner.kept.statistics[..., STATISTICS.index("n_steps")].sum())
+    return trace
 
 
 def _settings(start: Start, n_warmup: Any, acceptance: Any, depth: Any, matrix: Any) -> Any:
     """A trace's own stand in for the defaults. It is tuned afresh if that is what others need."""
+    earlier = start.ending["settings"] if start.ending else DEFAULTS
+    given = zip(DEFAULTS, (acceptance, depth, matrix), strict=True)
+    acceptance, depth, matrix = (earlier[name] if x is None else x for name, x in given)
     if not (np.ndim(acceptance) == 0 and np.isrealobj(acceptance) and _is_share(acceptance)):
         raise ValueError(f"`target_acceptance` must be between 0 and 1, not {acceptance!r}.")
     message = f"`max_depth` must be an integer from 1 to {kernels.nuts.MOST_DEPTH}."
@@ -139,12 +145,9 @@ def _settings(start: Start, n_warmup: Any, acceptance: Any, depth: Any, matrix: 
         raise ValueError(f"{message} Got {depth}.")
     matrix = choice(matrix, MASS_MATRICES, "`mass_matrix` must be one of")
     found = {"target_acceptance": float(acceptance), "max_depth": depth, "mass_matrix": matrix}
-    if start.ending:
-        earlier = start.ending["settings"]
-        found = {name: earlier[name] if x == DEFAULTS[name] else x for name, x in found.items()}
-        is_changed = any(found[key] != earlier[key] for key in ("target_acceptance", "mass_matrix"))
-        if n_warmup or (n_warmup is None and is_changed):
-            start.ending = None
+    is_changed = any(found[key] != earlier[key] for key in ("target_acceptance", "mass_matrix"))
+    if n_warmup or (n_warmup is None and is_changed):
+        start.ending = None
     return found
 
 

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from bootmix._core.warning import warn
 from bootmix.mcmc._traces.names import Blocks
 
 
@@ -30,6 +31,13 @@ class UsersFunction:
         a function that can take the vector alone then gets it, whatever its argument is called.
         """
         is_alone = allow_vector and not (self.args or self.kwargs) and self.takes_vector
+        first = next(iter(self.signature.parameters), None)
+        if is_alone and is_named is None and first in blocks and len(blocks) > 1:
+            warn(
+                f"{self.noun} is given the vector of all the parameters, though its argument is "
+                f"called {first!r}. For that block alone, write `lambda *, {first}: ...`.",
+                UserWarning,
+            )
         if is_named is False or (is_alone and not is_named):
             return None
         named = self.blocks_taken(blocks)

@@ -41,9 +41,12 @@ def saved_trace(function: str, settings: Any, draws: Array, details: dict[str, A
     rate = _acceptance_rate(function, details, details["n_steps"] - settings["n_warmup"])
     more = {"labels": layout.get("labels")}
     if function in ("metropolis_hastings", "nuts", "gibbs"):
+        bounds = {
+            k: x if isinstance(x, str) else tuple(x) for k, x in layout.get("bounds", {}).items()
+        }
         more["_ending"] = {
             "is_named": "parameter names" in checksums,
-            "bounds": layout.get("bounds"),
+            "bounds": bounds,
         }
     names = layout.get("statistics", ())
     trace = trace_of(draws, details["statistics"], names, rate, blocks, **more)

@@ -30,7 +30,12 @@ def pointwise_terms(terms: Any, n_draws: tuple[int, ...]) -> dict[str, Array]:
 def inference_data(groups: dict[str, dict[str, Array]], labels: Labels | None) -> Any:
     import arviz
 
-    groups = {name: group for name, group in groups.items() if group}
+    # ArviZ would drop a variable that has the name of one of its dimensions.
+    groups = {
+        kind: {name + "_" * (name in ("chain", "draw")): x for name, x in group.items()}
+        for kind, group in groups.items()
+        if group
+    }
     if "posterior" in signature(arviz.from_dict).parameters:
         data = arviz.from_dict(**groups)
     else:

@@ -121,14 +121,27 @@ def power(x: Any, exponent: Any) -> Any:
 
 
 def times(a: Any, logarithm: Any) -> Any:
-    """Their product, which is 0 where `a` is, even if the logarithm is infinite."""
+    """Their product, which is 0 where `a` is, even if the logarithm is infinite.
+
+    If `a` is computed, the product keeps its slope there.
+    """
     if logarithm.node.constant and surely(np.isfinite(logarithm)):
         return a * logarithm
-    return pick(a.equals(0), 0, a * logarithm)
+    if a.node.constant:
+        return pick(a.equals(0), 0, a * logarithm)
+    return a * where(abs(logarithm) >= where(a.equals(0), np.inf, np.nan), 0, logarithm)
+
+
+def vanishing(zero: Any, x: Any) -> Any:
+    """Their product, which is 0 but has a slope."""
+    return zero * where(np.isfinite(x), x, 0)
 
 
 def xlogy(a: Any, x: Any) -> Any:
-    return times(a, log(x))
+    if _is_scaled_data(x):
+        top, scale = map(Term, x.node.inputs)
+        return a * np.log(top) - times(a, np.log(scale))
+    return times(a, np.log(x))
 
 
 def log_of_tail(p: Any, complement: Callable[[Any], Any], x: Any) -> Any:

@@ -18,6 +18,7 @@ from bootmix._graph.rules.scipy.distributions.family import (
     power,
     times,
     total,
+    vanishing,
 )
 
 
@@ -75,8 +76,9 @@ def _vonmises(x: Any, kappa: Any) -> list[Any]:
 
 
 def _log1p_over(c: Any, x: Any) -> Any:
-    """log(1 + c x) / c, or its limit."""
-    return pick(c.equals(0), x, np.log1p(c * x) / c)
+    """log(1 + c x) / c, or its limit, in a form that has the right slope in c there."""
+    limit = x if c.node.constant else x - vanishing(c, x * x) / 2
+    return pick(c.equals(0), limit, np.log1p(c * x) / c)
 
 
 def _genextreme(x: Any, c: Any) -> list[Any]:
@@ -123,7 +125,7 @@ FAMILIES = {
         _gennorm_ppf,
     ),
     "skewnorm": Family(
-        lambda x, a: [*normal(x), LOG_2, special.log_ndtr(pick(a.equals(0), 0, a * x))],
+        lambda x, a: [*normal(x), LOG_2, special.log_ndtr(times(a, x))],
         cdf=_skewnorm_cdf,
         sf=lambda x, a: _skewnorm_cdf(-x, -a),
         valid=_finite,
