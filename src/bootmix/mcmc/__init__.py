@@ -15,6 +15,7 @@ from bootmix.mcmc._finite import MarkovChain
 from bootmix.mcmc._samplers.gibbs import gibbs
 from bootmix.mcmc._samplers.metropolis import metropolis_hastings
 from bootmix.mcmc._samplers.nuts import nuts
+from bootmix.mcmc._samplers.sequential import sequential_monte_carlo
 from bootmix.mcmc._trace import Expectation, Trace
 
 # These need scikit-learn, which is slow to import, so they load when first asked for.
@@ -45,6 +46,7 @@ __all__ = [
     "sample_linear_regression",
     "sample_logistic_regression",
     "sample_mixture",
+    "sequential_monte_carlo",
     "utils",
     "walkers_independent",
 ]

@@ -41,10 +41,12 @@ if TYPE_CHECKING:
     from . import metropolis as metropolis
     from . import nuts as nuts
     from . import order as order
+    from . import particles as particles
     from . import refit as refit
     from . import regressions as regressions
     from . import scatter as scatter
     from . import schemes as schemes
+    from . import splitting as splitting
     from . import statistic as statistic
     from . import subset_gibbs as subset_gibbs
     from . import summaries as summaries

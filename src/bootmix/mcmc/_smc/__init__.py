@@ -1,0 +1,1 @@
+"""Sequential Monte Carlo: the prior, the model, one run, and the runs together."""
