@@ -14,6 +14,7 @@ from bootmix.mcmc._smc.tempering import Run
 
 MOST_CORRELATION = 0.05  # that a round of moves may leave
 MOST_ROUNDS = 32
+CLOSE_FIT = 0.7  # the acceptance rate of fresh draws above which few particles can lag behind
 LEAST_OVERLAP = 25  # of the two samples of a bridge, as a number of points
 
 
@@ -57,7 +58,8 @@ def pool(model: Model, runs: list[Run], rng: np.random.Generator) -> Pooled:
         particles, log_weights = stage.end, np.zeros(n)
         if rounds.bit_count() == 1:
             bridged = bridge(*stage.log_ratios, len(runs))
-            if rounds > 1 and (is_settled := _is_like(bridged, earlier)):
+            fewest = 2 if mover.fresh_rate > CLOSE_FIT else 4
+            if rounds >= fewest and (is_settled := _is_like(bridged, earlier)):
                 break
             earlier = bridged
     # The mean of the evidences is unbiased, which the mean of their logs is not.

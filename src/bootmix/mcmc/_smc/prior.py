@@ -1,8 +1,8 @@
 """A dict of SciPy's distributions as a prior on the free scale."""
 
-import math
+import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -28,8 +28,10 @@ class Law:
 
     shape: tuple[int, ...]
     bounds: Any
-    logpdf: Callable[[Any], Any]
+    logpdf: Callable[..., Any]
     draw: Callable[[int, np.random.Generator], Any]
+    args: Sequence[Any] = ()  # of `logpdf`, after the points
+    options: dict[str, Any] = field(default_factory=dict)
 
 
 class Prior(Parameters):
@@ -58,17 +60,26 @@ class Prior(Parameters):
         """At each row, by SciPy."""
         x, found = self.constrained(free)
         for name, block in self.split(x).items():
-            found += np.reshape(self.laws[name].logpdf(block), (len(x), -1)).sum(axis=1)
+            law = self.laws[name]
+            terms = law.logpdf(block, *law.args, **law.options)
+            found += np.reshape(terms, (len(x), -1)).sum(axis=1)
         return found
 
     def as_call(self) -> Call:
-        """The same at one point, to be recorded."""
+        """The same at one point. SciPy's methods are arguments, so that they lead to its rules."""
         logpdfs = {name: law.logpdf for name, law in self.laws.items()}
-        return Call(_log_prior, (logpdfs,), passing=self._with_jacobian, keywords=self.keywords)
+        methods = {name: logpdf for name, logpdf in logpdfs.items() if inspect.ismethod(logpdf)}
+        return Call(np.sum, (methods,), passing=self._at_one_point)
 
-    def _with_jacobian(self, function: Any, free: Any, args: Sequence[Any], kwargs: Any) -> Any:
+    def _at_one_point(self, total: Any, free: Any, args: Sequence[Any], kwargs: Any) -> Any:
+        found = 0.0
         with np.errstate(all="ignore"):
-            return self.call_free(function, free, args, kwargs)
+            for name, block, log_jacobian in self._mapped(free):
+                law = self.laws[name]
+                logpdf = args[0].get(name, law.logpdf)
+                terms = logpdf(self._shaped(name, block), *law.args, **law.options)
+                found = found + (total(terms) + log_jacobian)
+        return found
 
     def call_likelihood(self, function: Any, free: Any, args: Sequence[Any], kwargs: Any) -> Any:
         """As `call_free`, but without the Jacobian, which belongs to the prior."""
@@ -85,10 +96,6 @@ class Prior(Parameters):
                 width = np.where(np.isfinite(end), 1e-14 * np.abs(end) + 1e-300, 0)
                 is_near[:, self.places[name]] |= np.abs(own - end) < width
         return is_near.mean(axis=0)
-
-
-def _log_prior(logpdfs: dict[str, Any], /, **blocks: Any) -> Any:
-    return sum(np.sum(logpdfs[name](block)) for name, block in blocks.items())
 
 
 def _law(law: Any, noun: str) -> Law:
@@ -108,7 +115,7 @@ def _law(law: Any, noun: str) -> Law:
         if len(alpha) < 2 or not np.isfinite(alpha).all():
             raise ValueError(f"{noun} must have two or more finite concentrations.")
         height = float(gammaln(alpha.sum()) - gammaln(alpha).sum())
-        return Law(alpha.shape, "simplex", partial(_dirichlet, alpha, height), law.rvs)
+        return Law(alpha.shape, "simplex", _dirichlet, law.rvs, (alpha, height))
     if kinds & {"multivariate_normal_frozen", "multivariate_t_frozen"}:
         is_t = "multivariate_t_frozen" in kinds
         if (law.shape_info if is_t else law.cov_object).rank < law.dim:
@@ -137,22 +144,18 @@ def _univariate(law: Any, noun: str) -> Law:
         rvs = partial(stats.rv_continuous.rvs, family)
     with np.errstate(all="ignore"):
         shape, bounds = _support(family.support(*args, **options), noun)
-    logpdf = partial(_logpdf, family, args, options)
-    return Law(shape, bounds, logpdf, partial(_rvs, partial(rvs, *args, **options), shape))
+    draw = partial(_rvs, partial(rvs, *args, **options), shape)
+    return Law(shape, bounds, family.logpdf, draw, args, options)
 
 
 def _support(ends: Any, noun: str) -> tuple[tuple[int, ...], tuple[Array, Array]]:
     low, high = np.broadcast_arrays(*ends)
-    if not (math.prod(low.shape) and (low < high).all()):
+    if not (low.size and (low < high).all()):
         raise ValueError(f"{noun} has parameters that are empty, not finite or out of range.")
     return low.shape, (low, high)
 
 
-def _logpdf(family: Any, args: list[Any], options: dict[str, Any], x: Any) -> Any:
-    return family.logpdf(x, *args, **options)
-
-
-def _dirichlet(alpha: Array, height: float, x: Any) -> Any:
+def _dirichlet(x: Any, alpha: Array, height: float) -> Any:
     """SciPy's takes its points along another axis, and raises an error if a share underflows."""
     return ((alpha - 1) * np.log(x)).sum(axis=-1) + height
 
