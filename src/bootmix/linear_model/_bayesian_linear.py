@@ -16,8 +16,9 @@ from bootmix._execution.mpi import Shards, shards_of
 from bootmix._validation import settings as check
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
+from bootmix.inference._evidence import Evidence
 from bootmix.linear_model._fitting.data import new_rows, shard_data
-from bootmix.linear_model._fitting.evidence import MarginalLikelihood, require_precisions
+from bootmix.linear_model._fitting.evidence import MarginalLikelihood, regression_evidence, require_precisions
 from bootmix.linear_model._fitting.prior import Prior
 from bootmix.linear_model._fitting.scaling import exponent, raise_out_of_range
 from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
@@ -146,6 +147,10 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         check_is_fitted(self)
         root = self._coef_root(np.eye(self.n_features_in_))
         return root @ root.T
+
+    @property
+    def _evidence(self) -> Evidence:
+        return regression_evidence(self.log_evidence_, self._scatter.intercept, self._scatter.count)
 
     def _hat_diagonal(self, X: Any, weights: Array) -> Array:
         """How much each training row's y moves its own fitted value, at these precisions."""

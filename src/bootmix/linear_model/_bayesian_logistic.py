@@ -16,7 +16,9 @@ from bootmix._core.storage import Stored
 from bootmix._execution.mpi import Shards, shards_of
 from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
+from bootmix.inference._evidence import Evidence
 from bootmix.linear_model._fitting.data import encode_classes, new_rows, shard_data, varies
+from bootmix.linear_model._fitting.evidence import regression_evidence
 from bootmix.linear_model._fitting.newton import LogisticLikelihood, Newton, NewtonResult
 from bootmix.linear_model._fitting.prior import Prior
 from bootmix.linear_model._fitting.scaling import raise_out_of_range, row_norms
@@ -60,7 +62,7 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
     array([0.5 , 0.84])
     """
 
-    _stored = "origin root"
+    _stored = "origin root count"
 
     def __init__(
         self,
@@ -111,6 +113,7 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
         self.classes_, self.coef_ = classes, table[:, :d]
         self.intercept_ = table[:, d] - self.coef_ @ likelihood.origin
         self._origin, self._root = likelihood.origin, optimum.last.inverse.root
+        self._count = float(likelihood.count)
         self.coef_cov_ = self._root[:d] @ self._root[:d].T
         return self
 
@@ -144,6 +147,12 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
         """The likelier class."""
         second = self.decision_function(X) > 0
         return self.classes_[second.astype(int)]
+
+    @property
+    def _evidence(self) -> Evidence:
+        has_intercept = len(self._root) > self.coef_.shape[1]
+        count = getattr(self, "_count", None)  # which the pickles of 0.1.0 lack
+        return regression_evidence(self.log_evidence_, has_intercept, count, is_logistic=True)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

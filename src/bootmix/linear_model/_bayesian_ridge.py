@@ -14,8 +14,9 @@ from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
+from bootmix.inference._evidence import Evidence
 from bootmix.linear_model._fitting.data import new_rows, regression_data, weighted_rows
-from bootmix.linear_model._fitting.evidence import MarginalLikelihood, require_precisions
+from bootmix.linear_model._fitting.evidence import MarginalLikelihood, regression_evidence, require_precisions
 from bootmix.linear_model._fitting.scaling import storage_type
 from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
 from bootmix.linear_model._output.prediction import RegressorScore, linear_predictor, unit_rows
@@ -145,7 +146,7 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
     array([2.15])
     """
 
-    _stored = "intercept_share"
+    _stored = "intercept_share log_marginal count"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the precisions and the posterior."""
@@ -153,6 +154,7 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         refuse_masked_or_nat(y, "y")
         if not check.all_hold(self, SUPPORTED):
             super().fit(X, y, sample_weight)
+            self._log_marginal = np.nan
             return self
         X, y = regression_data(self, X, y)
         weights = check_weights(sample_weight, len(X))
@@ -166,6 +168,8 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
             iteration, path = self._iterate(scatter, float(variance), weights is not None)
             scores = [iteration.score(*at) for at in path if self.compute_score]
             self._set_posterior(scatter, iteration.evidence, path[-1], X.dtype)
+            self._log_marginal = float(iteration.evidence.log_evidence(*path[-1]))
+        self._count = float(scatter.count)
         self.n_iter_ = len(path) - 1
         self.scores_: Any = np.array(scores) if self.compute_score else []
         return self
@@ -191,6 +195,37 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
             slopes = np.sqrt(np.maximum(np.vecdot(rows @ self.sigma_, rows), 0))
             std = np.hypot(np.ldexp(slopes, unit[:, 0]), level)
         return mean, std.astype(storage_type(variance.dtype, std))
+
+    @property
+    def _evidence(self) -> Evidence:
+        """At the fitted precisions, and with a flat intercept, as `BayesianLinearRegression`'s.
+
+        `_log_marginal` is scikit-learn's, which takes the intercept as known.
+        """
+        share, noise = self._intercept_share, float(self.alpha_)
+        count = getattr(self, "_count", 1 / share if share else None)
+        found = self._log_marginal if hasattr(self, "_log_marginal") else self._recovered(count)
+        with np.errstate(all="ignore"):
+            found += np.log(2 * np.pi * share / noise) / 2 if share else 0
+        return regression_evidence(found, share > 0, count)
+
+    def _recovered(self, count: float | None) -> float:
+        """`_log_marginal` for a pickle of 0.1.0, from its scores or else its fixed point."""
+        noise, prior = float(self.alpha_), float(self.lambda_)
+        if len(self.scores_):
+            hyperpriors = self.lambda_1 * np.log(prior) - self.lambda_2 * prior
+            hyperpriors += self.alpha_1 * np.log(noise) - self.alpha_2 * noise
+            return float(self.scores_[-1] - hyperpriors)
+        if count is None or self.n_iter_ >= self.max_iter:
+            raise ValueError(
+                "This BayesianRidge was stored by a release that did not keep its evidence. Fit it "
+                "again."
+            )
+        coef, shrinkage = self.coef_.astype(float), prior * self.sigma_.astype(float)
+        gamma = len(coef) - np.trace(shrinkage)
+        misfit = count - gamma + 2 * (self.alpha_1 - self.alpha_2 * noise) + prior * coef @ coef
+        volume = np.linalg.slogdet(shrinkage)[1] + count * np.log(noise / (2 * np.pi))
+        return float(volume - misfit) / 2
 
     def _hat_diagonal(self, X: Any, weights: Array) -> Array:
         """How much each training row's y moves its own fitted value, at these precisions."""

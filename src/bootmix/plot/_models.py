@@ -14,7 +14,8 @@ from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.settings import whole_number
 from bootmix.ensemble import AveragingClassifier, AveragingRegressor
 from bootmix.plot._axes import labelled_axes, name_ticks, require
-from bootmix.plot._wrappers import unwrap
+from bootmix.plot._comparisons import predictive_scores, probabilities
+from bootmix.plot._wrappers import Unwrapped, unwrap
 
 
 def model_comparison(
@@ -25,11 +26,15 @@ def model_comparison(
     For an averaging estimator whose members do not all have that, it shows their weights instead,
     each labelled with the member's cross-validated loss if the weights come from stacking.
 
+    For your own models, it shows their posterior probabilities with any Monte Carlo error, or the
+    scores in a table from `arviz.compare`.
+
     Parameters
     ----------
-    models : dict, list, AveragingRegressor or AveragingClassifier
+    models : dict, list, DataFrame, AveragingRegressor or AveragingClassifier
         Fitted models, by name or by number. Each, or the averaging estimator, may be inside a
-        pipeline, `Bumping` or a search.
+        pipeline, `Bumping` or a search. Or a dict that `inference.model_probabilities` takes or
+        returns, or the table of `arviz.compare`.
     X, y : array_like, optional
         The data for `bic`. A mixture needs no y.
     xlabel : str, default "model"
@@ -43,7 +48,11 @@ def model_comparison(
     >>> fits = {k: mixture.GaussianMixture(k, random_state=0).fit(X) for k in (1, 2, 3)}
     >>> plot.model_comparison(fits, X, xlabel="components").get_ylabel()
     'BIC (lower is better)'
+    >>> plot.model_comparison({"line": -103.2, "curve": -101.9}).get_ylabel()
+    'posterior probability'
     """
+    if hasattr(models, "columns") and hasattr(models, "iloc"):
+        return predictive_scores(models, xlabel, ax)
     refuse_masked_or_nat(X, "X", 2, readers=[models])
     refuse_masked_or_nat(y, "y")
     outer = unwrap(models)
@@ -54,6 +63,9 @@ def model_comparison(
     averages = isinstance(outer.model, AveragingRegressor | AveragingClassifier)
     if averages and not all(hasattr(member.model, needed) for member in members):
         return _weights(outer.model, labelled_axes(ax, xlabel, "weight"))
+    if X is None and not all(map(_is_plain_estimator, members)):
+        inner = dict(zip(named, (member.model for member in members), strict=True))
+        return probabilities(inner, xlabel, ax)
 
     X, values = outer.transform(X), []
     for member in members:
@@ -75,6 +87,13 @@ def model_comparison(
     name_ticks(ax.xaxis, named)
     ax.legend()
     return ax
+
+
+def _is_plain_estimator(member: Unwrapped) -> bool:
+    """Whether it shows `log_evidence_`, or else has no evidence of any kind."""
+    others = "_evidence", "log_evidence", "log_normalizer"
+    has_other = isinstance(member.model, Real) or any(hasattr(member.model, n) for n in others)
+    return hasattr(member.model, "log_evidence_") or not has_other
 
 
 def _weights(average: Any, ax: Axes) -> Axes:

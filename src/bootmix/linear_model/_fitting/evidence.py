@@ -9,10 +9,20 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
+from bootmix.inference._evidence import Evidence
 from bootmix.linear_model._fitting.scaling import raise_out_of_range
 from bootmix.linear_model._fitting.scatter import graded_svd
 
 MAX_ITER = 1000
+
+
+def regression_evidence(
+    log_evidence: float, has_intercept: bool, n_rows: float | None, is_logistic: bool = False
+) -> Evidence:
+    """For `model_probabilities`. Shifting the columns of X leaves a flat intercept as it is."""
+    outcome, unit = ("classes", "log odds") if is_logistic else ("a continuous y", "units of y")
+    prior = f"a flat one on the intercept in {unit}" * bool(has_intercept)
+    return Evidence(float(log_evidence), 0.0, prior, outcome, n_rows)
 
 
 def require_precisions(*precisions: float) -> None:

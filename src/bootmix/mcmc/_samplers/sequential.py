@@ -132,6 +132,7 @@ def sequential_monte_carlo(
         log_density=log_density.reshape(n_runs, n),
         log_evidence=log_evidence,
         log_evidence_error=error,
+        _ending={"is_named": True, "bounds": parameters.declared},
     )
 
 
