@@ -5,6 +5,7 @@ The arrays hold only 0 and 1, so that every type can hold them exactly.
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeRegressor
 
@@ -69,6 +70,14 @@ def walkers(start):
     return mcmc.EnsembleSampler(60, 3, lambda x: -x @ x, rng=0).run_mcmc(start, 3).coords
 
 
+def tempered(means):
+    """The parameter is set after freezing, so that bootmix is the first to see a bad one."""
+    law = norm()
+    law.args = (means,)
+    with muted("The chains may not have converged"):
+        return mcmc.sequential_monte_carlo(normal, {"x": law}, 30, n_runs=2, rng=0).draws
+
+
 def drawn(picture, model):
     return lambda *data: picture(model, *data, ax=Figure().subplots()).dataLim.get_points()
 
@@ -81,6 +90,7 @@ LINE = linear_model.BayesianLinearRegression().fit(X[:, :1], Y)
 BLOBS = mixture.GaussianMixture(2, reg_covar=0.1, random_state=0).fit(X + RNG.normal(size=X.shape))
 RIDGES = [("light", linear_model.Ridge(1)), ("heavy", linear_model.Ridge(30))]
 LOGISTICS = [(f"C{C}", linear_model.LogisticRegression(C=C)) for C in (1, 10)]
+EVIDENCES = {str(k): value for k, value in enumerate(Z)}
 SCHEMES = {"Block": stats.Block(3), "Bayesian": stats.Bayesian()}
 
 ENTRY_POINTS = {
@@ -100,6 +110,10 @@ ENTRY_POINTS = {
         lambda x: inference.laplace_approximation(normal, x).log_normalizer,
         (Y[:2],),
     ),
+    "model_probabilities": (
+        lambda prior: inference.model_probabilities(EVIDENCES, prior=prior)["1"],
+        (W,),
+    ),
     "expectation_maximization": (em, (Y,)),
     "beta_binomial": (lambda k, n: inference.beta_binomial(k, n).b, (Y * Z, Z)),
     "GaussianMixture": (mixed, (X, X, W)),
@@ -117,6 +131,7 @@ ENTRY_POINTS = {
     ),
     "metropolis_hastings": (lambda x: mcmc.metropolis_hastings(normal, x, **SHORT).draws, (X[:4],)),
     "nuts": (lambda x: mcmc.nuts(normal, x, **SHORT).draws, (X[:4],)),
+    "sequential_monte_carlo": (tempered, (Y[:3],)),
     "gibbs": (lambda x: mcmc.gibbs([None] * 3, x, log_density=normal, **SHORT).draws, (X[:4],)),
     "EnsembleSampler": (walkers, (X,)),
     "sample_mixture": (lambda X: mcmc.sample_mixture(X, 1, **SHORT).draws, (X,)),

@@ -73,6 +73,20 @@ def bounded(sampler, **options):
     )
 
 
+def tempering(**options):
+    def log_likelihood(scale, shares):
+        return 9 * np.log(shares[..., 0] * scale) - 5 * scale
+
+    def run(size=40, **more):
+        prior = {"scale": stats.expon(), "shares": stats.dirichlet([1, 2, 3])}
+        trace = mcmc.sequential_monte_carlo(
+            log_likelihood, prior, 150, n_runs=2 + size // 45, **options, **more
+        )
+        return [trace.draws, trace.log_density, trace.log_evidence, trace.log_evidence_error]
+
+    return run
+
+
 RESUMABLE = {
     "mean": resampling((LONG,), np.mean),
     "medians": resampling((X[:50, :3].astype(np.float32),), np.median),
@@ -103,6 +117,8 @@ RESUMABLE = {
     "nuts in python": sampling(
         mcmc.nuts, lambda x: -x @ x / 2, [0, 1], gradient=np.negative, engine="python"
     ),
+    "tempering": tempering(),
+    "tempering in python": tempering(engine="python", vectorized=True),
     "numba metropolis": with_numba("metropolis"),
     "gibbs": sampling(
         mcmc.gibbs,

@@ -17,7 +17,7 @@ from mcmc.whitening cimport squared_distances
 cdef enum:
     MOST = 32  # components
     MOST_ROUNDS = 8
-    ITERATIONS = 3  # of EM, for a split and after each round of them
+    ITERATIONS = 3  # of EM for a split. Twice as many follow each round of splits
     NEIGHBOURS = 16  # among which a particle's copies are sought
 
 MOST_COMPONENTS = MOST
@@ -260,7 +260,7 @@ cdef void fit(
         if count == before:
             return
         score = expect(search.whole, count, search.scratch, mixture)
-        for _ in range(ITERATIONS):
+        for _ in range(2 * ITERATIONS):
             count = maximise(search.whole, count, search.scratch, mixture)
             if not count:
                 return

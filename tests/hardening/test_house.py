@@ -29,14 +29,15 @@ PUBLIC = {
     ".stats": """Bayesian Block BootstrapResult Clustered JackknifeResult Parametric Stratified
         auc bootstrap correlation jackknife""",
     ".inference": """BetaBinomialResult EMResult LaplaceResult LikelihoodResult beta_binomial
-        expectation_maximization laplace_approximation maximum_likelihood""",
+        expectation_maximization laplace_approximation maximum_likelihood
+        model_probabilities""",
     ".mixture": "GaussianMixture",
     ".linear_model": """BayesianLinearRegression BayesianLogisticRegression BayesianRidge
         LinearRegression LogisticRegression RegressionBootstrapResult Ridge
         bootstrap_regression""",
     ".mcmc": """EnsembleSampler Expectation MarkovChain State Trace autocorr backends ess gibbs mcse
         metropolis_hastings moves nuts rhat sample_linear_regression sample_logistic_regression
-        sample_mixture utils walkers_independent""",
+        sample_mixture sequential_monte_carlo utils walkers_independent""",
     ".mcmc.moves": """DEMove DESnookerMove GaussianMove KDEMove MHMove Move RedBlueMove StretchMove
         WalkMove""",
     ".mcmc.backends": "Backend HDFBackend TempHDFBackend get_test_backends",

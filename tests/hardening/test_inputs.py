@@ -117,6 +117,7 @@ ACCEPTED = [
     # These take one array, whose size has nothing to match.
     ("mismatched", 0, ["bootstrap", "bootstrap, quantiles", "Block", "Bayesian", "Parametric"]),
     ("mismatched", 0, ["jackknife", "ess", "rhat", "mcse", "autocorr", "sample_mixture"]),
+    ("mismatched", 0, ["sequential_monte_carlo"]),
     ("mismatched", 0, ["maximum_likelihood", "laplace_approximation", "expectation_maximization"]),
 ]
 ACCEPTED_CASES = {(name, fault, which) for fault, which, names in ACCEPTED for name in names}

@@ -34,6 +34,7 @@ TOO_LARGE = [
     "mcmc.metropolis_hastings(sum, 0, 10**9)",
     "mcmc.metropolis_hastings(sum, np.zeros(30_000), 1)",
     "mcmc.gibbs([sum], 0, 1, n_chains=10**9)",
+    "mcmc.sequential_monte_carlo(sum, {'x': norm()}, 10**9)",
     "mcmc.sample_mixture(X, 2, 10**8)",
     "mcmc.sample_linear_regression(wide, y, 1)",
     "mcmc.sample_logistic_regression(wide, y, 1)",
@@ -52,6 +53,7 @@ def test_sizes_past_the_limits_are_refused_at_once_under_ulimit(run_python):
     code = f"""
         import resource, numpy as np
         from bootmix import ensemble, linear_model, mcmc, mixture, stats
+        from scipy.stats import norm
         resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))
         wide = np.random.default_rng(0).normal(size=(20, 30_000))
         X, y, tall = wide[:, :2], np.arange(20) % 2, wide[:2].T

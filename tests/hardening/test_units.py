@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.tree import DecisionTreeRegressor
@@ -150,6 +151,14 @@ def adapted(sample):
     return case
 
 
+def tempered(units):
+    """The likelihood has no units, so neither has the evidence."""
+    prior = {"x": norm(units([0]), 4 * units.scale)}
+    trace = mcmc.sequential_monte_carlo(bell(units), prior, rng=0)
+    draws = units.place(trace.draws)
+    return np.array([trace.log_evidence, draws.mean(), draws.std()]) / 100
+
+
 def error_split(units):
     line = linear_model.LinearRegression()
     result = ensemble.bias_variance(line, X, units(Y), X, units(Y), n_resamples=5, rng=0)
@@ -208,6 +217,7 @@ CASES = {
     "bias_variance": error_split,
     "metropolis_hastings": adapted(partial(mcmc.metropolis_hastings, n_draws=4000, rng=0)),
     "nuts": adapted(partial(mcmc.nuts, n_draws=4000, rng=0)),
+    "sequential_monte_carlo": lambda u: (tempered(u),),
     "gibbs": adapted(lambda f, x0: mcmc.gibbs([None], x0, 4000, log_density=f, rng=0)),
     "EnsembleSampler": walkers,
     **{f"sample_linear_regression, {of}": partial(linear_posterior, of) for of in "Xy"},
@@ -272,4 +282,5 @@ def test_the_same_answer_or_the_reason(name, change):
 
 def test_every_entry_point_with_units_has_a_case():
     have, need = ({name.split(",")[0] for name in names} for names in (CASES, ENTRY_POINTS))
-    assert need - have == {"beta_binomial", "MarkovChain"}  # which take counts and probabilities
+    # These take counts and probabilities.
+    assert need - have == {"beta_binomial", "MarkovChain", "model_probabilities"}

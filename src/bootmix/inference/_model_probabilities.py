@@ -107,9 +107,15 @@ def _with_ranges(logs: Array, errors: Array) -> Probabilities:
 def _log_prior(prior: Any, names: list[Any]) -> Array:
     if prior is None:
         return np.zeros(len(names))
-    if hasattr(prior, "keys"):  # a dict, or a pandas Series, which may be in another order
-        if set(prior.keys()) != set(names):
-            raise ValueError(f"`prior` must have the names {names}, not {list(prior.keys())}.")
+    # A pandas Series goes by its index if that has the names, or other text, and else by position.
+    keys = list(prior.keys()) if hasattr(prior, "keys") else []
+    if (
+        isinstance(prior, Mapping)
+        or set(keys) == set(names)
+        or any(isinstance(k, str) for k in keys)
+    ):
+        if set(keys) != set(names):
+            raise ValueError(f"`prior` must have the names {names}, not {keys}.")
         prior = [prior[name] for name in names]
     weights = numeric_array(prior, "`prior`").astype(np.float64)
     if weights.shape != (len(names),):

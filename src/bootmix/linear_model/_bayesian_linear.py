@@ -18,7 +18,11 @@ from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
 from bootmix.inference._evidence import Evidence
 from bootmix.linear_model._fitting.data import new_rows, shard_data
-from bootmix.linear_model._fitting.evidence import MarginalLikelihood, regression_evidence, require_precisions
+from bootmix.linear_model._fitting.evidence import (
+    MarginalLikelihood,
+    regression_evidence,
+    require_precisions,
+)
 from bootmix.linear_model._fitting.prior import Prior
 from bootmix.linear_model._fitting.scaling import exponent, raise_out_of_range
 from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows

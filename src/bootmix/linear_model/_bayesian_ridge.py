@@ -16,7 +16,11 @@ from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
 from bootmix.inference._evidence import Evidence
 from bootmix.linear_model._fitting.data import new_rows, regression_data, weighted_rows
-from bootmix.linear_model._fitting.evidence import MarginalLikelihood, regression_evidence, require_precisions
+from bootmix.linear_model._fitting.evidence import (
+    MarginalLikelihood,
+    regression_evidence,
+    require_precisions,
+)
 from bootmix.linear_model._fitting.scaling import storage_type
 from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
 from bootmix.linear_model._output.prediction import RegressorScore, linear_predictor, unit_rows

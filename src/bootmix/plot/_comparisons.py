@@ -17,7 +17,10 @@ SCALES = {"log": "elpd", "negative_log": "minus elpd", "deviance": "deviance"}
 def probabilities(results: Mapping[Any, Any], xlabel: str, ax: Axes | None) -> Axes:
     """Numbers that could be the probabilities themselves are taken for them."""
     values = list(results.values())
-    if all(isinstance(p, Real) and 0 <= float(p) <= 1 for p in values) and abs(sum(values) - 1) < 0.02:
+    if (
+        all(isinstance(p, Real) and 0 <= float(p) <= 1 for p in values)
+        and abs(sum(values) - 1) < 0.02
+    ):
         found = Probabilities(*np.array([values] * 3, float))
     else:
         found = weigh_models(results, None)

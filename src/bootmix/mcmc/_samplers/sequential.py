@@ -16,8 +16,8 @@ from bootmix._validation.settings import whole_number
 from bootmix.mcmc._driver.convergence import NOT_CONVERGED
 from bootmix.mcmc._smc.model import Model
 from bootmix.mcmc._smc.pooling import Pooled, pool
-from bootmix.mcmc._smc.problems import find_problem
 from bootmix.mcmc._smc.prior import Prior
+from bootmix.mcmc._smc.problems import find_problem
 from bootmix.mcmc._smc.runs import N_CHECKED, USUAL_SWEEPS, Runs, Tempering, on_users_scale
 from bootmix.mcmc._trace import Trace
 
@@ -110,10 +110,12 @@ def sequential_monte_carlo(
             header["data"] = {"prior": names, "args": model.args, "kwargs": dict(model.kwargs)}
             header |= {"settings": {"n_particles": n}, "shape": (-1, n, parameters.size + 1)}
             header["layout"] = {"blocks": parameters.blocks, "statistics": ["log_density"]}
-            saved = stack.enter_context(open_checkpoint(checkpoint, "sequential_monte_carlo", **header))
+            saved = stack.enter_context(
+                open_checkpoint(checkpoint, "sequential_monte_carlo", **header)
+            )
             seed = saved.seed
         tried = parameters.draw(N_TRIED, keyed_generator(seed, 0))
-        model.compile_at(tried, n * n_runs)
+        model.compile_at(tried, n)
         runs = Runs(Tempering(model, n, seed), tried[:N_CHECKED], "runs" if progress else None)
         run_resumable(runs, range(n_runs), saved, is_first=True)
 
@@ -138,7 +140,9 @@ def sequential_monte_carlo(
 
 def _sizes(n_particles: Any, n_runs: Any, d: int) -> tuple[int, int]:
     message = f"`n_particles` must be an integer of at least {FEWEST_PARTICLES}."
-    n = whole_number(max(1500, 50 * d) if n_particles is None else n_particles, FEWEST_PARTICLES, message)
+    n = whole_number(
+        max(1500, 50 * d) if n_particles is None else n_particles, FEWEST_PARTICLES, message
+    )
     message = "`n_runs` must be an integer of at least 2, since the error rests on their spread."
     n_runs = whole_number(n_runs, 2, message)
     cause = f"`n_particles={n:.6g}`, with `n_runs={n_runs:.6g}` and {d} parameters,"

@@ -1,5 +1,6 @@
 """A prior and a likelihood, and where they are evaluated: in the kernel, here, or on workers."""
 
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -7,7 +8,6 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._execution.jobs import shares
 from bootmix._execution.workers import Workers
@@ -38,6 +38,7 @@ class Particles(NamedTuple):
 
 class Model(UserFunction):
     workers: Workers | None = None  # that share the calls of a likelihood in Python
+    is_abandoned = False  # which stops the runs on other threads at their next sweep
 
     def __init__(
         self, function: Any, args: Any, kwargs: Any, vectorized: bool, prior: Prior, engine: Engine
@@ -70,11 +71,12 @@ class Model(UserFunction):
             if self.engine.compiled and self.engine.compiled.seconds * n_particles < LONGEST_SWEEP:
                 self.prior_engine.compile(self.prior.as_call(), start)
 
-    @property
-    def addresses(self) -> tuple[int, int]:
+    def addresses(self, n_particles: int) -> tuple[int, int]:
         """Of the prior and the likelihood if the kernel is to call them, and otherwise zeros."""
         prior, likelihood = self.prior_engine.compiled, self.engine.compiled
-        return (prior.address, likelihood.address) if prior and likelihood else (0, 0)
+        if prior and likelihood and likelihood.seconds * n_particles < LONGEST_SWEEP:
+            return prior.address, likelihood.address
+        return 0, 0
 
     @property
     def point_seconds(self) -> float:
@@ -88,7 +90,7 @@ class Model(UserFunction):
         """
         log_priors, values = np.full((2, len(points)), -np.inf)
         if (rows := np.flatnonzero(np.isfinite(points).all(axis=1))).size:
-            prior = self.addresses[0] and self.prior_engine.compiled
+            prior = self.prior_engine.compiled
             log_priors[rows] = (prior.values if prior else self.prior.log_densities)(points[rows])
         if (rows := np.flatnonzero(np.isfinite(log_priors))).size:
             values[rows] = self._shared_out(points[rows], log_priors[rows] < floor)
@@ -101,7 +103,7 @@ class Model(UserFunction):
             found.append(self._leniently(points[start:stop], is_far[start:stop]))
 
         if compiled := self.engine.compiled:
-            pace = KernelPace(compiled.seconds, max(1, thread_count()) * 2**16)
+            pace = KernelPace(compiled.seconds, 2**18)
             run_batches(work, range(len(points)), pace)
             return np.concatenate(found)
         if not self.workers:
@@ -135,7 +137,10 @@ class Model(UserFunction):
             if self.vectorized:
                 found = function(*args, **blocks, **kwargs)
             else:
-                rows = (dict(zip(blocks, row, strict=True)) for row in zip(*blocks.values(), strict=True))
+                rows = (
+                    dict(zip(blocks, row, strict=True))
+                    for row in zip(*blocks.values(), strict=True)
+                )
                 found = [_number(function(*args, **row, **kwargs)) for row in rows]
         values = numeric_array(found, "The log-likelihood").astype(np.float64)
         if values.size != len(points):
@@ -147,6 +152,8 @@ class Model(UserFunction):
 
     def raise_failure(self) -> None:
         """If the kernel gave NaN because a recording stopped, or for Ctrl-C."""
+        if self.is_abandoned:
+            raise CancelledError
         for engine in self.engine, self.prior_engine:
             if engine.compiled:
                 engine.compiled.raise_failure()
@@ -167,13 +174,15 @@ class Model(UserFunction):
     def confirm(self, particles: Particles) -> None:
         """Check some compiled values against the functions themselves."""
         self.engine.confirm(particles.points, particles.log_likelihoods)
-        if self.addresses[0]:
-            self.prior_engine.confirm(particles.points, particles.log_priors)
+        self.prior_engine.confirm(particles.points, particles.log_priors)
 
     def fall_back(self, refusal: NotCompiled) -> None:
         prior = self.prior_engine.compiled
-        (self.prior_engine if prior and prior.failure else self.engine).fall_back(refusal)
-        self.prior_engine.compiled = None
+        if prior and prior.failure:
+            self.prior_engine.fall_back(refusal)
+        else:
+            self.engine.fall_back(refusal)
+            self.prior_engine.fall_back(NotCompiled("the log-likelihood does"))
 
 
 def _in_pieces(points: Array, is_far: Array, model: Model) -> Array:

@@ -13,6 +13,8 @@ from bootmix.mcmc._smc.model import Model, Particles
 
 GOOD_FIT = 0.45  # the acceptance rate of fresh draws above which the mixture needs little help
 LOCAL_ACCEPTANCE = 0.45  # at which the size of local steps aims
+AMPLE_FIT = 3000  # particles for one mixture
+MOST_SPLIT = 80  # parameters, beyond which a search for components takes seconds and seldom pays
 EVEN_SHARE = 0.15  # of the mixture's weight, which its components share equally
 
 
@@ -62,16 +64,23 @@ class Mover:
             self._learn(not step_size, count / n)
             unmoved = np.count_nonzero(now.points[:, 0] == start.points[:, 0]) / n
             if unmoved <= most or sweep == last:
-                correlation = _correlation(start.log_likelihoods[:, None], now.log_likelihoods[:, None])
+                correlation = _correlation(
+                    start.log_likelihoods[:, None], now.log_likelihoods[:, None]
+                )
                 if correlation <= most and _correlation(start.points, now.points) <= most:
                     break
         return Stage(start, now, correlation, (at_start, at_draws))
 
     def _fit(self, points: Array, log_weights: Array, half: int) -> tuple[Array, Array, Array]:
-        (n, d), edges = points.shape, np.array([0, half, len(points)], np.int64)
+        d = points.shape[1]
+        if (stride := half // max(AMPLE_FIT, 50 * d)) > 1:
+            points, log_weights = points[::stride].copy(), log_weights[::stride].copy()
+            half = -(-half // stride)
+        n, edges = len(points), np.array([0, half, len(points)], np.int64)
         most = min(max(1, half // (d + 8)), kernels.splitting.MOST_COMPONENTS)
+        most = most if d <= MOST_SPLIT else 1
         n_forced = 2 * (self.fresh_rate < GOOD_FIT)
-        threads = min(2, thread_count(1e-9 * n * (d + 5) ** 2))
+        threads = min(2, _threads(1e-9 * n * (d + 5) ** 2))
         found = kernels.splitting.fit_mixtures(points, log_weights, edges, most, n_forced, threads)
         weights, is_used = found[0], found[0] > 0
         weights += EVEN_SHARE * (is_used / is_used.sum(axis=1, keepdims=True) - weights)
@@ -86,12 +95,12 @@ class Mover:
     def _propose(
         self, now: Particles, boundary: int, mixtures: Any, step_size: float, floor: float
     ) -> Proposals:
-        (n, d), addresses = now.points.shape, self.model.addresses
+        (n, d), addresses = now.points.shape, self.model.addresses(len(now.points))
         new, others = Particles(*map(np.empty_like, now)), (np.empty((n, 2)), np.empty(n))
         seconds = 5e-8 + 1e-9 * d * d + self.model.point_seconds * bool(addresses[0])
         dof = d + 8.0  # at which the t's wider range of distances costs little in any dimension
         how = dof, step_size, self.seed, self.n_sweeps, *addresses
-        threads = thread_count(n * seconds)
+        threads = _threads(n * seconds)
         kernels.particles.propose(now.points, boundary, *mixtures, *how, *new, *others, threads)
         self.model.raise_failure()
         return Proposals(new if addresses[0] else self.model.evaluate(new.points, floor), *others)
@@ -101,7 +110,14 @@ class Mover:
         if is_fresh:
             self.fresh_rate = rate
         else:
-            self.step_size = min(1, max(1e-12, self.step_size * math.exp(2 * (rate - LOCAL_ACCEPTANCE))))
+            self.step_size = min(
+                1, max(1e-12, self.step_size * math.exp(2 * (rate - LOCAL_ACCEPTANCE)))
+            )
+
+
+def _threads(seconds: float) -> int:
+    """These calls are so many that each thread must have about half a millisecond of work."""
+    return thread_count(seconds / 25)
 
 
 def _correlation(before: Array, after: Array) -> float:

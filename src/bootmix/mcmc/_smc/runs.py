@@ -1,6 +1,9 @@
 """Do the independent runs: here or on an executor, and from or into a checkpoint."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -8,7 +11,8 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed, keyed_generator
-from bootmix._execution.batches import BATCH_SECONDS, CachePace, Pace
+from bootmix._core.threads import thread_count
+from bootmix._execution.batches import CachePace, Pace
 from bootmix._execution.checkpoint_format import Record
 from bootmix._execution.checkpoints import Checkpoint
 from bootmix._execution.executors import current_pool, use_executor
@@ -36,7 +40,7 @@ class Tempering:
 
     @property
     def pace(self) -> Callable[[], Pace]:
-        return partial(CachePace, 1, 1)  # one run at a time, since each uses all the threads
+        return partial(CachePace, 1, 1)  # one run at a time
 
     def compute(self, start: int, stop: int) -> list[Run]:
         streams = (keyed_generator(self.seed, 1, k) for k in range(start, stop))
@@ -85,7 +89,8 @@ class Runs:
             rest = range(len(self.done), units.stop)
             try:
                 if model.engine.compiled:
-                    run_job(self.job, rest, keep, self.progress, min(longest, 4 * BATCH_SECONDS))
+                    with self._side_by_side(len(rest)):
+                        run_job(self.job, rest, keep, self.progress, longest)
                     if not save:
                         model.confirm(Particles.joined([run.particles for run in self.done]))
                 else:
@@ -96,6 +101,24 @@ class Runs:
                 model.fall_back(refusal)
                 if not save:  # when that happens can depend on the workers, and the answer must not
                     self.done.clear()
+
+    @contextmanager
+    def _side_by_side(self, n_runs: int) -> Iterator[None]:
+        """Divide the threads among the runs, if the sweeps are short and there is no executor.
+
+        Threads that met after each short sweep would mostly wait, above all on a busy machine.
+        """
+        model, count = self.job.model, math.gcd(n_runs, thread_count())
+        if count == 1 or current_pool() or not model.addresses(self.job.n_particles)[0]:
+            yield
+            return
+        with ThreadPoolExecutor(count) as threads, use_executor(threads):
+            try:
+                yield
+            finally:
+                model.is_abandoned = True
+                threads.shutdown()
+                model.is_abandoned = False
 
     def share_calls(self) -> None:
         """Let an executor's workers share each sweep's calls of a likelihood in Python."""

@@ -54,7 +54,9 @@ def temper(model: Model, n: int, rng: np.random.Generator) -> Run:
         if power == 1:
             break
     rate = mover.accepted / mover.n_sweeps
-    return Run(particles, Outcome(log_evidence, variance, rate, worst, 1 if stages_left else reached))
+    return Run(
+        particles, Outcome(log_evidence, variance, rate, worst, 1 if stages_left else reached)
+    )
 
 
 def _weighed(values: Array, rise: float) -> tuple[Array, float, float]:
@@ -62,7 +64,11 @@ def _weighed(values: Array, rise: float) -> tuple[Array, float, float]:
     top = values.max()
     weights = np.exp(log_weights := rise * (values - top))
     mean = weights.sum() / len(values)
-    return log_weights, rise * top + math.log(mean), np.square(weights).sum() / len(values) / mean**2
+    return (
+        log_weights,
+        rise * top + math.log(mean),
+        np.square(weights).sum() / len(values) / mean**2,
+    )
 
 
 def _from_prior(model: Model, n: int, rng: np.random.Generator) -> tuple[Particles, float]:
