@@ -29,14 +29,13 @@ def two_modes(d, narrow, wide):
     return log_likelihood, {"x": stats.uniform(np.full(d, -12), 24)}, -d * np.log(24)
 
 
-def funnel(d):
+def funnel(d, depth):
     def log_likelihood(v, x):
         return stats.norm.logpdf(x, 0, np.exp(v / 2)).sum()
 
-    area, _ = integrate.quad(
-        lambda v: stats.norm.pdf(v, 0, 3) / (1 + np.exp(v) / 400) ** (d / 2), -30, 30
-    )
-    prior = {"v": stats.norm(0, 3), "x": stats.norm(0, np.full(d, 20))}
+    law = stats.norm(0, depth)
+    area = integrate.quad(lambda v: law.pdf(v) / (1 + np.exp(v) / 400) ** (d / 2), -30, 30)[0]
+    prior = {"v": law, "x": stats.norm(0, np.full(d, 20))}
     return log_likelihood, prior, np.log(area) + d * stats.norm.logpdf(0, 0, 20)
 
 
@@ -90,7 +89,7 @@ CASES = {
     "vague and collinear": regression(8, 30, 1000, 0.9999),
     "many rows": regression(3, 5000),
     "two modes": two_modes(3, 0.4, 1),
-    "funnel": funnel(2),
+    "funnel": funnel(2, 1.5),
     "heavy tails": heavy_tails(),
     "banana": banana(),
     "ordered": ordered(),

@@ -69,7 +69,8 @@ def test_calibration(power):
     if power == 1:
         assert_calibrated(ranks, 19)
     else:
-        pytest.raises(AssertionError, assert_calibrated, ranks, 19)
+        with pytest.raises(AssertionError, match="the ranks fall"):
+            assert_calibrated(ranks, 19)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +165,7 @@ def test_nuts_goes_on_from_the_draws_within_the_priors_bounds():
 
 def test_a_funnel_that_is_too_narrow_warns():
     with pytest.warns(RuntimeWarning, match="may not have converged.*non-centred"):
-        sequential_monte_carlo(*funnel(9)[:2], 500, rng=0)
+        sequential_monte_carlo(*funnel(9, 3)[:2], 500, rng=0)
 
 
 def test_mass_beyond_floating_point_warns():

@@ -46,10 +46,9 @@ def test_more_workers_than_runs_share_a_likelihood_in_python():
     seen, together = set(), threading.Barrier(5)
 
     def log_likelihood(x):
-        if threading.current_thread() is not threading.main_thread():
-            if threading.get_ident() not in seen:
-                seen.add(threading.get_ident())
-                together.wait(30)
+        if threading.current_thread() not in (threading.main_thread(), *seen):
+            seen.add(threading.current_thread())
+            together.wait(30)
         return -9 * x * x
 
     with ThreadPoolExecutor(5) as pool, use_executor(pool):

@@ -1,7 +1,7 @@
 """Resample weighted particles, and move them until they have forgotten where they were."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,10 @@ GOOD_FIT = 0.45  # the acceptance rate of fresh draws above which the mixture ne
 LOCAL_ACCEPTANCE = 0.45  # at which the size of local steps aims
 AMPLE_FIT = 3000  # particles for one mixture
 MOST_SPLIT = 80  # parameters, beyond which a search for components takes seconds and seldom pays
+MOST_FORCED = 12  # parameters, beyond which splitting without a gain leads to none
 EVEN_SHARE = 0.15  # of the mixture's weight, which its components share equally
+
+Mixtures = tuple[Array, Array, Array]  # for each half: weights, means and whitenings
 
 
 class Stage(NamedTuple):
@@ -71,7 +74,7 @@ class Mover:
                     break
         return Stage(start, now, correlation, (at_start, at_draws))
 
-    def _fit(self, points: Array, log_weights: Array, half: int) -> tuple[Array, Array, Array]:
+    def _fit(self, points: Array, log_weights: Array, half: int) -> Mixtures:
         d = points.shape[1]
         if (stride := half // max(AMPLE_FIT, 50 * d)) > 1:
             points, log_weights = points[::stride].copy(), log_weights[::stride].copy()
@@ -79,7 +82,7 @@ class Mover:
         n, edges = len(points), np.array([0, half, len(points)], np.int64)
         most = min(max(1, half // (d + 8)), kernels.splitting.MOST_COMPONENTS)
         most = most if d <= MOST_SPLIT else 1
-        n_forced = 2 * (self.fresh_rate < GOOD_FIT)
+        n_forced = 2 * (self.fresh_rate < GOOD_FIT and d <= MOST_FORCED)
         threads = min(2, _threads(1e-9 * n * (d + 5) ** 2))
         found = kernels.splitting.fit_mixtures(points, log_weights, edges, most, n_forced, threads)
         weights, is_used = found[0], found[0] > 0
@@ -93,17 +96,19 @@ class Mover:
         return sweep % (2 if self.fresh_rate > 0.05 else 5) == 0
 
     def _propose(
-        self, now: Particles, boundary: int, mixtures: Any, step_size: float, floor: float
+        self, now: Particles, boundary: int, mixtures: Mixtures, step_size: float, floor: float
     ) -> Proposals:
         (n, d), addresses = now.points.shape, self.model.addresses(len(now.points))
-        new, others = Particles(*map(np.empty_like, now)), (np.empty((n, 2)), np.empty(n))
+        new, log_mixtures = Particles(*map(np.empty_like, now)), np.empty((n, 2))
         seconds = 5e-8 + 1e-9 * d * d + self.model.point_seconds * bool(addresses[0])
         dof = d + 8.0  # at which the t's wider range of distances costs little in any dimension
-        how = dof, step_size, self.seed, self.n_sweeps, *addresses
-        threads = _threads(n * seconds)
-        kernels.particles.propose(now.points, boundary, *mixtures, *how, *new, *others, threads)
+        how = boundary, *mixtures, dof, step_size, self.seed, self.n_sweeps, *addresses
+        out = *new, log_mixtures, (thresholds := np.empty(n))
+        kernels.particles.propose(now.points, *how, *out, _threads(n * seconds))
         self.model.raise_failure()
-        return Proposals(new if addresses[0] else self.model.evaluate(new.points, floor), *others)
+        if not addresses[0]:
+            new = self.model.evaluate(new.points, floor)
+        return Proposals(new, log_mixtures, thresholds)
 
     def _learn(self, is_fresh: bool, rate: float) -> None:
         self.n_sweeps, self.accepted = self.n_sweeps + 1, self.accepted + rate

@@ -46,22 +46,22 @@ def pool(model: Model, runs: list[Run], rng: np.random.Generator) -> Pooled:
     """Resample the runs in proportion to their evidences, and move all particles together.
 
     Those moves propose from every mode that any run found, and so put right its weight. They go
-    on until twice as many rounds leave the evidence as it was.
+    on until the evidence is what it was after half as many rounds, and after a quarter.
     """
     particles = Particles.joined([run.particles for run in runs])
     n, mover = len(particles.points), Mover(model, rng)
     logs = np.array([run.outcome.log_evidence for run in runs])
     mover.fresh_rate = min(run.outcome.acceptance_rate for run in runs)
-    log_weights, earlier, is_settled = np.repeat(logs, n // len(runs)), None, False
+    log_weights, bridges, is_settled = np.repeat(logs, n // len(runs)), [], False
     for rounds in range(1, MOST_ROUNDS + 1):
         stage = mover.renew(particles, log_weights, n, 1.0, MOST_CORRELATION)
         particles, log_weights = stage.end, np.zeros(n)
         if rounds.bit_count() == 1:
-            bridged = bridge(*stage.log_ratios, len(runs))
-            fewest = 2 if mover.fresh_rate > CLOSE_FIT else 4
-            if rounds >= fewest and (is_settled := _is_like(bridged, earlier)):
+            bridges.append(bridged := bridge(*stage.log_ratios, len(runs)))
+            is_settled = rounds > 1 and _is_like(bridged, bridges[-2])
+            is_quick = rounds == 2 and mover.fresh_rate > CLOSE_FIT
+            if is_settled and (is_quick or (rounds > 2 and _is_like(bridged, bridges[-3]))):
                 break
-            earlier = bridged
     # The mean of the evidences is unbiased, which the mean of their logs is not.
     log_mean = logs.max() + math.log(np.exp(logs - logs.max()).mean())
     error = _error(logs, float(np.mean([run.outcome.variance for run in runs])))

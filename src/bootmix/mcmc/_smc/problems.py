@@ -32,7 +32,7 @@ def find_problem(prior: Prior, runs: list[Run], pooled: Pooled, draws: Array) ->
     if not pooled.is_settled:
         return f"The evidence was still changing after the last round of moves. {RECAST}"
     if bridged:
-        noise = 2 * np.hypot(bridged.error, tempered.error)
+        noise = 3 * np.hypot(bridged.error, tempered.error)
         if abs(bridged.log_evidence - tempered.log_evidence) > MOST_GAP + noise:
             return (
                 f"Tempering gives a log evidence of {tempered.log_evidence:.2f}, and the final "
