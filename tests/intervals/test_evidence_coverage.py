@@ -1,5 +1,7 @@
 """The evidence lies within one and two of its stated errors as often as those claim."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -13,8 +15,12 @@ N_TRIALS = 200
 
 
 def assert_honest(log_likelihood, prior, exact):
-    traces = (sequential_monte_carlo(log_likelihood, prior, rng=k) for k in range(N_TRIALS))
-    scores = np.array([abs(one.log_evidence - exact) / one.log_evidence_error for one in traces])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        traces = (sequential_monte_carlo(log_likelihood, prior, rng=k) for k in range(N_TRIALS))
+        scores = np.array(
+            [abs(one.log_evidence - exact) / one.log_evidence_error for one in traces]
+        )
+    assert len(caught) < 0.03 * N_TRIALS
     for errors in 1, 2:
         claimed = 2 * stats.norm.cdf(errors) - 1
         assert (scores < errors).sum() >= stats.binom.ppf(1e-4, N_TRIALS, claimed)

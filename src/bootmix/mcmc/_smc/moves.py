@@ -41,7 +41,7 @@ class Mover:
     def __init__(self, model: Model, rng: np.random.Generator) -> None:
         self.model, self.rng, self.seed = model, rng, draw_seed(rng)
         self.n_sweeps, self.accepted = 0, 0.0
-        self.step_size, self.fresh_rate = 1.0, 1.0
+        self.step_size, self.fresh_rate, self.n_components = 1.0, 1.0, 1
 
     def renew(self, old: Particles, log_weights: Array, n: int, power: float, most: float) -> Stage:
         """n particles for this power of the likelihood, with a correlation of at `most` this.
@@ -86,6 +86,7 @@ class Mover:
         threads = min(2, _threads(1e-9 * n * (d + 5) ** 2))
         found = kernels.splitting.fit_mixtures(points, log_weights, edges, most, n_forced, threads)
         weights, is_used = found[0], found[0] > 0
+        self.n_components = int(is_used.sum(axis=1).max())
         weights += EVEN_SHARE * (is_used / is_used.sum(axis=1, keepdims=True) - weights)
         return found
 

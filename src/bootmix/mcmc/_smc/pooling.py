@@ -14,7 +14,7 @@ from bootmix.mcmc._smc.tempering import Run
 
 MOST_CORRELATION = 0.05  # that a round of moves may leave
 MOST_ROUNDS = 32
-CLOSE_FIT = 0.7  # the acceptance rate of fresh draws above which few particles can lag behind
+CLOSE_FIT = 0.7  # the acceptance rate of draws from one component, above which no particles lag
 LEAST_OVERLAP = 25  # of the two samples of a bridge, as a number of points
 
 
@@ -59,7 +59,7 @@ def pool(model: Model, runs: list[Run], rng: np.random.Generator) -> Pooled:
         if rounds.bit_count() == 1:
             bridges.append(bridged := bridge(*stage.log_ratios, len(runs)))
             is_settled = rounds > 1 and _is_like(bridged, bridges[-2])
-            is_quick = rounds == 2 and mover.fresh_rate > CLOSE_FIT
+            is_quick = rounds == 2 and mover.n_components == 1 and mover.fresh_rate > CLOSE_FIT
             if is_settled and (is_quick or (rounds > 2 and _is_like(bridged, bridges[-3]))):
                 break
     # The mean of the evidences is unbiased, which the mean of their logs is not.
