@@ -45,9 +45,9 @@ PUBLIC = {
     ".mcmc.autocorr": "AutocorrError auto_window function_1d integrated_time next_pow_two",
     ".ensemble": """AveragingClassifier AveragingRegressor BaggingClassifier BaggingRegressor
         BiasVarianceResult Bumping LinearBMA bias_variance""",
-    ".plot": """autocorrelation bias_variance bootstrap_distribution em_log_likelihood
+    ".plot": """autocorrelation bias_variance bootstrap_distribution corner em_log_likelihood
         inclusion_probabilities mixture_density mixture_ellipses model_comparison posterior_curves
-        regression_band trace""",
+        predictive_band regression_band trace""",
 }
 RESULTS = """BetaBinomialResult BiasVarianceResult BootstrapResult EMResult Expectation
     JackknifeResult LaplaceResult LikelihoodResult RegressionBootstrapResult State Trace"""

@@ -38,7 +38,7 @@ def slots_by_host(executor: Executor) -> Counter[str | None]:
 def wait_for_any(futures: Collection[Future[Any]], executor: Executor) -> set[Future[Any]]:
     """The futures that are done, once there is one. The executor may be of any kind."""
     seen_at, warn_at = monotonic(), monotonic() + PATIENCE_SECONDS
-    while not (done := wait(futures, PATIENCE_SECONDS / 6, FIRST_COMPLETED).done):
+    while not (done := wait(futures, min(PATIENCE_SECONDS / 6, 0.5), FIRST_COMPLETED).done):
         if not is_dask(executor) or _may_have_workers(executor):
             seen_at = monotonic()
             if not (is_dask(executor) and _is_unseen(executor)):  # other work may be about to end

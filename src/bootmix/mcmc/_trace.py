@@ -44,7 +44,8 @@ class Trace(Stored):
     engine_reason : str or None
         Why that was in Python.
     log_density : ndarray of shape (chain, draw), or None
-        What the user's function gives at each draw, if the sampler has that.
+        What the user's function gives at each draw, if the sampler has that. From
+        `sequential_monte_carlo`, it is the log-likelihood plus the log prior.
     divergences : ndarray of shape (chain,), or None
         From `nuts`, the number of steps after warm-up that diverged.
     sample_stats : dict of ndarrays of shape (chain, draw), or None
