@@ -46,7 +46,7 @@ def by_bootmix(data):
     if "group" in data:
         density, start = varying_intercepts, {"mu": 0.0, "tau": 1.0}
         start |= {
-            "intercept": np.zeros(data["group"].max() + 1),
+            "intercept": np.zeros(int(data["group"].max()) + 1),
             "coef": np.zeros(data["X"].shape[1]),
         }
     options = {"bounds": {"tau": (0, None)}, "kwargs": data}
@@ -64,7 +64,7 @@ def by_nutpie(data):
     with pm.Model() as model:
         if "group" in data:
             mu, tau = pm.Normal("mu", 0, 2), pm.HalfNormal("tau", 1)
-            intercept = pm.Normal("intercept", mu, tau, shape=data["group"].max() + 1)
+            intercept = pm.Normal("intercept", mu, tau, shape=int(data["group"].max()) + 1)
             coef = pm.Normal("coef", 0, 2, shape=data["X"].shape[1])
             logits = intercept[data["group"]] + data["X"] @ coef
             pm.Bernoulli("y", logit_p=logits, observed=data["y"])
@@ -98,7 +98,7 @@ def by_numpyro(data):
     def model():
         if "group" in data:
             mu, tau = sample("mu", laws.Normal(0, 2)), sample("tau", laws.HalfNormal(1))
-            intercept = sample("intercept", laws.Normal(mu, tau).expand([data["group"].max() + 1]))
+            intercept = sample("intercept", laws.Normal(mu, tau).expand([int(data["group"].max()) + 1]))
             coef = sample("coef", laws.Normal(0, 2).expand([data["X"].shape[1]]))
             logits = intercept[data["group"]] + data["X"] @ coef
             sample("y", laws.Bernoulli(logits=logits), obs=data["y"])

@@ -50,7 +50,7 @@ def efficiency(name, data, targets, n_seeds):
         run = partial(per_effective_draws, SAMPLERS[peer](data), n_seeds)
         peers.append(Peer(peer, run if n_seeds > 1 else cache(run), target))
     run = partial(per_effective_draws, SAMPLERS["bootmix"](data), n_seeds)
-    return Case(name, run if n_seeds > 1 else cache(run), peers)
+    return Case(name, run, peers)
 
 
 def densities():

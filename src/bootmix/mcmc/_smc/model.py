@@ -46,7 +46,7 @@ class Model(UserFunction):
         if not callable(function):
             raise TypeError(f"`log_likelihood` must be callable, not {function!r:.60}.")
         super().__init__(function, args, kwargs)
-        prior.require_distinct(self.kwargs)
+        prior.require_distinct(function, len(self.args), self.kwargs)
         self.vectorized, self.prior, self.engine = vectorized, prior, engine
         self.prior_engine = Engine("prior", "auto", engine.budget.n_calls)
 
