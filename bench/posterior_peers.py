@@ -98,7 +98,9 @@ def by_numpyro(data):
     def model():
         if "group" in data:
             mu, tau = sample("mu", laws.Normal(0, 2)), sample("tau", laws.HalfNormal(1))
-            intercept = sample("intercept", laws.Normal(mu, tau).expand([int(data["group"].max()) + 1]))
+            intercept = sample(
+                "intercept", laws.Normal(mu, tau).expand([int(data["group"].max()) + 1])
+            )
             coef = sample("coef", laws.Normal(0, 2).expand([data["X"].shape[1]]))
             logits = intercept[data["group"]] + data["X"] @ coef
             sample("y", laws.Bernoulli(logits=logits), obs=data["y"])

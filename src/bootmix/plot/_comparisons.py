@@ -1,12 +1,15 @@
 """What `model_comparison` draws for users' own models."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from bootmix._core.warning import warn
+from bootmix.inference._evidence import read_evidence, require_comparable
 from bootmix.inference._model_probabilities import Probabilities, weigh_models
 from bootmix.plot._axes import labelled_axes, name_ticks
 
@@ -17,10 +20,7 @@ SCALES = {"log": "elpd", "negative_log": "minus elpd", "deviance": "deviance"}
 def probabilities(results: Mapping[Any, Any], xlabel: str, ax: Axes | None) -> Axes:
     """Numbers that could be the probabilities themselves are taken for them."""
     values = list(results.values())
-    if (
-        all(isinstance(p, Real) and 0 <= float(p) <= 1 for p in values)
-        and abs(sum(values) - 1) < 0.02
-    ):
+    if all(isinstance(p, Real) and 0 <= float(p) <= 1 for p in values) and 0 < sum(values) < 1.02:
         found = Probabilities(*np.array([values] * 3, float))
     else:
         found = weigh_models(results, None)
@@ -37,6 +37,16 @@ def probabilities(results: Mapping[Any, Any], xlabel: str, ax: Axes | None) -> A
     name_ticks(ax.xaxis, results)
     ax.set(ylim=(0, 1.18), yticks=np.linspace(0, 1, 6))
     return ax
+
+
+def warn_unless_comparable(models: Mapping[Any, Any]) -> None:
+    """Their evidences are drawn all the same. One that lacks an evidence is refused later."""
+    with suppress(TypeError, ValueError):
+        evidences = {name: read_evidence(model, name) for name, model in models.items()}
+        try:
+            require_comparable(evidences)
+        except ValueError as error:
+            warn(str(error))
 
 
 def predictive_scores(table: Any, xlabel: str, ax: Axes | None) -> Axes:

@@ -14,7 +14,7 @@ from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.settings import whole_number
 from bootmix.ensemble import AveragingClassifier, AveragingRegressor
 from bootmix.plot._axes import labelled_axes, name_ticks, require
-from bootmix.plot._comparisons import predictive_scores, probabilities
+from bootmix.plot._comparisons import predictive_scores, probabilities, warn_unless_comparable
 from bootmix.plot._wrappers import Unwrapped, unwrap
 
 
@@ -66,6 +66,8 @@ def model_comparison(
     if X is None and not all(map(_is_plain_estimator, members)):
         inner = dict(zip(named, (member.model for member in members), strict=True))
         return probabilities(inner, xlabel, ax)
+    if X is None:
+        warn_unless_comparable(dict(zip(named, (member.model for member in members), strict=True)))
 
     X, values = outer.transform(X), []
     for member in members:

@@ -96,4 +96,16 @@ def _from_trace(sampler: str, trace: Trace, bounds: Any, n_chains: int) -> Start
         return Start(parameters, points, ending=ending if ending["sampler"] == sampler else None)
     if not trace.draws.size:
         raise ValueError("`x0` is a trace with no draws.")
-    return Start(parameters, _freed(parameters, finite_array(trace.draws[:, -1], "`x0`")))
+    x = trace.draws[:, -1] if trace.log_evidence is None else _far_apart(trace.draws)
+    return Start(parameters, _freed(parameters, finite_array(x, "`x0`")))
+
+
+def _far_apart(draws: Array) -> Array:
+    """A draw for each chain. If particles lie in several modes, so do these, and R-hat tells."""
+    some = draws[:, :: max(1, draws.shape[1] // 50)].reshape(-1, draws.shape[2])
+    scaled, chosen = some / (np.ptp(some, axis=0) + 1e-300), [0]
+    gaps = np.full(len(some), np.inf)
+    while len(chosen) < len(draws):
+        gaps = np.minimum(gaps, np.square(scaled - scaled[chosen[-1]]).sum(axis=1))
+        chosen.append(int(gaps.argmax()))
+    return some[chosen]

@@ -41,6 +41,7 @@ class Mover:
     def __init__(self, model: Model, rng: np.random.Generator) -> None:
         self.model, self.rng, self.seed = model, rng, draw_seed(rng)
         self.n_sweeps, self.accepted = 0, 0.0
+        self.failures: list[Array] = []  # the proposals that were rejected for an error or NaN
         self.step_size, self.fresh_rate, self.n_components = 1.0, 1.0, 1
 
     def renew(self, old: Particles, log_weights: Array, n: int, power: float, most: float) -> Stage:
@@ -61,6 +62,8 @@ class Mover:
             count, faulty = kernels.particles.accept(*now, *new, thresholds, power, floor)
             if faulty >= 0:
                 self.model.refuse(new.points[faulty], new.log_likelihoods[faulty])
+            if (failed := ~(new.log_likelihoods < np.inf) & np.isfinite(new.log_priors)).any():
+                self.failures.append(new.points[failed])
             if not sweep:
                 at_start = start.log_priors + power * start.log_likelihoods - log_mixtures[:, 0]
                 at_draws = new.log_priors + power * new.log_likelihoods - log_mixtures[:, 1]

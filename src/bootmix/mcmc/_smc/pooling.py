@@ -14,6 +14,7 @@ from bootmix.mcmc._smc.tempering import Run
 
 MOST_CORRELATION = 0.05  # that a round of moves may leave
 MOST_ROUNDS = 32
+MOST_FAILURES = 0.003  # as a share of the proposals
 CLOSE_FIT = 0.7  # the acceptance rate of draws from one component, above which no particles lag
 LEAST_OVERLAP = 25  # of the two samples of a bridge, as a number of points
 
@@ -28,6 +29,7 @@ class Pooled(NamedTuple):
     tempered: Estimate
     bridged: Estimate | None  # unless the mixture fits too poorly
     is_settled: bool
+    failure: Array | None  # a point where the likelihood fails, if many proposals met such points
 
     @property
     def estimate(self) -> Estimate:
@@ -65,7 +67,9 @@ def pool(model: Model, runs: list[Run], rng: np.random.Generator) -> Pooled:
     # The mean of the evidences is unbiased, which the mean of their logs is not.
     log_mean = logs.max() + math.log(np.exp(logs - logs.max()).mean())
     error = _error(logs, float(np.mean([run.outcome.variance for run in runs])))
-    return Pooled(particles, Estimate(float(log_mean), error), bridged, is_settled)
+    fails_often = sum(map(len, mover.failures)) > MOST_FAILURES * n * mover.n_sweeps
+    failure = mover.failures[-1][0] if fails_often else None
+    return Pooled(particles, Estimate(float(log_mean), error), bridged, is_settled, failure)
 
 
 def bridge(at_posterior: Array, at_draws: Array, n_chains: int) -> Estimate | None:

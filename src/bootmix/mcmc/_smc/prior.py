@@ -104,6 +104,10 @@ def _law(law: Any, noun: str) -> Law:
     family, kinds = getattr(law, "dist", law), {kind.__name__ for kind in type(law).__mro__}
     if isinstance(family, stats.rv_discrete) or "DiscreteDistribution" in kinds:
         raise TypeError(f"{noun} {DISCRETE}")
+    if isinstance(law, stats.rv_histogram):
+        return _univariate(law(), noun)
+    if isinstance(law, list | tuple):
+        raise TypeError(f"{noun} is a list. Give each its own name, or give one law arrays.")
     if isinstance(law, stats.rv_continuous) or any(kind.endswith("_gen") for kind in kinds):
         raise TypeError(f"{noun} is not frozen. Call it with its parameters, as in `norm(0, 10)`.")
     if isinstance(family, stats.rv_continuous):

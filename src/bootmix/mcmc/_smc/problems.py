@@ -18,6 +18,19 @@ RECAST = f"{MORE}, and write a hierarchical model in its non-centred form."
 
 def find_problem(prior: Prior, runs: list[Run], pooled: Pooled, draws: Array) -> str:
     """The gravest problem, with its remedy, or an empty string. `draws` is (run, draw, item)."""
+    if pooled.failure is not None:
+        return (
+            "The log-likelihood fails next to the posterior, as at "
+            f"{prior.describe(pooled.failure)}, where it raises an error or is NaN. Such points "
+            "were left out of the draws and the evidence. Make it work there, or return -inf if "
+            "they are impossible."
+        )
+    values = pooled.particles.log_likelihoods
+    if values.min() == values.max() < -1000:
+        return (
+            f"The log-likelihood is {values[0]:g} at every particle. If that stands for impossible "
+            "values, no particle found any others: return -inf there, and narrow the prior."
+        )
     outcomes, tempered, bridged = [run.outcome for run in runs], pooled.tempered, pooled.bridged
     if (power := min(one.power for one in outcomes)) < 1:
         return (
