@@ -86,7 +86,7 @@ def test_a_resume_does_only_the_missing_runs(tmp_path):
         ({"prior": {"x": stats.norm(0, 1.01)}}, "another function"),
         ({"prior": {"x": stats.expon()}}, "another function"),
         ({"prior": {"y": stats.norm()}}, "`prior` differs"),
-        ({"args": (1,)}, "`args` differs"),
+        ({"log_likelihood": lambda c, x: -9 * c * x * x, "args": (1,)}, "`args` differs"),
         ({"n_particles": 101}, "n_particles=100"),
         ({"rng": 1}, "another seed"),
     ],
