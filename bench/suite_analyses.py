@@ -82,6 +82,19 @@ def many_calls(name, statistic, target=None):
     )
 
 
+def by_groups(name, statistic, n_groups, target=None):
+    labels = np.random.default_rng(0).integers(size(n_groups), size=50 * size(n_groups))
+    (x,), options = lognormal(50 * n_groups), {"n_resamples": 2000, "rng": 0}
+    x = np.resize(x, len(labels))
+    groups = np.split(x[labels.argsort(kind="stable")], np.bincount(labels).cumsum()[:-1])
+
+    def loop():
+        return [stats.bootstrap((group,), statistic, **options) for group in groups]
+
+    ours = partial(bootstrap, (x,), statistic, by=labels, **options)
+    return Case(name, ours, [Peer("SciPy, in a loop", loop, target)])
+
+
 def difference(a, b, axis):
     return np.mean(a, axis=axis) - np.mean(b, axis=axis)
 
@@ -99,6 +112,16 @@ def cases():
     yield "AUC, n = 10,000", area
     yield "stationary block mean, n = 10,000", blocks
     yield "clustered mean, 1M rows in 1,000, 99,999 resamples", clusters
+    groups = "groups of about 50 rows, 2,000 resamples"
+    yield (
+        f"np.mean by 2,000 {groups}",
+        partial(by_groups, statistic=np.mean, n_groups=2000, target=25),
+    )
+    yield f"np.median by 500 {groups}", partial(by_groups, statistic=np.median, n_groups=500)
+    yield (
+        f"a lambda by 500 {groups}",
+        partial(by_groups, statistic=lambda x, axis: x.std(axis) / x.mean(axis), n_groups=500),
+    )
     if not with_peers():  # the rest time Python, not a kernel
         return
     calls = "10,000 calls, n = 20, 1,000 resamples"

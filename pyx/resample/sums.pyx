@@ -210,6 +210,40 @@ def resampled_sums(
     return result
 
 
+def sums_of_data_sets(
+    const double[:, ::1] columns, const double[::1] centres, const int64_t[:, :, ::1] factors,
+    const uint64_t[:, ::1] seeds, uint64_t first_unit, Py_ssize_t n_units, int n_threads,
+):
+    """As `resampled_sums`, for data sets that each have their own terms and their own seed.
+
+    `factors` is (data set, term, factor), and `seeds` has the low and the high half of each seed.
+    Returns (term, data set, unit).
+    """
+    cdef Py_ssize_t n_sets = factors.shape[0], n_terms = factors.shape[1], task, own, term, start
+    cdef Py_ssize_t n_groups = ceil_div(n_units, GROUP), panel
+    cdef Py_ssize_t table_width = min(ceil_div(n_terms, VEC) * VEC, <Py_ssize_t> PANEL)
+    cdef double[:, ::1] tables = np.zeros((n_threads, table_width * BLOCK + LINE))
+    result = np.empty((n_terms, n_sets, n_units))
+    cdef double[:, :, ::1] out = result
+
+    for task in prange(
+        n_sets * n_groups, nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=8
+    ):
+        own, start = task // n_groups, task % n_groups * GROUP
+        for panel in range(ceil_div(n_terms, PANEL)):
+            term = panel * PANEL
+            sum_group(
+                Panel(
+                    &columns[0, 0], &centres[0], &factors[own, term, 0], columns.shape[1],
+                    min(n_terms - term, <Py_ssize_t> PANEL), factors.shape[2],
+                ),
+                Seed(seeds[own, 0], seeds[own, 1]), first_unit + start,
+                min(n_units - start, <Py_ssize_t> GROUP), 0,
+                line_start(&tables[threadid(), 0]), &out[term, own, start], n_sets * n_units,
+            )
+    return result
+
+
 def summed_rows(Py_ssize_t n, Seed seed, uint64_t unit, uint64_t part):
     """The rows that `resampled_sums` adds up for this unit, block by block."""
     result = np.empty(n, np.uint32)

@@ -43,6 +43,16 @@ def test_blocks_and_their_sums(n, kind, length):
     assert_array_equal(kernels.schemes.block_sums(blocks, running, SEED, 4, 3, 2).T, expected)
 
 
+@given(n=st.integers(2, 70), n_terms=st.sampled_from([1, 2, 5, 17]))
+def test_sums_of_data_sets(n, n_terms):
+    rng = np.random.default_rng(n)
+    columns, centres = rng.integers(-99, 99, (4, n)).astype(float), np.arange(4.0)
+    factors, seeds = rng.integers(4, size=(3, n_terms, 2)), rng.integers(2**64, None, (3, 2), "u8")
+    found = kernels.sums.sums_of_data_sets(columns, centres, factors, seeds, 4, 66, 2)
+    expected = sums.sums_of_data_sets(columns, centres, factors, seeds, [4, 5, 69])
+    assert_array_equal(found[..., [0, 1, 65]], expected)
+
+
 @given(n=sizes)
 def test_dirichlet_weights(n):
     found = kernels.schemes.weights(design("DIRICHLET", [0, n]), SEED, UNITS, 2)

@@ -4,6 +4,7 @@ from bootmix._core.storage import publish as _publish
 from bootmix.plot._chains import autocorrelation, trace
 from bootmix.plot._corner import corner
 from bootmix.plot._distributions import bootstrap_distribution
+from bootmix.plot._intervals import intervals
 from bootmix.plot._mixtures import em_log_likelihood, mixture_density, mixture_ellipses
 from bootmix.plot._models import bias_variance, inclusion_probabilities, model_comparison
 from bootmix.plot._predictions import predictive_band
@@ -16,6 +17,7 @@ __all__ = [
     "corner",
     "em_log_likelihood",
     "inclusion_probabilities",
+    "intervals",
     "mixture_density",
     "mixture_ellipses",
     "model_comparison",

@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 
 from bootmix._core.results import figure, indexed
 from bootmix.plot._axes import histogram, labelled_axes, position, require
+from bootmix.stats._names import entry_names
+from bootmix.stats._results import BootstrapResult
 
 
 def bootstrap_distribution(result: Any, which: int | str = 0, *, ax: Axes | None = None) -> Axes:
@@ -36,6 +38,8 @@ def bootstrap_distribution(result: Any, which: int | str = 0, *, ax: Axes | None
         require(result, "bootstrap_distribution", "the result of a bootstrap")
         draws, ends = result.bootstrap_distribution, result.confidence_interval
         names, estimate = indexed("statistic", draws.shape[:-1]), getattr(result, "estimate", None)
+        if isinstance(result, BootstrapResult) and which not in names:
+            names = entry_names(result)
     j = position(which, names, "which")
     values, (low, high) = draws.reshape(len(names), -1)[j], (np.ravel(end)[j] for end in ends)
 

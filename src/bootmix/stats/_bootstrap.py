@@ -1,34 +1,20 @@
-"""`bootstrap`: recognise the statistic, plan the run, draw the distribution and summarise it."""
+"""`bootstrap`, and the checks of its arguments."""
 
-import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import Any
 
-import numpy as np
-
-from bootmix._core.arrays import Array
-from bootmix._core.results import ConfidenceInterval
-from bootmix._core.seeds import Seed, draw_seed, is_given, scipy_seeding
-from bootmix._execution.checkpoint_format import stored_settings
-from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
-from bootmix._execution.jobs import fill
+from bootmix._core.seeds import draw_seed, is_given, scipy_seeding
 from bootmix._validation.settings import check_confidence_level, choice, engine_choice, whole_number
-from bootmix.stats._engines.choice import choose_engine
-from bootmix.stats._engines.compiled import CompiledEngine, Engine
-from bootmix.stats._engines.python import EngineJob, PythonEngine
-from bootmix.stats._intervals import Distribution, restore_ties
-from bootmix.stats._left_out import LeftOutValues
+from bootmix.stats._grouping import Grouping
+from bootmix.stats._names import column_names
 from bootmix.stats._previous import PreviousResults
 from bootmix.stats._resampling.base import make_resamplers
-from bootmix.stats._resampling.samples import check_samples
-from bootmix.stats._results import BootstrapResult
-from bootmix.stats._small_strata import widening
-from bootmix.stats._warnings import FORGOTTEN_SCHEME, doubts_about_design, doubts_about_values
+from bootmix.stats._resampling.parametric import ModelResampler
+from bootmix.stats._resampling.samples import check_frame, check_samples
+from bootmix.stats._results import ALTERNATIVES, BootstrapResult
+from bootmix.stats._runs import Run
 
 METHODS = ("percentile", "basic", "bca", "normal")
-ALTERNATIVES = ("two-sided", "less", "greater")
 
 
 @scipy_seeding
@@ -48,6 +34,8 @@ def bootstrap(
     rng: Any = None,
     random_state: Any = None,
     scheme: Any = None,
+    by: Any = None,
+    rows: bool = False,
     engine: str = "auto",
     progress: bool = False,
     checkpoint: Any = None,
@@ -61,8 +49,9 @@ def bootstrap(
         Paired samples that do not broadcast, such as a matrix ``X`` and a vector ``y``, go to the
         statistic whole, one resample at a time. A sample may hold text, categories or times.
     statistic : callable
-        Takes one argument per sample and returns a number or an array. Most functions made of
-        NumPy, `scipy.stats`, `sklearn.metrics` and pandas run compiled, with no edit.
+        Takes one argument per sample and returns a number, an array, or a dict of those. Most
+        functions made of NumPy, `scipy.stats`, `sklearn.metrics` and pandas run compiled, with no
+        edit.
     n_resamples : int, default 9999
         How many resamples to draw.
     batch : int, optional
@@ -91,6 +80,12 @@ def bootstrap(
         SciPy's older name for `rng`.
     scheme : Stratified, Clustered, Block, Bayesian or Parametric, optional
         How to resample, if not row by row. Samples that are not paired take a list, one each.
+    by : array_like, list of them or DataFrame, optional
+        One or several columns with a label for each row. Each group of rows is bootstrapped
+        apart, and the result has a leading axis of groups. With `rows=True` it may name columns.
+    rows : bool, default False
+        Take `data` as one pandas or Polars DataFrame, resample its rows, and pass the statistic a
+        DataFrame.
     engine : {"auto", "compiled", "python"}, default "auto"
         "python" calls the statistic on every resample, and "compiled" raises if the statistic
         cannot be compiled. If it can, but might then give other answers, it warns and uses Python.
@@ -103,7 +98,8 @@ def bootstrap(
     -------
     BootstrapResult
         With `confidence_interval`, `bootstrap_distribution`, `standard_error`, `estimate`,
-        `bias`, `engine` and `engine_reason`.
+        `bias`, `engine` and `engine_reason`, and the methods `pvalue`, `simultaneous_interval`
+        and `to_frame`.
 
     Warns
     -----
@@ -112,7 +108,7 @@ def bootstrap(
     RuntimeWarning
         If there are too few clusters, blocks or stratified rows, if one or two clusters decide the
         statistic, if independent samples share cluster labels, if `bootstrap_result` comes without
-        its `scheme`, or if the statistic underflows or overflows.
+        its `scheme`, if the statistic underflows or overflows, or if a group is too small.
 
     Examples
     --------
@@ -125,89 +121,37 @@ def bootstrap(
     """
     if vectorized not in (True, False, None):
         raise ValueError("`vectorized` must be `True`, `False`, or `None`.")
-    samples = check_samples(data, axis, paired)
+    if rows not in (True, False):
+        raise ValueError("`rows` must be `True` or `False`.")
+    if rows and (vectorized or axis != 0):
+        raise ValueError(
+            "With `rows=True` the statistic gets one DataFrame at a time, so leave out `axis` and "
+            "`vectorized`."
+        )
+    samples = check_frame(data) if rows else check_samples(data, axis, paired)
     method = choice(method, METHODS, "`method` must be in")
     alternative = choice(alternative, ALTERNATIVES, "`alternative` must be one of")
-    n_tails = 2 if alternative == "two-sided" else 1
-    alpha = (1 - check_confidence_level(confidence_level)) / n_tails
+    confidence_level = check_confidence_level(confidence_level)
     n_resamples = whole_number(n_resamples, 0, "`n_resamples` must be a non-negative integer.")
     if batch is not None:
         batch = whole_number(batch, 1, "`batch` must be a positive integer or None.")
     previous = PreviousResults(bootstrap_result, n_resamples)
-    wanted = engine_choice(engine)
+    engine = engine_choice(engine)
     resamplers = make_resamplers(scheme, samples)
     for resampler in resamplers:
+        if isinstance(resampler, ModelResampler) and (rows or by is not None):
+            raise ValueError(
+                "`Parametric` draws new values from one model, so it cannot be combined with "
+                "`rows=True` or with `by`."
+            )
         if method == "bca" and resampler.why_no_bca:
             raise ValueError(f"{resampler.why_no_bca} Use method='percentile'.")
-    seed = draw_seed(rng, random_state)
-
-    stored = {} if checkpoint is None else stored_settings(checkpoint)
-    resumed = stored.get("engine", previous.engine)
-    draws = stored.get("draws", 1) if stored else previous.draws
-    chosen = choose_engine(
-        samples, resamplers, statistic, vectorized, batch, wanted, 3, resumed, draws, n_resamples
+    grouping = None if by is None else Grouping(by, samples)
+    slices = () if samples.whole_axis is not None else samples.arrays[0].shape[:-1]
+    run = Run(
+        *(samples, scheme, resamplers, statistic, False if rows else vectorized, batch, engine),
+        *(n_resamples, method, confidence_level, alternative, previous),
+        *(draw_seed(rng, random_state), is_given(rng, random_state), progress, checkpoint),
+        columns=column_names(data, slices, axis),
     )
-    previous.compare(chosen)
-    distribution = previous.extended(chosen, n_resamples)
-    units = range(distribution.shape[-1] - n_resamples, distribution.shape[-1])
-    with _saving(checkpoint, chosen, draws, units, seed, is_given(rng, random_state)) as saved:
-        seed = saved.seed if saved else seed
-        _draw(chosen, seed, distribution, units, progress, saved)
-        estimate = chosen.estimate.astype(distribution.dtype)
-        drawn = Distribution(distribution, estimate)
-        # Only in Python is the jackknife slow enough to show or to save.
-        options: Any = (progress, saved) if isinstance(chosen, PythonEngine) else ()
-        left_out = LeftOutValues(chosen, options)
-        ends = drawn.interval(method, alpha, left_out.independent_parts)
-    error = drawn.standard_error
-    forgotten = scheme is None and previous.had_scheme
-    factor = previous.widening if forgotten else widening(chosen, error)
-    if factor is not None:
-        ends, error = drawn.widened(ends, method, factor), factor * error
-    has_scheme = scheme is not None and not all(resampler.is_plain for resampler in resamplers)
-    messages = (doubts_about_design(resamplers) or left_out.doubts(units)) if has_scheme else []
-    messages += [FORGOTTEN_SCHEME] * (forgotten and (method == "bca" or n_resamples > 0))
-    for message in messages + doubts_about_values(chosen, error):
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
-    summary = np.concatenate([ends.ravel(), error, drawn.bias], dtype=distribution.dtype)
-    summary = summary.reshape(4, *estimate.shape)
-    low, high, error, bias = summary[0], summary[1], summary[2], summary[3]
-    if alternative != "two-sided":
-        endless = np.full_like(estimate, np.inf)[()]
-        low, high = (-endless, high) if alternative == "less" else (low, endless)
-    kind = f"{100 * float(confidence_level):g}% {method.replace('bca', 'BCa')} interval"
-    shown = ConfidenceInterval(low, high), distribution, error, estimate[()], bias
-    workings = previous.provenance(seed, units), kind, has_scheme or forgotten, factor, draws
-    return BootstrapResult(*shown, chosen.name, chosen.reason, *workings)
-
-
-def _saving(
-    path: Any, engine: Engine, draws: int, units: range, seed: Seed, own_seed: bool
-) -> AbstractContextManager[Checkpoint | None]:
-    if path is None:
-        return nullcontext()
-    samples, schemes = engine.samples, [resampler.identity() for resampler in engine.resamplers]
-    settings = {"paired": samples.paired, "engine": engine.name, "first_resample": units.start}
-    return open_checkpoint(
-        path,
-        "bootstrap",
-        data={"data": samples.identity(), "scheme": schemes},
-        settings=settings | {"draws": draws} if draws > 1 else settings,
-        shape=(*engine.estimate.shape, -1),
-        dtype=engine.dtype,
-        seed=seed,
-        own_seed=own_seed,
-    )
-
-
-def _draw(
-    engine: Engine, seed: Seed, out: Array, units: range, progress: bool, saved: Checkpoint | None
-) -> None:
-    if units:
-        job = EngineJob(partial(engine.replicates, seed), engine.seconds, engine.pace)
-        label = "bootstrap" if progress else None
-        fill(job, out, units, label, saved, checked=partial(engine.checked, seed))
-        if isinstance(engine, CompiledEngine) and engine.name == "python" and not saved:
-            fill(job, out, units, label)  # the batches before the mismatch are suspect too
-        estimate = engine.estimate.astype(out.dtype, copy=False).ravel()
-        restore_ties(out.reshape(len(estimate), -1)[:, units.start :], estimate)
+    return run.whole() if grouping is None else run.by_groups(grouping)

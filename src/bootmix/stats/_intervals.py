@@ -1,7 +1,6 @@
 """From a bootstrap distribution to a confidence interval (Efron and Tibshirani 1993, ch. 13-14)."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.special import ndtri
 from bootmix._core import kernels
 from bootmix._core.arrays import Array, precision
 from bootmix._core.threads import thread_count
+from bootmix._core.warning import warn
 
 
 def restore_ties(distribution: Array, estimate: Array) -> None:
@@ -53,26 +53,26 @@ class Distribution:
         self.least, self.greatest = described[3], described[4]
         self.acceleration: Array | None = None  # until BCa needs it
 
-    def interval(
-        self, method: str, alpha: float, jackknife: Callable[[], Iterable[Iterable[Array]]]
-    ) -> Array:
-        """(end, slice), with `alpha` in each tail."""
-        if method == "bca" and any(0 < share < 1 for share in self.share_below.tolist()):
-            self.acceleration = acceleration(jackknife, self.least, self.greatest)
-        ends = self._ends(method, alpha)
+    @property
+    def has_bca(self) -> bool:
+        """Whether any slice has replicates on both sides of its estimate."""
+        return any(0 < share < 1 for share in self.share_below.tolist())
+
+    def interval(self, method: str, alpha: float) -> Array:
+        """(end, slice), with `alpha` in each tail. BCa needs `acceleration` to be set."""
+        ends = self.ends(method, alpha)
         if self.acceleration is not None and _has_nan(self.acceleration):
             undefined = np.isnan(self.acceleration)
             if not np.isnan(ends[:, undefined]).all():
                 _warn_degenerate(
                     "The BCa acceleration is undefined, because the jackknife values are all equal "
                     "or not finite. It is taken as 0, which gives the bias-corrected percentile "
-                    "interval.",
-                    stacklevel=4,
+                    "interval."
                 )
         if _has_nan(ends):
-            _warn_degenerate(self._why_no_interval(method), stacklevel=4)
+            _warn_degenerate(self._why_no_interval(method))
         elif _has_nan(self.standard_error) and (reason := self._undefined()):
-            _warn_degenerate(f"The standard error cannot be calculated. {reason}", stacklevel=4)
+            _warn_degenerate(f"The standard error cannot be calculated. {reason}")
         return ends
 
     def widened(self, ends: Array, method: str, factor: Array) -> Array:
@@ -82,13 +82,13 @@ class Distribution:
         that the statistic can take.
         """
         with np.errstate(all="ignore"):
-            median = self._ends(method, 0.5)
+            median = self.ends(method, 0.5)
             wider = median + factor * (ends - median)
         if method in ("bca", "percentile"):
             wider = np.clip(wider, self.least, self.greatest)
         return np.where(np.isfinite(median), wider, ends)
 
-    def _ends(self, method: str, alpha: float) -> Array:
+    def ends(self, method: str, alpha: float) -> Array:
         summaries = kernels.summaries
         if method == "bca":
             if self.acceleration is None:
@@ -135,7 +135,7 @@ def _has_nan(summary: Array) -> bool:
     )
 
 
-def _warn_degenerate(message: str, stacklevel: int) -> None:
+def _warn_degenerate(message: str) -> None:
     from scipy.stats import DegenerateDataWarning  # slow to import, and seldom needed
 
-    warnings.warn(DegenerateDataWarning(message), stacklevel=stacklevel + 1)
+    warn(message, DegenerateDataWarning)

@@ -63,4 +63,6 @@ def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False)
     for message in doubts_about_values(engine, error):
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     summary = np.array([estimate, bias, error], engine.dtype)
-    return JackknifeResult(summary[0], summary[1], summary[2], values)
+    return JackknifeResult(
+        summary[0], summary[1], summary[2], values, names=engine.python.naming.names
+    )

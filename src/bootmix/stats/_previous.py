@@ -11,8 +11,9 @@ from bootmix._execution.fingerprints import fingerprint
 from bootmix._execution.rounding import agree_to_rounding, spread_of_draws
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.limits import require_memory
-from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._engines.recorded import DRAWS
+from bootmix.stats._resampling.base import Resampler
+from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._results import BootstrapResult
 
 
@@ -47,17 +48,28 @@ class PreviousResults:
         self.engine = engines.pop() if len(engines) == 1 and n_resamples else None
         self.draws = min([DRAWS, *(getattr(result, "_draws", DRAWS) for result in self.results)])
 
-    def compare(self, engine: Engine) -> None:
-        schemes = ["rows" if one.is_plain else one.identity() for one in engine.resamplers]
-        self.data = fingerprint(engine.samples.identity() + schemes)
-        if self.listed:
-            self._check_list(engine.estimate)
-        elif self.results and not isinstance(self.results[0], BootstrapResult):
-            engine.estimate = engine.python.scipys_estimate()
+    @property
+    def is_scipys(self) -> bool:
+        return bool(self.results) and not (
+            self.listed or isinstance(self.results[0], BootstrapResult)
+        )
 
-    def extended(self, engine: Engine, n_resamples: int) -> Array:
+    def require_groups(self, labels: Array) -> None:
+        for result in self.results:
+            if not np.array_equal(getattr(result, "groups", None), labels):  # type: ignore[arg-type]
+                raise ValueError("`bootstrap_result` does not have the groups that `by` gives.")
+
+    def compare(
+        self, samples: Samples, resamplers: list[Resampler], estimate: Array, groups: Any = ()
+    ) -> None:
+        schemes = ["rows" if one.is_plain else one.identity() for one in resamplers]
+        self.data = fingerprint([*samples.identity(), *schemes, *groups])
+        if self.listed:
+            self._check_list(estimate)
+
+    def extended(self, estimate: Array, dtype: Any, n_resamples: int) -> Array:
         """Their distributions, and room for more. Numbering on lets the same seed extend a run."""
-        shape = engine.estimate.shape
+        shape = estimate.shape
         parts = [
             np.atleast_1d(numeric_array(result.bootstrap_distribution, "`bootstrap_result`"))
             for result in self.results
@@ -71,10 +83,10 @@ class PreviousResults:
                     f"not {shape}."
                 )
         # The interval may need as much again, for a copy in float64 or for finding its ends.
-        require_memory(2 * engine.estimate.nbytes * size, f"`n_resamples={n_resamples:.6g}`")
+        require_memory(2 * estimate.nbytes * size, f"`n_resamples={n_resamples:.6g}`")
         if not parts:
-            return np.empty((*shape, size), engine.dtype)
-        distribution = np.empty((*shape, size), np.result_type(engine.dtype, *parts))
+            return np.empty((*shape, size), dtype)
+        distribution = np.empty((*shape, size), np.result_type(dtype, *parts))
         np.concatenate(parts, axis=-1, out=distribution[..., : size - n_resamples])
         return distribution
 

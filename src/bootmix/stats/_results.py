@@ -3,9 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from bootmix._core.arrays import Array
 from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
 from bootmix._core.storage import Stored
+from bootmix._validation.arrays import numeric_array
+from bootmix._validation.settings import choice
+from bootmix.stats._intervals import Distribution
+from bootmix.stats._names import entry_labels, entry_names
+from bootmix.stats._pvalues import Settings, joint_margin, tail_pvalues
+
+ALTERNATIVES = ("two-sided", "less", "greater")
 
 
 class Provenance:
@@ -35,9 +44,15 @@ class BootstrapResult(Stored):
         Where the statistic was evaluated.
     engine_reason : str or None
         Why that was in Python.
+    groups : ndarray or None
+        With `by`, the label of each group along the first axis. Several columns give tuples.
+    names : list or None
+        If the statistic returns a dict or a pandas Series, the name of each entry along its axis.
+    columns : list or None
+        If the statistic reduces each column of a DataFrame, their names along the last axis.
     """
 
-    _stored = "provenance kind has_scheme widening draws"
+    _stored = "provenance kind has_scheme widening draws settings by"
 
     confidence_interval: ConfidenceInterval
     bootstrap_distribution: Array
@@ -51,15 +66,126 @@ class BootstrapResult(Stored):
     _has_scheme: bool = field(default=False, repr=False)
     _widening: Array | None = field(default=None, repr=False)  # for small strata
     _draws: int = field(default=1, repr=False)  # the version of the shortcuts on many rows
+    _settings: tuple[Any, ...] | None = field(default=None, repr=False)  # as in `Settings`
+    groups: Array | None = field(default=None, repr=False, kw_only=True)
+    names: list[Any] | None = field(default=None, repr=False, kw_only=True)
+    columns: list[Any] | None = field(default=None, repr=False, kw_only=True)
+    _by: list[Any] | None = field(default=None, repr=False, kw_only=True)  # the labels' headings
 
     __repr__ = describe
 
     def __str__(self) -> str:
-        *shape, count = self.bootstrap_distribution.shape
+        count = self.bootstrap_distribution.shape[-1]
         columns = {"estimate": self.estimate, "bias": self.bias, "std. error": self.standard_error}
         columns |= self.confidence_interval._asdict()
-        terms, footer = indexed("statistic", tuple(shape)), self.engine_reason or ""
+        terms, footer = entry_names(self), self.engine_reason or ""
         return tabulate(f"Bootstrap of {count:,} resamples, {self._kind}", terms, columns, footer)
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each entry of the statistic.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns "estimate", "standard_error", "low" and "high". Its index has a level
+            for each column of `by`, one for the statistic's names and one for a DataFrame's
+            columns, where the result has those.
+
+        Examples
+        --------
+        >>> from bootmix.stats import bootstrap
+        >>> result = bootstrap((range(50),), lambda x: {"mean": x.mean(), "sd": x.std()}, rng=0)
+        >>> print(result.to_frame().loc["mean", "estimate"])
+        24.5
+        """
+        import pandas  # type: ignore[import-untyped]
+
+        headings, labels = entry_labels(self)
+        index = pandas.MultiIndex.from_tuples(labels, names=headings)
+        columns = {"estimate": self.estimate, "standard_error": self.standard_error}
+        columns |= self.confidence_interval._asdict()
+        flat = {name: np.ravel(values) for name, values in columns.items()}
+        return pandas.DataFrame(flat, index if headings[1:] else index.get_level_values(0))
+
+    def pvalue(self, null: Any = 0, alternative: str = "two-sided") -> Any:
+        """Test that the true value is `null`, by inverting this result's kind of interval.
+
+        The p-value is below 0.05 when the 95% interval with the same `alternative` leaves out
+        `null`, and likewise at any level that the resamples can resolve.
+
+        Parameters
+        ----------
+        null : float or array_like, default 0
+            The value under the null hypothesis. It broadcasts against the estimate.
+        alternative : {"two-sided", "less", "greater"}, default "two-sided"
+            "less" is the alternative that the true value is less than `null`.
+
+        Returns
+        -------
+        float or ndarray
+            A p-value for each entry, with no correction for their number.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.stats import bootstrap
+        >>> result = bootstrap((range(50),), np.mean, rng=0)
+        >>> print(result.pvalue(result.confidence_interval.low).round(3))
+        0.05
+        """
+        alternative = choice(alternative, ALTERNATIVES, "`alternative` must be one of")
+        null, shape = numeric_array(null, "`null`").astype(np.float64), np.shape(self.estimate)
+        if not np.isfinite(null).all():
+            raise ValueError("`null` must be finite.")
+        try:
+            null = np.broadcast_to(null, shape).ravel()
+        except ValueError:
+            raise ValueError(
+                f"`null` has the shape {null.shape}, which does not broadcast to the statistic's "
+                f"shape {shape}."
+            ) from None
+        drawn, settings = self._drawn()
+        greater, less = tail_pvalues(drawn, settings.method, null, self._widening)
+        both = np.minimum(2 * np.minimum(greater, less), 1)
+        return {"greater": greater, "less": less}.get(alternative, both).reshape(shape)[()]
+
+    def simultaneous_interval(self) -> ConfidenceInterval:
+        """Intervals that hold all the entries at once, at this result's confidence level.
+
+        Each is `confidence_interval`, lengthened by the sup-t method, which takes account of how
+        the entries are correlated. An entry that has no interval is left out.
+
+        Returns
+        -------
+        ConfidenceInterval
+            With the shape and the `alternative` of `confidence_interval`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.stats import bootstrap
+        >>> X = np.random.default_rng(0).normal(size=(200, 10))
+        >>> result = bootstrap((X,), np.mean, rng=0)
+        >>> print(all(result.simultaneous_interval().high > result.confidence_interval.high))
+        True
+        """
+        drawn, settings = self._drawn()
+        margin = joint_margin(drawn, settings.confidence_level, settings.alternative)
+        reach = np.where(margin > 0, margin * np.ravel(self.standard_error), 0)
+        reach = reach.astype(self.bootstrap_distribution.dtype).reshape(np.shape(self.estimate))
+        low, high = self.confidence_interval
+        return ConfidenceInterval(low - reach, high + reach)
+
+    def _drawn(self) -> tuple[Distribution, Settings]:
+        if self._settings is None:
+            raise ValueError(
+                "This result does not record how its interval was made. Pass it to `bootstrap` "
+                "with its data, as `bootstrap_result` with `n_resamples=0`, for one that does."
+            )
+        settings = Settings(*self._settings)
+        drawn = Distribution(self.bootstrap_distribution, self.estimate)
+        drawn.acceleration = settings.acceleration
+        return drawn, settings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,16 +201,22 @@ class JackknifeResult(Stored):
     values : ndarray
         The statistic with each row left out, along the last axis. Independent samples follow
         one another.
+    names : list or None
+        If the statistic returns a dict or a pandas Series, the name of each entry along its axis.
     """
 
     estimate: Any
     bias: Any
     standard_error: Any
     values: Array
+    names: list[Any] | None = field(default=None, repr=False, kw_only=True)
 
     __repr__ = describe
 
     def __str__(self) -> str:
         columns = {"estimate": self.estimate, "bias": self.bias, "std. error": self.standard_error}
-        terms = indexed("statistic", self.values.shape[:-1])
+        shape = self.values.shape[:-1]
+        terms = indexed("statistic", shape)
+        if self.names is not None:
+            terms = [term for name in self.names for term in indexed(name, shape[1:])]
         return tabulate(f"Jackknife of {self.values.shape[-1]:,} rows", terms, columns)

@@ -13,4 +13,13 @@ def resampled_sums(
     part: int,
     n_threads: int,
 ) -> Array: ...
+def sums_of_data_sets(
+    columns: Array,
+    centres: Array,
+    factors: Array,
+    seeds: Array,
+    first_unit: int,
+    n_units: int,
+    n_threads: int,
+) -> Array: ...
 def summed_rows(n: int, seed: Seed, unit: int, part: int) -> Array: ...

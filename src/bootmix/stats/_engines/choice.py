@@ -41,7 +41,7 @@ def choose_engine(
         raise TypeError(f"`statistic` must be callable, not {statistic!r:.60}.")
     warn = partial(warnings.warn, category=RuntimeWarning, stacklevel=stacklevel + 1)
     function, n_samples = unwrap(statistic)[0], len(samples.arrays)
-    builtin = is_builtin(statistic, n_samples)
+    builtin = samples.frame is None and is_builtin(statistic, n_samples)
     if len(resamplers) > 1 and _needs_pairs(function):
         warn(
             "Without `paired=True` the samples are resampled apart, which destroys their "

@@ -17,6 +17,8 @@ from bootmix._execution.batches import CachePace, Pace
 from bootmix._execution.checkpoints import Checkpoint
 from bootmix._execution.jobs import fill
 from bootmix._validation.arrays import is_numeric
+from bootmix.stats._frames import on_frame
+from bootmix.stats._names import Naming
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.clustered import ClusterResampler
 from bootmix.stats._resampling.samples import Samples
@@ -55,12 +57,12 @@ class PythonEngine:
         self.statistic = statistic
         self.vectorized = takes(statistic, "axis") if vectorized is None else vectorized
         self.batch = 1 if ClusterResampler in map(type, resamplers) else batch
-        self.weighted = weighted
+        self.weighted, self.naming = weighted, Naming()
         began = perf_counter()
         # Copies, since a statistic may sort or centre its arguments in place.
         arrays = samples.arrays if trusted else [array.copy() for array in samples.arrays]
         try:
-            self.estimate = self.call(arrays)
+            self.estimate = self.call(arrays, is_first=True)
         except TypeError as error:
             for index in (index for index, array in enumerate(arrays) if not is_numeric(array)):
                 raise TypeError(
@@ -188,9 +190,13 @@ class PythonEngine:
             )
         return values
 
-    def call(self, arrays: list[Array], weights: list[Array] | None = None) -> Array:
+    def call(
+        self, arrays: list[Array], weights: list[Array] | None = None, is_first: bool = False
+    ) -> Array:
         """Reduce the last axis. The statistic's own axes come first in the result."""
         statistic, shape, axis = self.statistic, arrays[0].shape[:-1], self.samples.whole_axis
+        if self.samples.frame is not None:
+            statistic = partial(on_frame, statistic, self.samples.frame)
         if axis is not None:  # of the leading axes, only that of a batch is not the sample's own
             shape = shape[self.samples.arrays[0].ndim - 1 :]
         if self.weighted:  # the weights travel as further arrays
@@ -201,10 +207,18 @@ class PythonEngine:
             statistic = partial(statistic, axis=axis) if self.vectorized else statistic
             rows = [_as_given(array if shape else array[..., None, :], axis) for array in arrays]
         elif self.vectorized:
-            return _real_array(statistic(*arrays, axis=-1))
+            result = statistic(*arrays, axis=-1)
+            if is_first:
+                self.naming.learn(result, len(shape))
+            return _real_array(self.naming.joined(result, shape, _real_array))
         else:
             rows = [array.reshape(-1, array.shape[-1]) for array in arrays]
-        values = _real_array([statistic(*row) for row in zip(*rows, strict=True)])
+        results = [statistic(*row) for row in zip(*rows, strict=True)]
+        if is_first:
+            self.naming.learn(results[0], 0)
+        if self.naming.keys:
+            results = [self.naming.joined(result, (), _real_array) for result in results]
+        values = _real_array(results)
         return values.transpose(*range(1, values.ndim), 0).reshape(values.shape[1:] + shape)
 
 

@@ -20,10 +20,12 @@ from bootmix._graph.nodes import (
 )
 from bootmix._graph.paths import Path, record
 from bootmix._graph.recorder.node_arrays import picked
-from bootmix._graph.recorder.recording import Recording
-from bootmix._graph.recorder.stand_in import StandIn
+from bootmix._graph.recorder.recording import Recording, refuse
+from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.creation import stack
+from bootmix._graph.rules.pandas.objects import resampled
 from bootmix.stats._engines.python import PythonEngine
+from bootmix.stats._frames import has_own_labels, is_pandas
 from bootmix.stats._planning.budget import FEWEST_NODES, Budget
 from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.counting import Counting, counts_of
@@ -137,7 +139,7 @@ def _with_weights(graph: Graph, parts: list[Part], weights: list[Array] | None) 
     return value
 
 
-def _call(statistic: Any, python: PythonEngine, parts: list[Part]) -> Any:
+def _call(function: Any, python: PythonEngine, parts: list[Part]) -> Any:
     """As `PythonEngine.call` does."""
     samples, axis = python.samples, python.samples.whole_axis
     arrays = [array.view() for array in samples.arrays]
@@ -155,6 +157,15 @@ def _call(statistic: Any, python: PythonEngine, parts: list[Part]) -> Any:
             for a, own in zip(arrays, rows, strict=True)
         ]
 
+    def statistic(*given: Any, **options: Any) -> Any:
+        batch = arrays[0].shape[:-1] if python.vectorized and axis is None else ()
+        return python.naming.joined(function(*given, **options), batch, lift)
+
+    if samples.frame is not None:
+        if not is_pandas(samples.frame):
+            refuse("it takes a Polars DataFrame, and only pandas' operations compile")
+        frame = resampled(samples.frame, rows[0])
+        return statistic(frame if has_own_labels(samples.frame) else frame.reset_index(drop=True))
     if python.vectorized:
         return statistic(
             *stand_ins(arrays, -1 if axis is None else axis), axis=-1 if axis is None else axis

@@ -10,6 +10,7 @@ from bootmix._core.seeds import Seed
 
 # Up to this many rows, every reduction sees the resamples that a Python statistic would.
 SHARED_RESAMPLE_ROWS = kernels.sums.BLOCK_ROWS
+CHUNK_VALUES = 2**15
 KERNEL_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
@@ -19,7 +20,7 @@ def fits_float64(values: Array) -> bool:
 
 def row_chunks(n_rows: int, n_values: int) -> list[slice]:
     """Runs of rows whose `n_values` results fit in cache."""
-    step = max(128, 2**15 // max(n_values, 1))
+    step = max(128, CHUNK_VALUES // max(n_values, 1))
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
@@ -45,6 +46,17 @@ class Sums:
         return kernels.sums.resampled_sums(
             self.columns, self.centres, self.factors, seed, start, stop - start, part, threads
         )
+
+    def resampled_apart(self, seeds: Array, n_slices: int, units: range, threads: int) -> Array:
+        """For terms that run by (kind, data set, slice), where each data set has its own seed."""
+        n_kinds, n_sets = self.n_values // n_slices, len(seeds)
+        by_set = self.factors.reshape(n_kinds, n_sets, -1, self.factors.shape[1]).swapaxes(0, 1)
+        factors = np.ascontiguousarray(by_set).reshape(n_sets, -1, self.factors.shape[1])
+        sums = kernels.sums.sums_of_data_sets(
+            self.columns, self.centres, factors, seeds, units.start, len(units), threads
+        )
+        by_kind = sums.reshape(n_kinds, n_slices // n_sets, n_sets, len(units))
+        return by_kind.swapaxes(1, 2).reshape(self.n_values, len(units))
 
     def left_out(self) -> Iterator[Array]:
         chunks, sum_of_others = self.chunks(), kernels.summaries.sum_of_others

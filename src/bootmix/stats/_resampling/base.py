@@ -12,6 +12,7 @@ from bootmix._core.kernels.enums import DrawKind
 from bootmix._core.seeds import Seed
 from bootmix._core.storage import Stored
 from bootmix._core.threads import thread_count
+from bootmix.stats._frames import columns_of
 from bootmix.stats._resampling.samples import Samples
 
 
@@ -114,8 +115,9 @@ def make_resamplers(scheme: Any, samples: Samples) -> list[Resampler]:
             f"`data` has {len(sizes)} independent samples. Give `scheme` a list with one for each "
             "or, if the samples share their rows, pass `paired=True`."
         )
+    arrays_in = samples.in_part if samples.frame is None else lambda _: columns_of(samples.frame)
     resamplers = [
-        one._resampler(part, samples.in_part(part)) if one else Resampler(part, sizes[part])
+        one._resampler(part, arrays_in(part)) if one else Resampler(part, sizes[part])
         for part, one in enumerate(schemes)
     ]
     if len({resampler.kind == "DIRICHLET" for resampler in resamplers}) > 1:

@@ -9,6 +9,7 @@ from bootmix._core.arrays import Array
 from bootmix._validation.arrays import is_numeric, numeric_array, sample_array
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
+from bootmix.stats._frames import columns_of, rows_of, the_frame
 
 MAX_ROWS = 2**32 - 1  # the kernels draw 32-bit indices
 
@@ -26,10 +27,11 @@ class Samples:
     paired: bool
     originals: list[Array]  # the same, in the layout and type that the user holds
     whole_axis: int | None = None  # the user's `axis`, which may be negative
+    frame: Any = None  # a DataFrame that the statistic gets; the one array then numbers its rows
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker needs no originals.
-        return Samples, (self.arrays, self.paired, self.arrays, self.whole_axis)
+        return Samples, (self.arrays, self.paired, self.arrays, self.whole_axis, self.frame)
 
     @property
     def sizes(self) -> list[int]:
@@ -44,8 +46,16 @@ class Samples:
 
     def identity(self) -> list[Any]:
         """What must be the same for two runs to have the same data."""
-        held = [[a.shape, _spelled(a)] if a.dtype.hasobject else a for a in self.arrays]
+        arrays = self.arrays if self.frame is None else columns_of(self.frame)
+        held = [[a.shape, _spelled(a)] if a.dtype.hasobject else a for a in arrays]
         return held if self.whole_axis is None else [*held, self.whole_axis]
+
+
+def check_frame(data: Any) -> Samples:
+    frame = the_frame(data)
+    numbers = [np.arange(len(frame))]
+    _check_sizes(numbers, True)
+    return Samples(numbers, True, numbers, frame=rows_of(frame, numbers[0]))
 
 
 def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
@@ -55,6 +65,7 @@ def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
     if hasattr(data, "columns") or not hasattr(data, "__len__"):
         raise ValueError(
             f"`data` must be a sequence of samples, such as `(x,)`, not a {type(data).__name__}."
+            + " To resample its rows in `bootstrap`, pass `rows=True`." * hasattr(data, "columns")
         )
     if len(data) == 0:
         raise ValueError("`data` must contain at least one sample.")

@@ -1,0 +1,125 @@
+"""`by=`: which rows form each group, and each group's own samples, scheme and seed."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+from bootmix._core.seeds import Seed
+from bootmix._validation.labels import label_array, number_labels
+from bootmix.stats._frames import columns_of, rows_of
+from bootmix.stats._resampling.samples import Samples
+
+
+class Grouping:
+    """`labels` are sorted where they can be, and `headings` name the columns that they are from."""
+
+    def __init__(self, by: Any, samples: Samples) -> None:
+        if len(set(samples.sizes)) > 1:
+            raise ValueError(
+                f"`by` labels the rows of every sample, but they have {samples.sizes} rows. Stack "
+                "the samples beside a column that tells them apart, and pass `paired=True`."
+            )
+        self.headings, columns = _label_columns(by, samples.frame)
+        if not columns:
+            raise ValueError("`by` must hold one or more columns of labels.")
+        n = samples.sizes[0]
+        ranks = np.array([_ranks(column, n) for column in columns])
+        self.order = np.lexsort(ranks[::-1])
+        starts = np.flatnonzero(np.diff(ranks[:, self.order], prepend=-1).any(axis=0))
+        self.edges: list[int] = [*starts.tolist(), n]
+        own = [_plain(label_array(column)[self.order[starts]]) for column in columns]
+        self.labels = own[0] if len(own) == 1 else np.fromiter(zip(*map(_items, own)), object)  # noqa: B905
+        self.keys = [repr(key).encode() for key in zip(*map(_canonical, own), strict=True)]
+
+    def identity(self) -> list[Any]:
+        return [b"\n".join(self.keys), self.order, self.edges]
+
+    def rows(self, group: int) -> Array:
+        return self.order[self.edges[group] : self.edges[group + 1]]
+
+    def name(self, group: int) -> str:
+        return f"{_items(self.labels[group : group + 1])[0]!r:.60}"
+
+    def seed(self, seed: Seed, group: int) -> Seed:
+        """It follows from the group's label, and so does not depend on the other groups."""
+        text = b"%d %d %s" % (seed["low"], seed["high"], self.keys[group])
+        high, low = divmod(int.from_bytes(blake2b(text, digest_size=16).digest(), "little"), 2**64)
+        return Seed(low=low, high=high)
+
+
+def samples_of(samples: Samples, rows: Array) -> Samples:
+    if samples.frame is not None:
+        numbers = [np.arange(len(rows))]
+        return Samples(numbers, True, numbers, frame=rows_of(samples.frame, rows))
+    arrays = [array.take(rows, axis=-1) for array in samples.arrays]
+    return Samples(arrays, samples.paired, arrays, samples.whole_axis)
+
+
+def scheme_of(scheme: Any, rows: Array | slice) -> Any:
+    """The scheme for these rows. For a slice of all, it holds its labels as an array."""
+    if isinstance(scheme, list | tuple):
+        return [scheme_of(one, rows) for one in scheme]
+    if not hasattr(scheme, "labels"):
+        return scheme
+    return replace(scheme, labels=label_array(scheme.labels)[rows])
+
+
+def _label_columns(by: Any, frame: Any) -> tuple[list[Any], list[Any]]:
+    if isinstance(by, str) or (frame is not None and _lists_columns(by, frame)):
+        names = [by] if isinstance(by, str) else list(by)
+        if frame is None or not _lists_columns(names, frame):
+            raise ValueError(
+                f"`by={by!r:.60}` is not a column of the data. Pass the labels themselves or, with "
+                "`rows=True`, the names of columns."
+            )
+        return names, [frame[name] for name in names]
+    if isinstance(by, Mapping):
+        return list(by), list(by.values())
+    if hasattr(by, "columns"):
+        return list(by.columns), columns_of(by)
+    if isinstance(by, list | tuple) and by and all(map(_is_column, by)):
+        columns = list(by)
+    else:
+        columns = list(table.T) if (table := label_array(by)).ndim == 2 else [by]
+    defaults = ["group"] if len(columns) == 1 else [f"group_{j}" for j in range(len(columns))]
+    pairs = zip(columns, defaults, strict=True)
+    return [getattr(column, "name", None) or default for column, default in pairs], columns
+
+
+def _lists_columns(by: Any, frame: Any) -> bool:
+    is_short = isinstance(by, list | tuple) and len(by) != len(frame)
+    return is_short and all(isinstance(name, str) and name in frame.columns for name in by)
+
+
+def _is_column(item: Any) -> bool:
+    """A tuple is one row's labels."""
+    return not isinstance(item, tuple) and np.ndim(item) == 1
+
+
+def _ranks(column: Any, n: int) -> Array:
+    numbers = number_labels(column, "`by`", n)
+    distinct = label_array(column)[np.unique(numbers, return_index=True)[1]]
+    with suppress(TypeError):  # labels of mixed types keep the order of their first rows
+        return distinct.argsort().argsort()[numbers]
+    return numbers
+
+
+def _plain(labels: Array) -> Array:
+    """Numbers from a list become an array of numbers."""
+    kinds = set(map(type, labels)) if labels.dtype.hasobject else set()
+    return np.array(labels.tolist()) if kinds in ({int}, {float}, {bool}) else labels
+
+
+def _items(labels: Array) -> list[Any]:
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
+
+
+def _canonical(labels: Array) -> list[Any]:
+    """One form for each label, whatever type holds it, so that 1 and 1.0 draw alike."""
+    items = [x.item() if isinstance(x, np.generic) else x for x in labels.tolist()]
+    return [int(x) if isinstance(x, int | float) and x % 1 == 0 else str(x) for x in items]

@@ -1,0 +1,196 @@
+"""`by=`: draw a bootstrap for each group. A group is one unit of work for the batch runner."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bootmix._core.arrays import Array, precision
+from bootmix._core.muting import muted
+from bootmix._core.seeds import Seed
+from bootmix._execution.batches import KernelPace, Pace
+from bootmix.stats._drawing import draw
+from bootmix.stats._engines.compiled import Engine
+from bootmix.stats._engines.python import PythonEngine
+from bootmix.stats._grouping import Grouping, samples_of, scheme_of
+from bootmix.stats._intervals import Distribution, acceleration, restore_ties
+from bootmix.stats._left_out import LeftOutValues
+from bootmix.stats._resampling.base import Resampler, make_resamplers
+from bootmix.stats._resampling.samples import Samples
+from bootmix.stats._small_strata import widening
+from bootmix.stats._stacks import n_summed_terms, resampled_apart, stacked_samples, stacks
+from bootmix.stats._warnings import doubts_about_design, doubts_about_values
+
+# Each entry's replicates are followed by these numbers.
+ESTIMATE, ACCELERATION, WIDENING, FLAGS = range(-4, 0)
+
+
+class Flag(IntEnum):
+    TOO_SMALL = 1
+    IN_PYTHON = 2
+    DOUBTED = 4
+
+
+class Drawn(NamedTuple):
+    numbers: Array  # (entry, replicates and the four above)
+    messages: list[str]
+    reason: str | None = None  # why it ran in Python
+
+
+@dataclass
+class GroupJob:
+    """`earlier` holds the replicates to extend, as (group, entry, replicate)."""
+
+    samples: Samples
+    grouping: Grouping
+    scheme: Any
+    choose: Callable[[Samples, list[Resampler]], Engine]
+    call: Callable[[Samples, list[Resampler]], PythonEngine]
+    is_bca: bool
+    n_resamples: int
+    seed: Seed
+    earlier: Array | None = None
+
+    def __post_init__(self) -> None:
+        """The first group that is large enough shows what the statistic returns."""
+        self.scheme = scheme_of(self.scheme, slice(None))
+        designs = filter(None, map(self._design, range(len(self.grouping.labels))))
+        if design := next(designs, None):
+            first = self.choose(*design)
+        else:
+            first = self.call(self.samples, make_resamplers(None, self.samples))
+        self.shape, self.dtype, self.names = first.estimate.shape, first.dtype, _names(first)
+        self.n_entries, self.seconds = first.estimate.size, 1e-4 + first.seconds * self.n_resamples
+        self.sizes = np.diff(self.grouping.edges)
+        self.order = self.sizes.argsort(kind="stable")  # the group of each unit
+        self.n_terms = n_summed_terms(first) if self.scheme is None else 0
+
+    @property
+    def units(self) -> range:
+        start = 0 if self.earlier is None else self.earlier.shape[-1]
+        return range(start, start + self.n_resamples)
+
+    def pace(self) -> Pace:
+        return KernelPace(self.seconds, max(1, 2**18 // (self.n_entries * self.units.stop)))
+
+    def compute(self, start: int, stop: int) -> Array:
+        numbers = np.empty((stop - start, self.n_entries, self.units.stop + 4))
+        groups, done = self.order[start:stop], np.zeros(stop - start, bool)
+        for own in stacks(self.sizes[groups], self.n_terms if self.n_resamples else 0):
+            done[own] = self._together(groups[own], numbers[own])
+        for place in np.flatnonzero(~done):
+            numbers[place] = self.one(groups[place]).numbers
+        return np.moveaxis(numbers, 0, -1)
+
+    def _together(self, groups: Array, numbers: Array) -> Array:
+        """Groups of one size, to the same bits as `one`. Returns which of them need no more."""
+        samples = stacked_samples(self.samples, np.array([*map(self.grouping.rows, groups)]))
+        engine = self.choose(samples, make_resamplers(None, samples))
+        if not n_summed_terms(engine):
+            return np.zeros(len(groups), bool)
+        values, units = np.empty((engine.estimate.size, self.units.stop), self.dtype), self.units
+        if self.earlier is not None:
+            values[:, : units.start] = self.earlier[groups].reshape(len(values), -1)
+        seeds = [[*self.grouping.seed(self.seed, group).values()] for group in groups]
+        values[:, units.start :] = resampled_apart(engine, np.array(seeds, np.uint64), units)
+        estimate = engine.estimate.astype(self.dtype).ravel()
+        restore_ties(values[:, units.start :], estimate)
+        drawn, numbers = Distribution(values, estimate), numbers.reshape(len(values), -1)
+        numbers[:, :ESTIMATE], numbers[:, ESTIMATE] = drawn.values, drawn.estimate
+        numbers[:, ACCELERATION:] = np.nan, 1, 0
+        if self.is_bca:
+            jackknife = LeftOutValues(engine, ()).independent_parts
+            numbers[:, ACCELERATION] = acceleration(jackknife, drawn.least, drawn.greatest)
+        errors = drawn.standard_error.reshape(len(groups), -1)
+        return ((errors > precision(self.dtype).least_squarable) & (errors < np.inf)).all(axis=1)
+
+    def one(self, group: int) -> Drawn:
+        numbers = np.empty((self.n_entries, self.units.stop + 4))
+        try:
+            if design := self._design(group):
+                return self._draw(group, self.choose(*design), numbers)
+            numbers[:], numbers[:, FLAGS] = np.nan, Flag.TOO_SMALL
+            numbers[:, ESTIMATE] = self._lone_estimate(group)
+            return Drawn(numbers, [])
+        except Exception as error:
+            error.add_note(f"This happened in the group {self.grouping.name(group)} of `by`.")
+            raise
+
+    def _design(self, group: int) -> tuple[Samples, list[Resampler]] | None:
+        if len(rows := self.grouping.rows(group)) < 2:
+            return None
+        samples = samples_of(self.samples, rows)
+        try:
+            return samples, make_resamplers(scheme_of(self.scheme, rows), samples)
+        except ValueError:  # the scheme suits all the data, so the group lacks rows or clusters
+            return None
+
+    def _lone_estimate(self, group: int) -> Any:
+        samples = samples_of(self.samples, self.grouping.rows(group))
+        try:
+            with muted(), np.errstate(all="ignore"):
+                engine = self.call(samples, make_resamplers(None, samples))
+        except Exception:  # a statistic need not work on so few rows
+            return np.nan
+        return engine.estimate.ravel() if self._is_alike(engine) else np.nan
+
+    def _is_alike(self, engine: Engine) -> bool:
+        return engine.estimate.shape == self.shape and _names(engine) == self.names
+
+    def _draw(self, group: int, engine: Engine, numbers: Array) -> Drawn:
+        if not self._is_alike(engine):
+            raise ValueError(
+                "`statistic` must return the same shape and names for every group, but gave "
+                f"{self.names or self.shape} and then {_names(engine) or engine.estimate.shape}."
+            )
+        units = self.units
+        values = np.empty((*self.shape, units.stop), self.dtype)
+        if self.earlier is not None:
+            values[..., : units.start] = self.earlier[group].reshape(*self.shape, -1)
+        draw(engine, self.grouping.seed(self.seed, group), values, units, False, None)
+        drawn = Distribution(values, engine.estimate.astype(self.dtype))
+        left_out = LeftOutValues(engine, ())
+        numbers[:, :ESTIMATE], numbers[:, ESTIMATE] = drawn.values, drawn.estimate
+        numbers[:, ACCELERATION] = np.nan
+        if self.is_bca and drawn.has_bca:
+            numbers[:, ACCELERATION] = acceleration(
+                left_out.independent_parts, drawn.least, drawn.greatest
+            )
+        factor = widening(engine, drawn.standard_error)
+        numbers[:, WIDENING] = 1 if factor is None else factor
+        messages = doubts_about_values(engine, drawn.standard_error)
+        if self.scheme is not None:
+            messages += doubts_about_design(engine.resamplers) or left_out.doubts(units)
+        in_python = engine.name == "python"
+        numbers[:, FLAGS] = Flag.IN_PYTHON * in_python + Flag.DOUBTED * bool(messages)
+        return Drawn(numbers, messages, engine.reason)
+
+    def warnings(self, flags: Array) -> Iterator[str]:
+        """One for the groups that are too small, and one for those whose intervals are in doubt."""
+        if len(small := np.flatnonzero(flags & Flag.TOO_SMALL)):
+            yield (
+                f"{self._some(small)} too small for an interval, which is NaN there. A group needs "
+                "two or more rows or clusters, and more rows than a block has."
+            )
+        if len(doubted := np.flatnonzero(flags & Flag.DOUBTED)):
+            messages = " ".join(self.one(doubted[0]).messages)
+            yield f"{self._some(doubted)} in doubt. In the first of these: {messages}"
+
+    def reason(self, flags: Array) -> str | None:
+        if not len(groups := np.flatnonzero(flags & Flag.IN_PYTHON)):
+            return None
+        reason = self.one(groups[0]).reason
+        if len(groups) == np.count_nonzero(~flags & Flag.TOO_SMALL):
+            return reason
+        return f"{self._some(groups)} not compiled. In the first of these: {reason}"
+
+    def _some(self, groups: Array) -> str:
+        shown = ", ".join(map(self.grouping.name, groups[:3])) + ", ..." * (len(groups) > 3)
+        verb = "is" if len(groups) == 1 else "are"
+        return f"Of the {len(self.grouping.labels):,} groups, {len(groups):,} ({shown}) {verb}"
+
+
+def _names(engine: Engine) -> list[Any] | None:
+    return engine.python.naming.names

@@ -1,0 +1,206 @@
+"""One call of `bootstrap`, from its checked arguments to its result, whole or group by group."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bootmix._core.arrays import Array
+from bootmix._core.results import ConfidenceInterval
+from bootmix._core.seeds import Seed
+from bootmix._core.warning import warn
+from bootmix._execution.checkpoint_format import stored_settings
+from bootmix._execution.checkpoints import Checkpoint, open_checkpoint
+from bootmix._execution.jobs import fill
+from bootmix._validation.limits import require_memory
+from bootmix.stats._drawing import draw
+from bootmix.stats._engines.choice import choose_engine
+from bootmix.stats._engines.python import PythonEngine
+from bootmix.stats._grouping import Grouping
+from bootmix.stats._groups import ACCELERATION, ESTIMATE, FLAGS, WIDENING, Flag, GroupJob
+from bootmix.stats._intervals import Distribution, acceleration
+from bootmix.stats._left_out import LeftOutValues
+from bootmix.stats._previous import PreviousResults
+from bootmix.stats._resampling.base import Resampler
+from bootmix.stats._resampling.samples import Samples
+from bootmix.stats._results import BootstrapResult
+from bootmix.stats._small_strata import widening
+from bootmix.stats._warnings import FORGOTTEN_SCHEME, doubts_about_design, doubts_about_values
+
+
+@dataclass(slots=True)
+class Run:
+    samples: Samples
+    scheme: Any
+    resamplers: list[Resampler]
+    statistic: Callable[..., Any]
+    vectorized: bool | None
+    batch: int | None
+    engine: str
+    n_resamples: int
+    method: str
+    confidence_level: float
+    alternative: str
+    previous: PreviousResults
+    seed: Seed
+    is_own_seed: bool
+    progress: bool
+    checkpoint: Any
+    columns: list[Any] | None
+
+    def whole(self) -> BootstrapResult:
+        previous, n_resamples = self.previous, self.n_resamples
+        stored = {} if self.checkpoint is None else stored_settings(self.checkpoint)
+        resumed = stored.get("engine", previous.engine)
+        draws = stored.get("draws", 1) if stored else previous.draws
+        given = self.samples, self.resamplers, self.statistic, self.vectorized, self.batch
+        chosen = choose_engine(*given, self.engine, 4, resumed, draws, n_resamples)
+        previous.compare(chosen.samples, self.resamplers, chosen.estimate)
+        if previous.is_scipys:
+            chosen.estimate = chosen.python.scipys_estimate()
+        distribution = previous.extended(chosen.estimate, chosen.dtype, n_resamples)
+        units = range(distribution.shape[-1] - n_resamples, distribution.shape[-1])
+        settings = {"engine": chosen.name, "first_resample": units.start}
+        settings |= {"draws": draws} if draws > 1 else {}
+        with self._saving(
+            chosen.samples, {}, settings, chosen.estimate.shape, chosen.dtype
+        ) as saved:
+            self.seed = saved.seed if saved else self.seed
+            draw(chosen, self.seed, distribution, units, self.progress, saved)
+            estimate = chosen.estimate.astype(distribution.dtype)
+            drawn = Distribution(distribution, estimate)
+            # Only in Python is the jackknife slow enough to show or to save.
+            options: Any = (self.progress, saved) if isinstance(chosen, PythonEngine) else ()
+            left_out = LeftOutValues(chosen, options)
+            if self.method == "bca" and drawn.has_bca:
+                drawn.acceleration = acceleration(
+                    left_out.independent_parts, drawn.least, drawn.greatest
+                )
+        error = drawn.standard_error
+        factor = previous.widening if self._is_forgotten else widening(chosen, error)
+        summary = self._summary(drawn, factor)
+        if self._has_scheme:
+            for message in doubts_about_design(self.resamplers) or left_out.doubts(units):
+                warn(message)
+        self._warn_if_forgotten()
+        for message in doubts_about_values(chosen, summary[2]):
+            warn(message)
+        shown = distribution, estimate, summary, chosen.reason, chosen.name
+        labels = {"names": chosen.python.naming.names}
+        return self._result(*shown, units, draws, factor, drawn.acceleration, labels)
+
+    def by_groups(self, grouping: Grouping) -> BootstrapResult:
+        previous, n_groups = self.previous, len(grouping.labels)
+        previous.require_groups(grouping.labels)
+        options: Any = {"statistic": self.statistic, "vectorized": self.vectorized}
+        options["batch"] = self.batch
+        choose = partial(
+            choose_engine, **options, wanted=self.engine, stacklevel=7, n_resamples=self.n_resamples
+        )
+        means = self.scheme, choose, partial(PythonEngine, **options), self.method == "bca"
+        job = GroupJob(self.samples, grouping, *means, self.n_resamples, self.seed)
+        shape = n_groups, *job.shape
+        distribution = previous.extended(np.empty(shape), job.dtype, self.n_resamples)
+        size = distribution.shape[-1]
+        require_memory(24 * distribution.size, f"`n_resamples` for {n_groups:,} groups")
+        if size > self.n_resamples:
+            job.earlier = distribution.reshape(n_groups, -1, size)[..., : size - self.n_resamples]
+        numbers = np.empty((n_groups, job.n_entries, size + 4))
+        settings = {"n_resamples": self.n_resamples, "first_resample": job.units.start}
+        settings |= {"bca": job.is_bca}
+        by = {"by": grouping.identity()}
+        with self._saving(self.samples, by, settings, numbers.shape[1:], np.float64) as saved:
+            job.seed = self.seed = saved.seed if saved else self.seed
+            label = "groups" if self.progress else None
+            fill(job, np.moveaxis(numbers, 0, -1), range(n_groups), label, saved)
+        distribution.reshape(n_groups, -1, size)[job.order] = numbers[..., :size]
+        numbers = numbers[job.order.argsort(), :, size:]
+        flags, numbers = numbers[:, 0, FLAGS].astype(int), numbers.reshape(-1, 4)
+        estimate = numbers[:, ESTIMATE].astype(distribution.dtype).reshape(shape)
+        previous.compare(self.samples, self.resamplers, estimate, grouping.identity())
+
+        factor: Any = numbers[:, WIDENING].copy()
+        factor = previous.widening if self._is_forgotten else factor if any(factor > 1) else None
+        accelerations = numbers[:, ACCELERATION].copy() if job.is_bca else None
+        summary = np.full((4, estimate.size), np.nan)
+        if (large := (flags & Flag.TOO_SMALL == 0).repeat(job.n_entries)).any():
+            own = slice(None) if large.all() else large
+            drawn = Distribution(distribution.reshape(-1, size)[own], estimate.ravel()[own])
+            drawn.acceleration = None if accelerations is None else accelerations[own]
+            summary[:, own] = self._summary(drawn, None if factor is None else factor[own])
+        for message in job.warnings(flags):
+            warn(message)
+        self._warn_if_forgotten()
+        reason = job.reason(flags)
+        shown = distribution, estimate, summary, reason, "python" if reason else "compiled"
+        labels = {"names": job.names, "groups": grouping.labels, "_by": grouping.headings}
+        return self._result(*shown, job.units, previous.draws, factor, accelerations, labels)
+
+    @property
+    def _has_scheme(self) -> bool:
+        return self.scheme is not None and not all(one.is_plain for one in self.resamplers)
+
+    @property
+    def _is_forgotten(self) -> bool:
+        """Whether the result that this call extends had a scheme, which the call lacks."""
+        return self.scheme is None and self.previous.had_scheme
+
+    def _warn_if_forgotten(self) -> None:
+        if self._is_forgotten and (self.method == "bca" or self.n_resamples > 0):
+            warn(FORGOTTEN_SCHEME)
+
+    def _saving(
+        self, samples: Samples, more_data: Any, settings: Any, shape: tuple[int, ...], dtype: Any
+    ) -> AbstractContextManager[Checkpoint | None]:
+        if self.checkpoint is None:
+            return nullcontext()
+        schemes = [resampler.identity() for resampler in self.resamplers]
+        return open_checkpoint(
+            self.checkpoint,
+            "bootstrap by groups" if more_data else "bootstrap",
+            data={"data": samples.identity(), "scheme": schemes} | more_data,
+            settings={"paired": samples.paired} | settings,
+            shape=(*shape, -1),
+            dtype=dtype,
+            seed=self.seed,
+            own_seed=self.is_own_seed,
+        )
+
+    def _summary(self, drawn: Distribution, factor: Array | None) -> Array:
+        """The low and high ends, the standard error and the bias, for each entry."""
+        alpha = (1 - self.confidence_level) / (2 if self.alternative == "two-sided" else 1)
+        ends, error = drawn.interval(self.method, alpha), drawn.standard_error
+        if factor is not None:
+            widened = drawn.widened(ends, self.method, factor)
+            ends, error = np.where(factor == 1, ends, widened), factor * error
+        return np.concatenate([ends.ravel(), error, drawn.bias]).reshape(4, -1)
+
+    def _result(
+        self,
+        distribution: Array,
+        estimate: Array,
+        summary: Array,
+        reason: str | None,
+        engine: Any,
+        units: range,
+        draws: int,
+        factor: Array | None,
+        accelerations: Array | None,
+        labels: dict[str, Any],
+    ) -> BootstrapResult:
+        summary = summary.astype(distribution.dtype, copy=False).reshape(4, *estimate.shape)
+        low, high, error, bias = summary[0], summary[1], summary[2], summary[3]
+        if self.alternative != "two-sided":
+            endless = np.full_like(estimate, np.inf)[()]
+            low, high = (-endless, high) if self.alternative == "less" else (low, endless)
+        kind = f"{100 * self.confidence_level:g}% {self.method.replace('bca', 'BCa')} interval"
+        shown = ConfidenceInterval(low, high), distribution, error, estimate[()], bias
+        had_scheme = self._has_scheme or self._is_forgotten
+        workings = self.previous.provenance(self.seed, units), kind, had_scheme, factor, draws
+        settings = self.method, self.confidence_level, self.alternative, accelerations
+        return BootstrapResult(
+            *shown, engine, reason, *workings, settings, columns=self.columns, **labels
+        )

@@ -1,0 +1,158 @@
+"""Named statistics, DataFrames as samples, and the tables of results."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from bootmix.stats import Bayesian, Block, Clustered, Parametric, bootstrap, jackknife
+
+RNG = np.random.default_rng(0)
+COLUMNS = {
+    "revenue": RNG.lognormal(size=120),
+    "visits": RNG.poisson(3, 120) + 1,
+    "arm": RNG.choice(["A", "B"], 120).tolist(),
+}
+FRAME = pd.DataFrame(COLUMNS)
+X, VISITS = COLUMNS["revenue"], COLUMNS["visits"]
+FEW = {"n_resamples": 199, "rng": 0}
+
+
+def per_visit(d):
+    return d["revenue"].sum() / d["visits"].sum()
+
+
+def assert_same(one, other):
+    np.testing.assert_allclose(one.bootstrap_distribution, other.bootstrap_distribution, 1e-11)
+    np.testing.assert_allclose(one.confidence_interval, other.confidence_interval, 1e-9)
+
+
+@pytest.mark.parametrize("engine", ["compiled", "python"])
+def test_a_dict_gives_the_numbers_of_an_array_with_names(engine):
+    def named(x):
+        return {"mean": x.mean(), "q": np.quantile(x, [0.3, 0.7])}
+
+    result = bootstrap((X,), named, engine=engine, **FEW)
+    assert_same(result, bootstrap((X,), lambda x: [x.mean(), *np.quantile(x, [0.3, 0.7])], **FEW))
+    table = pickle.loads(pickle.dumps(result)).to_frame()
+    assert list(table.index) == result.names == ["mean", "q[0]", "q[1]"]
+    assert list(table.columns) == ["estimate", "standard_error", "low", "high"]
+    assert table.loc["q[1]", "high"] == result.confidence_interval.high[2]
+    assert "q[1]" in str(result)
+    assert "q[1]" in str(jackknife((X,), named))
+
+
+@pytest.mark.parametrize("engine", ["compiled", "python"])
+@pytest.mark.parametrize("vectorized", [True, False])
+def test_a_table_is_labelled_by_group_name_and_column(engine, vectorized):
+    def named(x, axis=-1):
+        return {"mean": x.mean(axis=axis), "sd": x.std(axis=axis, ddof=1)}
+
+    numbers = FRAME[["revenue", "visits"]]
+    options = {"engine": engine, "vectorized": vectorized}
+    table = bootstrap((numbers,), named, by=FRAME["arm"], **options, **FEW).to_frame()
+    assert table.index.names == ["arm", "name", "column"]
+    assert len(table) == 8
+    for (arm, name, column), estimate in table["estimate"].items():
+        own = FRAME.loc[FRAME["arm"] == arm, column]
+        assert estimate == pytest.approx(own.mean() if name == "mean" else own.std())
+
+
+def test_a_statistic_without_names_has_a_table_too():
+    assert list(bootstrap((X,), np.mean, **FEW).to_frame().index) == ["statistic"]
+    table = bootstrap((FRAME[["revenue", "visits"]],), np.mean, **FEW).to_frame()
+    assert table.loc["visits", "estimate"] == VISITS.mean()
+
+
+def test_the_order_of_a_dict_may_change_but_not_its_keys():
+    def shuffled(x):
+        pairs = [("low", x.min() - x.mean()), ("high", x.mean())]
+        return dict(pairs if x[0] == X[0] else pairs[::-1])
+
+    result = bootstrap((X,), shuffled, engine="python", **FEW)
+    assert (np.sign(result.bootstrap_distribution) == [[-1], [1]]).all()
+    with pytest.raises(ValueError, match="same keys"):
+        bootstrap((X,), lambda x: {"a" if x[0] == X[0] else "b": x.mean()}, **FEW)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "error", "words"),
+    [
+        (lambda x: {}, ValueError, "empty dict"),
+        (lambda x: {"a": "text"}, TypeError, "real numbers"),
+    ],
+)
+def test_a_dict_must_hold_numbers(statistic, error, words):
+    with pytest.raises(error, match=words):
+        bootstrap((X,), statistic)
+
+
+@pytest.mark.parametrize(
+    "scheme", [None, Clustered(np.arange(120) // 3), Block(5), Bayesian()], ids=type
+)
+def test_a_frame_gives_the_numbers_of_its_paired_columns(scheme):
+    options = FEW | {"scheme": scheme, "method": "percentile"}
+    result = bootstrap(FRAME, per_visit, rows=True, **options)
+    assert result.engine == "compiled"
+    assert_same(
+        result, bootstrap((X, VISITS), lambda a, b: a.sum() / b.sum(), paired=True, **options)
+    )
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [pl.DataFrame(COLUMNS), FRAME.set_axis(np.arange(120) // 2), FRAME.set_index("arm")],
+    ids=["polars", "repeated index", "named index"],
+)
+def test_any_frame_gives_the_same_numbers(frame):
+    expected = bootstrap(FRAME, per_visit, rows=True, engine="python", **FEW)
+    assert_same(bootstrap((frame,), per_visit, rows=True, **FEW), expected)
+
+
+def test_a_series_lends_its_index_and_the_frame_is_left_alone():
+    def by_arm(d):
+        d["each"] = d["revenue"] / d["visits"]
+        return d.groupby("arm")["each"].mean()
+
+    result = bootstrap(FRAME, by_arm, rows=True, **FEW)
+    assert result.names == ["A", "B"]
+    assert "each" not in FRAME
+    assert_same(result, bootstrap(FRAME, by_arm, rows=True, engine="python", **FEW))
+
+
+def test_a_bare_function_gets_the_frame_and_not_its_row_numbers():
+    result = bootstrap(FRAME[["revenue"]], np.mean, rows=True, **FEW)
+    assert result.estimate == pytest.approx(X.mean())
+
+
+def test_an_automatic_block_length_is_found_from_the_columns():
+    options = FEW | {"scheme": Block(), "method": "percentile"}
+    result = bootstrap(FRAME[["revenue", "arm"]], lambda d: d.revenue.mean(), rows=True, **options)
+    assert_same(result, bootstrap((X,), np.mean, **options))
+
+
+def test_a_checkpoint_knows_the_values_of_its_frame(tmp_path):
+    bootstrap(FRAME, per_visit, rows=True, checkpoint=tmp_path / "saved", **FEW)
+    with pytest.raises(ValueError, match="`data`"):
+        bootstrap(
+            FRAME.assign(visits=1), per_visit, rows=True, checkpoint=tmp_path / "saved", **FEW
+        )
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "words"),
+    [
+        ((X,), {}, "DataFrame"),
+        ((FRAME, FRAME), {}, "one pandas or Polars"),
+        (FRAME[:1], {}, "two or more"),
+        (FRAME, {"axis": 1}, "`axis`"),
+        (FRAME, {"rows": "yes"}, "`rows`"),
+        (FRAME, {"rows": False}, "rows=True"),
+        (FRAME[["revenue"]], {"scheme": Parametric(lambda rng, n: rng.random(n))}, "Parametric"),
+    ],
+)
+def test_bad_input_is_named(data, options, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        bootstrap(data, per_visit, **{"rows": True} | options)
