@@ -54,6 +54,7 @@ kernels = {
   'core/probe': unfused,
   'resample/gather': unfused,
   'resample/order': unfused,
+  'resample/permutations': unfused,
   'resample/schemes': unfused,
   'resample/statistic': unfused + ['-funroll-loops'],
   'resample/summaries': unfused,

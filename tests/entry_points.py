@@ -36,6 +36,11 @@ def labelled(scheme):
     return call
 
 
+def permuted(*data):
+    options = {"permutation_type": "samples", **FEW}
+    return stats.permutation_test(data, lambda a, b: a.mean() / b.std(), **options).pvalue
+
+
 def fitted(estimator, method="predict", weighted=True):
     def call(X, y, new, *weights):
         options = {"sample_weight": weights[0]} if weighted else {}
@@ -103,6 +108,7 @@ ENTRY_POINTS = {
     "Stratified": (labelled(stats.Stratified), (Y, Z)),
     "Clustered": (labelled(stats.Clustered), (Y, Z)),
     "jackknife": (lambda x: stats.jackknife((x,), np.var).values, (Y,)),
+    "permutation_test": (permuted, (Y, Z)),
     "correlation": (stats.correlation, (Y, Z)),
     "auc": (stats.auc, (Y, Z)),
     "maximum_likelihood": (likelihood, (Y,)),

@@ -27,7 +27,7 @@ PUBLIC = {
     "": """ConfidenceInterval SavedDraws Summary __version__ read_checkpoint restore_part
         show_config to_sklearn use_executor""",
     ".stats": """Bayesian Block BootstrapResult Clustered JackknifeResult Parametric Stratified
-        auc bootstrap correlation jackknife""",
+        PermutationTestResult auc bootstrap correlation jackknife permutation_test""",
     ".inference": """BetaBinomialResult EMResult LaplaceResult LikelihoodResult beta_binomial
         expectation_maximization laplace_approximation maximum_likelihood
         model_probabilities""",
@@ -50,7 +50,8 @@ PUBLIC = {
         predictive_band regression_band trace""",
 }
 RESULTS = """BetaBinomialResult BiasVarianceResult BootstrapResult EMResult Expectation
-    JackknifeResult LaplaceResult LikelihoodResult RegressionBootstrapResult State Trace"""
+    JackknifeResult LaplaceResult LikelihoodResult RegressionBootstrapResult State Trace
+    PermutationTestResult"""
 
 
 def write(root, files):

@@ -94,7 +94,7 @@ PASS_NAN_ON = [
     *("bootstrap", "bootstrap, quantiles", "Block", "Parametric", "Stratified", "Clustered"),
     *("Bayesian", "jackknife", "ess", "rhat", "mcse", "autocorr"),
 ]
-OF_TWO_SAMPLES = ["bootstrap, traced", "bootstrap, Python", "correlation"]
+OF_TWO_SAMPLES = ["bootstrap, traced", "bootstrap, Python", "correlation", "permutation_test"]
 LABELLED = ["Stratified", "Clustered"]
 CLASSIFIERS = [
     *("LogisticRegression", "BayesianLogisticRegression", "sample_logistic_regression"),

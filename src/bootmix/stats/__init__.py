@@ -1,10 +1,11 @@
-"""The bootstrap and the jackknife. `bootstrap` is a drop-in for SciPy's."""
+"""The bootstrap, the jackknife and permutation tests, with drop-ins for SciPy's."""
 
 from bootmix._core.storage import publish as _publish
 from bootmix.stats._auc import auc
 from bootmix.stats._bootstrap import bootstrap
 from bootmix.stats._correlation import correlation
 from bootmix.stats._jackknife import jackknife
+from bootmix.stats._permutation import PermutationTestResult, permutation_test
 from bootmix.stats._resampling.bayesian import Bayesian
 from bootmix.stats._resampling.block import Block
 from bootmix.stats._resampling.clustered import Clustered
@@ -19,10 +20,12 @@ __all__ = [
     "Clustered",
     "JackknifeResult",
     "Parametric",
+    "PermutationTestResult",
     "Stratified",
     "auc",
     "bootstrap",
     "correlation",
     "jackknife",
+    "permutation_test",
 ]
 _publish(globals())

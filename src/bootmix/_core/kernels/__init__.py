@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from . import nuts as nuts
     from . import order as order
     from . import particles as particles
+    from . import permutations as permutations
     from . import refit as refit
     from . import regressions as regressions
     from . import scatter as scatter

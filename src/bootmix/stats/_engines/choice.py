@@ -10,6 +10,7 @@ from bootmix.stats._auc import auc
 from bootmix.stats._correlation import correlation
 from bootmix.stats._engines.builtins import BuiltinFormula, can_wrap_round, is_builtin, unwrap
 from bootmix.stats._engines.compiled import CompiledEngine, Engine
+from bootmix.stats._engines.permuted import PermutedEngine, PermutedFormula
 from bootmix.stats._engines.python import PythonEngine, takes_weights
 from bootmix.stats._engines.recorded import DRAWS, RecordedFormula
 from bootmix.stats._planning.budget import Budget
@@ -17,6 +18,11 @@ from bootmix.stats._reductions.sums import fits_float64
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.bayesian import DirichletWeights
 from bootmix.stats._resampling.samples import Samples
+
+IN_DOUBT = (
+    "`engine` is 'compiled', but the statistic runs in Python, since its compiled form might "
+    "differ on some resamples: {}. Remove that, or pass engine='auto'."
+)
 
 
 def choose_engine(
@@ -90,13 +96,8 @@ def choose_engine(
             return CompiledEngine(formula)
         if compiles and wanted == "compiled":
             wanted = "auto"
-            warn(
-                "`engine` is 'compiled', but the statistic runs in Python, since its compiled form "
-                f"might differ on some resamples: {reason}. Remove that, or pass engine='auto'."
-            )
-    python.reason = f"The statistic runs in Python because {reason}."
-    if wanted == "compiled":
-        raise ValueError(f"`engine` is 'compiled', but the statistic cannot be: {reason}.")
+            warn(IN_DOUBT.format(reason))
+    _leave_to_python(python, reason, wanted)
     if bayesian and not weighted:
         raise TypeError(
             f"{python.reason} With `Bayesian` it must therefore take `weights`, with no value of "
@@ -105,15 +106,49 @@ def choose_engine(
     return python
 
 
+def choose_permuted_engine(
+    python: PermutedEngine, wanted: str, n_resamples: int, stacklevel: int
+) -> Engine:
+    """As `choose_engine`, for a permutation test."""
+    if wanted == "python":
+        reason = "`engine` is 'python'"
+    elif wanted == "auto" and numpy_raises():
+        reason = "NumPy is set to raise floating-point errors"
+    else:
+        n_rows = sum(map(len, python.permutations.data_rows))
+        in_batches = python.vectorized and not python.permutations.ragged
+        budget = Budget(n_resamples, n_rows, in_batches) if wanted == "auto" else None
+        formula, doubt = _recorded(python, DRAWS, budget, wanted == "compiled", PermutedFormula)
+        reason = doubt or (formula.refusal if formula else "")
+        if formula and not formula.refusal:
+            if not doubt:
+                return CompiledEngine(formula)
+            if wanted == "compiled":
+                wanted = "auto"
+                warnings.warn(IN_DOUBT.format(reason), RuntimeWarning, stacklevel=stacklevel + 1)
+    _leave_to_python(python, reason, wanted)
+    return python
+
+
+def _leave_to_python(python: PythonEngine, reason: str, wanted: str) -> None:
+    python.reason = f"The statistic runs in Python because {reason}."
+    if wanted == "compiled":
+        raise ValueError(f"`engine` is 'compiled', but the statistic cannot be: {reason}.")
+
+
 def _recorded(
-    python: PythonEngine, draws: int, budget: Budget | None, even_in_doubt: bool
+    python: PythonEngine,
+    draws: int,
+    budget: Budget | None,
+    even_in_doubt: bool,
+    kind: type[RecordedFormula] = RecordedFormula,
 ) -> tuple[RecordedFormula | None, str]:
     """The statistic's formula, and why that might differ from it on some resample."""
     doubt = hidden_behaviour(python.statistic)
     # Recording a random function would use up its generator's numbers.
     if RANDOM in doubt or (doubt and not (even_in_doubt or is_mild(doubt))):
         return None, doubt
-    formula = RecordedFormula(python, draws, budget=budget)
+    formula = kind(python, draws, budget=budget)
     return formula, "" if is_mild(doubt) and not formula.has_python_truths else doubt
 
 

@@ -73,10 +73,13 @@ class RecordedFormula:
             self.refusal = f"working out its constants raised {error!r:.120}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _recorded_again, (self.python, self.draws, self.trusted)
+        return _recorded_again, (type(self), self.python, self.draws, self.trusted)
+
+    def _record(self, sample: list[Array] | None = None, budget: Budget | None = None) -> Recorded:
+        return record_statistic(self.python, sample, budget=budget)
 
     def _plan(self, budget: Budget | None) -> None:
-        first = record_statistic(self.python, budget=budget)
+        first = self._record(budget=budget)
         self.has_python_truths, self.has_guards = first.has_python_truths, first.path.has_guards
         if first.path.refusal:
             raise Untraceable(first.path.refusal)
@@ -136,7 +139,7 @@ class RecordedFormula:
         return values, verdicts if verdicts is not None and verdicts.any() else None
 
     def _plan_at(self, sample: list[Array], expansion: bool = True) -> Plan:
-        recorded = record_statistic(self.python, sample)
+        recorded = self._record(sample)
         try:
             if recorded.path.refusal:
                 raise Untraceable(recorded.path.refusal)
@@ -270,8 +273,10 @@ def _some_resamples(plan: Plan) -> Array:
     return values if verdicts is None else values[:, verdicts == PASSED]
 
 
-def _recorded_again(python: PythonEngine, draws: int, trusted: bool) -> RecordedFormula:
-    formula = RecordedFormula(python, draws, trusted)
+def _recorded_again(
+    kind: type[RecordedFormula], python: PythonEngine, draws: int, trusted: bool
+) -> RecordedFormula:
+    formula = kind(python, draws, trusted)
     if formula.refusal:
         raise RuntimeError(f"The statistic is not the same here: {formula.refusal}.")
     return formula

@@ -51,15 +51,18 @@ class Recorded:
             conditions = [one for one in path.conditions if one.reason is None]
         else:
             conditions = Ties(path.graph, self.on_data).checked(path.outputs, path.conditions)
-        return Plan(replace(path, conditions=conditions), self.parts, allowed)
+        return self._planned(replace(path, conditions=conditions), allowed)
+
+    def _planned(self, path: Path, allowed: Allowed) -> Plan:
+        return Plan(path, self.parts, allowed)
 
     def plan_to_defer(self) -> Plan:
         """For a path that cannot be compiled to its end. It tells which samples take it."""
         *narrow, widest = self.path.deferring()
         for path in narrow:
             with suppress(Untraceable, Exception):
-                return Plan(path, self.parts, Allowed())
-        return Plan(widest, self.parts, Allowed())
+                return self._planned(path, Allowed())
+        return self._planned(widest, Allowed())
 
     def estimate(self, plan: Plan) -> Array:
         """Its value on the data, as (output, 1). The data must pass the rules' own checks."""
@@ -87,11 +90,23 @@ def record_statistic(
     graph = Graph()
     parts = [Part(graph, resampler) for resampler in python.resamplers]
     is_weighted = isinstance(python.resamplers[0], DirichletWeights) and not whole_rows
-    on_data = at_sample = _on_rows(parts, None)
+    on_data = at_sample = on_rows(parts, None)
     if is_weighted or sample:
-        at_sample = _with_weights(graph, parts, sample) if is_weighted else _on_rows(parts, sample)
+        at_sample = _with_weights(graph, parts, sample) if is_weighted else on_rows(parts, sample)
     recording = Recording(graph, at_sample, not is_weighted)
     recording.typical_value = on_data
+    path = record_path(recording, python, parts, budget)
+    recorded = Recorded(path, parts, on_data, recording.has_python_truths)
+    if is_weighted and sample is None and (recording.counts_matter or path.conditions):
+        recorded.unweighted = record_statistic(python, whole_rows=True)
+        path.refusal = path.refusal or recorded.unweighted.path.refusal
+    return recorded
+
+
+def record_path(
+    recording: Recording, python: PythonEngine, parts: list[Part], budget: Budget | None
+) -> Path:
+    graph = recording.graph
     if budget:
         graph.most_nodes, graph.more_nodes = FEWEST_NODES, partial(budget.more_nodes, recording)
     path = record(recording, python.statistic, lambda copy: _call(copy, python, parts))
@@ -100,14 +115,10 @@ def record_statistic(
         budget.check_memory(path, parts)
     if not path.refusal and path.shape != python.estimate.shape:
         path.refusal = "the shape of its result changes"
-    recorded = Recorded(path, parts, on_data, recording.has_python_truths)
-    if is_weighted and sample is None and (recording.counts_matter or path.conditions):
-        recorded.unweighted = record_statistic(python, whole_rows=True)
-        path.refusal = path.refusal or recorded.unweighted.path.refusal
-    return recorded
+    return path
 
 
-def _on_rows(parts: list[Part], sample: list[Array] | None) -> Value:
+def on_rows(parts: list[Part], sample: list[Array] | None) -> Value:
     """The data's own rows are not spelled out until a value is needed."""
     values: dict[Node, Any] = {}
 

@@ -39,7 +39,7 @@ class Allowed(NamedTuple):
 def choose_sources(path: Path, parts: list[Part], allowed: Allowed) -> tuple[Path, list[Source]]:
     g, is_weighted = path.graph, isinstance(parts[0].resampler, DirichletWeights)
     used = usages(parts, path.roots)
-    counting = Counting(g, exact_totals=not is_weighted and _compares_running_sums(path, used))
+    counting = Counting(g, exact_totals=not is_weighted and compares_running_sums(path, used))
     sources: list[Source] = []
     summable: list[CountedPart] = []
     for part, usage in zip(parts, used, strict=True):
@@ -64,7 +64,7 @@ def choose_sources(path: Path, parts: list[Part], allowed: Allowed) -> tuple[Pat
     return path, sources
 
 
-def _compares_running_sums(path: Path, used: list[Usage]) -> bool:
+def compares_running_sums(path: Path, used: list[Usage]) -> bool:
     if not any(node.op is ops.ACCUMULATE for usage in used for node in usage.consumers):
         return False
     compared = in_order(filter(jumps, in_order(path.roots)))
