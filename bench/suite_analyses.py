@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import rapidstats
-from arch.bootstrap import StationaryBootstrap
+from arch.bootstrap import IIDBootstrap, StationaryBootstrap
 from harness import Case, Peer, Seconds, seconds, size, with_peers
 from scipy import stats
 from scipy.signal import lfilter
@@ -82,6 +82,20 @@ def many_calls(name, statistic, target=None):
     )
 
 
+def studentized(name):
+    (x,) = lognormal(1000)
+    ours = partial(bootstrap, (x,), np.mean, method="studentized", rng=0)
+
+    def theirs():
+        options = {
+            "method": "studentized",
+            "std_err_func": lambda _, x: x.std(ddof=1) / len(x) ** 0.5,
+        }
+        return IIDBootstrap(x, seed=0).conf_int(np.mean, 9999, **options)
+
+    return Case(name, ours, [Peer("arch, given the standard error", theirs, 100)])
+
+
 def by_groups(name, statistic, n_groups, target=None):
     labels = np.random.default_rng(0).integers(size(n_groups), size=50 * size(n_groups))
     (x,), options = lognormal(50 * n_groups), {"n_resamples": 2000, "rng": 0}
@@ -112,6 +126,7 @@ def cases():
     yield "AUC, n = 10,000", area
     yield "stationary block mean, n = 10,000", blocks
     yield "clustered mean, 1M rows in 1,000, 99,999 resamples", clusters
+    yield "studentized mean, n = 1,000", studentized
     groups = "groups of about 50 rows, 2,000 resamples"
     yield (
         f"np.mean by 2,000 {groups}",

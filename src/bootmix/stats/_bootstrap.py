@@ -14,7 +14,7 @@ from bootmix.stats._resampling.samples import check_frame, check_samples
 from bootmix.stats._results import ALTERNATIVES, BootstrapResult
 from bootmix.stats._runs import Run
 
-METHODS = ("percentile", "basic", "bca", "normal")
+METHODS = ("percentile", "basic", "bca", "normal", "studentized")
 
 
 @scipy_seeding
@@ -34,6 +34,7 @@ def bootstrap(
     rng: Any = None,
     random_state: Any = None,
     scheme: Any = None,
+    standard_error: Callable[..., Any] | None = None,
     by: Any = None,
     rows: bool = False,
     engine: str = "auto",
@@ -68,8 +69,8 @@ def bootstrap(
         Strictly between 0 and 1.
     alternative : {"two-sided", "less", "greater"}, default "two-sided"
         "less" gives an interval from minus infinity, and "greater" one to infinity.
-    method : {"BCa", "percentile", "basic", "normal"}, default "BCa"
-        "normal" is the estimate plus or minus z standard errors.
+    method : {"BCa", "percentile", "basic", "normal", "studentized"}, default "BCa"
+        "normal" is the estimate plus or minus z standard errors, and "studentized" the bootstrap-t.
     bootstrap_result : BootstrapResult or list of them, optional
         An earlier result, bootmix's or SciPy's, whose distribution is kept and extended. Those in
         a list are merged, and must come from these data with different seeds.
@@ -80,6 +81,9 @@ def bootstrap(
         SciPy's older name for `rng`.
     scheme : Stratified, Clustered, Block, Bayesian or Parametric, optional
         How to resample, if not row by row. Samples that are not paired take a list, one each.
+    standard_error : callable, optional
+        For "studentized", a function of the same samples that gives the statistic's standard
+        error. By default that comes from the derivatives of a smooth statistic.
     by : array_like, list of them or DataFrame, optional
         One or several columns with a label for each row. Each group of rows is bootstrapped
         apart, and the result has a leading axis of groups. With `rows=True` it may name columns.
@@ -130,6 +134,8 @@ def bootstrap(
         )
     samples = check_frame(data) if rows else check_samples(data, axis, paired)
     method = choice(method, METHODS, "`method` must be in")
+    if standard_error is not None and not (method == "studentized" and callable(standard_error)):
+        raise ValueError("`standard_error` must be a function, and needs method='studentized'.")
     alternative = choice(alternative, ALTERNATIVES, "`alternative` must be one of")
     confidence_level = check_confidence_level(confidence_level)
     n_resamples = whole_number(n_resamples, 0, "`n_resamples` must be a non-negative integer.")
@@ -144,6 +150,11 @@ def bootstrap(
                 "`Parametric` draws new values from one model, so it cannot be combined with "
                 "`rows=True` or with `by`."
             )
+        if method == "studentized" and resampler.kind == "DIRICHLET":
+            raise ValueError(
+                "The Bayesian bootstrap gives a posterior, which is not studentized. Use "
+                "method='percentile'."
+            )
         if method == "bca" and resampler.why_no_bca:
             raise ValueError(f"{resampler.why_no_bca} Use method='percentile'.")
     grouping = None if by is None else Grouping(by, samples)
@@ -153,5 +164,6 @@ def bootstrap(
         *(n_resamples, method, confidence_level, alternative, previous),
         *(draw_seed(rng, random_state), is_given(rng, random_state), progress, checkpoint),
         columns=column_names(data, slices, axis),
+        standard_error=standard_error,
     )
     return run.whole() if grouping is None else run.by_groups(grouping)

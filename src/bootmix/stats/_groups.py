@@ -21,9 +21,10 @@ from bootmix.stats._resampling.base import Resampler, make_resamplers
 from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._small_strata import widening
 from bootmix.stats._stacks import n_summed_terms, resampled_apart, stacked_samples, stacks
+from bootmix.stats._studentizing import studentized
 from bootmix.stats._warnings import doubts_about_design, doubts_about_values
 
-# Each entry's replicates are followed by these numbers.
+# Each entry's replicates are followed by any rescaled ones, and then by these numbers.
 ESTIMATE, ACCELERATION, WIDENING, FLAGS = range(-4, 0)
 
 
@@ -51,6 +52,7 @@ class GroupJob:
     is_bca: bool
     n_resamples: int
     seed: Seed
+    errors_of: Any  # if the interval is studentized
     earlier: Array | None = None
 
     def __post_init__(self) -> None:
@@ -65,18 +67,22 @@ class GroupJob:
         self.n_entries, self.seconds = first.estimate.size, 1e-4 + first.seconds * self.n_resamples
         self.sizes = np.diff(self.grouping.edges)
         self.order = self.sizes.argsort(kind="stable")  # the group of each unit
-        self.n_terms = n_summed_terms(first) if self.scheme is None else 0
+        self.n_terms = n_summed_terms(first) if self.scheme is None and not self.errors_of else 0
 
     @property
     def units(self) -> range:
         start = 0 if self.earlier is None else self.earlier.shape[-1]
         return range(start, start + self.n_resamples)
 
+    @property
+    def width(self) -> int:
+        return self.units.stop + self.n_resamples * bool(self.errors_of) + 4
+
     def pace(self) -> Pace:
         return KernelPace(self.seconds, max(1, 2**18 // (self.n_entries * self.units.stop)))
 
     def compute(self, start: int, stop: int) -> Array:
-        numbers = np.empty((stop - start, self.n_entries, self.units.stop + 4))
+        numbers = np.empty((stop - start, self.n_entries, self.width))
         groups, done = self.order[start:stop], np.zeros(stop - start, bool)
         for own in stacks(self.sizes[groups], self.n_terms if self.n_resamples else 0):
             done[own] = self._together(groups[own], numbers[own])
@@ -107,10 +113,10 @@ class GroupJob:
         return ((errors > precision(self.dtype).least_squarable) & (errors < np.inf)).all(axis=1)
 
     def one(self, group: int) -> Drawn:
-        numbers = np.empty((self.n_entries, self.units.stop + 4))
+        numbers = np.empty((self.n_entries, self.width))
         try:
             if design := self._design(group):
-                return self._draw(group, self.choose(*design), numbers)
+                return self._draw(group, design[0], self.choose(*design), numbers)
             numbers[:], numbers[:, FLAGS] = np.nan, Flag.TOO_SMALL
             numbers[:, ESTIMATE] = self._lone_estimate(group)
             return Drawn(numbers, [])
@@ -139,7 +145,7 @@ class GroupJob:
     def _is_alike(self, engine: Engine) -> bool:
         return engine.estimate.shape == self.shape and _names(engine) == self.names
 
-    def _draw(self, group: int, engine: Engine, numbers: Array) -> Drawn:
+    def _draw(self, group: int, samples: Samples, engine: Engine, numbers: Array) -> Drawn:
         if not self._is_alike(engine):
             raise ValueError(
                 "`statistic` must return the same shape and names for every group, but gave "
@@ -149,10 +155,14 @@ class GroupJob:
         values = np.empty((*self.shape, units.stop), self.dtype)
         if self.earlier is not None:
             values[..., : units.start] = self.earlier[group].reshape(*self.shape, -1)
-        draw(engine, self.grouping.seed(self.seed, group), values, units, False, None)
+        draw(engine, seed := self.grouping.seed(self.seed, group), values, units, False, None)
+        if self.errors_of:
+            errors = self.errors_of(engine, samples=samples)
+            rescaled = studentized(errors, engine.estimate, values, seed, units)
+            numbers[:, units.stop : ESTIMATE] = rescaled.reshape(self.n_entries, len(units))
         drawn = Distribution(values, engine.estimate.astype(self.dtype))
         left_out = LeftOutValues(engine, ())
-        numbers[:, :ESTIMATE], numbers[:, ESTIMATE] = drawn.values, drawn.estimate
+        numbers[:, : units.stop], numbers[:, ESTIMATE] = drawn.values, drawn.estimate
         numbers[:, ACCELERATION] = np.nan
         if self.is_bca and drawn.has_bca:
             numbers[:, ACCELERATION] = acceleration(

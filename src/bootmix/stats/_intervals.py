@@ -52,6 +52,7 @@ class Distribution:
         self.standard_error, self.bias, self.share_below = described[0], described[1], described[2]
         self.least, self.greatest = described[3], described[4]
         self.acceleration: Array | None = None  # until BCa needs it
+        self.rescaled: Array | None = None  # the replicates, for the studentized interval
 
     @property
     def has_bca(self) -> bool:
@@ -71,6 +72,11 @@ class Distribution:
                 )
         if _has_nan(ends):
             _warn_degenerate(self._why_no_interval(method))
+        elif method == "studentized" and np.isinf(ends).any():
+            _warn_degenerate(
+                "The studentized interval is endless, because the standard error is 0 on many "
+                "resamples. Choose another `method`."
+            )
         elif _has_nan(self.standard_error) and (reason := self._undefined()):
             _warn_degenerate(f"The standard error cannot be calculated. {reason}")
         return ends
@@ -79,8 +85,10 @@ class Distribution:
         """The ends of `interval`, moved away from its median by `factor`.
 
         Ends that are read off the distribution stay within its range, and so among the values
-        that the statistic can take.
+        that the statistic can take. A studentized interval has the factor already.
         """
+        if method == "studentized":
+            return ends
         with np.errstate(all="ignore"):
             median = self.ends(method, 0.5)
             wider = median + factor * (ends - median)
@@ -90,6 +98,9 @@ class Distribution:
 
     def ends(self, method: str, alpha: float) -> Array:
         summaries = kernels.summaries
+        if method == "studentized":
+            assert self.rescaled is not None
+            return Distribution(self.rescaled, self.estimate).ends("basic", alpha)
         if method == "bca":
             if self.acceleration is None:
                 return np.full((2, len(self.estimate)), np.nan)
@@ -117,6 +128,8 @@ class Distribution:
             reason = "The statistic is NaN on the data; check the data for missing values."
         elif undefined := self._undefined():
             reason = undefined
+        elif method == "studentized":
+            reason = "The standard error is 0 or NaN on the data, or NaN on some resamples."
         elif self.values.shape[1] == 1:
             reason = "It needs more than one resample."
         else:

@@ -54,6 +54,16 @@ class PreviousResults:
             self.listed or isinstance(self.results[0], BootstrapResult)
         )
 
+    def rescaled(self) -> list[Array]:
+        """Their replicates as the studentized interval reads them."""
+        parts = [getattr(result, "_rescaled", None) for result in self.results]
+        if any(part is None for part in parts):
+            raise ValueError(
+                "`bootstrap_result` was not drawn with method='studentized', so its replicates "
+                "have no standard errors. Draw a new run."
+            )
+        return parts  # type: ignore[return-value]
+
     def require_groups(self, labels: Array) -> None:
         for result in self.results:
             if not np.array_equal(getattr(result, "groups", None), labels):  # type: ignore[arg-type]

@@ -21,6 +21,9 @@ class Settings(NamedTuple):
 @np.errstate(all="ignore")
 def tail_pvalues(drawn: Distribution, method: str, null: Array, widening: Array | None) -> Array:
     """(2, entry): the least tail areas at which the interval lies above `null`, and below it."""
+    if method == "studentized":
+        assert drawn.rescaled is not None
+        return tail_pvalues(Distribution(drawn.rescaled, drawn.estimate), "basic", null, None)
     if widening is not None:
         median = drawn.ends(method, 0.5)[0]
         is_bounded = method in ("bca", "percentile")

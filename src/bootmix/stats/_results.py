@@ -52,7 +52,7 @@ class BootstrapResult(Stored):
         If the statistic reduces each column of a DataFrame, their names along the last axis.
     """
 
-    _stored = "provenance kind has_scheme widening draws settings by"
+    _stored = "provenance kind has_scheme widening draws settings by rescaled"
 
     confidence_interval: ConfidenceInterval
     bootstrap_distribution: Array
@@ -70,6 +70,7 @@ class BootstrapResult(Stored):
     groups: Array | None = field(default=None, repr=False, kw_only=True)
     names: list[Any] | None = field(default=None, repr=False, kw_only=True)
     columns: list[Any] | None = field(default=None, repr=False, kw_only=True)
+    _rescaled: Array | None = field(default=None, repr=False, kw_only=True)  # if studentized
     _by: list[Any] | None = field(default=None, repr=False, kw_only=True)  # the labels' headings
 
     __repr__ = describe
@@ -184,7 +185,7 @@ class BootstrapResult(Stored):
             )
         settings = Settings(*self._settings)
         drawn = Distribution(self.bootstrap_distribution, self.estimate)
-        drawn.acceleration = settings.acceleration
+        drawn.acceleration, drawn.rescaled = settings.acceleration, self._rescaled
         return drawn, settings
 
 

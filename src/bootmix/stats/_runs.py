@@ -19,6 +19,7 @@ from bootmix._validation.limits import require_memory
 from bootmix.stats._drawing import draw
 from bootmix.stats._engines.choice import choose_engine
 from bootmix.stats._engines.python import PythonEngine
+from bootmix.stats._engines.recorded import NO_SHORTCUTS
 from bootmix.stats._grouping import Grouping
 from bootmix.stats._groups import ACCELERATION, ESTIMATE, FLAGS, WIDENING, Flag, GroupJob
 from bootmix.stats._intervals import Distribution, acceleration
@@ -28,6 +29,7 @@ from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._results import BootstrapResult
 from bootmix.stats._small_strata import widening
+from bootmix.stats._studentizing import engine_of_errors, studentized
 from bootmix.stats._warnings import FORGOTTEN_SCHEME, doubts_about_design, doubts_about_values
 
 
@@ -50,12 +52,15 @@ class Run:
     progress: bool
     checkpoint: Any
     columns: list[Any] | None
+    standard_error: Callable[..., Any] | None
 
     def whole(self) -> BootstrapResult:
         previous, n_resamples = self.previous, self.n_resamples
         stored = {} if self.checkpoint is None else stored_settings(self.checkpoint)
         resumed = stored.get("engine", previous.engine)
         draws = stored.get("draws", 1) if stored else previous.draws
+        draws = NO_SHORTCUTS if (errors_of := self._errors_of()) else draws
+        earlier, rescaled = previous.rescaled() if errors_of else [], None
         given = self.samples, self.resamplers, self.statistic, self.vectorized, self.batch
         chosen = choose_engine(*given, self.engine, 4, resumed, draws, n_resamples)
         previous.compare(chosen.samples, self.resamplers, chosen.estimate)
@@ -64,7 +69,9 @@ class Run:
         distribution = previous.extended(chosen.estimate, chosen.dtype, n_resamples)
         units = range(distribution.shape[-1] - n_resamples, distribution.shape[-1])
         settings = {"engine": chosen.name, "first_resample": units.start}
-        settings |= {"draws": draws} if draws > 1 else {}
+        settings |= {"draws": draws} if draws != 1 else {}
+        settings |= {"studentized": bool(errors_of)} if errors_of or "studentized" in stored else {}
+        errors = errors_of and errors_of(chosen, samples=self.samples)
         with self._saving(
             chosen.samples, {}, settings, chosen.estimate.shape, chosen.dtype
         ) as saved:
@@ -72,6 +79,11 @@ class Run:
             draw(chosen, self.seed, distribution, units, self.progress, saved)
             estimate = chosen.estimate.astype(distribution.dtype)
             drawn = Distribution(distribution, estimate)
+            if errors:
+                new = studentized(
+                    errors, estimate, distribution, self.seed, units, self.progress, saved
+                )
+                drawn.rescaled = rescaled = np.concatenate([*earlier, new], axis=-1)
             # Only in Python is the jackknife slow enough to show or to save.
             options: Any = (self.progress, saved) if isinstance(chosen, PythonEngine) else ()
             left_out = LeftOutValues(chosen, options)
@@ -89,28 +101,35 @@ class Run:
         for message in doubts_about_values(chosen, summary[2]):
             warn(message)
         shown = distribution, estimate, summary, chosen.reason, chosen.name
-        labels = {"names": chosen.python.naming.names}
+        labels = {"names": chosen.python.naming.names, "_rescaled": rescaled}
         return self._result(*shown, units, draws, factor, drawn.acceleration, labels)
 
     def by_groups(self, grouping: Grouping) -> BootstrapResult:
         previous, n_groups = self.previous, len(grouping.labels)
         previous.require_groups(grouping.labels)
+        draws = NO_SHORTCUTS if (errors_of := self._errors_of()) else previous.draws
+        earlier, rescaled = previous.rescaled() if errors_of else [], None
         options: Any = {"statistic": self.statistic, "vectorized": self.vectorized}
         options["batch"] = self.batch
         choose = partial(
-            choose_engine, **options, wanted=self.engine, stacklevel=7, n_resamples=self.n_resamples
+            choose_engine,
+            **options,
+            draws=draws,
+            wanted=self.engine,
+            stacklevel=7,
+            n_resamples=self.n_resamples,
         )
         means = self.scheme, choose, partial(PythonEngine, **options), self.method == "bca"
-        job = GroupJob(self.samples, grouping, *means, self.n_resamples, self.seed)
+        job = GroupJob(self.samples, grouping, *means, self.n_resamples, self.seed, errors_of)
         shape = n_groups, *job.shape
         distribution = previous.extended(np.empty(shape), job.dtype, self.n_resamples)
         size = distribution.shape[-1]
         require_memory(24 * distribution.size, f"`n_resamples` for {n_groups:,} groups")
         if size > self.n_resamples:
             job.earlier = distribution.reshape(n_groups, -1, size)[..., : size - self.n_resamples]
-        numbers = np.empty((n_groups, job.n_entries, size + 4))
+        numbers = np.empty((n_groups, job.n_entries, job.width))
         settings = {"n_resamples": self.n_resamples, "first_resample": job.units.start}
-        settings |= {"bca": job.is_bca}
+        settings |= {"bca": job.is_bca, "studentized": bool(errors_of)}
         by = {"by": grouping.identity()}
         with self._saving(self.samples, by, settings, numbers.shape[1:], np.float64) as saved:
             job.seed = self.seed = saved.seed if saved else self.seed
@@ -118,6 +137,9 @@ class Run:
             fill(job, np.moveaxis(numbers, 0, -1), range(n_groups), label, saved)
         distribution.reshape(n_groups, -1, size)[job.order] = numbers[..., :size]
         numbers = numbers[job.order.argsort(), :, size:]
+        if errors_of:
+            new = numbers[..., :ESTIMATE].reshape(*shape, self.n_resamples)
+            rescaled, numbers = np.concatenate([*earlier, new], axis=-1), numbers[..., ESTIMATE:]
         flags, numbers = numbers[:, 0, FLAGS].astype(int), numbers.reshape(-1, 4)
         estimate = numbers[:, ESTIMATE].astype(distribution.dtype).reshape(shape)
         previous.compare(self.samples, self.resamplers, estimate, grouping.identity())
@@ -130,6 +152,7 @@ class Run:
             own = slice(None) if large.all() else large
             drawn = Distribution(distribution.reshape(-1, size)[own], estimate.ravel()[own])
             drawn.acceleration = None if accelerations is None else accelerations[own]
+            drawn.rescaled = None if rescaled is None else rescaled.reshape(-1, size)[own]
             summary[:, own] = self._summary(drawn, None if factor is None else factor[own])
         for message in job.warnings(flags):
             warn(message)
@@ -137,7 +160,18 @@ class Run:
         reason = job.reason(flags)
         shown = distribution, estimate, summary, reason, "python" if reason else "compiled"
         labels = {"names": job.names, "groups": grouping.labels, "_by": grouping.headings}
-        return self._result(*shown, job.units, previous.draws, factor, accelerations, labels)
+        labels["_rescaled"] = rescaled
+        return self._result(*shown, job.units, draws, factor, accelerations, labels)
+
+    def _errors_of(self) -> Any:
+        """For the studentized interval, the way from an engine to that of its standard error."""
+        if self.method != "studentized":
+            return None
+        vectorized = None if self.samples.frame is None else False
+        wanted = "python" if self.engine == "python" else "auto"
+        options: Any = {"vectorized": vectorized, "batch": self.batch, "wanted": wanted}
+        options |= {"stacklevel": 5, "n_resamples": self.n_resamples}
+        return partial(engine_of_errors, function=self.standard_error, **options)
 
     @property
     def _has_scheme(self) -> bool:

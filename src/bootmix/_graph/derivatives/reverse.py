@@ -25,7 +25,7 @@ def gradient(g: Graph, result: Node, inputs: list[Node], is_wary: bool = False) 
     """
     order, vary, infinite = in_order([result]), set(inputs), set[Node]()
     for node in (node for node in order if node.dtype.kind == "f"):
-        sources = () if node.constant else _smooth_inputs(node)
+        sources = () if node.constant else smooth_inputs(node)
         if not vary.isdisjoint(sources):
             vary.add(node)
         if np.isinf(value_of(node)).any() if node.constant else not infinite.isdisjoint(sources):
@@ -52,7 +52,7 @@ def gradient(g: Graph, result: Node, inputs: list[Node], is_wary: bool = False) 
     return [adjoint.value(x.length) if adjoint else g.full(0, x.length) for x, adjoint in found]
 
 
-def _smooth_inputs(node: Node) -> Any:
+def smooth_inputs(node: Node) -> Any:
     if node.op in RULES and (places := RULES[node.op][1]):
         return [node.inputs[place] for place in places]
     if formulas := partials.TABLE.get(node.op.meaning):

@@ -12,9 +12,9 @@ from bootmix.stats._engines.builtins import BuiltinFormula, can_wrap_round, is_b
 from bootmix.stats._engines.compiled import CompiledEngine, Engine
 from bootmix.stats._engines.permuted import PermutedEngine, PermutedFormula
 from bootmix.stats._engines.python import PythonEngine, takes_weights
-from bootmix.stats._engines.recorded import DRAWS, RecordedFormula
+from bootmix.stats._engines.recorded import DRAWS, NO_SHORTCUTS, RecordedFormula
 from bootmix.stats._planning.budget import Budget
-from bootmix.stats._reductions.sums import fits_float64
+from bootmix.stats._reductions.sums import SHARED_RESAMPLE_ROWS, fits_float64
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.bayesian import DirichletWeights
 from bootmix.stats._resampling.samples import Samples
@@ -63,6 +63,7 @@ def choose_engine(
             "NumPy then wraps round to a wrong answer. Convert the sample to float."
         )
     by_rows = len(resamplers) == 1 and resamplers[0].is_plain
+    by_rows &= draws != NO_SHORTCUTS or samples.sizes[0] <= SHARED_RESAMPLE_ROWS
     if builtin and numeric and by_rows and not (in_python or wraps_round):
         return CompiledEngine(BuiltinFormula(samples, resamplers, statistic))
 

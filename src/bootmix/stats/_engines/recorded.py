@@ -30,6 +30,8 @@ from bootmix.stats._resampling.stratified import StratifiedResampler
 # Checkpoints and results record the version of their draws, so that they go on as they began.
 SHORTCUTS = {1: Allowed(sum_shortcuts=True), 2: Allowed(sum_shortcuts=True, count_shortcuts=True)}
 DRAWS = max(SHORTCUTS)
+NO_SHORTCUTS = 0  # for two functions that must see the same resamples
+SHORTCUTS[NO_SHORTCUTS] = Allowed()
 TRIALS = 64  # resamples that show how many paths the statistic takes
 MOST_TRIAL_PATHS, MOST_KEPT_PATHS = 8, 32
 MANY_ROWS = 2**16  # from which the function is checked at one extreme, and not at both

@@ -19,7 +19,7 @@ from bootmix.stats._planning.counted import CountedPart
 from bootmix.stats._planning.expansion import Expansion
 from bootmix.stats._planning.left_out import NoClosedForm, is_reduction, reductions_without_each
 from bootmix.stats._planning.parts import Part
-from bootmix.stats._planning.sources import Known, ReducedPart, SummedPart
+from bootmix.stats._planning.sources import Known, ReducedPart, Source, SummedPart
 from bootmix.stats._planning.strategy import Allowed, choose_sources
 from bootmix.stats._reductions.sums import row_chunks
 
@@ -38,7 +38,7 @@ class Plan:
     """
 
     def __init__(self, path: Path, parts: list[Part], allowed: Allowed) -> None:
-        self.path, self.sources = choose_sources(path, parts, allowed)
+        self.path, self.sources = self._sources(path, parts, allowed)
         self.counted = [source for source in self.sources if isinstance(source, CountedPart)]
         self.shared = all(source.shared for source in self.sources)
         self.known_on_data = {x: value for one in self.sources for x, value in one.on_data.items()}
@@ -51,6 +51,11 @@ class Plan:
         self.seconds += self.program.seconds if self.program else 1e-9 * len(self.order)
         self.n_values = len(self.path.outputs) + (1 if self.program else self.arithmetic.most_alive)
         self.draws: dict[tuple[CountedPart, str], Any] = {}
+
+    def _sources(
+        self, path: Path, parts: list[Part], allowed: Allowed
+    ) -> tuple[Path, list[Source]]:
+        return choose_sources(path, parts, allowed)
 
     def _lowered(self) -> Program:
         g, needed, bounds = self.path.graph, set(self.order), dict[Node, int]()

@@ -54,7 +54,7 @@ def choose_sources(path: Path, parts: list[Part], allowed: Allowed) -> tuple[Pat
         if usage.only_sums and allowed.expansion and not multinomial:
             summable.append(source)
     path = path.with_roots(counting.rewrite(path.roots))
-    path, sources = _with_sums(path, sources, summable, allowed.sum_shortcuts)
+    path, sources = with_sums(path, sources, summable, allowed.sum_shortcuts)
     if counted := [source for source in sources if isinstance(source, CountedPart)]:
         needed = set(in_order(path.roots))
         if is_weighted:
@@ -76,7 +76,7 @@ def refuse_single_rows(parts: list[Part], needed: set[Node]) -> None:
         raise Untraceable("it needs the rows one by one, and cannot weight them")
 
 
-def _with_sums(
+def with_sums(
     path: Path, sources: list[Source], candidates: list[CountedPart], by_blocks: bool
 ) -> tuple[Path, list[Source]]:
     """Take straight to sums each part of which nothing else is needed."""
@@ -87,7 +87,7 @@ def _with_sums(
     needed = set(in_order(expanded.roots, expansion.terms))
     kept = [one for one in candidates if needed.isdisjoint([one.counts, one.part.rows])]
     if len(kept) < len(candidates):
-        return _with_sums(path, sources, kept, by_blocks)
+        return with_sums(path, sources, kept, by_blocks)
     summed = list(sources)
     for one in candidates:
         terms = {

@@ -1,0 +1,115 @@
+"""The standard error of a smooth statistic on any resample, from the derivatives of its graph.
+
+Written as a function of how often each row was drawn, a statistic's derivative in one count is
+that row's influence. The variance is the scatter of the influences among the units that the scheme
+draws, within each stratum. This is the infinitesimal jackknife, or the delta method.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bootmix._graph import operations as ops
+from bootmix._graph.derivatives import partials
+from bootmix._graph.derivatives.reverse import gradient, smooth_inputs
+from bootmix._graph.graph import FLOAT, Graph
+from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
+from bootmix._graph.paths import Path
+from bootmix.stats._planning.cells import Cells
+from bootmix.stats._planning.counted import CountedPart
+from bootmix.stats._planning.counting import Counting, counts_of
+from bootmix.stats._planning.parts import Part
+from bootmix.stats._planning.plan import Plan
+from bootmix.stats._planning.sources import Source
+from bootmix.stats._planning.strategy import Allowed, with_sums
+from bootmix.stats._resampling.clustered import ClusterResampler
+from bootmix.stats._resampling.stratified import StratifiedResampler
+
+NOT_SMOOTH = "it is not smooth, as a quantile or a comparison with a computed value is not"
+JUMPING = {ops.ORDER_STATISTIC, ops.MIN, ops.MAX, ops.SORT, ops.REPEAT}
+WHOLE = {ops.CAST, ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.NEGATIVE, ops.SUM, ops.DOT}
+WHOLE |= {ops.BINCOUNT, ops.TAKE, ops.WHERE, ops.FULL, ops.WEIGHT_BELOW, ops.CONCATENATE}
+
+
+class VariancePlan(Plan):
+    """Its outputs are the variances of the path's, on the resamples that Python would draw."""
+
+    def _sources(
+        self, path: Path, parts: list[Part], allowed: Allowed
+    ) -> tuple[Path, list[Source]]:
+        g, counting, sources = path.graph, Counting(path.graph), list[CountedPart]()
+        for part in parts:
+            counting.add_part(part, cells := Cells.of_rows(part.n), [])
+            sources.append(CountedPart(part, cells, counts_of(g, part, cells), False))
+        guards = [condition for condition in path.conditions if condition.reason is None]
+        path = Path(g, guards, path.outputs, path.shape)
+        path = path.with_roots(counting.rewrite(path.roots))
+        if not set(in_order(path.roots)).isdisjoint(part.rows for part in parts):
+            raise Untraceable("it depends on the order of the rows")
+        # Only under clusters does the number of rows vary, and so have an influence.
+        sizes = [one.size for one in parts if isinstance(one.resampler, ClusterResampler)]
+        inputs = [source.counts for source in sources] + sizes
+        outputs = _smooth(g, path.outputs, inputs, min(part.n for part in parts))
+        path.outputs = [_variance(g, output, sources, inputs) for output in outputs]
+        plain = [one for one in sources if one.resampler.is_plain and allowed.expansion]
+        path, chosen = with_sums(path, list(sources), plain, by_blocks=False)
+        for source in sources:
+            source.choose_draws(takes_rows=False, may_take_shortcuts=False)
+        return path, chosen
+
+
+def _smooth(g: Graph, outputs: list[Node], inputs: list[Node], n_rows: int) -> list[Node]:
+    """The outputs, with whole numbers such as a count made real so that they have derivatives."""
+    real: dict[Node, Node] = {node: node for node in inputs}
+    ranked: set[Node] = set()
+    for node in in_order(outputs):
+        if not (varying := [one for one in node.inputs if one in real]):
+            continue
+        is_long = bool(node.length) and not (node.length.constant and node.length.value < n_rows)  # type: ignore[union-attr]
+        if node.op is ops.WEIGHT_BELOW or not ranked.isdisjoint(varying):
+            ranked.add(node)
+        given = tuple(real.get(one, one) for one in node.inputs)
+        if node.dtype.kind == "b" and not is_long:  # as a guard against dividing by zero is
+            continue
+        steady = {*smooth_inputs(node), *node.inputs[: node.op is ops.WHERE]}
+        is_trimmed = is_long and node in ranked and node.op.meaning in partials.SELECTING
+        if (
+            node.op in JUMPING
+            or is_trimmed
+            or not steady.issuperset(varying)
+            or not (node.dtype.kind == "f" or (node.dtype.kind != "b" and node.op in WHOLE))
+            or (node.op is ops.CAST and node.dtype.kind != "f" and is_long)
+        ):
+            raise Untraceable(NOT_SMOOTH)
+        is_cast = node.op is ops.CAST
+        real[node] = given[0] if is_cast else g.make(node.op, given, FLOAT, node.parameter)
+    return [real.get(output, output) for output in outputs]
+
+
+def _variance(g: Graph, output: Node, sources: list[CountedPart], inputs: list[Node]) -> Node:
+    data = [node for node in in_order([output]) if node.constant and node.length]
+    has_gaps = any(
+        node.dtype.kind == "f" and not np.isfinite(value_of(node)).all() for node in data
+    )
+    slopes = dict(zip(inputs, gradient(g, output, inputs, is_wary=has_gaps), strict=True))
+    total = g.constant(0)
+    for source in sources:
+        resampler: Any = source.resampler
+        counts, influence = source.counts, slopes[source.counts]
+        if isinstance(resampler, ClusterResampler):
+            influence = g.add(influence, slopes[source.part.size])
+            influence = g.bincount(g.column(resampler.group_of), influence, resampler.size)
+            firsts = np.unique(resampler.group_of, return_index=True)[1]
+            counts = g.take(counts, g.column(firsts))
+        if isinstance(resampler, StratifiedResampler):
+            sizes, strata = resampler.sizes.astype(float), g.column(resampler.strata)
+            totals = g.bincount(strata, g.multiply(counts, influence), len(sizes))
+            centred = g.subtract(influence, g.take(g.divide(totals, g.column(sizes)), strata))
+            factors = (sizes / np.maximum(sizes - 1, 1))[resampler.strata]
+            scatter = g.dot(g.multiply(counts, g.column(factors)), g.multiply(centred, centred))
+        else:
+            n = resampler.size
+            centred = g.subtract(influence, g.divide(g.dot(counts, influence), n))
+            scatter = g.multiply(g.dot(counts, g.multiply(centred, centred)), n / (n - 1))
+        total = g.add(total, scatter)
+    return total
