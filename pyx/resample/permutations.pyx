@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 
 from core.streams cimport Seed, Stream, next_word, open_stream
 from core.variates cimport index_below
-from core.vector cimport LINE, line_start
+from core.vector cimport LINE, ceil_div, line_start
 from graph.program cimport Code, code_of, run_point, set_number
 
 
@@ -85,13 +85,36 @@ cdef inline uint64_t next_choice(Draw* draw, uint64_t n_choices) noexcept nogil:
     return digit
 
 
+cdef inline void swap_back(
+    Stream* stream, uint64_t half, int32_t* items, Py_ssize_t i
+) noexcept nogil:
+    """With a random item up to i. If half a word would bias the choice, the stream makes it."""
+    cdef uint64_t n = i + 1, product = half * n, j = product >> 32
+    if <uint32_t> product < n and <uint32_t> product < (1ULL << 32) % n:
+        j = index_below(stream, n)
+    items[i], items[j] = items[j], items[i]
+
+
 cdef inline void shuffle(Stream* stream, int32_t* items, Py_ssize_t n) noexcept nogil:
     cdef Stream own = stream[0]  # which can stay in registers
-    cdef Py_ssize_t i, j
-    for i in range(1, n):
-        j = index_below(&own, i + 1)
-        items[i], items[j] = items[j], items[i]
+    cdef Py_ssize_t i
+    cdef uint64_t word
+    for i in range(1, n, 2):
+        word = next_word(&own)
+        swap_back(&own, word >> 32, items, i)
+        if i + 1 < n:
+            swap_back(&own, <uint32_t> word, items, i + 1)
     stream[0] = own
+
+
+cdef inline void spell_out(uint64_t word, int32_t* labels) noexcept nogil:
+    """A label for each bit."""
+    cdef uint32_t low = <uint32_t> word, high = word >> 32
+    cdef Py_ssize_t j
+    for j in range(32):
+        labels[j] = (low & BITS[j]) != 0
+    for j in range(32):
+        labels[32 + j] = (high & BITS[j]) != 0
 
 
 cdef void split_in_two(
@@ -102,9 +125,8 @@ cdef void split_in_two(
     No step tells one position from another, so every subset is equally likely. The coin's chance is
     a multiple of 1/256, each of whose binary digits takes a word. Up to a word past n is written.
     """
-    cdef Py_ssize_t chance = (512 * wanted + n) // (2 * n), start = 0, ones = 0, lowest = 0, i, j
+    cdef Py_ssize_t chance = (512 * wanted + n) // (2 * n), start = 0, ones = 0, lowest = 0, i
     cdef uint64_t word
-    cdef uint32_t low, high
     cdef int32_t surplus
     while lowest < 8 and not (chance >> lowest) & 1:
         lowest += 1
@@ -113,11 +135,7 @@ cdef void split_in_two(
         for i in range(lowest, 8):
             word = word | next_word(stream) if (chance >> i) & 1 else word & next_word(stream)
         ones += popcount(word << max(start + WORD - n, 0))
-        low, high = <uint32_t> word, word >> 32
-        for j in range(32):
-            labels[start + j] = (low & BITS[j]) != 0
-        for j in range(32):
-            labels[start + 32 + j] = (high & BITS[j]) != 0
+        spell_out(word, labels + start)
         start += WORD
     surplus = ones > wanted
     ones = ones - wanted if surplus else wanted - ones
@@ -154,13 +172,13 @@ cdef void enumerate_split(
 cdef void draw_labels(const Layout* layout, Draw* draw, int32_t* labels) noexcept nogil:
     cdef const int32_t* cuts
     cdef Py_ssize_t b, n, k = layout.n_labels
-    cdef uint64_t word = 0
+    cdef uint64_t word
     if draw.is_data:
         memcpy(labels, layout.homes, layout.n_positions * sizeof(int32_t))
     elif layout.in_pairs and not layout.total:
-        for b in range(layout.n_blocks):
-            word = word >> 1 if b % WORD else next_word(&draw.stream)
-            labels[2 * b], labels[2 * b + 1] = word & 1, ~word & 1
+        for b in range(ceil_div(layout.n_positions, WORD)):
+            word = next_word(&draw.stream) & 0x5555555555555555ULL
+            spell_out(word | (~word & 0x5555555555555555ULL) << 1, labels + b * WORD)
     else:
         for b in range(layout.n_blocks):
             cuts = layout.cuts + b * k

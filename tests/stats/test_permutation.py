@@ -48,6 +48,8 @@ OF_PAIRS = {
     "Spearman": lambda x, y: stats.spearmanr(x, y).statistic,
     "Kendall": lambda x, y: stats.kendalltau(x, y).statistic,
     "signed ranks": lambda x, y: (stats.rankdata(abs(x - y)) * np.sign(x - y)).sum(),
+    "Wilcoxon": lambda x, y: stats.wilcoxon(x, y).statistic,
+    "masked": lambda x, y: np.median(y[x > 0]) + np.diff(y[1:] - x[:-1]).max(),
     "slope": lambda x, y: np.polyfit(x, y, 1)[0] + (x * Y).sum(),
 }
 DESIGNS = {

@@ -1,5 +1,7 @@
 """The permutations that the kernel draws: its twin's, and uniform."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -43,6 +45,17 @@ def test_drawn_rows_are_the_twins(variants, kind, sizes, n_strata):
     for _ in variants():
         found = laid_out(kind, sizes, strata, 1)[0].rows(SEED, np.array([0, 7]))
         assert_array_equal(np.hstack(found), list(map(np.concatenate, expected)))
+
+
+def test_a_long_shuffle_rejects_the_words_that_the_twin_does(variant):
+    """Of 300,000 steps, about five draw half a word that would bias them."""
+    ours = Permutations([np.zeros(300_000)], "pairings", None, 1)
+    assert_array_equal(ours.rows(SEED, np.array([0]))[0], long_shuffle())
+
+
+@cache
+def long_shuffle():
+    return permutations.rows([[range(300_000)]], 1, False, SEED, 0)
 
 
 @pytest.mark.parametrize(

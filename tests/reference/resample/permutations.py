@@ -26,8 +26,8 @@ def rows(blocks, n_reordered, exact, seed, unit):
     if exact:
         drawn = list(product(*map(_splits, pooled, sizes)))[unit]
     elif all(own == [1, 1] for own in sizes):
-        words = [next(stream.words) for _ in range(0, len(blocks), 64)]
-        drawn = [x[::-1] if words[b // 64] >> b % 64 & 1 else x for b, x in enumerate(pooled)]
+        words = [next(stream.words) for _ in range(0, len(blocks), 32)]
+        drawn = [x[::-1] if words[b // 32] >> 2 * b % 64 & 1 else x for b, x in enumerate(pooled)]
     else:
         labels = [_labels(stream, own) for own in sizes]
         drawn = [
@@ -47,7 +47,11 @@ def interpret(statistic, blocks, n_reordered, exact, seed, unit):
 def _shuffled(stream, items):
     items = list(items)
     for i in range(1, len(items)):
-        j = stream.below(i + 1)
+        if i % 2:  # a word serves two steps
+            halves = divmod(next(stream.words), 2**32)
+        j, remainder = divmod(halves[1 - i % 2] * (i + 1), 2**32)
+        if remainder < 2**32 % (i + 1):
+            j = stream.below(i + 1)
         items[i], items[j] = items[j], items[i]
     return items
 

@@ -1,4 +1,4 @@
-"""The engines of a permutation test, which differ from the bootstrap's only in the rows they draw."""
+"""The engines of a permutation test, which are the bootstrap's with other rows."""
 
 from collections.abc import Callable
 from typing import Any

@@ -139,6 +139,9 @@ class _Invariants:
             self.rows = [graph.input(("rows", part.number), size) for part in parts]
             self.rewritten |= {part.rows: self.rows[part.number] for part in parts}
             self.whole = [[rows] for rows in self.rows if permutations.keeps_rows]
+        elif permutations.swaps_pairs:  # so that work on a pair, such as x - y, is done once
+            partners = graph.column(np.roll(np.arange(self.n_rows), self.n_rows // 2))
+            self.rewritten[parts[1].rows] = graph.take(partners, parts[0].rows)
         elif permutations.n_labels == len(parts):
             self.whole = [self.rows]
 

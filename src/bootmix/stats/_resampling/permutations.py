@@ -39,6 +39,8 @@ class Permutations:
         Where each sample's rows start, in the data.
     ragged
         Whether the samples' sizes vary.
+    swaps_pairs
+        Whether there are two samples, and the second holds the partners of the first one's rows.
     still
         The sample that is not reordered, or -1.
     total
@@ -53,6 +55,7 @@ class Permutations:
                 f"same length along `axis`. Got {sizes}."
             )
         self.n_samples, self.reorders, self.still = len(arrays), kind == "pairings", -1
+        self.swaps_pairs = kind == "samples" and len(arrays) == 2
         if kind == "samples" and len(arrays) == 1:
             arrays, sizes = _with_negative(arrays[0]), 2 * sizes
         self.pools = arrays if self.reorders else [_pooled(arrays)] * self.n_samples
