@@ -13,10 +13,12 @@ from bootmix._core.results import Summary
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
 from bootmix.linear_model._fitting.data import new_rows, regression_data
+from bootmix.linear_model._fitting.sandwich import Residuals
 from bootmix.linear_model._fitting.scaling import divided, row_norms, storage_type
 from bootmix.linear_model._fitting.solution import LeastSquaresFit, WideRidgeFit, least_squares
 from bootmix.linear_model._output.prediction import RegressorScore, linear_predictor, row_deviations
-from bootmix.linear_model._output.summary import SummaryMixin, SummaryNotes
+from bootmix.linear_model._output.robust import RobustMixin, predictor_and_rounding
+from bootmix.linear_model._output.summary import SummaryNotes
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 SUPPORTED = {
@@ -26,7 +28,14 @@ SUPPORTED = {
 }
 
 
-class _LeastSquares(SummaryMixin, RegressorScore):
+def _targets(y: Any, shape: tuple[int, ...]) -> Array:
+    y = numeric_array(y, "y")
+    if y.size != np.prod(shape) or y.shape[:1] != shape[:1] or not np.isfinite(y).all():
+        raise ValueError(f"y must be finite and of shape {shape}; its shape is {y.shape}.")
+    return y.reshape(shape)
+
+
+class _LeastSquares(RobustMixin, RegressorScore):
     _solution: LeastSquaresFit | None
 
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
@@ -74,14 +83,43 @@ class _LeastSquares(SummaryMixin, RegressorScore):
             f"{solution.residual_dof:.8g} degrees of freedom, "
             f"log-likelihood {self.log_likelihood_:.6g}"
         )
+        return self._table(
+            solution.residual_dof, self._outputs(), confidence_level, footer, self._notes()
+        )
+
+    def _notes(self) -> SummaryNotes:
+        solution = self._own_fit()
         notes, rank, d = SummaryNotes(), solution.design_rank(), self.n_features_in_
         if solution.ridge:
             value = solution.ridge * np.square(solution.coef).sum(axis=0)
             size = np.max(value / solution.likeliest_variance)
             notes.penalty(d - solution.spread[1], size, "LinearRegression")
         notes.rank(rank, d, None if solution.ridge else solution.identified())
-        outputs = [f"y{j}" for j in range(solution.coef.shape[1])]
-        return self._table(solution.residual_dof, outputs, confidence_level, footer, notes)
+        return notes
+
+    def _outputs(self) -> list[str]:
+        return [f"y{j}" for j in range(self._own_fit().coef.shape[1])]
+
+    def _penalty_remedy(self) -> str | None:
+        return "LinearRegression" if np.any(getattr(self, "alpha", 0)) else None
+
+    def _fitted_count(self) -> float:
+        return self._own_fit().scatter.count
+
+    def _at_optimum(self) -> bool:
+        return True
+
+    def _unclustered_dof(self, spare: float) -> float:
+        return spare
+
+    def _residuals(self, X: Any, y: Any, **extra: Any) -> Residuals:
+        solution, X = self._own_fit(), new_rows(self, X)
+        coef, level = (
+            solution.units.of_coef(solution.coef),
+            np.ldexp(solution.intercept, solution.units.y),
+        )
+        fitted, rounding = predictor_and_rounding(X, coef.T, level)
+        return Residuals(X, _targets(y, fitted.shape) - fitted, np.ones(len(X)), rounding)
 
     def _curve_spread(self, X: Array) -> Array:
         """The standard error of the fit at each row, over the noise's standard deviation."""
@@ -117,13 +155,9 @@ class _LeastSquares(SummaryMixin, RegressorScore):
         return -0.5 * np.sum(n * logs + squares / variance, axis=-1)
 
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
-        solution, X, y = self._own_fit(), new_rows(self, X), numeric_array(y, "y")
+        solution, X = self._own_fit(), new_rows(self, X)
         fitted = divided(X, solution.units.x) @ solution.coef + solution.intercept
-        if y.size != fitted.size or len(y) != len(X) or not np.isfinite(y).all():
-            raise ValueError(
-                f"y must be finite and of shape {fitted.shape}; its shape is {y.shape}."
-            )
-        residuals = divided(y.reshape(fitted.shape), solution.units.y) - fitted
+        residuals = divided(_targets(y, fitted.shape), solution.units.y) - fitted
         return self._normal_log_likelihood(np.square(residuals), 1)
 
     def _n_parameters(self) -> float:
@@ -151,9 +185,10 @@ class _LeastSquares(SummaryMixin, RegressorScore):
 class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: ignore[misc]
     """Least squares. A drop-in for `sklearn.linear_model.LinearRegression`.
 
-    It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic`, `summary` and
-    ``predict(X, return_std=True)``, whose standard deviation includes the noise. A row of
-    `sample_weight` 2 counts as two rows. Collinear columns get the coefficients of least norm.
+    It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic`, `summary`,
+    `robust_summary` and ``predict(X, return_std=True)``, whose standard deviation includes the
+    noise. A row of `sample_weight` 2 counts as two rows. Collinear columns get the coefficients of
+    least norm.
 
     Examples
     --------

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
@@ -20,15 +20,18 @@ from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix.linear_model._fitting.data import encode_classes, new_rows, training_data
 from bootmix.linear_model._fitting.logistic import LogisticFit, PenalisedLogistic
 from bootmix.linear_model._fitting.newton import SEPARATED
+from bootmix.linear_model._fitting.sandwich import Residuals
 from bootmix.linear_model._fitting.scaling import storage_type
 from bootmix.linear_model._output.prediction import ClassifierScore, linear_predictor
-from bootmix.linear_model._output.summary import SummaryMixin, SummaryNotes
+from bootmix.linear_model._output.robust import RobustMixin, predictor_and_rounding
+from bootmix.linear_model._output.summary import SummaryNotes
 
 # Beyond this many coefficients a Hessian costs more than the iterations that it saves.
 MOST_COEFFICIENTS = 512
 
 # The settings in scikit-learn's signature. It may have `alpha`, which is 1 / C, or `penalty`.
 DEFAULTS = linear_model.LogisticRegression().get_params()
+UNPENALISED = "alpha=0" if "alpha" in DEFAULTS else "C=np.inf"
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 SUPPORTED = {
@@ -47,13 +50,14 @@ SUPPORTED = {
 }
 
 
-class LogisticRegression(SummaryMixin, ClassifierScore, linear_model.LogisticRegression):  # type: ignore[misc]
+class LogisticRegression(RobustMixin, ClassifierScore, linear_model.LogisticRegression):  # type: ignore[misc]
     """Logistic regression by Newton's method. A drop-in for scikit-learn's.
 
-    It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic` and `summary`.
-    Standard errors come from the inverse Hessian of the penalised loss, so ``C=np.inf`` gives the
-    classical ones, and is needed for tests and intervals. Weights count as rows, class weights
-    too. With three or more classes, the coefficients sum to zero over the classes.
+    It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic`, `summary` and
+    `robust_summary`. Standard errors come from the inverse Hessian of the penalised loss, so
+    ``C=np.inf`` gives the classical ones, and is needed for tests and intervals. Weights count as
+    rows, class weights too. With three or more classes, the coefficients sum to zero over the
+    classes.
 
     Warns
     -----
@@ -133,8 +137,42 @@ class LogisticRegression(SummaryMixin, ClassifierScore, linear_model.LogisticReg
         """
         solution = self._own_fit()
         footer = f"n = {solution.count:.10g}, log-likelihood {solution.log_likelihood:.6g}"
-        outputs = self.classes_[-len(self.coef_) :]
-        return self._table(np.inf, outputs, confidence_level, footer, self._notes())
+        notes = self._notes()
+        if self.class_weight is not None:
+            notes.add(
+                "`class_weight` counts as rows, so the errors are not those of your sample. "
+                "Bootstrap the fit for those, or call `robust_summary`.",
+                False,
+            )
+        return self._table(np.inf, self._outputs(), confidence_level, footer, notes)
+
+    def _outputs(self) -> Array:
+        return self.classes_[-len(self.coef_) :]
+
+    def _penalty_remedy(self) -> str | None:
+        return None if self._strength() == 0 else UNPENALISED
+
+    def _fit_weights(self, y: Any, weights: Array) -> Array:
+        y = column_or_1d(y)
+        combined = self._weights(weights, self.classes_, y, np.searchsorted(self.classes_, y))
+        return weights if combined is None else combined
+
+    def _residuals(self, X: Any, y: Any, **extra: Any) -> Residuals:
+        X = new_rows(self, X)
+        logits, rounding = predictor_and_rounding(X, self.coef_, self.intercept_)
+        chances = softmax(np.c_[np.zeros(len(X)), logits][:, -len(self.classes_) :], axis=1)
+        values = self._indicators(y, len(X)) - chances
+        if len(self.classes_) > 2:
+            return Residuals(X, values, np.ones(len(X)), rounding.max(keepdims=True), chances)
+        return Residuals(X, values[:, 1:], np.maximum(chances.prod(axis=1), 1e-50), rounding)
+
+    def _indicators(self, y: Any, n: int) -> Array:
+        """As (row, class), whether the row is of that class."""
+        refuse_masked_or_nat(y, "y")
+        y = column_or_1d(y)
+        if len(y) != n or not np.isin(y, self.classes_).all():
+            raise ValueError(f"y must hold one of {self.classes_} for each of the rows of X.")
+        return y[:, None] == self.classes_
 
     def _notes(self) -> SummaryNotes:
         solution, notes, d = self._own_fit(), SummaryNotes(), self.n_features_in_
@@ -144,8 +182,7 @@ class LogisticRegression(SummaryMixin, ClassifierScore, linear_model.LogisticReg
         if strength:
             with np.errstate(over="ignore"):
                 size = strength * np.square(self.coef_, dtype=float).sum()
-            remedy = "alpha=0" if "alpha" in DEFAULTS else "C=np.inf"
-            notes.penalty(lost + d - solution.rank, size, remedy)
+            notes.penalty(lost + d - solution.rank, size, UNPENALISED)
         notes.rank(solution.rank, d, None if strength else known)
         if solution.divergent is not None:
             notes.add(
@@ -155,12 +192,6 @@ class LogisticRegression(SummaryMixin, ClassifierScore, linear_model.LogisticReg
             )
         elif not solution.converged:
             notes.add("The fit has not converged, so tests and intervals are NaN.")
-        if self.class_weight is not None:
-            notes.add(
-                "`class_weight` counts as rows, so the errors are not those of your sample. "
-                "Bootstrap the fit for those.",
-                False,
-            )
         return notes
 
     def _fits_exactly(self, X: Any, y: Any, sample_weight: Any) -> bool:
@@ -182,13 +213,9 @@ class LogisticRegression(SummaryMixin, ClassifierScore, linear_model.LogisticReg
         return 1 / self.C if positive and check.equal_to(1)[1](alpha) else None
 
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
-        refuse_masked_or_nat(y, "y")
-        y = column_or_1d(y)
         logits = new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_
-        if len(y) != len(logits) or not np.isin(y, self.classes_).all():
-            raise ValueError(f"y must hold one of {self.classes_} for each of the rows of X.")
-        logits = np.c_[np.zeros(len(y)), logits][:, -len(self.classes_) :]
-        return log_softmax(logits, axis=1)[y[:, None] == self.classes_]
+        logits = np.c_[np.zeros(len(logits)), logits][:, -len(self.classes_) :]
+        return log_softmax(logits, axis=1)[self._indicators(y, len(logits))]
 
     def _weights(
         self, weights: Array | None, classes: Array, y: Array, labels: Array

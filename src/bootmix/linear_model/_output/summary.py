@@ -25,6 +25,7 @@ class SummaryNotes:
 
     untested: Any = False
     lines: list[str] = field(default_factory=list)
+    biased: bool = False  # by a penalty
 
     def add(self, note: str, untested: Any = True) -> None:
         self.untested = self.untested | untested
@@ -38,6 +39,7 @@ class SummaryNotes:
         if lost < 1e-6 and lost * size < 1e-4:
             self.add("The penalty is too small to affect the tests.", False)
         else:
+            self.biased = True
             self.add(
                 "The penalty biases the estimates towards zero, so tests and intervals would not "
                 f"hold, and are NaN.\nFor classical ones, fit with {remedy}."
@@ -111,9 +113,18 @@ class SummaryMixin(Stored):
         return self._solution
 
     def _table(
-        self, dof: float, outputs: Any, level: float, footer: str, notes: SummaryNotes
+        self,
+        dof: float,
+        outputs: Any,
+        level: float,
+        footer: str,
+        notes: SummaryNotes,
+        errors: Array | None = None,
     ) -> Summary:
-        """The table of coefficients, with t tests or, if `dof` is infinite, z tests."""
+        """The table of coefficients, with t tests or, if `dof` is infinite, z tests.
+
+        `errors`, as (output, feature then intercept), replace the model's own.
+        """
         names = feature_names(self, self.n_features_in_)
         names = ["intercept", *names][not self.fit_intercept :]
         untested = np.broadcast_to(notes.untested, (len(outputs), self.n_features_in_ + 1))
@@ -123,7 +134,10 @@ class SummaryMixin(Stored):
             return table[:, -len(names) :].ravel()
 
         estimate = by_term(self.intercept_, self.coef_)
-        error = by_term(self.intercept_stderr_, self.coef_stderr_)
+        if errors is None:
+            error = by_term(self.intercept_stderr_, self.coef_stderr_)
+        else:
+            error = by_term(errors[:, -1], errors[:, :-1])
         untested = by_term(untested[:, -1], untested[:, :-1])
         law = stats.t(max(dof, 1e-9)) if dof < np.inf else stats.norm()
         margin = law.isf((1 - check_confidence_level(level)) / 2) * error
