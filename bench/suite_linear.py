@@ -9,7 +9,7 @@ from sklearn import linear_model as theirs
 
 from bootmix import linear_model as ours
 
-ACCURACY = 1e-6  # of logistic coefficients, relative to the largest
+ACCURACY = 1e-6  # of logistic and Poisson coefficients, relative to the largest
 
 
 def design(n=200_000, d=50, correlation=0.5):
@@ -33,6 +33,14 @@ def regression(name, estimator, target=None, peer=None, **shape):
     )
 
 
+def accurate(make, X, y, exact):
+    """The fit at the loosest tolerance that reaches ACCURACY, or else at the tightest."""
+    for tol in 10.0 ** -np.arange(2, 11):
+        if np.abs(make(tol).fit(X, y).coef_ - exact).max() < ACCURACY * np.abs(exact).max():
+            break
+    return partial(make(tol).fit, X, y)
+
+
 def logistic(name, target=None, n_classes=2, **shape):
     X, _, rng = design(**shape)
     utilities = X @ rng.normal(size=(X.shape[1], n_classes)) / np.sqrt(X.shape[1])
@@ -42,13 +50,6 @@ def logistic(name, target=None, n_classes=2, **shape):
         return Case(name, partial(mine.fit, X, y))
     exact = theirs.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y).coef_
 
-    def accurate(make):
-        """The fit at the loosest tolerance that reaches ACCURACY, or else at the tightest."""
-        for tol in 10.0 ** -np.arange(2, 11):
-            if np.abs(make(tol).fit(X, y).coef_ - exact).max() < ACCURACY * np.abs(exact).max():
-                break
-        return partial(make(tol).fit, X, y)
-
     makers = {
         "lbfgs": lambda tol: theirs.LogisticRegression(tol=tol, max_iter=1000),
         "newton-cholesky": lambda tol: theirs.LogisticRegression(solver="newton-cholesky", tol=tol),
@@ -57,9 +58,31 @@ def logistic(name, target=None, n_classes=2, **shape):
         makers["glum"] = lambda tol: GeneralizedLinearRegressor(
             family="binomial", alpha=1 / len(X), gradient_tol=tol
         )
-    peers = [Peer(peer, accurate(make), target) for peer, make in makers.items()]
+    peers = [Peer(peer, accurate(make, X, y, exact), target) for peer, make in makers.items()]
     peers.append(
         Peer("lbfgs at its default, less accurate", partial(theirs.LogisticRegression().fit, X, y))
+    )
+    assert np.abs(mine.fit(X, y).coef_ - exact).max() < ACCURACY * np.abs(exact).max()
+    return Case(name, partial(mine.fit, X, y), peers, X.nbytes)
+
+
+def poisson(name, target=None, **shape):
+    X, signal, rng = design(**shape)
+    y, alpha = rng.poisson(np.exp(signal / 2)), 1 / len(X)
+    mine = ours.PoissonRegressor(alpha=alpha)
+    if not with_peers():
+        return Case(name, partial(mine.fit, X, y))
+
+    def make(solver, tol):
+        return theirs.PoissonRegressor(alpha=alpha, solver=solver, tol=tol, max_iter=1000)
+
+    exact = make("newton-cholesky", 1e-12).fit(X, y).coef_
+    peers = [
+        Peer(solver, accurate(partial(make, solver), X, y, exact), target)
+        for solver in ("lbfgs", "newton-cholesky")
+    ]
+    peers.append(
+        Peer("lbfgs at its default, less accurate", partial(make("lbfgs", 1e-4).fit, X, y))
     )
     assert np.abs(mine.fit(X, y).coef_ - exact).max() < ACCURACY * np.abs(exact).max()
     return Case(name, partial(mine.fit, X, y), peers, X.nbytes)
@@ -102,5 +125,6 @@ def cases():
     yield "LogisticRegression", partial(logistic, target=2)
     yield "LogisticRegression, 50,000 x 50, 5 classes", partial(logistic, n=50_000, n_classes=5)
     yield "LogisticRegression, 5,000 x 500", partial(logistic, n=5000, d=500)
+    yield "PoissonRegressor", partial(poisson, target=3)
     yield "bootstrap_regression, pairs, 1,000 x 7, 2,000 resamples", pairs_bootstrap
     yield "threads: LogisticRegression", scaling

@@ -121,6 +121,12 @@ ENTRY_POINTS = {
         name: fitted(getattr(linear_model, name)())
         for name in ("LinearRegression", "Ridge", "BayesianRidge", "BayesianLinearRegression")
     },
+    "PoissonRegressor": (
+        lambda X, y, new, weights, offset: (
+            linear_model.PoissonRegressor().fit(X, y, weights, offset=offset).predict(new)
+        ),
+        (X, Y, X, W, Z),
+    ),
     "LogisticRegression": fitted(linear_model.LogisticRegression(), "predict_proba"),
     "BayesianLogisticRegression": fitted(
         linear_model.BayesianLogisticRegression(), "predict_proba"

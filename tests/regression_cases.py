@@ -25,3 +25,9 @@ def clustered_data(rng, sizes):
     x, noise = rng.normal(size=(2, len(sizes)))[:, groups]
     X = np.c_[x, rng.normal(size=len(groups))]
     return X, X.sum(axis=1) + noise + rng.normal(size=len(groups)), groups
+
+
+def count_data(n, d, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    return X + 2, rng.poisson(np.exp(1 + X @ rng.normal(size=d) / np.sqrt(4 * d)))

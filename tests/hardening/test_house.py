@@ -33,7 +33,7 @@ PUBLIC = {
         model_probabilities""",
     ".mixture": "GaussianMixture",
     ".linear_model": """BayesianLinearRegression BayesianLogisticRegression BayesianRidge
-        LinearRegression LogisticRegression RegressionBootstrapResult Ridge
+        LinearRegression LogisticRegression PoissonRegressor RegressionBootstrapResult Ridge
         bootstrap_regression""",
     ".mcmc": """EnsembleSampler Expectation MarkovChain State Trace autocorr backends ess gibbs mcse
         metropolis_hastings moves nuts rhat sample_linear_regression sample_logistic_regression

@@ -209,6 +209,9 @@ CASES = {
     "Ridge, y": regressor(linear_model.Ridge()),
     "Ridge, X": regressor(linear_model.Ridge(0), "X"),
     **{f"Bumping, {of}": regressor(STUMP, of, std=False) for of in "Xy"},
+    "PoissonRegressor": lambda u: (
+        linear_model.PoissonRegressor(alpha=0).fit(u(X), Y > 0).predict(u(X)),
+    ),
     "LogisticRegression": classifier(LOGIT),
     "BayesianLogisticRegression": classifier(linear_model.BayesianLogisticRegression()),
     "BaggingClassifier": classifier(ensemble.BaggingClassifier(random_state=0)),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from bootmix.linear_model import LinearRegression, LogisticRegression
+from bootmix.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from coverage_harness import assert_covers, simulate
 from regression_cases import clustered_data
 
@@ -39,6 +39,22 @@ def clustered_classes(rng):
     return LogisticRegression(C=np.inf), x[:, None], draws < expit(x), groups, {}
 
 
+def counts(rng, frailty=1, groups=None):
+    x, exposure = 0.5 * rng.normal(size=300), rng.uniform(1, 5, 300)
+    x = x if groups is None else x[groups]
+    y = rng.poisson(exposure * frailty * np.exp(x))
+    return PoissonRegressor(alpha=0), x[:, None], y, groups, {"offset": np.log(exposure)}
+
+
+def overdispersed_counts(rng):
+    return counts(rng, rng.gamma(2, 0.5, 300))
+
+
+def clustered_counts(rng):
+    groups = np.arange(50).repeat(6)
+    return counts(rng, rng.gamma(4, 0.25, 50)[groups], groups)
+
+
 def trial_of(design, robust=True, cov_type=None):
     def trial(rng):
         model, X, y, groups, extra = design(rng)
@@ -49,14 +65,26 @@ def trial_of(design, robust=True, cov_type=None):
     return trial
 
 
-DESIGNS = [unequal_variances, twelve_clusters, fixed_effects, clustered_classes]
+DESIGNS = [
+    unequal_variances,
+    twelve_clusters,
+    fixed_effects,
+    clustered_classes,
+    overdispersed_counts,
+    clustered_counts,
+]
 
 
 @pytest.mark.parametrize("design", DESIGNS)
 def test_the_default_covers(design):
-    assert_covers(trial_of(design), least=0.945, most=0.96)
+    least = 0.93 if design is clustered_counts else 0.945  # skewed scores need more clusters
+    assert_covers(trial_of(design), least=least, most=0.96)
 
 
 @pytest.mark.parametrize("design", DESIGNS)
 def test_the_classical_interval_does_not(design):
     assert simulate(trial_of(design, robust=False), 200)[0].mean() < 0.88
+
+
+def test_the_classical_interval_covers_for_poisson_counts():
+    assert_covers(trial_of(counts, robust=False), most=0.95)

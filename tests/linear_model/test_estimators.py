@@ -14,9 +14,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from bootmix import linear_model as ours
-from regression_cases import class_data, linear_data
+from regression_cases import class_data, count_data, linear_data
 
-DROP_INS = ["LinearRegression", "Ridge", "BayesianRidge", "LogisticRegression"]
+DROP_INS = ["LinearRegression", "Ridge", "BayesianRidge", "LogisticRegression", "PoissonRegressor"]
 ESTIMATORS = [
     getattr(ours, name)()
     for name in [*DROP_INS, "BayesianLinearRegression", "BayesianLogisticRegression"]
@@ -25,6 +25,8 @@ each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 
 
 def data_for(estimator, n, d):
+    if isinstance(estimator, ours.PoissonRegressor):
+        return count_data(n, d)
     return (class_data if is_classifier(estimator) else linear_data)(n, d)
 
 
@@ -45,7 +47,7 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_attributes_have_scikit_learns_shapes_and_types(name, dtype, fit_intercept):
     mine, peer = (getattr(module, name)(fit_intercept=fit_intercept) for module in (ours, theirs))
-    if name == "LogisticRegression":
+    if name in ("LogisticRegression", "PoissonRegressor"):
         peer.solver = "newton-cholesky"  # in scikit-learn 1.8, lbfgs gives float64
     X, y = data_for(mine, 100, 3)
     for model in (mine, peer):

@@ -12,7 +12,7 @@ from bootmix._core.seeds import draw_seed
 from bootmix._execution.rows import Rows
 from bootmix.linear_model._fitting.refits import WhitenedDesign
 from reference.linear import logistic, refit, scatter
-from regression_cases import class_data, linear_data
+from regression_cases import class_data, count_data, linear_data
 
 THREADS = 3
 CLOSE = {"rtol": 1e-9, "atol": 1e-9}
@@ -72,6 +72,22 @@ def test_logistic_derivatives(variant, n, d, weighted, dtype, order, k):
             x.X[block] - origin, labels[block], weights[block], table
         )
         assert_allclose(sums, np.r_[loss, gradient, np.triu(pairs).ravel()], **CLOSE)
+
+
+@given(**ROWS, shifted=st.booleans(), level=st.sampled_from([-40, 0, 40]))
+def test_poisson_derivatives(variant, n, d, weighted, dtype, order, shifted, level):
+    (data, y), origin, rng = count_data(n, d), np.linspace(1, 3, d), np.random.default_rng(2)
+    x, weights, blocks = rows_of(data, weighted, dtype, order)
+    coef, offset = np.append(rng.normal(size=d), level), rng.normal(size=n) * shifted
+    counts = np.column_stack([y / 2, offset][: 1 + shifted])
+    found = kernels.logistic.block_poisson_derivatives(
+        x, counts, origin, coef[None], 0, len(blocks), THREADS
+    )
+    for sums, block in zip(found, blocks, strict=True):
+        loss, gradient, hessian = logistic.block_poisson_derivatives(
+            x.X[block] - origin, y[block] / 2, offset[block], weights[block], coef
+        )
+        assert_allclose(sums, np.r_[loss, gradient, np.triu(hessian).ravel()], rtol=1e-9)
 
 
 @pytest.mark.parametrize(

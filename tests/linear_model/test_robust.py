@@ -10,14 +10,15 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from bootmix.linear_model import LinearRegression, LogisticRegression, Ridge
-from regression_cases import class_data, clustered_data, linear_data
+from bootmix.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
+from regression_cases import class_data, clustered_data, count_data, linear_data
 
 KINDS = ["HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3"]
 LOGIT = LogisticRegression(C=np.inf)
 CASES = {
     "linear": (LinearRegression(), linear_data),
     "binary": (LOGIT, class_data),
+    "counts": (PoissonRegressor(alpha=0), count_data),
     "three classes": (LOGIT, lambda n, d, seed=0: class_data(n, d, 3, seed)),
 }
 
@@ -215,7 +216,9 @@ def test_bad_input(case, change, message):
         clone(model).fit(X, y).robust_summary(**{"X": X, "y": y} | change)
 
 
-@pytest.mark.parametrize("model", [Ridge(), Ridge(solver="lsqr"), LogisticRegression()], ids=repr)
+@pytest.mark.parametrize(
+    "model", [Ridge(), Ridge(solver="lsqr"), LogisticRegression(), PoissonRegressor()], ids=repr
+)
 def test_a_penalty_is_refused(model):
     X, y = class_data(50, 2)
     with pytest.raises(NotFittedError):

@@ -19,15 +19,12 @@ from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix.linear_model._fitting.data import encode_classes, new_rows, training_data
 from bootmix.linear_model._fitting.logistic import LogisticFit, PenalisedLogistic
-from bootmix.linear_model._fitting.newton import SEPARATED
+from bootmix.linear_model._fitting.newton import MOST_COEFFICIENTS, SEPARATED
 from bootmix.linear_model._fitting.sandwich import Residuals
 from bootmix.linear_model._fitting.scaling import storage_type
 from bootmix.linear_model._output.prediction import ClassifierScore, linear_predictor
 from bootmix.linear_model._output.robust import RobustMixin, predictor_and_rounding
-from bootmix.linear_model._output.summary import SummaryNotes
-
-# Beyond this many coefficients a Hessian costs more than the iterations that it saves.
-MOST_COEFFICIENTS = 512
+from bootmix.linear_model._output.summary import SummaryNotes, likelihood_notes
 
 # The settings in scikit-learn's signature. It may have `alpha`, which is 1 / C, or `penalty`.
 DEFAULTS = linear_model.LogisticRegression().get_params()
@@ -175,24 +172,10 @@ class LogisticRegression(RobustMixin, ClassifierScore, linear_model.LogisticRegr
         return y[:, None] == self.classes_
 
     def _notes(self) -> SummaryNotes:
-        solution, notes, d = self._own_fit(), SummaryNotes(), self.n_features_in_
-        full = (len(self.classes_) - 1) * (solution.rank + self.fit_intercept)
-        lost, strength = full - solution.n_parameters, self._strength() or 0
-        known = np.zeros(d + 1, bool) if solution.identified is None else solution.identified
-        if strength:
-            with np.errstate(over="ignore"):
-                size = strength * np.square(self.coef_, dtype=float).sum()
-            notes.penalty(lost + d - solution.rank, size, UNPENALISED)
-        notes.rank(solution.rank, d, None if strength else known)
-        if solution.divergent is not None:
-            notes.add(
-                "The classes show separation: a term with no finite estimate has NaN for its test "
-                "and interval.",
-                solution.divergent,
-            )
-        elif not solution.converged:
-            notes.add("The fit has not converged, so tests and intervals are NaN.")
-        return notes
+        solution, strength = self._own_fit(), self._strength() or 0
+        return likelihood_notes(
+            solution, self.coef_, self.fit_intercept, strength, UNPENALISED, "classes"
+        )
 
     def _fits_exactly(self, X: Any, y: Any, sample_weight: Any) -> bool:
         wrong = self.predict(X) != column_or_1d(y)

@@ -1,4 +1,4 @@
-"""The loss of logistic regression, and its derivatives.
+"""The losses of logistic and Poisson regression, and their derivatives.
 
 Class 0 has the logit 0. Row c of `table` gives that of class c + 1, and ends with its intercept.
 """
@@ -6,7 +6,7 @@ Class 0 has the logit 0. Row c of `table` gives that of class c + 1, and ends wi
 from itertools import combinations
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, xlogy
 
 from reference.linear import with_ones
 
@@ -34,3 +34,11 @@ def block_derivatives(X, labels, weights, table):
     chances, X = np.exp(log_probabilities(X, table)), with_ones(X)
     pairs = [X.T * (weights * first * second) @ X for first, second in combinations(chances.T, 2)]
     return loss, gradient, np.array(pairs)
+
+
+def block_poisson_derivatives(X, y, offset, weights, coef):
+    """Half the Poisson deviance plus the total count, with its gradient and Hessian."""
+    X = with_ones(X)
+    means = np.exp(X @ coef + offset)
+    loss = weights @ (means + xlogy(y, y / means))
+    return loss, weights * (means - y) @ X, X.T * (weights * means) @ X

@@ -1,4 +1,4 @@
-"""Fit a logistic regression by penalised likelihood, and work out what its summary needs."""
+"""Fit a logistic or Poisson regression by penalised likelihood, with what its summary needs."""
 
 from dataclasses import dataclass, replace
 
@@ -9,11 +9,16 @@ from bootmix._core.storage import StoredPart
 from bootmix._execution.rows import Rows
 from bootmix.linear_model._fitting import scaling
 from bootmix.linear_model._fitting.data import weighted_rows
-from bootmix.linear_model._fitting.newton import LogisticLikelihood, Newton, NewtonResult
+from bootmix.linear_model._fitting.newton import (
+    Likelihood,
+    LogisticLikelihood,
+    Newton,
+    NewtonResult,
+)
 from bootmix.linear_model._fitting.scatter import reduce_rows
 from bootmix.linear_model._fitting.solution import LeastSquaresFit, gram_rank, least_squares
 
-# Separation multiplies a coefficient's standard error by more than this, against a fit of zeros.
+# Separation multiplies a coefficient's standard error by more than this, against the null fit.
 DIVERGENT = 20
 
 
@@ -92,10 +97,13 @@ class PenalisedLogistic:
         k = self.n_classes
         return np.ones((1, 1)) if k == 2 else (np.eye(k) - 1 / k)[:, 1:]
 
+    def _likelihood(self, rows: Rows) -> Likelihood:
+        return LogisticLikelihood(rows, self.labels, self.n_classes, self.intercept)
+
     def _solve(
         self, rows: Rows, penalty: Array, start: Array | None
     ) -> tuple[Newton, NewtonResult]:
-        likelihood = LogisticLikelihood(rows, self.labels, self.n_classes, self.intercept)
+        likelihood = self._likelihood(rows)
         penalty = np.kron(self.contrasts.T @ self.contrasts, np.pad(penalty, (0, 1)))
         newton = Newton(likelihood, penalty[likelihood.free][:, likelihood.free])
         if start is not None:
@@ -139,11 +147,15 @@ class PenalisedLogistic:
         root, divergent = last.inverse.root, None
         errors = errors_from(root)
         if optimum.separated:
-            at_zero = errors_from(newton.at(0 * optimum.theta).inverse.root)
+            null_root = newton.at(likelihood.null()[0]).inverse.root
+            at_null = errors_from(null_root)
+            divergent = errors > DIVERGENT * at_null
             # A direction whose curvature has vanished altogether is missing from the errors.
-            divergent = (errors > DIVERGENT * at_zero) | (root.shape[1] < len(root))
+            if root.shape[1] < len(root):
+                kept, turn = np.linalg.eigh(null_root.T @ last.hessian @ null_root)
+                divergent |= errors_from(null_root @ turn * (kept < 1e-9)) > 1e-5 * at_null
         slope = last.gradient - newton.penalty @ last.theta
-        loss = float(last.loss + slope @ (optimum.theta - last.theta))
+        loss = float(last.loss + slope @ (optimum.theta - last.theta)) + likelihood.constant
         n_parameters = root.shape[1] - float(np.sum(root * (newton.penalty @ root)))
         fit = LogisticFit(
             errors, -loss, n_parameters, likelihood.count, rank, known, divergent, optimum.converged

@@ -132,7 +132,7 @@ class Sandwich:
         return columns.reshape(*rows.shape, self.n_parameters)
 
     def _parts(self, rows: Array, weights: Array) -> tuple[Array, Array]:
-        """Each cluster's Q as (cluster, row, coordinate), and s as (cluster, target, coordinate)."""
+        """Q as (cluster, row, coordinate), and s as (cluster, target, coordinate)."""
         fit, columns = self.fit, self._columns(rows)
         scores = (np.ldexp(fit.values[rows], -self.unit) * weights[..., None]).mT @ columns
         if fit.chances is None:

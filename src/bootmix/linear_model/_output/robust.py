@@ -123,7 +123,7 @@ class RobustMixin(SummaryMixin):
         n = n_units = float(copies.sum())
         if groups is not None:
             groups = number_labels(groups, "`groups`", len(fit.X))
-            if (n_units := np.count_nonzero(np.bincount(groups, copies))) < 2:
+            if (n_units := int(np.count_nonzero(np.bincount(groups, copies)))) < 2:
                 raise ValueError("`groups` must have two or more clusters of non-zero weight.")
         sandwich = Sandwich(fit, weights / np.maximum(copies, 1), copies, bool(self.fit_intercept))
         result = sandwich.errors(groups, POWERS[kind])

@@ -14,6 +14,7 @@ from bootmix._core.storage import Stored
 from bootmix._validation.arrays import check_weights
 from bootmix._validation.settings import check_confidence_level
 from bootmix.linear_model._fitting.data import weighted_rows
+from bootmix.linear_model._fitting.logistic import LogisticFit
 
 
 @dataclass
@@ -60,6 +61,30 @@ class SummaryNotes:
             )
 
 
+def likelihood_notes(
+    fit: LogisticFit, coef: Array, intercept: bool, strength: float, remedy: str, response: str
+) -> SummaryNotes:
+    """Those of a fit by Newton's method. `remedy` is the setting that removes the penalty."""
+    notes, d = SummaryNotes(), coef.shape[-1]
+    # The rows of coefficients for three or more classes sum to zero.
+    lost = max(len(fit.errors) - 1, 1) * (fit.rank + intercept) - fit.n_parameters
+    known = np.zeros(d + 1, bool) if fit.identified is None else fit.identified
+    if strength:
+        with np.errstate(over="ignore"):
+            size = strength * np.square(coef, dtype=float).sum()
+        notes.penalty(lost + d - fit.rank, size, remedy)
+    notes.rank(fit.rank, d, None if strength else known)
+    if fit.divergent is not None:
+        notes.add(
+            f"The {response} show separation: a term with no finite estimate has NaN for its test "
+            "and interval.",
+            fit.divergent,
+        )
+    elif not fit.converged:
+        notes.add("The fit has not converged, so tests and intervals are NaN.")
+    return notes
+
+
 class SummaryMixin(Stored):
     """`aic`, `bic` and a table of coefficients, for estimators that keep a fit in `_solution`."""
 
@@ -83,9 +108,11 @@ class SummaryMixin(Stored):
         log_likelihood, _ = self._log_likelihood_on(X, y, sample_weight)
         return float(-2 * log_likelihood + 2 * self._n_parameters())
 
-    def _log_likelihood_on(self, X: Any, y: Any, sample_weight: Any) -> tuple[float, float]:
+    def _log_likelihood_on(
+        self, X: Any, y: Any, sample_weight: Any, **extra: Any
+    ) -> tuple[float, float]:
         with np.errstate(over="ignore"):  # a row that far out has the log-likelihood -inf
-            terms = self._log_likelihoods(X, y)
+            terms = self._log_likelihoods(X, y, **extra)
         weights = check_weights(sample_weight, len(terms))
         count = len(terms) if weights is None else weights.sum()
         weights, terms = weighted_rows(weights, terms)
@@ -108,7 +135,7 @@ class SummaryMixin(Stored):
             raise AttributeError(
                 "Standard errors and likelihoods need bootmix's own solver, but this fit ran on "
                 "scikit-learn's, as sparse X, constraints, L1 and some solvers do. A logistic "
-                "model of over 512 coefficients needs solver='newton-cholesky'."
+                "or Poisson model of over 512 coefficients needs solver='newton-cholesky'."
             )
         return self._solution
 
