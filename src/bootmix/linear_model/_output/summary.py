@@ -14,6 +14,7 @@ from bootmix._core.storage import Stored
 from bootmix._validation.arrays import check_weights
 from bootmix._validation.settings import check_confidence_level
 from bootmix.linear_model._fitting.data import weighted_rows
+from bootmix.linear_model._fitting.logistic import LogisticFit
 
 
 @dataclass
@@ -25,6 +26,7 @@ class SummaryNotes:
 
     untested: Any = False
     lines: list[str] = field(default_factory=list)
+    biased: bool = False  # by a penalty
 
     def add(self, note: str, untested: Any = True) -> None:
         self.untested = self.untested | untested
@@ -38,6 +40,7 @@ class SummaryNotes:
         if lost < 1e-6 and lost * size < 1e-4:
             self.add("The penalty is too small to affect the tests.", False)
         else:
+            self.biased = True
             self.add(
                 "The penalty biases the estimates towards zero, so tests and intervals would not "
                 f"hold, and are NaN.\nFor classical ones, fit with {remedy}."
@@ -56,6 +59,30 @@ class SummaryNotes:
                 "NaN for its test and interval.",
                 ~identified,
             )
+
+
+def likelihood_notes(
+    fit: LogisticFit, coef: Array, intercept: bool, strength: float, remedy: str, response: str
+) -> SummaryNotes:
+    """Those of a fit by Newton's method. `remedy` is the setting that removes the penalty."""
+    notes, d = SummaryNotes(), coef.shape[-1]
+    # The rows of coefficients for three or more classes sum to zero.
+    lost = max(len(fit.errors) - 1, 1) * (fit.rank + intercept) - fit.n_parameters
+    known = np.zeros(d + 1, bool) if fit.identified is None else fit.identified
+    if strength:
+        with np.errstate(over="ignore"):
+            size = strength * np.square(coef, dtype=float).sum()
+        notes.penalty(lost + d - fit.rank, size, remedy)
+    notes.rank(fit.rank, d, None if strength else known)
+    if fit.divergent is not None:
+        notes.add(
+            f"The {response} show separation: a term with no finite estimate has NaN for its test "
+            "and interval.",
+            fit.divergent,
+        )
+    elif not fit.converged:
+        notes.add("The fit has not converged, so tests and intervals are NaN.")
+    return notes
 
 
 class SummaryMixin(Stored):
@@ -81,9 +108,11 @@ class SummaryMixin(Stored):
         log_likelihood, _ = self._log_likelihood_on(X, y, sample_weight)
         return float(-2 * log_likelihood + 2 * self._n_parameters())
 
-    def _log_likelihood_on(self, X: Any, y: Any, sample_weight: Any) -> tuple[float, float]:
+    def _log_likelihood_on(
+        self, X: Any, y: Any, sample_weight: Any, **extra: Any
+    ) -> tuple[float, float]:
         with np.errstate(over="ignore"):  # a row that far out has the log-likelihood -inf
-            terms = self._log_likelihoods(X, y)
+            terms = self._log_likelihoods(X, y, **extra)
         weights = check_weights(sample_weight, len(terms))
         count = len(terms) if weights is None else weights.sum()
         weights, terms = weighted_rows(weights, terms)
@@ -106,14 +135,23 @@ class SummaryMixin(Stored):
             raise AttributeError(
                 "Standard errors and likelihoods need bootmix's own solver, but this fit ran on "
                 "scikit-learn's, as sparse X, constraints, L1 and some solvers do. A logistic "
-                "model of over 512 coefficients needs solver='newton-cholesky'."
+                "or Poisson model of over 512 coefficients needs solver='newton-cholesky'."
             )
         return self._solution
 
     def _table(
-        self, dof: float, outputs: Any, level: float, footer: str, notes: SummaryNotes
+        self,
+        dof: float,
+        outputs: Any,
+        level: float,
+        footer: str,
+        notes: SummaryNotes,
+        errors: Array | None = None,
     ) -> Summary:
-        """The table of coefficients, with t tests or, if `dof` is infinite, z tests."""
+        """The table of coefficients, with t tests or, if `dof` is infinite, z tests.
+
+        `errors`, as (output, feature then intercept), replace the model's own.
+        """
         names = feature_names(self, self.n_features_in_)
         names = ["intercept", *names][not self.fit_intercept :]
         untested = np.broadcast_to(notes.untested, (len(outputs), self.n_features_in_ + 1))
@@ -123,7 +161,10 @@ class SummaryMixin(Stored):
             return table[:, -len(names) :].ravel()
 
         estimate = by_term(self.intercept_, self.coef_)
-        error = by_term(self.intercept_stderr_, self.coef_stderr_)
+        if errors is None:
+            error = by_term(self.intercept_stderr_, self.coef_stderr_)
+        else:
+            error = by_term(errors[:, -1], errors[:, :-1])
         untested = by_term(untested[:, -1], untested[:, :-1])
         law = stats.t(max(dof, 1e-9)) if dof < np.inf else stats.norm()
         margin = law.isf((1 - check_confidence_level(level)) / 2) * error
