@@ -40,6 +40,7 @@ kernels = {
   'graph/function': unfused,
   'linear/logistic': fused,
   'linear/refit': fused,
+  'linear/restricted': fused,
   'linear/scatter': fused,
   'mcmc/allocations': fused,
   'mcmc/diagnostics': fused,

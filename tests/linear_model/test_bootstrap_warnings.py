@@ -21,11 +21,28 @@ def warning_of(x, y, **options):
     return str(caught[0].message), result
 
 
-@each_method
+@pytest.mark.parametrize(("method", "alpha"), [("pairs", 0), ("bayesian", 0), ("wild", 1)])
 @pytest.mark.parametrize("count", [4, 12, 29])
-def test_few_clusters(method, count):
+def test_few_clusters(method, alpha, count):
     x, y, groups = clustered_data(np.random.default_rng(0), [10] * count)
-    assert f"only {count} clusters" in warning_of(x, y, method=method, groups=groups)[0]
+    message, _ = warning_of(x, y, method=method, alpha=alpha, groups=groups)
+    assert f"only {count} clusters" in message
+    assert "method='wild' gives" in message
+
+
+@pytest.mark.parametrize("count", [6, 12, 29])
+def test_the_restricted_test_of_few_clusters_warns_only_of_its_band(count):
+    x, y, groups = clustered_data(np.random.default_rng(0), [10] * count)
+    result = bootstrap_regression(x, y, method="wild", groups=groups, **QUICK)
+    assert "standard errors are too small" in str(result)
+    with pytest.warns(RuntimeWarning, match=f"only {count} clusters. The band") as caught:
+        result.band(x)
+    assert caught[0].filename == __file__
+
+
+def test_the_restricted_test_warns_of_five_clusters():
+    x, y, groups = clustered_data(np.random.default_rng(0), [10] * 5)
+    assert "only 5 clusters" in warning_of(x, y, method="wild", groups=groups)[0]
 
 
 @each_method
@@ -43,15 +60,18 @@ def test_a_rare_treatment_is_named(method, treated, clustered):
     x, y, groups = clustered_data(np.random.default_rng(0), [5 if clustered else 1] * 100)
     frame = pd.DataFrame({"size": x[:, 0], "age": x[:, 1], "treated": 1.0 * (groups < treated)})
     message, _ = warning_of(frame, y, method=method, groups=groups if clustered else None)
-    assert f"{'clusters' if clustered else 'rows'} in effect decide treated, so" in message
+    if (method, treated, clustered) == ("wild", 1, True):
+        assert "No test is possible for treated:" in message
+    else:
+        assert f"{'clusters' if clustered else 'rows'} in effect decide treated, so" in message
 
 
 def test_fixed_effects_are_named_but_not_the_slope_beside_them():
     x, y, groups = clustered_data(np.random.default_rng(0), [6] * 50)
     x = np.c_[x[:, 1] + x[:, 0], np.eye(50)[groups, 1:]]
     message, result = warning_of(x, y, method="wild", groups=groups)
-    assert "decide coef[1], coef[2]" in message
-    assert "coef[12] and 38 more" in message
+    assert "possible for coef[1], coef[2]" in message
+    assert "coef[12] and 37 more" in message
     with pytest.warns(RuntimeWarning, match="At 7 of the 7 rows of `X_new`"):
         result.band(x[:7])
 
@@ -100,9 +120,9 @@ def test_the_table_notes_a_penalty_and_coefficients_that_are_not_identified():
     assert "norm: coef[0], coef[2]" in str(bootstrap_regression(np.c_[x, x[:, 0]], y, **QUICK))
 
 
-def test_pairs_need_fewer_deciding_clusters_than_wild():
+def test_pairs_need_fewer_deciding_clusters_than_bayesian():
     rng, groups = np.random.default_rng(0), np.arange(150) // 5
     levels = np.r_[[3, -3] * 3, np.linspace(-0.5, 0.5, 24)]  # about 6.5 clusters decide the slope
     x, y = levels[groups, None], rng.normal(size=150)
-    assert "Fewer than 8 clusters" in warning_of(x, y, method="wild", groups=groups)[0]
+    assert "Fewer than 8 clusters" in warning_of(x, y, method="bayesian", groups=groups)[0]
     assert bootstrap_regression(x, y, groups=groups, **QUICK).standard_error > 0

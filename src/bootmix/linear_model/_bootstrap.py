@@ -1,114 +1,31 @@
 """`bootstrap_regression`."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, check_X_y, gen_batches
+from sklearn.utils import check_X_y, gen_batches
 
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
 from bootmix._core.kernels.enums import RegressionScheme
-from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
+from bootmix._core.results import indexed
 from bootmix._core.seeds import draw_seed, scipy_seeding
-from bootmix._core.storage import Stored
 from bootmix._execution.jobs import fill
 from bootmix._validation import settings as check
-from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.labels import number_labels
 from bootmix._validation.limits import require_memory
-from bootmix._validation.settings import check_confidence_level, whole_number
-from bootmix.linear_model._fitting.data import FLOATS
-from bootmix.linear_model._fitting.influence import Influence
+from bootmix._validation.settings import whole_number
+from bootmix.linear_model._fitting.data import FLOATS, weighted_rows
 from bootmix.linear_model._fitting.refits import RefitJob, WhitenedDesign
-from bootmix.linear_model._fitting.scaling import Units, divided, exponent
-from bootmix.linear_model._output.bootstrap_warnings import table_notes, warn_of_band, warn_of_fit
+from bootmix.linear_model._fitting.restricted import restricted_test
+from bootmix.linear_model._fitting.scaling import exponent
+from bootmix.linear_model._output.bootstrap_result import RegressionBootstrapResult
+from bootmix.linear_model._output.bootstrap_warnings import table_notes, warn_of_fit
 
 METHODS = tuple(scheme.name.lower() for scheme in RegressionScheme)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class RegressionBootstrapResult(Stored):
-    """The result of `bootstrap_regression`. Summaries leave out rank-deficient resamples.
-
-    Attributes
-    ----------
-    coef, intercept : ndarray of shape (n_features,), float
-        The fit to the data.
-    standard_error : ndarray of shape (n_features,)
-    coef_distribution : ndarray of shape (n_features, n_resamples)
-        NaN for a rank-deficient resample.
-    intercept_distribution : ndarray of shape (n_resamples,)
-    n_rank_deficient : int
-    """
-
-    _stored = "influence units notes"
-
-    coef: Array
-    intercept: float
-    standard_error: Array
-    coef_distribution: Array
-    intercept_distribution: Array
-    n_rank_deficient: int
-    feature_names: list[Any] | None = field(repr=False)
-    _influence: Influence | None = field(default=None, repr=False)
-    _units: Units = field(default=Units(), repr=False)
-    _notes: str = field(default="", repr=False)
-
-    __repr__ = describe
-
-    def __str__(self) -> str:
-        low, high = self.confidence_interval()
-        columns = {"estimate": self.coef, "std. error": self.standard_error}
-        terms = [str(name) for name in self.feature_names or indexed("coef", self.coef.shape)]
-        title = f"Bootstrap of {len(self.intercept_distribution):,} resamples"
-        footer = f"intercept {self.intercept:.4g}, {self.n_rank_deficient} rank-deficient"
-        footer += self._notes
-        return tabulate(title, terms, columns | {"95% low": low, "95% high": high}, footer)
-
-    def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
-        """Percentile intervals for the coefficients."""
-        tail = (1 - check_confidence_level(confidence_level)) / 2
-        return ConfidenceInterval(*np.nanquantile(self.coef_distribution, [tail, 1 - tail], axis=1))
-
-    def band(
-        self, X_new: Any, confidence_level: float = 0.95, simultaneous: bool = False
-    ) -> ConfidenceInterval:
-        """(low, high) for the fitted curve, without noise, at each row of `X_new`.
-
-        The band is made of percentile intervals or, if `simultaneous`, is the fit plus or minus
-        the multiple of its standard error that holds whole curves at that rate. It warns of
-        rows at which too few rows or clusters of the data decide the fit.
-        """
-        level = check_confidence_level(confidence_level)
-        names = list(getattr(X_new, "columns", [])) or None
-        if names and self.feature_names and names != self.feature_names:
-            raise ValueError(f"`X_new` has the columns {names}, not {self.feature_names}.")
-        refuse_masked_or_nat(X_new, "`X_new`")
-        X = check_array(X_new, dtype=FLOATS, input_name="X_new")
-        if X.shape[1] != len(self.coef):
-            raise ValueError(f"`X_new` has {X.shape[1]} features, but X had {len(self.coef)}.")
-        # The warning of rank-deficient resamples has said already that a few rows decide the fit.
-        if self._influence is not None and not self.n_rank_deficient:
-            warn_of_band(self._influence, divided(X, self._units.x))
-        kept = ~np.isnan(self.intercept_distribution)
-        coef_changes = self.coef_distribution[:, kept] - self.coef[:, None]
-        intercept_changes = self.intercept_distribution[kept] - self.intercept
-
-        margin, largest = np.empty((2, len(X))), np.zeros(kept.sum())
-        for rows in gen_batches(len(X), max(1, 2**20 // len(largest))):
-            changes = X[rows] @ coef_changes + intercept_changes
-            if simultaneous:
-                unit = exponent(np.abs(changes).max(axis=1))  # so that no square overflows
-                error = np.ldexp(np.ldexp(changes, -unit[:, None]).std(axis=1), unit)
-                margin[:, rows] = -error, error
-                ratios = np.abs(changes) / np.where(error > 0, error, np.inf)[:, None]
-                largest = np.maximum(largest, ratios.max(axis=0))
-            else:
-                margin[:, rows] = np.quantile(changes, [(1 - level) / 2, (1 + level) / 2], axis=1)
-        if simultaneous:
-            margin *= np.quantile(largest, level)
-        return ConfidenceInterval(*(X @ self.coef + self.intercept + margin))
+COUNTED = "\nThe weights are whole numbers, and count as rows."
+CARRIED = "\nThe weights are fractional, so each row is one observation with its weight."
 
 
 @scipy_seeding
@@ -120,6 +37,7 @@ def bootstrap_regression(
     fit_intercept: bool = True,
     alpha: float = 0,
     groups: Any = None,
+    sample_weight: Any = None,
     n_resamples: int = 9999,
     rng: Any = None,
     progress: bool = False,
@@ -139,7 +57,13 @@ def bootstrap_regression(
     alpha : float, default 0
         The ridge penalty.
     groups : array_like of shape (n_samples,), optional
-        Cluster labels. "pairs", "bayesian" and "wild" then draw for whole clusters.
+        Cluster labels. "pairs", "bayesian" and "wild" then draw for whole clusters. With "wild"
+        and no penalty, the p-values and intervals are those of the restricted wild cluster
+        bootstrap-t, which holds with as few as six clusters.
+    sample_weight : array_like of shape (n_samples,), optional
+        Whole numbers count as rows: weight 2 is the row twice. If any weight is fractional, each
+        row is one observation that keeps its weight in every resample. With `groups`, the two
+        readings give the same draws.
     n_resamples : int, default 9999
     rng : int, Generator, BitGenerator or SeedSequence, optional
         If it is not passed, ``np.random.seed`` governs.
@@ -150,13 +74,14 @@ def bootstrap_regression(
     -------
     RegressionBootstrapResult
         With `coef`, `intercept`, `standard_error`, `coef_distribution`, `intercept_distribution`,
-        `n_rank_deficient`, `confidence_interval()` and `band()`.
+        `n_rank_deficient`, `confidence_interval()`, `pvalue()`, `summary()`, `to_frame()` and
+        `band()`.
 
     Warns
     -----
     RuntimeWarning
-        If there are fewer than 30 clusters, a few rows or clusters decide a coefficient, the rows
-        are too few for the method, or some resamples have a lower rank than X.
+        If the clusters or rows are too few for the method, a few of them decide a coefficient, or
+        some resamples have a lower rank than X.
 
     Examples
     --------
@@ -178,13 +103,13 @@ def bootstrap_regression(
     refuse_masked_or_nat(X, "X")
     refuse_masked_or_nat(y, "y")
     X, y = check_X_y(X, y, dtype=FLOATS, y_numeric=True, ensure_min_samples=2)
-    n, d = X.shape
+    d = X.shape[1]
     require_memory(8 * (d + 1) * n_resamples, f"`n_resamples={n_resamples:.6g}`")
-    numbers = None if groups is None else _number_groups(groups, n, method)
+    X, y, numbers, weights = _observations(X, y, groups, sample_weight, method)
     seed = draw_seed(rng)
 
     with serial_blas():
-        design = WhitenedDesign(X, y, bool(fit_intercept), alpha, method, numbers)
+        design = WhitenedDesign(X, y, bool(fit_intercept), alpha, method, numbers, weights)
         draws = np.empty((d + 1, n_resamples))
         whitened = draws[: design.unwhiten.shape[1]]
         job = RefitJob(design, numbers, RegressionScheme[method.upper()], seed)
@@ -204,10 +129,37 @@ def bootstrap_regression(
     estimate, error = np.ldexp(design.estimate, powers), np.ldexp(sd, unit + powers)
     np.ldexp(draws, powers[:, None], out=draws)
     summaries = estimate[:d], float(estimate[d]), error[:d]
-    notes = table_notes(design.solution, terms)
+    notes = table_notes(design, terms)
+    if sample_weight is not None and numbers is None:
+        notes += COUNTED if weights is None else CARRIED
+    test = None
+    if design.totals is not None:
+        with serial_blas():
+            test = restricted_test(design.totals, powers, n_resamples, seed, progress)
     return RegressionBootstrapResult(
-        *summaries, draws[:d], draws[d], n_deficient, names, design.influence, units, notes
+        *summaries, draws[:d], draws[d], n_deficient, names, design.influence, units, notes, test
     )
+
+
+def _observations(
+    X: Array, y: Array, groups: Any, sample_weight: Any, method: str
+) -> tuple[Array, Array, Array | None, Array | None]:
+    """X, y, the clusters' numbers and the weights, with a row for each observation that counts."""
+    numbers = None if groups is None else _number_groups(groups, len(X), method)
+    weights = check_weights(sample_weight, len(X))
+    if weights is None:
+        return X, y, numbers, None
+    if numbers is not None:
+        numbers = _number_groups(numbers[weights > 0], np.count_nonzero(weights), method)
+    weights, X, y = weighted_rows(weights, X, y)
+    if numbers is not None or (weights % 1).any():
+        return X, y, numbers, weights
+    require_memory(
+        32 * (X.shape[1] + 2) * float(weights.sum()),
+        f"`sample_weight`, whose whole numbers count as {weights.sum():.6g} rows,",
+    )
+    rows = np.arange(len(X)).repeat(weights.astype(np.intp))
+    return X[rows], y[rows], None, None
 
 
 def _number_groups(groups: Any, n: int, method: str) -> Array:

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from . import particles as particles
     from . import refit as refit
     from . import regressions as regressions
+    from . import restricted as restricted
     from . import scatter as scatter
     from . import schemes as schemes
     from . import splitting as splitting

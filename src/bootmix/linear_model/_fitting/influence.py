@@ -67,7 +67,7 @@ class Influence(StoredPart, kind="influence"):
                 # effects, but exaggerates the differences in size between ordinary clusters.
                 parts += np.square(v @ self.sums.T)
                 total += np.vecdot(v @ self.sums_gram, v)
-                few[batch] |= _fewer_than(ONE_OR_TWO, parts, total)
+                few[batch] |= _fewer_than(min(fewest, ONE_OR_TWO), parts, total)
         return few
 
 

@@ -9,6 +9,7 @@ from bootmix._core.seeds import Seed
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, Pace
 from bootmix._execution.rows import pack_tiles
+from bootmix.linear_model._fitting.cluster_totals import ClusterTotals
 from bootmix.linear_model._fitting.influence import Influence
 from bootmix.linear_model._fitting.scaling import divided
 from bootmix.linear_model._fitting.solution import least_squares
@@ -18,10 +19,19 @@ class WhitenedDesign:
     """The problem as linear/refit.pyx takes it. Coefficients end with the intercept."""
 
     def __init__(
-        self, X: Array, y: Array, intercept: bool, alpha: float, method: str, groups: Array | None
+        self,
+        X: Array,
+        y: Array,
+        intercept: bool,
+        alpha: float,
+        method: str,
+        groups: Array | None,
+        weights: Array | None = None,
     ) -> None:
         (n, d), y = X.shape, y.astype(np.float64)
-        solution = least_squares(X, y, None, intercept, alpha, dual=False)
+        if weights is not None:  # with a mean of 1, so that the degrees of freedom count rows
+            weights, alpha = weights / weights.mean(), alpha / weights.mean()
+        solution = least_squares(X, y, weights, intercept, alpha, dual=False)
         if solution.residual_dof < 1e-9:
             raise ValueError(
                 f"X must have more rows than coefficients; it has {n} and "
@@ -32,6 +42,7 @@ class WhitenedDesign:
         self.solution, self.units, alpha = solution, solution.units, solution.ridge
         X, y = divided(X, self.units.x), divided(y, self.units.y)
         self.influence: Influence | None = None
+        self.totals: ClusterTotals | None = None  # for the restricted test, where it applies
         self.n_alone = 0  # rows that the fit passes through, whatever their y
         mean, root, coef = solution.scatter.x_mean, solution.inverse_root, solution.coef[:, 0]
         self.estimate = np.append(coef, solution.intercept)
@@ -48,12 +59,16 @@ class WhitenedDesign:
         else:
             centred = X - mean
             residuals = y - solution.scatter.y_mean - centred @ coef
-            if method == "residual":
-                residuals = (residuals - residuals.mean()) * np.sqrt(n / solution.residual_dof)
             columns = np.empty((p + 1, n))
             np.matmul(root.T, centred.T, out=columns[: root.shape[1]])
             columns[root.shape[1] : p], columns[p] = n**-0.5, residuals
             del centred
+            if weights is not None:
+                columns *= np.sqrt(weights)
+            if method == "residual":
+                columns[p] = (columns[p] - columns[p].mean()) * np.sqrt(n / solution.residual_dof)
+            if method == "wild" and groups is not None and not alpha:
+                self.totals = ClusterTotals(columns, groups, self.unwhiten[:d])
             if method != "residual":
                 leverage = np.einsum("ij,ij->j", columns[:p], columns[:p])
                 self.influence = Influence(columns[:p], leverage, groups, self.unwhiten)

@@ -6,14 +6,24 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
+from bootmix.linear_model._fitting.cluster_totals import MOST_FOR_WEBB, ClusterTotals
 from bootmix.linear_model._fitting.influence import ONE_OR_TWO, Influence
 from bootmix.linear_model._fitting.refits import WhitenedDesign
-from bootmix.linear_model._fitting.solution import LeastSquaresFit
 
 FEWEST_CLUSTERS = 30  # without `groups`, each row is a cluster
+FEWEST_FOR_RESTRICTED = 6
 
 
-def warn_of_band(influence: Influence, X: Array) -> None:
+def warn_of_band(influence: Influence, X: Array, restricted: bool) -> None:
+    """`restricted` says that the fit did not warn of few clusters, since its intervals hold."""
+    if restricted and influence.n_clusters < FEWEST_CLUSTERS:
+        message = (
+            f"`groups` has only {influence.n_clusters} clusters. The band comes from the "
+            f"unrestricted draws, and with under {FEWEST_CLUSTERS} clusters it is too narrow. Rely "
+            "on `confidence_interval()` and `pvalue()`, or gather more clusters."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        return
     # Among many points some are unlucky, so the bar is lower than for a coefficient.
     few = influence.decided_by_few(X @ influence.unwhiten[:-1] + influence.unwhiten[-1], ONE_OR_TWO)
     if few.any():
@@ -44,6 +54,32 @@ def _too_few_residuals(design: WhitenedDesign, method: str) -> list[str]:
     return []
 
 
+def _doubts_of_restricted(
+    design: WhitenedDesign, totals: ClusterTotals, influence: Influence, names: list[Any]
+) -> list[str]:
+    """Why the restricted test may not hold, for any coefficient."""
+    reasons, count = [], influence.n_clusters
+    if count < FEWEST_FOR_RESTRICTED:
+        reasons.append(
+            f"`groups` has only {count} clusters. With under {FEWEST_FOR_RESTRICTED}, even the "
+            "restricted wild bootstrap may not hold its level."
+        )
+    if untested := [names[j] for j in np.flatnonzero(~totals.testable & (totals.lengths > 0))]:
+        reasons.append(
+            f"No test is possible for {_listed(untested)}: like a cluster's fixed effect, each "
+            "has no estimate without one of the clusters. Their intervals and p-values are NaN, "
+            "and their standard errors are too small."
+        )
+    # Among a handful of clusters two or three always dominate, and the test allows for that.
+    decided = influence.decided_by_few(design.unwhiten[:-1], min(3, count / 10)) & totals.testable
+    if few := [names[j] for j in np.flatnonzero(decided)]:
+        reasons.append(
+            f"Fewer than 3 clusters in effect decide {_listed(few)}, so the standard error is too "
+            "small there, and the interval may be too wide or too narrow."
+        )
+    return reasons
+
+
 def warn_of_fit(
     design: WhitenedDesign, method: str, names: list[Any], n_deficient: int, n_resamples: int
 ) -> None:
@@ -58,11 +94,15 @@ def warn_of_fit(
         raise ValueError(f"{deficient} {_remedy(clustered)}")
     if n_deficient:
         reasons = [f"{deficient} They are NaN, and summaries leave them out.", *reasons]
-    if influence is not None:
+    if influence is not None and design.totals is not None:
+        reasons = _doubts_of_restricted(design, design.totals, influence, names)
+    elif influence is not None:
         if clustered and influence.n_clusters < FEWEST_CLUSTERS:
             reasons.append(
                 f"`groups` has only {influence.n_clusters} clusters. With so few clusters (under "
-                f"{FEWEST_CLUSTERS}), standard errors are too small and intervals too narrow."
+                f"{FEWEST_CLUSTERS}), standard errors are too small and intervals too narrow. "
+                "Without a penalty, method='wild' gives intervals and p-values that hold with as "
+                f"few as {FEWEST_FOR_RESTRICTED}."
             )
         if method == "pairs":  # it leaves the deciding ones out at times, and so covers with fewer
             fewest = 5 if clustered else ONE_OR_TWO
@@ -79,15 +119,25 @@ def warn_of_fit(
         warnings.warn(" ".join([*reasons, _remedy(clustered)]), RuntimeWarning, stacklevel=4)
 
 
-def table_notes(solution: LeastSquaresFit, names: list[Any]) -> str:
+def table_notes(design: WhitenedDesign, names: list[Any]) -> str:
     """The lines that the printed table needs under it."""
-    if solution.ridge:
+    if design.solution.ridge:
         return "\nThe penalty biases the estimates and their intervals towards zero."
-    known = solution.identified()[:-1]
-    if known.all():
-        return ""
-    unknown = _listed([names[j] for j in np.flatnonzero(~known)])
-    return f"\nNot identified, so the intervals are for the values of least norm: {unknown}"
+    notes = ""
+    if design.totals is not None:
+        count = len(design.totals.starts)
+        notes = (
+            f"\nTests and intervals: restricted wild bootstrap-t of {count:,} clusters, with "
+            + ("Webb's weights." if count <= MOST_FOR_WEBB else "random signs.")
+        )
+        if count < FEWEST_CLUSTERS:
+            notes += "\nWith so few clusters the standard errors are too small; use the intervals."
+        if not design.totals.testable.all():
+            notes += "\nA coefficient that has no estimate without some cluster gets NaN."
+    if unknown := [names[j] for j in np.flatnonzero(~design.solution.identified()[:-1])]:
+        notes += "\nNot identified, so the intervals are for the values of least norm: "
+        notes += _listed(unknown)
+    return notes
 
 
 def _remedy(clustered: bool) -> str:

@@ -1,0 +1,185 @@
+"""The result of `bootstrap_regression`: its intervals, tests, tables and bands."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, gen_batches
+
+from bootmix._core.arrays import Array
+from bootmix._core.results import ConfidenceInterval, Summary, describe, indexed, tabulate
+from bootmix._core.storage import Stored
+from bootmix._validation.arrays import numeric_array, refuse_masked_or_nat
+from bootmix._validation.settings import check_confidence_level
+from bootmix.linear_model._fitting.data import FLOATS
+from bootmix.linear_model._fitting.influence import Influence
+from bootmix.linear_model._fitting.restricted import RestrictedTest
+from bootmix.linear_model._fitting.scaling import Units, divided, exponent
+from bootmix.linear_model._output.bootstrap_warnings import warn_of_band
+
+ALTERNATIVES = ("two-sided", "less", "greater")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegressionBootstrapResult(Stored):
+    """The result of `bootstrap_regression`. Summaries leave out rank-deficient resamples.
+
+    Attributes
+    ----------
+    coef, intercept : ndarray of shape (n_features,), float
+        The fit to the data.
+    standard_error : ndarray of shape (n_features,)
+    coef_distribution : ndarray of shape (n_features, n_resamples)
+        NaN for a rank-deficient resample.
+    intercept_distribution : ndarray of shape (n_resamples,)
+    n_rank_deficient : int
+    feature_names : list or None
+        The columns of X, if it was a DataFrame.
+    """
+
+    _stored = "influence units notes test"
+
+    coef: Array
+    intercept: float
+    standard_error: Array
+    coef_distribution: Array
+    intercept_distribution: Array
+    n_rank_deficient: int
+    feature_names: list[Any] | None = field(repr=False)
+    _influence: Influence | None = field(default=None, repr=False)
+    _units: Units = field(default=Units(), repr=False)
+    _notes: str = field(default="", repr=False)
+    _test: RestrictedTest | None = field(default=None, repr=False)
+
+    __repr__ = describe
+
+    def __str__(self) -> str:
+        table = self.summary()
+        columns = {name: values for name, values in table.columns.items() if name != "p"}
+        return tabulate(table.title, table.terms, columns, table.footer)
+
+    def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
+        """Percentile intervals for the coefficients, or those of the restricted test.
+
+        With method="wild", `groups` and no penalty, an interval spans the null values that
+        `pvalue` does not reject. It is NaN for a coefficient that depends on a single cluster.
+        """
+        level = check_confidence_level(confidence_level)
+        if self._test is not None:
+            return ConfidenceInterval(*self._test.interval(self.coef, level))
+        tail = (1 - level) / 2
+        return ConfidenceInterval(*np.nanquantile(self.coef_distribution, [tail, 1 - tail], axis=1))
+
+    def pvalue(self, null: Any = 0, alternative: str = "two-sided") -> Array:
+        """For each coefficient, the p-value of the test that agrees with `confidence_interval`.
+
+        Parameters
+        ----------
+        null : float or array_like of shape (n_features,), default 0
+            Each coefficient is tested on its own against its value here.
+        alternative : {"two-sided", "less", "greater"}, default "two-sided"
+            Where the coefficient lies, if not at `null`.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            Never below 1 / (n_resamples + 1).
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.linear_model import bootstrap_regression
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+        >>> bootstrap_regression(x[:, None], 2 * x + noise, rng=0).pvalue()
+        array([0.0002])
+        """
+        if alternative not in ALTERNATIVES:
+            raise ValueError(f"`alternative` must be one of {ALTERNATIVES}, not {alternative!r}.")
+        nulls = numeric_array(null, "`null`").astype(np.float64)
+        if nulls.shape not in [(), self.coef.shape] or not np.isfinite(nulls).all():
+            raise ValueError(
+                f"`null` must be a finite number, or one for each of the {len(self.coef)} "
+                f"coefficients, not {null!r}."
+            )
+        nulls = np.broadcast_to(nulls, self.coef.shape)
+        if self._test is not None:
+            return self._test.pvalue(self.coef, nulls, alternative)
+        draws = self.coef_distribution[:, ~np.isnan(self.intercept_distribution)]
+        greater = np.array(list(map(_level_reaching, draws, nulls)))
+        less = np.array(list(map(_level_reaching, -draws, -nulls)))
+        if alternative == "two-sided":
+            return np.minimum(2 * np.minimum(less, greater), 1)
+        return less if alternative == "less" else greater
+
+    def summary(self, confidence_level: float = 0.95) -> Summary:
+        """A table of the coefficients, with their errors, p-values against 0 and intervals.
+
+        It prints, and has `terms`, `columns` and `to_frame()`.
+        """
+        level = check_confidence_level(confidence_level)
+        low, high = self.confidence_interval(level)
+        columns = {"estimate": self.coef, "std. error": self.standard_error, "p": self.pvalue()}
+        columns |= {f"{100 * level:g}% low": low, f"{100 * level:g}% high": high}
+        title = f"Bootstrap of {len(self.intercept_distribution):,} resamples"
+        footer = f"intercept {self.intercept:.4g}, {self.n_rank_deficient} rank-deficient"
+        return Summary(title, list(map(str, self._names())), columns, footer + self._notes)
+
+    def to_frame(self, confidence_level: float = 0.95) -> Any:
+        """A pandas DataFrame of estimate, standard_error, low and high, indexed by name."""
+        import pandas  # type: ignore[import-untyped]
+
+        low, high = self.confidence_interval(confidence_level)
+        columns = {"estimate": self.coef, "standard_error": self.standard_error}
+        return pandas.DataFrame(columns | {"low": low, "high": high}, self._names())
+
+    def _names(self) -> list[Any]:
+        return self.feature_names or indexed("coef", self.coef.shape)
+
+    def band(
+        self, X_new: Any, confidence_level: float = 0.95, simultaneous: bool = False
+    ) -> ConfidenceInterval:
+        """(low, high) for the fitted curve, without noise, at each row of `X_new`.
+
+        The band is made of percentile intervals or, if `simultaneous`, is the fit plus or minus
+        the multiple of its standard error that holds whole curves at that rate. It warns of
+        rows at which too few rows or clusters of the data decide the fit.
+        """
+        level = check_confidence_level(confidence_level)
+        names = list(getattr(X_new, "columns", [])) or None
+        if names and self.feature_names and names != self.feature_names:
+            raise ValueError(f"`X_new` has the columns {names}, not {self.feature_names}.")
+        refuse_masked_or_nat(X_new, "`X_new`")
+        X = check_array(X_new, dtype=FLOATS, input_name="X_new")
+        if X.shape[1] != len(self.coef):
+            raise ValueError(f"`X_new` has {X.shape[1]} features, but X had {len(self.coef)}.")
+        # The warning of rank-deficient resamples has said already that a few rows decide the fit.
+        if self._influence is not None and not self.n_rank_deficient:
+            warn_of_band(self._influence, divided(X, self._units.x), self._test is not None)
+        kept = ~np.isnan(self.intercept_distribution)
+        coef_changes = self.coef_distribution[:, kept] - self.coef[:, None]
+        intercept_changes = self.intercept_distribution[kept] - self.intercept
+
+        margin, largest = np.empty((2, len(X))), np.zeros(kept.sum())
+        for rows in gen_batches(len(X), max(1, 2**20 // len(largest))):
+            changes = X[rows] @ coef_changes + intercept_changes
+            if simultaneous:
+                unit = exponent(np.abs(changes).max(axis=1))  # so that no square overflows
+                error = np.ldexp(np.ldexp(changes, -unit[:, None]).std(axis=1), unit)
+                margin[:, rows] = -error, error
+                ratios = np.abs(changes) / np.where(error > 0, error, np.inf)[:, None]
+                largest = np.maximum(largest, ratios.max(axis=0))
+            else:
+                margin[:, rows] = np.quantile(changes, [(1 - level) / 2, (1 + level) / 2], axis=1)
+        if simultaneous:
+            margin *= np.quantile(largest, level)
+        return ConfidenceInterval(*(X @ self.coef + self.intercept + margin))
+
+
+def _level_reaching(draws: Array, value: float) -> float:
+    """The greatest level whose quantile is at most `value`, or the least that `draws` resolve."""
+    below = draws <= value
+    if below.all() or not below.any():
+        return 1.0 if below.any() else 1 / (len(draws) + 1)
+    last, following = draws[below].max(), draws[~below].min()
+    position = below.sum() - 1 + (value - last) / (following - last)
+    return float(max(position / (len(draws) - 1), 1 / (len(draws) + 1)))
