@@ -1,25 +1,26 @@
-"""Least-squares refits on bootstrap samples.
+"""Least-squares, logistic and Poisson refits on bootstrap samples.
 
-The design Z has been whitened, so its normal equations are well conditioned, and the response is
-the residual, so a refit gives the change in the coefficients.
+The design Z has been whitened, so its normal equations are well conditioned. For least squares the
+response is the residual, so a refit gives the change in the coefficients.
 """
 
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport NAN
+from libc.math cimport INFINITY, NAN, fabs, isnan
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from core.elementary cimport exp_nonpositive, logs_of_positive
 from core.enums cimport BAYESIAN, PAIRS, PARAMETRIC, RESIDUAL, WILD, RegressionScheme
 from core.factor cimport cholesky
-from core.products cimport add_cross_products, add_products
+from core.products cimport add_cross_products, add_products, combine
 from core.streams cimport (
     Bound, Indices, Lanes, Seed, Stream, bound_of, draw_indices, next_word, open_lanes, open_stream,
 )
 from core.tiles cimport STRIP, STRIP_USED, TILE
 from core.variates cimport gamma, normal
-from core.vector cimport LINE, VEC, index32, line_start, vec
+from core.vector cimport LINE, VEC, index32, line_start, splat, total, vec, vmax, where_less
 
 
 cdef struct Whitened:
@@ -152,4 +153,153 @@ def refits(
     cdef double[:, ::1] out = result
     for r in prange(n_units, nogil=True, num_threads=n_threads, schedule="guided"):
         refit(&design, scheme, seed, first_unit + r, &scratch[threadid(), 0], &out[0, r], n_units)
+    return result
+
+
+cdef inline double likelihood_terms(
+    bint poisson, const vec* y, const vec* weights, vec* predictor, vec* curvature
+) noexcept nogil:
+    """Return a tile's loss. `predictor` becomes the weighted residuals."""
+    cdef Py_ssize_t group, t, u
+    cdef vec decay[4]
+    cdef vec logs[4]
+    cdef vec eta, mean, larger, sign, loss = splat(0)
+    for group in range(STRIP_USED // 4):
+        for u in range(4):  # the limit keeps rows of no weight finite
+            eta = predictor[4 * group + u]
+            decay[u] = vmax(-vmax(eta, -eta), splat(-300))
+        exp_nonpositive(decay, 4)
+        if not poisson:
+            for u in range(4):
+                logs[u] = 1 + decay[u]
+            logs_of_positive(logs, 4)
+        for u in range(4):
+            t = 4 * group + u
+            eta = predictor[t]
+            if poisson:
+                mean = where_less(eta, splat(0), decay[u], 1 / decay[u])
+                loss += weights[t] * (mean - y[t] * eta)
+                curvature[t] = weights[t] * mean
+                predictor[t] = weights[t] * (y[t] - mean)
+            else:  # in terms of the chance of the other class, which keeps its digits near 0
+                larger, sign = 1 / (1 + decay[u]), 2 * y[t] - 1
+                loss += weights[t] * (logs[u] + vmax(-sign * eta, splat(0)))
+                curvature[t] = weights[t] * decay[u] * larger * larger
+                predictor[t] = weights[t] * sign * larger * where_less(
+                    sign * eta, splat(0), splat(1), decay[u]
+                )
+    return total(loss)
+
+
+cdef double newton_system(
+    const Whitened* design, bint poisson, const double* coef, const vec* weights, vec* work,
+    double* system,
+) noexcept nogil:
+    """Return the loss at `coef`, and write the equations of Newton's step as `solve` takes them."""
+    cdef Py_ssize_t i, j, t, number, p = design.p, q = p + 1
+    cdef vec* curvature = work + STRIP
+    cdef vec* weighted = curvature + STRIP
+    cdef double* hessian = system + q * q
+    cdef double* gradient = hessian + p * p
+    cdef const vec* tile = design.tiles
+    cdef double loss = 0
+    memcpy(hessian, design.penalty, p * p * sizeof(double))
+    for i in range(p):
+        gradient[i] = 0
+        for j in range(p):
+            gradient[i] -= design.penalty[i * p + j] * coef[j]
+        loss -= gradient[i] * coef[i] / 2
+    for number in range((design.n + TILE - 1) // TILE):
+        combine(tile, p, coef, 1, work)
+        loss += likelihood_terms(
+            poisson, tile + p * STRIP, weights + number * STRIP_USED, work, curvature
+        )
+        for j in range(p):
+            for t in range(STRIP_USED):
+                weighted[j * STRIP + t] = tile[j * STRIP + t] * curvature[t]
+        add_cross_products(weighted, tile, p, hessian)
+        add_products(work, 1, tile, p, gradient, p)
+        tile += (p + 2) * STRIP
+    for i in range(p):
+        memcpy(system + i * q, hessian + i * p, p * sizeof(double))
+        system[i * q + p] = gradient[i]
+    return loss
+
+
+cdef void maximise(
+    const Whitened* design, bint poisson, const double* start, const double* drawn, vec* weights,
+    double* out, Py_ssize_t stride,
+) noexcept nogil:
+    """Newton's method. `drawn` multiplies each group's weights, and scratch follows `weights`.
+
+    Convergence is judged by the step. Where there is no finite maximum the loss settles, but the
+    steps keep their size until the Hessian is singular.
+    """
+    cdef Py_ssize_t i, t, row, iteration, p = design.p, n_tiles = (design.n + TILE - 1) // TILE
+    cdef vec* work = weights + n_tiles * STRIP_USED
+    cdef double* coef = <double*> (work + (p + 2) * STRIP)
+    cdef double* step = coef + p + 1
+    cdef double* system = step + p
+    cdef double loss, size, best = INFINITY, failure = INFINITY
+    memset(weights, 0, n_tiles * TILE * sizeof(double))
+    for row in range(design.n):
+        (<double*> weights)[row] = drawn[design.groups[row] if design.groups else row]
+    for i in range(n_tiles):
+        for t in range(STRIP_USED):
+            weights[i * STRIP_USED + t] *= design.tiles[(i * (p + 2) + p + 1) * STRIP + t]
+    memcpy(coef, start, p * sizeof(double))
+    memset(coef + p, 0, (p + 1) * sizeof(double))
+    for iteration in range(300):
+        loss = newton_system(design, poisson, coef, weights, work, system)
+        if not loss <= best + 1e-11 * (fabs(best) + design.n):
+            for i in range(p):
+                step[i] /= 2
+                coef[i] -= step[i]
+            continue
+        best, size = loss, 0
+        solve(system, p, step, 1)
+        if isnan(step[0]):
+            failure = INFINITY if iteration else NAN
+            break
+        for i in range(p):
+            coef[i] += step[i]
+            size += step[i] * step[i]
+        if size < 1e-9:
+            for i in range(p):
+                out[i * stride] = coef[i]
+            return
+    for i in range(p):
+        out[i * stride] = failure
+
+
+def likelihood_refits(
+    const double[:, :, ::1] tiles, Py_ssize_t n, const int64_t[::1] groups, Py_ssize_t n_groups,
+    const double[:, ::1] penalty, bint poisson, const double[::1] start, bint resampled,
+    RegressionScheme scheme, Seed seed, uint64_t first_unit, Py_ssize_t n_units, int n_threads,
+):
+    """The whitened coefficients, as (coefficient, resample); of the data itself unless `resampled`.
+
+    A tile is p strips of Z, one of y and one of weights, and `penalty` is p x p. A rank-deficient
+    resample gives NaN, and a separated one infinity.
+    """
+    cdef Py_ssize_t r, p = tiles.shape[1] - 2
+    cdef Whitened design = Whitened(
+        tiles=<vec*> &tiles[0, 0, 0], groups=NULL, penalty=&penalty[0, 0], n=n, n_groups=n_groups,
+        p=p,
+    )
+    if groups is not None:
+        design.groups = &groups[0]
+    cdef double[:, ::1] drawn = np.ones((n_threads, n_groups + LINE))
+    cdef double[:, ::1] scratch = np.zeros(
+        (n_threads, n + TILE + (p + 2) * STRIP * VEC + 2 * (p + 2) * (p + 2) + 2 * LINE)
+    )
+    result = np.empty((p, n_units))
+    cdef double[:, ::1] out = result
+    for r in prange(n_units, nogil=True, num_threads=n_threads, schedule="guided"):
+        if resampled:
+            draw(&design, scheme, seed, first_unit + r, &drawn[threadid(), 0])
+        maximise(
+            &design, poisson, &start[0], &drawn[threadid(), 0],
+            <vec*> line_start(&scratch[threadid(), 0]), &out[0, r], n_units,
+        )
     return result

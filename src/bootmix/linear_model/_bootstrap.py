@@ -10,20 +10,22 @@ from bootmix._core.blas import serial_blas
 from bootmix._core.kernels.enums import RegressionScheme
 from bootmix._core.results import indexed
 from bootmix._core.seeds import draw_seed, scipy_seeding
-from bootmix._execution.jobs import fill
+from bootmix._execution.jobs import Job, fill
 from bootmix._validation import settings as check
-from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
+from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
 from bootmix._validation.labels import number_labels
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
 from bootmix.linear_model._fitting.data import FLOATS, weighted_rows
-from bootmix.linear_model._fitting.refits import RefitJob, WhitenedDesign
+from bootmix.linear_model._fitting.likelihood_refits import LikelihoodDesign, LikelihoodJob
+from bootmix.linear_model._fitting.refits import RefitJob, WhitenedDesign, Whitening
 from bootmix.linear_model._fitting.restricted import restricted_test
 from bootmix.linear_model._fitting.scaling import exponent
 from bootmix.linear_model._output.bootstrap_result import RegressionBootstrapResult
 from bootmix.linear_model._output.bootstrap_warnings import table_notes, warn_of_fit
 
 METHODS = tuple(scheme.name.lower() for scheme in RegressionScheme)
+FAMILIES = ("gaussian", "logistic", "poisson")
 COUNTED = "\nThe weights are whole numbers, and count as rows."
 CARRIED = "\nThe weights are fractional, so each row is one observation with its weight."
 
@@ -34,6 +36,7 @@ def bootstrap_regression(
     y: Any,
     *,
     method: str = "pairs",
+    family: str = "gaussian",
     fit_intercept: bool = True,
     alpha: float = 0,
     groups: Any = None,
@@ -42,7 +45,7 @@ def bootstrap_regression(
     rng: Any = None,
     progress: bool = False,
 ) -> RegressionBootstrapResult:
-    """Bootstrap a least-squares or ridge regression.
+    """Bootstrap a linear, logistic or Poisson regression.
 
     Parameters
     ----------
@@ -53,9 +56,12 @@ def bootstrap_regression(
         add new errors to the fit: "residual" resamples the centred residuals, scaled to the
         unbiased noise variance; "wild" flips their signs at random; "parametric" draws Gaussian
         noise of that variance.
+    family : {"gaussian", "logistic", "poisson"}, default "gaussian"
+        "gaussian" is least squares. "logistic" takes two classes and models the log-odds of the
+        greater, and "poisson" models the log of the mean. Both need "pairs" or "bayesian".
     fit_intercept : bool, default True
     alpha : float, default 0
-        The ridge penalty.
+        The ridge penalty, which adds ``alpha * sum(coef ** 2)`` to the squared error or deviance.
     groups : array_like of shape (n_samples,), optional
         Cluster labels. "pairs", "bayesian" and "wild" then draw for whole clusters. With "wild"
         and no penalty, the p-values and intervals are those of the restricted wild cluster
@@ -74,14 +80,14 @@ def bootstrap_regression(
     -------
     RegressionBootstrapResult
         With `coef`, `intercept`, `standard_error`, `coef_distribution`, `intercept_distribution`,
-        `n_rank_deficient`, `confidence_interval()`, `pvalue()`, `summary()`, `to_frame()` and
-        `band()`.
+        `n_rank_deficient`, `n_separated`, `confidence_interval()`, `pvalue()`, `summary()`,
+        `to_frame()` and `band()`.
 
     Warns
     -----
     RuntimeWarning
         If the clusters or rows are too few for the method, a few of them decide a coefficient, or
-        some resamples have a lower rank than X.
+        some resamples are separated or have a lower rank than X.
 
     Examples
     --------
@@ -94,6 +100,13 @@ def bootstrap_regression(
     """
     if method not in METHODS:
         raise ValueError(f"`method` must be one of {METHODS}, not {method!r}.")
+    if family not in FAMILIES:
+        raise ValueError(f"`family` must be one of {FAMILIES}, not {family!r}.")
+    if family != "gaussian" and method not in ("pairs", "bayesian"):
+        raise ValueError(
+            f"method={method!r} adds errors to a least-squares fit. With family={family!r}, use "
+            "'pairs' or 'bayesian'."
+        )
     if not check.NON_NEGATIVE[1](alpha):
         raise ValueError(f"`alpha` must be a non-negative number, not {alpha!r}.")
     if not check.BOOLEAN[1](fit_intercept):
@@ -102,28 +115,38 @@ def bootstrap_regression(
     names = list(getattr(X, "columns", [])) or None
     refuse_masked_or_nat(X, "X")
     refuse_masked_or_nat(y, "y")
-    X, y = check_X_y(X, y, dtype=FLOATS, y_numeric=True, ensure_min_samples=2)
+    X, y = check_X_y(X, y, dtype=FLOATS, y_numeric=family != "logistic", ensure_min_samples=2)
     d = X.shape[1]
     require_memory(8 * (d + 1) * n_resamples, f"`n_resamples={n_resamples:.6g}`")
     X, y, numbers, weights = _observations(X, y, groups, sample_weight, method)
     seed = draw_seed(rng)
 
+    scheme, intercept = RegressionScheme[method.upper()], bool(fit_intercept)
+    design: Whitening
+    job: Job
     with serial_blas():
-        design = WhitenedDesign(X, y, bool(fit_intercept), alpha, method, numbers, weights)
+        if family == "gaussian":
+            design = WhitenedDesign(X, y, intercept, alpha, method, numbers, weights)
+            job, origin = RefitJob(design, numbers, scheme, seed), design.estimate
+        else:
+            y = _response(y, family)
+            design = LikelihoodDesign(X, y, intercept, alpha, family, numbers, weights)
+            job, origin = LikelihoodJob(design, numbers, scheme, seed), np.zeros(d + 1)
         draws = np.empty((d + 1, n_resamples))
-        whitened = draws[: design.unwhiten.shape[1]]
-        job = RefitJob(design, numbers, RegressionScheme[method.upper()], seed)
+        whitened = draws[: design.p]
         fill(job, whitened, range(n_resamples), "bootstrap" if progress else None)
+        separated = np.isinf(whitened[0])
+        whitened[:, separated] = np.nan
         for batch in gen_batches(n_resamples, 4096):  # fixed, since BLAS's rounding depends on them
-            draws[:, batch] = design.unwhiten @ whitened[:, batch] + design.estimate[:, None]
+            draws[:, batch] = design.unwhiten @ whitened[:, batch] + origin[:, None]
 
-    deficient = np.isnan(draws).any(axis=0)
-    draws[:, deficient] = np.nan
-    n_deficient = int(deficient.sum())
+    failed = np.isnan(draws).any(axis=0)
+    draws[:, failed] = np.nan
+    n_deficient, n_separated = int(np.sum(failed & ~separated)), int(separated.sum())
     terms = names or indexed("coef", (d,))
-    warn_of_fit(design, method, terms, n_deficient, n_resamples)
-    unit = exponent(np.abs(draws).max(axis=1, where=~deficient, initial=0))
-    sd = [np.ldexp(draws[j], -unit[j]).std(ddof=1, where=~deficient) for j in range(d + 1)]
+    warn_of_fit(design, method, family, terms, n_deficient, n_separated, n_resamples)
+    unit = exponent(np.abs(draws).max(axis=1, where=~failed, initial=0))
+    sd = [np.ldexp(draws[j], -unit[j]).std(ddof=1, where=~failed) for j in range(d + 1)]
     units = design.units
     powers = units.y - np.append(np.broadcast_to(units.x, d), 0)
     estimate, error = np.ldexp(design.estimate, powers), np.ldexp(sd, unit + powers)
@@ -137,8 +160,31 @@ def bootstrap_regression(
         with serial_blas():
             test = restricted_test(design.totals, powers, n_resamples, seed, progress)
     return RegressionBootstrapResult(
-        *summaries, draws[:d], draws[d], n_deficient, names, design.influence, units, notes, test
+        *summaries,
+        draws[:d],
+        draws[d],
+        n_deficient,
+        names,
+        design.influence,
+        units,
+        notes,
+        test,
+        family=family,
+        n_separated=n_separated,
     )
+
+
+def _response(y: Array, family: str) -> Array:
+    """The classes as 0 and 1, or the counts."""
+    if family == "logistic":
+        classes, numbers = np.unique(y, return_inverse=True)
+        if len(classes) != 2:
+            raise ValueError(f"With family='logistic', y must have 2 classes, not {len(classes)}.")
+        return numbers.astype(np.float64)
+    counts = numeric_array(y, "y").astype(np.float64)
+    if counts.min() < 0 or not counts.any():
+        raise ValueError("With family='poisson', y must be non-negative, and not all zero.")
+    return counts
 
 
 def _observations(

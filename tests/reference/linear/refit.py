@@ -23,12 +23,8 @@ def refits(X, y, groups, scheme, seed, units, intercept, ridge):
     result = np.empty((d + 1, len(units)))
     for column, unit in enumerate(units):
         stream, weights, response = Stream(seed, unit, 0), np.ones(n), y
-        if scheme == "pairs":  # a cluster counts as often as it is drawn
-            drawn = resamples(np.arange(n_groups), seed, [unit])[0]
-            weights = np.bincount(drawn, minlength=n_groups)[groups]
-        elif scheme == "bayesian":  # Dirichlet weights for the clusters, with a mean of 1
-            exponentials = -np.log([stream.uniform() for _ in range(n_groups)])
-            weights = (exponentials / exponentials.mean())[groups]
+        if scheme in ("pairs", "bayesian"):
+            weights = group_weights(n_groups, scheme, seed, unit)[groups]
         elif scheme == "residual":
             errors = (residuals - residuals.mean()) * np.sqrt(n / dof)
             response = fitted + resamples(errors, seed, [unit])[0]
@@ -49,3 +45,26 @@ def effective_clusters(X, groups, ridge):
     estimator = np.linalg.solve(design.T @ design + penalty, design.T)
     variances = np.square(estimator) @ (groups[:, None] == np.unique(groups))
     return variances.sum(axis=1) ** 2 / np.square(variances).sum(axis=1)
+
+
+def likelihood_fit(X, y, weights, family, intercept, ridge):
+    """The coefficients and then the intercept of a logistic or Poisson fit, by Newton's method."""
+    design = with_ones(X) if intercept else X
+    penalty = ridge * np.diag([1] * X.shape[1] + [0] * intercept)
+    coef = np.zeros(design.shape[1])
+    for _ in range(100):
+        mean = np.exp(design @ coef) if family == "poisson" else 1 / (1 + np.exp(-design @ coef))
+        variance = mean if family == "poisson" else mean * (1 - mean)
+        hessian = design.T * (weights * variance) @ design + penalty
+        step = np.linalg.solve(hessian, design.T @ (weights * (y - mean)) - penalty @ coef)
+        coef += step / max(1, np.abs(design @ step).max())
+    return coef if intercept else np.append(coef, 0)
+
+
+def group_weights(n_groups, scheme, seed, unit):
+    """How much each cluster counts in one resample of "pairs" or "bayesian"."""
+    if scheme == "pairs":  # a cluster counts as often as it is drawn
+        return np.bincount(resamples(np.arange(n_groups), seed, [unit])[0], minlength=n_groups)
+    stream = Stream(seed, unit, 0)  # Dirichlet weights, with a mean of 1
+    exponentials = -np.log([stream.uniform() for _ in range(n_groups)])
+    return exponentials / exponentials.mean()

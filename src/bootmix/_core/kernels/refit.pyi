@@ -14,3 +14,18 @@ def refits(
     n_units: int,
     n_threads: int,
 ) -> Array: ...
+def likelihood_refits(
+    tiles: Array,
+    n: int,
+    groups: Array | None,
+    n_groups: int,
+    penalty: Array,
+    poisson: bool,
+    start: Array,
+    resampled: bool,
+    scheme: RegressionScheme,
+    seed: Seed,
+    first_unit: int,
+    n_units: int,
+    n_threads: int,
+) -> Array: ...

@@ -15,8 +15,52 @@ from bootmix.linear_model._fitting.scaling import divided
 from bootmix.linear_model._fitting.solution import least_squares
 
 
-class WhitenedDesign:
-    """The problem as linear/refit.pyx takes it. Coefficients end with the intercept."""
+class Whitening:
+    """Coordinates in which X's cross-products, with the penalty, are the identity.
+
+    `unwhiten` takes coefficients in them to those of X, which end with the intercept.
+    """
+
+    estimate: Array
+    influence: Influence | None = None
+    totals: ClusterTotals | None = None  # for the restricted test, where it applies
+    n_alone = 0  # rows that the fit passes through, whatever their y
+
+    def __init__(
+        self, X: Array, y: Array, intercept: bool, alpha: float, weights: Array | None
+    ) -> None:
+        n, d = X.shape
+        if weights is not None:  # with a mean of 1, so that the degrees of freedom count rows
+            weights, alpha = weights / weights.mean(), alpha / weights.mean()
+        solution = least_squares(X, y, weights, intercept, alpha, dual=False)
+        if solution.residual_dof < 1e-9:
+            raise ValueError(
+                f"X must have more rows than coefficients; it has {n} and "
+                f"{min(solution.n_parameters, d + intercept):.0f}. Add rows or raise `alpha`."
+            )
+        if solution.n_parameters == 0:
+            raise ValueError("X is zero on the scale of this fit, and there is no intercept.")
+        self.solution, self.units, self.weights = solution, solution.units, weights
+        mean, root = solution.scatter.x_mean, solution.inverse_root
+        self.p = root.shape[1] + intercept
+        self.unwhiten = np.block([[root, np.zeros((d, 1))], [-mean @ root, n**-0.5]])[:, : self.p]
+
+    def _columns(self, centred: Array, *extra: Array) -> Array:
+        """The whitened design and then `extra`, as (column, row)."""
+        root, n = self.solution.inverse_root, len(centred)
+        columns = np.empty((self.p + len(extra), n))
+        np.matmul(root.T, centred.T, out=columns[: root.shape[1]])
+        columns[root.shape[1] : self.p], columns[self.p :] = n**-0.5, extra
+        return columns
+
+    def _measure_influence(self, columns: Array, groups: Array | None) -> None:
+        leverage = np.einsum("ij,ij->j", columns, columns)
+        self.influence = Influence(columns, leverage, groups, self.unwhiten)
+        self.n_alone = int(np.sum(leverage > 1 - 1e-8))
+
+
+class WhitenedDesign(Whitening):
+    """A least-squares problem as linear/refit.pyx takes it."""
 
     def __init__(
         self,
@@ -29,25 +73,11 @@ class WhitenedDesign:
         weights: Array | None = None,
     ) -> None:
         (n, d), y = X.shape, y.astype(np.float64)
-        if weights is not None:  # with a mean of 1, so that the degrees of freedom count rows
-            weights, alpha = weights / weights.mean(), alpha / weights.mean()
-        solution = least_squares(X, y, weights, intercept, alpha, dual=False)
-        if solution.residual_dof < 1e-9:
-            raise ValueError(
-                f"X must have more rows than coefficients; it has {n} and "
-                f"{min(solution.n_parameters, d + intercept):.0f}. Add rows or raise `alpha`."
-            )
-        if solution.n_parameters == 0:
-            raise ValueError("X is zero on the scale of this fit, and there is no intercept.")
-        self.solution, self.units, alpha = solution, solution.units, solution.ridge
+        super().__init__(X, y, intercept, alpha, weights)
+        solution, p, alpha = self.solution, self.p, self.solution.ridge
         X, y = divided(X, self.units.x), divided(y, self.units.y)
-        self.influence: Influence | None = None
-        self.totals: ClusterTotals | None = None  # for the restricted test, where it applies
-        self.n_alone = 0  # rows that the fit passes through, whatever their y
-        mean, root, coef = solution.scatter.x_mean, solution.inverse_root, solution.coef[:, 0]
+        mean, coef = solution.scatter.x_mean, solution.coef[:, 0]
         self.estimate = np.append(coef, solution.intercept)
-        p = root.shape[1] + intercept
-        self.unwhiten = np.block([[root, np.zeros((d, 1))], [-mean @ root, n**-0.5]])[:, :p]
         shrunk = np.c_[self.unwhiten[:d], -coef]
         self.penalty = alpha * shrunk.T @ shrunk
 
@@ -59,20 +89,16 @@ class WhitenedDesign:
         else:
             centred = X - mean
             residuals = y - solution.scatter.y_mean - centred @ coef
-            columns = np.empty((p + 1, n))
-            np.matmul(root.T, centred.T, out=columns[: root.shape[1]])
-            columns[root.shape[1] : p], columns[p] = n**-0.5, residuals
+            columns = self._columns(centred, residuals)
             del centred
-            if weights is not None:
-                columns *= np.sqrt(weights)
+            if self.weights is not None:
+                columns *= np.sqrt(self.weights)
             if method == "residual":
                 columns[p] = (columns[p] - columns[p].mean()) * np.sqrt(n / solution.residual_dof)
             if method == "wild" and groups is not None and not alpha:
                 self.totals = ClusterTotals(columns, groups, self.unwhiten[:d])
             if method != "residual":
-                leverage = np.einsum("ij,ij->j", columns[:p], columns[:p])
-                self.influence = Influence(columns[:p], leverage, groups, self.unwhiten)
-                self.n_alone = int(np.sum(leverage > 1 - 1e-8))
+                self._measure_influence(columns[:p], groups)
         self.n, self.tiles = columns.shape[1], pack_tiles(columns)
 
 

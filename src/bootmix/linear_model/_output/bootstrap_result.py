@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.utils import check_array, gen_batches
 
 from bootmix._core.arrays import Array
@@ -22,7 +23,7 @@ ALTERNATIVES = ("two-sided", "less", "greater")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegressionBootstrapResult(Stored):
-    """The result of `bootstrap_regression`. Summaries leave out rank-deficient resamples.
+    """The result of `bootstrap_regression`. Summaries leave out the resamples that are NaN.
 
     Attributes
     ----------
@@ -30,9 +31,12 @@ class RegressionBootstrapResult(Stored):
         The fit to the data.
     standard_error : ndarray of shape (n_features,)
     coef_distribution : ndarray of shape (n_features, n_resamples)
-        NaN for a rank-deficient resample.
+        NaN for a rank-deficient or separated resample.
     intercept_distribution : ndarray of shape (n_resamples,)
     n_rank_deficient : int
+    n_separated : int
+        The logistic or Poisson resamples that have no finite estimate.
+    family : str
     feature_names : list or None
         The columns of X, if it was a DataFrame.
     """
@@ -46,6 +50,8 @@ class RegressionBootstrapResult(Stored):
     intercept_distribution: Array
     n_rank_deficient: int
     feature_names: list[Any] | None = field(repr=False)
+    n_separated: int = field(default=0, kw_only=True)
+    family: str = field(default="gaussian", repr=False, kw_only=True)
     _influence: Influence | None = field(default=None, repr=False)
     _units: Units = field(default=Units(), repr=False)
     _notes: str = field(default="", repr=False)
@@ -122,6 +128,9 @@ class RegressionBootstrapResult(Stored):
         columns |= {f"{100 * level:g}% low": low, f"{100 * level:g}% high": high}
         title = f"Bootstrap of {len(self.intercept_distribution):,} resamples"
         footer = f"intercept {self.intercept:.4g}, {self.n_rank_deficient} rank-deficient"
+        if self.family != "gaussian":
+            title += f", {self.family} regression"
+            footer += f", {self.n_separated} separated"
         return Summary(title, list(map(str, self._names())), columns, footer + self._notes)
 
     def to_frame(self, confidence_level: float = 0.95) -> Any:
@@ -142,7 +151,8 @@ class RegressionBootstrapResult(Stored):
 
         The band is made of percentile intervals or, if `simultaneous`, is the fit plus or minus
         the multiple of its standard error that holds whole curves at that rate. It warns of
-        rows at which too few rows or clusters of the data decide the fit.
+        rows at which too few rows or clusters of the data decide the fit. A logistic band holds
+        probabilities and a Poisson band means; both are worked out on the linear predictor.
         """
         level = check_confidence_level(confidence_level)
         names = list(getattr(X_new, "columns", [])) or None
@@ -154,7 +164,9 @@ class RegressionBootstrapResult(Stored):
             raise ValueError(f"`X_new` has {X.shape[1]} features, but X had {len(self.coef)}.")
         # The warning of rank-deficient resamples has said already that a few rows decide the fit.
         if self._influence is not None and not self.n_rank_deficient:
-            warn_of_band(self._influence, divided(X, self._units.x), self._test is not None)
+            warn_of_band(
+                self._influence, divided(X, self._units.x), self._test is not None, self.family
+            )
         kept = ~np.isnan(self.intercept_distribution)
         coef_changes = self.coef_distribution[:, kept] - self.coef[:, None]
         intercept_changes = self.intercept_distribution[kept] - self.intercept
@@ -172,7 +184,14 @@ class RegressionBootstrapResult(Stored):
                 margin[:, rows] = np.quantile(changes, [(1 - level) / 2, (1 + level) / 2], axis=1)
         if simultaneous:
             margin *= np.quantile(largest, level)
-        return ConfidenceInterval(*(X @ self.coef + self.intercept + margin))
+        return ConfidenceInterval(*self._curve(X, margin))
+
+    def _curve(self, X: Array, shift: Any = 0) -> Array:
+        """The mean of y at each row, with `shift` added to the linear predictor."""
+        predictor = X @ self.coef + self.intercept + shift
+        if self.family == "gaussian":
+            return predictor
+        return expit(predictor) if self.family == "logistic" else np.exp(predictor)
 
 
 def _level_reaching(draws: Array, value: float) -> float:

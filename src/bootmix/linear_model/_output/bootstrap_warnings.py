@@ -8,13 +8,14 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix.linear_model._fitting.cluster_totals import MOST_FOR_WEBB, ClusterTotals
 from bootmix.linear_model._fitting.influence import ONE_OR_TWO, Influence
-from bootmix.linear_model._fitting.refits import WhitenedDesign
+from bootmix.linear_model._fitting.likelihood_refits import SEPARATION
+from bootmix.linear_model._fitting.refits import Whitening
 
 FEWEST_CLUSTERS = 30  # without `groups`, each row is a cluster
 FEWEST_FOR_RESTRICTED = 6
 
 
-def warn_of_band(influence: Influence, X: Array, restricted: bool) -> None:
+def warn_of_band(influence: Influence, X: Array, restricted: bool, family: str) -> None:
     """`restricted` says that the fit did not warn of few clusters, since its intervals hold."""
     if restricted and influence.n_clusters < FEWEST_CLUSTERS:
         message = (
@@ -30,12 +31,12 @@ def warn_of_band(influence: Influence, X: Array, restricted: bool) -> None:
         message = (
             f"At {few.sum()} of the {len(X)} rows of `X_new` ({_listed(np.flatnonzero(few))}), "
             f"one or two {influence.unit} of the data in effect decide the "
-            f"fit, so the band is too narrow there. {_remedy(influence.clustered)}"
+            f"fit, so the band is too narrow there. {_remedy(influence.clustered, family)}"
         )
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
-def _too_few_residuals(design: WhitenedDesign, method: str) -> list[str]:
+def _too_few_residuals(design: Whitening, method: str) -> list[str]:
     """Why the residuals understate the errors, if they do."""
     n, n_parameters = design.solution.scatter.count, design.solution.n_parameters
     if method in ("bayesian", "wild"):
@@ -55,7 +56,7 @@ def _too_few_residuals(design: WhitenedDesign, method: str) -> list[str]:
 
 
 def _doubts_of_restricted(
-    design: WhitenedDesign, totals: ClusterTotals, influence: Influence, names: list[Any]
+    design: Whitening, totals: ClusterTotals, influence: Influence, names: list[Any]
 ) -> list[str]:
     """Why the restricted test may not hold, for any coefficient."""
     reasons, count = [], influence.n_clusters
@@ -81,19 +82,33 @@ def _doubts_of_restricted(
 
 
 def warn_of_fit(
-    design: WhitenedDesign, method: str, names: list[Any], n_deficient: int, n_resamples: int
+    design: Whitening,
+    method: str,
+    family: str,
+    names: list[Any],
+    n_deficient: int,
+    n_separated: int,
+    n_resamples: int,
 ) -> None:
     """Give one warning, with every reason to distrust the intervals."""
     influence, reasons = design.influence, _too_few_residuals(design, method)
     clustered = influence is not None and influence.clustered
-    deficient = (
-        f"{n_deficient} of {n_resamples} resamples are rank-deficient, because few "
-        f"{'clusters' if clustered else 'rows'} determine some coefficient."
-    )
-    if n_resamples - n_deficient < 2:
-        raise ValueError(f"{deficient} {_remedy(clustered)}")
+    failures = []
     if n_deficient:
-        reasons = [f"{deficient} They are NaN, and summaries leave them out.", *reasons]
+        failures.append(
+            f"{n_deficient} of {n_resamples} resamples are rank-deficient, because few "
+            f"{'clusters' if clustered else 'rows'} determine some coefficient."
+        )
+    if n_separated:
+        failures.append(
+            f"{n_separated} of {n_resamples} resamples are separated: {SEPARATION[family]}, so the "
+            "coefficients have no finite estimate. Without these extreme resamples the intervals "
+            "are too narrow; method='bayesian' or a larger `alpha` keeps them finite."
+        )
+    if n_resamples - n_deficient - n_separated < 2:
+        raise ValueError(" ".join([*failures, _remedy(clustered, family)]))
+    if failures:
+        reasons = [*failures, "They are NaN, and summaries leave them out.", *reasons]
     if influence is not None and design.totals is not None:
         reasons = _doubts_of_restricted(design, design.totals, influence, names)
     elif influence is not None:
@@ -101,8 +116,8 @@ def warn_of_fit(
             reasons.append(
                 f"`groups` has only {influence.n_clusters} clusters. With so few clusters (under "
                 f"{FEWEST_CLUSTERS}), standard errors are too small and intervals too narrow. "
-                "Without a penalty, method='wild' gives intervals and p-values that hold with as "
-                f"few as {FEWEST_FOR_RESTRICTED}."
+                "For least squares without a penalty, method='wild' gives intervals and p-values "
+                f"that hold with as few as {FEWEST_FOR_RESTRICTED}."
             )
         if method == "pairs":  # it leaves the deciding ones out at times, and so covers with fewer
             fewest = 5 if clustered else ONE_OR_TWO
@@ -116,10 +131,12 @@ def warn_of_fit(
                 "resampling understates the error there."
             )
     if reasons:
-        warnings.warn(" ".join([*reasons, _remedy(clustered)]), RuntimeWarning, stacklevel=4)
+        warnings.warn(
+            " ".join([*reasons, _remedy(clustered, family)]), RuntimeWarning, stacklevel=4
+        )
 
 
-def table_notes(design: WhitenedDesign, names: list[Any]) -> str:
+def table_notes(design: Whitening, names: list[Any]) -> str:
     """The lines that the printed table needs under it."""
     if design.solution.ridge:
         return "\nThe penalty biases the estimates and their intervals towards zero."
@@ -140,7 +157,9 @@ def table_notes(design: WhitenedDesign, names: list[Any]) -> str:
     return notes
 
 
-def _remedy(clustered: bool) -> str:
+def _remedy(clustered: bool, family: str) -> str:
+    if family != "gaussian":
+        return f"Gather more {'clusters' if clustered else 'rows'}, or drop or pool rare columns."
     if clustered:
         return (
             "Gather more clusters, drop or pool columns that few clusters vary in, or fit "
