@@ -183,3 +183,19 @@ def test_bootstrap_of_awkward_clusters_covers_or_warns(method, case):
         return bootstrap_trial(rng, X, y, np.ones(2), method=method, groups=groups)
 
     assert_covers_or_warns(trial, 100)
+
+
+@pytest.mark.parametrize("method", ["pairs", "bayesian"])
+@pytest.mark.parametrize("family", ["logistic", "poisson"])
+def test_bootstrap_of_other_families(family, method):
+    """The counts vary more than Poisson's, which the bootstrap allows for."""
+
+    def trial(rng):
+        X = rng.normal(size=(300, 2))
+        predictor = X @ SLOPES / 2
+        counts = rng.poisson(np.exp(predictor) * rng.gamma(2, 0.5, 300))
+        y = counts if family == "poisson" else rng.random(300) < expit(predictor)
+        result = bootstrap_regression(X, y, family=family, method=method, n_resamples=299, rng=rng)
+        return result.confidence_interval(), SLOPES / 2
+
+    assert_covers(trial, 600, 0.92, most=0.96)

@@ -24,6 +24,8 @@ from bootmix.linear_model._fitting.scaling import exponent
 from bootmix.linear_model._output.bootstrap_result import RegressionBootstrapResult
 from bootmix.linear_model._output.bootstrap_warnings import table_notes, warn_of_fit
 
+__all__ = ["RegressionBootstrapResult", "bootstrap_regression"]
+
 METHODS = tuple(scheme.name.lower() for scheme in RegressionScheme)
 FAMILIES = ("gaussian", "logistic", "poisson")
 COUNTED = "\nThe weights are whole numbers, and count as rows."
@@ -196,7 +198,7 @@ def _observations(
     if weights is None:
         return X, y, numbers, None
     if numbers is not None:
-        numbers = _number_groups(numbers[weights > 0], np.count_nonzero(weights), method)
+        numbers = _number_groups(numbers[weights > 0], int(np.count_nonzero(weights)), method)
     weights, X, y = weighted_rows(weights, X, y)
     if numbers is not None or (weights % 1).any():
         return X, y, numbers, weights
