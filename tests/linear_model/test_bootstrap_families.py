@@ -12,7 +12,7 @@ from scipy.special import expit
 from bootmix._core.seeds import draw_seed
 from bootmix._execution import batches
 from bootmix.linear_model import LogisticRegression, bootstrap_regression
-from reference.linear.refit import group_weights, likelihood_fit
+from reference.linear.refit import group_weights, likelihood_fit, likelihood_refits
 
 each_family = pytest.mark.parametrize("family", ["logistic", "poisson"])
 MEANS = {"logistic": expit, "poisson": np.exp}
@@ -46,9 +46,11 @@ def test_against_the_reference(variant, family, method, n, d, intercept, alpha, 
     options = {"fit_intercept": intercept, "alpha": alpha, "method": method, "family": family}
     options |= {"groups": groups if size > 1 else None, "sample_weight": weights}
     result = bootstrap_regression(x, y, n_resamples=3, rng=5, **options)
-    drawn = [group_weights(groups[-1] + 1, method, draw_seed(5), unit)[groups] for unit in range(3)]
-    fits = [likelihood_fit(x, y, weights * w, family, intercept, alpha) for w in [1, *drawn]]
-    assert_allclose([np.r_[result.coef, result.intercept], *draws(result).T], fits, atol=1e-8)
+    model = family, intercept, alpha
+    fit = likelihood_fit(x, y, weights, *model)
+    assert_allclose(np.r_[result.coef, result.intercept], fit, atol=1e-8)
+    expected = likelihood_refits(x, y, weights, groups, method, draw_seed(5), range(3), *model)
+    assert_allclose(draws(result), expected, atol=1e-8)
 
 
 def test_labels_and_the_penalty_are_those_of_logistic_regression():

@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from bootmix._core import kernels
 from bootmix._core.seeds import draw_seed
 from bootmix._execution import batches
 from bootmix.linear_model import bootstrap_regression
 from reference.linear import with_ones
 from reference.linear.refit import refits
-from reference.linear.restricted import t_statistics
+from reference.linear.restricted import statistic_terms, t_statistics
 from regression_cases import clustered_data
 
 X, Y, GROUPS = clustered_data(np.random.default_rng(0), [10] * 8)
@@ -26,6 +27,15 @@ def wild(x=X, y=Y, groups=GROUPS, **options):
 
 def percentiles(result):
     return np.quantile(result.coef_distribution, [0.025, 0.975], axis=1)
+
+
+@given(count=st.sampled_from([2, 12, 40]), p=st.integers(1, 6), n_units=st.integers(1, 70))
+def test_the_kernel(variant, count, p, n_units):
+    rng, seed = np.random.default_rng(0), draw_seed(5)
+    scores, loadings = rng.normal(size=(3, p + 1, count, 2)), rng.normal(size=(3, count, p))
+    terms = kernels.restricted.statistic_terms(scores, loadings, count <= 12, seed, 7, n_units, 3)
+    expected = statistic_terms(scores, loadings, seed, range(7, 7 + n_units))
+    assert_allclose(terms, expected, atol=1e-10)
 
 
 @pytest.mark.filterwarnings("ignore:No test is possible", "ignore:Fewer than 3")

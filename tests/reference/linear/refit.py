@@ -68,3 +68,9 @@ def group_weights(n_groups, scheme, seed, unit):
     stream = Stream(seed, unit, 0)  # Dirichlet weights, with a mean of 1
     exponentials = -np.log([stream.uniform() for _ in range(n_groups)])
     return exponentials / exponentials.mean()
+
+
+def likelihood_refits(X, y, weights, groups, scheme, seed, units, *model):
+    """As (coefficient, resample). `model` is the family, intercept and ridge."""
+    drawn = [group_weights(groups.max() + 1, scheme, seed, unit)[groups] for unit in units]
+    return np.transpose([likelihood_fit(X, y, weights * w, *model) for w in drawn])

@@ -29,3 +29,13 @@ def t_statistics(design, y, groups, j, null, seed, units):
         residuals[own] = rest[own] - others[own] @ np.linalg.pinv(others[~own], 1e-10) @ rest[~own]
     weights = [cluster_weights(n_groups, seed, unit) for unit in units]
     return t(y), np.array([t(fitted + v[groups] * residuals) for v in weights])
+
+
+def statistic_terms(scores, loadings, seed, units):
+    """The terms a to e of each resample's t, as (coefficient, term, resample)."""
+    weights = np.array([cluster_weights(loadings.shape[1], seed, unit) for unit in units])
+    changes = np.einsum("jkgs,bg->jksb", scores, weights)
+    own = np.einsum("jgs,bg->sjgb", scores[:, -1], weights)
+    level, slope = own - np.einsum("jgk,jksb->sjgb", loadings, changes[:, :-1])
+    squares = np.stack([level * level, level * slope, slope * slope], axis=1).sum(axis=2)
+    return np.concatenate([changes[:, -1], squares], axis=1)
