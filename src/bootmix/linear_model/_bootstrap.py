@@ -1,114 +1,35 @@
 """`bootstrap_regression`."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, check_X_y, gen_batches
+from sklearn.utils import check_X_y, gen_batches
 
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
 from bootmix._core.kernels.enums import RegressionScheme
-from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
+from bootmix._core.results import indexed
 from bootmix._core.seeds import draw_seed, scipy_seeding
-from bootmix._core.storage import Stored
-from bootmix._execution.jobs import fill
+from bootmix._execution.jobs import Job, fill
 from bootmix._validation import settings as check
-from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
 from bootmix._validation.labels import number_labels
 from bootmix._validation.limits import require_memory
-from bootmix._validation.settings import check_confidence_level, whole_number
-from bootmix.linear_model._fitting.data import FLOATS
-from bootmix.linear_model._fitting.influence import Influence
-from bootmix.linear_model._fitting.refits import RefitJob, WhitenedDesign
-from bootmix.linear_model._fitting.scaling import Units, divided, exponent
-from bootmix.linear_model._output.bootstrap_warnings import table_notes, warn_of_band, warn_of_fit
+from bootmix._validation.settings import whole_number
+from bootmix.linear_model._fitting.data import FLOATS, weighted_rows
+from bootmix.linear_model._fitting.likelihood_refits import LikelihoodDesign, LikelihoodJob
+from bootmix.linear_model._fitting.refits import RefitJob, WhitenedDesign, Whitening
+from bootmix.linear_model._fitting.restricted import restricted_test
+from bootmix.linear_model._fitting.scaling import exponent
+from bootmix.linear_model._output.bootstrap_result import RegressionBootstrapResult
+from bootmix.linear_model._output.bootstrap_warnings import table_notes, warn_of_fit
+
+__all__ = ["RegressionBootstrapResult", "bootstrap_regression"]
 
 METHODS = tuple(scheme.name.lower() for scheme in RegressionScheme)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class RegressionBootstrapResult(Stored):
-    """The result of `bootstrap_regression`. Summaries leave out rank-deficient resamples.
-
-    Attributes
-    ----------
-    coef, intercept : ndarray of shape (n_features,), float
-        The fit to the data.
-    standard_error : ndarray of shape (n_features,)
-    coef_distribution : ndarray of shape (n_features, n_resamples)
-        NaN for a rank-deficient resample.
-    intercept_distribution : ndarray of shape (n_resamples,)
-    n_rank_deficient : int
-    """
-
-    _stored = "influence units notes"
-
-    coef: Array
-    intercept: float
-    standard_error: Array
-    coef_distribution: Array
-    intercept_distribution: Array
-    n_rank_deficient: int
-    feature_names: list[Any] | None = field(repr=False)
-    _influence: Influence | None = field(default=None, repr=False)
-    _units: Units = field(default=Units(), repr=False)
-    _notes: str = field(default="", repr=False)
-
-    __repr__ = describe
-
-    def __str__(self) -> str:
-        low, high = self.confidence_interval()
-        columns = {"estimate": self.coef, "std. error": self.standard_error}
-        terms = [str(name) for name in self.feature_names or indexed("coef", self.coef.shape)]
-        title = f"Bootstrap of {len(self.intercept_distribution):,} resamples"
-        footer = f"intercept {self.intercept:.4g}, {self.n_rank_deficient} rank-deficient"
-        footer += self._notes
-        return tabulate(title, terms, columns | {"95% low": low, "95% high": high}, footer)
-
-    def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
-        """Percentile intervals for the coefficients."""
-        tail = (1 - check_confidence_level(confidence_level)) / 2
-        return ConfidenceInterval(*np.nanquantile(self.coef_distribution, [tail, 1 - tail], axis=1))
-
-    def band(
-        self, X_new: Any, confidence_level: float = 0.95, simultaneous: bool = False
-    ) -> ConfidenceInterval:
-        """(low, high) for the fitted curve, without noise, at each row of `X_new`.
-
-        The band is made of percentile intervals or, if `simultaneous`, is the fit plus or minus
-        the multiple of its standard error that holds whole curves at that rate. It warns of
-        rows at which too few rows or clusters of the data decide the fit.
-        """
-        level = check_confidence_level(confidence_level)
-        names = list(getattr(X_new, "columns", [])) or None
-        if names and self.feature_names and names != self.feature_names:
-            raise ValueError(f"`X_new` has the columns {names}, not {self.feature_names}.")
-        refuse_masked_or_nat(X_new, "`X_new`")
-        X = check_array(X_new, dtype=FLOATS, input_name="X_new")
-        if X.shape[1] != len(self.coef):
-            raise ValueError(f"`X_new` has {X.shape[1]} features, but X had {len(self.coef)}.")
-        # The warning of rank-deficient resamples has said already that a few rows decide the fit.
-        if self._influence is not None and not self.n_rank_deficient:
-            warn_of_band(self._influence, divided(X, self._units.x))
-        kept = ~np.isnan(self.intercept_distribution)
-        coef_changes = self.coef_distribution[:, kept] - self.coef[:, None]
-        intercept_changes = self.intercept_distribution[kept] - self.intercept
-
-        margin, largest = np.empty((2, len(X))), np.zeros(kept.sum())
-        for rows in gen_batches(len(X), max(1, 2**20 // len(largest))):
-            changes = X[rows] @ coef_changes + intercept_changes
-            if simultaneous:
-                unit = exponent(np.abs(changes).max(axis=1))  # so that no square overflows
-                error = np.ldexp(np.ldexp(changes, -unit[:, None]).std(axis=1), unit)
-                margin[:, rows] = -error, error
-                ratios = np.abs(changes) / np.where(error > 0, error, np.inf)[:, None]
-                largest = np.maximum(largest, ratios.max(axis=0))
-            else:
-                margin[:, rows] = np.quantile(changes, [(1 - level) / 2, (1 + level) / 2], axis=1)
-        if simultaneous:
-            margin *= np.quantile(largest, level)
-        return ConfidenceInterval(*(X @ self.coef + self.intercept + margin))
+FAMILIES = ("gaussian", "logistic", "poisson")
+COUNTED = "\nThe weights are whole numbers, and count as rows."
+CARRIED = "\nThe weights are fractional, so each row is one observation with its weight."
 
 
 @scipy_seeding
@@ -117,14 +38,16 @@ def bootstrap_regression(
     y: Any,
     *,
     method: str = "pairs",
+    family: str = "gaussian",
     fit_intercept: bool = True,
     alpha: float = 0,
     groups: Any = None,
+    sample_weight: Any = None,
     n_resamples: int = 9999,
     rng: Any = None,
     progress: bool = False,
 ) -> RegressionBootstrapResult:
-    """Bootstrap a least-squares or ridge regression.
+    """Bootstrap a linear, logistic or Poisson regression.
 
     Parameters
     ----------
@@ -135,11 +58,20 @@ def bootstrap_regression(
         add new errors to the fit: "residual" resamples the centred residuals, scaled to the
         unbiased noise variance; "wild" flips their signs at random; "parametric" draws Gaussian
         noise of that variance.
+    family : {"gaussian", "logistic", "poisson"}, default "gaussian"
+        "gaussian" is least squares. "logistic" takes two classes and models the log-odds of the
+        greater, and "poisson" models the log of the mean. Both need "pairs" or "bayesian".
     fit_intercept : bool, default True
     alpha : float, default 0
-        The ridge penalty.
+        The ridge penalty, which adds ``alpha * sum(coef ** 2)`` to the squared error or deviance.
     groups : array_like of shape (n_samples,), optional
-        Cluster labels. "pairs", "bayesian" and "wild" then draw for whole clusters.
+        Cluster labels. "pairs", "bayesian" and "wild" then draw for whole clusters. With "wild"
+        and no penalty, the p-values and intervals are those of the restricted wild cluster
+        bootstrap-t, which holds with as few as six clusters.
+    sample_weight : array_like of shape (n_samples,), optional
+        Whole numbers count as rows: weight 2 is the row twice. If any weight is fractional, each
+        row is one observation that keeps its weight in every resample. With `groups`, the two
+        readings give the same draws.
     n_resamples : int, default 9999
     rng : int, Generator, BitGenerator or SeedSequence, optional
         If it is not passed, ``np.random.seed`` governs.
@@ -150,13 +82,14 @@ def bootstrap_regression(
     -------
     RegressionBootstrapResult
         With `coef`, `intercept`, `standard_error`, `coef_distribution`, `intercept_distribution`,
-        `n_rank_deficient`, `confidence_interval()` and `band()`.
+        `n_rank_deficient`, `n_separated`, `confidence_interval()`, `pvalue()`, `summary()`,
+        `to_frame()` and `band()`.
 
     Warns
     -----
     RuntimeWarning
-        If there are fewer than 30 clusters, a few rows or clusters decide a coefficient, the rows
-        are too few for the method, or some resamples have a lower rank than X.
+        If the clusters or rows are too few for the method, a few of them decide a coefficient, or
+        some resamples are separated or have a lower rank than X.
 
     Examples
     --------
@@ -169,6 +102,13 @@ def bootstrap_regression(
     """
     if method not in METHODS:
         raise ValueError(f"`method` must be one of {METHODS}, not {method!r}.")
+    if family not in FAMILIES:
+        raise ValueError(f"`family` must be one of {FAMILIES}, not {family!r}.")
+    if family != "gaussian" and method not in ("pairs", "bayesian"):
+        raise ValueError(
+            f"method={method!r} adds errors to a least-squares fit. With family={family!r}, use "
+            "'pairs' or 'bayesian'."
+        )
     if not check.NON_NEGATIVE[1](alpha):
         raise ValueError(f"`alpha` must be a non-negative number, not {alpha!r}.")
     if not check.BOOLEAN[1](fit_intercept):
@@ -177,37 +117,97 @@ def bootstrap_regression(
     names = list(getattr(X, "columns", [])) or None
     refuse_masked_or_nat(X, "X")
     refuse_masked_or_nat(y, "y")
-    X, y = check_X_y(X, y, dtype=FLOATS, y_numeric=True, ensure_min_samples=2)
-    n, d = X.shape
+    X, y = check_X_y(X, y, dtype=FLOATS, y_numeric=family != "logistic", ensure_min_samples=2)
+    d = X.shape[1]
     require_memory(8 * (d + 1) * n_resamples, f"`n_resamples={n_resamples:.6g}`")
-    numbers = None if groups is None else _number_groups(groups, n, method)
+    X, y, numbers, weights = _observations(X, y, groups, sample_weight, method)
     seed = draw_seed(rng)
 
+    scheme, intercept = RegressionScheme[method.upper()], bool(fit_intercept)
+    design: Whitening
+    job: Job
     with serial_blas():
-        design = WhitenedDesign(X, y, bool(fit_intercept), alpha, method, numbers)
+        if family == "gaussian":
+            design = WhitenedDesign(X, y, intercept, alpha, method, numbers, weights)
+            job, origin = RefitJob(design, numbers, scheme, seed), design.estimate
+        else:
+            y = _response(y, family)
+            design = LikelihoodDesign(X, y, intercept, alpha, family, numbers, weights)
+            job, origin = LikelihoodJob(design, numbers, scheme, seed), np.zeros(d + 1)
         draws = np.empty((d + 1, n_resamples))
-        whitened = draws[: design.unwhiten.shape[1]]
-        job = RefitJob(design, numbers, RegressionScheme[method.upper()], seed)
+        whitened = draws[: design.p]
         fill(job, whitened, range(n_resamples), "bootstrap" if progress else None)
+        separated = np.isinf(whitened[0])
+        whitened[:, separated] = np.nan
         for batch in gen_batches(n_resamples, 4096):  # fixed, since BLAS's rounding depends on them
-            draws[:, batch] = design.unwhiten @ whitened[:, batch] + design.estimate[:, None]
+            draws[:, batch] = design.unwhiten @ whitened[:, batch] + origin[:, None]
 
-    deficient = np.isnan(draws).any(axis=0)
-    draws[:, deficient] = np.nan
-    n_deficient = int(deficient.sum())
+    failed = np.isnan(draws).any(axis=0)
+    draws[:, failed] = np.nan
+    n_deficient, n_separated = int(np.sum(failed & ~separated)), int(separated.sum())
     terms = names or indexed("coef", (d,))
-    warn_of_fit(design, method, terms, n_deficient, n_resamples)
-    unit = exponent(np.abs(draws).max(axis=1, where=~deficient, initial=0))
-    sd = [np.ldexp(draws[j], -unit[j]).std(ddof=1, where=~deficient) for j in range(d + 1)]
+    warn_of_fit(design, method, family, terms, n_deficient, n_separated, n_resamples)
+    unit = exponent(np.abs(draws).max(axis=1, where=~failed, initial=0))
+    sd = [np.ldexp(draws[j], -unit[j]).std(ddof=1, where=~failed) for j in range(d + 1)]
     units = design.units
     powers = units.y - np.append(np.broadcast_to(units.x, d), 0)
     estimate, error = np.ldexp(design.estimate, powers), np.ldexp(sd, unit + powers)
     np.ldexp(draws, powers[:, None], out=draws)
     summaries = estimate[:d], float(estimate[d]), error[:d]
-    notes = table_notes(design.solution, terms)
+    notes = table_notes(design, terms)
+    if sample_weight is not None and numbers is None:
+        notes += COUNTED if weights is None else CARRIED
+    test = None
+    if design.totals is not None:
+        with serial_blas():
+            test = restricted_test(design.totals, powers, n_resamples, seed, progress)
     return RegressionBootstrapResult(
-        *summaries, draws[:d], draws[d], n_deficient, names, design.influence, units, notes
+        *summaries,
+        draws[:d],
+        draws[d],
+        n_deficient,
+        names,
+        design.influence,
+        units,
+        notes,
+        test,
+        family=family,
+        n_separated=n_separated,
     )
+
+
+def _response(y: Array, family: str) -> Array:
+    """The classes as 0 and 1, or the counts."""
+    if family == "logistic":
+        classes, numbers = np.unique(y, return_inverse=True)
+        if len(classes) != 2:
+            raise ValueError(f"With family='logistic', y must have 2 classes, not {len(classes)}.")
+        return numbers.astype(np.float64)
+    counts = numeric_array(y, "y").astype(np.float64)
+    if counts.min() < 0 or not counts.any():
+        raise ValueError("With family='poisson', y must be non-negative, and not all zero.")
+    return counts
+
+
+def _observations(
+    X: Array, y: Array, groups: Any, sample_weight: Any, method: str
+) -> tuple[Array, Array, Array | None, Array | None]:
+    """X, y, the clusters' numbers and the weights, with a row for each observation that counts."""
+    numbers = None if groups is None else _number_groups(groups, len(X), method)
+    weights = check_weights(sample_weight, len(X))
+    if weights is None:
+        return X, y, numbers, None
+    if numbers is not None:
+        numbers = _number_groups(numbers[weights > 0], int(np.count_nonzero(weights)), method)
+    weights, X, y = weighted_rows(weights, X, y)
+    if numbers is not None or (weights % 1).any():
+        return X, y, numbers, weights
+    require_memory(
+        32 * (X.shape[1] + 2) * float(weights.sum()),
+        f"`sample_weight`, whose whole numbers count as {weights.sum():.6g} rows,",
+    )
+    rows = np.arange(len(X)).repeat(weights.astype(np.intp))
+    return X[rows], y[rows], None, None
 
 
 def _number_groups(groups: Any, n: int, method: str) -> Array:

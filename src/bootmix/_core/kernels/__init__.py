@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from . import permutations as permutations
     from . import refit as refit
     from . import regressions as regressions
+    from . import restricted as restricted
     from . import scatter as scatter
     from . import schemes as schemes
     from . import splitting as splitting
