@@ -10,7 +10,8 @@ from statistics import geometric_mean
 from harness import measure
 
 SUITES = ["bootstrap", "statistics", "analyses", "permutation", "mixture", "linear", "mcmc"]
-SUITES += ["densities", "posteriors", "evidence", "likelihood", "ensemble", "cluster", "limits"]
+SUITES += ["refits", "densities", "posteriors", "evidence", "likelihood", "ensemble"]
+SUITES += ["cluster", "limits"]
 HEADER = "| Case | bootmix | Peak memory | Peer | Its time | Ratio | Target |\n" + "|---" * 7 + "|"
 OVERALL_TARGETS = {"statistics": ("SciPy", 50)}
 THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMBA"]

@@ -26,6 +26,7 @@ ATTRIBUTES = {
     linear_model.LinearRegression: "coef_ intercept_ rank_ singular_",
     linear_model.Ridge: "coef_ intercept_ n_iter_ solver_",
     linear_model.LogisticRegression: "coef_ intercept_ n_iter_ classes_",
+    linear_model.PoissonRegressor: "coef_ intercept_ n_iter_ _base_loss",
     linear_model.BayesianRidge: """coef_ intercept_ n_iter_ alpha_ lambda_ sigma_ scores_
         X_offset_ X_scale_""",
     mixture.GaussianMixture: """weights_ means_ covariances_ precisions_ precisions_cholesky_

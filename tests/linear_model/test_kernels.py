@@ -108,7 +108,7 @@ def test_refits(variant, scheme, cluster_size, n, d, intercept, ridge):
     design = WhitenedDesign(x, y, intercept, ridge, scheme.replace("parametric", "wild"), clusters)
     if scheme == "parametric":  # with noise for all n rows, not just for p that stand for them
         design.tiles[:, -1] = np.sqrt(design.solution.noise_variance[0])
-    problem = design.tiles, n, clusters, groups.max() + 1, design.penalty
+    problem = design.tiles, design.n, design.groups, groups.max() + 1, design.penalty
     changes = kernels.refit.refits(
         *problem, RegressionScheme[scheme.upper()], seed, units.start, len(units), THREADS
     )

@@ -129,7 +129,7 @@ def bootstrap_regression(
     with serial_blas():
         if family == "gaussian":
             design = WhitenedDesign(X, y, intercept, alpha, method, numbers, weights)
-            job, origin = RefitJob(design, numbers, scheme, seed), design.estimate
+            job, origin = RefitJob(design, scheme, seed), design.estimate
         else:
             y = _response(y, family)
             design = LikelihoodDesign(X, y, intercept, alpha, family, numbers, weights)

@@ -31,7 +31,7 @@ def bootstrap_distribution(result: Any, which: int | str = 0, *, ax: Axes | None
     """
     kind = getattr(result, "_kind", "interval")
     if hasattr(result, "coef_distribution"):
-        kind = "95% percentile interval"
+        kind = "95% percentile interval" if result._test is None else "95% interval"
         draws, ends, estimate = result.coef_distribution, result.confidence_interval(), result.coef
         names = [str(name) for name in result.feature_names or indexed("coef", estimate.shape)]
     else:

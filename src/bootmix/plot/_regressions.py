@@ -62,7 +62,7 @@ def regression_band(
     model, (grid, rows) = inner.model, _grid(inner, x, basis)
     if hasattr(model, "band"):
         bands = {"the curve": model.band(rows, level)}
-        mean = check_array(rows) @ model.coef + model.intercept
+        mean = model._curve(check_array(rows))
     else:
         require(model, "predict", "a regressor or the result of `bootstrap_regression`")
         options = inspect.signature(model.predict).parameters

@@ -127,7 +127,7 @@ class Run:
         require_memory(24 * distribution.size, f"`n_resamples` for {n_groups:,} groups")
         if size > self.n_resamples:
             job.earlier = distribution.reshape(n_groups, -1, size)[..., : size - self.n_resamples]
-        numbers = np.empty((n_groups, job.n_entries, job.width))
+        numbers: Array = np.empty((n_groups, job.n_entries, job.width))
         settings = {"n_resamples": self.n_resamples, "first_resample": job.units.start}
         settings |= {"bca": job.is_bca, "studentized": bool(errors_of)}
         by = {"by": grouping.identity()}

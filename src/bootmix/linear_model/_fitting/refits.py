@@ -99,15 +99,19 @@ class WhitenedDesign(Whitening):
                 self.totals = ClusterTotals(columns, groups, self.unwhiten[:d])
             if method != "residual":
                 self._measure_influence(columns[:p], groups)
+        if method == "wild" and groups is not None:
+            # A sign multiplies a whole cluster's score, so one row of totals can stand for it.
+            scores = [np.bincount(groups, column * columns[p]) for column in columns[:p]]
+            columns, groups = np.vstack([*scores, np.ones(len(scores[0]))]), None
+        self.groups = groups  # of the rows in `tiles`
         self.n, self.tiles = columns.shape[1], pack_tiles(columns)
 
 
 class RefitJob:
     """Holds only what the kernel reads, since an executor sends it to every worker."""
 
-    def __init__(
-        self, design: WhitenedDesign, groups: Array | None, scheme: RegressionScheme, seed: Seed
-    ) -> None:
+    def __init__(self, design: WhitenedDesign, scheme: RegressionScheme, seed: Seed) -> None:
+        groups = design.groups
         n_groups = design.n if groups is None else int(groups.max()) + 1
         self.arguments = design.tiles, design.n, groups, n_groups, design.penalty, scheme, seed
         self.largest_batch = max(64, 2**18 // len(design.penalty))

@@ -97,6 +97,7 @@ def _variance(g: Graph, output: Node, sources: list[CountedPart], inputs: list[N
         resampler: Any = source.resampler
         counts, influence = source.counts, slopes[source.counts]
         if isinstance(resampler, ClusterResampler):
+            assert resampler.group_of is not None
             influence = g.add(influence, slopes[source.part.size])
             influence = g.bincount(g.column(resampler.group_of), influence, resampler.size)
             firsts = np.unique(resampler.group_of, return_index=True)[1]
