@@ -11,7 +11,7 @@ from bootmix import plot
 from bootmix.inference import maximum_likelihood
 from bootmix.linear_model import LinearRegression, bootstrap_regression
 from bootmix.mcmc import metropolis_hastings
-from bootmix.stats import bootstrap
+from bootmix.stats import bootstrap, permutation_test
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(1000, 2))
@@ -82,6 +82,20 @@ def test_a_dict_of_results_and_a_choice_of_lines():
         "a: x1",
         "a: intercept",
     ]
+
+
+def test_a_label_picks_its_lines_in_every_group():
+    result = bootstrap((Y,), lambda y: {"m": y.mean(), "s": y.std()}, by=1 + (X[:, 0] > 0), rng=0)
+    assert names(plot.intervals(result, "s")) == ["1, s", "2, s"]
+    assert names(plot.intervals(result, [1, (2, "s")])) == ["1, m", "1, s", "2, s"]
+    with pytest.raises(ValueError, match="labels none"):
+        plot.intervals(result, 0)
+
+
+def test_a_permutation_test_shows_the_range_of_its_permutations():
+    result = permutation_test((Y,), np.mean, permutation_type="samples", rng=0)
+    expected = np.quantile(result.null_distribution, [[0.025], [0.975]])
+    np.testing.assert_allclose(ends(plot.intervals(result)), expected)
 
 
 def test_what_cannot_be_drawn_is_refused():

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -91,6 +92,32 @@ def test_the_type_of_the_labels_changes_nothing(held):
     np.testing.assert_array_equal(
         numbers(bootstrap((X,), np.mean, by=held(LABELS), **FEW)), expected
     )
+
+
+def test_dates_draw_alike_in_any_unit_and_categories_keep_their_order():
+    days = np.datetime64("2024-01-01") + LABELS
+    results = [
+        bootstrap((X,), np.mean, by=by, **FEW) for by in (days.astype("M8[ns]"), days.tolist())
+    ]
+    np.testing.assert_array_equal(*map(numbers, results))
+    assert "2024-01-02 " in str(results[0])
+    bands = pd.cut(LABELS, [-1, 0, 2, 9], labels=["low", "mid", "high"])
+    for by in (
+        bands,
+        pd.Series(bands),
+        pl.Series(list(bands), dtype=pl.Enum(list(bands.categories))),
+    ):
+        assert bootstrap((X,), np.mean, by=by, **FEW).groups.tolist() == ["low", "mid", "high"]
+
+
+def test_names_of_columns_and_index_levels_mix_with_labels():
+    frame = pd.DataFrame({"x": X, "name": LABELS}).set_index("name")
+    result = bootstrap(frame, lambda d: {"m": d.x.mean()}, rows=True, by=["name", X > 1], **FEW)
+    assert list(result.to_frame().reset_index())[:3] == ["name", "group_1", "statistic"]
+    with pytest.raises(ValueError, match="'nme', which is not a column"):
+        bootstrap(frame, len, rows=True, by=["x", "nme"])
+    with pytest.warns(stats.DegenerateDataWarning, match="first such group is 3"):
+        bootstrap((np.where(LABELS == 3, np.nan, X),), np.mean, by=LABELS, **FEW)
 
 
 def test_several_columns_may_be_given_in_any_form():

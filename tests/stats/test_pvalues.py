@@ -52,6 +52,7 @@ def test_a_null_beyond_every_resample_gets_the_least_value_that_they_resolve():
     result = bootstrap((X[:, 0],), np.mean, method="percentile", n_resamples=999, rng=0)
     assert result.pvalue(-5) == pytest.approx(2 / 1000)
     assert (result.pvalue(-5, "greater"), result.pvalue(-5, "less")) == (1 / 1000, 1)
+    assert bootstrap(([1] * 29 + [30],), np.mean, n_resamples=999, rng=0).pvalue(0) == 2 / 1000
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -7,7 +7,15 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from bootmix.stats import Bayesian, Block, Clustered, Parametric, bootstrap, jackknife
+from bootmix.stats import (
+    Bayesian,
+    Block,
+    Clustered,
+    Parametric,
+    bootstrap,
+    jackknife,
+    permutation_test,
+)
 
 RNG = np.random.default_rng(0)
 COLUMNS = {
@@ -120,6 +128,59 @@ def test_a_series_lends_its_index_and_the_frame_is_left_alone():
     assert result.names == ["A", "B"]
     assert "each" not in FRAME
     assert_same(result, bootstrap(FRAME, by_arm, rows=True, engine="python", **FEW))
+
+
+@pytest.mark.parametrize("engine", ["auto", "python"])
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        lambda d: d["arm"].value_counts(normalize=True),
+        lambda d: d.groupby("arm", sort=False)["visits"].mean(),
+        lambda d: {"all": d["visits"].mean(), "by": d["arm"].value_counts()},
+    ],
+)
+def test_a_series_is_read_by_its_labels_in_whatever_order_they_come(statistic, engine):
+    def as_dict(d):
+        found = statistic(d)
+        return {"all": found["all"], **found["by"]} if type(found) is dict else dict(found)
+
+    result = bootstrap(FRAME, statistic, rows=True, engine=engine, **FEW)
+    assert_same(result, bootstrap(FRAME, as_dict, rows=True, engine="python", **FEW))
+
+
+def test_a_series_whose_labels_change_is_refused_but_read_in_order_without_rows():
+    with pytest.raises(ValueError, match="to_numpy"):
+        bootstrap(FRAME, lambda d: d["revenue"].nlargest(2), rows=True, **FEW)
+    result = bootstrap((X,), lambda x: pd.Series(x).nlargest(9), method="basic", **FEW)
+    assert result.names is None
+    assert_same(result, bootstrap((X,), lambda x: np.sort(x)[:-10:-1], method="basic", **FEW))
+
+
+def test_the_index_goes_with_the_rows():
+    frame, weights = FRAME[FRAME["arm"] == "B"], FRAME["visits"]
+
+    def weighted(d):
+        return (d["revenue"] * weights.loc[d.index]).mean()
+
+    expected = bootstrap(frame, lambda d: (d["revenue"] * d["visits"]).mean(), rows=True, **FEW)
+    assert_same(bootstrap(frame, weighted, rows=True, **FEW), expected)
+
+
+def test_names_are_matched_in_a_null_an_earlier_result_and_a_permutation_test():
+    result = bootstrap((X,), lambda x: {"mean": x.mean(), "sd": x.std()}, by=VISITS > 3, **FEW)
+    for null in {"sd": 2, "mean": 1.5}, pd.Series({"sd": 2, "mean": 1.5}):
+        np.testing.assert_array_equal(result.pvalue(null), result.pvalue([1.5, 2]))
+    with pytest.raises(ValueError, match="names"):
+        result.pvalue({"mean": 1})
+    with pytest.raises(ValueError, match="names"):
+        bootstrap(
+            (X,),
+            lambda x: {"sd": x.std(), "mean": x.mean()},
+            by=VISITS > 3,
+            bootstrap_result=result,
+        )
+    test = permutation_test((X, VISITS), lambda a, b: {"gap": a.mean() - b.mean()}, **FEW)
+    assert list(test.to_frame().index) == ["gap"]
 
 
 def test_a_bare_function_gets_the_frame_and_not_its_row_numbers():

@@ -18,6 +18,11 @@ def number_labels(labels: Any, name: str, n: int, allow_missing: bool = False) -
     With `allow_missing`, each row that has no label gets a number of its own.
     """
     values = label_array(labels)
+    if isinstance(labels, str):
+        raise ValueError(
+            f"{name} must have one label for each of {n} rows. Pass the column itself, and not its "
+            f"name {labels!r:.60}."
+        )
     if values.shape != (n,):
         raise ValueError(f"{name} must have one label for each of {n} rows, not {values.shape}.")
     if values.dtype.kind in "biuf":

@@ -13,7 +13,7 @@ from bootmix._core.results import Summary, indexed
 from bootmix._validation.settings import check_confidence_level
 from bootmix.plot._axes import labelled_axes, name_ticks, position, require
 from bootmix.plot._draws import Draws, as_list
-from bootmix.stats._names import entry_names
+from bootmix.stats._names import entry_labels, entry_names, label_text
 from bootmix.stats._results import BootstrapResult
 
 MOST_LINES = 300
@@ -43,9 +43,12 @@ def intervals(
     ----------
     result
         A result of `bootstrap`, `bootstrap_regression` or `maximum_likelihood`; a fitted linear
-        model or its summary; a `Trace` or an `EnsembleSampler`; or a dict of any of these.
+        model or its summary; a `Trace` or an `EnsembleSampler`; or a dict of any of these. The
+        result of `permutation_test` shows the observed value beside the range of the permutations.
     which : int, str or a list of them, optional
-        The lines to show, by number or by name. A trace also takes the names of its blocks.
+        The lines to show, by number or by name. For `bootstrap`'s result, a group, a name or a
+        column picks every line that has it, and a tuple those that have all its items. A trace
+        also takes the names of its blocks.
     confidence_level : float, default 0.95
         For a result that has no level of its own. `bootstrap`'s result and a summary have one.
     simultaneous : bool, default False
@@ -135,8 +138,24 @@ def _chosen_lines(result: Any, which: Any, level: float, discard: int) -> tuple[
         lines = _lines(result, level)
     if which is None:
         return lines, list(range(len(lines.names)))
+    if isinstance(result, BootstrapResult):
+        choices = which if isinstance(which, list | range | np.ndarray) else [which]
+        return lines, [j for one in choices for j in _entries(result, lines.names, one)]
     choices = [one if isinstance(one, Integral) else str(one) for one in as_list(which)]
     return lines, [position(one, lines.names, "which") for one in choices]
+
+
+def _entries(result: BootstrapResult, names: list[str], choice: Any) -> list[int]:
+    """Those that have this label, or all of these. An integer that is no label is a position."""
+    labels = [{*map(label_text, own)} for own in entry_labels(result)[1]]
+    wanted = {*map(label_text, choice if isinstance(choice, tuple) else [choice])}
+    if found := [j for j, own in enumerate(labels) if wanted <= own or choice == names[j]]:
+        return found
+    has_numbers = any(text.isdigit() for own in labels for text in own)
+    if isinstance(choice, Integral) and not has_numbers:
+        return [position(choice, names, "which")]
+    shown = ", ".join(map(repr, names[:6])) + ", ..." * (len(names) > 6)
+    raise ValueError(f"`which` has {choice!r:.60}, which labels none of the lines {shown}.")
 
 
 def _lines(result: Any, level: float) -> Lines:
@@ -150,6 +169,10 @@ def _lines(result: Any, level: float) -> Lines:
     if hasattr(result, "sandwich_standard_error"):
         values = np.reshape([result.estimate, *result.confidence_interval(level)], (3, -1))
         return Lines(list(result.names), values, kind)
+    if hasattr(result, "null_distribution"):
+        values = np.quantile(result.null_distribution, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        kind = f"observed value, and the middle {100 * level:g}% of the permutations"
+        return Lines(entry_names(result), np.reshape([result.statistic, *values], (3, -1)), kind)
     if not isinstance(result, Summary):
         require(result, "coef_stderr_", "a result, a summary or a trace that has intervals")
         result = result.summary(level)

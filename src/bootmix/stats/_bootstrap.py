@@ -166,4 +166,9 @@ def bootstrap(
         columns=column_names(data, slices, axis),
         standard_error=standard_error,
     )
-    return run.whole() if grouping is None else run.by_groups(grouping)
+    try:
+        return run.whole() if grouping is None else run.by_groups(grouping)
+    except (IndexError, AttributeError) as error:
+        if not rows and any(hasattr(sample, "columns") for sample in data):
+            error.add_note("A DataFrame reaches the statistic as an array, unless `rows=True`.")
+        raise

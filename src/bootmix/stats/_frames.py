@@ -23,16 +23,8 @@ def is_pandas(frame: Any) -> bool:
     return hasattr(frame, "iloc") and hasattr(frame, "columns")
 
 
-def has_own_labels(frame: Any) -> bool:
-    """Whether a pandas frame's index says more than the numbers of its rows."""
-    return frame.index.name is not None or frame.index.dtype.kind not in "iu"
-
-
 def rows_of(frame: Any, rows: Array) -> Any:
-    """An index of plain row numbers is renumbered, so that no label stands twice."""
-    if not is_pandas(frame):
-        return frame[rows]
-    return frame.take(rows) if has_own_labels(frame) else frame.take(rows).reset_index(drop=True)
+    return frame.take(rows) if is_pandas(frame) else frame[rows]
 
 
 def columns_of(frame: Any) -> list[Array]:

@@ -11,7 +11,8 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
 from bootmix._validation.labels import label_array, number_labels
-from bootmix.stats._frames import columns_of, rows_of
+from bootmix.stats._frames import is_pandas, rows_of
+from bootmix.stats._names import label_text
 from bootmix.stats._resampling.samples import Samples
 
 
@@ -43,7 +44,8 @@ class Grouping:
         return self.order[self.edges[group] : self.edges[group + 1]]
 
     def name(self, group: int) -> str:
-        return f"{_items(self.labels[group : group + 1])[0]!r:.60}"
+        label = _items(self.labels[group : group + 1])[0]
+        return f"{label!r:.60}" if isinstance(label, str | tuple) else label_text(label)
 
     def seed(self, seed: Seed, group: int) -> Seed:
         """It follows from the group's label, and so does not depend on the other groups."""
@@ -70,30 +72,41 @@ def scheme_of(scheme: Any, rows: Array | slice) -> Any:
 
 
 def _label_columns(by: Any, frame: Any) -> tuple[list[Any], list[Any]]:
-    if isinstance(by, str) or (frame is not None and _lists_columns(by, frame)):
-        names = [by] if isinstance(by, str) else list(by)
-        if frame is None or not _lists_columns(names, frame):
-            raise ValueError(
-                f"`by={by!r:.60}` is not a column of the data. Pass the labels themselves or, with "
-                "`rows=True`, the names of columns."
-            )
-        return names, [frame[name] for name in names]
+    is_short = isinstance(by, list | tuple) and frame is not None and len(by) != len(frame)
+    if np.isscalar(by) or (is_short and any(map(np.isscalar, by))):
+        own = [_named_column(one, frame) if np.isscalar(one) else one for one in _listed(by)]
+        return _headings(own), own
     if isinstance(by, Mapping):
         return list(by), list(by.values())
     if hasattr(by, "columns"):
-        return list(by.columns), columns_of(by)
+        return list(by.columns), [by[name] for name in by.columns]
     if isinstance(by, list | tuple) and by and all(map(_is_column, by)):
         columns = list(by)
     else:
         columns = list(table.T) if (table := label_array(by)).ndim == 2 else [by]
+    return _headings(columns), columns
+
+
+def _listed(by: Any) -> list[Any]:
+    return list(by) if isinstance(by, list | tuple) else [by]
+
+
+def _named_column(name: Any, frame: Any) -> Any:
+    if frame is not None and name in frame.columns:
+        return frame[name]
+    if is_pandas(frame) and name in frame.index.names:
+        return frame.index.get_level_values(name)
+    remedy = " Pass the labels themselves, or a DataFrame with `rows=True`." * (frame is None)
+    raise ValueError(f"`by` names {name!r:.60}, which is not a column of the data.{remedy}")
+
+
+def _headings(columns: list[Any]) -> list[Any]:
+    names = [getattr(column, "name", None) for column in columns]
     defaults = ["group"] if len(columns) == 1 else [f"group_{j}" for j in range(len(columns))]
-    pairs = zip(columns, defaults, strict=True)
-    return [getattr(column, "name", None) or default for column, default in pairs], columns
-
-
-def _lists_columns(by: Any, frame: Any) -> bool:
-    is_short = isinstance(by, list | tuple) and len(by) != len(frame)
-    return is_short and all(isinstance(name, str) and name in frame.columns for name in by)
+    return [
+        default if name in (None, "") else name
+        for name, default in zip(names, defaults, strict=True)
+    ]
 
 
 def _is_column(item: Any) -> bool:
@@ -103,10 +116,18 @@ def _is_column(item: Any) -> bool:
 
 def _ranks(column: Any, n: int) -> Array:
     numbers = number_labels(column, "`by`", n)
+    if hasattr(getattr(column, "dtype", None), "categories"):  # which have an order of their own
+        is_polars = hasattr(column, "to_physical")
+        if not is_polars or str(column.dtype).startswith("Enum"):
+            return np.asarray(column.to_physical() if is_polars else _codes(column), np.intp)
     distinct = label_array(column)[np.unique(numbers, return_index=True)[1]]
     with suppress(TypeError):  # labels of mixed types keep the order of their first rows
         return distinct.argsort().argsort()[numbers]
     return numbers
+
+
+def _codes(categorical: Any) -> Any:
+    return getattr(categorical, "cat", categorical).codes
 
 
 def _plain(labels: Array) -> Array:
@@ -121,5 +142,5 @@ def _items(labels: Array) -> list[Any]:
 
 def _canonical(labels: Array) -> list[Any]:
     """One form for each label, whatever type holds it, so that 1 and 1.0 draw alike."""
-    items = [x.item() if isinstance(x, np.generic) else x for x in labels.tolist()]
-    return [int(x) if isinstance(x, int | float) and x % 1 == 0 else str(x) for x in items]
+    items = [x.item() if isinstance(x, np.number | np.bool) else x for x in _items(labels)]
+    return [int(x) if isinstance(x, int | float) and x % 1 == 0 else label_text(x) for x in items]

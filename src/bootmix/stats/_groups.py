@@ -182,7 +182,8 @@ class GroupJob:
         if len(small := np.flatnonzero(flags & Flag.TOO_SMALL)):
             yield (
                 f"{self._some(small)} too small for an interval, which is NaN there. A group needs "
-                "two or more rows or clusters, and more rows than a block has."
+                "two or more rows or clusters, a stratum of two or more rows if there are strata, "
+                "and more rows than a block has."
             )
         if len(doubted := np.flatnonzero(flags & Flag.DOUBTED)):
             messages = " ".join(self.one(doubted[0]).messages)

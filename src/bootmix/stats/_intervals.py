@@ -53,6 +53,7 @@ class Distribution:
         self.least, self.greatest = described[3], described[4]
         self.acceleration: Array | None = None  # until BCa needs it
         self.rescaled: Array | None = None  # the replicates, for the studentized interval
+        self.name_of: Callable[[int], str] | None = None  # the group that a slice belongs to
 
     @property
     def has_bca(self) -> bool:
@@ -71,7 +72,9 @@ class Distribution:
                     "interval."
                 )
         if _has_nan(ends):
-            _warn_degenerate(self._why_no_interval(method))
+            first = int(np.isnan(ends).any(axis=0).argmax())
+            where = f" The first such group is {self.name_of(first)}." if self.name_of else ""
+            _warn_degenerate(self._why_no_interval(method) + where)
         elif method == "studentized" and np.isinf(ends).any():
             _warn_degenerate(
                 "The studentized interval is endless, because the standard error is 0 on many "

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.results import Summary, describe, indexed, tabulate
+from bootmix._core.results import Summary, describe, tabulate
 from bootmix._core.seeds import draw_seed, scipy_seeding
 from bootmix._core.storage import Stored
 from bootmix._execution.jobs import fill
@@ -20,6 +20,7 @@ from bootmix.stats._engines.choice import choose_permuted_engine
 from bootmix.stats._engines.compiled import CompiledEngine
 from bootmix.stats._engines.permuted import PermutedEngine, PermutedFormula
 from bootmix.stats._engines.python import EngineJob
+from bootmix.stats._names import column_names, entry_names
 from bootmix.stats._resampling.permutations import Permutations
 from bootmix.stats._resampling.samples import check_samples
 
@@ -46,6 +47,8 @@ class PermutationTestResult(Stored):
         Where the statistic was evaluated.
     engine_reason : str or None
         Why that was in Python.
+    names, columns : list or None
+        As for `BootstrapResult`, the names of a dict's entries and of a DataFrame's columns.
     """
 
     _stored = "alternative"
@@ -57,6 +60,8 @@ class PermutationTestResult(Stored):
     engine: Literal["compiled", "python"]
     engine_reason: str | None = None
     _alternative: str = field(default="two-sided", repr=False)
+    names: list[Any] | None = field(default=None, repr=False, kw_only=True)
+    columns: list[Any] | None = field(default=None, repr=False, kw_only=True)
 
     __repr__ = describe
 
@@ -80,7 +85,7 @@ class PermutationTestResult(Stored):
 
     def _table(self) -> tuple[list[str], dict[str, Array]]:
         columns = {"observed": np.ravel(self.statistic), "p-value": np.ravel(self.pvalue)}
-        return indexed("statistic", np.shape(self.statistic)), columns
+        return entry_names(self), columns
 
 
 @scipy_seeding
@@ -203,7 +208,9 @@ def permutation_test(
     if doubt := _doubt(null, estimate):
         warnings.warn(doubt, RuntimeWarning, stacklevel=3)
     shown = estimate[()], pvalue[()], np.moveaxis(null, -1, 0), bool(permutations.total)
-    return PermutationTestResult(*shown, chosen.name, chosen.reason, alternative)
+    columns = column_names(data, arrays[0].shape[:-1], axis)
+    labels: Any = {"names": python.naming.names, "columns": columns}
+    return PermutationTestResult(*shown, chosen.name, chosen.reason, alternative, **labels)
 
 
 @np.errstate(all="ignore")

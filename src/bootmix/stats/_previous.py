@@ -69,6 +69,14 @@ class PreviousResults:
             if not np.array_equal(getattr(result, "groups", None), labels):  # type: ignore[arg-type]
                 raise ValueError("`bootstrap_result` does not have the groups that `by` gives.")
 
+    def require_names(self, names: list[Any] | None) -> None:
+        for own in (getattr(result, "names", None) for result in self.results):
+            if own and names and own != names:
+                raise ValueError(
+                    f"`bootstrap_result` is for a statistic with the names {own!r:.200}, in that "
+                    f"order, and not {names!r:.200}."
+                )
+
     def compare(
         self, samples: Samples, resamplers: list[Resampler], estimate: Array, groups: Any = ()
     ) -> None:

@@ -37,9 +37,10 @@ def tail_pvalues(drawn: Distribution, method: str, null: Array, widening: Array 
     point = 2 * drawn.estimate - null if method == "basic" else null
     shares = np.array([_share_up_to(drawn.values, point), _share_up_to(-drawn.values, -point)])
     # The resamples cannot show a smaller share than this.
-    shares = np.maximum(shares, 1 / (drawn.values.shape[1] + 1))
+    shares = np.maximum(shares, least := 1 / (drawn.values.shape[1] + 1))
     if method == "bca":
         shares = _undo_bca(shares, signs * ndtri(drawn.share_below), drawn.acceleration, signs)
+        shares = np.maximum(shares, least)
     shares[:, np.isnan(drawn.estimate) | np.isnan(drawn.least)] = np.nan
     return shares[::-1] if method == "basic" else shares
 

@@ -11,7 +11,7 @@ from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.settings import choice
 from bootmix.stats._intervals import Distribution
-from bootmix.stats._names import entry_labels, entry_names
+from bootmix.stats._names import by_name, entry_labels, entry_names
 from bootmix.stats._pvalues import Settings, joint_margin, tail_pvalues
 
 ALTERNATIVES = ("two-sided", "less", "greater")
@@ -116,8 +116,9 @@ class BootstrapResult(Stored):
 
         Parameters
         ----------
-        null : float or array_like, default 0
-            The value under the null hypothesis. It broadcasts against the estimate.
+        null : float, array_like or dict, default 0
+            The value under the null hypothesis. It broadcasts against the estimate. A dict or a
+            Series gives one for each of `names`.
         alternative : {"two-sided", "less", "greater"}, default "two-sided"
             "less" is the alternative that the true value is less than `null`.
 
@@ -135,7 +136,9 @@ class BootstrapResult(Stored):
         0.05
         """
         alternative = choice(alternative, ALTERNATIVES, "`alternative` must be one of")
-        null, shape = numeric_array(null, "`null`").astype(np.float64), np.shape(self.estimate)
+        shape = np.shape(self.estimate)
+        null = by_name(null, self.names, len(shape) - 1 - (self.groups is not None))
+        null = numeric_array(null, "`null`").astype(np.float64)
         if not np.isfinite(null).all():
             raise ValueError("`null` must be finite.")
         try:

@@ -64,6 +64,7 @@ class Run:
         given = self.samples, self.resamplers, self.statistic, self.vectorized, self.batch
         chosen = choose_engine(*given, self.engine, 4, resumed, draws, n_resamples)
         previous.compare(chosen.samples, self.resamplers, chosen.estimate)
+        previous.require_names(chosen.python.naming.names)
         if previous.is_scipys:
             chosen.estimate = chosen.python.scipys_estimate()
         distribution = previous.extended(chosen.estimate, chosen.dtype, n_resamples)
@@ -121,6 +122,7 @@ class Run:
         )
         means = self.scheme, choose, partial(PythonEngine, **options), self.method == "bca"
         job = GroupJob(self.samples, grouping, *means, self.n_resamples, self.seed, errors_of)
+        previous.require_names(job.names)
         shape = n_groups, *job.shape
         distribution = previous.extended(np.empty(shape), job.dtype, self.n_resamples)
         size = distribution.shape[-1]
@@ -151,6 +153,9 @@ class Run:
         if (large := (flags & Flag.TOO_SMALL == 0).repeat(job.n_entries)).any():
             own = slice(None) if large.all() else large
             drawn = Distribution(distribution.reshape(-1, size)[own], estimate.ravel()[own])
+            drawn.name_of = lambda entry: grouping.name(
+                np.flatnonzero(large)[entry] // job.n_entries
+            )
             drawn.acceleration = None if accelerations is None else accelerations[own]
             drawn.rescaled = None if rescaled is None else rescaled.reshape(-1, size)[own]
             summary[:, own] = self._summary(drawn, None if factor is None else factor[own])

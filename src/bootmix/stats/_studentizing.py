@@ -95,7 +95,7 @@ def _no_derivatives(reason: str) -> ValueError:
 
 
 def engine_of_errors(engine: Engine, function: Any, samples: Any, **options: Any) -> Any:
-    """An engine for the standard error. `options` are `choose_engine`'s, for the user's function."""
+    """An engine for the standard error. The `options` go to `choose_engine`."""
     if function is None:
         return DerivedErrors(engine.python)
     try:

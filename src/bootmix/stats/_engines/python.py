@@ -18,7 +18,7 @@ from bootmix._execution.checkpoints import Checkpoint
 from bootmix._execution.jobs import fill
 from bootmix._validation.arrays import is_numeric
 from bootmix.stats._frames import on_frame
-from bootmix.stats._names import Naming
+from bootmix.stats._names import Naming, reindexed
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.clustered import ClusterResampler
 from bootmix.stats._resampling.samples import Samples
@@ -57,7 +57,7 @@ class PythonEngine:
         self.statistic = statistic
         self.vectorized = takes(statistic, "axis") if vectorized is None else vectorized
         self.batch = 1 if ClusterResampler in map(type, resamplers) else batch
-        self.weighted, self.naming = weighted, Naming()
+        self.weighted, self.naming = weighted, Naming(samples.frame is not None)
         began = perf_counter()
         # Copies, since a statistic may sort or centre its arguments in place.
         arrays = samples.arrays if trusted else [array.copy() for array in samples.arrays]
@@ -185,8 +185,12 @@ class PythonEngine:
         if values.shape != expected:
             raise ValueError(
                 f"`statistic` returned shape {self.estimate.shape} for the data, so a batch of "
-                f"{expected[-1]} resamples should give {expected}, not {values.shape}. A "
-                "vectorized statistic must reduce along `axis`, and put its own axes first."
+                f"{expected[-1]} resamples should give {expected}, not {values.shape}. "
+                + (
+                    "A vectorized statistic must reduce along `axis`, and put its own axes first."
+                    if self.vectorized
+                    else "It must return the same shape every time, even if a class is not drawn."
+                )
             )
         return values
 
@@ -210,14 +214,14 @@ class PythonEngine:
             result = statistic(*arrays, axis=-1)
             if is_first:
                 self.naming.learn(result, len(shape))
-            return _real_array(self.naming.joined(result, shape, _real_array))
+            return _real_array(self.naming.joined(result, shape, _real_array, reindexed))
         else:
             rows = [array.reshape(-1, array.shape[-1]) for array in arrays]
         results = [statistic(*row) for row in zip(*rows, strict=True)]
         if is_first:
             self.naming.learn(results[0], 0)
-        if self.naming.keys:
-            results = [self.naming.joined(result, (), _real_array) for result in results]
+        if self.naming.names:
+            results = [self.naming.joined(result, (), _real_array, reindexed) for result in results]
         values = _real_array(results)
         return values.transpose(*range(1, values.ndim), 0).reshape(values.shape[1:] + shape)
 

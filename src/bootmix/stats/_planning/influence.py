@@ -65,7 +65,8 @@ def _smooth(g: Graph, outputs: list[Node], inputs: list[Node], n_rows: int) -> l
     for node in in_order(outputs):
         if not (varying := [one for one in node.inputs if one in real]):
             continue
-        is_long = bool(node.length) and not (node.length.constant and node.length.value < n_rows)  # type: ignore[union-attr]
+        length = node.length
+        is_long = length is not None and not (length.constant and length.value < n_rows)
         if node.op is ops.WEIGHT_BELOW or not ranked.isdisjoint(varying):
             ranked.add(node)
         given = tuple(real.get(one, one) for one in node.inputs)

@@ -23,9 +23,9 @@ from bootmix._graph.recorder.node_arrays import picked
 from bootmix._graph.recorder.recording import Recording, refuse
 from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.creation import stack
-from bootmix._graph.rules.pandas.objects import resampled
+from bootmix._graph.rules.pandas.objects import computed, resampled
 from bootmix.stats._engines.python import PythonEngine
-from bootmix.stats._frames import has_own_labels, is_pandas
+from bootmix.stats._frames import is_pandas
 from bootmix.stats._planning.budget import FEWEST_NODES, Budget
 from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.counting import Counting, counts_of
@@ -150,6 +150,13 @@ def _with_weights(graph: Graph, parts: list[Part], weights: list[Array] | None) 
     return value
 
 
+def _by_labels(series: Any, index: Any) -> Any:
+    labels = computed(series)._labels
+    if labels.at is None and labels.source.equals(index):
+        return series
+    return stack([series.loc[label] for label in index])
+
+
 def _call(function: Any, python: PythonEngine, parts: list[Part]) -> Any:
     """As `PythonEngine.call` does."""
     samples, axis = python.samples, python.samples.whole_axis
@@ -170,13 +177,12 @@ def _call(function: Any, python: PythonEngine, parts: list[Part]) -> Any:
 
     def statistic(*given: Any, **options: Any) -> Any:
         batch = arrays[0].shape[:-1] if python.vectorized and axis is None else ()
-        return python.naming.joined(function(*given, **options), batch, lift)
+        return python.naming.joined(function(*given, **options), batch, lift, _by_labels)
 
     if samples.frame is not None:
         if not is_pandas(samples.frame):
             refuse("it takes a Polars DataFrame, and only pandas' operations compile")
-        frame = resampled(samples.frame, rows[0])
-        return statistic(frame if has_own_labels(samples.frame) else frame.reset_index(drop=True))
+        return statistic(resampled(samples.frame, rows[0]))
     if python.vectorized:
         return statistic(
             *stand_ins(arrays, -1 if axis is None else axis), axis=-1 if axis is None else axis
