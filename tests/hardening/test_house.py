@@ -46,8 +46,8 @@ PUBLIC = {
     ".ensemble": """AveragingClassifier AveragingRegressor BaggingClassifier BaggingRegressor
         BiasVarianceResult Bumping LinearBMA bias_variance""",
     ".plot": """autocorrelation bias_variance bootstrap_distribution corner em_log_likelihood
-        inclusion_probabilities mixture_density mixture_ellipses model_comparison posterior_curves
-        predictive_band regression_band trace""",
+        inclusion_probabilities intervals mixture_density mixture_ellipses model_comparison
+        posterior_curves predictive_band regression_band trace""",
 }
 RESULTS = """BetaBinomialResult BiasVarianceResult BootstrapResult EMResult Expectation
     JackknifeResult LaplaceResult LikelihoodResult RegressionBootstrapResult State Trace

@@ -119,6 +119,35 @@ def test_any_frame_gives_the_same_numbers(frame):
     assert_same(bootstrap((frame,), per_visit, rows=True, **FEW), expected)
 
 
+@pytest.mark.parametrize(
+    ("statistic", "reason"),
+    [
+        (per_visit, None),
+        (lambda d: d.filter(d["arm"] == "B")["revenue"].mean() - d["revenue"].median(), None),
+        (lambda d: len(d.filter((d["visits"] > 3) & ~(d["arm"] != "A"))) / d.height, None),
+        (lambda d: (1 - d["revenue"] / d["visits"]).abs().std() + d["visits"].var(ddof=0), None),
+        (
+            lambda d: (d["revenue"] - d["revenue"].mean()).exp().log().mean() + d["revenue"].sum(),
+            None,
+        ),
+        (lambda d: (d["revenue"].mean() * d["visits"]).sqrt().mean(), None),
+        (lambda d: d["revenue"].filter(d["visits"] <= 4).mean() * -d["visits"].min(), None),
+        (lambda d: np.polyfit(d["visits"].to_numpy(), d["revenue"].to_numpy(), 1), None),
+        (lambda d: d.filter(pl.col("arm") == "B")["revenue"].mean(), "Polars expression"),
+        (lambda d: d["revenue"].quantile(0.5), "`.quantile`"),
+        (lambda d: d["null"].mean(), "nulls"),
+        (lambda d: (d["nan"] > 1).mean(), "NaN"),
+        (lambda d: np.log(d["revenue"]).mean(), "Python"),
+    ],
+)
+def test_a_polars_statistic_compiles_to_its_own_values_or_says_why_not(statistic, reason):
+    frame = pl.DataFrame(COLUMNS | {"null": [None, *X[1:].tolist()], "nan": np.r_[np.nan, X[1:]]})
+    options = FEW | {"rows": True, "method": "percentile"}
+    result = bootstrap(frame, statistic, **options)
+    assert result.engine_reason is None if reason is None else reason in result.engine_reason
+    assert_same(result, bootstrap(frame, statistic, engine="python", **options))
+
+
 def test_a_series_lends_its_index_and_the_frame_is_left_alone():
     def by_arm(d):
         d["each"] = d["revenue"] / d["visits"]

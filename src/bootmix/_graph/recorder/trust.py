@@ -158,7 +158,9 @@ class _Reader:
         inner: Any = ()
         is_named = callable(thing) or isinstance(thing, ModuleType)
         name = getattr(thing, "__name__", "") if is_named else ""
-        name, library = name or type(thing).__name__, library_of(thing)
+        # Polars' `col` answers every attribute with an expression.
+        name = name if isinstance(name, str) and name else type(thing).__name__
+        library = library_of(thing)
         if _is_random(thing):
             return RANDOM
         if isinstance(thing, partial):

@@ -13,7 +13,6 @@ from bootmix.stats._engines.compiled import CompiledEngine, Engine
 from bootmix.stats._engines.permuted import PermutedEngine, PermutedFormula
 from bootmix.stats._engines.python import PythonEngine, takes_weights
 from bootmix.stats._engines.recorded import DRAWS, NO_SHORTCUTS, RecordedFormula
-from bootmix.stats._frames import is_pandas
 from bootmix.stats._planning.budget import Budget
 from bootmix.stats._reductions.sums import SHARED_RESAMPLE_ROWS, fits_float64
 from bootmix.stats._resampling.base import Resampler
@@ -146,8 +145,6 @@ def _recorded(
     kind: type[RecordedFormula] = RecordedFormula,
 ) -> tuple[RecordedFormula | None, str]:
     """The statistic's formula, and why that might differ from it on some resample."""
-    if (frame := python.samples.frame) is not None and not is_pandas(frame):
-        return None, "it takes a Polars DataFrame, and only pandas' operations compile"
     doubt = hidden_behaviour(python.statistic)
     # Recording a random function would use up its generator's numbers.
     if RANDOM in doubt or (doubt and not (even_in_doubt or is_mild(doubt))):

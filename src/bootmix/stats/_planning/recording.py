@@ -20,8 +20,9 @@ from bootmix._graph.nodes import (
 )
 from bootmix._graph.paths import Path, record
 from bootmix._graph.recorder.node_arrays import picked
-from bootmix._graph.recorder.recording import Recording, refuse
+from bootmix._graph.recorder.recording import Recording
 from bootmix._graph.recorder.stand_in import StandIn, lift
+from bootmix._graph.rules import polars
 from bootmix._graph.rules.arrays.creation import stack
 from bootmix._graph.rules.pandas.objects import computed, resampled
 from bootmix.stats._engines.python import PythonEngine
@@ -180,9 +181,8 @@ def _call(function: Any, python: PythonEngine, parts: list[Part]) -> Any:
         return python.naming.joined(function(*given, **options), batch, lift, _by_labels)
 
     if samples.frame is not None:
-        if not is_pandas(samples.frame):
-            refuse("it takes a Polars DataFrame, and only pandas' operations compile")
-        return statistic(resampled(samples.frame, rows[0]))
+        stand_in = resampled if is_pandas(samples.frame) else polars.DataFrame
+        return statistic(stand_in(samples.frame, rows[0]))
     if python.vectorized:
         return statistic(
             *stand_ins(arrays, -1 if axis is None else axis), axis=-1 if axis is None else axis
