@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -123,8 +124,10 @@ def test_independent_samples_get_welchs_error():
         (lambda x: stats.trim_mean(x, 0.1), "not smooth"),
         (lambda x: np.floor(x - x.mean()).mean(), "not smooth"),
         (lambda x: (x - x.mean()).astype(int).mean(), "not smooth"),
-        (lambda x: np.diff(x).std(), "order of the rows"),
+        (lambda x: np.diff(x).std(), "their order"),
         (lambda x: x.mean() if x.mean() > X[:100].mean() - 0.01 else x.std(), "another branch"),
+        (lambda x: np.where(x.mean() > X[:100].mean(), x.mean() + 1, x.std()), "another branch"),
+        (lambda x: np.mean(x % x.mean()), "not smooth"),
         (lambda x: stats.shapiro(x).statistic, "shapiro"),
     ],
 )
@@ -153,7 +156,24 @@ def test_a_run_is_the_same_on_an_executor_extended_resumed_or_stored(tmp_path):
     assert_array_equal(pickle.loads(pickle.dumps(errors)).estimate, errors.estimate)
 
 
+def test_a_choice_among_group_means_is_refused_but_a_rare_class_is_not():
+    def top(y, group):
+        means = np.bincount(group, y) / np.bincount(group)
+        return means[means > 1].mean()
+
+    with pytest.raises(ValueError, match="another branch"):
+        bootstrap((Y, np.arange(3000) % 50), top, paired=True, **T)
+    truth, guess = np.r_[np.arange(58) % 2, 2, 2], np.r_[np.arange(58) % 3 % 2, 2, 1]
+    f1 = partial(metrics.f1_score, average="macro", labels=[0, 1, 2], zero_division=0)
+    assert np.isfinite(bootstrap((truth, guess), f1, paired=True, **T).confidence_interval).all()
+
+
 def test_resamples_without_spread_warn():
+    with pytest.warns(stats.DegenerateDataWarning, match="endless"):
+        bootstrap(([9.99] * 18 + [19.99, 29.99],), np.mean, **T)
+    few = bootstrap(([0] * 45 + [1] * 5,), np.std, **T | {"n_resamples": 2000})
+    assert few.bootstrap_distribution.min() == 0
+    assert np.isfinite(few.confidence_interval).all()
     with pytest.warns(stats.DegenerateDataWarning, match="endless"):
         assert bootstrap(([0] * 9 + [1],), np.mean, **T).confidence_interval.high == np.inf
     with pytest.warns(stats.DegenerateDataWarning, match="standard error is 0"):
@@ -167,6 +187,7 @@ def test_resamples_without_spread_warn():
         ({"standard_error": sem, "method": "BCa"}, "needs method='studentized'"),
         ({"standard_error": lambda x: [1, 2]}, "must return what `statistic` does"),
         ({"standard_error": lambda x: -sem(x)}, "negative"),
+        ({"standard_error": sem, "bootstrap_result": bootstrap((X[:100],), np.mean, **T)}, "`sem`"),
         ({"scheme": Block(2)}, "`scheme`.*`standard_error=`"),
         ({"scheme": Bayesian()}, "posterior"),
         ({"bootstrap_result": bootstrap((X[:100],), np.mean, rng=0)}, "Draw a new run"),

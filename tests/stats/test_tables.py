@@ -74,6 +74,14 @@ def test_a_statistic_without_names_has_a_table_too():
     assert table.loc["visits", "estimate"] == VISITS.mean()
 
 
+def test_a_dict_may_hold_plain_numbers_and_series():
+    def counted(d):
+        return {"n": len(d), "k": 1.5, "by": d.groupby("arm")["visits"].mean()}
+
+    result = bootstrap(FRAME, counted, rows=True, method="basic", engine="compiled", **FEW)
+    assert result.estimate[:2].tolist() == [120, 1.5]
+
+
 def test_the_order_of_a_dict_may_change_but_not_its_keys():
     def shuffled(x):
         pairs = [("low", x.min() - x.mean()), ("high", x.mean())]

@@ -134,8 +134,10 @@ def bootstrap(
         )
     samples = check_frame(data) if rows else check_samples(data, axis, paired)
     method = choice(method, METHODS, "`method` must be in")
-    if standard_error is not None and not (method == "studentized" and callable(standard_error)):
-        raise ValueError("`standard_error` must be a function, and needs method='studentized'.")
+    if standard_error is not None and method != "studentized":
+        raise ValueError("`standard_error` needs method='studentized'.")
+    if standard_error is not None and not callable(standard_error):
+        raise ValueError(f"`standard_error` must be a function, not {standard_error!r:.60}.")
     alternative = choice(alternative, ALTERNATIVES, "`alternative` must be one of")
     confidence_level = check_confidence_level(confidence_level)
     n_resamples = whole_number(n_resamples, 0, "`n_resamples` must be a non-negative integer.")

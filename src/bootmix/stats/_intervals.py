@@ -72,13 +72,11 @@ class Distribution:
                     "interval."
                 )
         if _has_nan(ends):
-            first = int(np.isnan(ends).any(axis=0).argmax())
-            where = f" The first such group is {self.name_of(first)}." if self.name_of else ""
-            _warn_degenerate(self._why_no_interval(method) + where)
+            _warn_degenerate(self._why_no_interval(method) + self._where(np.isnan(ends)))
         elif method == "studentized" and np.isinf(ends).any():
             _warn_degenerate(
                 "The studentized interval is endless, because the standard error is 0 on many "
-                "resamples. Choose another `method`."
+                f"resamples. Choose another `method`.{self._where(np.isinf(ends))}"
             )
         elif _has_nan(self.standard_error) and (reason := self._undefined()):
             _warn_degenerate(f"The standard error cannot be calculated. {reason}")
@@ -117,6 +115,10 @@ class Distribution:
             ends[:, np.isnan(self.estimate)] = np.nan
             return 2 * self.estimate - ends[::-1] if method == "basic" else ends
 
+    def _where(self, ends: Array) -> str:
+        first = int(ends.any(axis=0).argmax())
+        return f" The first such group is {self.name_of(first)}." if self.name_of else ""
+
     def _undefined(self) -> str:
         if not (count := np.count_nonzero(~np.isfinite(self.values), axis=1).max()):
             return ""
@@ -132,7 +134,10 @@ class Distribution:
         elif undefined := self._undefined():
             reason = undefined
         elif method == "studentized":
-            reason = "The standard error is 0 or NaN on the data, or NaN on some resamples."
+            reason = (
+                "The standard error is 0 or not finite on the data, or NaN on some resamples. If "
+                "the data are huge or tiny, scale them so that their size is nearer to 1."
+            )
         elif self.values.shape[1] == 1:
             reason = "It needs more than one resample."
         else:

@@ -54,14 +54,20 @@ class PreviousResults:
             self.listed or isinstance(self.results[0], BootstrapResult)
         )
 
-    def rescaled(self) -> list[Array]:
-        """Their replicates as the studentized interval reads them."""
+    def rescaled(self, source: str) -> list[Array]:
+        """Their replicates as the studentized interval reads them, with errors from `source`."""
         parts = [getattr(result, "_rescaled", None) for result in self.results]
         if any(part is None for part in parts):
             raise ValueError(
                 "`bootstrap_result` was not drawn with method='studentized', so its replicates "
                 "have no standard errors. Draw a new run."
             )
+        for own in (result._error_source for result in self.results):
+            if own != source:
+                raise ValueError(
+                    f"`bootstrap_result` has its standard errors from {own}, and this call from "
+                    f"{source}. Pass the same `standard_error` again, or draw a new run."
+                )
         return parts  # type: ignore[return-value]
 
     def require_groups(self, labels: Array) -> None:

@@ -52,7 +52,7 @@ class BootstrapResult(Stored):
         If the statistic reduces each column of a DataFrame, their names along the last axis.
     """
 
-    _stored = "provenance kind has_scheme widening draws settings by rescaled"
+    _stored = "provenance kind has_scheme widening draws settings by rescaled error_source"
 
     confidence_interval: ConfidenceInterval
     bootstrap_distribution: Array
@@ -71,6 +71,7 @@ class BootstrapResult(Stored):
     names: list[Any] | None = field(default=None, repr=False, kw_only=True)
     columns: list[Any] | None = field(default=None, repr=False, kw_only=True)
     _rescaled: Array | None = field(default=None, repr=False, kw_only=True)  # if studentized
+    _error_source: str = field(default="", repr=False, kw_only=True)  # of their standard errors
     _by: list[Any] | None = field(default=None, repr=False, kw_only=True)  # the labels' headings
 
     __repr__ = describe

@@ -60,7 +60,7 @@ class Run:
         resumed = stored.get("engine", previous.engine)
         draws = stored.get("draws", 1) if stored else previous.draws
         draws = NO_SHORTCUTS if (errors_of := self._errors_of()) else draws
-        earlier, rescaled = previous.rescaled() if errors_of else [], None
+        earlier, rescaled = previous.rescaled(self._error_source) if errors_of else [], None
         given = self.samples, self.resamplers, self.statistic, self.vectorized, self.batch
         chosen = choose_engine(*given, self.engine, 4, resumed, draws, n_resamples)
         previous.compare(chosen.samples, self.resamplers, chosen.estimate)
@@ -69,9 +69,11 @@ class Run:
             chosen.estimate = chosen.python.scipys_estimate()
         distribution = previous.extended(chosen.estimate, chosen.dtype, n_resamples)
         units = range(distribution.shape[-1] - n_resamples, distribution.shape[-1])
-        settings = {"engine": chosen.name, "first_resample": units.start}
+        settings: dict[str, Any] = {"engine": chosen.name, "first_resample": units.start}
         settings |= {"draws": draws} if draws != 1 else {}
-        settings |= {"studentized": bool(errors_of)} if errors_of or "studentized" in stored else {}
+        settings |= (
+            {"studentized": self._error_source} if errors_of or "studentized" in stored else {}
+        )
         errors = errors_of and errors_of(chosen, samples=self.samples)
         with self._saving(
             chosen.samples, {}, settings, chosen.estimate.shape, chosen.dtype
@@ -109,7 +111,7 @@ class Run:
         previous, n_groups = self.previous, len(grouping.labels)
         previous.require_groups(grouping.labels)
         draws = NO_SHORTCUTS if (errors_of := self._errors_of()) else previous.draws
-        earlier, rescaled = previous.rescaled() if errors_of else [], None
+        earlier, rescaled = previous.rescaled(self._error_source) if errors_of else [], None
         options: Any = {"statistic": self.statistic, "vectorized": self.vectorized}
         options["batch"] = self.batch
         choose = partial(
@@ -130,8 +132,8 @@ class Run:
         if size > self.n_resamples:
             job.earlier = distribution.reshape(n_groups, -1, size)[..., : size - self.n_resamples]
         numbers: Array = np.empty((n_groups, job.n_entries, job.width))
-        settings = {"n_resamples": self.n_resamples, "first_resample": job.units.start}
-        settings |= {"bca": job.is_bca, "studentized": bool(errors_of)}
+        settings: dict[str, Any] = {"n_resamples": self.n_resamples, "first_resample": job.units.start}
+        settings |= {"bca": job.is_bca, "studentized": self._error_source}
         by = {"by": grouping.identity()}
         with self._saving(self.samples, by, settings, numbers.shape[1:], np.float64) as saved:
             job.seed = self.seed = saved.seed if saved else self.seed
@@ -177,6 +179,13 @@ class Run:
         options: Any = {"vectorized": vectorized, "batch": self.batch, "wanted": wanted}
         options |= {"stacklevel": 5, "n_resamples": self.n_resamples}
         return partial(engine_of_errors, function=self.standard_error, **options)
+
+    @property
+    def _error_source(self) -> str:
+        """The name of what gives a studentized run its standard errors, or else nothing."""
+        if (function := self.standard_error) is not None:
+            return f"`{getattr(function, '__name__', type(function).__name__)}`"
+        return "its derivatives" if self.method == "studentized" else ""
 
     @property
     def _has_scheme(self) -> bool:
@@ -240,6 +249,7 @@ class Run:
         had_scheme = self._has_scheme or self._is_forgotten
         workings = self.previous.provenance(self.seed, units), kind, had_scheme, factor, draws
         settings = self.method, self.confidence_level, self.alternative, accelerations
+        labels["_error_source"] = self._error_source
         return BootstrapResult(
             *shown, engine, reason, *workings, settings, columns=self.columns, **labels
         )

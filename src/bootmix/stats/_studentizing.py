@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bootmix._core.arrays import Array
+from bootmix._core.arrays import Array, precision
 from bootmix._core.seeds import Seed
 from bootmix._execution.batches import KernelPace, Pace
 from bootmix._execution.checkpoints import Checkpoint
@@ -138,6 +138,11 @@ def studentized(
     if (own < 0).any():
         raise ValueError("`standard_error` returned a negative number for a resample.")
     with np.errstate(all="ignore"):
-        distances = distribution[..., units.start :] - centre.astype(np.float64)
+        values = distribution[..., units.start :]
+        distances = values - centre.astype(np.float64)
+        # A constant resample leaves rounding error, or the square root's undefined slope at 0.
+        own[
+            (own <= 4 * precision(own.dtype).eps * abs(values)) | (np.isnan(own) & (values == 0))
+        ] = 0
         scale = np.where(errors.estimate > 0, errors.estimate, np.nan)[..., None]
         return centre + scale * np.where(distances == 0, 0, distances / own)

@@ -12,9 +12,10 @@ import numpy as np
 from bootmix._graph import operations as ops
 from bootmix._graph.derivatives import partials
 from bootmix._graph.derivatives.reverse import gradient, smooth_inputs
-from bootmix._graph.graph import FLOAT, Graph
-from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
+from bootmix._graph.graph import FLOAT, Graph, is_number
+from bootmix._graph.nodes import Node, Untraceable, evaluate, in_order, value_of
 from bootmix._graph.paths import Path
+from bootmix._graph.scheduling import Condition
 from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.counted import CountedPart
 from bootmix.stats._planning.counting import Counting, counts_of
@@ -25,8 +26,12 @@ from bootmix.stats._planning.strategy import Allowed, with_sums
 from bootmix.stats._resampling.clustered import ClusterResampler
 from bootmix.stats._resampling.stratified import StratifiedResampler
 
-NOT_SMOOTH = "it is not smooth, as a quantile or a comparison with a computed value is not"
+NOT_SMOOTH = (
+    "it is not smooth in the weights of the rows, or sorts them, or compares them with a computed "
+    "value"
+)
 JUMPING = {ops.ORDER_STATISTIC, ops.MIN, ops.MAX, ops.SORT, ops.REPEAT}
+REMAINDERS = np.remainder, np.fmod
 WHOLE = {ops.CAST, ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.NEGATIVE, ops.SUM, ops.DOT}
 WHOLE |= {ops.BINCOUNT, ops.TAKE, ops.WHERE, ops.FULL, ops.WEIGHT_BELOW, ops.CONCATENATE}
 
@@ -45,11 +50,15 @@ class VariancePlan(Plan):
         path = Path(g, guards, path.outputs, path.shape)
         path = path.with_roots(counting.rewrite(path.roots))
         if not set(in_order(path.roots)).isdisjoint(part.rows for part in parts):
-            raise Untraceable("it depends on the order of the rows")
+            raise Untraceable("it takes the rows one by one, or depends on their order")
         # Only under clusters does the number of rows vary, and so have an influence.
         sizes = [one.size for one in parts if isinstance(one.resampler, ClusterResampler)]
         inputs = [source.counts for source in sources] + sizes
-        outputs = _smooth(g, path.outputs, inputs, min(part.n for part in parts))
+        outputs, choices = _smooth(g, path.outputs, inputs, min(part.n for part in parts))
+        on_data: dict[Node, Any] = {one.counts: one.cells.sizes for one in sources}
+        on_data |= {part.size: np.float64(part.n) for part in parts}
+        for choice, value in zip(choices, evaluate(choices, on_data), strict=True):
+            path.conditions.append(Condition(_is_unchanged(g, choice, value), None))
         path.outputs = [_variance(g, output, sources, inputs) for output in outputs]
         plain = [one for one in sources if one.resampler.is_plain and allowed.expansion]
         path, chosen = with_sums(path, list(sources), plain, by_blocks=False)
@@ -58,8 +67,14 @@ class VariancePlan(Plan):
         return path, chosen
 
 
-def _smooth(g: Graph, outputs: list[Node], inputs: list[Node], n_rows: int) -> list[Node]:
-    """The outputs, with whole numbers such as a count made real so that they have derivatives."""
+def _smooth(
+    g: Graph, outputs: list[Node], inputs: list[Node], n_rows: int
+) -> tuple[list[Node], list[Node]]:
+    """The outputs, with whole numbers such as a count made real so that they have derivatives.
+
+    With them come the comparisons of summaries, which must fall on every resample as on the data.
+    """
+    counts, choices = set(inputs), list[Node]()
     real: dict[Node, Node] = {node: node for node in inputs}
     ranked: set[Node] = set()
     for node in in_order(outputs):
@@ -70,12 +85,19 @@ def _smooth(g: Graph, outputs: list[Node], inputs: list[Node], n_rows: int) -> l
         if node.op is ops.WEIGHT_BELOW or not ranked.isdisjoint(varying):
             ranked.add(node)
         given = tuple(real.get(one, one) for one in node.inputs)
-        if node.dtype.kind == "b" and not is_long:  # as a guard against dividing by zero is
+        is_count = all(one in counts or _is_whole(one) for one in node.inputs)
+        if is_count and node.op in WHOLE:
+            counts.add(node)
+        if node.dtype.kind == "b" and not is_long:
+            # A guard against dividing by an empty count makes no jump that matters.
+            if not (is_count and any(is_number(one, 0) for one in node.inputs)):
+                choices.append(node)
             continue
         steady = {*smooth_inputs(node), *node.inputs[: node.op is ops.WHERE]}
         is_trimmed = is_long and node in ranked and node.op.meaning in partials.SELECTING
         if (
             node.op in JUMPING
+            or node.op.meaning in REMAINDERS
             or is_trimmed
             or not steady.issuperset(varying)
             or not (node.dtype.kind == "f" or (node.dtype.kind != "b" and node.op in WHOLE))
@@ -84,7 +106,18 @@ def _smooth(g: Graph, outputs: list[Node], inputs: list[Node], n_rows: int) -> l
             raise Untraceable(NOT_SMOOTH)
         is_cast = node.op is ops.CAST
         real[node] = given[0] if is_cast else g.make(node.op, given, FLOAT, node.parameter)
-    return [real.get(output, output) for output in outputs]
+    return [real.get(output, output) for output in outputs], choices
+
+
+def _is_whole(node: Node) -> bool:
+    """Whether it is the same whole numbers on every resample, as a plain sample's size is."""
+    return node.op is ops.INPUT or (node.constant and not np.any(value_of(node) * 1.0 % 1))
+
+
+def _is_unchanged(g: Graph, truth: Node, value: Any) -> Node:
+    known = g.column(value.astype(float)) if truth.length else float(value)
+    differs = g.cast(g.apply(np.not_equal, g.cast(truth, FLOAT), known), FLOAT)
+    return g.apply(np.equal, g.sum(differs) if truth.length else differs, 0)
 
 
 def _variance(g: Graph, output: Node, sources: list[CountedPart], inputs: list[Node]) -> Node:

@@ -19,6 +19,7 @@ from bootmix._graph.nodes import (
     in_order,
 )
 from bootmix._graph.paths import Path, record
+from bootmix._graph.recorder.calls import call
 from bootmix._graph.recorder.node_arrays import picked
 from bootmix._graph.recorder.recording import Recording
 from bootmix._graph.recorder.stand_in import StandIn, lift
@@ -151,6 +152,10 @@ def _with_weights(graph: Graph, parts: list[Part], weights: list[Array] | None) 
     return value
 
 
+def _as_array(value: Any) -> StandIn:
+    return lift(call(np.asarray, (value,), {}))
+
+
 def _by_labels(series: Any, index: Any) -> Any:
     labels = computed(series)._labels
     if labels.at is None and labels.source.equals(index):
@@ -178,7 +183,7 @@ def _call(function: Any, python: PythonEngine, parts: list[Part]) -> Any:
 
     def statistic(*given: Any, **options: Any) -> Any:
         batch = arrays[0].shape[:-1] if python.vectorized and axis is None else ()
-        return python.naming.joined(function(*given, **options), batch, lift, _by_labels)
+        return python.naming.joined(function(*given, **options), batch, _as_array, _by_labels)
 
     if samples.frame is not None:
         stand_in = resampled if is_pandas(samples.frame) else polars.DataFrame
