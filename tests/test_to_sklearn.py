@@ -35,6 +35,7 @@ from bootmix.linear_model import (
     BayesianRidge,
     LinearRegression,
     LogisticRegression,
+    PoissonRegressor,
     Ridge,
 )
 from bootmix.mixture import GaussianMixture
@@ -49,6 +50,7 @@ NAMESAKES = [
     LinearRegression(),
     Ridge(3.0),
     LogisticRegression(C=0.5),
+    PoissonRegressor(alpha=0.1),
     BayesianRidge(compute_score=True),
     GaussianMixture(2, random_state=0),
     BaggingRegressor(n_estimators=30, max_features=2, oob_score=True, random_state=0),
@@ -74,6 +76,8 @@ OTHERS = [
 
 
 def fitted(model, rows=X):
+    if name(model) == "PoissonRegressor":
+        return clone(model).fit(rows, np.abs(Y).round())
     return clone(model).fit(rows, LABELS if is_classifier(model) else Y)
 
 
@@ -152,6 +156,14 @@ def test_return_std_and_metadata_requests_carry_over():
     with config_context(enable_metadata_routing=True):
         assert_allclose(theirs.predict(X, return_std=True), ours.predict(X, return_std=True))
         assert_allclose(clone(theirs).fit(X, Y, mass=X.c**2).predict(X), ours.predict(X))
+
+
+def test_the_copy_of_a_poisson_fit_with_an_offset_predicts_rates():
+    counts, exposure = np.abs(Y).round(), np.linspace(1, 4, len(Y))
+    ours = PoissonRegressor(alpha=0).fit(X, counts, offset=np.log(exposure))
+    theirs = to_sklearn(ours)
+    assert_allclose(theirs.predict(X) * exposure, ours.predict(X, offset=np.log(exposure)))
+    assert np.isfinite(theirs.score(X, counts / exposure, exposure))
 
 
 def test_settings_that_scikit_learn_lacks_are_not_dropped_in_silence():

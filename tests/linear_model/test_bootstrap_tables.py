@@ -1,11 +1,13 @@
 """The p-values, tables and weights of `bootstrap_regression`."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bootmix.linear_model import LinearRegression, Ridge, bootstrap_regression
+from bootmix.linear_model import LinearRegression, PoissonRegressor, Ridge, bootstrap_regression
 from reference.linear import with_ones
 from regression_cases import linear_data
 
@@ -94,3 +96,47 @@ def test_fractional_weights_stay_with_their_rows(method):
 def test_bad_weights(options, message):
     with pytest.raises(ValueError, match=message):
         bootstrap_regression(X, Y, **options)
+
+
+def test_labelled_nulls_are_matched_by_name():
+    result = bootstrap_regression(pd.DataFrame(X, columns=list("abc")), Y, **QUICK)
+    nulls = result.coef + [0, 1, 2] * result.standard_error
+    backwards = pd.Series(nulls, list("abc"))[::-1]
+    for null in (backwards, backwards.to_dict(), pd.Series(nulls)):
+        assert_array_equal(result.pvalue(null), result.pvalue(nulls))
+    with pytest.raises(ValueError, match="`null` has the labels"):
+        result.pvalue(backwards.rename({"a": "z"}))
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "wild", "groups": np.arange(400) % 10}])
+def test_collinear_and_constant_columns_have_no_p_value(options):
+    wide = np.c_[X, X[:, 0], np.ones(400)]
+    result = pickle.loads(pickle.dumps(bootstrap_regression(wide, Y, **options, **QUICK)))
+    assert np.isnan(result.pvalue()).tolist() == [True, False, False, True, True]
+
+
+def test_the_footer_names_the_class_that_is_modelled():
+    y = np.where(COUNTS > 1, "high", "low")
+    result = bootstrap_regression(X, y, family="logistic", **QUICK)
+    assert "log-odds of y = low" in result.summary().footer
+
+
+@pytest.mark.parametrize("weights", [None, COUNTS, FRACTIONS])
+def test_a_poisson_offset_gives_the_fit_and_errors_of_the_estimator(weights):
+    rng = np.random.default_rng(1)
+    offset = np.log(rng.integers(1, 20, 400))
+    y, data = rng.poisson(np.exp(offset)), {"sample_weight": weights, "offset": offset}
+    result = bootstrap_regression(X, y, family="poisson", **data, **QUICK)
+    model = PoissonRegressor(alpha=0, tol=1e-10).fit(X, y, **data)
+    assert_allclose(result.coef, model.coef_, atol=1e-7)
+    assert_allclose(result.intercept, model.intercept_, atol=1e-6)
+    errors = model.robust_summary(X, y, **data).columns["std. error"][1:]
+    assert_allclose(result.standard_error, errors, rtol=5 / np.sqrt(2 * 499))
+
+
+def test_bad_offsets_are_refused():
+    with pytest.raises(ValueError, match="`offset` is for family='poisson'"):
+        bootstrap_regression(X, Y, offset=1)
+    for offset in ([1, 2], np.nan, 1000):
+        with pytest.raises(ValueError, match=r"`offset` (must|contains)"):
+            bootstrap_regression(X, COUNTS, family="poisson", offset=offset)

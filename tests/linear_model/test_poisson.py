@@ -202,3 +202,16 @@ def test_bad_input(settings, change, message):
     X, y = count_data(20, 2)
     with pytest.raises(ValueError, match=message):
         PoissonRegressor(**settings).fit(**{"X": X, "y": y} | change)
+
+
+@pytest.mark.parametrize("unit", [1, 1e170])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_return_std_is_the_delta_method(unit, intercept):
+    X, y, offset = exposed()
+    model = PoissonRegressor(alpha=0, fit_intercept=intercept, **EXACT)
+    model = pickle.loads(pickle.dumps(model.fit(X * unit, y, offset=offset)))
+    mean, curve = model.predict(X * unit, True, include_noise=False, offset=offset)
+    Z = np.c_[X, np.ones(len(X))] if intercept else X
+    variance = mean**2 * np.sum(Z @ np.linalg.inv(Z.T * mean @ Z) * Z, axis=1)
+    assert_allclose(curve**2, variance, rtol=1e-5)
+    assert_allclose(model.predict(X * unit, True, offset=offset)[1] ** 2, variance + mean, 1e-5)

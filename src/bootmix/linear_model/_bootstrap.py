@@ -16,13 +16,13 @@ from bootmix._validation.arrays import check_weights, numeric_array, refuse_mask
 from bootmix._validation.labels import number_labels
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
-from bootmix.linear_model._fitting.data import FLOATS, weighted_rows
+from bootmix.linear_model._fitting.data import FLOATS, check_offsets, weighted_rows
 from bootmix.linear_model._fitting.likelihood_refits import LikelihoodDesign, LikelihoodJob
 from bootmix.linear_model._fitting.refits import RefitJob, WhitenedDesign, Whitening
 from bootmix.linear_model._fitting.restricted import restricted_test
 from bootmix.linear_model._fitting.scaling import exponent
 from bootmix.linear_model._output.bootstrap_result import RegressionBootstrapResult
-from bootmix.linear_model._output.bootstrap_warnings import table_notes, warn_of_fit
+from bootmix.linear_model._output.bootstrap_warnings import table_notes, unidentified, warn_of_fit
 
 __all__ = ["RegressionBootstrapResult", "bootstrap_regression"]
 
@@ -43,6 +43,7 @@ def bootstrap_regression(
     alpha: float = 0,
     groups: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
     n_resamples: int = 9999,
     rng: Any = None,
     progress: bool = False,
@@ -72,6 +73,9 @@ def bootstrap_regression(
         Whole numbers count as rows: weight 2 is the row twice. If any weight is fractional, each
         row is one observation that keeps its weight in every resample. With `groups`, the two
         readings give the same draws.
+    offset : float or array_like of shape (n_samples,), optional
+        For family="poisson", the log of each row's exposure. It stays with its row in every
+        resample, and `band` gives the means for one unit of exposure.
     n_resamples : int, default 9999
     rng : int, Generator, BitGenerator or SeedSequence, optional
         If it is not passed, ``np.random.seed`` governs.
@@ -109,6 +113,8 @@ def bootstrap_regression(
             f"method={method!r} adds errors to a least-squares fit. With family={family!r}, use "
             "'pairs' or 'bayesian'."
         )
+    if offset is not None and family != "poisson":
+        raise ValueError(f"`offset` is for family='poisson', not family={family!r}.")
     if not check.NON_NEGATIVE[1](alpha):
         raise ValueError(f"`alpha` must be a non-negative number, not {alpha!r}.")
     if not check.BOOLEAN[1](fit_intercept):
@@ -120,7 +126,16 @@ def bootstrap_regression(
     X, y = check_X_y(X, y, dtype=FLOATS, y_numeric=family != "logistic", ensure_min_samples=2)
     d = X.shape[1]
     require_memory(8 * (d + 1) * n_resamples, f"`n_resamples={n_resamples:.6g}`")
+    if offset is not None:
+        y = np.column_stack([numeric_array(y, "y"), check_offsets(offset, len(X))])
     X, y, numbers, weights = _observations(X, y, groups, sample_weight, method)
+    reading = ""
+    if sample_weight is not None and numbers is None:
+        reading = COUNTED if weights is None else CARRIED
+    if offset is not None:
+        y, weights = _rates(y[:, 0], y[:, 1], weights)
+    if family == "logistic":
+        reading += f"\nThe coefficients are for the log-odds of y = {np.unique(y)[-1]}."
     seed = draw_seed(rng)
 
     scheme, intercept = RegressionScheme[method.upper()], bool(fit_intercept)
@@ -154,9 +169,7 @@ def bootstrap_regression(
     estimate, error = np.ldexp(design.estimate, powers), np.ldexp(sd, unit + powers)
     np.ldexp(draws, powers[:, None], out=draws)
     summaries = estimate[:d], float(estimate[d]), error[:d]
-    notes = table_notes(design, terms)
-    if sample_weight is not None and numbers is None:
-        notes += COUNTED if weights is None else CARRIED
+    notes = table_notes(design, terms) + reading
     test = None
     if design.totals is not None:
         with serial_blas():
@@ -171,6 +184,7 @@ def bootstrap_regression(
         units,
         notes,
         test,
+        unidentified(design),
         family=family,
         n_separated=n_separated,
     )
@@ -187,6 +201,14 @@ def _response(y: Array, family: str) -> Array:
     if counts.min() < 0 or not counts.any():
         raise ValueError("With family='poisson', y must be non-negative, and not all zero.")
     return counts
+
+
+def _rates(counts: Array, offset: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Rates, and weights that hold the exposures. They have the likelihood of the counts."""
+    if np.abs(offset).max() > 300:
+        raise ValueError("`offset` must lie within ±300. Pass the log of the exposure.")
+    exposure = np.exp(offset)
+    return counts / exposure, exposure if weights is None else weights * exposure
 
 
 def _observations(

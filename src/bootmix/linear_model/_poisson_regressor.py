@@ -20,16 +20,22 @@ from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import (
     check_weights,
-    finite_array,
     numeric_array,
     refuse_masked_or_nat,
 )
-from bootmix.linear_model._fitting.data import FLOATS, new_rows, regression_data, weighted_rows
+from bootmix.linear_model._fitting.data import (
+    FLOATS,
+    check_offsets,
+    new_rows,
+    regression_data,
+    weighted_rows,
+)
 from bootmix.linear_model._fitting.logistic import LogisticFit
 from bootmix.linear_model._fitting.newton import MOST_COEFFICIENTS
 from bootmix.linear_model._fitting.poisson import PenalisedPoisson
 from bootmix.linear_model._fitting.sandwich import Residuals
 from bootmix.linear_model._fitting.scaling import storage_type
+from bootmix.linear_model._output.prediction import row_deviations
 from bootmix.linear_model._output.robust import RobustMixin, predictor_and_rounding
 from bootmix.linear_model._output.summary import SummaryNotes, likelihood_notes
 
@@ -55,10 +61,11 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
     """Poisson regression by Newton's method. A drop-in for scikit-learn's.
 
     It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic`, `summary`,
-    `robust_summary`, and an `offset` for exposure. Standard errors come from the inverse Hessian
-    of the penalised loss, so ``alpha=0`` gives the classical ones, and is needed for tests and
-    intervals. They take the variance of y to be its mean, which `robust_summary` does not. Weights
-    count as rows.
+    `robust_summary`, `predict(X, return_std=True)`, and an `offset` for exposure.
+
+    Standard errors come from the inverse Hessian of the penalised loss, so ``alpha=0`` gives the
+    classical ones, and is needed for tests and intervals. They take the variance of y to be its
+    mean, which `robust_summary` does not. Weights count as rows.
 
     Warns
     -----
@@ -91,7 +98,7 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
             if size <= MOST_COEFFICIENTS or self.solver == "newton-cholesky" or self._has_offset:
                 labels = _counts(counts, len(rows))[:, None]
                 if offset is not None:
-                    labels = np.column_stack([labels, _offsets(offset, len(rows))])
+                    labels = np.column_stack([labels, check_offsets(offset, len(rows))])
                 self._fit(Rows(rows, check_weights(sample_weight, len(rows))), labels)
                 return self
         if offset is None:
@@ -100,9 +107,20 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
             self._fit_rates(X, y, sample_weight, offset)
         return self
 
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The expected counts. Without an `offset`, they are those for one unit of exposure."""
-        return np.exp(self._log_means(X, offset))
+    def predict(
+        self, X: Any, return_std: bool = False, *, include_noise: bool = True, offset: Any = None
+    ) -> Any:
+        """The expected counts. Without an `offset`, they are those for one unit of exposure.
+
+        `return_std` adds the standard deviation of a new Poisson count or, without
+        `include_noise`, that of the expected count alone, by the delta method.
+        """
+        means = np.exp(self._log_means(X, offset))
+        if not return_std:
+            return means
+        root = self._own_fit().root
+        std = means * row_deviations(new_rows(self, X), lambda rows: rows @ root[:-1] + root[-1])
+        return means, np.hypot(std, np.sqrt(means)) if include_noise else std
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """D², the share of the deviance that X explains. The null model keeps the `offset`."""
@@ -116,7 +134,7 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
         fitted = self._log_means(X, offset)
         n, weights = len(fitted), check_weights(sample_weight, len(fitted))
         weights, y, fitted, offset = weighted_rows(
-            weights, _counts(y, n), fitted, _offsets(offset, n)
+            weights, _counts(y, n), fitted, check_offsets(offset, n)
         )
         weights = np.ones(len(y)) if weights is None else weights
         null = weights @ y * np.exp(offset - logsumexp(offset, b=weights))
@@ -205,12 +223,12 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
         refuse_masked_or_nat(X, "X")
         X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], dtype=FLOATS, reset=False)
         predictor = X @ self.coef_ + self.intercept_
-        return predictor if offset is None else predictor + _offsets(offset, len(predictor))
+        return predictor if offset is None else predictor + check_offsets(offset, len(predictor))
 
     def _needed_offsets(self, offset: Any, n: int) -> Array:
         if offset is None and self._has_offset:
             raise ValueError(NO_OFFSET)
-        return _offsets(0 if offset is None else offset, n)
+        return check_offsets(0 if offset is None else offset, n)
 
     def _log_likelihoods(self, X: Any, y: Any, offset: Any = None) -> Array:
         X = new_rows(self, X)
@@ -258,7 +276,7 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
         """scikit-learn has no offset, but rates weighted by their exposures have the same fit."""
         check.check_settings(self, SUPPORTED)
         n = check_array(X, accept_sparse=True, input_name="X").shape[0]
-        weights, exposures = check_weights(sample_weight, n), np.exp(_offsets(offset, n))
+        weights, exposures = check_weights(sample_weight, n), np.exp(check_offsets(offset, n))
         weights = np.ones(n) if weights is None else weights
         other = copy(self)
         other.alpha = self.alpha * weights.sum() / (weights @ exposures)
@@ -278,10 +296,3 @@ def _counts(y: Any, n: int) -> Array:
             "must be non-negative."
         )
     return y
-
-
-def _offsets(offset: Any, n: int) -> Array:
-    refuse_masked_or_nat(offset, "`offset`")
-    if np.isneginf(values := numeric_array(offset, "`offset`")).any():
-        raise ValueError("`offset` must be finite. Drop the rows whose exposure is 0.")
-    return np.broadcast_to(finite_array(values, "`offset`", (n,), ()), n)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
+from scipy.stats import nbinom
 from sklearn.ensemble import StackingRegressor
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
@@ -15,6 +16,7 @@ from bootmix._core.arrays import Array
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.settings import check_confidence_level, whole_number
 from bootmix.ensemble import BaggingRegressor
+from bootmix.linear_model import PoissonRegressor
 from bootmix.plot._axes import DATA_STYLE, labelled_axes, require
 from bootmix.plot._wrappers import Unwrapped, unwrap
 
@@ -34,9 +36,10 @@ def regression_band(
     ----------
     model
         A fitted regressor with ``predict(X, return_std=True)``, whose bands are Student's for
-        least squares and otherwise Gaussian; or the result of `bootstrap_regression`. A regressor
-        may be inside a pipeline, `Bumping` or a search, or end a `StackingRegressor`, whose
-        members' predictions are then taken as exact.
+        least squares and otherwise Gaussian; a `PoissonRegressor`, drawn for one unit of
+        exposure; or the result of `bootstrap_regression`. A regressor may be inside a pipeline,
+        `Bumping` or a search, or end a `StackingRegressor`, whose members'
+        predictions are then taken as exact.
     x : array_like of shape (n,) or (n, 1)
         The picture covers its range.
     y : array_like of shape (n,), optional
@@ -63,6 +66,9 @@ def regression_band(
     if hasattr(model, "band"):
         bands = {"the curve": model.band(rows, level)}
         mean = model._curve(check_array(rows))
+    elif isinstance(model, PoissonRegressor):
+        mean, std = model.predict(rows, return_std=True, include_noise=False)
+        bands = _count_bands(mean, std / mean, level)
     else:
         require(model, "predict", "a regressor or the result of `bootstrap_regression`")
         options = inspect.signature(model.predict).parameters
@@ -138,6 +144,14 @@ def posterior_curves(
     ax.plot(grid, curves, color="C0", alpha=0.35, linewidth=0.8)[0].set_label("posterior draws")
     ax.legend()
     return ax
+
+
+def _count_bands(mean: Array, log_error: Array, level: float) -> dict[str, Any]:
+    """The curve's band is Gaussian in the log. A new count is Poisson about a gamma mean."""
+    factor = np.exp(ndtri((1 + level) / 2) * log_error)
+    shape = 1 / np.maximum(log_error, 1e-6) ** 2
+    counts = nbinom.interval(level, shape, shape / (shape + mean))
+    return {"a new y": counts, "the curve": (mean / factor, mean * factor)}
 
 
 def _column(values: Any, name: str) -> Array:

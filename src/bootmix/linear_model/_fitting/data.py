@@ -10,7 +10,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._core.arrays import Array
 from bootmix._execution.mpi import UNSHARDED, Shards
-from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
+from bootmix._validation.arrays import (
+    check_weights,
+    finite_array,
+    numeric_array,
+    refuse_masked_or_nat,
+)
 from bootmix.linear_model._fitting.scaling import raise_out_of_range
 
 FLOATS = [np.float64, np.float32]
@@ -105,3 +110,11 @@ def new_rows(estimator: Any, X: Any) -> Array:
     refuse_masked_or_nat(X, "X")
     with np.errstate(invalid="ignore"):  # its test for NaN sums X, which may overflow
         return validate_data(estimator, X, dtype=FLOATS, reset=False)
+
+
+def check_offsets(offset: Any, n: int) -> Array:
+    """The log of the exposure of each of `n` rows."""
+    refuse_masked_or_nat(offset, "`offset`")
+    if np.isneginf(values := numeric_array(offset, "`offset`")).any():
+        raise ValueError("`offset` must be finite. Drop the rows whose exposure is 0.")
+    return np.broadcast_to(finite_array(values, "`offset`", (n,), ()), n)

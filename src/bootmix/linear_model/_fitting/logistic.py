@@ -1,6 +1,7 @@
 """Fit a logistic or Poisson regression by penalised likelihood, with what its summary needs."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -26,7 +27,7 @@ DIVERGENT = 20
 class LogisticFit(StoredPart, kind="logistic fit"):
     """What the standard errors and the summary need. The defaults serve 0.1.0's pickles."""
 
-    _stored = "errors log_likelihood n_parameters count rank identified divergent converged"
+    _stored = "errors log_likelihood n_parameters count rank identified divergent converged root"
 
     errors: Array  # (row of coef_, feature then intercept)
     log_likelihood: float
@@ -36,6 +37,7 @@ class LogisticFit(StoredPart, kind="logistic fit"):
     identified: Array | None = None  # each feature, then the intercept
     divergent: Array | None = None  # under separation, which of `errors` mean nothing
     converged: bool = True
+    root: Array | None = None  # for counts, R with covariance R R'; a row for each of `errors`
 
 
 Outcome = tuple[Array, LogisticFit, NewtonResult]  # the array holds coefficients, shaped as errors
@@ -52,6 +54,7 @@ class PenalisedLogistic:
     tol: float
     max_iter: int
     resolution: float  # the relative rounding error of the user's X
+    keeps_root: ClassVar[bool] = False
 
     def fit(self) -> Outcome:
         rows = self.rows
@@ -86,6 +89,8 @@ class PenalisedLogistic:
             scaling.raise_out_of_range("the coefficients")
         count = self.rows.n if self.rows.weights is None else float(self.rows.weights.sum())
         fit = replace(fit, errors=errors, log_likelihood=log_likelihood, count=count)
+        if fit.root is not None:
+            fit = replace(fit, root=np.ldexp(fit.root, -units[:, None] - shift))
         if self.strengths.any():  # small columns then stayed small, and the Hessian hides them
             design = least_squares(X, np.zeros(len(X)), weights, self.intercept, 0)
             fit = replace(fit, rank=design.rank)
@@ -160,4 +165,6 @@ class PenalisedLogistic:
         fit = LogisticFit(
             errors, -loss, n_parameters, likelihood.count, rank, known, divergent, optimum.converged
         )
+        if self.keeps_root:
+            fit = replace(fit, root=to_table(root.T)[:, 0].T)
         return table, fit, optimum

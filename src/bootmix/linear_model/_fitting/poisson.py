@@ -73,6 +73,8 @@ def _tallied(y: Array, weights: Array | None) -> tuple[Array, Array]:
 class PenalisedPoisson(PenalisedLogistic):
     """Like two classes, counts have one linear predictor, so `n_classes` is 2."""
 
+    keeps_root = True
+
     def _likelihood(self, rows: Rows) -> Likelihood:
         return PoissonLikelihood(rows, self.labels, self.intercept)
 

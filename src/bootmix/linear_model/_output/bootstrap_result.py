@@ -41,7 +41,7 @@ class RegressionBootstrapResult(Stored):
         The columns of X, if it was a DataFrame.
     """
 
-    _stored = "influence units notes test"
+    _stored = "influence units notes test unidentified"
 
     coef: Array
     intercept: float
@@ -56,6 +56,7 @@ class RegressionBootstrapResult(Stored):
     _units: Units = field(default=Units(), repr=False)
     _notes: str = field(default="", repr=False)
     _test: RestrictedTest | None = field(default=None, repr=False)
+    _unidentified: tuple[int, ...] = field(default=(), repr=False)
 
     __repr__ = describe
 
@@ -81,15 +82,16 @@ class RegressionBootstrapResult(Stored):
 
         Parameters
         ----------
-        null : float or array_like of shape (n_features,), default 0
-            Each coefficient is tested on its own against its value here.
+        null : float, array_like of shape (n_features,), dict or Series, default 0
+            Each coefficient is tested on its own against its value here. A dict or Series is
+            matched to the names of X's columns.
         alternative : {"two-sided", "less", "greater"}, default "two-sided"
             Where the coefficient lies, if not at `null`.
 
         Returns
         -------
         ndarray of shape (n_features,)
-            Never below 1 / (n_resamples + 1).
+            Never below 1 / (n_resamples + 1). NaN for a coefficient that is not identified.
 
         Examples
         --------
@@ -101,15 +103,31 @@ class RegressionBootstrapResult(Stored):
         """
         if alternative not in ALTERNATIVES:
             raise ValueError(f"`alternative` must be one of {ALTERNATIVES}, not {alternative!r}.")
-        nulls = numeric_array(null, "`null`").astype(np.float64)
+        nulls = numeric_array(self._in_column_order(null), "`null`").astype(np.float64)
         if nulls.shape not in [(), self.coef.shape] or not np.isfinite(nulls).all():
             raise ValueError(
                 f"`null` must be a finite number, or one for each of the {len(self.coef)} "
                 f"coefficients, not {null!r}."
             )
         nulls = np.broadcast_to(nulls, self.coef.shape)
-        if self._test is not None:
-            return self._test.pvalue(self.coef, nulls, alternative)
+        if self._test is None:
+            p = self._percentile_pvalue(nulls, alternative)
+        else:
+            p = self._test.pvalue(self.coef, nulls, alternative)
+        p[list(self._unidentified)] = np.nan
+        return p
+
+    def _in_column_order(self, null: Any) -> Any:
+        if not hasattr(null, "keys"):
+            return null
+        labels, names = list(null.keys()), self._names()
+        if labels != names and len(labels) == len(names) and set(labels) == set(names):
+            return [null[name] for name in names]
+        if labels in (names, list(range(len(names)))):  # the second is a Series's default index
+            return [value for _, value in null.items()]
+        raise ValueError(f"`null` has the labels {labels}, but the coefficients are {names}.")
+
+    def _percentile_pvalue(self, nulls: Array, alternative: str) -> Array:
         draws = self.coef_distribution[:, ~np.isnan(self.intercept_distribution)]
         greater = np.array(list(map(_level_reaching, draws, nulls)))
         less = np.array(list(map(_level_reaching, -draws, -nulls)))
@@ -129,7 +147,7 @@ class RegressionBootstrapResult(Stored):
         title = f"Bootstrap of {len(self.intercept_distribution):,} resamples"
         footer = f"intercept {self.intercept:.4g}, {self.n_rank_deficient} rank-deficient"
         if self.family != "gaussian":
-            title += f", {self.family} regression"
+            title += ", Poisson regression" if self.family == "poisson" else ", logistic regression"
             footer += f", {self.n_separated} separated"
         return Summary(title, list(map(str, self._names())), columns, footer + self._notes)
 

@@ -136,6 +136,13 @@ def warn_of_fit(
         )
 
 
+def unidentified(design: Whitening) -> tuple[int, ...]:
+    """The columns whose coefficients neither the data nor a penalty determines."""
+    if design.solution.ridge:
+        return ()
+    return tuple(np.flatnonzero(~design.solution.identified()[:-1]).tolist())
+
+
 def table_notes(design: Whitening, names: list[Any]) -> str:
     """The lines that the printed table needs under it."""
     if design.solution.ridge:
@@ -151,8 +158,10 @@ def table_notes(design: Whitening, names: list[Any]) -> str:
             notes += "\nWith so few clusters the standard errors are too small; use the intervals."
         if not design.totals.testable.all():
             notes += "\nA coefficient that has no estimate without some cluster gets NaN."
-    if unknown := [names[j] for j in np.flatnonzero(~design.solution.identified()[:-1])]:
-        notes += "\nNot identified, so the intervals are for the values of least norm: "
+    if unknown := [names[j] for j in unidentified(design)]:
+        notes += (
+            "\nNot identified, so p is NaN and the intervals are for the values of least norm: "
+        )
         notes += _listed(unknown)
     return notes
 
