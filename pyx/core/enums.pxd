@@ -69,4 +69,4 @@ cpdef enum MoveKind:
 # Checkpoints record a kind by its number, so new members go at the end.
 cpdef enum DrawKind:
     STRATA, CIRCULAR, MOVING, STATIONARY, DIRICHLET, LEAVE_OUT, REPLACE_ONE, MULTINOMIAL, THE_DATA
-    BY_BLOCKS
+    BY_BLOCKS, COUNTED, RAO_WU, RAO_WU_LEAVE_OUT

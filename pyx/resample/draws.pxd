@@ -6,12 +6,14 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from core.elementary cimport log_positive
-from core.enums cimport DIRICHLET, MOVING, STATIONARY, STRATA, DrawKind
+from core.enums cimport (
+    COUNTED, DIRICHLET, MOVING, RAO_WU, RAO_WU_LEAVE_OUT, STATIONARY, STRATA, DrawKind,
+)
 from core.streams cimport (
     CHUNK, LANES, Indices, Lanes, Seed, Stream, bound_of, draw_indices, draw_words, open_lanes,
     open_stream,
 )
-from core.variates cimport index_below, uniform
+from core.variates cimport binomial, index_below, uniform
 from core.vector cimport VEC, from_bits, index32, uvec, vec
 
 
@@ -22,11 +24,17 @@ cdef struct Scheme:
     Py_ssize_t size, n_strata
     const int64_t* edges  # of the strata, among the positions
     double length, per_log  # of a block, and 1 / log(the chance that it goes on)
+    const int64_t* running  # if rows are counted, how many come before each position, and in all
 
 
 cdef inline const Scheme* scheme_of(design) except NULL:
     """Of a `Design`, which schemes.pyx defines."""
     return <const Scheme*> PyCapsule_GetPointer(design.capsule, "bootmix scheme")
+
+
+cdef inline bint gives_weights(const Scheme* scheme) noexcept nogil:
+    """Whether `draw_counts` alone describes a sample, which then has no list of positions."""
+    return scheme.kind in (DIRICHLET, COUNTED, RAO_WU, RAO_WU_LEAVE_OUT)
 
 
 cdef inline Py_ssize_t next_block(
@@ -88,6 +96,45 @@ cdef inline void draw_dirichlet(const Scheme* scheme, uint64_t unit, double* out
         out[i] *= total
 
 
+cdef inline void draw_counted(const Scheme* scheme, uint64_t unit, double* counts) noexcept nogil:
+    """Of the draws that are left, the number that land on a position is binomial."""
+    cdef Stream stream
+    cdef const int64_t* running = scheme.running
+    cdef Py_ssize_t i, own, drawn, total = running[scheme.size], left = total
+    open_stream(&stream, scheme.seed, unit, scheme.part)
+    for i in range(scheme.size):
+        own, drawn = running[i + 1] - running[i], 0
+        if own:
+            drawn = binomial(&stream, left, own / <double> (total - running[i]))
+        counts[i], left = drawn, left - drawn
+
+
+cdef inline void draw_rao_wu(const Scheme* scheme, uint64_t unit, double* counts) noexcept nogil:
+    """A stratum of n positions has n - 1 draws, each of weight n / (n - 1)."""
+    cdef Stream stream
+    cdef Py_ssize_t s, start, n
+    open_stream(&stream, scheme.seed, unit, scheme.part)
+    memset(counts, 0, scheme.size * sizeof(double))
+    for s in range(scheme.n_strata):
+        start, n = scheme.edges[s], scheme.edges[s + 1] - scheme.edges[s]
+        for _ in range(n - 1):
+            counts[start + index_below(&stream, n)] += n / (n - 1.0)
+
+
+cdef inline void rescale_without(
+    const Scheme* scheme, Py_ssize_t position, double* counts
+) noexcept nogil:
+    """The other positions of its stratum make up for the one that is left out."""
+    cdef Py_ssize_t s, i, start, stop
+    cdef double weight
+    for s in range(scheme.n_strata):
+        start, stop = scheme.edges[s], scheme.edges[s + 1]
+        weight = (stop - start) / (stop - start - 1.0) if start <= position < stop else 1
+        for i in range(start, stop):
+            counts[i] = weight
+    counts[position] = 0
+
+
 cdef inline void draw_counts(
     const Scheme* scheme, uint64_t unit, uint32_t* positions, double* counts
 ) noexcept nogil:
@@ -95,6 +142,12 @@ cdef inline void draw_counts(
     cdef Py_ssize_t i
     if scheme.kind == DIRICHLET:
         draw_dirichlet(scheme, unit, counts)
+    elif scheme.kind == COUNTED:
+        draw_counted(scheme, unit, counts)
+    elif scheme.kind == RAO_WU:
+        draw_rao_wu(scheme, unit, counts)
+    elif scheme.kind == RAO_WU_LEAVE_OUT:
+        rescale_without(scheme, unit, counts)
     else:
         draw_positions(scheme, unit, positions)
         memset(counts, 0, scheme.size * sizeof(double))

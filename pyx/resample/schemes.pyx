@@ -7,25 +7,33 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport log1p
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from core.enums cimport DrawKind
+from core.enums cimport DIRICHLET, DrawKind
 from core.streams cimport CHUNK, Seed, Stream, open_stream
 from core.vector cimport VEC, splat, total, vec
-from resample.draws cimport Scheme, draw_counts, draw_dirichlet, draw_positions, next_block
+from resample.draws cimport Scheme, draw_counts, draw_positions, next_block
 
 
 cdef class Design:
-    """A scheme for one part of the data. `edges` divides its positions into strata."""
+    """A scheme for one part of the data. `edges` divides its positions into strata.
+
+    For counted rows, `running` has the running sums of their counts, which start at 0.
+    """
 
     cdef Scheme scheme
-    cdef const int64_t[::1] edges
+    cdef const int64_t[::1] edges, running
 
-    def __init__(self, int kind, uint64_t part, const int64_t[::1] edges, double length):
+    def __init__(
+        self, int kind, uint64_t part, const int64_t[::1] edges, double length,
+        const int64_t[::1] running=None,
+    ):
         cdef Py_ssize_t n_strata = edges.shape[0] - 1
-        self.edges = edges
+        self.edges, self.running = edges, running
         self.scheme = Scheme(
             <DrawKind> kind, Seed(0, 0), part, edges[n_strata], n_strata, &edges[0], length,
-            1 / log1p(-1 / length),
+            1 / log1p(-1 / length), NULL,
         )
+        if running is not None:
+            self.scheme.running = &running[0]
 
     @property
     def capsule(self):
@@ -49,13 +57,14 @@ def positions(Design design not None, Seed seed, const int64_t[::1] units, int n
 
 
 def weights(Design design not None, Seed seed, const int64_t[::1] units, int n_threads):
+    """Of each position, for a scheme that `gives_weights`. Dirichlet weights sum to 1."""
     cdef Scheme scheme = design.seeded(seed)
     result = np.empty((units.shape[0], scheme.size + 8))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t r
     for r in prange(units.shape[0], nogil=True, num_threads=n_threads):
-        draw_dirichlet(&scheme, units[r], &out[r, 0])
-    return result[:, : scheme.size] / scheme.size
+        draw_counts(&scheme, units[r], NULL, &out[r, 0])
+    return result[:, : scheme.size] / (scheme.size if scheme.kind == DIRICHLET else 1)
 
 
 cdef void sum_blocks(

@@ -16,7 +16,7 @@ from core.variates cimport binomial
 from core.vector cimport LINE, VEC, ceil_div, index32, line_start, vec
 from graph.lanes cimport lane_numbers
 from graph.program cimport Code, code_of, run_point, set_number
-from resample.draws cimport Scheme, draw_counts, draw_positions, scheme_of
+from resample.draws cimport Scheme, draw_counts, draw_positions, gives_weights, scheme_of
 
 
 cdef enum:
@@ -189,7 +189,7 @@ cdef void fill_counts(const Part* part, uint64_t unit, double* work, double* cou
                 counts[cell(part, part.members[k])] -= 1
         elif scheme.kind != THE_DATA:
             counts[cell(part, unit)] -= 1
-    elif part.grouped or scheme.kind == DIRICHLET:
+    elif part.grouped or gives_weights(scheme):
         draw_counts(scheme, unit, positions, work)
         if part.position_of_cell:
             gather(work, part.position_of_cell, part.n_cells, counts)
@@ -229,7 +229,7 @@ cdef Py_ssize_t fill_rows(
         count_up(0, n if rows else 0, rows)
         if rows and scheme.kind == REPLACE_ONE:
             rows[part.members[unit]] = part.members[first_of_stratum(scheme, unit)]
-    elif part.grouped:
+    elif part.grouped and not gives_weights(scheme):
         draw_positions(scheme, unit, positions)
         n = 0
         for i in range(scheme.size):
@@ -250,17 +250,32 @@ cdef Py_ssize_t fill_rows(
 
 cdef inline Py_ssize_t work_size(const Part* part) noexcept nogil:
     """Room for a weight and a drawn position for each position, if rows or groups are drawn."""
-    cdef bint draws_positions = part.scheme.kind <= DIRICHLET
+    cdef bint draws_positions = part.scheme.kind <= DIRICHLET or gives_weights(&part.scheme)
     return draws_positions * (part.scheme.size * 3 // 2 + 2 * CHUNK)
+
+
+cdef double weight_of_groups(const Part* part, const double* weights) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double total = 0
+    for i in range(part.scheme.size):
+        total += weights[i] * (part.starts[i + 1] - part.starts[i])
+    return total
 
 
 cdef void fill_part(const Part* part, uint64_t unit, double* work, double* scratch) noexcept nogil:
     cdef double* rows = scratch + part.rows_at if part.rows_at >= 0 else NULL
-    cdef Py_ssize_t size = fill_rows(part, unit, <uint32_t*> work, rows)
-    if part.size_at >= 0:
-        set_number(scratch, part.size_at, size)
+    cdef double size = fill_rows(part, unit, <uint32_t*> work, rows)
     if part.counts_at >= 0:
         fill_counts(part, unit, work, scratch + part.counts_at)
+    if part.size_at < 0:
+        return
+    if part.scheme.running:  # each row stands for its count
+        size += part.scheme.running[part.n_rows] - part.n_rows
+    elif part.grouped and gives_weights(&part.scheme):
+        if part.counts_at < 0:
+            draw_counts(&part.scheme, unit, NULL, work)
+        size = weight_of_groups(part, work)
+    set_number(scratch, part.size_at, size)
 
 
 cdef int interpret_unit(

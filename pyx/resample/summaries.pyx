@@ -260,6 +260,21 @@ cdef class Influence:
             add_powers(&values[s, 0], values.shape[1], own.origin, own.unit, own.powers)
         self.n += values.shape[1]
 
+    def add_repeated(self, const double[:, ::1] values, const int64_t[::1] counts):
+        """A whole part, in which each value stands for its count of equal ones."""
+        cdef Py_ssize_t s, i, commonest = np.argmax(counts)
+        cdef double gap
+        cdef Moments* own
+        for s in range(self.memory.shape[0]):
+            own = self.slices + s
+            own.origin, own.powers = values[s, commonest], [0, 0, 0]
+            for i in range(values.shape[1]):
+                gap = (values[s, i] - own.origin) * own.unit
+                own.powers[0] += counts[i] * gap
+                own.powers[1] += counts[i] * gap * gap
+                own.powers[2] += counts[i] * gap * gap * gap
+        self.n = np.sum(counts)
+
     def end_part(self, double eps):
         cdef double mean, second, third, n = self.n
         cdef Py_ssize_t s

@@ -26,8 +26,8 @@ WITHOUT_TWINS = {"core/machine"}  # it reports on the CPU and the build, and com
 PUBLIC = {
     "": """ConfidenceInterval SavedDraws Summary __version__ read_checkpoint restore_part
         show_config to_sklearn use_executor""",
-    ".stats": """Bayesian Block BootstrapResult Clustered JackknifeResult Parametric Stratified
-        PermutationTestResult auc bootstrap correlation jackknife permutation_test""",
+    ".stats": """Bayesian Block BootstrapResult Clustered Counted JackknifeResult Parametric
+        Stratified PermutationTestResult auc bootstrap correlation jackknife permutation_test""",
     ".inference": """BetaBinomialResult EMResult LaplaceResult LikelihoodResult beta_binomial
         expectation_maximization laplace_approximation maximum_likelihood
         model_probabilities""",

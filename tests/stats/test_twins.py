@@ -59,6 +59,21 @@ def test_dirichlet_weights(n):
     assert_allclose(found, [schemes.weights(n, SEED, int(unit), PART) for unit in UNITS], 1e-11)
 
 
+@given(counts=st.lists(st.integers(0, 40) | st.just(10**10), min_size=1, max_size=20))
+def test_counted_weights(counts):
+    edges, running = np.array([0, len(counts)]), np.cumsum([0, *counts])
+    counted = kernels.schemes.Design(DrawKind["COUNTED"], PART, edges, 1, running)
+    expected = [schemes.counted_weights(counts, SEED, unit, PART) for unit in UNITS.tolist()]
+    assert_array_equal(kernels.schemes.weights(counted, SEED, UNITS, 2), expected)
+
+
+@given(sizes=st.lists(st.integers(2, 40), min_size=1, max_size=5))
+def test_rao_wu_weights(sizes):
+    edges = np.cumsum([0, *sizes])
+    expected = [schemes.rao_wu_weights(edges, SEED, unit, PART) for unit in UNITS.tolist()]
+    assert_allclose(kernels.schemes.weights(design("RAO_WU", edges), SEED, UNITS, 2), expected)
+
+
 @given(n=sizes, kind=st.sampled_from(["STRATA", "DIRICHLET", *BLOCKS]))
 def test_counted_sums(n, kind):
     terms = np.random.default_rng(n).normal(size=(2, n))

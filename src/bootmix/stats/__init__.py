@@ -9,6 +9,7 @@ from bootmix.stats._permutation import PermutationTestResult, permutation_test
 from bootmix.stats._resampling.bayesian import Bayesian
 from bootmix.stats._resampling.block import Block
 from bootmix.stats._resampling.clustered import Clustered
+from bootmix.stats._resampling.counted import Counted
 from bootmix.stats._resampling.parametric import Parametric
 from bootmix.stats._resampling.stratified import Stratified
 from bootmix.stats._results import BootstrapResult, JackknifeResult
@@ -18,6 +19,7 @@ __all__ = [
     "Block",
     "BootstrapResult",
     "Clustered",
+    "Counted",
     "JackknifeResult",
     "Parametric",
     "PermutationTestResult",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from hashlib import blake2b
 from typing import Any
 
@@ -12,7 +12,10 @@ from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
 from bootmix._validation.labels import label_array, number_labels
 from bootmix.stats._frames import columns_of, rows_of
+from bootmix.stats._resampling.clustered import Clustered
+from bootmix.stats._resampling.counted import Counted
 from bootmix.stats._resampling.samples import Samples
+from bootmix.stats._resampling.stratified import Stratified
 
 
 class Grouping:
@@ -64,9 +67,20 @@ def scheme_of(scheme: Any, rows: Array | slice) -> Any:
     """The scheme for these rows. For a slice of all, it holds its labels as an array."""
     if isinstance(scheme, list | tuple):
         return [scheme_of(one, rows) for one in scheme]
-    if not hasattr(scheme, "labels"):
+    if isinstance(scheme, Counted):
+        return Counted(np.asarray(scheme.counts).astype(np.int64, copy=False)[rows])
+    if not isinstance(scheme, Clustered | Stratified):
         return scheme
-    return replace(scheme, labels=label_array(scheme.labels)[rows])
+    given = {one.name: getattr(scheme, one.name) for one in fields(scheme)}
+    own: Any = {name: label_array(x)[rows] for name, x in given.items() if x is not None}
+    return replace(scheme, **own)
+
+
+def observed_rows(scheme: Any, rows: Array) -> Array:
+    """The rows or, if they are counted, up to two of the copies that each stands for."""
+    if isinstance(scheme, list | tuple):
+        return min((observed_rows(one, rows) for one in scheme), key=len)
+    return rows.repeat(scheme.counts[rows].clip(max=2)) if isinstance(scheme, Counted) else rows
 
 
 def _label_columns(by: Any, frame: Any) -> tuple[list[Any], list[Any]]:

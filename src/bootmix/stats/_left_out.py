@@ -9,6 +9,7 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.muting import muted
 from bootmix.stats._engines.compiled import Engine
+from bootmix.stats._resampling.base import Repeated
 from bootmix.stats._resampling.clustered import ClusterResampler
 
 MOST_FROM_TWO_CLUSTERS = 0.95  # as a share of the jackknife's variance
@@ -21,7 +22,7 @@ class LeftOutValues:
         self.engine, self.options = engine, options
         self.clustered: dict[int, list[Array]] = {}
 
-    def independent_parts(self) -> list[Iterable[Array]]:
+    def independent_parts(self) -> list[Iterable[Array | Repeated]]:
         parts = []
         for resampler in self.engine.resamplers:
             values = self.engine.left_out(resampler.part, *self.options)

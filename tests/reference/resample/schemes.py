@@ -5,6 +5,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from reference.core.probe import binomial
 from reference.streams import LANES, Stream, state_words, xoshiro
 
 
@@ -26,6 +27,22 @@ def weights(n, seed, unit, part):
     words = np.array(list(islice(lane_words(seed, unit, part), n)), np.uint64)
     exponentials = -np.log((words % 2**52 + 0.5) / 2**52)
     return exponentials / exponentials.sum()
+
+
+def counted_weights(counts, seed, unit, part):
+    """Multinomial, as one binomial after another."""
+    stream, left, rows, drawn = Stream(seed, unit, part), sum(counts), sum(counts), []
+    for count in counts:
+        drawn.append(binomial(stream, left, count / rows) if count else 0)
+        left, rows = left - drawn[-1], rows - count
+    return np.array(drawn)
+
+
+def rao_wu_weights(edges, seed, unit, part):
+    stream, found = Stream(seed, unit, part), []
+    for n in np.diff(edges).tolist():
+        found += [*np.bincount([stream.below(n) for _ in range(n - 1)], minlength=n) * n / (n - 1)]
+    return np.array(found)
 
 
 def block_sums(terms, kind, length, seed, unit, part):

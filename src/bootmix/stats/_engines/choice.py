@@ -15,8 +15,7 @@ from bootmix.stats._engines.python import PythonEngine, takes_weights
 from bootmix.stats._engines.recorded import DRAWS, RecordedFormula
 from bootmix.stats._planning.budget import Budget
 from bootmix.stats._reductions.sums import fits_float64
-from bootmix.stats._resampling.base import Resampler
-from bootmix.stats._resampling.bayesian import DirichletWeights
+from bootmix.stats._resampling.base import Resampler, WeightingResampler
 from bootmix.stats._resampling.samples import Samples
 
 IN_DOUBT = (
@@ -66,28 +65,30 @@ def choose_engine(
     if builtin and numeric and by_rows and not (in_python or wraps_round):
         return CompiledEngine(BuiltinFormula(samples, resamplers, statistic))
 
-    bayesian = isinstance(resamplers[0], DirichletWeights)
-    weighted = bayesian and takes_weights(statistic, n_samples) and (not builtin or in_python)
+    weighting = resamplers[0].title if isinstance(resamplers[0], WeightingResampler) else ""
+    weighted = (
+        bool(weighting) and takes_weights(statistic, n_samples) and (not builtin or in_python)
+    )
     python = PythonEngine(samples, resamplers, statistic, vectorized, batch, weighted=weighted)
-    is_free = wanted == "auto" and not (bayesian or resumed)
+    is_free = wanted == "auto" and not (weighting or resumed)
     n_rows, in_batches = sum(samples.sizes), python.vectorized and samples.whole_axis is None
     budget = Budget(n_resamples + n_rows, n_rows, in_batches) if is_free else None
     obstacles = {
         "`engine` is 'python'": wanted == "python",
         "the run that it continues was begun there": in_python,
-        "its integers can overflow": wraps_round and not bayesian,
+        "its integers can overflow": wraps_round and not weighting,
         "it takes `weights`": weighted,
         "NumPy is set to raise floating-point errors": is_free and numpy_raises(),
         **{one.why_python: True for one in resamplers if one.why_python},
     }
     if not (reason := next((text for text, holds in obstacles.items() if holds), "")):
         # Python has no other form of a statistic without `weights`, or of the draws so far.
-        is_needed = bayesian or resumed == "compiled"
+        is_needed = bool(weighting) or resumed == "compiled"
         formula, doubt = _recorded(python, draws, budget, is_needed or wanted == "compiled")
         compiles = formula and not formula.refusal
         reason = doubt or (formula.refusal if formula else "")
         if formula and compiles and (is_needed or not doubt):
-            remedy = "Give it a `weights` argument" if bayesian else "Start a new run"
+            remedy = "Give it a `weights` argument" if weighting else "Start a new run"
             if doubt:
                 warn(
                     "The compiled statistic may differ from your function on some resamples, "
@@ -98,9 +99,9 @@ def choose_engine(
             wanted = "auto"
             warn(IN_DOUBT.format(reason))
     _leave_to_python(python, reason, wanted)
-    if bayesian and not weighted:
+    if weighting and not weighted:
         raise TypeError(
-            f"{python.reason} With `Bayesian` it must therefore take `weights`, with no value of "
+            f"{python.reason} With {weighting} it must therefore take `weights`, with no value of "
             "its own. Pass any weights of yours as a paired sample."
         )
     return python

@@ -21,6 +21,7 @@ from bootmix.stats._frames import on_frame
 from bootmix.stats._names import Naming
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.clustered import ClusterResampler
+from bootmix.stats._resampling.counted import CountResampler
 from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._resampling.stratified import StratifiedResampler
 
@@ -61,8 +62,11 @@ class PythonEngine:
         began = perf_counter()
         # Copies, since a statistic may sort or centre its arguments in place.
         arrays = samples.arrays if trusted else [array.copy() for array in samples.arrays]
+        counted = [one for one in resamplers if isinstance(one, CountResampler) and not weighted]
+        if counted:  # only the compiled form can give the estimate, and it is checked on these
+            arrays = self._taken([one.spelled_out(one.miniature()) for one in counted])
         try:
-            self.estimate = self.call(arrays, is_first=True)
+            self.estimate = self.first_value = self.call(arrays, is_first=True)
         except TypeError as error:
             for index in (index for index, array in enumerate(arrays) if not is_numeric(array)):
                 raise TypeError(
@@ -77,6 +81,17 @@ class PythonEngine:
     def python(self) -> "PythonEngine":
         """Every engine has a Python one, which calls the user's function."""
         return self
+
+    @property
+    def weighting(self) -> list[Any]:
+        """The resamplers, where they are known to draw weights."""
+        return self.resamplers
+
+    def weights_without(self, part: int, group: int) -> list[Array]:
+        return [
+            one.weights_without(group) if one.part == part else one.data_weights()
+            for one in self.weighting
+        ]
 
     def scipys_estimate(self) -> Array:
         """The estimate to SciPy's last bit, which the layout decides and which decides its ties."""
@@ -98,8 +113,7 @@ class PythonEngine:
 
     def replicates_at(self, seed: Seed, units: Array) -> Array:
         if self.weighted:
-            dirichlet: list[Any] = self.resamplers
-            weights = [resampler.weights(seed, units) for resampler in dirichlet]
+            weights = [resampler.weights(seed, units) for resampler in self.weighting]
             arrays = [self._repeated(array, len(units)) for array in self.samples.arrays]
             return self._call_on_batch(arrays, weights)
         resamples = []
@@ -132,11 +146,17 @@ class PythonEngine:
 
     def on_rows(self, rows: list[Array]) -> Array:
         """The statistic on these rows of each part."""
+        return self.call(self._taken(rows))
+
+    def _taken(self, rows: list[Array]) -> list[Array]:
         arrays = enumerate(self.samples.arrays)
-        return self.call([a.take(rows[self.samples.part_of(i)], axis=-1) for i, a in arrays])
+        return [a.take(rows[self.samples.part_of(i)], axis=-1) for i, a in arrays]
 
     def without(self, part: int, group: int) -> Array:
         """The statistic with one of the jackknife's groups left out."""
+        if self.weighted:
+            arrays = [array.copy() for array in self.samples.arrays]
+            return self.call(arrays, self.weights_without(part, group))
         others = partial(_indexed, rows=self.resamplers[part].rows_without(group))
         return self.call(self._changed(part, others, np.ndarray.copy))
 
@@ -164,7 +184,7 @@ class PythonEngine:
         return self._call_on_batch(self._changed(resampler.part, take, repeat))
 
     def _without_each(self, part: int, start: int, stop: int) -> Array:
-        if self.resamplers[part].group_of is not None:
+        if self.weighted or self.resamplers[part].group_of is not None:
             return np.stack([self.without(part, group) for group in range(start, stop)], axis=-1)
         drop = partial(_without_each_row, start=start, stop=stop)
         repeat = partial(self._repeated, times=stop - start)
@@ -200,7 +220,7 @@ class PythonEngine:
         if axis is not None:  # of the leading axes, only that of a batch is not the sample's own
             shape = shape[self.samples.arrays[0].ndim - 1 :]
         if self.weighted:  # the weights travel as further arrays
-            weights = weights or [np.full(n, 1 / n) for n in self.samples.sizes]
+            weights = weights or [resampler.data_weights() for resampler in self.weighting]
             statistic = partial(_with_weights, statistic, len(arrays))
             arrays = arrays + [np.broadcast_to(w, (*shape, w.shape[-1])) for w in weights]
         if axis is not None:

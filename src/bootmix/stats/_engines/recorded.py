@@ -12,6 +12,7 @@ from bootmix._core.seeds import Seed, keyed_generator
 from bootmix._graph.nodes import Untraceable
 from bootmix.stats._engines.checks import Checker
 from bootmix.stats._engines.python import PythonEngine
+from bootmix.stats._engines.weighted import beyond_the_formula, on_miniature
 from bootmix.stats._planning.budget import Budget
 from bootmix.stats._planning.plan import (
     DEFERRED,
@@ -24,7 +25,8 @@ from bootmix.stats._planning.plan import (
 )
 from bootmix.stats._planning.recording import Recorded, record_statistic
 from bootmix.stats._planning.strategy import Allowed
-from bootmix.stats._resampling.bayesian import DirichletWeights
+from bootmix.stats._resampling.base import WeightingResampler
+from bootmix.stats._resampling.counted import CountResampler
 from bootmix.stats._resampling.stratified import StratifiedResampler
 
 # Checkpoints and results record the version of their draws, so that they go on as they began.
@@ -60,7 +62,7 @@ class RecordedFormula:
         self.python, self.draws, self.trusted = python, draws, trusted
         self.resamplers, self.estimate = python.resamplers, python.estimate
         self.dtype = python.dtype
-        self.is_weighted = isinstance(self.resamplers[0], DirichletWeights)
+        self.is_weighted = isinstance(self.resamplers[0], WeightingResampler)
         self.is_large = sum(python.samples.sizes) > MANY_ROWS
         self.last_deferred: dict[int, Array | None] = {}  # by the first unit of the batch
         self.refusal, self.has_python_truths, self.last_refusal = "", False, ""
@@ -90,8 +92,13 @@ class RecordedFormula:
         self.seconds, self.largest_batch = plan.seconds, 2**20 // plan.n_values
         is_single = self.dtype == np.float32 or first.path.graph.has_type(np.dtype(np.float32))
         eps = 2.0**-23 if is_single else 2.0**-52
-        self.checker = Checker(self.estimate, eps, partial(_some_resamples, plan))
-        if not self.checker.agree(first.estimate(plan), self.estimate.reshape(-1, 1)):
+        if isinstance(self.resamplers[0], CountResampler):
+            self._estimate_from_counts()
+            found, expected = on_miniature(self.python), self.python.first_value
+        else:
+            found, expected = first.estimate(plan), self.estimate
+        self.checker = Checker(expected, eps, partial(_some_resamples, plan))
+        if not self.checker.agree(found, expected.reshape(-1, 1)):
             raise Untraceable(DIFFERS)
 
     def _try_paths(self, first: Recorded) -> None:
@@ -110,8 +117,8 @@ class RecordedFormula:
     def _resamples(self, seed: Seed, units: Array) -> Points:
         def sample_at(unit: int) -> list[Array]:
             return [
-                one.weights(seed, np.array([unit]))[0] * one.n
-                if isinstance(one, DirichletWeights)
+                one.copies(seed, unit)
+                if isinstance(one, WeightingResampler)
                 else one.rows(seed, np.array([unit]))[0]
                 for one in self.resamplers
             ]
@@ -159,16 +166,24 @@ class RecordedFormula:
     def _weight_again(self, values: Array, places: Array, points: Points) -> None:
         """The function cannot take weights, so sums that cancelled are taken again, unexpanded."""
         assert points.sample_at
-        for place in places:
-            unit = points.numbers[place : place + 1]
-            plan = self._plan_at(points.sample_at(unit.item()), expansion=False)
-            values[:, place : place + 1], verdicts = points.run(plan, unit)
-            if verdicts is not None:
-                raise TypeError(
-                    "The statistic cannot run compiled on some resamples, because "
-                    f"{self.last_refusal or 'its integers overflow'}. With `Bayesian` it must "
-                    "therefore take `weights`."
-                )
+        while len(places):
+            numbers, self.last_refusal = points.numbers[places], ""
+            plan = self._plan_at(points.sample_at(int(numbers[0])), expansion=False)
+            values[:, places], verdicts = points.run(plan, numbers)
+            if verdicts is None:
+                return
+            elsewhere = (verdicts == OTHER_PATH) & (places != places[0])
+            for place in places[(verdicts != PASSED) & ~elsewhere]:
+                weights = points.sample_at(int(points.numbers[place]))
+                values[:, place] = beyond_the_formula(self.python, weights, self.last_refusal)
+            places = places[elsewhere]
+
+    def _estimate_from_counts(self) -> None:
+        """The function has seen only a miniature of the data."""
+        counts = [one.data_weights() for one in self.python.weighting]
+        data = Points(np.zeros(1, np.int64), lambda plan, _: plan.on_data(), lambda _: counts)
+        values, _ = self._settled(self.plans[0].on_data(), data)
+        self.estimate = self.python.estimate = values[..., 0].astype(self.dtype)
 
     def _all_deferred(self, count: int) -> tuple[Array, Array]:
         return np.empty((*self.estimate.shape, count)), np.ones(count, bool)
@@ -226,6 +241,8 @@ class RecordedFormula:
             return values[:, groups], None if verdicts is None else verdicts[groups]
 
         def sample_at(group: int) -> list[Array]:
+            if self.is_weighted:
+                return self.python.weights_without(part, group)
             return self._with_rows(part, resampler.rows_without(group))
 
         def real(groups: Array) -> Array:
@@ -236,7 +253,8 @@ class RecordedFormula:
                 outcome = next(chunks)
                 groups = np.arange(start, start + outcome[0].shape[1])
                 values, deferred = self._settled(outcome, Points(groups, run, sample_at))
-                if not (start or self.checker.has_seen_resamples):  # as when it stands alone
+                is_alone = not (start or self.checker.has_seen_resamples)
+                if is_alone and not self.is_weighted:
                     self.trusted = self.checker.passes(values, deferred, real, n_ends=1)
             if self.trusted:
                 yield values, deferred

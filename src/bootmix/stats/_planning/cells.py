@@ -52,6 +52,15 @@ class Cells:
         rows[codes] = np.arange(len(codes))
         return cls(np.bincount(codes).astype(np.float64), rows, codes.astype(np.uint32))
 
+    def with_counts(self, counts: Array, proxies: Array) -> "Cells":
+        """For counted rows. One whose count is 0 goes in the cell of its proxy."""
+        if self.cell_of is None:
+            return Cells(counts.astype(np.float64), None, proxies.astype(np.uint32))
+        kept, numbers = np.unique(self.cell_of[proxies], return_inverse=True)
+        rows = np.empty(len(kept), np.intp)
+        rows[numbers] = proxies
+        return Cells(np.bincount(numbers, counts), rows, numbers.astype(np.uint32))
+
     def __len__(self) -> int:
         return len(self.sizes)
 

@@ -13,7 +13,8 @@ from bootmix._graph.nodes import Node
 from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.parts import Part
 from bootmix.stats._planning.sources import Source
-from bootmix.stats._resampling.clustered import ClusterResampler
+from bootmix.stats._resampling.base import WeightingResampler
+from bootmix.stats._resampling.clustered import ClusterResampler, RaoWuResampler
 from bootmix.stats._resampling.stratified import StratifiedResampler
 
 MOST_IN_CACHE = 2**15  # rows, whose counts can be drawn in any order at little cost
@@ -24,7 +25,9 @@ class CountedPart(Source):
         super().__init__(part)
         self.cells, self.counts, self.shortcut = cells, counts, "MULTINOMIAL" * multinomial
         self.room = part.n  # the most rows that the program takes; a longer resample is deferred
-        if isinstance(resampler := part.resampler, ClusterResampler):
+        if isinstance(resampler := part.resampler, RaoWuResampler):
+            self.room = resampler.most_rows
+        elif isinstance(resampler, ClusterResampler):
             spread = np.sqrt(resampler.size) * resampler.sizes.std()
             self.room = min(resampler.most_rows, part.n + int(8 * spread) + resampler.sizes.max())
 
@@ -38,17 +41,18 @@ class CountedPart(Source):
         ):
             self.shortcut = "BY_BLOCKS"
         self.shared = not self.shortcut
-        self.seconds = 1e-9 * (
-            40 * len(self.cells) if self.shortcut == "MULTINOMIAL" else 50 + n / 2
-        )
+        n_binomials = len(self.cells) if self.shortcut == "MULTINOMIAL" else 0
+        n_binomials += n if self.resampler.kind == "COUNTED" else 0
+        self.seconds = 1e-9 * (40 * n_binomials or 50 + n / 2)
 
     def draws(self, kind: str, offsets: dict[Node, int]) -> Any:
         """What the kernel needs for resamples or, if there is a `kind`, for those samples."""
         resampler, part, cells = self.resampler, self.part, self.cells
+        kind = resampler.left_out_kind if kind == "LEAVE_OUT" else kind
         design, kind = resampler.design(kind), kind or self.shortcut
         members = starts = position_of = position_of_cell = None
         cell_of, groups = cells.cell_of, resampler.group_of
-        draws_groups = not kind and isinstance(resampler, ClusterResampler)
+        draws_groups = kind in ("", "RAO_WU_LEAVE_OUT") and isinstance(resampler, ClusterResampler)
         if kind == "MULTINOMIAL":  # the cells are in the order of their strata
             edges = np.append(0, cells.sizes.cumsum()).searchsorted(resampler.edges)
             design = kernels.schemes.Design(DrawKind[kind], part.number, edges, 1)
@@ -60,7 +64,7 @@ class CountedPart(Source):
         elif isinstance(resampler, StratifiedResampler) and kind in ("", "REPLACE_ONE"):
             members, position_of = resampler.order, resampler.position_of
             cell_of = members.astype(np.uint32) if cell_of is None else cell_of[members]
-        if len(cells) == part.n and (draws_groups or resampler.kind == "DIRICHLET"):
+        if len(cells) == part.n and (draws_groups or isinstance(resampler, WeightingResampler)):
             positions = np.arange(part.n) if groups is None else groups
             position_of_cell = positions[self._rows_of_cells].astype(np.uint32)
         return kernels.statistic.Draws(

@@ -22,6 +22,7 @@ from bootmix.stats._planning.parts import Part
 from bootmix.stats._planning.sources import Known, ReducedPart, SummedPart
 from bootmix.stats._planning.strategy import Allowed, choose_sources
 from bootmix.stats._reductions.sums import row_chunks
+from bootmix.stats._resampling.clustered import RaoWuResampler
 
 PASSED, OTHER_PATH, DEFERRED = map(int, Verdict)
 NO_SEED = Seed(low=0, high=0)
@@ -95,7 +96,10 @@ class Plan:
             return
         assert isinstance(source, CountedPart)
         n, cells, groups = source.part.n, source.cells, source.resampler.group_of
-        own = {source.part.size: n - np.float64(1 if groups is None else np.bincount(groups))}
+        n_left_out = np.float64(1 if groups is None else np.bincount(groups))
+        own = {source.part.size: source.resampler.n_observed - n_left_out}
+        if isinstance(source.resampler, RaoWuResampler):
+            own[source.part.size] = source.resampler.totals_without_each(np.array([n_left_out]))[0]
         if groups is not None or source.takes_rows or not self.program:
             yield self._changed(part, "LEAVE_OUT", own, np.arange(source.resampler.n_groups))
             return

@@ -25,7 +25,7 @@ from bootmix._graph.recorder.stand_in import StandIn, lift
 from bootmix._graph.rules.arrays.creation import stack
 from bootmix._graph.rules.pandas.objects import resampled
 from bootmix.stats._engines.python import PythonEngine
-from bootmix.stats._frames import has_own_labels, is_pandas
+from bootmix.stats._frames import has_own_labels, is_pandas, rows_of
 from bootmix.stats._planning.budget import FEWEST_NODES, Budget
 from bootmix.stats._planning.cells import Cells
 from bootmix.stats._planning.counting import Counting, counts_of
@@ -33,7 +33,10 @@ from bootmix.stats._planning.parts import Part
 from bootmix.stats._planning.plan import Plan
 from bootmix.stats._planning.strategy import Allowed, refuse_single_rows
 from bootmix.stats._planning.ties import NEAR_TIE, Ties
+from bootmix.stats._resampling.base import WeightingResampler
 from bootmix.stats._resampling.bayesian import DirichletWeights
+from bootmix.stats._resampling.counted import CountResampler
+from bootmix.stats._resampling.samples import Samples
 
 Value = Callable[[Node], Any]
 
@@ -45,12 +48,15 @@ class Recorded:
     on_data: Value
     has_python_truths: bool
     unweighted: "Recorded | None" = None  # if this one is for weighted rows, and may differ
+    at_sample: Any = None  # as `on_data`, for the sample that it was recorded on
 
     def plan(self, allowed: Allowed) -> Plan:
         path = self.path
         if isinstance(self.parts[0].resampler, DirichletWeights):
             # The function cannot take these samples, and ties among them have no probability.
             conditions = [one for one in path.conditions if one.reason is None]
+        elif isinstance(self.parts[0].resampler, WeightingResampler):
+            conditions = path.conditions  # rows can be absent, so the rules' checks can fail
         else:
             conditions = Ties(path.graph, self.on_data).checked(path.outputs, path.conditions)
         return self._planned(replace(path, conditions=conditions), allowed)
@@ -85,20 +91,23 @@ def record_statistic(
     whole_rows: bool = False,
     budget: Budget | None = None,
 ) -> Recorded:
-    """`sample` has each part's rows, or under the Bayesian bootstrap their weights.
+    """`sample` has each part's rows, or their weights if the scheme draws those.
 
     By default it is the data. With `whole_rows`, the rows have no weights whatever the scheme.
     """
     graph = Graph()
     parts = [Part(graph, resampler) for resampler in python.resamplers]
-    is_weighted = isinstance(python.resamplers[0], DirichletWeights) and not whole_rows
+    is_weighted = isinstance(python.resamplers[0], WeightingResampler) and not whole_rows
+    is_counted = isinstance(python.resamplers[0], CountResampler)
+    if is_counted and sample is None:
+        sample = [one.data_weights() for one in python.weighting]
     on_data = at_sample = on_rows(parts, None)
     if is_weighted or sample:
         at_sample = _with_weights(graph, parts, sample) if is_weighted else on_rows(parts, sample)
-    recording = Recording(graph, at_sample, not is_weighted)
+    recording = Recording(graph, at_sample, is_counted or not is_weighted)
     recording.typical_value = on_data
     path = record_path(recording, python, parts, budget)
-    recorded = Recorded(path, parts, on_data, recording.has_python_truths)
+    recorded = Recorded(path, parts, on_data, recording.has_python_truths, at_sample=at_sample)
     if is_weighted and sample is None and (recording.counts_matter or path.conditions):
         recorded.unweighted = record_statistic(python, whole_rows=True)
         path.refusal = path.refusal or recorded.unweighted.path.refusal
@@ -141,8 +150,9 @@ def _with_weights(graph: Graph, parts: list[Part], weights: list[Array] | None) 
     def value(node: Node) -> Any:
         for part in parts if not values else ():
             counting.add_part(part, cells := Cells.of_rows(part.n), [])
-            own = cells.sizes if weights is None else weights[part.number]
-            values.update({counts_of(graph, part, cells): own, part.size: np.float64(part.n)})
+            own = cells.sizes if weights is None else weights[part.number].astype(np.float64)
+            size = part.n if isinstance(part.resampler, DirichletWeights) else own.sum()
+            values.update({counts_of(graph, part, cells): own, part.size: np.float64(size)})
         roots = counting.rewrite([node])
         refuse_single_rows(parts, set(in_order(roots)))
         return evaluate(roots, values)[0]
@@ -150,9 +160,21 @@ def _with_weights(graph: Graph, parts: list[Part], weights: list[Array] | None) 
     return value
 
 
+def _observed(python: PythonEngine) -> Samples:
+    """The samples, without the values of rows whose count is 0, which may be NaN or a new class."""
+    samples, resamplers = python.samples, python.weighting
+    if not any(isinstance(one, CountResampler) and not one.counts.all() for one in resamplers):
+        return samples
+    if samples.frame is not None:
+        return replace(samples, frame=rows_of(samples.frame, resamplers[0].proxies))
+    arrays = enumerate(samples.arrays)
+    taken = [a.take(resamplers[samples.part_of(i)].proxies, axis=-1) for i, a in arrays]
+    return replace(samples, arrays=taken)
+
+
 def _call(function: Any, python: PythonEngine, parts: list[Part]) -> Any:
     """As `PythonEngine.call` does."""
-    samples, axis = python.samples, python.samples.whole_axis
+    samples, axis = _observed(python), python.samples.whole_axis
     arrays = [array.view() for array in samples.arrays]
     rows = [parts[samples.part_of(index)].rows for index in range(len(arrays))]
     for array in arrays:

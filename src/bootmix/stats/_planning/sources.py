@@ -19,7 +19,8 @@ from bootmix.stats._planning.parts import Part
 from bootmix.stats._reductions.order import OrderStatistics
 from bootmix.stats._reductions.sums import SHARED_RESAMPLE_ROWS, Sums
 from bootmix.stats._resampling.block import BlockResampler
-from bootmix.stats._resampling.clustered import ClusterResampler
+from bootmix.stats._resampling.clustered import ClusterResampler, RaoWuResampler
+from bootmix.stats._resampling.counted import CountResampler
 
 Known = dict[Node, Any]  # a number, or an array with one for each sample
 Draw = Callable[[Seed, int, int, int], Array]  # (seed, start, stop, threads) to (value, replicate)
@@ -35,7 +36,7 @@ class Source:
     @cached_property
     def on_data(self) -> Known:
         """The numbers that it gives, for the data itself."""
-        return {self.part.size: np.float64(self.part.n)}
+        return {self.part.size: np.float64(self.resampler.n_observed)}
 
     def rows(self, seed: Seed, unit: int) -> Array:
         """Unless they are `shared`, the resampler must still arrange them."""
@@ -73,7 +74,7 @@ class SummedPart(ReducedPart):
         self.counts_rows = isinstance(resampler, ClusterResampler)
         self.draw: Draw = lambda seed, start, stop, threads: np.empty((0, stop - start))
         by_blocks = shortcuts or resampler.size <= SHARED_RESAMPLE_ROWS
-        if self.counts_rows and by_blocks:
+        if self.counts_rows and by_blocks and not isinstance(resampler, RaoWuResampler):
             totals = self._group_totals
             self._by_sums(Sums(totals, np.arange(len(totals))[:, None], np.zeros(len(totals))))
         elif terms and resampler.is_plain and by_blocks:
@@ -85,15 +86,24 @@ class SummedPart(ReducedPart):
 
     def resampled(self, seed: Seed, start: int, stop: int) -> Known:
         values = self.draw(seed, start, stop, thread_count(self.seconds * (stop - start)))
-        return self._known(values, values[-1] if self.counts_rows else self.part.n)
+        return self._known(values, values[-1] if self.counts_rows else self.resampler.n_observed)
 
     @cached_property
     def on_data(self) -> Known:
+        if isinstance(resampler := self.resampler, CountResampler):
+            terms = self.sums.terms(slice(None)) * resampler.counts
+            return self._known(terms.sum(axis=1), resampler.n_observed)
         totals = sum(self.sums.terms(rows).sum(axis=1) for rows in self.sums.chunks())
         return self._known(totals, self.part.n)
 
     def left_out(self) -> Iterator[tuple[Known, int]]:
-        if self.resampler.group_of is None:
+        if isinstance(resampler := self.resampler, CountResampler):
+            sums = resampler.totals_without_each(self.sums.terms(slice(None)))
+            yield self._known(sums, resampler.n_observed - 1), sums.shape[1]
+        elif isinstance(resampler, RaoWuResampler):
+            sums = resampler.totals_without_each(self._group_totals)
+            yield self._known(sums, sums[-1]), sums.shape[1]
+        elif resampler.group_of is None:
             for sums in self.sums.left_out():
                 yield self._known(sums, self.part.n - 1), sums.shape[1]
         else:
@@ -150,7 +160,8 @@ class SummedPart(ReducedPart):
             terms = self.sums.terms(slice(None))
         else:
             terms = self._totals(positions, self.counts_rows)
-        self.seconds = 1e-9 * (50 + self.resampler.size * (2 + 0.2 * len(terms)))
+        to_draw = 40 if isinstance(self.resampler, CountResampler) else 2
+        self.seconds = 1e-9 * (50 + self.resampler.size * (to_draw + 0.2 * len(terms)))
         self.draw = lambda seed, start, stop, threads: kernels.schemes.counted_sums(
             design, terms, seed, start, stop - start, threads
         )

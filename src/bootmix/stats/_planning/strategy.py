@@ -22,7 +22,8 @@ from bootmix.stats._planning.parts import Part, Usage, usages
 from bootmix.stats._planning.sources import OrderedPart, Source, SummedPart
 from bootmix.stats._planning.ties import jumps
 from bootmix.stats._reductions.sums import SHARED_RESAMPLE_ROWS
-from bootmix.stats._resampling.bayesian import DirichletWeights
+from bootmix.stats._resampling.base import WeightingResampler
+from bootmix.stats._resampling.counted import CountResampler
 from bootmix.stats._resampling.stratified import StratifiedResampler
 
 ROWS_PER_CELL = 32  # from which drawing the cells' counts is quicker than drawing the rows
@@ -37,7 +38,7 @@ class Allowed(NamedTuple):
 
 
 def choose_sources(path: Path, parts: list[Part], allowed: Allowed) -> tuple[Path, list[Source]]:
-    g, is_weighted = path.graph, isinstance(parts[0].resampler, DirichletWeights)
+    g, is_weighted = path.graph, isinstance(parts[0].resampler, WeightingResampler)
     used = usages(parts, path.roots)
     counting = Counting(g, exact_totals=not is_weighted and compares_running_sums(path, used))
     sources: list[Source] = []
@@ -49,6 +50,8 @@ def choose_sources(path: Path, parts: list[Part], allowed: Allowed) -> tuple[Pat
             sources.append(OrderedPart(part, known))
             continue
         cells, multinomial = _cells(part, usage, allowed.count_shortcuts)
+        if isinstance(part.resampler, CountResampler):
+            cells = cells.with_counts(part.resampler.counts, part.resampler.proxies)
         counting.add_part(part, cells, list(usage.columns))
         sources.append(source := CountedPart(part, cells, counts_of(g, part, cells), multinomial))
         if usage.only_sums and allowed.expansion and not multinomial:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,13 @@ class Scheme(Stored):
         raise NotImplementedError
 
 
+class Repeated(NamedTuple):
+    """The jackknife's values for a whole part, each of which stands for its count of equal ones."""
+
+    values: Array
+    counts: Array
+
+
 class Resampler:
     """A scheme applied to one part of the data: what it draws, and what its jackknife leaves out.
 
@@ -36,12 +43,14 @@ class Resampler:
     why_python = ""  # if the kernel cannot draw its resamples
     length = 1.0  # of a block
     why_no_bca = ""
+    left_out_kind = "LEAVE_OUT"  # of the jackknife's samples
     position_of: Array | None = None  # each row's position, unless that is its number
     group_of: Array | None = None  # each row's group in the jackknife, unless each is its own
 
     def __init__(self, part: int, n: int) -> None:
         self.part, self.n, self.size, self.n_groups = part, n, n, n
         self.most_rows = n  # in a resample
+        self.n_observed = n  # the rows that the data stand for
 
     @property
     def is_plain(self) -> bool:
@@ -86,13 +95,36 @@ class Resampler:
         groups = np.arange(self.n) if self.group_of is None else self.group_of
         return np.flatnonzero(groups != group)
 
-    def independent(self, left_out: Iterable[Array]) -> list[Iterable[Array]]:
+    def independent(self, left_out: Iterable[Array]) -> list[Iterable[Array | Repeated]]:
         """The jackknife's values, split among the parts that are drawn independently."""
         return [left_out]
 
     def doubt(self) -> str:
         """Why intervals under this design tend not to cover, if they do."""
         return ""
+
+
+class WeightingResampler(Resampler):
+    """One that keeps the rows and draws their weights, so a statistic in Python takes `weights`."""
+
+    title: str  # of the scheme, in messages
+
+    def weights(self, seed: Seed, units: Array) -> Array:
+        """(unit, row), as a statistic in Python gets them."""
+        threads = thread_count(3e-9 * self.size * len(units))
+        return kernels.schemes.weights(self.design(), seed, units, threads)
+
+    def copies(self, seed: Seed, unit: int) -> Array:
+        """How many rows each counts as in a compiled statistic."""
+        return self.weights(seed, np.array([unit]))[0]
+
+    def data_weights(self) -> Array:
+        """Those that give the estimate."""
+        return np.ones(self.n)
+
+    def weights_without(self, group: int) -> Array:
+        """Those of the jackknife's sample that lacks this group."""
+        raise NotImplementedError
 
 
 def make_resamplers(scheme: Any, samples: Samples) -> list[Resampler]:
@@ -120,6 +152,7 @@ def make_resamplers(scheme: Any, samples: Samples) -> list[Resampler]:
         one._resampler(part, arrays_in(part)) if one else Resampler(part, sizes[part])
         for part, one in enumerate(schemes)
     ]
-    if len({resampler.kind == "DIRICHLET" for resampler in resamplers}) > 1:
-        raise ValueError("`Bayesian` cannot be combined with other schemes.")
+    for one in resamplers:
+        if isinstance(one, WeightingResampler) and len(set(map(type, resamplers))) > 1:
+            raise ValueError(f"{one.title} cannot be combined with other schemes.")
     return resamplers

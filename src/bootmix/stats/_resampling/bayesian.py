@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from bootmix._core import kernels
+import numpy as np
+
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
-from bootmix._core.threads import thread_count
-from bootmix.stats._resampling.base import Resampler, Scheme
+from bootmix.stats._resampling.base import Resampler, Scheme, WeightingResampler
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,12 @@ class Bayesian(Scheme):
         return DirichletWeights(part, arrays[0].shape[-1])
 
 
-class DirichletWeights(Resampler):
-    name, kind = "Dirichlet", "DIRICHLET"
+class DirichletWeights(WeightingResampler):
+    name, kind, title = "Dirichlet", "DIRICHLET", "`Bayesian`"
     why_no_bca = "The Bayesian bootstrap gives a posterior, which has no BCa."
 
-    def weights(self, seed: Seed, units: Array) -> Array:
-        threads = thread_count(3e-9 * self.n * len(units))
-        return kernels.schemes.weights(self.design(), seed, units, threads)
+    def copies(self, seed: Seed, unit: int) -> Array:
+        return super().copies(seed, unit) * self.n
+
+    def data_weights(self) -> Array:
+        return np.full(self.n, 1 / self.n)

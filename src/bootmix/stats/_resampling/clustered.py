@@ -1,14 +1,18 @@
-"""Resampling whole clusters."""
+"""Resampling whole clusters, alone or within strata."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
 from bootmix._validation.labels import label_array, number_labels
-from bootmix.stats._resampling.base import Resampler, Scheme
+from bootmix.stats._resampling.base import Repeated, Resampler, Scheme, WeightingResampler
+from bootmix.stats._resampling.stratified import FEWEST_DEGREES_OF_FREEDOM
 
 FEWEST_CLUSTERS = 30  # with which a 95% interval for a normal mean covers about 92% of the time
 FEWEST_EFFECTIVE_CLUSTERS = 20
@@ -20,6 +24,16 @@ class Clustered(Scheme):
 
     With under 30 clusters the interval tends to be too short, and `bootstrap` warns.
 
+    Parameters
+    ----------
+    labels : array_like
+        Each row's cluster.
+    strata : array_like, optional
+        Each row's stratum, as in a survey. A stratum of n clusters then has n - 1 of them drawn,
+        and each draw weighs n / (n - 1) (Rao and Wu 1988). The same label in two strata names two
+        clusters. A statistic that does not run compiled must take `weights`, which are 1 on the
+        data and multiply any survey weights.
+
     Examples
     --------
     >>> import numpy as np
@@ -27,12 +41,19 @@ class Clustered(Scheme):
     >>> x, person = np.arange(48).repeat(50), np.arange(48).repeat(50)
     >>> print(bootstrap((x,), np.mean, scheme=Clustered(person), rng=0).standard_error.round(1))
     2.0
+    >>> survey = Clustered(person % 2, strata=person // 2)
+    >>> print(bootstrap((x,), np.mean, scheme=survey, rng=0).standard_error.round(1))
+    0.1
     """
 
     labels: Any
+    strata: Any = field(default=None, kw_only=True)
 
     def _resampler(self, part: int, arrays: list[Array]) -> Resampler:
-        return ClusterResampler(part, self.labels, arrays[0].shape[-1])
+        n = arrays[0].shape[-1]
+        if self.strata is None:
+            return ClusterResampler(part, self.labels, n)
+        return RaoWuResampler(part, self.labels, self.strata, n)
 
 
 class ClusterResampler(Resampler):
@@ -53,9 +74,12 @@ class ClusterResampler(Resampler):
         return vars(self) | {"labels": None}  # a worker needs only their numbers
 
     def distinct_labels(self) -> set[Any]:
+        return set(self._of_each_cluster(self.labels))
+
+    def _of_each_cluster(self, labels: Any) -> list[Any]:
         a_row_of_each = np.empty(self.size, np.intp)
         a_row_of_each[self.group_of] = np.arange(self.n)
-        return set(label_array(self.labels)[a_row_of_each].tolist())
+        return label_array(labels)[a_row_of_each].tolist()
 
     def rows(self, seed: Seed, units: Array) -> Array:
         """For one unit at a time, since resamples differ in length."""
@@ -84,3 +108,73 @@ class ClusterResampler(Resampler):
                 "Analyse the largest separately, or bootstrap one value for each cluster."
             )
         return ""
+
+
+class RaoWuResampler(ClusterResampler, WeightingResampler):
+    """The clusters are numbered stratum by stratum."""
+
+    name, kind, title = "RaoWu", "RAO_WU", "`Clustered` with `strata`"
+    left_out_kind = "RAO_WU_LEAVE_OUT"
+    position_of: Array
+
+    def __init__(self, part: int, labels: Any, strata: Any, n: int) -> None:
+        Resampler.__init__(self, part, n)
+        stratum_of = number_labels(strata, "`strata` of `Clustered`", n)
+        pairs = stratum_of * n + number_labels(labels, "`Clustered`", n)
+        distinct, first, numbers = np.unique(pairs, return_index=True, return_inverse=True)
+        # By their first rows, so that it makes no difference whether labels repeat across strata.
+        self.position_of = self.group_of = np.lexsort([first, distinct // n]).argsort()[numbers]
+        self.labels, self.strata, self.sizes = labels, strata, np.bincount(self.group_of)
+        self.size = self.n_groups = len(self.sizes)
+        self.per_stratum = np.bincount(distinct // n)
+        self.edges = np.r_[0, self.per_stratum.cumsum()]
+        self.most_rows = int(self.per_stratum @ np.maximum.reduceat(self.sizes, self.edges[:-1]))
+        if len(lone := np.flatnonzero(self.per_stratum == 1)):
+            label = self._of_each_cluster(strata)[self.edges[lone[0]]]
+            others = f", as have {len(lone) - 1:,} more" * (len(lone) > 1)
+            raise ValueError(
+                f"The stratum {label!r:.60} of `Clustered` has only one cluster{others}, which "
+                "shows nothing of its sampling error. Merge it with a similar stratum in `strata`."
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"strata": None}
+
+    def distinct_labels(self) -> set[Any]:
+        return set(zip(*map(self._of_each_cluster, (self.strata, self.labels)), strict=True))
+
+    def weights(self, seed: Seed, units: Array) -> Array:
+        return super().weights(seed, units).take(self.position_of, axis=1)
+
+    def weights_without(self, group: int) -> Array:
+        stratum, weights = self.edges.searchsorted(group, "right") - 1, np.ones(self.size)
+        start, stop = self.edges[stratum : stratum + 2]
+        weights[start:stop], weights[group] = (stop - start) / (stop - start - 1), 0
+        return weights[self.position_of]
+
+    def totals_without_each(self, totals: Array) -> Array:
+        """From (term, cluster), the totals under each cluster's `weights_without`."""
+        by_stratum = np.add.reduceat(totals, self.edges[:-1], axis=1)
+        found = kernels.summaries.sum_of_others(by_stratum).repeat(self.per_stratum, axis=1)
+        for size in np.unique(self.per_stratum):
+            own = self.edges[:-1][self.per_stratum == size, None] + np.arange(size)
+            others = kernels.summaries.sum_of_others(totals[:, own].reshape(-1, size))
+            found[:, own] += others.reshape(-1, *own.shape) * (size / (size - 1))
+        return found
+
+    def independent(self, left_out: Iterable[Array]) -> list[Iterable[Array | Repeated]]:
+        values = np.concatenate(list(left_out), axis=-1)
+        return [[values[..., a:b]] for a, b in pairwise(self.edges.tolist())]
+
+    def doubt(self) -> str:
+        n_strata = len(self.per_stratum)
+        freedom = self.size - n_strata
+        effective = freedom / self.size * self.n**2 / np.square(self.sizes, dtype=float).sum()
+        if round(effective, 6) >= FEWEST_DEGREES_OF_FREEDOM:
+            return ""
+        unequal = f", which their unequal sizes reduce to {effective:.3g}"
+        return (
+            f"There are too few clusters: the {self.size} in {n_strata} strata leave {freedom} "
+            f"degrees of freedom{unequal * (freedom >= FEWEST_DEGREES_OF_FREEDOM)}, so the "
+            "interval tends to be too short. Use a t interval with this standard error."
+        )

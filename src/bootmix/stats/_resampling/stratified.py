@@ -10,7 +10,7 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
 from bootmix._validation.labels import number_labels
-from bootmix.stats._resampling.base import Resampler, Scheme
+from bootmix.stats._resampling.base import Repeated, Resampler, Scheme
 
 FEWEST_DEGREES_OF_FREEDOM = 10  # rows less strata
 MOST_LONE_ROWS = 0.1  # as a share of all rows; it takes about 5% off the standard error
@@ -61,7 +61,7 @@ class StratifiedResampler(Resampler):
             rows = rows[np.lexsort([rng.random(self.n), self.strata[rows]])]
         return rows[self.position_of]
 
-    def independent(self, left_out: Iterable[Array]) -> list[Iterable[Array]]:
+    def independent(self, left_out: Iterable[Array]) -> list[Iterable[Array | Repeated]]:
         values = np.concatenate(list(left_out), axis=-1)[..., self.order]
         return [[values[..., a:b]] for a, b in pairwise(self.edges.tolist()) if b - a > 1]
 
