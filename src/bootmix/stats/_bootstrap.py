@@ -78,7 +78,7 @@ def bootstrap(
         global state, which ``np.random.seed`` sets.
     random_state : int, RandomState or Generator, optional
         SciPy's older name for `rng`.
-    scheme : Stratified, Clustered, Block, Bayesian or Parametric, optional
+    scheme : Stratified, Clustered, Counted, Block, Bayesian or Parametric, optional
         How to resample, if not row by row. Samples that are not paired take a list, one each.
     by : array_like, list of them or DataFrame, optional
         One or several columns with a label for each row. Each group of rows is bootstrapped

@@ -14,7 +14,7 @@ from bootmix._execution.batches import KernelPace, Pace
 from bootmix.stats._drawing import draw
 from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._engines.python import PythonEngine
-from bootmix.stats._grouping import Grouping, samples_of, scheme_of
+from bootmix.stats._grouping import Grouping, observed_rows, samples_of, scheme_of
 from bootmix.stats._intervals import Distribution, acceleration, restore_ties
 from bootmix.stats._left_out import LeftOutValues
 from bootmix.stats._resampling.base import Resampler, make_resamplers
@@ -119,7 +119,7 @@ class GroupJob:
             raise
 
     def _design(self, group: int) -> tuple[Samples, list[Resampler]] | None:
-        if len(rows := self.grouping.rows(group)) < 2:
+        if len(observed_rows(self.scheme, rows := self.grouping.rows(group))) < 2:
             return None
         samples = samples_of(self.samples, rows)
         try:
@@ -128,7 +128,7 @@ class GroupJob:
             return None
 
     def _lone_estimate(self, group: int) -> Any:
-        samples = samples_of(self.samples, self.grouping.rows(group))
+        samples = samples_of(self.samples, observed_rows(self.scheme, self.grouping.rows(group)))
         try:
             with muted(), np.errstate(all="ignore"):
                 engine = self.call(samples, make_resamplers(None, samples))

@@ -10,6 +10,7 @@ from bootmix._core import kernels
 from bootmix._core.arrays import Array, precision
 from bootmix._core.threads import thread_count
 from bootmix._core.warning import warn
+from bootmix.stats._resampling.base import Repeated
 
 
 def restore_ties(distribution: Array, estimate: Array) -> None:
@@ -28,14 +29,19 @@ def restore_ties(distribution: Array, estimate: Array) -> None:
 
 @np.errstate(all="ignore")
 def acceleration(
-    jackknife: Callable[[], Iterable[Iterable[Array]]], least: Array, greatest: Array
+    jackknife: Callable[[], Iterable[Iterable[Array | Repeated]]], least: Array, greatest: Array
 ) -> Array:
     """BCa's, for each slice. Each independent part gives its jackknife values in chunks."""
     influence, eps = kernels.summaries.Influence(greatest - least), 0.0
     for chunks in jackknife():
-        for chunk in chunks:
+        for given in chunks:
+            chunk, counts = given if isinstance(given, Repeated) else (given, None)
             eps = eps or (2.0**-52 if chunk.itemsize >= 8 else precision(chunk.dtype).eps)
-            influence.add(np.ascontiguousarray(chunk, np.float64).reshape(len(least), -1))
+            values = np.ascontiguousarray(chunk, np.float64).reshape(len(least), -1)
+            if counts is None:
+                influence.add(values)
+            else:
+                influence.add_repeated(values, counts)
         influence.end_part(eps)
     return kernels.summaries.acceleration(influence)
 
