@@ -107,6 +107,7 @@ ENTRY_POINTS = {
     "Parametric": (resampled(np.mean, scheme=stats.Parametric(lambda r, n: r.random(n))), (Y,)),
     "Stratified": (labelled(stats.Stratified), (Y, Z)),
     "Clustered": (labelled(stats.Clustered), (Y, Z)),
+    "Counted": (resampled(np.mean, scheme=stats.Counted(np.arange(len(Y)) % 4 + 1)), (Y,)),
     "jackknife": (lambda x: stats.jackknife((x,), np.var).values, (Y,)),
     "permutation_test": (permuted, (Y, Z)),
     "correlation": (stats.correlation, (Y, Z)),

@@ -92,7 +92,7 @@ FAULTS = {
 # What docs/runtime.md says is no error: (fault, which argument, entry points). Each must be so.
 PASS_NAN_ON = [
     *("bootstrap", "bootstrap, quantiles", "Block", "Parametric", "Stratified", "Clustered"),
-    *("Bayesian", "jackknife", "ess", "rhat", "mcse", "autocorr"),
+    *("Bayesian", "Counted", "jackknife", "ess", "rhat", "mcse", "autocorr"),
 ]
 OF_TWO_SAMPLES = ["bootstrap, traced", "bootstrap, Python", "correlation", "permutation_test"]
 LABELLED = ["Stratified", "Clustered"]
