@@ -198,6 +198,7 @@ CASES = {
     "Parametric": parametric,
     "Stratified": resampled(np.mean, scheme=stats.Stratified(np.sqrt(np.arange(120)).round())),
     "Clustered": resampled(np.mean, scheme=stats.Clustered(np.arange(120) % 40)),
+    "Counted": resampled(np.mean, scheme=stats.Counted(np.arange(120) % 4)),
     "jackknife": lambda u: (u.size(stats.jackknife((u(Y),), np.mean).standard_error),),
     "correlation": lambda u: (stats.correlation(u(X[:, 0]), u(Y)),),
     "auc": lambda u: (stats.auc(Y > 0, u(X[:, 0])),),
