@@ -14,7 +14,17 @@ from scipy import stats
 from sklearn import metrics
 
 import bootmix
-from bootmix.stats import Bayesian, Block, Clustered, Stratified, bootstrap, correlation, jackknife
+from bootmix._core.seeds import draw_seed
+from bootmix.stats import (
+    Bayesian,
+    Block,
+    Clustered,
+    Counted,
+    Stratified,
+    bootstrap,
+    correlation,
+    jackknife,
+)
 from bootmix.stats._engines.python import PythonEngine
 from bootmix.stats._resampling.base import make_resamplers
 from bootmix.stats._resampling.samples import check_samples
@@ -106,6 +116,29 @@ def test_the_errors_of_a_mean_under_strata_and_clusters_are_the_textbook_ones():
     totals = np.bincount(labels, x - x.mean())
     expected = np.sqrt(totals @ totals * 30 / 29) / 200
     assert_allclose(derived((x,), np.mean, Clustered(labels)).estimate, expected)
+
+
+@pytest.mark.parametrize("name", SMOOTH)
+def test_counted_rows_have_the_errors_of_the_rows_spelled_out(name):
+    data, counts, statistic = (X[:90], Y[:90], K[:90]), np.arange(90) % 4, SMOOTH[name]
+    options = {"paired": True, "scheme": Counted(counts)}
+    result = bootstrap(data, statistic, **options, **T)
+    samples = check_samples(data, 0, True)
+    (resampler,) = make_resamplers(Counted(counts), samples)
+    (drawn,) = resampler.weights(draw_seed(0), np.array([5]))
+    error, own = (derived([x.repeat(c) for x in data], statistic).estimate for c in (counts, drawn))
+    t = (result.bootstrap_distribution[..., 5] - result.estimate) / own
+    assert_allclose(result._rescaled[..., 5], result.estimate + error * t, rtol=1e-7)
+
+
+def test_a_surveys_total_has_the_textbook_error_and_its_resamples_an_unbiased_one():
+    x, clusters = X[:120], np.arange(120) // 3
+    errors = derived((x,), np.sum, Clustered(clusters, strata=clusters // 4))
+    variance = 4 * x.reshape(10, 4, 3).sum(axis=2).var(axis=1, ddof=1).sum()
+    assert_allclose(errors.estimate**2, variance)
+    assert_allclose(np.mean(errors.replicates(SEED, 0, 4000) ** 2), variance, rtol=0.03)
+    with pytest.raises(ValueError, match="two clusters"):
+        derived((x,), np.sum, Clustered(clusters, strata=clusters // 2))
 
 
 def test_independent_samples_get_welchs_error():

@@ -132,7 +132,10 @@ class Run:
         if size > self.n_resamples:
             job.earlier = distribution.reshape(n_groups, -1, size)[..., : size - self.n_resamples]
         numbers: Array = np.empty((n_groups, job.n_entries, job.width))
-        settings: dict[str, Any] = {"n_resamples": self.n_resamples, "first_resample": job.units.start}
+        settings: dict[str, Any] = {
+            "n_resamples": self.n_resamples,
+            "first_resample": job.units.start,
+        }
         settings |= {"bca": job.is_bca, "studentized": self._error_source}
         by = {"by": grouping.identity()}
         with self._saving(self.samples, by, settings, numbers.shape[1:], np.float64) as saved:

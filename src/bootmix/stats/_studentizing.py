@@ -17,15 +17,22 @@ from bootmix.stats._engines.choice import choose_engine
 from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._engines.python import EngineJob, PythonEngine
 from bootmix.stats._engines.recorded import DIFFERS, NO_SHORTCUTS
-from bootmix.stats._planning.influence import VariancePlan
+from bootmix.stats._planning.influence import DataVariancePlan, VariancePlan
 from bootmix.stats._planning.plan import OTHER_PATH, Outcome
 from bootmix.stats._planning.recording import record_statistic
 from bootmix.stats._planning.strategy import Allowed
 from bootmix.stats._resampling.base import Resampler
-from bootmix.stats._resampling.clustered import ClusterResampler
+from bootmix.stats._resampling.clustered import ClusterResampler, RaoWuResampler
+from bootmix.stats._resampling.counted import CountResampler
 from bootmix.stats._resampling.stratified import StratifiedResampler
 
-LINEARISED_SCHEMES = Resampler, StratifiedResampler, ClusterResampler
+LINEARISED_SCHEMES = (
+    Resampler,
+    StratifiedResampler,
+    ClusterResampler,
+    RaoWuResampler,
+    CountResampler,
+)
 
 
 class DerivedErrors:
@@ -46,6 +53,11 @@ class DerivedErrors:
         python = self.python
         if not all(type(one) in LINEARISED_SCHEMES for one in python.resamplers):
             raise Untraceable("its `scheme` does not draw independent rows or clusters")
+        surveys = [one for one in python.resamplers if isinstance(one, RaoWuResampler)]
+        if any(one.per_stratum.min() < 3 for one in surveys):
+            raise Untraceable("a stratum has two clusters, and so only one in each resample")
+        if python.weighted:
+            raise Untraceable("it takes `weights`")
         if (doubt := hidden_behaviour(python.statistic)) and not is_mild(doubt):
             raise Untraceable(doubt)
         self.recorded = recorded = record_statistic(python)
@@ -53,8 +65,11 @@ class DerivedErrors:
             raise Untraceable(recorded.path.refusal or doubt)
         self.plan = VariancePlan(recorded.path, recorded.parts, Allowed())
         self.seconds = self.plan.seconds
-        self.estimate = self._errors(lambda plan, units: plan.on_data(), np.zeros(1, int))[..., 0]
-        own = np.reshape([*map(recorded.on_data, recorded.path.outputs)], python.estimate.shape)
+        on_data = DataVariancePlan(recorded.path, recorded.parts, Allowed()) if surveys else None
+        self.estimate = self._errors(lambda plan, _: (on_data or plan).on_data(), np.zeros(1, int))[
+            ..., 0
+        ]
+        own = np.reshape([*map(recorded.at_sample, recorded.path.outputs)], python.estimate.shape)
         if (abs(own - python.estimate) > 1e-5 * abs(own) + 1e-3 * self.estimate).any():
             raise Untraceable(DIFFERS)
 

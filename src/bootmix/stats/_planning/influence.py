@@ -23,7 +23,8 @@ from bootmix.stats._planning.parts import Part
 from bootmix.stats._planning.plan import Plan
 from bootmix.stats._planning.sources import Source
 from bootmix.stats._planning.strategy import Allowed, with_sums
-from bootmix.stats._resampling.clustered import ClusterResampler
+from bootmix.stats._resampling.clustered import ClusterResampler, RaoWuResampler
+from bootmix.stats._resampling.counted import CountResampler
 from bootmix.stats._resampling.stratified import StratifiedResampler
 
 NOT_SMOOTH = (
@@ -39,12 +40,17 @@ WHOLE |= {ops.BINCOUNT, ops.TAKE, ops.WHERE, ops.FULL, ops.WEIGHT_BELOW, ops.CON
 class VariancePlan(Plan):
     """Its outputs are the variances of the path's, on the resamples that Python would draw."""
 
+    n_undrawn = 1  # of each stratum's clusters, by the Rao-Wu bootstrap
+
     def _sources(
         self, path: Path, parts: list[Part], allowed: Allowed
     ) -> tuple[Path, list[Source]]:
         g, counting, sources = path.graph, Counting(path.graph), list[CountedPart]()
         for part in parts:
-            counting.add_part(part, cells := Cells.of_rows(part.n), [])
+            cells = Cells.of_rows(part.n)
+            if isinstance(resampler := part.resampler, CountResampler):
+                cells = cells.with_counts(resampler.counts, resampler.proxies)
+            counting.add_part(part, cells, [])
             sources.append(CountedPart(part, cells, counts_of(g, part, cells), False))
         guards = [condition for condition in path.conditions if condition.reason is None]
         path = Path(g, guards, path.outputs, path.shape)
@@ -56,15 +62,21 @@ class VariancePlan(Plan):
         inputs = [source.counts for source in sources] + sizes
         outputs, choices = _smooth(g, path.outputs, inputs, min(part.n for part in parts))
         on_data: dict[Node, Any] = {one.counts: one.cells.sizes for one in sources}
-        on_data |= {part.size: np.float64(part.n) for part in parts}
+        on_data |= {part.size: np.float64(part.resampler.n_observed) for part in parts}
         for choice, value in zip(choices, evaluate(choices, on_data), strict=True):
             path.conditions.append(Condition(_is_unchanged(g, choice, value), None))
-        path.outputs = [_variance(g, output, sources, inputs) for output in outputs]
+        path.outputs = [_variance(g, output, sources, inputs, self.n_undrawn) for output in outputs]
         plain = [one for one in sources if one.resampler.is_plain and allowed.expansion]
         path, chosen = with_sums(path, list(sources), plain, by_blocks=False)
         for source in sources:
             source.choose_draws(takes_rows=False, may_take_shortcuts=False)
         return path, chosen
+
+
+class DataVariancePlan(VariancePlan):
+    """For the data, which have all their clusters."""
+
+    n_undrawn = 0
 
 
 def _smooth(
@@ -120,7 +132,9 @@ def _is_unchanged(g: Graph, truth: Node, value: Any) -> Node:
     return g.apply(np.equal, g.sum(differs) if truth.length else differs, 0)
 
 
-def _variance(g: Graph, output: Node, sources: list[CountedPart], inputs: list[Node]) -> Node:
+def _variance(
+    g: Graph, output: Node, sources: list[CountedPart], inputs: list[Node], n_undrawn: int
+) -> Node:
     data = [node for node in in_order([output]) if node.constant and node.length]
     has_gaps = any(
         node.dtype.kind == "f" and not np.isfinite(value_of(node)).all() for node in data
@@ -136,14 +150,19 @@ def _variance(g: Graph, output: Node, sources: list[CountedPart], inputs: list[N
             influence = g.bincount(g.column(resampler.group_of), influence, resampler.size)
             firsts = np.unique(resampler.group_of, return_index=True)[1]
             counts = g.take(counts, g.column(firsts))
-        if isinstance(resampler, StratifiedResampler):
-            sizes, strata = resampler.sizes.astype(float), g.column(resampler.strata)
+        if isinstance(resampler, StratifiedResampler | RaoWuResampler):
+            if isinstance(resampler, RaoWuResampler):
+                sizes, lost = resampler.per_stratum.astype(float), 1 + n_undrawn
+                numbers = np.arange(len(sizes)).repeat(resampler.per_stratum)
+            else:
+                sizes, lost, numbers = resampler.sizes.astype(float), 1, resampler.strata
+            strata = g.column(numbers)
             totals = g.bincount(strata, g.multiply(counts, influence), len(sizes))
             centred = g.subtract(influence, g.take(g.divide(totals, g.column(sizes)), strata))
-            factors = (sizes / np.maximum(sizes - 1, 1))[resampler.strata]
+            factors = (sizes / np.maximum(sizes - lost, 1))[numbers]
             scatter = g.dot(g.multiply(counts, g.column(factors)), g.multiply(centred, centred))
         else:
-            n = resampler.size
+            n = resampler.n_observed if isinstance(resampler, CountResampler) else resampler.size
             centred = g.subtract(influence, g.divide(g.dot(counts, influence), n))
             scatter = g.multiply(g.dot(counts, g.multiply(centred, centred)), n / (n - 1))
         total = g.add(total, scatter)

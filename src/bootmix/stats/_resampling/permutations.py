@@ -210,7 +210,7 @@ def _labels(scheme: Any, sizes: list[int]) -> tuple[Array, Array | None]:
     numbers = _numbered([one.labels for one in schemes], name, sizes)
     if isinstance(schemes[0], Stratified):
         return numbers, None
-    given = [getattr(one, "strata", None) for one in schemes]
+    given = [one.strata for one in schemes]
     if all(labels is None for labels in given):
         return one_stratum, numbers
     strata = _numbered(given, f"`strata` of {name}", sizes)
