@@ -1,8 +1,10 @@
-"""The regression bootstrap's tests and refits, against wildboottest and statsmodels."""
+"""The regression bootstrap's tests and refits, against wildboottest, pyfixest and statsmodels."""
 
 from functools import partial
 
 import numpy as np
+import pandas as pd
+import pyfixest
 import statsmodels.api as sm
 from harness import Case, Peer, size
 from wildboottest.wildboottest import WildboottestCL
@@ -11,7 +13,7 @@ from bootmix.linear_model import bootstrap_regression
 
 
 def wild_cluster_test(name):
-    """bootmix tests all ten coefficients, and its peer only one."""
+    """bootmix tests all ten coefficients, and its peers only one."""
     rng, n = np.random.default_rng(0), size(100_000)
     groups = rng.integers(50, size=n)
     X = rng.normal(size=(n, 10)) + rng.normal(size=(50, 10))[groups]
@@ -33,8 +35,16 @@ def wild_cluster_test(name):
         test.get_pvalue()
         return test.pvalue
 
-    assert abs(ours() - theirs()) < 4 * np.sqrt(2 * 0.25 / 9999)
-    return Case(name, ours, [Peer("wildboottest", theirs, 3)])
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y, group=groups)
+
+    def by_formula():
+        fit = pyfixest.feols("y ~ " + " + ".join(frame.columns[:10]), frame)
+        options = {"cluster": "group", "param": "x0", "bootstrap_type": "31", "seed": 0}
+        return fit.wildboottest(9999, **options)["Pr(>|t|)"]
+
+    for peer in theirs, by_formula:
+        assert abs(ours() - peer()) < 4 * np.sqrt(2 * 0.25 / 9999)
+    return Case(name, ours, [Peer("wildboottest", theirs, 3), Peer("pyfixest", by_formula, 3)])
 
 
 def logistic_bootstrap(name):
