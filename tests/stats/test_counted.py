@@ -163,3 +163,23 @@ def test_what_cannot_be_counted():
         bootstrap((X, Y), lambda x, y: x.mean() - y.mean(), scheme=[Counted(COUNTS), None])
     with pytest.raises(TypeError, match="must be a Stratified or a Clustered"):
         permutation_test((X,), np.mean, permutation_type="samples", scheme=Counted(COUNTS))
+
+
+def test_an_arm_may_be_one_counted_row():
+    arms = [Counted([90]), Counted([80, 20])]
+    result = bootstrap(([0], [0, 1]), lambda a, b: b.mean() - a.mean(), scheme=arms, rng=0)
+    assert result.standard_error == pytest.approx(np.sqrt(0.2 * 0.8 / 100), rel=0.03)
+
+
+@pytest.mark.parametrize("other", [None, Counted([100, 900])])
+def test_a_result_is_only_reused_with_its_own_counts(other):
+    result = bootstrap(([0, 1],), np.mean, scheme=Counted([900, 100]), rng=0)
+    options = {"bootstrap_result": result, "n_resamples": 0, "method": "normal"}
+    assert bootstrap(([0, 1],), np.mean, scheme=Counted([900, 100]), **options).estimate == 0.1
+    with pytest.raises(ValueError, match="same data and scheme"):
+        bootstrap(([0, 1],), np.mean, scheme=other, **options)
+
+
+def test_a_total_that_overflows_asks_for_floats():
+    with pytest.raises(TypeError, match=r"^The statistic cannot.*to float"):
+        bootstrap(([10**9, 3 * 10**9],), np.sum, scheme=Counted([10**10] * 2))

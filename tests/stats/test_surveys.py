@@ -170,3 +170,11 @@ def test_bad_designs():
         run(lambda y, w: np.diff(y).std())
     with pytest.warns(RuntimeWarning, match="the 6 in 3 strata leave 3 degrees"):
         run(mean, Clustered(UNIT % 2, strata=STRATUM % 3))
+
+
+def test_groups_that_split_a_stratum_warn():
+    strata, units, y = np.arange(480) // 40, np.arange(480) // 5 % 8, np.sin(np.arange(480))
+    options = {"scheme": Clustered(units, strata=strata), "n_resamples": 199, "rng": 0}
+    assert bootstrap((y,), np.sum, by=np.arange(480) % 2, **options).estimate.shape == (2,)
+    with pytest.warns(RuntimeWarning, match="select the subpopulation"):
+        bootstrap((y,), np.sum, by=units < 3, **options)

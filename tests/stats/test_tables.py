@@ -156,6 +156,12 @@ def test_a_polars_statistic_compiles_to_its_own_values_or_says_why_not(statistic
     assert_same(result, bootstrap(frame, statistic, engine="python", **options))
 
 
+def test_a_polars_selection_without_rows_is_nan():
+    frame = pl.DataFrame({"x": X, "rare": np.arange(120) < 2})
+    with pytest.warns(RuntimeWarning, match="NaN or infinite on"):
+        bootstrap(frame, lambda d: d.filter(d["rare"])["x"].mean(), rows=True, **FEW)
+
+
 def test_a_series_lends_its_index_and_the_frame_is_left_alone():
     def by_arm(d):
         d["each"] = d["revenue"] / d["visits"]

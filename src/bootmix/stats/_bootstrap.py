@@ -9,6 +9,7 @@ from bootmix.stats._grouping import Grouping
 from bootmix.stats._names import column_names
 from bootmix.stats._previous import PreviousResults
 from bootmix.stats._resampling.base import make_resamplers
+from bootmix.stats._resampling.counted import Counted
 from bootmix.stats._resampling.parametric import ModelResampler
 from bootmix.stats._resampling.samples import check_frame, check_samples
 from bootmix.stats._results import ALTERNATIVES, BootstrapResult
@@ -132,7 +133,8 @@ def bootstrap(
             "With `rows=True` the statistic gets one DataFrame at a time, so leave out `axis` and "
             "`vectorized`."
         )
-    samples = check_frame(data) if rows else check_samples(data, axis, paired)
+    counted = Counted in map(type, scheme if isinstance(scheme, list | tuple) else [scheme])
+    samples = check_frame(data, counted) if rows else check_samples(data, axis, paired, counted)
     method = choice(method, METHODS, "`method` must be in")
     if standard_error is not None and method != "studentized":
         raise ValueError("`standard_error` needs method='studentized'.")

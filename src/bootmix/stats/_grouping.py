@@ -46,6 +46,9 @@ class Grouping:
     def rows(self, group: int) -> Array:
         return self.order[self.edges[group] : self.edges[group + 1]]
 
+    def of_rows(self) -> Array:
+        return np.arange(len(self.labels)).repeat(np.diff(self.edges))[self.order.argsort()]
+
     def name(self, group: int) -> str:
         label = _items(self.labels[group : group + 1])[0]
         return f"{label!r:.60}" if isinstance(label, str | tuple) else label_text(label)

@@ -17,6 +17,11 @@ from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._results import BootstrapResult
 
 
+def is_design(resampler: Resampler) -> bool:
+    """Whether the scheme says what the rows stand for, as counts and a survey's strata do."""
+    return resampler.kind in ("COUNTED", "RAO_WU")
+
+
 class PreviousResults:
     """One result is taken on trust, as in SciPy. Those in a list are checked."""
 
@@ -88,6 +93,13 @@ class PreviousResults:
     ) -> None:
         schemes = ["rows" if one.is_plain else one.identity() for one in resamplers]
         self.data = fingerprint([*samples.identity(), *schemes, *groups])
+        for result, source in zip(self.results, self.sources, strict=True):
+            has_design = getattr(result, "_has_design", False) or is_design(resamplers[0])
+            if has_design and source and source[0] != self.data:
+                raise ValueError(
+                    "`bootstrap_result` is from different data or another `scheme`. With `Counted`, "
+                    "or `Clustered` with `strata`, pass the same data and scheme again."
+                )
         if self.listed:
             self._check_list(estimate)
 

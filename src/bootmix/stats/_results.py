@@ -52,7 +52,9 @@ class BootstrapResult(Stored):
         If the statistic reduces each column of a DataFrame, their names along the last axis.
     """
 
-    _stored = "provenance kind has_scheme widening draws settings by rescaled error_source"
+    _stored = (
+        "provenance kind has_scheme widening draws settings by rescaled error_source has_design"
+    )
 
     confidence_interval: ConfidenceInterval
     bootstrap_distribution: Array
@@ -72,6 +74,7 @@ class BootstrapResult(Stored):
     columns: list[Any] | None = field(default=None, repr=False, kw_only=True)
     _rescaled: Array | None = field(default=None, repr=False, kw_only=True)  # if studentized
     _error_source: str = field(default="", repr=False, kw_only=True)  # of their standard errors
+    _has_design: bool = field(default=False, repr=False, kw_only=True)  # see `is_design`
     _by: list[Any] | None = field(default=None, repr=False, kw_only=True)  # the labels' headings
 
     __repr__ = describe

@@ -24,13 +24,19 @@ from bootmix.stats._grouping import Grouping
 from bootmix.stats._groups import ACCELERATION, ESTIMATE, FLAGS, WIDENING, Flag, GroupJob
 from bootmix.stats._intervals import Distribution, acceleration
 from bootmix.stats._left_out import LeftOutValues
-from bootmix.stats._previous import PreviousResults
+from bootmix.stats._previous import PreviousResults, is_design
 from bootmix.stats._resampling.base import Resampler
+from bootmix.stats._resampling.clustered import RaoWuResampler
 from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._results import BootstrapResult
 from bootmix.stats._small_strata import widening
 from bootmix.stats._studentizing import engine_of_errors, studentized
-from bootmix.stats._warnings import FORGOTTEN_SCHEME, doubts_about_design, doubts_about_values
+from bootmix.stats._warnings import (
+    FORGOTTEN_SCHEME,
+    SPLIT_STRATA,
+    doubts_about_design,
+    doubts_about_values,
+)
 
 
 @dataclass(slots=True)
@@ -166,6 +172,9 @@ class Run:
             summary[:, own] = self._summary(drawn, None if factor is None else factor[own])
         for message in job.warnings(flags):
             warn(message)
+        surveys = [one for one in self.resamplers if isinstance(one, RaoWuResampler)]
+        if any(one.is_split_by(grouping.of_rows()) for one in surveys):
+            warn(SPLIT_STRATA)
         self._warn_if_forgotten()
         reason = job.reason(flags)
         shown = distribution, estimate, summary, reason, "python" if reason else "compiled"
@@ -252,6 +261,7 @@ class Run:
         had_scheme = self._has_scheme or self._is_forgotten
         workings = self.previous.provenance(self.seed, units), kind, had_scheme, factor, draws
         settings = self.method, self.confidence_level, self.alternative, accelerations
+        labels["_has_design"] = is_design(self.resamplers[0])
         labels["_error_source"] = self._error_source
         return BootstrapResult(
             *shown, engine, reason, *workings, settings, columns=self.columns, **labels

@@ -16,6 +16,11 @@ FORGOTTEN_SCHEME = (
     "`bootstrap_result` was drawn with a `scheme`, but this call has none, so new resamples and "
     "BCa's jackknife treat the rows as independent. Pass the same `scheme` again."
 )
+SPLIT_STRATA = (
+    "Some groups of `by` lack clusters of a stratum that they have rows in. Each group is "
+    "resampled as a survey of its own clusters, so its standard error can be far too small, above "
+    "all for a total. Keep all the rows, and select the subpopulation inside the statistic."
+)
 
 
 def doubts_about_design(resamplers: list[Resampler]) -> list[str]:

@@ -240,6 +240,8 @@ class PythonEngine:
         results = [statistic(*row) for row in zip(*rows, strict=True)]
         if is_first:
             self.naming.learn(results[0], 0)
+        if self.samples.frame is not None:  # a Polars Series without rows has the mean None
+            results = [np.nan if result is None and not is_first else result for result in results]
         if self.naming.names:
             results = [self.naming.joined(result, (), _real_array, reindexed) for result in results]
         values = _real_array(results)
@@ -288,7 +290,7 @@ def _real_array(values: Any) -> Array:
     if array.dtype == object and all(isinstance(item, Real) for item in array.flat):
         array = array.astype(np.float64)
     if array.dtype.kind not in "biuf":
-        example = array.flat[0] if array.size else array
+        example = next((item for item in array.flat if not isinstance(item, Real)), array)
         raise TypeError(f"`statistic` must return real numbers, but returned {example!r:.60}.")
     return array if array.dtype.kind == "f" else array.astype(np.float64)
 

@@ -12,7 +12,7 @@ from bootmix._core.seeds import Seed, keyed_generator
 from bootmix._graph.nodes import Untraceable
 from bootmix.stats._engines.checks import Checker
 from bootmix.stats._engines.python import PythonEngine
-from bootmix.stats._engines.weighted import beyond_the_formula, on_miniature
+from bootmix.stats._engines.weighted import NeedsWeightsError, beyond_the_formula, on_miniature
 from bootmix.stats._planning.budget import Budget
 from bootmix.stats._planning.plan import (
     DEFERRED,
@@ -73,6 +73,8 @@ class RecordedFormula:
                 self._plan(budget)
         except Untraceable as error:
             self.refusal = str(error)
+        except NeedsWeightsError:
+            raise
         except Exception as error:  # NumPy may fail on rows of the data that the function skips
             self.refusal = f"working out its constants raised {error!r:.120}"
 

@@ -13,6 +13,10 @@ from bootmix.stats._resampling.counted import CountResampler
 MOST_SPELLED_OUT = 2**22  # rows
 
 
+class NeedsWeightsError(TypeError):
+    """It reaches the user as it is, and is not taken for a reason to run in Python."""
+
+
 def on_miniature(python: PythonEngine) -> Array:
     """The recorded statistic of the counted rows that gave `first_value`, as (output, 1)."""
     recorded = record_statistic(python, [one.miniature() for one in python.weighting])
@@ -35,7 +39,9 @@ def beyond_the_formula(python: PythonEngine, weights: list[Array], refusal: str)
     elif isinstance(first, RaoWuResampler) and not refusal:
         return np.nan  # the clusters that were drawn lack a class, or give a singular fit
     reason = refusal or "its integers overflow, a class is missing or a fit is singular"
-    raise TypeError(
+    raise NeedsWeightsError(
         f"The statistic cannot run compiled on some resamples, because {reason}. With "
         f"{first.title} it must therefore take `weights`."
+        + " If its integers are large, convert the sample to float instead."
+        * (not refusal)
     )

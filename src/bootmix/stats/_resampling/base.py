@@ -154,5 +154,8 @@ def make_resamplers(scheme: Any, samples: Samples) -> list[Resampler]:
     ]
     for one in resamplers:
         if isinstance(one, WeightingResampler) and len(set(map(type, resamplers))) > 1:
-            raise ValueError(f"{one.title} cannot be combined with other schemes.")
+            raise ValueError(
+                f"{one.title} cannot be combined with other schemes. Give every sample one of "
+                "that kind; counts may all be 1, and strata all alike."
+            )
     return resamplers

@@ -152,6 +152,13 @@ class RaoWuResampler(ClusterResampler, WeightingResampler):
         weights[start:stop], weights[group] = (stop - start) / (stop - start - 1), 0
         return weights[self.position_of]
 
+    def is_split_by(self, groups: Array) -> bool:
+        """Whether some group of rows has part of a stratum's clusters, but not all."""
+        pairs = np.unique(groups * self.size + self.position_of)
+        strata = self.edges.searchsorted(pairs % self.size, "right") - 1
+        touched = np.unique(pairs // self.size * self.size + strata) % self.size
+        return bool(len(pairs) < self.per_stratum[touched].sum())
+
     def totals_without_each(self, totals: Array) -> Array:
         """From (term, cluster), the totals under each cluster's `weights_without`."""
         by_stratum = np.add.reduceat(totals, self.edges[:-1], axis=1)

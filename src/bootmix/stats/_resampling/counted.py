@@ -22,7 +22,8 @@ class Counted(Scheme):
     """Let each row stand for a count of equal rows, at a cost that follows the rows as given.
 
     The estimate and the distribution are those of ``np.repeat(x, counts)``. A statistic that does
-    not run compiled must take `weights`, which are the counts of a resample, as integers.
+    not run compiled gets the table as it is, and must take `weights`, which are the counts of a
+    resample, as integers.
 
     Parameters
     ----------
@@ -92,6 +93,8 @@ class CountResampler(WeightingResampler):
 
 def _checked(given: Any, n: int) -> Array:
     name = "`counts` of `Counted`"
+    if isinstance(given, str):
+        raise ValueError(f"{name} must be the column itself, and not its name {given!r:.60}.")
     counts = numeric_array(given, name).astype(np.float64)
     if counts.shape != (n,):
         raise ValueError(f"{name} must have one count for each of {n} rows, not {counts.shape}.")

@@ -51,14 +51,14 @@ class Samples:
         return held if self.whole_axis is None else [*held, self.whole_axis]
 
 
-def check_frame(data: Any) -> Samples:
+def check_frame(data: Any, is_counted: bool) -> Samples:
     frame = the_frame(data)
     numbers = [np.arange(len(frame))]
-    _check_sizes(numbers, True)
+    _check_sizes(numbers, True, is_counted)
     return Samples(numbers, True, numbers, frame=rows_of(frame, numbers[0]))
 
 
-def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
+def check_samples(data: Any, axis: Any, paired: Any, is_counted: bool = False) -> Samples:
     axis = whole_number(axis, -np.inf, "`axis` must be an integer.")
     if paired not in (True, False):
         raise ValueError("`paired` must be `True` or `False`.")
@@ -88,7 +88,7 @@ def check_samples(data: Any, axis: Any, paired: Any) -> Samples:
             whole_axis = axis
         else:
             arrays = _broadcast_slices(aligned, [array.shape for array in arrays])
-    _check_sizes(arrays, paired)
+    _check_sizes(arrays, paired, is_counted)
     require_memory(8 * sum([array.size for array in arrays]), "`data`, as float64,")
     return Samples([_contiguous(array) for array in arrays], bool(paired), arrays, whole_axis)
 
@@ -143,10 +143,11 @@ def _broadcast_slices(arrays: list[Array], given: list[tuple[int, ...]]) -> list
     return [np.broadcast_to(array, shape + array.shape[-1:]) for array in arrays]
 
 
-def _check_sizes(arrays: list[Array], paired: bool) -> None:
+def _check_sizes(arrays: list[Array], paired: bool, is_counted: bool) -> None:
+    """One row is enough if it has a count, which is checked with the scheme."""
     sizes = [array.shape[-1] for array in arrays]
     for index, array in enumerate(arrays):
-        if sizes[index] < 2 or array.size == 0:
+        if sizes[index] < 2 - is_counted or array.size == 0:
             found = "is empty" if array.size == 0 else "has one"
             raise ValueError(
                 "each sample in `data` must contain two or more observations along `axis`. "
