@@ -129,6 +129,7 @@ def test_labels_may_repeat_across_strata_and_have_any_type():
     assert_array_equal(run(mean, named).bootstrap_distribution, run(mean).bootstrap_distribution)
 
 
+@pytest.mark.filterwarnings("ignore:Some groups of `by` lack clusters")
 def test_groups_of_a_frame():
     frame = pd.DataFrame({"y": Y, "w": W, "half": RNG.random(600) < 0.5})
     scheme = Clustered(np.arange(600) // 4 % 30, strata=np.arange(600) // 200)

@@ -97,8 +97,8 @@ class PreviousResults:
             has_design = getattr(result, "_has_design", False) or is_design(resamplers[0])
             if has_design and source and source[0] != self.data:
                 raise ValueError(
-                    "`bootstrap_result` is from different data or another `scheme`. With `Counted`, "
-                    "or `Clustered` with `strata`, pass the same data and scheme again."
+                    "`bootstrap_result` is from different data or another `scheme`. With "
+                    "`Counted`, or `Clustered` with `strata`, pass the same data and scheme again."
                 )
         if self.listed:
             self._check_list(estimate)
