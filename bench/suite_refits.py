@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyfixest
 import statsmodels.api as sm
-from harness import Case, Peer, size
+from harness import Case, Peer, on_one_thread, size
 from wildboottest.wildboottest import WildboottestCL
 
 from bootmix.linear_model import bootstrap_regression
@@ -48,6 +48,7 @@ def wild_cluster_test(name):
 
 
 def logistic_bootstrap(name):
+    """Threads in BLAS make the peer's small fits several times slower, so it gets one."""
     rng, n = np.random.default_rng(0), size(5000)
     X = rng.normal(size=(n, 10))
     y = 1.0 * (X @ rng.normal(size=10) / np.sqrt(10) + rng.logistic(size=n) > 0)
@@ -58,7 +59,9 @@ def logistic_bootstrap(name):
         return [sm.Logit(y[rows], with_ones[rows]).fit(disp=0).params for rows in resamples]
 
     call = partial(bootstrap_regression, X, y, family="logistic", n_resamples=1000, rng=0)
-    return Case(name, call, [Peer("a loop over statsmodels' Logit", loop, 40)])
+    return Case(
+        name, call, [Peer("a loop over statsmodels' Logit, on one thread", on_one_thread(loop), 40)]
+    )
 
 
 def cases():

@@ -33,7 +33,7 @@ class Grouping:
             raise ValueError("`by` must hold one or more columns of labels.")
         n = samples.sizes[0]
         ranks = np.array([_ranks(column, n) for column in columns])
-        self.order = np.lexsort(ranks[::-1])
+        self.order = np.lexsort(ranks[::-1].astype(np.min_scalar_type(ranks.max())))
         starts = np.flatnonzero(np.diff(ranks[:, self.order], prepend=-1).any(axis=0))
         self.edges: list[int] = [*starts.tolist(), n]
         own = [_plain(label_array(column)[self.order[starts]]) for column in columns]
@@ -132,6 +132,11 @@ def _is_column(item: Any) -> bool:
 
 
 def _ranks(column: Any, n: int) -> Array:
+    """Rising with the labels, though not always by one."""
+    if type(column) is np.ndarray and column.dtype.kind == "i" and column.shape == (n,):
+        least, greatest = int(column.min()), int(column.max())
+        if greatest - least < 2**31:
+            return column.astype(np.int64) - least
     numbers = number_labels(column, "`by`", n)
     if hasattr(getattr(column, "dtype", None), "categories"):  # which have an order of their own
         is_polars = hasattr(column, "to_physical")
