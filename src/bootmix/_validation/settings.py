@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 Rule = tuple[str, Callable[[Any], bool]]  # what a value must be, and the test of it
+ALTERNATIVES = ("two-sided", "less", "greater")
 
 
 class InvalidParameterError(ValueError, TypeError):

@@ -4,7 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from bootmix._core.seeds import draw_seed, is_given, scipy_seeding
-from bootmix._validation.settings import check_confidence_level, choice, engine_choice, whole_number
+from bootmix._validation.settings import (
+    ALTERNATIVES,
+    check_confidence_level,
+    choice,
+    engine_choice,
+    whole_number,
+)
 from bootmix.stats._grouping import Grouping
 from bootmix.stats._names import column_names
 from bootmix.stats._previous import PreviousResults
@@ -12,7 +18,7 @@ from bootmix.stats._resampling.base import make_resamplers
 from bootmix.stats._resampling.counted import Counted
 from bootmix.stats._resampling.parametric import ModelResampler
 from bootmix.stats._resampling.samples import check_frame, check_samples
-from bootmix.stats._results import ALTERNATIVES, BootstrapResult
+from bootmix.stats._results import BootstrapResult
 from bootmix.stats._runs import Run
 
 METHODS = ("percentile", "basic", "bca", "normal", "studentized")

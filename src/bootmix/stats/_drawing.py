@@ -1,4 +1,4 @@
-"""Fill a bootstrap distribution from an engine, in batches and through any checkpoint."""
+"""Fill a distribution from an engine, in batches and through any checkpoint."""
 
 from functools import partial
 
@@ -15,10 +15,20 @@ def draw(
     engine: Engine, seed: Seed, out: Array, units: range, progress: bool, saved: Checkpoint | None
 ) -> None:
     if units:
-        job = EngineJob(partial(engine.replicates, seed), engine.seconds, engine.pace)
-        label = "bootstrap" if progress else None
-        fill(job, out, units, label, saved, checked=partial(engine.checked, seed))
-        if isinstance(engine, CompiledEngine) and engine.name == "python" and not saved:
-            fill(job, out, units, label)  # the batches before the mismatch are suspect too
+        fill_checked(engine, seed, out, units, "bootstrap" if progress else None, saved)
         estimate = engine.estimate.astype(out.dtype, copy=False).ravel()
         restore_ties(out.reshape(len(estimate), -1)[:, units.start :], estimate)
+
+
+def fill_checked(
+    engine: Engine,
+    seed: Seed,
+    out: Array,
+    units: range,
+    label: str | None,
+    saved: Checkpoint | None,
+) -> None:
+    job = EngineJob(partial(engine.replicates, seed), engine.seconds, engine.pace)
+    fill(job, out, units, label, saved, checked=partial(engine.checked, seed))
+    if isinstance(engine, CompiledEngine) and engine.name == "python" and not saved:
+        fill(job, out, units, label)  # the batches before the mismatch are suspect too

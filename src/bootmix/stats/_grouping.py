@@ -11,11 +11,11 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
 from bootmix._validation.labels import label_array, number_labels
-from bootmix.stats._frames import is_pandas, rows_of
+from bootmix.stats._frames import is_pandas
 from bootmix.stats._names import label_text
 from bootmix.stats._resampling.clustered import Clustered
 from bootmix.stats._resampling.counted import Counted
-from bootmix.stats._resampling.samples import Samples
+from bootmix.stats._resampling.samples import Samples, frame_samples
 from bootmix.stats._resampling.stratified import Stratified
 
 
@@ -62,8 +62,7 @@ class Grouping:
 
 def samples_of(samples: Samples, rows: Array) -> Samples:
     if samples.frame is not None:
-        numbers = [np.arange(len(rows))]
-        return Samples(numbers, True, numbers, frame=rows_of(samples.frame, rows))
+        return frame_samples(samples.frame, rows)
     arrays = [array.take(rows, axis=-1) for array in samples.arrays]
     return Samples(arrays, samples.paired, arrays, samples.whole_axis)
 

@@ -15,7 +15,7 @@ from bootmix.stats._drawing import draw
 from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._engines.python import PythonEngine
 from bootmix.stats._grouping import Grouping, observed_rows, samples_of, scheme_of
-from bootmix.stats._intervals import Distribution, acceleration, restore_ties
+from bootmix.stats._intervals import Distribution, restore_ties
 from bootmix.stats._left_out import LeftOutValues
 from bootmix.stats._resampling.base import Resampler, make_resamplers
 from bootmix.stats._resampling.samples import Samples
@@ -107,8 +107,7 @@ class GroupJob:
         numbers[:, :ESTIMATE], numbers[:, ESTIMATE] = drawn.values, drawn.estimate
         numbers[:, ACCELERATION:] = np.nan, 1, 0
         if self.is_bca:
-            jackknife = LeftOutValues(engine, ()).independent_parts
-            numbers[:, ACCELERATION] = acceleration(jackknife, drawn.least, drawn.greatest)
+            numbers[:, ACCELERATION] = LeftOutValues(engine, ()).acceleration(drawn)
         errors = drawn.standard_error.reshape(len(groups), -1)
         return ((errors > precision(self.dtype).least_squarable) & (errors < np.inf)).all(axis=1)
 
@@ -165,9 +164,7 @@ class GroupJob:
         numbers[:, : units.stop], numbers[:, ESTIMATE] = drawn.values, drawn.estimate
         numbers[:, ACCELERATION] = np.nan
         if self.is_bca and drawn.has_bca:
-            numbers[:, ACCELERATION] = acceleration(
-                left_out.independent_parts, drawn.least, drawn.greatest
-            )
+            numbers[:, ACCELERATION] = left_out.acceleration(drawn)
         factor = widening(engine, drawn.standard_error)
         numbers[:, WIDENING] = 1 if factor is None else factor
         messages = doubts_about_values(engine, drawn.standard_error)

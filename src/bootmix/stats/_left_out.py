@@ -9,6 +9,7 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.muting import muted
 from bootmix.stats._engines.compiled import Engine
+from bootmix.stats._intervals import Distribution, acceleration
 from bootmix.stats._resampling.base import Repeated
 from bootmix.stats._resampling.clustered import ClusterResampler
 
@@ -21,6 +22,9 @@ class LeftOutValues:
     def __init__(self, engine: Engine, options: Any) -> None:
         self.engine, self.options = engine, options
         self.clustered: dict[int, list[Array]] = {}
+
+    def acceleration(self, drawn: Distribution) -> Array:
+        return acceleration(self.independent_parts, drawn.least, drawn.greatest)
 
     def independent_parts(self) -> list[Iterable[Array | Repeated]]:
         parts = []

@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,19 +12,17 @@ from bootmix._core.arrays import Array
 from bootmix._core.results import Summary, describe, tabulate
 from bootmix._core.seeds import draw_seed, scipy_seeding
 from bootmix._core.storage import Stored
-from bootmix._execution.jobs import fill
 from bootmix._validation.limits import require_memory
-from bootmix._validation.settings import choice, engine_choice, whole_number
+from bootmix._validation.settings import ALTERNATIVES, choice, engine_choice, whole_number
+from bootmix.stats._drawing import fill_checked
 from bootmix.stats._engines.choice import choose_permuted_engine
 from bootmix.stats._engines.compiled import CompiledEngine
 from bootmix.stats._engines.permuted import PermutedEngine, PermutedFormula
-from bootmix.stats._engines.python import EngineJob
 from bootmix.stats._names import column_names, entry_names
 from bootmix.stats._resampling.permutations import Permutations
 from bootmix.stats._resampling.samples import check_samples
 
 TYPES = ("independent", "samples", "pairings")
-ALTERNATIVES = ("two-sided", "less", "greater")
 TWO_SAMPLES = "`data` must be a tuple containing at least two samples"
 
 
@@ -191,12 +188,9 @@ def permutation_test(
     require_memory(32 * estimate.size * units.stop, f"`n_resamples` of {units.stop:,}")
     chosen = choose_permuted_engine(python, wanted, units.stop, 3)
     null = np.empty((*estimate.shape, units.stop), estimate.dtype)
-    job = EngineJob(partial(chosen.replicates, seed), chosen.seconds, chosen.pace)
-    label = "permutation test" if progress else None
-    fill(job, null, units, label, checked=partial(chosen.checked, seed))
+    fill_checked(chosen, seed, null, units, "permutation test" if progress else None, None)
     if isinstance(chosen, CompiledEngine) and isinstance(chosen.formula, PermutedFormula):
-        if chosen.name == "python":  # the batches before the mismatch are suspect too
-            fill(job, null, units, label)
+        if chosen.name == "python":
             warnings.warn(str(chosen.reason), RuntimeWarning, stacklevel=3)
         else:  # what ties with the data in the kernel's arithmetic is a tie
             own = chosen.formula.observed().astype(null.dtype)[..., None]

@@ -9,12 +9,10 @@ from bootmix._core.arrays import Array
 from bootmix._core.results import ConfidenceInterval, describe, indexed, tabulate
 from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array
-from bootmix._validation.settings import choice
+from bootmix._validation.settings import ALTERNATIVES, choice
 from bootmix.stats._intervals import Distribution
 from bootmix.stats._names import by_name, entry_labels, entry_names
 from bootmix.stats._pvalues import Settings, joint_margin, tail_pvalues
-
-ALTERNATIVES = ("two-sided", "less", "greater")
 
 
 class Provenance:

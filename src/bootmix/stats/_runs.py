@@ -22,7 +22,7 @@ from bootmix.stats._engines.python import PythonEngine
 from bootmix.stats._engines.recorded import NO_SHORTCUTS
 from bootmix.stats._grouping import Grouping
 from bootmix.stats._groups import ACCELERATION, ESTIMATE, FLAGS, WIDENING, Flag, GroupJob
-from bootmix.stats._intervals import Distribution, acceleration
+from bootmix.stats._intervals import Distribution
 from bootmix.stats._left_out import LeftOutValues
 from bootmix.stats._previous import PreviousResults, is_design
 from bootmix.stats._resampling.base import Resampler
@@ -97,9 +97,7 @@ class Run:
             options: Any = (self.progress, saved) if isinstance(chosen, PythonEngine) else ()
             left_out = LeftOutValues(chosen, options)
             if self.method == "bca" and drawn.has_bca:
-                drawn.acceleration = acceleration(
-                    left_out.independent_parts, drawn.least, drawn.greatest
-                )
+                drawn.acceleration = left_out.acceleration(drawn)
         error = drawn.standard_error
         factor = previous.widening if self._is_forgotten else widening(chosen, error)
         summary = self._summary(drawn, factor)

@@ -11,14 +11,12 @@ from bootmix._core.arrays import Array
 from bootmix._core.results import ConfidenceInterval, Summary, describe, indexed, tabulate
 from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array, refuse_masked_or_nat
-from bootmix._validation.settings import check_confidence_level
+from bootmix._validation.settings import ALTERNATIVES, check_confidence_level
 from bootmix.linear_model._fitting.data import FLOATS
 from bootmix.linear_model._fitting.influence import Influence
 from bootmix.linear_model._fitting.restricted import RestrictedTest
 from bootmix.linear_model._fitting.scaling import Units, divided, exponent
 from bootmix.linear_model._output.bootstrap_warnings import warn_of_band
-
-ALTERNATIVES = ("two-sided", "less", "greater")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

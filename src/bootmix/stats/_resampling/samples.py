@@ -53,9 +53,14 @@ class Samples:
 
 def check_frame(data: Any, is_counted: bool) -> Samples:
     frame = the_frame(data)
-    numbers = [np.arange(len(frame))]
-    _check_sizes(numbers, True, is_counted)
-    return Samples(numbers, True, numbers, frame=rows_of(frame, numbers[0]))
+    samples = frame_samples(frame, np.arange(len(frame)))
+    _check_sizes(samples.arrays, True, is_counted)
+    return samples
+
+
+def frame_samples(frame: Any, rows: Array) -> Samples:
+    numbers = [np.arange(len(rows))]
+    return Samples(numbers, True, numbers, frame=rows_of(frame, rows))
 
 
 def check_samples(data: Any, axis: Any, paired: Any, is_counted: bool = False) -> Samples:
