@@ -6,7 +6,8 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 from core.vector cimport (
-    VEC, any_bit, high_halves, index32, multiply_low_halves, products_below, usplat, uvec,
+    VEC, any_bit, halves_below, high_half, high_halves, index32, lesser_halves, low_halves,
+    multiply_low_halves, ulanes_of, usplat, uvec,
 )
 
 
@@ -40,17 +41,22 @@ cdef extern from "vector.h" nogil:
         result; \\
     })
 
-    /* The folded product of wyrand, at half the cost of `mix`. Cython cannot unroll the loop. */
+    /* The folded product of wyrand, in each lane, from the products of the halves. */
+    static inline uvec fold_lanes(uvec x, uvec b) {
+        uvec y = x ^ b, x_high = x >> 32, y_high = high_half(y), low = multiply_low_halves(x, y);
+        uvec middle = multiply_low_halves(x_high, y) + high_half(low);
+        uvec other = multiply_low_halves(x, y_high) + (middle & 0xffffffff);
+        uvec high = multiply_low_halves(x_high, y_high) + (middle >> 32) + (other >> 32);
+        return high ^ low_halves(low, other);
+    }
+
+    /* The same for a run of words, at half the cost of `mix`. Cython cannot unroll the loop. */
     static inline void fold_products(uint64_t a, uint64_t b, uint64_t* out, int count) {
         int i = 0;
-        #if VEC == 8  /* Eight at a time, from the products of their halves, are quicker. */
+        #if VEC == 8  /* Eight at a time are quicker. */
         for (; i + 8 <= count; i += 8, a += 8 * 0x9e3779b97f4a7c15ULL) {
-            uvec x = a + (uvec){0, 1, 2, 3, 4, 5, 6, 7} * 0x9e3779b97f4a7c15ULL, y = x ^ b;
-            uvec low = multiply_low_halves(x, y);
-            uvec middle = multiply_low_halves(x >> 32, y) + (low >> 32);
-            uvec other = multiply_low_halves(x, y >> 32) + (middle & 0xffffffff);
-            uvec high = multiply_low_halves(x >> 32, y >> 32) + (middle >> 32) + (other >> 32);
-            *(uvec*) (out + i) = high ^ ((other << 32) | (low & 0xffffffff));
+            uvec x = a + (uvec){0, 1, 2, 3, 4, 5, 6, 7} * 0x9e3779b97f4a7c15ULL;
+            *(uvec*) (out + i) = fold_lanes(x, usplat(b));
         }
         #endif
         #pragma GCC unroll 32
@@ -60,6 +66,7 @@ cdef extern from "vector.h" nogil:
         }
     }
     """
+    uvec fold_lanes(uvec x, uvec b)
     uint64_t step "XOSHIRO"(uint64_t* state)
     uvec step_lanes "XOSHIRO"(uvec* state)
     void fold_products(uint64_t a, uint64_t b, uint64_t* out, int count)
@@ -138,17 +145,17 @@ cdef inline Py_ssize_t draw_indices(
     """
     cdef uint64_t words[CHUNK >> 1]
     cdef Py_ssize_t i, kept = 0, rounds = (min(wanted, <Py_ssize_t> CHUNK) + ROUND - 1) // ROUND
-    cdef uvec both, even, odd, rejected = usplat(0), n = usplat(bound.n)
+    cdef uvec both, even, odd, least = usplat(~0ULL), n = usplat(bound.n)
     cdef uint64_t product
 
     draw_words(lanes, ~0ULL, words, rounds)
     for i in range(rounds * (LANES // VEC)):
         both = (<uvec*> words)[i]
         even = multiply_low_halves(both, n)
-        odd = multiply_low_halves(both >> 32, n)
+        odd = multiply_low_halves(high_half(both), n)
         (<uvec*> out.packed)[i] = high_halves(even, odd)
-        rejected |= products_below(both, bound.n, bound.reject_below)
-    if not any_bit(rejected):
+        least = lesser_halves(least, low_halves(even, odd))
+    if not any_bit(halves_below(least, bound.reject_below)):
         return min(rounds * ROUND, wanted)
 
     for i in range(rounds * ROUND):
@@ -156,3 +163,38 @@ cdef inline Py_ssize_t draw_indices(
         (<index32*> out.packed)[kept] = product >> 32
         kept += <uint32_t> product >= bound.reject_below
     return min(kept, wanted)
+
+
+cdef inline uvec mix_lanes(uvec z) noexcept nogil:
+    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9ULL
+    z = (z ^ (z >> 27)) * 0x94d049bb133111ebULL
+    return z ^ (z >> 31)
+
+
+cdef inline bint draw_across_units(
+    Seed seed, uint64_t first_unit, uint64_t part, Bound bound, uvec* out
+) noexcept nogil:
+    """The first `bound.n` indices that `draw_indices` gives each of VEC units, one in each lane.
+
+    `out` has room for whole rounds. Returns False if a word must be skipped, which is very rare.
+    """
+    cdef uint64_t golden = 0x9e3779b97f4a7c15ULL
+    cdef uint64_t units[VEC]
+    cdef Py_ssize_t i, k, lane
+    cdef uvec s[4]
+    cdef uvec both, even, odd, n = usplat(bound.n), least = usplat(~0ULL)
+    for k in range(VEC):
+        units[k] = first_unit + k
+    cdef uvec a = mix_lanes(ulanes_of(units) * golden + seed.low)
+    cdef uvec b = mix_lanes(a + (seed.high + golden * part))
+    for lane in range(min((bound.n + 1) >> 1, <uint32_t> LANES)):
+        for k in range(4):
+            s[k] = fold_lanes(a + golden * (4 + k * LANES + lane), b)
+        i = 2 * lane
+        while i < bound.n:
+            both = step_lanes(s)
+            even, odd = multiply_low_halves(both, n), multiply_low_halves(high_half(both), n)
+            out[i], out[i + 1] = high_half(even), high_half(odd)
+            least = lesser_halves(least, low_halves(even, odd))
+            i += ROUND
+    return not any_bit(halves_below(least, bound.reject_below))

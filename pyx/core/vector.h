@@ -112,17 +112,61 @@ static inline uvec multiply_low_halves(uvec a, uvec b) {
 #endif
 }
 
-/* In each lane, the high half of a and then the high half of b. */
+/* In each lane: the high half of a; that and then the high half of b; the two low halves. Shuffles
+   do it beside the multiplier, with which shifts would share a port. */
+#if VEC == 8
+#define SWAP_INTO(a, mask, b) (uvec) _mm512_mask_shuffle_epi32((__m512i)(a), mask, (__m512i)(b), 0xb1)
+static inline uvec high_half(uvec a) { return SWAP_INTO(usplat(0), 0x5555, a); }
+static inline uvec high_halves(uvec a, uvec b) { return SWAP_INTO(b, 0x5555, a); }
+static inline uvec low_halves(uvec a, uvec b) { return SWAP_INTO(a, 0xaaaa, b); }
+#else
+static inline uvec high_half(uvec a) { return a >> 32; }
 static inline uvec high_halves(uvec a, uvec b) { return (a >> 32) | (b & 0xffffffff00000000); }
+static inline uvec low_halves(uvec a, uvec b) { return (a & 0xffffffff) | (b << 32); }
+#endif
 
-/* Sets each 32-bit half whose product with n, modulo 2^32, is below the limit. */
-static inline uvec products_below(uvec halves, uint32_t n, uint32_t limit) {
-    typedef uint32_t uvec32 VECTOR_OF(VEC);
-    return (uvec)((uvec32)halves * n < limit);
+/* Of each pair of 32-bit halves, the lesser. */
+typedef uint32_t uvec32 VECTOR_OF(VEC);
+static inline uvec lesser_halves(uvec a, uvec b) {
+#if VEC == 8
+    return (uvec)_mm512_min_epu32((__m512i)a, (__m512i)b);
+#elif VEC == 4
+    return (uvec)_mm256_min_epu32((__m256i)a, (__m256i)b);
+#else
+    uvec less = (uvec)((uvec32)a < (uvec32)b);
+    return (a & less) | (b & ~less);
+#endif
+}
+
+/* Sets each 32-bit half that is below the limit. */
+static inline uvec halves_below(uvec halves, uint32_t limit) {
+    return (uvec)((uvec32)halves < limit);
+}
+
+/* table[index] in each lane. The table has `size` values: 16, 32 or 64. */
+static inline vec look_up(const double *table, int size, uvec index) {
+#if VEC == 8 /* Permutations are quick on every CPU, which gathers are not. */
+    const vec *t = (const vec *)table;
+    __m512i i = (__m512i)index;
+    vec first = _mm512_permutex2var_pd(t[0], i, t[1]);
+    if (size == 16) return first;
+    __mmask8 odd = _mm512_test_epi64_mask(i, _mm512_set1_epi64(16));
+    first = _mm512_mask_mov_pd(first, odd, _mm512_permutex2var_pd(t[2], i, t[3]));
+    if (size == 32) return first;
+    vec second = _mm512_permutex2var_pd(t[4], i, t[5]);
+    second = _mm512_mask_mov_pd(second, odd, _mm512_permutex2var_pd(t[6], i, t[7]));
+    return _mm512_mask_mov_pd(first, _mm512_test_epi64_mask(i, _mm512_set1_epi64(32)), second);
+#else
+    double found[VEC];
+    for (int lane = 0; lane < VEC; lane++) found[lane] = table[index[lane]];
+    return lanes_of(found);
+#endif
 }
 
 static inline int any_bit(uvec a) {
-#if VEC == 4
+#if VEC == 8
+    return _mm512_test_epi64_mask((__m512i)a, (__m512i)a) != 0;
+#elif VEC == 4
     return !_mm256_testz_si256((__m256i)a, (__m256i)a);
 #else
     uint64_t bits = 0;

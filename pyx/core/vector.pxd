@@ -27,7 +27,11 @@ cdef extern from "vector.h" nogil:
     uvec usplat(uint64_t x)
     uvec multiply_low_halves(uvec a, uvec b)
     uvec high_halves(uvec a, uvec b)
-    uvec products_below(uvec halves, uint32_t n, uint32_t limit)
+    uvec high_half(uvec a)
+    uvec low_halves(uvec a, uvec b)
+    uvec lesser_halves(uvec a, uvec b)
+    uvec halves_below(uvec halves, uint32_t limit)
+    vec look_up(const double* table, int size, uvec index)
     bint any_bit(uvec a)
 
 

@@ -9,14 +9,16 @@ import numpy as np
 
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from core.streams cimport (
     CHUNK, LANES, Bound, Indices, Lanes, Seed, Stream,
-    bound_of, draw_indices, draw_words, open_lanes, open_stream,
+    bound_of, draw_across_units, draw_indices, draw_words, open_lanes, open_stream,
 )
 from core.variates cimport binomial
-from core.vector cimport LINE, VEC, ceil_div, index16, index32, line_start
+from core.vector cimport (
+    LINE, VEC, ceil_div, index16, index32, line_start, look_up, splat, uvec, vec as doubles,
+)
 
 
 cdef extern from "vector.h":
@@ -29,6 +31,7 @@ cdef enum:
     BLOCK = 2048  # a power of two, so that an index into a full block is 11 random bits
     PANEL = 16  # terms that share one drawing of the indices
     GROUP = 64  # replicates that share one copy of a block
+    FEW_ROWS = 64  # that `look_up` can take
 
 BLOCK_ROWS = BLOCK
 
@@ -150,6 +153,52 @@ cdef inline void visit_last_block(
         replicate.draws_left -= count
 
 
+cdef inline void add_across_units(
+    const double* values, int size, const uvec* rows, Py_ssize_t count, double* out
+) noexcept nogil:
+    """As `add_rows`, and in its order, with a lane for each unit."""
+    cdef doubles partial[8]
+    cdef double table[FEW_ROWS]  # a copy of its own, which can stay in registers
+    cdef Py_ssize_t i, k
+    memcpy(table, values, size * sizeof(double))
+    for k in range(8):
+        partial[k] = splat(0)
+    for i in range(count >> 3):
+        for k in range(8):
+            partial[k] += look_up(table, size, rows[8 * i + k])
+    for i in range(count & ~7, count):
+        partial[0] += look_up(table, size, rows[i])
+    (<doubles*> out)[0] = (
+        ((partial[0] + partial[1]) + (partial[2] + partial[3]))
+        + ((partial[4] + partial[5]) + (partial[6] + partial[7]))
+    )
+
+
+cdef Py_ssize_t sum_few_rows(
+    Panel panel, Seed seed, uint64_t first_unit, Py_ssize_t n_units, uint64_t part,
+    double* table, double* out, Py_ssize_t out_stride,
+) noexcept nogil:
+    """With a lane for each unit, as starting one costs more than its rows. Returns how many."""
+    cdef uvec rows[FEW_ROWS]
+    cdef Py_ssize_t term, done = 0, n = panel.n_rows
+    cdef Panel one = panel
+    cdef Bound bound = bound_of(n)
+    one.n_terms = 1
+    for term in range(panel.n_terms):
+        one.factors = panel.factors + term * panel.degree
+        tabulate(&one, 0, n, table + term * FEW_ROWS)
+    while done + VEC <= n_units and draw_across_units(seed, first_unit + done, part, bound, rows):
+        for term in range(panel.n_terms):
+            if n <= 16:
+                add_across_units(table + term * FEW_ROWS, 16, rows, n, out + term * out_stride)
+            elif n <= 32:
+                add_across_units(table + term * FEW_ROWS, 32, rows, n, out + term * out_stride)
+            else:
+                add_across_units(table + term * FEW_ROWS, 64, rows, n, out + term * out_stride)
+        done, out = done + VEC, out + VEC
+    return done
+
+
 cdef void sum_group(
     Panel panel, Seed seed, uint64_t first_unit, Py_ssize_t n_units, uint64_t part,
     double* table, double* out, Py_ssize_t out_stride,
@@ -158,6 +207,11 @@ cdef void sum_group(
     cdef vec zero
     memset(&zero, 0, sizeof(zero))
     cdef Py_ssize_t r, term, start = 0, n = panel.n_rows
+    if VEC == 8 and n <= FEW_ROWS and n * panel.n_terms <= 2 * FEW_ROWS:
+        r = sum_few_rows(panel, seed, first_unit, n_units, part, table, out, out_stride)
+        first_unit, n_units, out = first_unit + r, n_units - r, out + r
+        if not n_units:
+            return
     for r in range(n_units):
         open_lanes(&group[r].lanes, seed, first_unit + r, part)
         if n > BLOCK:
@@ -187,7 +241,9 @@ def resampled_sums(
     """Sum each term over each unit's resample of the rows. Returns (term, unit)."""
     cdef Py_ssize_t n_terms = factors.shape[0], task, term, start, stop
     # How units are grouped changes no bit, so the groups can share out evenly among the threads.
-    cdef Py_ssize_t n_groups = min(n_units, n_threads * ceil_div(n_units, GROUP * n_threads))
+    cdef Py_ssize_t step = VEC if columns.shape[1] <= FEW_ROWS else 1
+    cdef Py_ssize_t n_steps = ceil_div(n_units, step)
+    cdef Py_ssize_t n_groups = min(n_steps, n_threads * ceil_div(n_units, GROUP * n_threads))
     cdef Py_ssize_t table_width = min(ceil_div(n_terms, VEC) * VEC, <Py_ssize_t> PANEL)
     cdef double[:, ::1] tables = np.zeros((n_threads, table_width * BLOCK + LINE))
     result = np.empty((n_terms, n_units))
@@ -197,8 +253,8 @@ def resampled_sums(
         ceil_div(n_terms, PANEL) * n_groups, nogil=True, num_threads=n_threads, schedule="dynamic"
     ):
         term = task // n_groups * PANEL
-        start = task % n_groups * n_units // n_groups
-        stop = (task % n_groups + 1) * n_units // n_groups
+        start = task % n_groups * n_steps // n_groups * step
+        stop = min((task % n_groups + 1) * n_steps // n_groups * step, n_units)
         sum_group(
             Panel(
                 &columns[0, 0], &centres[0], &factors[term, 0], columns.shape[1],
@@ -212,7 +268,8 @@ def resampled_sums(
 
 def sums_of_data_sets(
     const double[:, ::1] columns, const double[::1] centres, const int64_t[:, :, ::1] factors,
-    const uint64_t[:, ::1] seeds, uint64_t first_unit, Py_ssize_t n_units, int n_threads,
+    const uint64_t[:, ::1] seeds, uint64_t first_unit, Py_ssize_t n_units, uint64_t part,
+    int n_threads,
 ):
     """As `resampled_sums`, for data sets that each have their own terms and their own seed.
 
@@ -238,7 +295,7 @@ def sums_of_data_sets(
                     min(n_terms - term, <Py_ssize_t> PANEL), factors.shape[2],
                 ),
                 Seed(seeds[own, 0], seeds[own, 1]), first_unit + start,
-                min(n_units - start, <Py_ssize_t> GROUP), 0,
+                min(n_units - start, <Py_ssize_t> GROUP), part,
                 line_start(&tables[threadid(), 0]), &out[term, own, start], n_sets * n_units,
             )
     return result

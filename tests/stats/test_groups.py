@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from bootmix.stats import Block, Clustered, Stratified, _groups, bootstrap, corr
 
 RNG = np.random.default_rng(0)
 X, LABELS = RNG.lognormal(size=400), RNG.integers(5, size=400)
+DECILES = partial(np.quantile, q=[0.1, 0.9])
 FEW = {"n_resamples": 199, "rng": 0}
 
 
@@ -66,15 +68,67 @@ def test_each_interval_is_scipys_for_the_same_replicates(statistic, method):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # some resamples of tiny groups are constant
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8])
-@pytest.mark.parametrize("statistic", [np.mean, np.sum, np.std, correlation])
+@pytest.mark.parametrize("statistic", [np.mean, np.sum, np.std, correlation, np.median, DECILES])
 def test_stacked_groups_get_the_bits_of_groups_alone(statistic, dtype, monkeypatch):
     labels = np.repeat(np.arange(40), [2, 3, 4, 30, 300] * 8)
     data = np.random.default_rng(1).normal(20, 10, (1 + (statistic is correlation), len(labels), 3))
     options = {"by": labels, "paired": True, **FEW}
     together = bootstrap(data.astype(dtype), statistic, **options)
-    monkeypatch.setattr(_groups, "stacks", lambda sizes, n_terms: [])
+    monkeypatch.setattr(_groups.Stacker, "runs", lambda self, sizes: [])
     alone = bootstrap(data.astype(dtype), statistic, **options)
     np.testing.assert_array_equal(numbers(together), numbers(alone))
+
+
+def ratio_unless_empty(x, y):
+    return x.sum() / y.sum() if y.sum() > 0 else np.nan
+
+
+def drawn_alone(monkeypatch):
+    groups, one = [], _groups.GroupJob.one
+    monkeypatch.setattr(_groups.GroupJob, "one", lambda job, g: groups.append(g) or one(job, g))
+    return groups
+
+
+@pytest.mark.filterwarnings("ignore:The BCa acceleration")  # a quantile of tied integers
+@pytest.mark.parametrize("paired", [True, False])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int32])
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        lambda x, y, axis: x.std(axis) / y.mean(axis),
+        lambda x, y: {"low": x[x < 21].mean(), "share": np.mean(y % 2 > 0.5)},
+        lambda x, y: np.percentile(x, [10, 90]) - np.median(y),
+        lambda x, y: np.median(x) + np.mean(np.log(y + 100) ** 2) if len(x) else 0,
+        ratio_unless_empty,
+    ],
+)
+def test_one_recording_serves_all_groups_to_the_bit(statistic, dtype, paired, monkeypatch):
+    labels = np.random.default_rng(0).permutation(np.repeat(np.arange(12), [60, 61, 300] * 4))
+    data = np.random.default_rng(1).normal(20, 10, (2, len(labels)))
+    data[1, labels == 3] += 1e6
+    options = {"by": labels, "paired": paired, **FEW}
+    groups = drawn_alone(monkeypatch)
+    together = bootstrap(data.astype(dtype), statistic, **options)
+    assert together.engine == "compiled"
+    if not paired:  # paired, a median and a mean are of one part, and so need a program
+        assert len(groups) <= 1
+    monkeypatch.setattr(_groups.Stacker, "runs", lambda self, sizes: [])
+    alone = bootstrap(data.astype(dtype), statistic, **options)
+    np.testing.assert_array_equal(numbers(together), numbers(alone))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # two groups have no interval
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_only_the_odd_groups_of_a_frame_are_drawn_alone(frame, monkeypatch):
+    labels = np.arange(400) % 10
+    visits = np.where(labels == 4, 0, 1 + LABELS)
+    data = frame({"revenue": np.where(np.arange(400) == 7, np.inf, X), "visits": visits})
+    statistic = lambda d: ratio_unless_empty(d["revenue"], d["visits"])  # noqa: E731
+    groups = drawn_alone(monkeypatch)
+    result = bootstrap(data, statistic, rows=True, by=labels, **FEW)
+    assert set(groups) == {4, 7}
+    python = bootstrap(data, statistic, rows=True, by=labels, engine="python", **FEW)
+    np.testing.assert_allclose(numbers(result), numbers(python), rtol=1e-9, atol=1e-12)
 
 
 def test_groups_with_the_same_rows_are_resampled_independently():

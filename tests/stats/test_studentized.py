@@ -26,6 +26,7 @@ from bootmix.stats import (
     jackknife,
 )
 from bootmix.stats._engines.python import PythonEngine
+from bootmix.stats._reductions.sums import Sums
 from bootmix.stats._resampling.base import make_resamplers
 from bootmix.stats._resampling.samples import check_samples
 from bootmix.stats._studentizing import DerivedErrors
@@ -229,3 +230,16 @@ def test_resamples_without_spread_warn():
 def test_bad_input_is_named(options, words):
     with pytest.raises(ValueError, match=words):
         bootstrap((X[:100],), np.mean, **T | options)
+
+
+def test_one_pass_gives_the_replicates_and_their_errors(monkeypatch):
+    x, passes, resampled = np.random.default_rng(0).lognormal(size=(2, 90)), [], Sums.resampled
+    monkeypatch.setattr(
+        Sums, "resampled", lambda *a, **k: passes.append(a[3]) or resampled(*a, **k)
+    )
+    options = {"paired": True, "method": "studentized", "n_resamples": 500, "rng": 0}
+    ours = bootstrap(x, lambda a, b: a.sum() / b.sum(), **options)
+    assert passes.count(500) == 1
+    python = bootstrap(x, lambda a, b: a.sum() / b.sum(), engine="python", **options)
+    np.testing.assert_allclose(ours.bootstrap_distribution, python.bootstrap_distribution, 1e-12)
+    np.testing.assert_allclose(ours.confidence_interval, python.confidence_interval, 1e-12)

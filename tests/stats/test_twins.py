@@ -48,8 +48,8 @@ def test_sums_of_data_sets(n, n_terms):
     rng = np.random.default_rng(n)
     columns, centres = rng.integers(-99, 99, (4, n)).astype(float), np.arange(4.0)
     factors, seeds = rng.integers(4, size=(3, n_terms, 2)), rng.integers(2**64, None, (3, 2), "u8")
-    found = kernels.sums.sums_of_data_sets(columns, centres, factors, seeds, 4, 66, 2)
-    expected = sums.sums_of_data_sets(columns, centres, factors, seeds, [4, 5, 69])
+    found = kernels.sums.sums_of_data_sets(columns, centres, factors, seeds, 4, 66, 1, 2)
+    expected = sums.sums_of_data_sets(columns, centres, factors, seeds, [4, 5, 69], 1)
     assert_array_equal(found[..., [0, 1, 65]], expected)
 
 
@@ -223,3 +223,12 @@ def test_the_acceleration_and_the_levels_of_bca(sizes, bias_correction):
     assert_allclose(found, summaries.acceleration(*parts), 1e-8)
     levels = kernels.summaries.bca_levels(np.array([bias_correction]), found, -1.96)
     assert_allclose(levels[:, 0], summaries.bca_levels(bias_correction, found[0], -1.96))
+
+
+@pytest.mark.parametrize("n", [2, 15, 16, 17, 32, 33, 63, 64, 65])
+def test_a_unit_of_few_rows_has_the_same_sums_alone_as_among_others(n):
+    columns, seed = np.random.default_rng(n).normal(size=(2, n)), {"low": 3, "high": 4}
+    given = columns, np.array([0.5, 0]), np.array([[0, -1], [0, 1]]), seed
+    together = kernels.sums.resampled_sums(*given, 5, 27, 1, 2)
+    alone = [kernels.sums.resampled_sums(*given, unit, 1, 1, 1) for unit in range(5, 32)]
+    np.testing.assert_array_equal(together, np.hstack(alone))

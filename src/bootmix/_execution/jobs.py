@@ -111,9 +111,17 @@ def run_resumable(
         work.run(range(done, units.stop), save, checkpoint.interval if checkpoint else math.inf)
 
 
+class Destination(Protocol):
+    """An array with the units along its last axis, or what takes `[..., units]` as one does."""
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+    def __setitem__(self, key: Any, values: Any, /) -> None: ...
+
+
 def fill(
     job: Job,
-    out: Array,
+    out: Destination,
     units: range,
     progress: str | None,
     checkpoint: Checkpoint | None = None,
@@ -131,7 +139,7 @@ def fill(
 @dataclass
 class _IndependentUnits:
     job: Job
-    out: Array
+    out: Destination
     units: range
     progress: str | None
     series: int

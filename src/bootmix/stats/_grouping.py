@@ -35,16 +35,21 @@ class Grouping:
         ranks = np.array([_ranks(column, n) for column in columns])
         self.order = np.lexsort(ranks[::-1].astype(np.min_scalar_type(ranks.max())))
         starts = np.flatnonzero(np.diff(ranks[:, self.order], prepend=-1).any(axis=0))
-        self.edges: list[int] = [*starts.tolist(), n]
+        self.edges = np.append(starts, n)
         own = [_plain(label_array(column)[self.order[starts]]) for column in columns]
         self.labels = own[0] if len(own) == 1 else np.fromiter(zip(*map(_items, own)), object)  # noqa: B905
         self.keys = [repr(key).encode() for key in zip(*map(_canonical, own), strict=True)]
 
     def identity(self) -> list[Any]:
-        return [b"\n".join(self.keys), self.order, self.edges]
+        return [b"\n".join(self.keys), self.order, self.edges.tolist()]
 
     def rows(self, group: int) -> Array:
         return self.order[self.edges[group] : self.edges[group + 1]]
+
+    def rows_of_each(self, groups: Array) -> Array:
+        """(group, row), for groups of one size."""
+        size = self.edges[groups[0] + 1] - self.edges[groups[0]]
+        return self.order[self.edges[groups, None] + np.arange(size)]
 
     def of_rows(self) -> Array:
         return np.arange(len(self.labels)).repeat(np.diff(self.edges))[self.order.argsort()]
@@ -53,10 +58,16 @@ class Grouping:
         label = _items(self.labels[group : group + 1])[0]
         return f"{label!r:.60}" if isinstance(label, str | tuple) else label_text(label)
 
+    def seeds(self, seed: Seed, groups: Array) -> Array:
+        """(group, half). Each follows from its group's label, whatever the other groups are."""
+        start = b"%d %d " % (seed["low"], seed["high"])
+        found = [
+            blake2b(start + self.keys[one], digest_size=16).digest() for one in groups.tolist()
+        ]
+        return np.frombuffer(b"".join(found), "<u8").reshape(-1, 2)
+
     def seed(self, seed: Seed, group: int) -> Seed:
-        """It follows from the group's label, and so does not depend on the other groups."""
-        text = b"%d %d %s" % (seed["low"], seed["high"], self.keys[group])
-        high, low = divmod(int.from_bytes(blake2b(text, digest_size=16).digest(), "little"), 2**64)
+        ((low, high),) = self.seeds(seed, np.array([group])).tolist()
         return Seed(low=low, high=high)
 
 

@@ -1,6 +1,7 @@
 """`by=`: draw a bootstrap for each group. A group is one unit of work for the batch runner."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -15,13 +16,13 @@ from bootmix.stats._drawing import draw
 from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._engines.python import PythonEngine
 from bootmix.stats._grouping import Grouping, observed_rows, samples_of, scheme_of
-from bootmix.stats._intervals import Distribution, restore_ties
+from bootmix.stats._intervals import Distribution, acceleration, restore_ties
 from bootmix.stats._left_out import LeftOutValues
 from bootmix.stats._resampling.base import Resampler, make_resamplers
 from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._small_strata import widening
-from bootmix.stats._stacks import n_summed_terms, resampled_apart, stacked_samples, stacks
-from bootmix.stats._studentizing import studentized
+from bootmix.stats._stacks import Stacker
+from bootmix.stats._studentizing import draw_studentized
 from bootmix.stats._warnings import doubts_about_design, doubts_about_values
 
 # Each entry's replicates are followed by any rescaled ones, and then by these numbers.
@@ -38,6 +39,23 @@ class Drawn(NamedTuple):
     numbers: Array  # (entry, replicates and the four above)
     messages: list[str]
     reason: str | None = None  # why it ran in Python
+
+
+class GroupNumbers:
+    """Takes the units' numbers to their groups' places, with the replicates apart from the rest."""
+
+    def __init__(self, job: "GroupJob", distribution: Array) -> None:
+        self.order, self.size = job.order, distribution.shape[-1]
+        self.replicates = distribution.reshape(len(job.order), -1, self.size)
+        self.rest = np.empty((len(job.order), job.n_entries, job.width - self.size))
+
+    def __getitem__(self, key: Any) -> Array:
+        groups = self.order[key[-1]]
+        return np.moveaxis(np.dstack([self.replicates[groups], self.rest[groups]]), 0, -1)
+
+    def __setitem__(self, key: Any, values: Array) -> None:
+        groups, numbers = self.order[key[-1]], np.moveaxis(values, -1, 0)
+        self.replicates[groups], self.rest[groups] = np.split(numbers, [self.size], axis=-1)
 
 
 @dataclass
@@ -58,16 +76,19 @@ class GroupJob:
     def __post_init__(self) -> None:
         """The first group that is large enough shows what the statistic returns."""
         self.scheme = scheme_of(self.scheme, slice(None))
-        designs = filter(None, map(self._design, range(len(self.grouping.labels))))
-        if design := next(designs, None):
-            first = self.choose(*design)
+        groups = range(len(self.grouping.labels))
+        designs = ((group, design) for group in groups if (design := self._design(group)))
+        self.stacker = None
+        if found := next(designs, None):
+            first = self.choose(*found[1])
+            if self.scheme is None and self.n_resamples and not self.errors_of:
+                self.stacker = Stacker(first, self.samples, self.grouping.rows(found[0]))
         else:
             first = self.call(self.samples, make_resamplers(None, self.samples))
         self.shape, self.dtype, self.names = first.estimate.shape, first.dtype, _names(first)
         self.n_entries, self.seconds = first.estimate.size, 1e-4 + first.seconds * self.n_resamples
         self.sizes = np.diff(self.grouping.edges)
         self.order = self.sizes.argsort(kind="stable")  # the group of each unit
-        self.n_terms = n_summed_terms(first) if self.scheme is None and not self.errors_of else 0
 
     @property
     def units(self) -> range:
@@ -84,32 +105,31 @@ class GroupJob:
     def compute(self, start: int, stop: int) -> Array:
         numbers = np.empty((stop - start, self.n_entries, self.width))
         groups, done = self.order[start:stop], np.zeros(stop - start, bool)
-        for own in stacks(self.sizes[groups], self.n_terms if self.n_resamples else 0):
-            done[own] = self._together(groups[own], numbers[own])
+        for own in self.stacker.runs(self.sizes[groups]) if self.stacker else ():
+            # A group that is drawn alone raises the error again, and names itself.
+            with suppress(Exception), np.errstate(all="ignore"):
+                done[own] = self._together(groups[own], numbers[own])
         for place in np.flatnonzero(~done):
             numbers[place] = self.one(groups[place]).numbers
         return np.moveaxis(numbers, 0, -1)
 
     def _together(self, groups: Array, numbers: Array) -> Array:
         """Groups of one size, to the same bits as `one`. Returns which of them need no more."""
-        samples = stacked_samples(self.samples, np.array([*map(self.grouping.rows, groups)]))
-        engine = self.choose(samples, make_resamplers(None, samples))
-        if not n_summed_terms(engine):
-            return np.zeros(len(groups), bool)
-        values, units = np.empty((engine.estimate.size, self.units.stop), self.dtype), self.units
+        assert self.stacker
+        stack, units = self.stacker.stack(self.grouping.rows_of_each(groups)), self.units
+        values = stack.resampled(self.grouping.seeds(self.seed, groups), units)
+        values = np.ascontiguousarray(values, self.dtype).reshape(-1, len(units))
+        restore_ties(values, estimate := stack.estimate.astype(self.dtype).ravel())
         if self.earlier is not None:
-            values[:, : units.start] = self.earlier[groups].reshape(len(values), -1)
-        seeds = [[*self.grouping.seed(self.seed, group).values()] for group in groups]
-        values[:, units.start :] = resampled_apart(engine, np.array(seeds, np.uint64), units)
-        estimate = engine.estimate.astype(self.dtype).ravel()
-        restore_ties(values[:, units.start :], estimate)
+            values = np.hstack([self.earlier[groups].reshape(len(values), -1), values])
         drawn, numbers = Distribution(values, estimate), numbers.reshape(len(values), -1)
         numbers[:, :ESTIMATE], numbers[:, ESTIMATE] = drawn.values, drawn.estimate
         numbers[:, ACCELERATION:] = np.nan, 1, 0
         if self.is_bca:
-            numbers[:, ACCELERATION] = LeftOutValues(engine, ()).acceleration(drawn)
+            numbers[:, ACCELERATION] = acceleration(stack.left_out, drawn.least, drawn.greatest)
         errors = drawn.standard_error.reshape(len(groups), -1)
-        return ((errors > precision(self.dtype).least_squarable) & (errors < np.inf)).all(axis=1)
+        is_sound = (errors > precision(self.dtype).least_squarable) & (errors < np.inf)
+        return stack.holds & is_sound.all(axis=1)
 
     def one(self, group: int) -> Drawn:
         numbers = np.empty((self.n_entries, self.width))
@@ -154,11 +174,13 @@ class GroupJob:
         values = np.empty((*self.shape, units.stop), self.dtype)
         if self.earlier is not None:
             values[..., : units.start] = self.earlier[group].reshape(*self.shape, -1)
-        draw(engine, seed := self.grouping.seed(self.seed, group), values, units, False, None)
+        seed = self.grouping.seed(self.seed, group)
         if self.errors_of:
             errors = self.errors_of(engine, samples=samples)
-            rescaled = studentized(errors, engine.estimate, values, seed, units)
+            rescaled = draw_studentized(engine, errors, seed, values, units)
             numbers[:, units.stop : ESTIMATE] = rescaled.reshape(self.n_entries, len(units))
+        else:
+            draw(engine, seed, values, units, False, None)
         drawn = Distribution(values, engine.estimate.astype(self.dtype))
         left_out = LeftOutValues(engine, ())
         numbers[:, : units.stop], numbers[:, ESTIMATE] = drawn.values, drawn.estimate

@@ -21,7 +21,15 @@ from bootmix.stats._engines.choice import choose_engine
 from bootmix.stats._engines.python import PythonEngine
 from bootmix.stats._engines.recorded import NO_SHORTCUTS
 from bootmix.stats._grouping import Grouping
-from bootmix.stats._groups import ACCELERATION, ESTIMATE, FLAGS, WIDENING, Flag, GroupJob
+from bootmix.stats._groups import (
+    ACCELERATION,
+    ESTIMATE,
+    FLAGS,
+    WIDENING,
+    Flag,
+    GroupJob,
+    GroupNumbers,
+)
 from bootmix.stats._intervals import Distribution
 from bootmix.stats._left_out import LeftOutValues
 from bootmix.stats._previous import PreviousResults, is_design
@@ -30,7 +38,7 @@ from bootmix.stats._resampling.clustered import RaoWuResampler
 from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._results import BootstrapResult
 from bootmix.stats._small_strata import widening
-from bootmix.stats._studentizing import engine_of_errors, studentized
+from bootmix.stats._studentizing import draw_studentized, engine_of_errors
 from bootmix.stats._warnings import (
     FORGOTTEN_SCHEME,
     SPLIT_STRATA,
@@ -85,14 +93,14 @@ class Run:
             chosen.samples, {}, settings, chosen.estimate.shape, chosen.dtype
         ) as saved:
             self.seed = saved.seed if saved else self.seed
-            draw(chosen, self.seed, distribution, units, self.progress, saved)
+            work = self.seed, distribution, units, self.progress, saved
+            if errors:
+                rescaled = np.concatenate([*earlier, draw_studentized(chosen, errors, *work)], -1)
+            else:
+                draw(chosen, *work)
             estimate = chosen.estimate.astype(distribution.dtype)
             drawn = Distribution(distribution, estimate)
-            if errors:
-                new = studentized(
-                    errors, estimate, distribution, self.seed, units, self.progress, saved
-                )
-                drawn.rescaled = rescaled = np.concatenate([*earlier, new], axis=-1)
+            drawn.rescaled = rescaled
             # Only in Python is the jackknife slow enough to show or to save.
             options: Any = (self.progress, saved) if isinstance(chosen, PythonEngine) else ()
             left_out = LeftOutValues(chosen, options)
@@ -132,22 +140,21 @@ class Run:
         shape = n_groups, *job.shape
         distribution = previous.extended(np.empty(shape), job.dtype, self.n_resamples)
         size = distribution.shape[-1]
-        require_memory(24 * distribution.size, f"`n_resamples` for {n_groups:,} groups")
+        require_memory(16 * distribution.size, f"`n_resamples` for {n_groups:,} groups")
         if size > self.n_resamples:
             job.earlier = distribution.reshape(n_groups, -1, size)[..., : size - self.n_resamples]
-        numbers: Array = np.empty((n_groups, job.n_entries, job.width))
+        found, unit_shape = GroupNumbers(job, distribution), (job.n_entries, job.width)
         settings: dict[str, Any] = {
             "n_resamples": self.n_resamples,
             "first_resample": job.units.start,
         }
         settings |= {"bca": job.is_bca, "studentized": self._error_source}
         by = {"by": grouping.identity()}
-        with self._saving(self.samples, by, settings, numbers.shape[1:], np.float64) as saved:
+        with self._saving(self.samples, by, settings, unit_shape, np.float64) as saved:
             job.seed = self.seed = saved.seed if saved else self.seed
             label = "groups" if self.progress else None
-            fill(job, np.moveaxis(numbers, 0, -1), range(n_groups), label, saved)
-        distribution.reshape(n_groups, -1, size)[job.order] = numbers[..., :size]
-        numbers = numbers[job.order.argsort(), :, size:]
+            fill(job, found, range(n_groups), label, saved)
+        numbers = found.rest
         if errors_of:
             new = numbers[..., :ESTIMATE].reshape(*shape, self.n_resamples)
             rescaled, numbers = np.concatenate([*earlier, new], axis=-1), numbers[..., ESTIMATE:]

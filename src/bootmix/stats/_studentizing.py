@@ -1,7 +1,7 @@
 """The bootstrap-t: each replicate's distance from the estimate, in its own standard errors."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,18 @@ from bootmix._core.arrays import Array, precision
 from bootmix._core.seeds import Seed
 from bootmix._execution.batches import KernelPace, Pace
 from bootmix._execution.checkpoints import Checkpoint
-from bootmix._execution.jobs import fill
 from bootmix._graph.nodes import Untraceable
 from bootmix._graph.recorder.trust import hidden_behaviour, is_mild
+from bootmix.stats._drawing import draw, fill_checked
 from bootmix.stats._engines.choice import choose_engine
 from bootmix.stats._engines.compiled import Engine
-from bootmix.stats._engines.python import EngineJob, PythonEngine
+from bootmix.stats._engines.python import PythonEngine
 from bootmix.stats._engines.recorded import DIFFERS, NO_SHORTCUTS
 from bootmix.stats._planning.influence import DataVariancePlan, VariancePlan
 from bootmix.stats._planning.plan import OTHER_PATH, Outcome
 from bootmix.stats._planning.recording import record_statistic
 from bootmix.stats._planning.strategy import Allowed
+from bootmix.stats._planning.ties import Ties
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.clustered import ClusterResampler, RaoWuResampler
 from bootmix.stats._resampling.counted import CountResampler
@@ -36,10 +37,16 @@ LINEARISED_SCHEMES = (
 
 
 class DerivedErrors:
-    """Standard errors from the statistic's own derivatives. It serves as an engine does."""
+    """Standard errors from the statistic's own derivatives. It serves as an engine does.
 
-    def __init__(self, python: PythonEngine) -> None:
-        self.python = python
+    If the statistic is compiled and needs no checks, one pass gives it along with its errors.
+    """
+
+    name = "compiled"
+
+    def __init__(self, python: PythonEngine, is_compiled: bool = False) -> None:
+        self.python, self.is_compiled = python, is_compiled
+        self.kept: dict[int, Array] = {}  # the errors of each batch of `values`, by its first unit
         try:
             with np.errstate(all="ignore"):
                 self._record()
@@ -47,7 +54,7 @@ class DerivedErrors:
             raise _no_derivatives(str(error)) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DerivedErrors, (self.python,)
+        return DerivedErrors, (self.python, self.is_compiled)
 
     def _record(self) -> None:
         python = self.python
@@ -63,26 +70,33 @@ class DerivedErrors:
         self.recorded = recorded = record_statistic(python)
         if recorded.path.refusal or (doubt and recorded.has_python_truths):
             raise Untraceable(recorded.path.refusal or doubt)
-        self.plan = VariancePlan(recorded.path, recorded.parts, Allowed())
+        path = recorded.path
+        self.gives_values = self.is_compiled and not (
+            path.conditions or Ties(path.graph, recorded.on_data).checked(path.outputs, [])
+        )
+        self.plan = VariancePlan(path, recorded.parts, Allowed(), self.gives_values)
         self.seconds = self.plan.seconds
-        on_data = DataVariancePlan(recorded.path, recorded.parts, Allowed()) if surveys else None
-        self.estimate = self._errors(lambda plan, _: (on_data or plan).on_data(), np.zeros(1, int))[
-            ..., 0
-        ]
+        on_data = DataVariancePlan(path, recorded.parts, Allowed()) if surveys else None
+        errors, _ = self._errors(lambda plan, _: (on_data or plan).on_data(), np.zeros(1, int))
+        self.estimate = errors[..., 0]
         own = np.reshape([*map(recorded.at_sample, recorded.path.outputs)], python.estimate.shape)
         if (abs(own - python.estimate) > 1e-5 * abs(own) + 1e-3 * self.estimate).any():
             raise Untraceable(DIFFERS)
 
     @cached_property
     def _unexpanded(self) -> VariancePlan:
-        return VariancePlan(self.recorded.path, self.recorded.parts, Allowed(expansion=False))
+        path, parts = self.recorded.path, self.recorded.parts
+        return VariancePlan(path, parts, Allowed(expansion=False), self.gives_values)
 
     @np.errstate(all="ignore")
-    def _errors(self, run: Callable[[VariancePlan, Array], Outcome], units: Array) -> Array:
-        variances, verdicts = run(self.plan, units)
+    def _errors(
+        self, run: Callable[[VariancePlan, Array], Outcome], units: Array
+    ) -> tuple[Array, Array]:
+        """With them come the statistic's values, if the plan gives those."""
+        found, verdicts = run(self.plan, units)
         if verdicts is not None:  # the expanded sums may have cancelled
             again = np.flatnonzero(verdicts)
-            variances[:, again], verdicts = run(self._unexpanded, units[again])
+            found[:, again], verdicts = run(self._unexpanded, units[again])
             if verdicts is not None:
                 is_branch = OTHER_PATH in verdicts
                 raise _no_derivatives(
@@ -90,12 +104,28 @@ class DerivedErrors:
                     if is_branch
                     else "some resamples cannot run compiled"
                 )
-        return np.sqrt(np.maximum(variances, 0)).reshape(*self.python.estimate.shape, -1)
+        found = found.reshape(-1, *self.python.estimate.shape, len(units))
+        return np.sqrt(np.maximum(found[0], 0)), found[-1]
 
     def pace(self) -> Pace:
         return KernelPace(self.seconds, max(64, 2**20 // self.plan.n_values))
 
     def replicates(self, seed: Seed, start: int, stop: int) -> Array:
+        batches = []
+        while start < stop:
+            kept = self.kept.pop(start, None)
+            batches.append(self._resampled(seed, start, stop)[0] if kept is None else kept)
+            if (end := start + batches[-1].shape[-1]) > stop:
+                batches[-1], self.kept[stop] = np.split(batches[-1], [stop - start], axis=-1)
+            start = end
+        return np.concatenate(batches, axis=-1)
+
+    def values(self, seed: Seed, start: int, stop: int) -> Array:
+        """The statistic's own replicates."""
+        self.kept[start], values = self._resampled(seed, start, stop)
+        return values
+
+    def _resampled(self, seed: Seed, start: int, stop: int) -> tuple[Array, Array]:
         return self._errors(lambda plan, units: plan.resampled(seed, units), np.arange(start, stop))
 
     def checked(self, seed: Seed, start: int, values: Array) -> Array:
@@ -112,7 +142,7 @@ def _no_derivatives(reason: str) -> ValueError:
 def engine_of_errors(engine: Engine, function: Any, samples: Any, **options: Any) -> Any:
     """An engine for the standard error. The `options` go to `choose_engine`."""
     if function is None:
-        return DerivedErrors(engine.python)
+        return DerivedErrors(engine.python, engine.name == "compiled")
     try:
         errors = choose_engine(samples, engine.resamplers, function, **options, draws=NO_SHORTCUTS)
     except Exception as error:
@@ -129,26 +159,24 @@ def engine_of_errors(engine: Engine, function: Any, samples: Any, **options: Any
     return errors
 
 
-def studentized(
+def draw_studentized(
+    engine: Engine,
     errors: Any,
-    estimate: Array,
-    distribution: Array,
     seed: Seed,
+    distribution: Array,
     units: range,
     progress: bool = False,
     saved: Checkpoint | None = None,
 ) -> Array:
-    """These units' replicates, each rescaled about the estimate to the data's standard error.
+    """Draw these units, and return each rescaled about the estimate to the data's standard error.
 
     The basic interval of the rescaled replicates is the studentized interval.
     """
-    own = np.empty(distribution.shape, distribution.dtype)
+    is_one_pass = isinstance(errors, DerivedErrors) and errors.gives_values
+    draw(engine, seed, distribution, units, progress, saved, errors.values if is_one_pass else None)
+    own, estimate = np.empty(distribution.shape, distribution.dtype), engine.estimate
     if units:
-        job = EngineJob(partial(errors.replicates, seed), errors.seconds, errors.pace)
-        label, was = "standard errors" if progress else None, getattr(errors, "name", "")
-        fill(job, own, units, label, saved, 1, partial(errors.checked, seed))
-        if getattr(errors, "name", "") != was:  # the batches before the mismatch are suspect too
-            fill(job, own, units, label)
+        fill_checked(errors, seed, own, units, "standard errors" if progress else None, saved, 1)
     own, centre = own[..., units.start :], estimate.astype(distribution.dtype)[..., None]
     if (own < 0).any():
         raise ValueError("`standard_error` returned a negative number for a resample.")

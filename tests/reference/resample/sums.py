@@ -19,10 +19,12 @@ def resampled_sums(columns, centres, factors, seed, units, part=0):
     return resamples(terms, seed, units, part).sum(axis=-1)
 
 
-def sums_of_data_sets(columns, centres, factors, seeds, units):
+def sums_of_data_sets(columns, centres, factors, seeds, units, part):
     halves = [{"low": low, "high": high} for low, high in seeds.tolist()]
     pairs = zip(factors, halves, strict=True)
-    return np.stack([resampled_sums(columns, centres, *pair, units) for pair in pairs], axis=1)
+    return np.stack(
+        [resampled_sums(columns, centres, *pair, units, part) for pair in pairs], axis=1
+    )
 
 
 def summed_rows(n, seed, unit, part):

@@ -20,6 +20,7 @@ def sums_of_data_sets(
     seeds: Array,
     first_unit: int,
     n_units: int,
+    part: int,
     n_threads: int,
 ) -> Array: ...
 def summed_rows(n: int, seed: Seed, unit: int, part: int) -> Array: ...

@@ -105,7 +105,7 @@ def _sum(x: Array) -> Steps:
 
 def _mean(x: Array) -> Steps:
     sums, total = _sum(x)
-    return sums, lambda reduced, n: total(reduced, n) / n
+    return sums, lambda reduced, n: np.divide(found := total(reduced, n), n, out=found)
 
 
 def _var(x: Array, ddof: float = 0, correction: float = 0) -> Steps:

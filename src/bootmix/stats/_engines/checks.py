@@ -12,6 +12,13 @@ from bootmix._core.muting import muted
 MOST_OF_THE_TIME = 0.05  # that is spent on batches which reach no farther than those before
 
 
+def agree(ours: Array, theirs: Array, eps: float, spread: Array) -> Array:
+    """To rounding, which near zero is measured against the `spread` of the resamples."""
+    gaps, allowed = np.abs(ours - theirs), 256 * eps * np.abs(ours) + max(1e-6, 1e4 * eps) * spread
+    near = np.isfinite(gaps) & (gaps <= allowed)
+    return near | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+
+
 class Checker:
     """`some_resamples` gives the compiled values of a few, as (output, resample)."""
 
@@ -23,12 +30,10 @@ class Checker:
         self.farthest, self.seconds, self.began = 0.0, 0.0, perf_counter()
 
     def agree(self, ours: Array, theirs: Array) -> bool:
-        """To rounding, which near zero is measured against the spread of the resamples."""
-        gaps, rounding = np.abs(ours - theirs), 256 * self.eps * np.abs(ours)
-        if np.count_nonzero((gaps < rounding) | (ours == theirs)) == gaps.size:
+        gaps = np.abs(ours - theirs)
+        if np.count_nonzero((gaps < 256 * self.eps * np.abs(ours)) | (ours == theirs)) == gaps.size:
             return True
-        near = np.isfinite(gaps) & (gaps <= rounding + max(1e-6, 1e4 * self.eps) * self._spread)
-        return bool((near | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))).all())
+        return bool(agree(ours, theirs, self.eps, self._spread).all())
 
     @cached_property
     def _spread(self) -> Array:

@@ -148,6 +148,10 @@ class PythonEngine:
         """The statistic on these rows of each part."""
         return self.call(self._taken(rows))
 
+    def on_batch_of_rows(self, rows: list[Array]) -> Array:
+        """As `on_rows`, for rows that are (sample, row)."""
+        return self._call_on_batch(self._taken(rows))
+
     def _taken(self, rows: list[Array]) -> list[Array]:
         arrays = enumerate(self.samples.arrays)
         return [a.take(rows[self.samples.part_of(i)], axis=-1) for i, a in arrays]

@@ -37,18 +37,24 @@ def factors_of(column: Node) -> list[Node]:
     return [column]
 
 
+def centre_of(low: Any, typical: Any, high: Any, always: bool) -> Any:
+    """A centre would swamp a plain sum of far smaller values, and spoil one that is 0."""
+    is_near = (typical > 0) & (low >= typical / 2) | (typical <= 0) & (high <= typical / 2)
+    return typical * (is_near | always) + 0.0
+
+
 class Expansion:
     """For the sums over the parts whose `counts` are given.
 
     `terms` has, for each sum that is left, its counts and the factors of which it is a product.
     """
 
-    def __init__(self, graph: Graph, counts: dict[Node, Node]) -> None:
-        """`counts` has the size that goes with each."""
-        self.graph, self.sizes = graph, counts
+    def __init__(self, graph: Graph, counts: dict[Node, Node], kind: Any = None) -> None:
+        """`counts` has the size that goes with each, and `kind` is a subclass of `Polynomials`."""
+        self.graph, self.sizes, self.kind = graph, counts, kind or Polynomials
         self.terms: dict[Node, tuple[Node, tuple[Factor, ...]]] = {}
         self.rewritten: dict[Node, Node] = {}
-        self.masked: dict[tuple[Node, Node | None], _Polynomials] = {}
+        self.masked: dict[tuple[Node, Node | None], Polynomials] = {}
         self.checks: list[Condition] = []
 
     def rewrite(self, path: Path) -> Path:
@@ -87,14 +93,14 @@ class Expansion:
         for one in masks[::-1]:
             mask = g.multiply(mask, one) if mask else one
         if (weights, mask) not in self.masked:
-            self.masked[weights, mask] = _Polynomials(self, weights, mask)
+            self.masked[weights, mask] = self.kind(self, weights, mask)
         try:
             return self.masked[weights, mask].sum(x)
         except NotPolynomial:
             return node
 
 
-class _Polynomials:
+class Polynomials:
     """In the columns of one part, on the rows that a mask keeps."""
 
     def __init__(self, expansion: Expansion, counts: Node, mask: Node | None) -> None:
@@ -113,7 +119,7 @@ class _Polynomials:
     def sum(self, x: Node) -> Node:
         g = self.graph
         if x.constant:
-            if len(factors := factors_of(x)) == 1:
+            if len(factors := self._factors(x)) == 1:
                 return self._total(self._column(x, always_centred=False))
             for one in factors:
                 self._range(one)  # which must be finite
@@ -130,6 +136,9 @@ class _Polynomials:
             self._check(node, degree)
         self.expansion.checks.append(Condition(g.apply(np.isfinite, total), CANCELS))
         return total
+
+    def _factors(self, column: Node) -> list[Node]:
+        return factors_of(column)
 
     def _check(self, node: Node, degree: int) -> None:
         """That the squares of a linear factor are not far smaller than those of its terms."""
@@ -204,12 +213,9 @@ class _Polynomials:
         return self._product(self.found[node.inputs[0]], found) if name == "xlogy" else found
 
     def _column(self, column: Node, always_centred: bool) -> Polynomial:
-        """A centre would swamp a plain sum of far smaller values, and spoil one that is 0."""
         centre = 0.0
         if column.dtype != BOOL or always_centred:
-            low, typical, high = self._range(column)
-            is_near = low >= typical / 2 if typical > 0 else high <= typical / 2
-            centre = typical if always_centred or is_near else 0.0
+            centre = centre_of(*self._range(column), always_centred)
         return self._about(column, centre)
 
     def _about(self, column: Node, centre: float) -> Polynomial:

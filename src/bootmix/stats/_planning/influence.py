@@ -38,9 +38,18 @@ WHOLE |= {ops.BINCOUNT, ops.TAKE, ops.WHERE, ops.FULL, ops.WEIGHT_BELOW, ops.CON
 
 
 class VariancePlan(Plan):
-    """Its outputs are the variances of the path's, on the resamples that Python would draw."""
+    """Its outputs are the variances of the path's, on the resamples that Python would draw.
+
+    With `has_values`, the path's own outputs follow them.
+    """
 
     n_undrawn = 1  # of each stratum's clusters, by the Rao-Wu bootstrap
+
+    def __init__(
+        self, path: Path, parts: list[Part], allowed: Allowed, has_values: bool = False
+    ) -> None:
+        self.has_values = has_values
+        super().__init__(path, parts, allowed)
 
     def _sources(
         self, path: Path, parts: list[Part], allowed: Allowed
@@ -65,7 +74,8 @@ class VariancePlan(Plan):
         on_data |= {part.size: np.float64(part.resampler.n_observed) for part in parts}
         for choice, value in zip(choices, evaluate(choices, on_data), strict=True):
             path.conditions.append(Condition(_is_unchanged(g, choice, value), None))
-        path.outputs = [_variance(g, output, sources, inputs, self.n_undrawn) for output in outputs]
+        variances = [_variance(g, output, sources, inputs, self.n_undrawn) for output in outputs]
+        path.outputs = variances + path.outputs * self.has_values
         plain = [one for one in sources if one.resampler.is_plain and allowed.expansion]
         path, chosen = with_sums(path, list(sources), plain, by_blocks=False)
         for source in sources:

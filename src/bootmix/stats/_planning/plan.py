@@ -132,7 +132,7 @@ class Plan:
             return None
         rest, cells = Evaluation(path.roots, numbers), range(n_cells)
         chunks = row_chunks(n_cells, len(path.outputs))
-        found = joined([_arithmetic(path, rest, _some(numbers, x), len(cells[x])) for x in chunks])
+        found = joined([arithmetic(path, rest, _some(numbers, x), len(cells[x])) for x in chunks])
         cancels = found[1] is not None and np.count_nonzero(found[1] == DEFERRED) > 8
         return None if cancels else found
 
@@ -154,7 +154,7 @@ class Plan:
     def _finish(self, known: Known, kinds: list[str], seed: Seed, units: Array) -> Outcome:
         """`kinds` has the DrawKind of each part's sample, or "" for a resample."""
         if not (program := self.program):
-            return _arithmetic(self.path, self.arithmetic, known, len(units))
+            return arithmetic(self.path, self.arithmetic, known, len(units))
         offsets = {x: program.offsets[y] for x, y in self.inputs.items() if y in program.offsets}
         numbers = np.empty((len(units), len(offsets)))
         for column, node in enumerate(offsets):
@@ -175,15 +175,16 @@ class Plan:
         return values.T, verdicts if np.count_nonzero(verdicts) else None
 
 
-def _arithmetic(path: Path, evaluation: Evaluation, known: Known, count: int) -> Outcome:
-    values, verdicts = np.empty((len(path.outputs), count)), None
+def arithmetic(path: Path, evaluation: Evaluation, known: Known, *shape: int) -> Outcome:
+    """For samples that lie in an array of this shape."""
+    values, verdicts = np.empty((len(path.outputs), *shape)), None
     found = evaluation(known)
     for row, value in enumerate(found[len(path.conditions) :]):
         values[row] = value
     # Backward, so that the first to fail gives the verdict.
     for (_, reason), holds in reversed(list(zip(path.conditions, found, strict=False))):
         if np.count_nonzero(holds) < holds.size:
-            verdicts = np.zeros(count, np.uint8) if verdicts is None else verdicts
+            verdicts = np.zeros(shape, np.uint8) if verdicts is None else verdicts
             np.copyto(verdicts, np.uint8(DEFERRED if reason else OTHER_PATH), where=~holds)
     return values, verdicts
 

@@ -54,23 +54,29 @@ class ReducedPart(Source):
         raise NotImplementedError
 
 
+def numbered_factors(terms: dict[Node, tuple[Factor, ...]]) -> tuple[list[Factor], Array]:
+    """The distinct factors, and for each term the numbers of its own, padded with -1."""
+    numbers: dict[Factor, int] = {}
+    listed = [[numbers.setdefault(x, len(numbers)) for x in term] for term in terms.values()]
+    degree = max(map(len, listed), default=1)
+    factors = np.array([term + [-1] * (degree - len(term)) for term in listed], np.int64)
+    return list(numbers), factors.reshape(-1, degree)
+
+
 class SummedPart(ReducedPart):
     """For a part of which the statistic needs only these sums, each a product of factors."""
 
     def __init__(self, part: Part, terms: dict[Node, tuple[Factor, ...]], shortcuts: bool) -> None:
         super().__init__(part)
         resampler, self.nodes = part.resampler, list(terms)
-        numbers: dict[Factor, int] = {}
-        listed = [[numbers.setdefault(x, len(numbers)) for x in term] for term in terms.values()]
-        degree = max(map(len, listed), default=1)
-        factors = np.array([term + [-1] * (degree - len(term)) for term in listed], np.int64)
+        numbers, factors = numbered_factors(terms)
         if len(numbers) == 1:
-            matrix = np.ascontiguousarray(value_of(next(iter(numbers))[0]), np.float64)[None]
+            matrix = np.ascontiguousarray(value_of(numbers[0][0]), np.float64)[None]
         else:
             matrix = np.empty((len(numbers), part.n))
             for row, (column, _) in zip(matrix, numbers, strict=True):
                 row[:] = value_of(column, keep=False)
-        self.sums = Sums(matrix, factors.reshape(-1, degree), np.array([c for _, c in numbers]))
+        self.sums = Sums(matrix, factors, np.array([c for _, c in numbers]))
         self.counts_rows = isinstance(resampler, ClusterResampler)
         self.draw: Draw = lambda seed, start, stop, threads: np.empty((0, stop - start))
         by_blocks = shortcuts or resampler.size <= SHARED_RESAMPLE_ROWS
@@ -167,24 +173,39 @@ class SummedPart(ReducedPart):
         )
 
 
+class Ranks:
+    """The columns and the ranks of some order statistics. `nodes` has the input for each."""
+
+    def __init__(self, nodes: dict[Node, Node]) -> None:
+        self.columns = columns = list(dict.fromkeys(node.inputs[0].inputs[0] for node in nodes))
+        self.ranks = ranks = list(dict.fromkeys(node.inputs[2] for node in nodes))
+        self.places = {
+            known: (ranks.index(node.inputs[2]), columns.index(node.inputs[0].inputs[0]))
+            for node, known in nodes.items()
+        }
+
+    def at_sizes(self, size: Node, n: int) -> Callable[[int], Array]:
+        """The ranks, as a function of a size that is n or n - 1."""
+        sizes = np.array([n - 1, n], np.float64)
+        wanted = np.broadcast_arrays(sizes, *evaluate(self.ranks, {size: sizes}))[1:]
+        found = np.fmax(np.fmin(wanted, sizes - 1), 0).astype(np.int64)
+        return lambda own: found[:, own - n + 1]
+
+    def known(self, values: Array) -> Known:
+        """From values that run by (rank, column, ...)."""
+        return {node: values[at].astype(node.dtype, copy=False) for node, at in self.places.items()}
+
+
 class OrderedPart(ReducedPart):
     """For independent rows, of which the statistic needs only order statistics at fixed ranks."""
 
     def __init__(self, part: Part, nodes: dict[Node, Node]) -> None:
         """`nodes` has the input that stands for each order statistic."""
         super().__init__(part)
-        columns = list(dict.fromkeys(node.inputs[0].inputs[0] for node in nodes))
-        ranks = list(dict.fromkeys(node.inputs[2] for node in nodes))
-        self.places = {
-            known: (ranks.index(node.inputs[2]), columns.index(node.inputs[0].inputs[0]))
-            for node, known in nodes.items()
-        }
-        sizes = np.array([part.n - 1, part.n], np.float64)
-        wanted = np.broadcast_arrays(sizes, *evaluate(ranks, {part.size: sizes}))[1:]
-        found = np.fmax(np.fmin(wanted, sizes - 1), 0).astype(np.int64)
-        values = [np.ascontiguousarray(value_of(column), np.float64) for column in columns]
+        self.ranks = ranks = Ranks(nodes)
+        values = [np.ascontiguousarray(value_of(column), np.float64) for column in ranks.columns]
         matrix = values[0][None] if len(values) == 1 else np.array(values)
-        self.statistics = OrderStatistics(matrix, lambda n: found[:, n - part.n + 1])
+        self.statistics = OrderStatistics(matrix, ranks.at_sizes(part.size, part.n))
         self.seconds, self.shared = self.statistics.seconds_per_unit, self.statistics.counted
 
     def resampled(self, seed: Seed, start: int, stop: int) -> Known:
@@ -212,7 +233,4 @@ class OrderedPart(ReducedPart):
         return rows.repeat(np.diff([0, *ranks[1:], n]))
 
     def _known(self, values: Array, size: int) -> Known:
-        found = {
-            node: values[at].astype(node.dtype, copy=False) for node, at in self.places.items()
-        }
-        return found | {self.part.size: np.float64(size)}
+        return self.ranks.known(values) | {self.part.size: np.float64(size)}

@@ -44,7 +44,7 @@ def choose_sources(path: Path, parts: list[Part], allowed: Allowed) -> tuple[Pat
     sources: list[Source] = []
     summable: list[CountedPart] = []
     for part, usage in zip(parts, used, strict=True):
-        if nodes := _order_statistics(part, usage, allowed.sum_shortcuts and not path.has_guards):
+        if nodes := order_statistics(part, usage, allowed.sum_shortcuts and not path.has_guards):
             known = {node: g.input(node, dtype=node.dtype) for node in nodes}
             counting.rewritten.update(known)
             sources.append(OrderedPart(part, known))
@@ -108,7 +108,7 @@ def with_sums(
     return expanded, summed
 
 
-def _order_statistics(part: Part, usage: Usage, may_space: bool) -> list[Node]:
+def order_statistics(part: Part, usage: Usage, may_space: bool) -> list[Node]:
     """All that the statistic takes of the part, if that is order statistics at fixed ranks."""
     is_spaced = part.n > SHARED_RESAMPLE_ROWS and len(usage.columns) == 1
     if not part.resampler.is_plain or (is_spaced and not may_space):

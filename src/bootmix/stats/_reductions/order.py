@@ -8,6 +8,7 @@ import numpy as np
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
+from bootmix._core.threads import thread_count
 from bootmix.stats._reductions.sums import SHARED_RESAMPLE_ROWS, row_chunks
 
 
@@ -61,6 +62,19 @@ class OrderStatistics:
             values = kernels.order.counted_order_statistics(self.ordered, self.order, *request)
         else:
             values = kernels.order.spaced_order_statistics(self.ordered[0], *request)[:, None]
+        return self._spread_nan(values[position])
+
+    def resampled_apart(self, seeds: Array, n_slices: int, units: range, part: int = 0) -> Array:
+        """For columns that run by (data set, slice), where each data set has its own seed."""
+        ranks, position = np.unique(self._ranks_and_top(self.n_rows), return_inverse=True)
+        values, width = np.empty((len(ranks), n_slices, len(units))), n_slices // len(seeds)
+        threads = thread_count((50 + self.n_rows) * 1e-9 * len(units))
+        for start, (low, high) in zip(range(0, n_slices, width), seeds.tolist(), strict=True):
+            own, seed = slice(start, start + width), Seed(low=low, high=high)
+            values[:, own] = kernels.order.counted_order_statistics(
+                *(self.ordered[own], self.order[own], ranks, seed),
+                *(units.start, len(units), part, threads),
+            )
         return self._spread_nan(values[position])
 
     def left_out(self) -> Iterator[Array]:

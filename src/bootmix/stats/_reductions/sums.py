@@ -7,6 +7,7 @@ import numpy as np
 from bootmix._core import kernels
 from bootmix._core.arrays import Array, scattered
 from bootmix._core.seeds import Seed
+from bootmix._core.threads import thread_count
 
 # Up to this many rows, every reduction sees the resamples that a Python statistic would.
 SHARED_RESAMPLE_ROWS = kernels.sums.BLOCK_ROWS
@@ -47,13 +48,14 @@ class Sums:
             self.columns, self.centres, self.factors, seed, start, stop - start, part, threads
         )
 
-    def resampled_apart(self, seeds: Array, n_slices: int, units: range, threads: int) -> Array:
+    def resampled_apart(self, seeds: Array, n_slices: int, units: range, part: int = 0) -> Array:
         """For terms that run by (kind, data set, slice), where each data set has its own seed."""
         n_kinds, n_sets = self.n_values // n_slices, len(seeds)
         by_set = self.factors.reshape(n_kinds, n_sets, -1, self.factors.shape[1]).swapaxes(0, 1)
         factors = np.ascontiguousarray(by_set).reshape(n_sets, -1, self.factors.shape[1])
+        threads = thread_count((30e-9 * n_sets + self.seconds_per_unit) * len(units))
         sums = kernels.sums.sums_of_data_sets(
-            self.columns, self.centres, factors, seeds, units.start, len(units), threads
+            self.columns, self.centres, factors, seeds, units.start, len(units), part, threads
         )
         by_kind = sums.reshape(n_kinds, n_slices // n_sets, n_sets, len(units))
         return by_kind.swapaxes(1, 2).reshape(self.n_values, len(units))
