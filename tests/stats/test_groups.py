@@ -260,3 +260,11 @@ def test_float32_stays_float32():
 def test_bad_input_is_named(options, words):
     with pytest.raises(ValueError, match=words):
         bootstrap(**{"data": (X,), "statistic": np.mean, "by": LABELS} | FEW | options)
+
+
+def test_one_groups_nan_does_not_hide_the_warning_of_another():
+    x = X[:120].copy()
+    x[5], x[70] = np.nan, np.inf
+    with pytest.warns(stats.DegenerateDataWarning) as caught:
+        bootstrap((x,), np.mean, by=np.arange(120) // 30, method="percentile", **FEW)
+    assert [str(one.message)[-11:] for one in caught] == ["group is 0.", "group is 2."]

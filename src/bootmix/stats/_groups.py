@@ -169,6 +169,8 @@ class GroupJob:
             raise ValueError(
                 "`statistic` must return the same shape and names for every group, but gave "
                 f"{self.names or self.shape} and then {_names(engine) or engine.estimate.shape}."
+                + " If it returns a Series, end it with `.reindex(labels)`."
+                * bool(self.names)
             )
         units = self.units
         values = np.empty((*self.shape, units.stop), self.dtype)

@@ -84,8 +84,11 @@ class Distribution:
                 "The studentized interval is endless, because the standard error is 0 on many "
                 f"resamples. Choose another `method`.{self._where(np.isinf(ends))}"
             )
-        elif _has_nan(self.standard_error) and (reason := self._undefined()):
-            _warn_degenerate(f"The standard error cannot be calculated. {reason}")
+        if _has_nan(self.standard_error) and (reason := self._undefined()):
+            is_told = np.isnan(ends) | (np.isinf(ends) & (method == "studentized"))
+            if (others := np.isnan(self.standard_error) & ~is_told.any(axis=0)).any():
+                where = self._where(others[None])
+                _warn_degenerate(f"The standard error cannot be calculated. {reason}{where}")
         return ends
 
     def widened(self, ends: Array, method: str, factor: Array) -> Array:
