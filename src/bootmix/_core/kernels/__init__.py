@@ -28,11 +28,14 @@ def _load(name: str, variant: str) -> ModuleType:
 
 if TYPE_CHECKING:
     from . import allocations as allocations
+    from . import blocks as blocks
+    from . import curves as curves
     from . import diagnostics as diagnostics
     from . import em as em
     from . import enumeration as enumeration
     from . import function as function
     from . import gather as gather
+    from . import gradient as gradient
     from . import grow as grow
     from . import incomplete as incomplete
     from . import interpreter as interpreter
@@ -43,16 +46,20 @@ if TYPE_CHECKING:
     from . import order as order
     from . import particles as particles
     from . import permutations as permutations
+    from . import predict as predict
     from . import refit as refit
     from . import regressions as regressions
     from . import restricted as restricted
     from . import scatter as scatter
     from . import schemes as schemes
+    from . import sorting as sorting
     from . import splitting as splitting
     from . import statistic as statistic
     from . import subset_gibbs as subset_gibbs
     from . import summaries as summaries
     from . import sums as sums
+    from . import variational as variational
+    from . import wide as wide
 else:
 
     class _Package(ModuleType):

@@ -1,0 +1,14 @@
+# Vectors of float32. Cython takes them for floats, as it takes a `vec` for a double.
+
+from core.vector cimport vec
+
+
+cdef extern from "single.h" nogil:
+    enum: FVEC  # floats in an `fvec`
+
+    ctypedef float fvec
+
+    fvec fsplat(float x)
+    vec widened(const float* x)
+    void store_narrowed(float* out, vec x)
+    double ftotal(fvec x)
