@@ -43,14 +43,27 @@ def float32_rows(X: Any) -> Array:
     return check_array(X, input_name="X", **options)
 
 
+def why_not_compiled(estimator: Any, X: Any, y: Any) -> str | None:
+    """A sentence that names the setting or the data that the kernel does not cover, if any."""
+    if type(estimator) not in (DecisionTreeRegressor, DecisionTreeClassifier):
+        return f"The members are fitted by {type(estimator).__name__}, which is not compiled."
+    for name, (_, holds) in COMPILED.items():
+        if not holds(value := getattr(estimator, name, None)):
+            setting = f"{name}={value!r}" if np.isscalar(value) else name
+            return f"Trees with `{setting}` are not compiled."
+    if issparse(X) or issparse(y):
+        return f"Trees are not compiled for a sparse {'X' if issparse(X) else 'y'}."
+    if np.isnan(float32_rows(X).min()):
+        return "Trees are not compiled for an X with NaN."
+    labels = np.atleast_1d(y)
+    if is_classifier(estimator) and labels.size > len(labels):
+        return "Classification trees are not compiled for a y with several columns."
+    return "Trees are not compiled for 2**30 rows or more." if len(labels) >= 2**30 else None
+
+
 def compiled_rows(estimator: Any, X: Any, y: Any) -> Array | None:
     """X for the kernel, or None if it does not cover this estimator or these data."""
-    is_tree = type(estimator) in (DecisionTreeRegressor, DecisionTreeClassifier)
-    if not is_tree or not check.all_hold(estimator, COMPILED) or issparse(X) or issparse(y):
-        return None
-    rows = float32_rows(X)
-    several_labels = is_classifier(estimator) and np.asarray(y).size > len(rows)
-    return None if several_labels or np.isnan(rows.min()) or len(rows) >= 2**30 else rows
+    return None if why_not_compiled(estimator, X, y) else float32_rows(X)
 
 
 class TreeGrower:
