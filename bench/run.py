@@ -11,7 +11,7 @@ from harness import measure
 
 SUITES = ["bootstrap", "statistics", "analyses", "permutation", "mixture", "linear", "mcmc"]
 SUITES += ["refits", "densities", "posteriors", "evidence", "likelihood", "ensemble"]
-SUITES += ["cluster", "limits"]
+SUITES += ["busy", "cluster", "limits"]
 HEADER = "| Case | bootmix | Peak memory | Peer | Its time | Ratio | Target |\n" + "|---" * 7 + "|"
 OVERALL_TARGETS = {"statistics": ("SciPy", 50)}
 THREAD_VARIABLES = ["OMP", "OPENBLAS", "MKL", "NUMBA"]
@@ -69,7 +69,7 @@ def main():
     print("; ".join(f"{name}: {value}" for name, value in report["configuration"].items()))
     print("\n" + HEADER)
     options.json.parent.mkdir(parents=True, exist_ok=True)
-    for suite in options.suite or SUITES[: -2 if alone else None]:
+    for suite in options.suite or SUITES[: -3 if alone else None]:
         for name, make_case in importlib.import_module(f"suite_{suite}").cases():
             if options.match in name:
                 result = measure(make_case(name))

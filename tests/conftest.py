@@ -44,6 +44,7 @@ def use_threads(monkeypatch):
     if not OPENMP:
         pytest.skip("built without OpenMP")
     monkeypatch.setattr(threads, "cgroup_cpus", lambda: 1024)
+    monkeypatch.setattr(threads._contention, "is_high", lambda n_threads: False)
     monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
 
     @contextmanager

@@ -10,10 +10,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bootmix._core.contention import Contention
 from bootmix._core.kernels.machine import max_threads
 
 # Less work than this does not repay waking a thread.
 SECONDS_PER_THREAD = 20e-6
+# On a busy machine, less than this does not repay waiting for the thread to be given a core.
+SECONDS_PER_THREAD_IF_BUSY = 20e-3
+
+_contention = Contention()
 
 
 def _began_as_a_fork() -> bool:
@@ -44,7 +49,10 @@ def thread_count(seconds: float = math.inf) -> int:
     if _forked:
         return 1
     offered = _offered.get() or max_threads()
-    return int(min(offered, cgroup_cpus(), _rank_share, seconds / SECONDS_PER_THREAD)) or 1
+    count = int(min(offered, cgroup_cpus(), _rank_share, seconds / SECONDS_PER_THREAD)) or 1
+    if count > max(seconds / SECONDS_PER_THREAD_IF_BUSY, 1) and _contention.is_high(count):
+        return int(seconds / SECONDS_PER_THREAD_IF_BUSY) or 1
+    return count
 
 
 @contextmanager
