@@ -157,6 +157,10 @@ ENTRY_POINTS = {
     "MarkovChain": (lambda P: mcmc.MarkovChain(P).simulate(9, rng=0), (np.eye(3)[[1, 2, 0]],)),
     "BaggingRegressor": fitted(ensemble.BaggingRegressor(random_state=0)),
     "BaggingClassifier": fitted(ensemble.BaggingClassifier(random_state=0), "predict_proba"),
+    "RandomForestRegressor": fitted(ensemble.RandomForestRegressor(10, random_state=0)),
+    "RandomForestClassifier": fitted(
+        ensemble.RandomForestClassifier(10, random_state=0), "predict_proba"
+    ),
     "Bumping": fitted(ensemble.Bumping(DecisionTreeRegressor(max_depth=2), 9, random_state=0)),
     "AveragingRegressor": fitted(ensemble.AveragingRegressor(RIDGES, cv="loo")),
     "AveragingClassifier": fitted(ensemble.AveragingClassifier(LOGISTICS, cv=2), "predict_proba"),

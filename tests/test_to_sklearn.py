@@ -28,6 +28,8 @@ from bootmix.ensemble import (
     BaggingRegressor,
     Bumping,
     LinearBMA,
+    RandomForestClassifier,
+    RandomForestRegressor,
 )
 from bootmix.linear_model import (
     BayesianLinearRegression,
@@ -57,6 +59,8 @@ NAMESAKES = [
     BaggingClassifier(n_estimators=30, oob_score=True, random_state=0),
     BaggingRegressor(Ridge(), 3, random_state=0),
     BaggingClassifier(LogisticRegression(), 3, max_features=2, random_state=0),
+    RandomForestRegressor(30, oob_score=True, random_state=0),
+    RandomForestClassifier(30, oob_score=True, class_weight="balanced", random_state=0),
 ]
 OTHERS = [
     LinearBMA(),

@@ -9,7 +9,14 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from bootmix import mcmc
-from bootmix.ensemble import BaggingClassifier, BaggingRegressor, Bumping, LinearBMA
+from bootmix.ensemble import (
+    BaggingClassifier,
+    BaggingRegressor,
+    Bumping,
+    LinearBMA,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from bootmix.linear_model import bootstrap_regression
 from bootmix.mixture import GaussianMixture
 from bootmix.stats import Block, Clustered, Parametric, bootstrap
@@ -147,6 +154,14 @@ WORKLOADS = {
     ],
     "bagging": fitting(BaggingRegressor(n_estimators=7, max_features=0.7), X, Y),
     "bagged classes": fitting(BaggingClassifier(), X, Y > 0, "estimators_samples_"),
+    "forest": fitting(RandomForestRegressor(7, max_features=5), X, Y, "feature_importances_"),
+    "balanced forest": fitting(
+        RandomForestClassifier(7, class_weight="balanced_subsample"),
+        X,
+        Y > 1,
+        "estimators_samples_",
+    ),
+    "pruned forest": fitting(RandomForestRegressor(5, ccp_alpha=0.01), X, Y),
     "bagged neighbours": fitting(BaggingRegressor(KNeighborsRegressor()), X, Y),
     "bumped trees": fitting(Bumping(DecisionTreeRegressor(max_depth=2), 30), X, Y, "scores_"),
     "bumped neighbours": fitting(Bumping(KNeighborsRegressor(40), 9), X[:, :2], Y, "scores_"),

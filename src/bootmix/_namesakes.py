@@ -22,6 +22,7 @@ from bootmix.linear_model import BayesianLinearRegression
 
 # The fitted attributes of each namesake. bootmix's own would go stale when the copy is refitted.
 BAGGING = "estimator_ estimators_ estimators_features_ oob_score_"
+FOREST = "estimator_ estimators_ n_outputs_ oob_score_"
 ATTRIBUTES = {
     linear_model.LinearRegression: "coef_ intercept_ rank_ singular_",
     linear_model.Ridge: "coef_ intercept_ n_iter_ solver_",
@@ -33,6 +34,8 @@ ATTRIBUTES = {
         converged_ n_iter_ lower_bound_ lower_bounds_""",
     ensemble.BaggingRegressor: f"{BAGGING} oob_prediction_",
     ensemble.BaggingClassifier: f"{BAGGING} oob_decision_function_ classes_ n_classes_",
+    ensemble.RandomForestRegressor: f"{FOREST} oob_prediction_",
+    ensemble.RandomForestClassifier: f"{FOREST} oob_decision_function_ classes_ n_classes_",
 }
 NAMESAKES = {
     getattr(package, theirs.__name__): theirs

@@ -44,7 +44,8 @@ PUBLIC = {
     ".mcmc.utils": "deprecated deprecation_warning sample_ball sample_ellipsoid",
     ".mcmc.autocorr": "AutocorrError auto_window function_1d integrated_time next_pow_two",
     ".ensemble": """AveragingClassifier AveragingRegressor BaggingClassifier BaggingRegressor
-        BiasVarianceResult Bumping LinearBMA bias_variance""",
+        BiasVarianceResult Bumping LinearBMA RandomForestClassifier RandomForestRegressor
+        bias_variance""",
     ".plot": """autocorrelation bias_variance bootstrap_distribution corner em_log_likelihood
         inclusion_probabilities intervals mixture_density mixture_ellipses model_comparison
         posterior_curves predictive_band regression_band trace""",

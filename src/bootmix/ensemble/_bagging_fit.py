@@ -5,25 +5,22 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.base import is_classifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.metadata_routing import UNUSED, process_routing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bootmix._core.arrays import Array
-from bootmix._core.estimators import final_step
-from bootmix._core.seeds import draw_seed
-from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
-from bootmix.ensemble._bagged import growth, out_of_bag
-from bootmix.ensemble._bagged.jackknife import Jackknife
+from bootmix.ensemble._bagged import base, growth, out_of_bag
 from bootmix.ensemble._bagged.members import EstimatorList, Members
 from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.fitting import is_pairwise, rows_with_weight, take_params
 from bootmix.ensemble._members.parallel import filters_kept
 from bootmix.ensemble._members.routing import add_own_requests, check_metadata
+from bootmix.ensemble._trees.descent import is_plain_matrix
 
 COUNT_OR_FRACTION: check.Rule = (
     "an int in the range [1, inf) or a float in the range (0.0, 1.0]",
@@ -33,29 +30,19 @@ ESTIMATOR: check.Rule = (
     "an object with 'fit' and 'predict'",
     lambda v: hasattr(v, "fit") and hasattr(v, "predict"),
 )
-SETTINGS = {
+SETTINGS = base.SETTINGS | {
     "estimator": check.optional(ESTIMATOR),
-    "n_estimators": check.integer(1),
     "max_samples": check.optional(COUNT_OR_FRACTION),
     "max_features": COUNT_OR_FRACTION,
-    **dict.fromkeys(["bootstrap", "bootstrap_features", "oob_score", "warm_start"], check.BOOLEAN),
-    "n_jobs": check.optional(("a non-zero int", lambda v: isinstance(v, Integral) and v != 0)),
-    "random_state": check.SEED,
-    "verbose": check.VERBOSITY,
+    **dict.fromkeys(["bootstrap_features", "oob_score"], check.BOOLEAN),
 }
 ROWS = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
 
 
-class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
-    """A subclass lists this before its scikit-learn namesake, and supplies `_targets`."""
-
-    _stored = "width members draws as_drawn"
+class Bagging(base.BaggedEnsemble):
+    """A subclass supplies `_targets`."""
 
     estimators_features_: list[Array]
-    _members: Members
-    _draws: list[tuple[MemberDraws, range]]  # of each `fit`, with the members that it added
-    _as_drawn: bool  # whether each member is still the one fitted to its resample
-    _width: int  # the number of targets or classes
 
     @filters_kept()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
@@ -88,16 +75,13 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
             data = X[kept], y[kept], take_params(fit_params, kept, len(y))
             members = growth.fit_members(self, draws.restricted_to(kept), new, *data)
         columns = [own.astype(np.int64) for own in draws.columns(new)]
-        if earlier:
-            columns = self.estimators_features_ + columns
-            members = growth.joined(earlier, members, columns, is_classifier(self))
-        self._members, self.estimators_features_ = members, columns
-        self._draws = [*(self._draws if earlier else []), (draws, new)]
-        self._as_drawn = not earlier or self._as_drawn
+        columns = self.estimators_features_ + columns if earlier else columns
+        self._keep(earlier, members, draws, columns)
+        self.estimators_features_ = columns
         for name in out_of_bag.ATTRIBUTES:
             self.__dict__.pop(name, None)
         if self.oob_score:
-            out_of_bag.set_attributes(self, members, draws, X, y)
+            out_of_bag.set_attributes(self, draws, X, y)
         return self
 
     @property
@@ -110,14 +94,6 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
     def estimators_(self, estimators: list[Any]) -> None:
         self._members, self._as_drawn = EstimatorList(estimators, [], is_classifier(self)), False
 
-    @property
-    def estimators_samples_(self) -> list[Array]:
-        """The rows that each member drew. They are drawn again at each call."""
-        n_bytes = 12 * sum(draws.n_draws * len(members) for draws, members in self._draws)
-        require_memory(n_bytes, f"`estimators_samples_`, with `n_estimators={len(self)}`,")
-        by_fit = (draws.rows(members) for draws, members in self._draws)
-        return [rows.astype(np.int64) for drawn in by_fit for rows in drawn]
-
     def get_metadata_routing(self) -> Any:
         """scikit-learn's routes to the members, and what `set_predict_request` and its kin ask."""
         own = [(method, "sample_weight") for method in ("fit", "score")]
@@ -125,25 +101,10 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
         router = super().get_metadata_routing()
         return add_own_requests(router, self, dict.fromkeys(own, UNUSED))
 
-    def __len__(self) -> int:
-        return len(self._members)
-
-    def _votes(self) -> bool:
-        return False
-
     def _plan_draws(self, n: int, d: int, sample_weight: Any, warm: bool) -> MemberDraws:
         weights = check_weights(sample_weight, n)
         available = n if weights is None else np.count_nonzero(weights)
-        n_draws = self.max_samples or available
-        if not isinstance(n_draws, Integral):
-            n_draws = max(int(n_draws * (n if weights is None else weights.sum())), 1)
-            if n_draws < max(10, available ** (1 / 3)):
-                warnings.warn(
-                    f"Using the fractional value max_samples={self.max_samples} results in a low "
-                    f"number ({n_draws}) of bootstrap samples. Pass it as an integer instead.",
-                    stacklevel=4,
-                )
-        n_draws = int(n_draws)
+        n_draws = self._count_draws(n, weights, int(available))
         if n_draws > (2**31 - 1 if self.bootstrap else available):
             raise ValueError(
                 f"Effective max_samples={n_draws} must be below 2**31, and <= n_samples="
@@ -159,16 +120,19 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
         k = self.max_features * (1 if isinstance(self.max_features, Integral) else d)
         if int(k) > d:
             raise ValueError("max_features must be <= n_features")
-        seed = self._draws[0][0].seed if warm else draw_seed(None, self.random_state)
+        seed = self._seed(warm)
         chances = None if weights is None else weights / weights.sum()
         with_replacement = bool(self.bootstrap), bool(self.bootstrap_features)
         return MemberDraws(seed, n, n_draws, d, max(1, int(k)), *with_replacement, chances)
 
     def _members_and_rows(self, X: Any) -> tuple[Members, Any]:
-        check_is_fitted(self, "_members")
-        refuse_masked_or_nat(X, "X", readers=[self.estimator])
+        if "_members" not in vars(self):
+            check_is_fitted(self, "_members")
         if isinstance(self._members, EstimatorList):
             self._members.columns = self.estimators_features_
+        if is_plain_matrix(X, self):
+            return self._members, X
+        refuse_masked_or_nat(X, "X", readers=[self.estimator])
         return self._members, validate_data(self, X, reset=False, **ROWS)
 
     def _routed(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
@@ -186,37 +150,7 @@ class Bagging(Stored, BaseEstimator):  # type: ignore[misc]
     ) -> tuple[Array, Any]:
         """The members' mean and its standard error or None, each as (row, target or class)."""
         members, X = self._members_and_rows(X)
-        votes = self._votes()
         if params := self._routed(method, params):
             columns = self.estimators_features_
             members = EstimatorList(members.estimators, columns, is_classifier(self))
-        totals = np.zeros((X.shape[0], self._width))
-        members.add_predictions(range(len(members)), X, totals[None], votes, **params)
-        if not return_std:
-            return totals / len(members), None
-        errors = self._jackknife().standard_errors(members, X, self._width, votes, params)
-        return totals / len(members), errors
-
-    def _jackknife(self) -> Jackknife:
-        draws, size = self._draws[0][0], len(self)
-        same = len({(d.n_rows, d.n_draws, d.replace_rows) for d, _ in self._draws}) == 1
-        same &= all(np.array_equal(d.chances, draws.chances) for d, _ in self._draws)  # type: ignore[arg-type]
-        if draws.chances is not None:
-            draws = draws.restricted_to(np.flatnonzero(draws.chances))
-        differ = draws.n_rows > (1 if draws.replace_rows else draws.n_draws)
-        if size < 2 or not (same and differ and self._as_drawn):
-            raise ValueError(
-                "`return_std` needs two or more members, as `fit` made them from resamples of one "
-                "set of rows and weights. With bootstrap=False, `max_samples` must leave rows out."
-            )
-        last = final_step(self.estimator_, None)[0]
-        jackknife = Jackknife(draws, size, trees=isinstance(last, BaseDecisionTree))
-        if size < (needed := jackknife.members_needed()):
-            warnings.warn(
-                f"With n_estimators={size} the jackknife is lost in Monte Carlo noise, so these "
-                "standard errors are rough: they rest mainly on the spread of the members. Use at "
-                f"least {needed} estimators.",
-                RuntimeWarning,
-                stacklevel=5,
-            )
-        return jackknife
+        return self._mean(members, X, return_std, params)

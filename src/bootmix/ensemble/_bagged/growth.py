@@ -4,13 +4,16 @@ import warnings
 from contextlib import suppress
 from functools import partial
 from pickle import PickleBuffer, PicklingError
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 from scipy.sparse import issparse
+from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_sample_weight
 
 from bootmix._core.arrays import Array
 from bootmix._core.threads import thread_count
@@ -24,7 +27,7 @@ from bootmix.ensemble._members.fitting import fit_on_rows
 from bootmix.ensemble._members.parallel import FittingJob, call_each
 from bootmix.ensemble._members.scales import warn_of_lost_splits
 from bootmix.ensemble._trees.forest import Forest, template_of
-from bootmix.ensemble._trees.grower import TreeGrower, compiled_rows
+from bootmix.ensemble._trees.grower import TreeGrower, float32_rows, why_not_compiled
 from bootmix.ensemble._trees.tree import Tree
 
 MEMBER_BYTES = 1000  # the Python objects of even the smallest member
@@ -49,23 +52,58 @@ def joined(old: Members, new: Members, columns: list[Array], classifies: bool) -
     """Both sets of members, with the `columns` of all. Trees stay compact if their settings do."""
     if isinstance(old, Forest) and isinstance(new, Forest) and old.settings() == new.settings():
         return Forest(old.trees + new.trees, new.template)
-    return EstimatorList([*old.estimators, *new.estimators], columns, classifies)
+    both = EstimatorList([*old.estimators, *new.estimators], columns, classifies)
+    both.reason = new.reason or old.reason
+    return both
+
+
+class Weighting(NamedTuple):
+    """What multiplies the count of a row in a random forest's tree."""
+
+    by_row: Array | None = None
+    balanced: bool = False  # whether the classes in each resample get equal total weights
+
+    def of_resample(self, rows: Array, y: Array) -> Array:
+        weights = np.bincount(rows, minlength=len(y)) * (1 if self.by_row is None else self.by_row)
+        if self.balanced:
+            return weights * compute_sample_weight("balanced", y, indices=rows)
+        return weights
 
 
 def fit_members(
-    ensemble: Any, draws: MemberDraws, new: range, X: Any, y: Array, params: dict[str, Any]
+    ensemble: Any,
+    draws: MemberDraws,
+    new: range,
+    X: Any,
+    y: Array,
+    params: dict[str, Any],
+    weighting: Weighting | None = None,
 ) -> Members:
-    """Fit the members with the numbers `new`, by the kernel if it covers them."""
+    """Fit the members with the numbers `new`, by the kernel if it covers them.
+
+    Only a random forest has a `weighting`.
+    """
     estimator, classifies = ensemble.estimator_, is_classifier(ensemble)
-    suits = not params and is_classifier(estimator) == classifies
-    rows = compiled_rows(estimator, X, y) if suits else None
-    if rows is None:
-        fit = partial(_fit_member, estimator, draws, X, y, params)
+    reason = why_not_compiled(estimator, X, y)
+    if not reason and params:
+        reason = f"Trees are not compiled when `fit` passes them `{next(iter(params))}`."
+    if not reason and is_classifier(estimator) != classifies:
+        reason = f"{type(estimator).__name__} is not compiled in a {type(ensemble).__name__}."
+    if not reason and weighting and weighting.balanced:
+        reason = "Trees with `class_weight='balanced_subsample'` are not compiled."
+    members: Members
+    if reason:
+        if weighting:
+            fit = partial(_fit_tree, estimator, draws, *_checked_once(X), y, weighting)
+        else:
+            fit = partial(_fit_member, estimator, draws, X, y, params)
         fitted = _fit_each(ensemble, draws, new, X, fit)
-        members: Members = EstimatorList(fitted, list(draws.columns(new)), classifies)
+        members = EstimatorList(fitted, list(draws.columns(new)), classifies)
+        members.reason = reason
     else:
-        members = _grow(ensemble, draws, new, rows, y if classifies else finite_array(y, "y"))
-    warn_of_lost_splits(estimator, X, y, compiled=rows is not None, stacklevel=4)
+        targets = y if classifies else finite_array(y, "y")
+        members = _grow(ensemble, draws, new, float32_rows(X), targets, weighting or Weighting())
+    warn_of_lost_splits(estimator, X, y, compiled=not reason, stacklevel=4)
     return members
 
 
@@ -74,9 +112,11 @@ def _require_room(member_bytes: float, draws: MemberDraws, size: int) -> None:
     require_memory(int(each * size), f"`n_estimators={size}`, at {each / 1000:,.0f} kB a member,")
 
 
-def _grow(ensemble: Any, draws: MemberDraws, new: range, X: Array, y: Array) -> Forest:
+def _grow(
+    ensemble: Any, draws: MemberDraws, new: range, X: Array, y: Array, weighting: Weighting
+) -> Forest:
     template = template_of(ensemble.estimator_, draws.n_features, ensemble._width)
-    grower, trees, n_bytes = TreeGrower(template, X, y, draws), list[Tree](), 0
+    grower, trees, n_bytes = TreeGrower(template, X, y, draws, weighting.by_row), list[Tree](), 0
 
     def keep(start: int, stop: int, grown: list[Tree]) -> None:
         nonlocal n_bytes
@@ -115,6 +155,24 @@ def _fit_member(
     if draws.replace_columns or draws.n_features < draws.n_columns:
         X = X[:, draws.columns(range(member, member + 1))[0]]
     return fit_on_rows(draws.seeded_clone(estimator, member), X, y, draws.rows_of(member), params)
+
+
+def _checked_once(X: Any) -> tuple[Any, bool]:
+    """X as scikit-learn's trees read it, and whether each must still search it for NaN."""
+    if not issparse(X):
+        X = float32_rows(X)
+        return X, bool(np.isnan(X.min()))
+    options = {"dtype": np.float32, "accept_large_sparse": False, "input_name": "X"}
+    X = check_array(X, "csc", **options)
+    return (X if X.has_sorted_indices else X.sorted_indices()), False
+
+
+def _fit_tree(
+    tree: Any, draws: MemberDraws, X: Any, has_nan: bool, y: Array, by: Weighting, member: int
+) -> Any:
+    weights = by.of_resample(draws.rows_of(member), y)
+    with config_context(skip_parameter_validation=True):
+        return draws.seeded_clone(tree, member).fit(X, y, weights, check_input=has_nan)
 
 
 def _own_bytes(member: Any, shared: Array) -> int:

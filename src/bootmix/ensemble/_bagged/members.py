@@ -1,22 +1,45 @@
 """The fitted members of a bagged ensemble: compact trees, or a list of any estimators."""
 
+import operator
 from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.tree import BaseDecisionTree
+from sklearn.tree import (
+    BaseDecisionTree,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
+from bootmix.ensemble._trees.descent import Descent
 from bootmix.ensemble._trees.forest import Forest
+from bootmix.ensemble._trees.tree import Tree
+
+CLASSIFIERS = DecisionTreeClassifier, ExtraTreeClassifier
+REGRESSORS = DecisionTreeRegressor, ExtraTreeRegressor
 
 
 class EstimatorList(StoredPart, kind="committee"):
     """Any fitted estimators, each with its columns of X. Classifiers know the classes by number."""
 
-    _stored = "estimators columns classifies"
+    _stored = "estimators columns classifies reason"
+
+    reason: str | None = "The members were fitted outside the kernel, or assigned to `estimators_`."
 
     def __init__(self, estimators: list[Any], columns: list[Array], classifies: bool) -> None:
         self.estimators, self.columns, self.classifies = estimators, columns, classifies
+        self.as_listed = list(estimators)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.as_listed = list(self.estimators)
+
+    def is_edited(self) -> bool:
+        """Whether the list `estimators` has been changed in place."""
+        return self.estimators != self.as_listed
 
     def __len__(self) -> int:
         return len(self.estimators)
@@ -37,6 +60,9 @@ class EstimatorList(StoredPart, kind="committee"):
         self, members: range, X: Any, out: Array, votes: bool, skipped: Any = None, /, **params: Any
     ) -> None:
         """As `Forest.add_predictions`. `params` go to each member's method."""
+        if not params and (descent := self._descent(out.shape[2])):
+            descent.add_predictions(members, X, out, votes, skipped)
+            return
         for i, member in enumerate(members):
             rows = np.arange(X.shape[0]) if skipped is None else np.flatnonzero(skipped[i] == 0)
             if not len(rows):
@@ -49,6 +75,24 @@ class EstimatorList(StoredPart, kind="committee"):
                 own[rows, estimator.predict(seen, **params)] += 1
             else:
                 own[np.ix_(rows, estimator.classes_)] += estimator.predict_proba(seen, **params)
+
+    def _descent(self, width: int) -> Descent | None:
+        """If the members are scikit-learn's trees, compact copies of them predict much faster."""
+        parts = [*self.estimators, *self.columns]
+        known, descent = vars(self).get("compact", ([], None))
+        if len(parts) != len(known) or not all(map(operator.is_, parts, known)):
+            descent = None
+            if self.estimators and all(self._is_plain_tree(e, width) for e in self.estimators):
+                columns = map(np.asarray, self.columns)
+                descent = Descent(list(map(Tree.of_estimator, self.estimators, columns)))
+            self.compact = parts, descent
+        return descent
+
+    def _is_plain_tree(self, member: Any, width: int) -> bool:
+        kinds = CLASSIFIERS if self.classifies else REGRESSORS
+        if type(member) not in kinds or getattr(member, "categorical_features", None) is not None:
+            return False
+        return member.tree_.value[0].size == width  # or else it never saw some of the classes
 
 
 Members: TypeAlias = Forest | EstimatorList

@@ -4,15 +4,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import clone, is_classifier
 
 from bootmix._core.arrays import Array
-from bootmix._core.kernels import descend
 from bootmix._core.storage import StoredPart
-from bootmix._core.threads import thread_count
-from bootmix._execution.batches import KernelPace, run_batches
-from bootmix.ensemble._trees.grower import float32_rows
+from bootmix.ensemble._trees.descent import Descent
 from bootmix.ensemble._trees.tree import Tree
 
 
@@ -26,6 +22,8 @@ class Forest(StoredPart, kind="forest"):
     """Compact trees. They become scikit-learn's only if someone asks for `estimators`."""
 
     _stored = "trees recipe"
+
+    reason = None  # why the members were not grown by the kernel
 
     def __init__(self, trees: list[Tree], template: Any) -> None:
         self.trees, self.template = trees, template
@@ -48,7 +46,16 @@ class Forest(StoredPart, kind="forest"):
 
     @cached_property
     def estimators(self) -> list[Any]:
-        return [tree.export(self.template) for tree in self.trees]
+        self.exported = [tree.export(self.template) for tree in self.trees]
+        return list(self.exported)
+
+    @cached_property
+    def descent(self) -> Descent:
+        return Descent(self.trees)
+
+    def is_edited(self) -> bool:
+        """Whether the list `estimators` has been changed in place."""
+        return "estimators" in vars(self) and self.estimators != self.exported
 
     def splits(self, n_members: int) -> tuple[Array, Array]:
         """The column of X and the threshold of each split in the first members."""
@@ -63,21 +70,4 @@ class Forest(StoredPart, kind="forest"):
 
         `out` is (member, row, target or class). If its length is 1, all the members add to that.
         """
-        trees, (n, d) = self.trees[members.start : members.stop], X.shape
-        for tree in trees:
-            if tree.values.shape[1] != out.shape[2] or tree.columns.view("u4").max() >= d:
-                raise ValueError("The trees do not match the shape of X and of the targets.")
-        all_columns = np.arange(d, dtype=np.int32).tobytes()
-        in_order = all(tree.columns.tobytes() == all_columns for tree in trees)
-        views, seconds = [tree.view() for tree in trees], 2e-8 * len(trees)
-        X = X.tocsr() if issparse(X) else float32_rows(X)
-
-        def work(start: int, stop: int) -> None:
-            rows = float32_rows(X[start:stop].toarray()) if issparse(X) else X[start:stop]
-            plain = in_order and not np.isnan(rows.min())
-            threads = thread_count(seconds * len(rows))
-            descend.add_predictions(views, rows, start, plain, votes, skipped, out, threads)
-
-        # A thread's rows share the cache with the tree that they are going down.
-        largest = max(256, min(2**14, 2**18 // d)) * thread_count()
-        run_batches(work, range(n), KernelPace(seconds, 2**22 // d + 1 if issparse(X) else largest))
+        self.descent.add_predictions(members, X, out, votes, skipped)

@@ -5,12 +5,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import depth_first_order
 
 from bootmix._core.arrays import Array
 from bootmix._core.kernels import descend
 from bootmix._core.storage import StoredPart
 
 NODE = np.dtype([("feature", "i4"), ("threshold", "f4"), ("right", "i4"), ("leaf", "i4")])
+
+
+def preorder(left: Array, right: Array) -> Array:
+    """The nodes of a tree with these children, each followed by its left and its right subtree."""
+    inner = np.flatnonzero(left >= 0)
+    children = np.column_stack([left[inner], right[inner]]).ravel()
+    starts = np.r_[0, 2 * np.cumsum(left >= 0)]
+    edges = csr_array((np.ones(len(children)), children, starts), shape=(len(left),) * 2)
+    return depth_first_order(edges, 0, return_predecessors=False)
 
 
 @dataclass(eq=False)
@@ -43,6 +54,26 @@ class Tree(StoredPart, kind="tree"):
         leaves &= all(np.shape(array) == self.values.shape[:1] for array in by_leaf)
         if not (len(nodes) and sound.all() and leaves and self.values.ndim == 2):
             raise ValueError("This tree's pickle is damaged: its nodes do not form a tree.")
+
+    @classmethod
+    def of_estimator(cls, estimator: Any, columns: Array) -> "Tree":
+        """A fitted tree of scikit-learn's, for predictions. All its outputs' values share a row."""
+        theirs = estimator.tree_
+        left, right = theirs.children_left, theirs.children_right
+        order = preorder(left, right)
+        inner, place = left[order] >= 0, np.argsort(order)
+        leaves, exact = order[~inner], theirs.threshold[order]
+        with np.errstate(over="ignore"):
+            near = exact.astype(np.float32)
+            below = np.where(near > exact, np.nextafter(near, np.float32(-np.inf)), near)
+        nodes = np.empty(len(order), NODE)
+        nodes["feature"] = np.where(inner, theirs.feature[order], 0)
+        nodes["threshold"] = np.where(inner, below, np.nan)
+        nodes["right"] = place[np.where(inner, right[order], order)]
+        nodes["leaf"] = np.where(theirs.missing_go_to_left[order], -1, -2)
+        nodes["leaf"][~inner] = np.arange(len(leaves))
+        values, unused = theirs.value[leaves].reshape(len(leaves), -1), np.empty(0)
+        return cls(nodes, columns.astype(np.int32), values, unused, unused, unused)
 
     def view(self) -> descend.TreeView:
         return descend.TreeView(self.nodes, self.values, self.columns)
