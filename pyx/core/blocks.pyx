@@ -5,12 +5,13 @@ import numpy as np
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from cython.parallel cimport prange, threadid
+from libc.string cimport memset
 
 from core.factor cimport cholesky
 from core.panels cimport (
     DEPTH, HEIGHT, Operand, Part, Product, Span, multiply, product_scratch, substitute,
 )
-from core.vector cimport LINE, VEC, ceil_div, line_start
+from core.vector cimport LINE, VEC, ceil_div, line_start, splat, total, vec
 
 cdef enum:
     PANEL = 48  # a whole number of panels, in every variant and type
@@ -95,7 +96,8 @@ def add_product(
     # Large pieces are packed less often, but every thread needs a few.
     cdef Py_ssize_t wanted = 1 if n_threads == 1 else ceil_div(2 * n_threads, n_blocks)
     cdef Py_ssize_t side = LARGEST_PIECE
-    while side > PANEL and ceil_div(m, side) * ceil_div(n, side) < wanted * (1 + upper * (wanted > 1)):
+    wanted *= 1 + (upper and wanted > 1)
+    while side > PANEL and ceil_div(m, side) * ceil_div(n, side) < wanted:
         side -= PANEL
     cdef Py_ssize_t height = even_size(m, side, PANEL), width = even_size(n, side, PANEL)
     cdef Py_ssize_t down = ceil_div(m, height), across = ceil_div(n, width)
@@ -125,7 +127,7 @@ def add_product(
                     row[j] += partials[(block * m + i) * n + j]
 
 
-def fill_lower(floating[:, ::1] square, bint mirror):
+def fill_lower(double[:, :] square, bint mirror):
     """Set the entries below the diagonal to those above it if `mirror`, and otherwise to zero."""
     cdef Py_ssize_t band, i, j, size = square.shape[0]
     with nogil:
@@ -136,8 +138,11 @@ def fill_lower(floating[:, ::1] square, bint mirror):
                         square[i, j] = square[j, i]
         else:
             for i in range(size):
-                for j in range(i):
-                    square[i, j] = 0
+                if square.strides[1] == 8:
+                    memset(&square[i, 0], 0, 8 * i)
+                else:
+                    for j in range(i):
+                        square[i, j] = 0
 
 
 def solve_lower(const double[:, :] lower, double[:, :] b, int n_threads):
@@ -149,8 +154,42 @@ def solve_lower(const double[:, :] lower, double[:, :] b, int n_threads):
     for j in prange(0, width, 3 * VEC, nogil=True, num_threads=n_threads, schedule="dynamic"):
         substitute(
             &lower[0, 0], lower.strides[0] // 8, lower.strides[1] // 8, size,
-            &b[0, j], b.strides[0] // 8, min(width - j, 3 * VEC), line_start(&scratch[threadid(), 0]),
+            &b[0, j], b.strides[0] // 8, min(width - j, 3 * VEC),
+            line_start(&scratch[threadid(), 0]),
         )
+
+
+cdef void solve_one(
+    const double* upper, Py_ssize_t stride, Py_ssize_t size, double* x, bint transposed
+) noexcept nogil:
+    cdef Py_ssize_t i, j, whole
+    cdef const double* row
+    cdef double value
+    cdef vec sums
+    if transposed:
+        for i in range(size):
+            row = upper + i * stride
+            value = x[i] = x[i] / row[i]
+            for j in range(i + 1, size):
+                x[j] -= value * row[j]
+        return
+    for i in range(size - 1, -1, -1):
+        row, sums, whole = upper + i * stride, splat(0), (size - i - 1) // VEC
+        for j in range(whole):
+            sums += (<vec*> (row + size))[-1 - j] * (<vec*> (x + size))[-1 - j]
+        value = x[i] - total(sums)
+        for j in range(i + 1, size - whole * VEC):
+            value -= row[j] * x[j]
+        x[i] = value / row[i]
+
+
+def solve_vector(const double[:, :] upper, double[::1] b, bint transposed):
+    """Overwrite `b` with the solution of R x = b, or of R' x = b. R's rows are contiguous."""
+    cdef Py_ssize_t size = b.shape[0]
+    if upper.shape[0] != size or upper.shape[1] != size or (size > 1 and upper.strides[1] != 8):
+        raise ValueError("The triangle does not match `b`, or its rows are not contiguous.")
+    with nogil:
+        solve_one(&upper[0, 0], upper.strides[0] // 8, size, &b[0], transposed)
 
 
 def small_cholesky(double[:, ::1] square):

@@ -1,5 +1,9 @@
 # Matrix products and triangular solves on one thread, for use inside kernels. See panels.h.
 
+from core.single cimport fvec
+from core.vector cimport vec
+
+
 cdef extern from "panels.h" nogil:
     enum: DEPTH, HEIGHT
 
@@ -26,6 +30,8 @@ cdef extern from "panels.h" nogil:
     ctypedef struct Span:
         Py_ssize_t start, stop
 
+    vec first_doubles(const double* x, Py_ssize_t count)
+    fvec first_floats(const float* x, Py_ssize_t count)
     Py_ssize_t product_scratch(Py_ssize_t height, Py_ssize_t width, Py_ssize_t depth)
     void multiply(const Product* product, Span rows, Span columns, Span steps, double* scratch)
     void substitute(

@@ -68,13 +68,14 @@ def test_triangles_agree_with_numpy(variant, size):
     X = np.random.default_rng(0).standard_normal((2 * size + 3, size + 2))
     whole = X.T @ X
     A, B = whole[:size, :size], X[:size, : min(size, 31)]
-    assert triangles.cholesky(R := np.triu(A))
+    R, part = np.triu(A), whole.copy()
+    assert triangles.cholesky(R)
     assert_allclose(R, np.linalg.cholesky(A, upper=True), atol=1e-11)
     assert_allclose(R @ triangles.solve_upper(R, B), B, atol=1e-11)
     assert_allclose(R.T @ triangles.solve_upper(R, B[:, 0], True), B[:, 0], atol=1e-11)
     assert_allclose(R.T @ triangles.solve_upper(R, B, True), B, atol=1e-11)
     assert_allclose(R @ triangles.invert_upper(R), np.eye(size), atol=1e-11)
-    assert triangles.cholesky(part := whole.copy(), size)
+    assert triangles.cholesky(part, size)
     corner = np.linalg.cholesky(whole, upper=True)[size:, size:]
     assert_allclose(part[size:, size:], np.triu(corner.T @ corner), atol=1e-9)
     A[-1, -1] = 0
@@ -86,6 +87,8 @@ def test_the_small_kernels_agree_with_their_twins(variant):
     found, expected = square.copy(), square.copy()
     kernels.blocks.solve_lower(square, found, 3), blocks.solve_lower(square, expected)
     assert_allclose(found, expected, atol=1e-14)
+    kernels.blocks.solve_vector(square, found[0], False)
+    blocks.solve_vector(square, expected[0], False)
     kernels.blocks.fill_lower(found, True), blocks.fill_lower(expected, True)
     assert kernels.blocks.small_cholesky(found)
     assert blocks.small_cholesky(expected)

@@ -15,7 +15,7 @@ SMALL_BLOCK = 48
 
 
 def cholesky(A: Array, size: int | None = None) -> bool:
-    """Overwrite the C-contiguous A with the upper-triangular R, where A = R'R; False if none exists.
+    """Overwrite A, whose rows are contiguous, with the upper R of A = R'R; False if none exists.
 
     Only the upper triangle is read. With `size`, only that many rows are factored: for the blocks
     [A B; . C], the result is [R, R^-T B; 0, C - B' A^-1 B].
@@ -43,7 +43,10 @@ def _factor(A: Array, size: int) -> bool:
 def solve_upper(R: Array, B: Array, transposed: bool = False) -> Array:
     """The solution of R X = B, or of R' X = B, for a vector or a matrix B."""
     X = np.array(B, np.float64, order="C")
-    _solve(R, X.reshape(len(X), -1), transposed)
+    if X.size == len(X) > 0 and R.strides[1] == 8:
+        kernels.blocks.solve_vector(R, X.reshape(-1), transposed)
+    elif X.size:
+        _solve(R, X.reshape(len(X), -1), transposed)
     return X
 
 

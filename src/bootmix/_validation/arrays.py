@@ -85,6 +85,8 @@ def refuse_masked_or_nat(
     They drop a mask, and read NaT as -9.2e18. Lists are searched down to `ndim` - 1. NaT passes if
     the values go to `readers`, estimators that may all have their own way with it.
     """
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return
     _refuse_mask(values, name, ndim)
     if _has_nat(values) and not (readers and all(map(_may_handle_times, readers))):
         raise ValueError(

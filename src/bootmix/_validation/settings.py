@@ -20,7 +20,7 @@ def integer(least: int) -> Rule:
 
 
 def equal_to(value: object) -> Rule:
-    return repr(value), lambda v: np.ndim(v) == 0 and v == value
+    return repr(value), lambda v: v is value or (np.ndim(v) == 0 and v == value)
 
 
 def optional(rule: Rule) -> Rule:

@@ -26,7 +26,12 @@ from bootmix.linear_model._fitting.evidence import (
 from bootmix.linear_model._fitting.prior import Prior
 from bootmix.linear_model._fitting.scaling import exponent, raise_out_of_range
 from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
-from bootmix.linear_model._output.prediction import RegressorScore, linear_predictor, row_deviations
+from bootmix.linear_model._output.prediction import (
+    RegressorScore,
+    careful_predictor,
+    fused_predictor,
+    row_deviations,
+)
 
 SETTINGS = {
     "weight_precision": check.optional(check.POSITIVE),
@@ -162,7 +167,9 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         return np.square(np.sqrt(weights * self.noise_precision_) * curve)
 
     def _mean(self, X: Array) -> Array:
-        return linear_predictor(self, X, lambda rows: rows @ self.coef_ + self.intercept_)
+        if (mean := fused_predictor(X, self.coef_, self.intercept_)) is not None:
+            return mean
+        return careful_predictor(self, X, lambda rows: rows @ self.coef_ + self.intercept_)
 
     def _coef_root(self, X: Array) -> Array:
         """F, with F F' the posterior covariance of X @ coef."""

@@ -28,6 +28,10 @@ def solve_lower(lower, b):
     b[:] = solve_triangular(lower, b, lower=True)
 
 
+def solve_vector(upper, b, transposed):
+    b[:] = solve_triangular(upper, b, trans=int(transposed))
+
+
 def small_cholesky(square):
     try:
         square[:] = np.linalg.cholesky(square, upper=True) + np.tril(square, -1)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from bootmix._core.arrays import Array
 from bootmix._execution.mpi import UNSHARDED, Shards
@@ -16,6 +16,7 @@ from bootmix._validation.arrays import (
     numeric_array,
     refuse_masked_or_nat,
 )
+from bootmix._validation.estimators import validated
 from bootmix.linear_model._fitting.scaling import raise_out_of_range
 
 FLOATS = [np.float64, np.float32]
@@ -25,7 +26,7 @@ def training_data(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Array
     """X is not checked for NaN here. That would cost a pass, and the fit's sums show it."""
     refuse_masked_or_nat(X, "X")
     refuse_masked_or_nat(y, "y")
-    return validate_data(estimator, X, y, dtype=FLOATS, ensure_all_finite=False, **options)
+    return validated(estimator, X, y, dtype=FLOATS, ensure_all_finite=False, **options)
 
 
 def regression_data(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Array, Array]:
@@ -106,10 +107,11 @@ def varies(data: Array, weights: Array | None, intercept: bool) -> bool:
 
 
 def new_rows(estimator: Any, X: Any) -> Array:
-    check_is_fitted(estimator)
+    if not hasattr(estimator, "coef_"):
+        check_is_fitted(estimator)
     refuse_masked_or_nat(X, "X")
     with np.errstate(invalid="ignore"):  # its test for NaN sums X, which may overflow
-        return validate_data(estimator, X, dtype=FLOATS, reset=False)
+        return validated(estimator, X, dtype=FLOATS, reset=False)
 
 
 def check_offsets(offset: Any, n: int) -> Array:

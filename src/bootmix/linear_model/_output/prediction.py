@@ -5,22 +5,70 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn import get_config
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array, gen_batches
 
+from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.matrix import MatrixView
+from bootmix._core.threads import thread_count
 from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix._validation.estimators import FLOATS, validated
 from bootmix.linear_model._fitting.scaling import LARGE, exponent, row_norms
+
+BATCH_CELLS = 2**27  # of X, for each eight outputs. Ctrl-C takes effect between batches.
+LIMITS = {np.dtype(kind): float(np.finfo(kind).max / 2) for kind in FLOATS}
+
+
+def fused_predictor(X: Array, coef: Any, intercept: Any) -> Array | None:
+    """X coef' + intercept in one pass; or None, as when X is not finite or a result overflows."""
+    if type(coef) is not np.ndarray or coef.shape[-1:] != X.shape[1:] or coef.ndim > 2:
+        return None
+    if not (isinstance(intercept, float | np.generic | np.ndarray) and X.size and coef.size):
+        return None
+    dtype, table = np.result_type(X, coef, intercept), coef.reshape(-1, X.shape[1])
+    if dtype not in LIMITS or getattr(intercept, "shape", ()) not in [(), (1,), table.shape[:1]]:
+        return None
+    X = X if X.dtype in LIMITS and X.flags.aligned else X.astype(dtype)
+    table, levels = np.array(table, dtype, order="C"), np.empty(len(table), dtype)
+    levels[:] = intercept
+    out, view = np.empty((len(X), len(table)), dtype), MatrixView()
+    work = (X.shape[1] + 4) * (1 + len(table) / 8)
+    length = 2048 * max(int(BATCH_CELLS / work) // 2048, 1)
+    for start in range(0, len(X), length):
+        view.view(rows := X[start : start + length], None, None, 0)
+        threads = thread_count(2e-11 * dtype.itemsize * work * len(rows))
+        if not kernels.predict.linear_predictor(
+            view, table, levels, out[start : start + length], LIMITS[dtype], threads
+        ):
+            return None
+    return out if coef.ndim == 2 else out[:, 0]
 
 
 def linear_predictor(
     model: Any, X: Any, plain: Callable[[Any], Array], saturate: bool = False
 ) -> Array:
-    """`plain(X)`, which is X coef' + intercept, with the rows that overflowed worked out again.
+    """X coef' + intercept for the user's X. `plain` computes it too, with scikit-learn's checks.
 
     With `saturate`, a row of results beyond 1e300 is scaled down to that, and keeps its order.
     """
     refuse_masked_or_nat(X, "X")
+    is_dense = isinstance(X, np.ndarray | list) or hasattr(X, "columns")
+    if is_dense and hasattr(model, "coef_") and not get_config()["array_api_dispatch"]:
+        rows = validated(model, X, reset=False, ensure_all_finite=False, accept_sparse=True)
+        result = None if issparse(rows) else fused_predictor(rows, model.coef_, model.intercept_)
+        if result is not None:
+            is_one_score = isinstance(model, ClassifierMixin) and result.shape[1:] == (1,)
+            return result[:, 0] if is_one_score else result
+    return careful_predictor(model, X, plain, saturate)
+
+
+def careful_predictor(
+    model: Any, X: Any, plain: Callable[[Any], Array], saturate: bool = False
+) -> Array:
+    """`plain(X)`, with the rows that overflowed worked out again."""
     with np.errstate(over="ignore", invalid="ignore"):
         result = plain(X)
     limit = np.finfo(result.dtype).max / 2 if result.dtype.kind == "f" else np.inf
