@@ -1,52 +1,24 @@
-"""Grow exact CART trees. Each feature's rows stay sorted, by a stable partition at every split."""
+"""Grow exact CART trees, depth first or best first."""
 
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, NAN, nextafterf
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.stdlib cimport free, realloc
-from libc.string cimport memcpy, memset
+from libc.stdlib cimport free, malloc, realloc
+from libc.string cimport memcpy
 
-from core.enums cimport GINI, SEVERAL_SQUARES, Criterion
-from core.streams cimport Seed, Stream, open_stream
-from core.variates cimport index_below
-from core.vector cimport VEC, vec
+from core.enums cimport GINI, Criterion
+from core.streams cimport Seed, open_stream
+from trees.criteria cimport Sample, squared_deviations, summarise
+from trees.division cimport Division, divide
 from trees.nodes cimport Node
-from trees.splits cimport Row, Sample, Split, improve
-
-
-cdef struct Limits:
-    Py_ssize_t max_depth, min_split, min_leaf, max_features
-
-
-cdef struct Training:
-    const uint64_t* sorted  # (feature, row)
-    const double* targets
-    const double* weights  # or NULL
-    Py_ssize_t n, n_draws, d, width
-    Limits limits
-    Criterion criterion
-
-
-cdef struct Pending:
-    # A node that waits its turn. Its rows are [start, stop) in the list of the feature `by`.
-    int32_t start, stop, by, depth, parent  # the parent is -1 for a left child
-
-
-cdef struct Scratch:
-    uint64_t* lists  # (feature, stride), and one more list to spare
-    Py_ssize_t stride
-    Row* rows
-    unsigned char* sides
-    Py_ssize_t* features
-    Pending* stack
-    double* values
-    vec* sums
+from trees.training cimport Limits, Methods, Pending, Scratch, Training, lay_out, prepare_root
 
 
 cdef struct Leaf:
-    double weight, n_rows, squares  # the last sums the squared deviations
+    double weight, squares  # the second sums the squared deviations
+    int32_t n_rows
 
 
 cdef struct GrownTree:
@@ -56,155 +28,75 @@ cdef struct GrownTree:
     Py_ssize_t n_nodes, n_leaves, room
 
 
-cdef Py_ssize_t select_rows(
-    const Training* data, Scratch* work, const int32_t* draws, const int32_t* columns
+cdef struct Planned:
+    Pending task
+    Division division
+    int32_t left  # the number of its left child, which its right one follows, or 0 for a leaf
+
+
+cdef inline bint open_node(Scratch* work, Pending task) noexcept nogil:
+    """Summarise a node, and return whether its targets differ."""
+    work.sample.n = task.stop - task.start
+    return summarise(&work.sample, work.ordered + task.start)
+
+
+cdef Division divide_node(
+    const Training* data, Scratch* work, Pending task, double min_decrease
 ) noexcept nogil:
-    """Weigh each row by its count, and list those with weight."""
-    cdef Py_ssize_t i, j, kept = 0, step = data.width if data.criterion < GINI else 1
-    cdef const uint64_t* source
-    cdef uint64_t* out
-    cdef unsigned char* sides = work.sides
-    cdef uint64_t entry
-    for i in range(data.n):
-        work.rows[i] = Row(0, data.targets[i * step])
-    for i in range(data.n_draws):
-        work.rows[draws[i]].weight += 1
-    for i in range(data.n):
-        if data.weights:
-            work.rows[i].weight *= data.weights[i]
-        sides[i] = work.rows[i].weight > 0
-        kept += sides[i]
-    work.stride = kept + 1
-    for j in range(data.d):
-        source, out = data.sorted + columns[j] * data.n, work.lists + j * work.stride
-        for i in range(data.n):
-            entry = out[0] = source[i]
-            out += sides[<uint32_t> entry]
-        work.features[j] = j
-    return kept
+    return divide(data, work, task, min_decrease)
 
 
-cdef inline bint summarise(
-    Sample* sample, Criterion criterion, const uint64_t* entries, Py_ssize_t n
+cdef inline bint comes_first(const Planned* plan, int32_t a, int32_t b) noexcept nogil:
+    cdef double first = plan[a].division.decrease, second = plan[b].division.decrease
+    return first > second or (first == second and a < b)
+
+
+cdef void push(const Planned* plan, int32_t* heap, Py_ssize_t size, int32_t node) noexcept nogil:
+    while size and comes_first(plan, node, heap[(size - 1) // 2]):
+        heap[size], size = heap[(size - 1) // 2], (size - 1) // 2
+    heap[size] = node
+
+
+cdef int32_t pop(const Planned* plan, int32_t* heap, Py_ssize_t size) noexcept nogil:
+    """Take the first of `size` nodes. Its place sinks to the bottom, and the last node fills it."""
+    cdef int32_t first = heap[0]
+    cdef Py_ssize_t hole = 0, child = 1
+    while child < size - 1:
+        child += child + 1 < size - 1 and comes_first(plan, heap[child + 1], heap[child])
+        heap[hole], hole, child = heap[child], child, 2 * child + 1
+    push(plan, heap, hole, heap[size - 1])
+    return first
+
+
+cdef Planned* plan_best_first(
+    const Training* data, Scratch* work, Pending root, double min_decrease
 ) noexcept nogil:
-    """Set the node's weight and values, and return whether its targets differ."""
-    cdef Py_ssize_t i, k, width = sample.width
-    cdef double first = sample.rows[<uint32_t> entries[0]].target, weight = 0, total, target
-    cdef Row row
-    cdef bint mixed = False
-    if criterion >= GINI:
-        memset(sample.values, 0, width * sizeof(double))
-        for i in range(n):
-            row = sample.rows[<uint32_t> entries[i]]
-            sample.values[<Py_ssize_t> row.target] += row.weight
-            weight += row.weight
-            mixed |= row.target != first
-        width = 0
-    for k in range(width):  # about the first target, so that equal ones are their own mean
-        weight = total = 0
-        if k:
-            first = sample.targets[<uint32_t> entries[0] * width + k]
-        for i in range(n):
-            row = sample.rows[<uint32_t> entries[i]]
-            target = sample.targets[<uint32_t> entries[i] * width + k] if k else row.target
-            weight += row.weight
-            total += row.weight * (target - first)
-            mixed |= target != first
-        sample.values[k] = first + total / weight if mixed else first
-    sample.weight = weight
-    return mixed
-
-
-cdef inline Leaf describe_leaf(
-    const Sample* sample, Criterion criterion, const uint64_t* entries, Py_ssize_t n, bint mixed,
-    double* out,
-) noexcept nogil:
-    cdef Py_ssize_t i, k, row, width = sample.width
-    cdef double gap, squares = 0
-    for k in range(width):
-        out[k] = sample.values[k] / sample.weight if criterion >= GINI else sample.values[k]
-    for i in range(n if mixed and criterion <= SEVERAL_SQUARES else 0):
-        row = <uint32_t> entries[i]
-        for k in range(width):
-            gap = sample.targets[row * width + k] - out[k]
-            squares += sample.rows[row].weight * gap * gap
-    return Leaf(sample.weight, n, squares)
-
-
-cdef inline bint varies(const uint64_t* entries, Py_ssize_t n) noexcept nogil:
-    return entries[0] >> 32 != entries[n - 1] >> 32
-
-
-cdef inline Split best_split(
-    const Training* data, Scratch* work, const Sample* sample, Pending task, Stream* stream
-) noexcept nogil:
-    """Among `max_features` features in random order, or more until one of them varies."""
-    cdef Split split = Split(-INFINITY, -1, 0)
-    cdef Py_ssize_t waiting[8]
-    cdef Py_ssize_t i, j, feature, count = 0, n = task.stop - task.start
-    cdef const uint64_t* lists = work.lists + task.start
-    cdef bint found = False
-    for i in range(data.d):
-        if i >= data.limits.max_features and found:
+    """Split the leaf that gains most until there are `max_leaves`. NULL if memory ran out."""
+    cdef Py_ssize_t most = 2 * min(data.limits.max_leaves, <Py_ssize_t> root.stop) - 1
+    cdef Planned* plan = <Planned*> malloc(most * (sizeof(Planned) + sizeof(int32_t)))
+    if not plan:
+        return NULL
+    cdef int32_t* heap = <int32_t*> (plan + most)
+    cdef int32_t node, middle, n_examined = 0, n_nodes = 1, n_waiting = 0
+    cdef Pending task
+    plan[0].task, plan[0].left = root, 0
+    while n_nodes < most:
+        for node in range(n_examined, n_nodes):
+            if open_node(work, plan[node].task):
+                plan[node].division = divide_node(data, work, plan[node].task, min_decrease)
+                if plan[node].division.n_left:
+                    push(plan, heap, n_waiting, node)
+                    n_waiting += 1
+        if not n_waiting:
             break
-        j = i + index_below(stream, data.d - i)
-        feature = work.features[j]
-        work.features[j], work.features[i] = work.features[i], feature
-        if not varies(lists + feature * work.stride, n):
-            continue
-        if n == 2:  # every split is perfect
-            return Split(0, feature, 1)
-        waiting[count], found = feature, True
-        count += 1
-        if count == VEC:
-            improve(&split, sample, data.criterion, lists, work.stride, waiting, count, n)
-            count = 0
-    if count:
-        improve(&split, sample, data.criterion, lists, work.stride, waiting, count, n)
-    return split
-
-
-cdef inline void partition(Scratch* work, Py_ssize_t d, Pending task, Split split) noexcept nogil:
-    """A constant feature's list is left out of step, and still shows the children a constant."""
-    cdef Py_ssize_t i, j, u, n_right, n = task.stop - task.start
-    cdef uint64_t ahead[4]
-    cdef Py_ssize_t side[4]
-    cdef uint64_t* entries = work.lists + split.feature * work.stride + task.start
-    cdef uint64_t* spare = work.lists + d * work.stride
-    cdef unsigned char* sides = work.sides
-    cdef uint64_t entry
-    for i in range(n):
-        sides[<uint32_t> entries[i]] = i >= split.n_left
-    for j in range(d):
-        entries, n_right = work.lists + j * work.stride + task.start, 0
-        if j == split.feature or not varies(entries, n):
-            continue
-        for i in range(0, n - 3, 4):  # loading ahead keeps the loads from waiting on the stores
-            for u in range(4):
-                ahead[u] = entries[i + u]
-                side[u] = sides[<uint32_t> ahead[u]]
-            for u in range(4):
-                entries[i + u - n_right] = spare[n_right] = ahead[u]
-                n_right += side[u]
-        for i in range(n & ~3, n):
-            entry = entries[i]
-            entries[i - n_right] = spare[n_right] = entry
-            n_right += sides[<uint32_t> entry]
-        memcpy(entries + split.n_left, spare, n_right * sizeof(uint64_t))
-
-
-cdef inline double value_of(uint64_t entry) noexcept nogil:
-    cdef uint32_t bits = entry >> 32
-    cdef float value
-    bits = bits ^ 0x80000000U if bits >> 31 else ~bits
-    memcpy(&value, &bits, 4)
-    return value
-
-
-cdef inline float threshold_before(const uint64_t* entry) noexcept nogil:
-    """The greatest float32 that is not above the midpoint."""
-    cdef double middle = value_of((entry - 1)[0]) / 2 + value_of(entry[0]) / 2
-    return <float> middle if <float> middle <= middle else nextafterf(middle, -INFINITY)
+        node = pop(plan, heap, n_waiting)
+        task, plan[node].left = plan[node].task, n_nodes
+        middle = task.start + plan[node].division.n_left
+        plan[n_nodes].task = Pending(task.start, middle, task.depth + 1, -1, 0)
+        plan[n_nodes + 1].task = Pending(middle, task.stop, task.depth + 1, -1, 0)
+        plan[n_nodes].left = plan[n_nodes + 1].left = 0
+        n_examined, n_nodes, n_waiting = n_nodes, n_nodes + 2, n_waiting - 1
+    return plan
 
 
 cdef bint make_room(GrownTree* tree, Py_ssize_t width) noexcept nogil:
@@ -220,109 +112,134 @@ cdef bint make_room(GrownTree* tree, Py_ssize_t width) noexcept nogil:
     return nodes != NULL and leaves != NULL and values != NULL
 
 
-cdef inline bint may_split(const Training* data, Py_ssize_t n, Py_ssize_t depth) noexcept nogil:
-    return n >= data.limits.min_split and depth < data.limits.max_depth
+cdef inline void add_leaf(
+    GrownTree* tree, const Sample* sample, const uint32_t* members, bint mixed
+) noexcept nogil:
+    cdef Py_ssize_t k, leaf = tree.n_leaves
+    cdef double* values = tree.values + leaf * sample.width
+    cdef bint classes = sample.criterion >= GINI
+    cdef double squares = squared_deviations(sample, members) if mixed and not classes else 0
+    for k in range(sample.width):
+        values[k] = sample.values[k] / sample.weight if classes else sample.values[k]
+    tree.nodes[tree.n_nodes] = Node(0, NAN, tree.n_nodes, leaf)
+    tree.leaves[leaf], tree.n_leaves = Leaf(sample.weight, squares, sample.n), leaf + 1
+
+
+cdef bint write_nodes(
+    const Training* data, Scratch* work, Pending task, double min_decrease, const Planned* plan,
+    GrownTree* tree,
+) noexcept nogil:
+    """In preorder, as the `plan` says or else as far as they split. False if memory ran out."""
+    cdef Py_ssize_t n_waiting = 0
+    cdef int32_t middle, left = 0
+    cdef Division division
+    cdef bint mixed = False
+    while True:
+        if tree.n_nodes == tree.room and not make_room(tree, data.width):
+            return False
+        if task.parent >= 0:
+            tree.nodes[task.parent].right = tree.n_nodes
+        left, division.n_left = plan[task.planned].left if plan else 0, 0
+        if left:
+            division = plan[task.planned].division
+        else:
+            mixed = open_node(work, task)
+            if mixed and not plan:
+                division = divide_node(data, work, task, min_decrease)
+        if division.n_left:
+            tree.nodes[tree.n_nodes], middle = division.node, task.start + division.n_left
+            work.stack[n_waiting] = Pending(middle, task.stop, task.depth + 1, tree.n_nodes, left + 1)
+            task = Pending(task.start, middle, task.depth + 1, -1, left)
+            tree.n_nodes, n_waiting = tree.n_nodes + 1, n_waiting + 1
+            continue
+        add_leaf(tree, &work.sample, work.ordered + task.start, mixed)
+        tree.n_nodes += 1
+        if not n_waiting:
+            return True
+        n_waiting -= 1
+        task = work.stack[n_waiting]
 
 
 cdef bint grow_tree(
-    const Training* data, Scratch work, const int32_t* draws, const int32_t* columns, Seed seed,
+    const Training* data, uint64_t* scratch, const int32_t* draws, const int32_t* columns, Seed seed,
     uint64_t unit, GrownTree* tree,
 ) noexcept nogil:
     """False if memory ran out. A sample without weight leaves the tree empty."""
-    cdef Py_ssize_t n = select_rows(data, &work, draws, columns), waiting = n > 0, node
-    cdef Sample sample = Sample(
-        work.rows, data.targets, data.width, data.limits.min_leaf, 0, work.values, work.sums
-    )
-    cdef Stream stream
-    cdef Pending task
-    cdef Split split
-    cdef const uint64_t* entries
-    cdef bint mixed
-    open_stream(&stream, seed, unit, 1)
-    work.stack[0] = Pending(0, n, 0, 0, -1)
-    while waiting:
-        if tree.n_nodes == tree.room and not make_room(tree, data.width):
-            return False
-        waiting, node = waiting - 1, tree.n_nodes
-        task, tree.n_nodes = work.stack[waiting], node + 1
-        if task.parent >= 0:
-            tree.nodes[task.parent].right = node
-        entries, n = work.lists + task.by * work.stride + task.start, task.stop - task.start
-        mixed, split.feature = summarise(&sample, data.criterion, entries, n), -1
-        if mixed and may_split(data, n, task.depth):
-            split = best_split(data, &work, &sample, task, &stream)
-        if split.feature < 0:
-            tree.nodes[node] = Node(0, NAN, node, tree.n_leaves)
-            tree.leaves[tree.n_leaves] = describe_leaf(
-                &sample, data.criterion, entries, n, mixed,
-                tree.values + tree.n_leaves * data.width,
-            )
-            tree.n_leaves += 1
-            continue
-
-        entries = work.lists + split.feature * work.stride + task.start + split.n_left
-        tree.nodes[node] = Node(
-            split.feature, threshold_before(entries), 0, -1 if 2 * split.n_left > n else -2
-        )
-        if may_split(data, max(split.n_left, n - split.n_left), task.depth + 1):
-            partition(&work, data.d, task, split)
-        n = task.start + split.n_left
-        work.stack[waiting] = Pending(n, task.stop, split.feature, task.depth + 1, node)
-        work.stack[waiting + 1] = Pending(task.start, n, split.feature, task.depth + 1, -1)
-        waiting += 2
-    return True
-
-
-cdef Scratch view_scratch(const Training* data, uint64_t* scratch) noexcept nogil:
     cdef Scratch work
-    work.rows = <Row*> scratch
-    work.features = <Py_ssize_t*> (work.rows + data.n)
-    work.values = <double*> (work.features + data.d)
-    work.sums = <vec*> (work.values + data.width)
-    work.sides = <unsigned char*> (work.sums + data.width)
-    work.stack = <Pending*> (work.sides + 8 * (data.n // 8 + 1))
-    work.lists = <uint64_t*> work.stack + 3 * (min(data.n, data.limits.max_depth) + 2)
-    return work
+    lay_out(data, &work, <size_t> scratch)
+    open_stream(&work.stream, seed, unit, 1)
+    cdef Pending root = Pending(0, prepare_root(data, &work, draws, columns), 0, -1, 0)
+    if not root.stop:
+        return True
+    open_node(&work, root)
+    cdef double fraction = data.limits.min_weight_fraction
+    cdef double min_decrease = data.limits.min_decrease * work.sample.weight
+    work.sample.min_weight = fraction * work.sample.weight if fraction else -INFINITY
+    cdef Planned* plan = NULL
+    if data.limits.max_leaves:
+        plan = plan_best_first(data, &work, root, min_decrease)
+        if not plan:
+            return False
+    cdef bint complete = write_nodes(data, &work, root, min_decrease, plan, tree)
+    free(plan)
+    return complete
 
 
-def _scratch_words(n, n_draws, d, width, max_depth):
-    """For one thread. Most of the stack and a third of the lists are usually never touched."""
-    stack = 3 * (min(n, max_depth) + 2)
-    return 2 * n + n // 8 + d + 9 * width + stack + (d + 1) * (min(n, n_draws) + 1) + 512
+cdef tuple arrays_of(const GrownTree* tree, Py_ssize_t width, bint two_classes):
+    """A tree's nodes as bytes, and its leaves' values, weights, counts and squares."""
+    cdef Py_ssize_t i, n = tree.n_leaves
+    arrays = np.empty((n, width + two_classes)), np.empty(n), np.empty(n, np.int32), np.empty(n)
+    cdef double[:, ::1] values = arrays[0]
+    cdef double[::1] weights = arrays[1], squares = arrays[3]
+    cdef int32_t[::1] counts = arrays[2]
+    if not two_classes:
+        memcpy(&values[0, 0], tree.values, n * width * sizeof(double))
+    for i in range(n):
+        weights[i], squares[i] = tree.leaves[i].weight, tree.leaves[i].squares
+        counts[i] = tree.leaves[i].n_rows
+        if two_classes:
+            values[i, 0], values[i, 1] = 1 - tree.values[i], tree.values[i]
+    return (<char*> tree.nodes)[: tree.n_nodes * sizeof(Node)], *arrays
 
 
 def grow_trees(
-    const uint64_t[:, ::1] sorted_entries, const double[:, ::1] targets, const double[::1] weights,
-    Py_ssize_t width, Limits limits, Criterion criterion, const int32_t[:, ::1] draws,
-    const int32_t[:, ::1] columns, Seed seed, uint64_t first_unit, uint64_t[:, ::1] scratch,
+    const float[:, ::1] X, const uint32_t[::1] ranks, const uint64_t[:, ::1] sorted_lists,
+    const int32_t[::1] levels, bint any_missing, Methods methods, const double[:, ::1] targets,
+    const double[::1] weights, Py_ssize_t width, bint two_classes, bint balanced,
+    Criterion criterion, Limits limits, const int32_t[:, ::1] draws, const int32_t[:, ::1] columns,
+    Seed seed, uint64_t first_unit, scratch_of, int n_threads,
 ):
-    """For each row of `draws` and of `columns`, the bytes of a tree's nodes, leaves and values."""
+    """For each row of `draws` and of `columns`, a tree's arrays, or None if it has no rows.
+
+    `scratch_of(n_threads, n_words)` gives the scratch.
+    """
     cdef Training data
-    data.sorted, data.targets, data.weights = &sorted_entries[0, 0], &targets[0, 0], NULL
-    data.n, data.n_draws, data.d = targets.shape[0], draws.shape[1], columns.shape[1]
-    data.width, data.limits, data.criterion = width, limits, criterion
+    data.X, data.ranks, data.levels, data.targets = &X[0, 0], &ranks[0], &levels[0], &targets[0, 0]
+    data.n, data.n_columns, data.width = X.shape[0], X.shape[1], width
+    data.n_draws, data.d, data.sorted, data.weights = draws.shape[1], columns.shape[1], NULL, NULL
+    data.any_missing, data.balanced, data.criterion = any_missing, balanced, criterion
+    data.limits, data.methods = limits, methods
+    if sorted_lists is not None:
+        data.sorted = &sorted_lists[0, 0]
     if weights is not None:
         data.weights = &weights[0]
-    cdef Py_ssize_t t, failures = 0, n_trees = draws.shape[0], n_threads = scratch.shape[0]
+    cdef Scratch sizes
+    cdef uint64_t[:, ::1] scratch = scratch_of(n_threads, lay_out(&data, &sizes, 0) // 8 + 16)
+    cdef Py_ssize_t t, failures = 0, n_trees = draws.shape[0]
     cdef unsigned char[::1] memory = np.zeros(n_trees * sizeof(GrownTree), np.uint8)
     cdef GrownTree* trees = <GrownTree*> &memory[0]
     cdef GrownTree tree
     for t in prange(n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
         tree = trees[t]  # the thread's own copy, since neighbours share a cache line
         failures += not grow_tree(
-            &data, view_scratch(&data, &scratch[threadid(), 0]), &draws[t, 0], &columns[t, 0],
-            seed, first_unit + t, &tree,
+            &data, &scratch[threadid(), 0], &draws[t, 0], &columns[t, 0], seed, first_unit + t, &tree
         )
         trees[t] = tree
     try:
         if failures:
             raise MemoryError("There is no memory left for the trees.")
         return [
-            (
-                (<char*> trees[t].nodes)[: trees[t].n_nodes * sizeof(Node)],
-                (<char*> trees[t].leaves)[: trees[t].n_leaves * sizeof(Leaf)],
-                (<char*> trees[t].values)[: trees[t].n_leaves * width * sizeof(double)],
-            )
+            arrays_of(trees + t, width, two_classes) if trees[t].n_nodes else None
             for t in range(n_trees)
         ]
     finally:

@@ -1,1 +1,60 @@
-"""Reserved."""
+"""Sort and rank the columns of X, once for all the trees."""
+
+import numpy as np
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from core.vector cimport ceil_div
+from trees.lists cimport MISSING, radix_sort
+
+
+cdef enum:
+    TILE = 64  # rows that are transposed together
+
+
+cdef inline uint64_t ordered_bits(float value) noexcept nogil:
+    """An integer that sorts as the value does, with NaN last."""
+    cdef uint32_t bits
+    value += <float> 0  # turns -0 into 0
+    memcpy(&bits, &value, 4)
+    return bits ^ (<uint32_t> (<int32_t> bits >> 31) | 0x80000000U) if value == value else MISSING
+
+
+cdef int32_t rank_column(
+    uint64_t* entries, Py_ssize_t n, uint64_t* spare, uint32_t* ranks
+) noexcept nogil:
+    """Sort the entries, replace their values by ranks, and return the number of levels."""
+    cdef uint32_t value, last, row, rank = 0
+    cdef Py_ssize_t i
+    radix_sort(entries, n, 32, spare)
+    last = entries[0] >> 32
+    for i in range(n):
+        value, row = entries[i] >> 32, <uint32_t> entries[i]
+        rank += value != last
+        last, value = value, MISSING if value == MISSING else rank
+        entries[i], ranks[row] = <uint64_t> value << 32 | row, value
+    return rank + 1
+
+
+def rank_columns(
+    const float[:, :] X, uint64_t[:, ::1] lists, uint32_t[:, :] ranks, int n_threads
+):
+    """Fill each column's sorted list and its dense `ranks`, and return its number of levels."""
+    cdef Py_ssize_t n = X.shape[0], d = X.shape[1], tile, i, j
+    result = np.empty(d, np.int32)
+    cdef int32_t[::1] levels = result
+    cdef uint64_t[:, ::1] spare = np.empty((n_threads, n), np.uint64)
+    cdef uint32_t[:, ::1] by_column = np.empty((d, n), np.uint32)
+    for tile in prange(ceil_div(n, TILE), nogil=True, num_threads=n_threads):
+        for j in range(d):
+            for i in range(tile * TILE, min(n, (tile + 1) * TILE)):
+                lists[j, i] = ordered_bits(X[i, j]) << 32 | i
+    for j in prange(d, nogil=True, num_threads=n_threads):
+        levels[j] = rank_column(&lists[j, 0], n, &spare[threadid(), 0], &by_column[j, 0])
+    for tile in prange(ceil_div(n, TILE), nogil=True, num_threads=n_threads):
+        for j in range(d):
+            for i in range(tile * TILE, min(n, (tile + 1) * TILE)):
+                ranks[i, j] = by_column[j, i]
+    return result

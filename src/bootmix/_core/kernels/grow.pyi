@@ -1,17 +1,26 @@
+from collections.abc import Callable
+
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
 
-def _scratch_words(n: int, n_draws: int, d: int, width: int, max_depth: int) -> int: ...
 def grow_trees(
-    sorted_entries: Array,
+    X: Array,
+    ranks: Array,
+    sorted_lists: Array | None,
+    levels: Array,
+    any_missing: bool,
+    methods: dict[str, int],
     targets: Array,
     weights: Array | None,
     width: int,
-    limits: dict[str, int],
+    two_classes: bool,
+    balanced: bool,
     criterion: int,
+    limits: dict[str, float],
     draws: Array,
     columns: Array,
     seed: Seed,
     first_unit: int,
-    scratch: Array,
-) -> list[tuple[bytes, bytes, bytes]]: ...
+    scratch_of: Callable[[int, int], Array],
+    n_threads: int,
+) -> list[tuple[bytes, Array, Array, Array, Array] | None]: ...

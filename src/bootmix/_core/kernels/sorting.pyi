@@ -1,0 +1,3 @@
+from bootmix._core.arrays import Array
+
+def rank_columns(X: Array, lists: Array, ranks: Array, n_threads: int) -> Array: ...

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sklearn.utils import check_array, gen_batches
+from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from bootmix._core import kernels
@@ -22,15 +22,12 @@ from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights
 from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.scales import safe_unit
+from bootmix.ensemble._trees.ranks import Workload, rank_columns
 from bootmix.ensemble._trees.tree import NODE, Tree
 
-LEAF = np.dtype([("weight", "f8"), ("n_rows", "f8"), ("squares", "f8")])  # as in trees/grow.pyx
 COMPILED = {
     "criterion": check.one_of("squared_error", "gini", "entropy", "log_loss"),
     "splitter": check.one_of("best"),
-    "min_weight_fraction_leaf": check.equal_to(0),
-    "max_leaf_nodes": check.equal_to(None),
-    "min_impurity_decrease": check.equal_to(0),
     "ccp_alpha": check.equal_to(0),
     "monotonic_cst": check.equal_to(None),
     "categorical_features": check.equal_to(None),
@@ -53,8 +50,6 @@ def why_not_compiled(estimator: Any, X: Any, y: Any) -> str | None:
             return f"Trees with `{setting}` are not compiled."
     if issparse(X) or issparse(y):
         return f"Trees are not compiled for a sparse {'X' if issparse(X) else 'y'}."
-    if np.isnan(float32_rows(X).min()):
-        return "Trees are not compiled for an X with NaN."
     labels = np.atleast_1d(y)
     if is_classifier(estimator) and labels.size > len(labels):
         return "Classification trees are not compiled for a y with several columns."
@@ -67,25 +62,30 @@ def compiled_rows(estimator: Any, X: Any, y: Any) -> Array | None:
 
 
 class TreeGrower:
-    """The job of growing each member's tree. `template` is a fitted tree with the settings."""
+    """The job of growing each member's tree. `template` is a fitted tree with the settings.
+
+    With `balanced`, the classes in each resample get equal weights.
+    """
 
     most_threads = sys.maxsize
 
     def __init__(
-        self, template: Any, X: Array, y: Array, draws: MemberDraws, weights: Array | None = None
+        self,
+        template: Any,
+        X: Array,
+        y: Array,
+        draws: MemberDraws,
+        weights: Array | None = None,
+        balanced: bool = False,
     ) -> None:
-        self.sorted, self.draws, n = _sorted_entries(X), draws, len(X)
-        max_depth = min(template.max_depth or n, n)
-        leaf, split = (
-            min(int(size), n + 1) if isinstance(size, Integral) else math.ceil(size * n)
-            for size in (template.min_samples_leaf, template.min_samples_split)
-        )
-        self.limits = {"max_depth": max_depth, "max_features": template.max_features_}
-        self.limits |= {"min_leaf": leaf, "min_split": max(split, 2 * leaf)}
-        depth = min(max_depth, math.log2(draws.n_draws) + 1)
-        self.seconds = 1e-9 * draws.n_features * (n + 2 * depth * min(n, draws.n_draws))
+        self.draws, n, self.limits = draws, len(X), _limits_of(template, len(X))
+        kept = -n * math.expm1(-draws.n_draws / n) + 1
+        depth = min(self.limits["max_depth"], 2 * (self.limits["max_leaves"] or n).bit_length())
+        tried = min(template.max_features_, draws.n_features)
+        self.ranked = rank_columns(X, Workload(n, kept, depth, draws.n_features, tried))
+        self.seconds = 1e-9 * (5 * n + kept * min(depth, math.log2(kept) + 1) * (10 + 2 * tried))
         self.scratch = np.empty((0, 0), np.uint64)
-        self.two_classes = False
+        self.two_classes, self.balanced = False, balanced and is_classifier(template)
         if is_classifier(template):
             if template.class_weight is not None:
                 by_class = compute_sample_weight(template.class_weight, y)
@@ -106,6 +106,11 @@ class TreeGrower:
         self.weight_unit = 1.0 if self.weights is None else safe_unit(self.weights)
         if self.weights is not None:
             self.weights = self.weights / self.weight_unit
+        # scikit-learn forgives a decrease that falls short by 2^-52. Gini's index of two classes is
+        # twice their variance.
+        least = self.limits["min_decrease"] / self.unit / self.unit
+        least -= min(sys.float_info.epsilon, 1e-9 * least) if least < math.inf else 0
+        self.limits["min_decrease"] = least / 2 if self.two_classes else least
 
     def in_own_units(self, tree: Tree) -> Tree:
         """A tree from the kernel, in the units of y and of the weights."""
@@ -121,36 +126,37 @@ class TreeGrower:
 
     def compute(self, start: int, stop: int) -> list[Any]:
         """A tree for each member, or None if its resample drew only rows of zero weight."""
-        draws, members, n = self.draws, range(start, stop), len(self.targets)
+        draws, members = self.draws, range(start, stop)
         threads = min(thread_count(self.seconds * len(members)), len(members), self.most_threads)
-        if len(self.scratch) < threads:
-            sizes = n, draws.n_draws, draws.n_features, self.width, self.limits["max_depth"]
-            self.scratch = np.empty((threads, kernels.grow._scratch_words(*sizes)), np.uint64)
-        data = self.sorted, self.targets.reshape(n, -1), self.weights, self.width
-        rows, columns, scratch = draws.rows(members), draws.columns(members), self.scratch[:threads]
+        y = self.targets.reshape(len(self.targets), -1), self.weights, self.width, self.two_classes
+        rules = self.balanced, self.criterion, self.limits
+        columns = draws.columns(members)
+        resamples = draws.rows(members), columns, draws.seed, start
         grown = kernels.grow.grow_trees(
-            *data, self.limits, self.criterion, rows, columns, draws.seed, start, scratch
+            *self.ranked, *y, *rules, *resamples, self._scratch_of, threads
         )
-        return [self._tree(*parts, own) for parts, own in zip(grown, columns, strict=True)]
+        return [
+            parts and Tree(np.frombuffer(parts[0], NODE), own, *parts[1:])
+            for parts, own in zip(grown, columns, strict=True)
+        ]
 
-    def _tree(self, nodes: bytes, leaves: bytes, means: bytes, columns: Array) -> Tree | None:
-        if not nodes:
-            return None
-        values, totals = np.frombuffer(means).reshape(-1, self.width), np.frombuffer(leaves, LEAF)
-        values = np.hstack([1 - values, values]) if self.two_classes else values
-        weights, squares = totals["weight"].copy(), totals["squares"].copy()
-        counts = totals["n_rows"].astype(np.int32)
-        return Tree(np.frombuffer(nodes, NODE), columns, values, weights, counts, squares)
+    def _scratch_of(self, n_threads: int, n_words: int) -> Array:
+        if self.scratch.shape[0] < n_threads or self.scratch.shape[1] < n_words:
+            self.scratch = np.empty((n_threads, n_words), np.uint64)
+        return self.scratch
 
 
-def _sorted_entries(X: Array) -> Array:
-    """Each column sorted, as 64-bit integers: the value in the high half, its row in the low."""
-    entries = np.empty(X.shape[::-1], np.uint64)
-    halves = entries.view(np.int32).reshape(*entries.shape, 2)
-    halves[..., 0] = np.arange(len(X))
-    for rows in gen_batches(len(X), max(1, 2**16 // X.shape[1])):
-        bits = (X[rows] + np.float32(0)).view(np.int32)  # adding 0 turns -0 into 0
-        halves[:, rows, 1] = (bits ^ (bits >> 31 | np.int32(-(2**31)))).T
-    for column in entries:
-        column.sort()
-    return entries
+def _limits_of(template: Any, n: int) -> dict[str, Any]:
+    leaf, split = (
+        min(int(size), n + 1) if isinstance(size, Integral) else math.ceil(size * n)
+        for size in (template.min_samples_leaf, template.min_samples_split)
+    )
+    return {
+        "max_depth": min(template.max_depth or n, n),
+        "min_split": max(split, 2 * leaf),
+        "min_leaf": leaf,
+        "max_features": template.max_features_,
+        "max_leaves": min(template.max_leaf_nodes or 0, n),
+        "min_weight_fraction": template.min_weight_fraction_leaf,
+        "min_decrease": float(template.min_impurity_decrease),
+    }

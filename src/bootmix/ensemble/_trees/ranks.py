@@ -1,0 +1,82 @@
+"""The ranks of the columns of X, and the cheapest way to sort a node's rows by them.
+
+The costs are rough numbers of cycles for one row of a node. They choose among methods that grow
+the same trees, so they change only the time.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.threads import thread_count
+
+LANES = 8  # features that a network sorts at once
+NEVER = 2**31  # more rows than a node can have
+
+
+class Workload(NamedTuple):
+    n_rows: int  # of X
+    n_kept: float  # by a resample
+    max_depth: int
+    n_features: float  # that need sorting
+    n_tried: float  # of those, at each node
+
+
+class RankedColumns(NamedTuple):
+    """As the kernel takes them. trees/training.pxd describes each part."""
+
+    X: Array
+    ranks: Array
+    sorted_lists: Array | None
+    levels: Array
+    any_missing: bool
+    methods: dict[str, int]
+
+
+def rank_columns(X: Array, work: Workload) -> RankedColumns:
+    """`work` counts every feature as one that needs sorting."""
+    n, d = X.shape
+    listed = choose_methods(work, n, may_list=True)["fewest_listed"] < NEVER
+    step = max(thread_count(), 2**22 // n, 4)
+    lists = np.empty((d if listed else min(step, d), n), np.uint64)
+    ranks, levels = np.zeros(n * d + 2 * LANES, np.uint32), np.empty(d, np.int32)
+    for part in gen_batches(d, step):
+        count = part.stop - part.start
+        out = lists[part] if listed else lists[:count], ranks[: n * d].reshape(n, d)[:, part]
+        threads = thread_count(5e-9 * n * count)
+        levels[part] = kernels.sorting.rank_columns(X[:, part], *out, threads)
+    share = np.count_nonzero(levels > 2) / d
+    work = work._replace(n_features=share * work.n_features, n_tried=share * work.n_tried)
+    methods = choose_methods(work, int(levels.max()), may_list=listed and share > 0)
+    kept = lists if methods["fewest_listed"] < NEVER else None
+    return RankedColumns(X, ranks, kept, levels, bool(np.isnan(X.min())), methods)
+
+
+def choose_methods(work: Workload, n_levels: int, may_list: bool) -> dict[str, int]:
+    """The sizes of node at which the kernel changes from one method to the next."""
+    rank_bits = n_levels.bit_length()
+
+    def by_network(bits: int) -> float:
+        return LANES * math.ceil(work.n_tried / LANES) * (0.8 + bits * (bits + 1) / 24)
+
+    def by_radix(bits: int) -> float:
+        return work.n_tried * (2 + 6 * math.ceil(rank_bits / min(bits, 11)))
+
+    fitting = range(1, min(32 - rank_bits, 16) + 1)
+    network_bits = max((bits for bits in fitting if by_network(bits) <= by_radix(bits)), default=1)
+
+    def saved_by_lists(bits: int) -> float:
+        sorting = by_network(bits) if bits <= network_bits else by_radix(bits)
+        return sorting - (work.n_features - 1) * (2.5 + 30 / 2**bits)
+
+    top = max(2, round(math.log2(work.n_kept)))
+    sizes = range(top, max(top - work.max_depth, 1), -1)
+    saved, fewest = np.cumsum([saved_by_lists(bits) for bits in sizes]), NEVER
+    if may_list and saved.max() > 1.5 * (work.n_features - 1) * work.n_rows / work.n_kept:
+        last = int(saved.argmax())
+        fewest = 3 if last == len(sizes) - 1 else 3 * 2 ** sizes[last] // 4
+    return {"fewest_listed": fewest, "most_by_network": 2**network_bits}
