@@ -48,6 +48,7 @@ cdef extern from "vector.h" nogil:
         halves[0] = (uvec)_mm256_cvtepi32_epi64(_mm256_castsi256_si128((__m256i)mask));
         halves[1] = (uvec)_mm256_cvtepi32_epi64(_mm256_extracti128_si256((__m256i)mask, 1));
         #else
+        halves[0] = halves[1] = usplat(0);
         for (int lane = 0; lane < GROUP; lane++) {
             halves[lane / VEC][lane % VEC] = (int64_t)(int32_t)mask[lane];
         }

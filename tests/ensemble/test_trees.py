@@ -24,6 +24,8 @@ from reference.trees import grow as reference
 from regression_cases import class_data
 
 X, Y = make_friedman1(600, 7, noise=1, random_state=0)
+HOLED = np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X)
+HOLED[:, 5] = np.where(Y > 19, np.nan, X[:, 5])  # being missing tells the most
 
 
 def bag(tree, X, y, n_estimators=1, **options):
@@ -40,13 +42,15 @@ def bag(tree, X, y, n_estimators=1, **options):
     width=st.integers(1, 4),
     criterion=st.sampled_from(["squared_error", "gini", "entropy"]),
     limits=st.tuples(st.integers(1, 9), st.integers(2, 6), st.integers(1, 3)),
+    missing=st.sampled_from([0, 0, 0.1, 0.6]),
     seed=st.integers(0, 1000),
 )
 def test_every_split_is_a_best_one_and_every_leaf_had_to_be(
-    variant, n, d, levels, width, criterion, limits, seed
+    variant, n, d, levels, width, criterion, limits, missing, seed
 ):
     rng = np.random.default_rng(seed)
     X = np.float32(rng.integers(levels, size=(n, d)) - levels // 2) / 7
+    X[rng.random(X.shape) < missing] = np.nan
     settings = dict(
         zip(["max_depth", "min_samples_split", "min_samples_leaf"], limits, strict=True)
     )
@@ -71,8 +75,10 @@ def test_every_split_is_a_best_one_and_every_leaf_had_to_be(
         )
         assert (grown.feature[node] < 0) == (must_stop or not options)
         if (j := grown.feature[node]) >= 0:
-            left = X[:, j] <= grown.threshold[node]
-            assert options[j, X[rows & left, j].max()] <= min(options.values()) + 1e-9
+            missing_left = bool(grown.missing_go_to_left[node]) and np.isnan(X[rows, j]).any()
+            left = reference.goes_left(X[:, j], grown.threshold[node], missing_left)
+            chosen = j, np.nanmax(X[rows & left, j]), missing_left
+            assert options[chosen] <= min(options.values()) + 1e-9
             visit(grown.children_left[node], rows & left, depth + 1)
             visit(grown.children_right[node], rows & ~left, depth + 1)
 
@@ -90,9 +96,17 @@ def test_every_split_is_a_best_one_and_every_leaf_had_to_be(
         (DecisionTreeClassifier(max_depth=3, class_weight="balanced"), Y > 16),
         (DecisionTreeClassifier(max_depth=3), Y // 8),
         (DecisionTreeClassifier(max_depth=3, criterion="entropy"), Y // 8),
+        (DecisionTreeRegressor(min_impurity_decrease=0.2), Y),
+        (DecisionTreeRegressor(min_impurity_decrease=0.2), np.c_[Y, 9 * X[:, 6]]),
+        (DecisionTreeClassifier(min_impurity_decrease=0.01), Y > 16),
+        (DecisionTreeClassifier(min_impurity_decrease=0.01), Y // 8),
+        (DecisionTreeClassifier(min_impurity_decrease=0.03, criterion="entropy"), Y // 8),
+        (DecisionTreeRegressor(min_weight_fraction_leaf=0.03), Y),
+        (DecisionTreeClassifier(min_weight_fraction_leaf=0.1, class_weight="balanced"), Y // 8),
     ],
 )
-def test_it_grows_scikit_learns_tree(variant, tree, y):
+@pytest.mark.parametrize("X", [X, HOLED], ids=["complete", "missing"])
+def test_it_grows_scikit_learns_tree(variant, tree, X, y):
     model = bag(tree, X, y)
     counts = np.bincount(model.estimators_samples_[0], minlength=len(X))
     ours, expected = model.estimators_[0], clone(tree).fit(X, y, counts)
@@ -104,6 +118,43 @@ def test_it_grows_scikit_learns_tree(variant, tree, y):
     new = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X[::-1] + 0.01)
     assert_allclose(model.predict(new), expected.predict(new))
     assert type(ours) is type(tree) and "feature_" in export_text(ours)
+
+
+@pytest.mark.parametrize("X", [X, HOLED], ids=["complete", "missing"])
+@pytest.mark.parametrize(
+    ("tree", "y"),
+    [
+        (DecisionTreeRegressor(max_leaf_nodes=2), Y),
+        (DecisionTreeRegressor(max_leaf_nodes=23, max_depth=5), Y),
+        (DecisionTreeRegressor(max_leaf_nodes=10**4, min_impurity_decrease=0.3), Y),
+        (DecisionTreeRegressor(max_leaf_nodes=15), np.c_[Y, 9 * X[:, 6]]),
+        (DecisionTreeClassifier(max_leaf_nodes=7), Y > 16),
+        (DecisionTreeClassifier(max_leaf_nodes=9), Y // 8),
+        (DecisionTreeClassifier(max_leaf_nodes=9, criterion="entropy"), Y // 8),
+    ],
+)
+def test_it_chooses_scikit_learns_leaves_best_first(variant, tree, X, y):
+    model = bag(tree, X, y)
+    counts = np.bincount(model.estimators_samples_[0], minlength=len(X))
+    ours, expected = model.estimators_[0], clone(tree).fit(X, y, counts)
+    assert ours.get_n_leaves() == expected.get_n_leaves()
+    assert_allclose(ours.feature_importances_, expected.feature_importances_, atol=1e-12)
+    assert_allclose(model.predict(X), expected.predict(X))
+
+
+def test_known_splits_of_missing_rows():
+    x, stump = [[1], [2], [4], [np.nan], [np.nan]], DecisionTreeRegressor(max_depth=1)
+    for y in [0, 0, 9, 0, 0], [0, 9, 9, 9, 9], [0, 0, 0, 9, 9], [9, 0, 0, 9, 9]:
+        assert_array_equal(bag(stump, x, y, bootstrap=False).predict(x), y)
+    apart = bag(stump, x, [0, 0, 0, 9, 9], bootstrap=False)
+    assert apart.estimators_[0].tree_.threshold[0] == np.inf and apart.predict([[3e38]]) == 0
+
+
+def test_a_decrease_that_is_just_reached_is_enough():
+    for least, n_leaves in (1, 2), (1.001, 1):
+        tree = DecisionTreeRegressor(min_impurity_decrease=least)
+        model = bag(tree, [[0], [1]], [0, 2], bootstrap=False)
+        assert model.estimators_[0].get_n_leaves() == n_leaves
 
 
 def test_a_known_tree():

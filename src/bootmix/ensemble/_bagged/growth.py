@@ -89,8 +89,6 @@ def fit_members(
         reason = f"Trees are not compiled when `fit` passes them `{next(iter(params))}`."
     if not reason and is_classifier(estimator) != classifies:
         reason = f"{type(estimator).__name__} is not compiled in a {type(ensemble).__name__}."
-    if not reason and weighting and weighting.balanced:
-        reason = "Trees with `class_weight='balanced_subsample'` are not compiled."
     members: Members
     if reason:
         if weighting:
@@ -116,7 +114,7 @@ def _grow(
     ensemble: Any, draws: MemberDraws, new: range, X: Array, y: Array, weighting: Weighting
 ) -> Forest:
     template = template_of(ensemble.estimator_, draws.n_features, ensemble._width)
-    grower, trees, n_bytes = TreeGrower(template, X, y, draws, weighting.by_row), list[Tree](), 0
+    grower, trees, n_bytes = TreeGrower(template, X, y, draws, *weighting), list[Tree](), 0
 
     def keep(start: int, stop: int, grown: list[Tree]) -> None:
         nonlocal n_bytes
