@@ -16,12 +16,19 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from core.elementary cimport exp_nonpositive, log_positive
-from core.vector cimport VEC, ceil_div, line_start, splat, total, vec, vmax, where_less
+from core.elementary cimport exp_nonpositive, logs_of_positive
+from core.vector cimport VEC, ceil_div, line_start, splat, total, vec, vmax, vmin, where_less
+from graph.lanes cimport any_lane, blend, is_less, mask, only
 
 
 cdef extern from *:
     int bit_count "__builtin_popcountll"(unsigned long long bits) nogil
+
+
+cdef enum:
+    DEPTH = 4  # the subsets of this many predictors are taken side by side
+    LEAVES = 16
+    SLOT = 15  # the size of their matrices
 
 
 cdef struct Model:
@@ -36,6 +43,15 @@ cdef struct Model:
     const double* from_coefficients
 
 
+cdef struct Leaves:
+    # Each subset of predictors 1..DEPTH has a place. Leaving a predictor out keeps that place.
+    vec matrices[LEAVES][SLOT]
+    vec moments[LEAVES][SLOT]
+    vec inverses[LEAVES]
+    vec barred[LEAVES]
+    vec variances[LEAVES]
+
+
 cdef struct Tally:
     # What is gathered over the subsets of one vector of units.
     Model model
@@ -43,10 +59,11 @@ cdef struct Tally:
     vec* by_size  # for each number of free predictors that are in
     vec* scales
     vec* inclusions
+    Leaves* leaves
     double peak
     double* best_scores  # in falling order
     int64_t* best_subsets
-    Py_ssize_t n_best  # 0 when summing
+    Py_ssize_t n_best
 
 
 cdef inline Py_ssize_t triangle(Py_ssize_t m) noexcept nogil:
@@ -68,19 +85,32 @@ cdef void rank(Tally* tally, vec scores, int64_t subset) noexcept nogil:
             tally.best_subsets[place] = subset | (tally.first_unit + lane) << tally.model.n_free
 
 
-cdef inline vec weigh(
-    Tally* tally, vec rss, vec barred, Py_ssize_t size, int64_t subset, vec* moments
+cdef inline void weigh(
+    Tally* tally, int count, const vec* rss, const vec* barred, Py_ssize_t size, int64_t subset,
+    vec* weights, vec* variances, Py_ssize_t stride,
 ) noexcept nogil:
-    cdef vec spread = vmax(rss, splat(tally.model.least_rss)) + tally.model.offset
-    cdef vec score = barred + tally.by_size[size] - tally.model.power * log_positive(spread)
-    if tally.n_best:
-        if total(vmax(score - tally.best_scores[tally.n_best - 1], splat(0))):
-            rank(tally, score, subset)
-        return splat(0)
-    score = vmax(score - tally.peak, splat(-1000))
-    exp_nonpositive(&score, 1)
-    moments[0] += score
-    return score * tally.scales[size] * spread
+    """Rank and weigh `subset` and the next few, up to 4 in all. `rss` and `weights` are strided."""
+    cdef vec spreads[4]
+    cdef vec scores[4]
+    cdef vec highest = splat(-INFINITY)
+    cdef int u
+    for u in range(count):
+        spreads[u] = vmax(rss[u * stride], splat(tally.model.least_rss)) + tally.model.offset
+        scores[u] = spreads[u]
+    logs_of_positive(scores, count)
+    for u in range(count):
+        scores[u] = barred[u] + tally.by_size[size + (u + 1) // 2] - tally.model.power * scores[u]
+        highest = vmax(scores[u], highest)
+        weights[u * stride] = scores[u]
+    if any_lane(is_less(splat(tally.best_scores[tally.n_best - 1]), highest)):
+        for u in range(count):
+            rank(tally, weights[u * stride], subset + u)
+    for u in range(count):
+        scores[u] = vmin(weights[u * stride] - tally.peak, splat(0))
+    exp_nonpositive(scores, count)
+    for u in range(count):
+        weights[u * stride] = scores[u]
+        variances[u] = scores[u] * tally.scales[size + (u + 1) // 2] * spreads[u]
 
 
 cdef inline vec taken_by_lanes(const Tally* tally, Py_ssize_t m) noexcept nogil:
@@ -92,43 +122,29 @@ cdef inline vec taken_by_lanes(const Tally* tally, Py_ssize_t m) noexcept nogil:
     return taken
 
 
-cdef vec visit(
-    Tally* tally, Py_ssize_t m, const vec* a, vec barred, Py_ssize_t size, int64_t subset,
-    vec* moments, vec* scratch,
+cdef inline vec take_in(
+    const Tally* tally, Py_ssize_t m, const vec* a, vec taken, vec* reduced, vec* barred
 ) noexcept nogil:
-    """Add the weighted v v' over the subsets of predictors 1..m; return their weighted variance."""
-    cdef Py_ssize_t i, j, n = triangle(m)
-    cdef const vec* row = a + n
-    cdef vec* reduced = scratch
-    cdef vec* inner = scratch + n
-    cdef vec taken = splat(1), variance, other = splat(0), inverse, entry, corner
-    cdef bint free = m <= tally.model.n_free
-    if not free:
-        taken = taken_by_lanes(tally, m)
-    elif m == 1:
-        other = weigh(tally, a[0], barred, size, subset, moments)
-    else:
-        other = visit(tally, m - 1, a, barred, size, subset, moments, scratch)
-
+    """Write the Schur complement of predictor m where it is `taken`, and return 1 / its pivot."""
+    cdef const vec* row = a + triangle(m)
     # A subset in which the others explain a predictor has no weight.
-    inverse = where_less(row[m], splat(tally.model.least_pivot), splat(0), taken / row[m])
-    barred = where_less(inverse, 1e-300 * taken, splat(-INFINITY), barred)
-    if free:
-        size, subset = size + 1, subset | <int64_t> 1 << (m - 1)
+    cdef mask explained = is_less(row[m], splat(tally.model.least_pivot))
+    cdef vec entry, inverse = only(~explained, taken / row[m])
+    cdef Py_ssize_t i, j
+    barred[0] = blend(explained & is_less(splat(0), taken), splat(-INFINITY), barred[0])
     for i in range(m):
         entry = row[i] * inverse
         for j in range(i + 1):
             reduced[triangle(i) + j] = a[triangle(i) + j] - entry * row[j]
-            inner[triangle(i) + j] = splat(0)
-    if m == 1:
-        variance = weigh(tally, reduced[0], barred, size, subset, inner)
-    else:
-        variance = visit(tally, m - 1, reduced, barred, size, subset, inner, inner + n)
-    if tally.n_best:
-        return variance
+    return inverse
 
-    tally.inclusions[m - 1] += taken * inner[0]
-    corner = variance
+
+cdef inline void extend(
+    Py_ssize_t m, const vec* row, vec inverse, const vec* inner, vec variance, vec* moments
+) noexcept nogil:
+    """Add `inner`, the moments of the subsets that have predictor m, and write row m."""
+    cdef Py_ssize_t i, j, n = triangle(m)
+    cdef vec entry, corner = variance
     for i in range(m):
         entry = splat(0)
         for j in range(i + 1):
@@ -136,9 +152,88 @@ cdef vec visit(
             moments[triangle(i) + j] += inner[triangle(i) + j]
         for j in range(i + 1, m):
             entry -= inner[triangle(j) + i] * row[j]
-        moments[n + i] += entry * inverse
-        corner -= entry * inverse * row[i]
-    moments[n + m] += corner * inverse
+        entry *= inverse
+        moments[n + i] = entry
+        corner -= entry * row[i]
+    moments[n + m] = corner * inverse
+
+
+cdef inline void branch_level(const Tally* tally, Leaves* leaves, int m) noexcept nogil:
+    cdef int k, parent, child
+    for k in range(LEAVES >> m):
+        parent, child = k << m, (2 * k + 1) << (m - 1)
+        leaves.barred[child] = leaves.barred[parent]
+        leaves.inverses[child] = take_in(
+            tally, m, leaves.matrices[parent], splat(1), leaves.matrices[child],
+            leaves.barred + child,
+        )
+
+
+cdef inline void merge_level(Tally* tally, Leaves* leaves, int m) noexcept nogil:
+    cdef int k, parent, child
+    cdef vec included = splat(0)
+    for k in range(LEAVES >> m):
+        parent, child = k << m, (2 * k + 1) << (m - 1)
+        included += leaves.moments[child][0]
+        extend(
+            m, leaves.matrices[parent] + triangle(m), leaves.inverses[child], leaves.moments[child],
+            leaves.variances[child], leaves.moments[parent],
+        )
+        leaves.variances[parent] += leaves.variances[child]
+    tally.inclusions[m - 1] += included
+
+
+cdef vec visit_leaves(
+    Tally* tally, const vec* a, vec barred, Py_ssize_t size, int64_t subset, vec* moments
+) noexcept nogil:
+    """As `visit` for m = DEPTH, but a level at a time, so that no subset waits on another."""
+    cdef Leaves* leaves = tally.leaves
+    cdef int k
+    for k in range(SLOT):
+        leaves.matrices[0][k] = a[k]
+    leaves.barred[0] = barred
+    branch_level(tally, leaves, 4)
+    branch_level(tally, leaves, 3)
+    branch_level(tally, leaves, 2)
+    branch_level(tally, leaves, 1)
+    for k in range(LEAVES // 4):
+        weigh(
+            tally, 4, leaves.matrices[4 * k], leaves.barred + 4 * k, size + (k + 1) // 2,
+            subset + 4 * k, leaves.moments[4 * k], leaves.variances + 4 * k, SLOT,
+        )
+    merge_level(tally, leaves, 1)
+    merge_level(tally, leaves, 2)
+    merge_level(tally, leaves, 3)
+    merge_level(tally, leaves, 4)
+    for k in range(SLOT):
+        moments[k] = leaves.moments[0][k]
+    return leaves.variances[0]
+
+
+cdef vec visit(
+    Tally* tally, Py_ssize_t m, const vec* a, vec barred, Py_ssize_t size, int64_t subset,
+    vec* moments, vec* scratch,
+) noexcept nogil:
+    """Write the weighted v v' of the subsets of predictors 1..m; return their weighted variance."""
+    cdef Py_ssize_t n = triangle(m)
+    cdef vec* reduced = scratch
+    cdef vec* inner = scratch + n
+    cdef vec taken = splat(1), variance, other = splat(0), inverse
+    if m == 0:
+        weigh(tally, 1, a, &barred, size, subset, moments, &variance, 1)
+        return variance
+    if m > tally.model.n_free:
+        taken = taken_by_lanes(tally, m)
+        memset(moments, 0, n * sizeof(vec))
+    elif m == DEPTH:
+        return visit_leaves(tally, a, barred, size, subset, moments)
+    else:
+        other = visit(tally, m - 1, a, barred, size, subset, moments, scratch)
+        size, subset = size + 1, subset | <int64_t> 1 << (m - 1)
+    inverse = take_in(tally, m, a, taken, reduced, &barred)
+    variance = visit(tally, m - 1, reduced, barred, size, subset, inner, inner + n)
+    tally.inclusions[m - 1] += taken * inner[0]
+    extend(m, a + n, inverse, inner, variance, moments)
     return variance + other
 
 
@@ -199,7 +294,9 @@ cdef vec visit_factor(
     cdef bint free = m <= tally.model.n_free
     if m == 0:
         entry = where_less(collinearity, splat(1), splat(0), splat(-INFINITY))
-        return weigh(tally, factor[0] * factor[0], entry, size, subset, moments)
+        after = factor[0] * factor[0]
+        weigh(tally, 1, &after, &entry, size, subset, moments, &variance, 1)
+        return variance
     for inside in range(1 + free):
         taken = splat(inside) if free else taken_by_lanes(tally, m)
         if not inside:
@@ -217,18 +314,15 @@ cdef vec visit_factor(
                     errors[triangle(i) + j] + entry * row[j] - row[i] * errors[n + j]
                 )
                 inner[triangle(i) + j] = splat(0)
-        if not tally.n_best:
-            # v[m] is -row . v plus noise. Apart from that, z[m] rotates to a multiple of z[0].
-            for i in range(m):
-                row[i] = to_z[n + i] - to_z[n + m] * row[i]
-            rotate_in(new_to_z, to_z, row, 1, m, rotations)
+        # v[m] is -row . v plus noise. Apart from that, z[m] rotates to a multiple of z[0].
+        for i in range(m):
+            row[i] = to_z[n + i] - to_z[n + m] * row[i]
+        rotate_in(new_to_z, to_z, row, 1, m, rotations)
         variance = visit_factor(
             tally, m - 1, factor if inside else reduced, new_to_z, new_errors, after,
             size + inside, subset | <int64_t> inside << (m - 1), inner, rotations + 2 * m,
         )
         both += variance
-        if tally.n_best:
-            continue
         tally.inclusions[m - 1] += taken * inner[0]
         for i in range(m):
             inner[n + i] = row[0] * inner[triangle(i)]
@@ -246,7 +340,10 @@ cdef void visit_units(
     int64_t* subsets, vec* scratch, double* moments_out, double* inclusions_out,
     double* variance_out,
 ) noexcept nogil:
-    cdef Tally tally = Tally(model, first_unit, NULL, NULL, NULL, peak, scores, subsets, n_best)
+    cdef Tally tally = Tally(
+        model, first_unit, NULL, NULL, NULL, <Leaves*> scratch, peak, scores, subsets, n_best
+    )
+    scratch += sizeof(Leaves) // sizeof(vec)
     cdef Py_ssize_t i, lane, size, p = model.p, n = triangle(p + 1)
     cdef vec* moments = scratch + n
     cdef vec* rest
@@ -292,8 +389,8 @@ def visit_subsets(
 ):
     """Visit blocks of 8 units, and return a row of each result for each vector of units.
 
-    The results are the `n_best` highest scores and their subsets or, if `n_best` is 0, the sums of
-    the moments, of the inclusions and of the variance, weighted by exp(score - peak).
+    The results are the `n_best` highest scores and their subsets, and the sums of the moments, of
+    the inclusions and of the variance, weighted by exp(min(score - peak, 0)).
     """
     cdef Py_ssize_t task, p = by_size.shape[0] - 1, n = matrix.shape[0]
     cdef Py_ssize_t n_tasks = ceil_div(8 * (stop - start), VEC)
@@ -307,13 +404,13 @@ def visit_subsets(
     cdef int64_t[:, ::1] subsets = np.zeros((n_tasks, n_best + 8), np.int64)
     cdef double[:, ::1] moments = np.empty((n_tasks, n)), inclusions = np.empty((n_tasks, p))
     cdef double[:, ::1] variances = np.empty((n_tasks, 1))
-    cdef double[:, ::1] scratch = np.empty((n_threads, VEC * n * (2 * p + 16) + 512))
+    cdef Py_ssize_t size = sizeof(Leaves) // sizeof(double) + VEC * n * (2 * p + 16)
+    cdef double[:, ::1] scratch = np.empty((n_threads, size + 512))
     for task in prange(n_tasks, nogil=True, num_threads=n_threads, schedule="dynamic"):
         visit_units(
             model, 8 * start + task * VEC, peak, n_best, &scores[task, 0], &subsets[task, 0],
             <vec*> line_start(&scratch[threadid(), 0]), &moments[task, 0], &inclusions[task, 0],
             &variances[task, 0],
         )
-    if n_best:
-        return scores.base[:, :n_best], subsets.base[:, :n_best]
-    return moments.base, inclusions.base, variances.base
+    best = scores.base[:, :n_best], subsets.base[:, :n_best]
+    return *best, moments.base, inclusions.base, variances.base

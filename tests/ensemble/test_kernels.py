@@ -135,22 +135,30 @@ each_space = pytest.mark.parametrize(("n", "p", "g"), [(40, 2, None), (40, 9, No
 
 @each_space
 @pytest.mark.parametrize("factored", [False, True])
-def test_enumeration_equals_its_twin(variants, use_threads, monkeypatch, n, p, g, factored):
+@pytest.mark.parametrize("n_free", [3, 5])  # which give several blocks, with and without leaves
+def test_enumeration_equals_its_twin(variants, use_threads, monkeypatch, n, p, g, factored, n_free):
     space, terms, to_z = model_space(n, p, g, factored, monkeypatch)
-    space.n_free = min(space.n_free, 3)  # which gives several blocks
-    scores, moments, inclusions, variance = enumeration.visit_subsets(space.gram, 1.0, **terms)
+    space.n_free, peak = min(space.n_free, n_free), space.ceiling
+    scores, moments, inclusions, variance = enumeration.visit_subsets(space.gram, peak, **terms)
     for _ in variants():
-        ranking, summing = search._EnumerationJob(space, 3), search._EnumerationJob(space, 0, 1.0)
-        ranking.seconds = summing.seconds = 1
+        job = search._EnumerationJob(space, 3, peak)
+        job.seconds = 1
         with use_threads(3):
-            (best, subsets), sums = (
-                job.compute(0, 8 if p == 9 else 1) for job in (ranking, summing)
-            )
+            (best, subsets), sums = job.compute(0, max(1, 2 ** (p - space.n_free) // 8))
         assert_allclose(best, np.sort(scores)[::-1][:3], atol=1e-9)
         assert_allclose(best, scores[subsets], atol=1e-9)
         expected = (to_z @ moments @ to_z.T)[np.tril_indices(p + 1)], inclusions, variance
         for ours, theirs in zip(sums, expected, strict=True):
             assert_allclose(ours.sum(axis=0), theirs, atol=1e-9 * moments[0, 0])
+
+
+@pytest.mark.parametrize("error", [-50, 2000])
+def test_enumeration_recovers_from_a_poor_ceiling(monkeypatch, error):
+    space = model_space(40, 9, None, False, monkeypatch)[0]
+    expected = search.enumerate_subsets(space, 5)
+    space.ceiling += error
+    for name, value in vars(search.enumerate_subsets(space, 5)).items():
+        assert_allclose(value, getattr(expected, name), atol=1e-12, err_msg=name)
 
 
 @each_space

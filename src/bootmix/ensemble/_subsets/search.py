@@ -39,6 +39,8 @@ class ModelSpace:
         by_size = np.where(k <= self.max_size, prior - cost * k, -np.inf)
         self.score_terms = {"by_size": by_size, "scales": scales, "power": power, "offset": offset}
         self.score_terms |= {"least_rss": LEAST_RSS, "least_pivot": LEAST_PIVOT}
+        # No subset fits better than all the columns do. The 1 allows for rounding.
+        self.ceiling = by_size.max() - power * np.log(offset + max(data.unexplained, LEAST_RSS)) + 1
 
 
 @dataclass
@@ -52,10 +54,10 @@ class SubsetPosterior:
 
 
 class _EnumerationJob:
-    """Visits blocks of subsets, to find the `n_top` best or to sum weights relative to `peak`."""
+    """Visits blocks of subsets, to find the `n_top` best and to sum weights relative to `peak`."""
 
-    def __init__(self, space: ModelSpace, n_top: int, peak: float = 0) -> None:
-        self.seconds = 8 * 2**space.n_free * (4e-8 if space.factor else 6e-9)
+    def __init__(self, space: ModelSpace, n_top: int, peak: float) -> None:
+        self.seconds = 8 * 2**space.n_free * (4e-8 if space.factor else 4e-9)
         self.n_top, factor, lower = n_top, space.factor, np.tri(space.p + 1, dtype=bool)
         matrix = space.gram
         if factor:  # its root, as a square, lower triangular matrix
@@ -73,10 +75,10 @@ class _EnumerationJob:
 
     def compute(self, start: int, stop: int) -> Any:
         threads = thread_count(self.seconds * (stop - start))
-        found = kernels.enumeration.visit_subsets(
+        scores, subsets, *sums = kernels.enumeration.visit_subsets(
             **self.arguments, start=start, stop=stop, n_best=self.n_top, n_threads=threads
         )
-        return _best(found[0].ravel(), found[1].ravel(), self.n_top) if self.n_top else found
+        return _best(scores.ravel(), subsets.ravel(), self.n_top), sums
 
 
 def _best(scores: Array, subsets: Array, n_top: int) -> tuple[Array, Array]:
@@ -84,26 +86,34 @@ def _best(scores: Array, subsets: Array, n_top: int) -> tuple[Array, Array]:
     return scores[best], subsets[best]
 
 
-def enumerate_subsets(space: ModelSpace, n_top: int) -> SubsetPosterior:
-    """One pass finds the best subsets, and a second sums weights relative to the very best."""
+def _visit_all(space: ModelSpace, n_top: int, peak: float) -> tuple[Array, Array, list[Array]]:
+    """The best scores and subsets, and the three sums with weights relative to `peak`."""
     p, blocks = space.p, range(max(1, 2 ** (space.p - space.n_free) // 8))
     scores, subsets = np.empty(0), np.empty(0, np.int64)
-    totals = np.zeros((p + 1) * (p + 2) // 2), np.zeros(p), np.zeros(1)
+    totals = [np.zeros(size) for size in ((p + 1) * (p + 2) // 2, p, 1)]
 
-    def rank(start: int, stop: int, more: tuple[Array, Array]) -> None:
+    def add(start: int, stop: int, found: Any) -> None:
         nonlocal scores, subsets
-        scores, subsets = _best(np.append(scores, more[0]), np.append(subsets, more[1]), n_top)
-
-    def add(start: int, stop: int, sums: tuple[Array, ...]) -> None:
+        best, sums = found
+        scores, subsets = _best(np.append(scores, best[0]), np.append(subsets, best[1]), n_top)
         for total, more in zip(totals, sums, strict=True):
             add_in_order(total, more)
 
-    run_job(_EnumerationJob(space, min(n_top, 2**p)), blocks, rank)
-    run_job(_EnumerationJob(space, 0, scores[0]), blocks, add)
+    run_job(_EnumerationJob(space, min(n_top, 2**p), peak), blocks, add)
+    return scores, subsets, totals
+
+
+def enumerate_subsets(space: ModelSpace, n_top: int) -> SubsetPosterior:
+    """One pass is enough, unless the best score is so far from the ceiling as to lose weights."""
+    p, peak = space.p, space.ceiling
+    scores, subsets, totals = _visit_all(space, n_top, peak)
+    if not peak - 300 < scores[0] <= peak:
+        peak = scores[0]
+        scores, subsets, totals = _visit_all(space, n_top, peak)
     weight, moments = totals[0][0], np.zeros((p + 1, p + 1))  # that moment is of v[0]^2 = 1
     moments[np.tri(p + 1, dtype=bool)], inclusion, variance = (total / weight for total in totals)
     members = subsets[:, None] >> np.arange(p) & 1 > 0
-    probabilities = np.exp(scores - scores[0]) / weight
+    probabilities = np.exp(scores - peak) / weight
     return SubsetPosterior(moments, inclusion, variance[0], members, probabilities)
 
 
