@@ -8,12 +8,14 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from bootmix._core.kernels.matrix cimport MatrixView
+from core.elementary cimport exp_nonpositive
 from core.enums cimport FULL
 from core.factor cimport cholesky, invert_upper
 from core.streams cimport LANES, Lanes, Stream, draw_words, open_lanes
 from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, load_tile
 from core.variates cimport gamma, normal
 from core.vector cimport from_bits, splat, uvec, vec, where_less
+from graph.lanes cimport blend, is_less, only, vabs
 from mcmc.chains cimport ByChain, Schedule, kept_as, open_step
 from mixture.model cimport Model, Moments, derive, moments_size, recentre, view_moments
 from mixture.tile cimport Tile, add_moments, exponentiate, log_densities, tile_doubles, view_tile
@@ -42,6 +44,27 @@ cdef inline void allocate(const Model* model, Tile tile, Lanes* lanes) noexcept 
             tile.shares[c * STRIP + t] = placed
             unplaced -= placed
         tile.shares[(model.k - 1) * STRIP + t] = unplaced
+
+
+cdef inline void allocate_between_two(Tile tile, Lanes* lanes) noexcept nogil:
+    """As `exponentiate` and then `allocate`. The larger share is 1, so one exponential will do."""
+    cdef uint64_t words[TILE]
+    cdef vec smaller[4]
+    cdef vec* first = tile.shares
+    cdef vec* second = tile.shares + STRIP
+    cdef vec level, share
+    cdef Py_ssize_t t, u, at
+    draw_words(lanes, 0x000fffffffffffffULL, words, TILE // LANES)
+    for t in range(STRIP_USED // 4):
+        for u in range(4):
+            smaller[u] = -vabs(first[4 * t + u] - second[4 * t + u])
+        exp_nonpositive(smaller, 4)
+        for u in range(4):
+            at = 4 * t + u
+            level = (from_bits((<uvec*> words)[at] | 0x3ff0000000000000ULL) - 1) * (1 + smaller[u])
+            share = blend(is_less(first[at], second[at]), smaller[u], splat(1))
+            share = only(is_less(level, share), tile.weights[at])
+            first[at], second[at] = share, tile.weights[at] - share
 
 
 cdef bint draw_mean(
@@ -118,8 +141,11 @@ cdef bint sweep(
     while start < rows.n:
         start += load_tile(rows, start, tile.x, tile.weights)
         log_densities(model, tile)
-        exponentiate(model, tile)
-        allocate(model, tile, lanes)
+        if model.k == 2:
+            allocate_between_two(tile, lanes)
+        else:
+            exponentiate(model, tile)
+            allocate(model, tile, lanes)
         add_moments(model, tile, sums)
     for c in range(model.k):
         if prior.draw_weights:
