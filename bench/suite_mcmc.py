@@ -157,7 +157,10 @@ def cases():
     yield "mixture Gibbs, 2,000 x 8, k=2, 10,000 sweeps", partial(mixture, n=2000, d=8)
     effective = "per 10,000 of least ESS"
     yield f"logistic, 1,000 x 10, {effective}", partial(logistic, target=10)
-    yield f"Polya-Gamma, 1,000 x 10, {effective}", partial(logistic, draws=2000, method="gibbs")
+    yield (
+        f"Polya-Gamma, 1,000 x 10, {effective}",
+        partial(logistic, draws=2000, method="gibbs", target=1),
+    )
     yield (
         f"Polya-Gamma, 500 x 80, {effective}",
         partial(logistic, n=500, d=80, draws=1000, method="gibbs"),

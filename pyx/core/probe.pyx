@@ -10,7 +10,8 @@ from core.streams cimport (
     Indices, Lanes, Seed, Stream, bound_of, draw_indices, next_word, open_lanes, open_stream,
 )
 from core.vector cimport index32, splat, vec
-from mcmc.polya_gamma cimport SHARES, polya_gamma, tabulate_shares
+from mcmc.devroye cimport SHARES, polya_gamma, tabulate_shares
+from mcmc.polya_gamma cimport MOST_ROWS, ROOM, polya_gammas as draw_polya_gammas
 
 
 def xoshiro(const uint64_t[::1] state, Py_ssize_t count):
@@ -44,12 +45,24 @@ def normals(Seed seed, Py_ssize_t count):
     return np.array([variates.normal(&stream) for _ in range(count)])
 
 
-def polya_gammas(Seed seed, double tilt, Py_ssize_t count):
+def devroye_draws(Seed seed, double tilt, Py_ssize_t count):
     cdef Stream stream
     cdef double shares[SHARES]
     tabulate_shares(shares)
     open_stream(&stream, seed, 0, 0)
     return np.array([polya_gamma(&stream, tilt, shares) for _ in range(count)])
+
+
+def polya_gammas(Seed seed, tilts):
+    cdef Lanes lanes
+    cdef double[::1] room
+    open_lanes(&lanes, seed, 0, 0)
+    drawn = []
+    for part in np.split(tilts, range(MOST_ROWS, len(tilts), MOST_ROWS)):
+        room = np.append(part, np.zeros(ROOM))
+        draw_polya_gammas(&lanes, &room[0], len(part))
+        drawn.append(room.base[:len(part)])
+    return np.concatenate(drawn)
 
 
 def gammas(Seed seed, double shape, Py_ssize_t count):

@@ -54,10 +54,24 @@ def test_binomials(n, p, variants):
 
 
 @pytest.mark.parametrize("tilt", [0, -1, 3, 4, 20, 100])
-def test_polya_gammas(tilt, variants):
-    expected = probe.polya_gammas(SEED, tilt, 1000)
+def test_devroye_draws(tilt, variants):
+    expected = probe.devroye_draws(SEED, tilt, 1000)
     for _ in variants():
-        assert_allclose(kernels.probe.polya_gammas(SEED, tilt, 1000), expected, rtol=1e-9)
+        assert_allclose(kernels.probe.devroye_draws(SEED, tilt, 1000), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("count", [1, 32, 33, 1024, 2100])
+def test_polya_gammas(count, variants):
+    tilts = np.random.default_rng(0).normal(size=count) * np.resize([0, 1, 1, 5, 1e4, 1e100], count)
+    expected = probe.polya_gammas(SEED, tilts)
+    for _ in variants():
+        assert_allclose(kernels.probe.polya_gammas(SEED, tilts), expected, rtol=1e-9)
+
+
+def test_polya_gammas_come_to_an_end_at_any_tilt(variant):
+    draws = kernels.probe.polya_gammas(SEED, np.resize([np.nan, np.inf, 1e308, 1e-320, 1], 500))
+    assert np.all(draws[3::5] > 0)
+    assert np.all(draws[4::5] > 0)
 
 
 @given(x=st.floats(1e-300, 707))

@@ -130,12 +130,19 @@ def test_gamma_variates_of_small_shape(shape):
 
 
 @pytest.mark.parametrize("tilt", [0, 0.3, -1.5, 3.1, 3.2, 9, 79, 81, 1e4])
-def test_polya_gamma_variates(tilt):
-    draws, half = kernels.probe.polya_gammas(SEED, tilt, 200_000)[None], tilt / 2
+@pytest.mark.parametrize("version", [1, 2])
+def test_polya_gamma_variates(tilt, version):
+    if version == 1:
+        draws = kernels.probe.devroye_draws(SEED, tilt, 200_000)[None]
+    else:
+        draws = kernels.probe.polya_gammas(SEED, np.full(2_000_000, tilt))[None]
+    half = tilt / 2
     mean = np.tanh(half) / (2 * tilt) if tilt else 1 / 4
     variance = (np.tanh(half) - half * (1 - np.tanh(half) ** 2)) / (2 * tilt**3) if tilt else 1 / 24
     assert_mean(draws, mean)
     assert_mean((draws - mean) ** 2, variance)
     if abs(tilt) < 100:
+        for rate in np.array([0.3, 3, 10]) / mean:  # the Laplace transform weighs the lower tail
+            assert_mean(np.exp(-rate * draws), np.cosh(half) / np.cosh(np.sqrt(half**2 + rate / 2)))
         twins = reference.polya_gamma(np.full(10_000, tilt), np.random.default_rng(0))
-        assert stats.ks_2samp(draws[0], twins).pvalue > 1e-3
+        assert stats.ks_2samp(draws[0, :200_000], twins).pvalue > 1e-3

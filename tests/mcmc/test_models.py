@@ -10,8 +10,10 @@ from scipy import stats
 from scipy.special import expit, softmax
 
 from bootmix._execution import batches
+from bootmix._execution.checkpoint_format import stored_settings
 from bootmix.linear_model import LinearRegression
-from bootmix.mcmc import sample_linear_regression, sample_logistic_regression, sample_mixture
+from bootmix.mcmc import ess, sample_linear_regression, sample_logistic_regression, sample_mixture
+from bootmix.mcmc._models import regression
 from bootmix.mcmc._models.relabel import relabel
 from reference.linear import with_ones
 from reference.mcmc import regressions as reference
@@ -111,6 +113,51 @@ def test_logistic_is_calibrated(method):
             draws = sample_logistic_regression(X, y, 19, rng=rng, **options, **ONE_CHAIN).draws[0]
             ranks.append((draws < coef).sum(axis=0))
     assert_calibrated(ranks, 19)
+
+
+def test_the_logistic_methods_agree_on_many_rows():
+    X, y = class_data(2200, 2)
+    methods = ("metropolis", "gibbs")
+    assert_same_moments(
+        *(sample_logistic_regression(X, y, 1500, method=m, rng=0).draws for m in methods)
+    )
+
+
+@short_run
+def test_polya_gamma_chains_do_not_magnify_rounding_errors(variants):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y, options = X[:, 0] + X[::-1, 1] > 2.5, {"n_draws": 500, "method": "gibbs", "rng": 0}
+    nudged = sample_logistic_regression(X * (1 + 1e-15), y, **options).draws
+    for _ in variants():
+        assert_allclose(sample_logistic_regression(X, y, **options).draws, nudged, atol=1e-9)
+
+
+def test_over_relaxation_raises_the_effective_size(monkeypatch):
+    X, y = class_data(200, 3)
+    relaxed = sample_logistic_regression(X, y, 4000, method="gibbs", rng=0).draws
+    monkeypatch.setattr(regression, "best_reflection", lambda *_: 0)
+    plain = sample_logistic_regression(X, y, 4000, method="gibbs", rng=0).draws
+    assert ess(relaxed).min() > 1.4 * ess(plain).min()
+
+
+@short_run
+def test_a_polya_gamma_checkpoint_keeps_to_its_version_of_the_draws(monkeypatch, tmp_path):
+    X = np.sin(np.arange(1, 601.0).reshape(300, 2) ** 2)
+    y = X[:, 0] + np.cos(np.arange(300.0) ** 3) > 0
+
+    def run(n_draws, name=None):
+        options = {"method": "gibbs", "n_warmup": 5, "checkpoint": name and tmp_path / name}
+        return sample_logistic_regression(X, y, n_draws, rng=0, **options).draws
+
+    with monkeypatch.context() as patch:
+        patch.setattr(regression, "POLYA_GAMMA_DRAWS", 1)
+        run(20, "old")
+    run(20, "new")
+    assert "draws" not in stored_settings(tmp_path / "old")
+    first_version = [1.7300632458585392, -0.12185307049366383, -0.45970453897789976]
+    assert_allclose(run(40, "old")[0, -1], first_version, rtol=1e-8)
+    assert_array_equal(run(40, "new"), run(40))
+    assert not np.allclose(run(40)[0, -1], first_version)
 
 
 def test_the_logistic_methods_agree_on_many_predictors():

@@ -32,8 +32,34 @@ def binomials(seed, n, p, count):
     return _draws(binomial, seed, count, n, p)
 
 
-def polya_gammas(seed, tilt, count):
+def devroye_draws(seed, tilt, count):
     return _draws(polya_gamma, seed, count, tilt)
+
+
+def polya_gammas(seed, tilts):
+    """PG(1, tilt) by rejection from an inverse Gaussian, in rounds over 1,024 rows at a time."""
+    state = streams.state_words(seed, 0, 0)[4:]
+    lanes = [streams.xoshiro(state[lane :: streams.LANES]) for lane in range(streams.LANES)]
+    uniforms = (
+        ((word >> 12) + 0.5) / 2**52 for words in zip(*lanes, strict=True) for word in words
+    )
+    draws, n = np.empty(len(tilts)), np.arange(2000)[:, None]
+    for rows in np.split(np.arange(len(tilts)), range(1024, len(tilts), 1024)):
+        while count := len(rows):
+            padded, drift = -(-count // 32) * 32, np.abs(tilts[rows]) / 2
+            z = np.floor(256 * drift) / 256  # the proposal's drift
+            radii, angles, *choices = np.fromiter(uniforms, float, 2 * padded).reshape(4, -1)
+            shares = np.cos(np.pi / 2 * angles) ** 2, np.sin(np.pi / 2 * angles) ** 2
+            half = (-np.log(radii) * shares).ravel()[:count]  # of a squared normal
+            larger = z + half + np.sqrt(half * (half + 2 * z))  # of the two roots for 1 / x
+            level = np.ravel(choices)[:count] * (larger + z)
+            is_larger = level <= larger
+            speed = np.where(is_larger, larger, z**2 / larger)
+            ratio = np.prod(-np.expm1(-4 * (n + 1) * speed), axis=0) ** 3
+            ratio *= np.exp((z - drift) * (z + drift) / (2 * speed))
+            accepted = np.where(is_larger, level < larger * ratio, level - larger < z * ratio)
+            draws[rows[accepted]], rows = 0.25 / speed[accepted], rows[~accepted]
+    return draws
 
 
 def exp_and_log(x):

@@ -46,16 +46,19 @@ def laplace_approximation(X, y, prior_mean, prior_precision):
     return mode, covariance
 
 
-def logistic_steps(X, y, prior_mean, prior_precision, dof, rng):
+def logistic_steps(X, y, prior_mean, prior_precision, dof, rng, reflection=0.5):
     """Yields the coefficients, by independence Metropolis with Student's proposal.
 
-    With `dof` of 0, it is the Gibbs sampler of Polson, Scott and Windle (2013) instead.
+    With `dof` of 0, it is the Gibbs sampler of Polson, Scott and Windle (2013) instead, with
+    the coefficients over-relaxed by `reflection` (Adler 1981).
     """
     problem = X, y, prior_mean, prior_precision
     coef, covariance = laplace_approximation(*problem)
     while dof == 0:
         precision = X.T * polya_gamma(X @ coef, rng, terms=40) @ X + prior_precision
-        coef = gaussian(precision, X.T @ (y - 0.5) + prior_precision @ prior_mean, rng)
+        mean = np.linalg.solve(precision, X.T @ (y - 0.5) + prior_precision @ prior_mean)
+        noise = gaussian(precision, np.zeros_like(mean), rng)
+        coef = mean - reflection * (coef - mean) + np.sqrt(1 - reflection**2) * noise
         yield coef
     proposal = stats.multivariate_t(coef, covariance, df=dof)
     while True:

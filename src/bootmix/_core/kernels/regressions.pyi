@@ -27,5 +27,7 @@ def logistic_steps(
     penalty: Array,
     half_sums: Array,
     dof: float,
+    reflection: float,
+    version: int,
     **state: Array,
 ) -> None: ...

@@ -8,6 +8,7 @@ from bootmix._core import kernels
 from bootmix._core.arrays import Array, spread
 from bootmix._core.blas import serial_blas
 from bootmix._core.seeds import scipy_seeding
+from bootmix._execution.checkpoint_format import stored_settings
 from bootmix._execution.rows import Rows, pack_tiles
 from bootmix._validation.arrays import numeric_array
 from bootmix.linear_model._bayesian_logistic import Laplace
@@ -20,6 +21,8 @@ from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
 from bootmix.mcmc._driver.state import Kept, Sampler, Schedule, new_state, numeric_fields
 from bootmix.mcmc._models.regression_data import check_data, coef_labels, scaled_problem, unit_for
 from bootmix.mcmc._trace import Trace
+
+POLYA_GAMMA_DRAWS = 2  # their version. In 1, rows draw one at a time, with no over-relaxation.
 
 
 @scipy_seeding
@@ -190,8 +193,8 @@ def sample_logistic_regression(
         Kept for each chain.
     method : {"metropolis", "gibbs"}, default "metropolis"
         Independence Metropolis, which proposes from Laplace's approximation with Student's tails
-        (5 + n_features degrees of freedom); or exact Polya-Gamma Gibbs, which suits many
-        predictors and posteriors far from Gaussian.
+        (5 + n_features degrees of freedom); or exact Polya-Gamma Gibbs with over-relaxation,
+        which suits many predictors and posteriors far from Gaussian.
     fit_intercept : bool, default True
         The intercept's prior is flat. For another, add a column of ones, and set `prior_cov`.
     prior_mean, prior_cov : number, vector or matrix, optional
@@ -222,13 +225,17 @@ def sample_logistic_regression(
     if len(classes) > 2:
         raise ValueError(f"y must have two classes, not {len(classes)}.")
     d, intercept = X.shape[1], bool(fit_intercept)
-    runner.allocate(_blocks(d, intercept), scratch=(d + 3) * (d + 139) + 512)
+    runner.allocate(_blocks(d, intercept), scratch=(d + 14) * (d + 138) + 512)
     dof = 5 + d if method == "metropolis" else 0
+    stored = stored_settings(checkpoint)
+    version = stored.get("draws", 1) if stored else POLYA_GAMMA_DRAWS
+    if method == "gibbs" and version > 1:
+        runner.settings["draws"] = POLYA_GAMMA_DRAWS
     data = {"X": X, "y": labels, "fit_intercept": intercept, "method": method}
     data |= {"prior_mean": prior_mean, "prior_cov": prior_cov}
     with serial_blas(), runner.begin("sample_logistic_regression", rng, checkpoint, **data) as seed:
         X, prior, units = scaled_problem(X, intercept, prior_mean, prior_cov, 2.5)
-        sampler = LogisticSampler(X, labels, prior, intercept, dof, units)
+        sampler = LogisticSampler(X, labels, prior, intercept, dof, units, version)
         generators = chain_generators(seed, runner.n_chains)
         starts = [[*generator.normal(size=d + intercept), 1, 0] for generator in generators]
         sampler.state = new_state(runner.n_chains, accepted=0, whitened=np.array(starts))
@@ -247,7 +254,14 @@ class LogisticSampler(Sampler):
     """In the coordinates where Laplace's approximation is standard normal."""
 
     def __init__(
-        self, X: Array, labels: Array, prior: Prior, intercept: bool, dof: float, units: Array
+        self,
+        X: Array,
+        labels: Array,
+        prior: Prior,
+        intercept: bool,
+        dof: float,
+        units: Array,
+        version: int,
     ) -> None:
         n, d = X.shape
         likelihood = LogisticLikelihood(Rows(X), labels, 2, intercept)
@@ -260,17 +274,40 @@ class LogisticSampler(Sampler):
         from_prior = frame - np.outer(laplace.centre, np.arange(p + 1) == p)
         frame[d:] -= likelihood.origin @ frame[:d]
         frame[:d] *= units[:, None]
+        penalty = from_prior.T @ laplace.penalty @ from_prior
         self.model = {
             "origin": frame[:, p].copy(),
             "basis": frame[:, :p].T.copy(),
-            "tiles": pack_tiles(margins),
+            "tiles": _on_cache_lines(pack_tiles(margins)),
             "n_rows": n,
-            "penalty": from_prior.T @ laplace.penalty @ from_prior,
+            "penalty": penalty,
             "half_sums": margins[:p].sum(axis=1) / 2,
             "dof": dof,
+            "reflection": 0 if dof or version == 1 else best_reflection(margins, penalty),
+            "version": version,
         }
-        self.seconds = 1e-9 * n * (1 + 0.1 * d if dof else 100 + 0.03 * d * d) + 2e-7
+        self.seconds = 1e-9 * n * (0.7 + 0.04 * d if dof else 7 + 0.02 * d * d) + 2e-7
 
     def advance(self, schedule: Schedule, kept: Kept, threads: int) -> None:
         fields = numeric_fields(self.state)
         kernels.regressions.logistic_steps(schedule, kept.draws, threads, **self.model, **fields)
+
+
+def _on_cache_lines(values: Array) -> Array:
+    """A copy that starts where a cache line does. A vector that straddles two takes two loads."""
+    room = np.empty(values.size + 8)
+    copy = room[-room.ctypes.data % 64 // 8 :][: values.size].reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
+def best_reflection(margins: Array, penalty: Array) -> float:
+    """How far to over-relax the coefficients (Adler 1981). Any amount leaves the sampler exact.
+
+    Along an axis where the Polya-Gamma weights give a times the posterior's precision, successive
+    draws have a correlation near 1 - (1 + reflection) / a. This makes the largest in size least.
+    """
+    tilts = np.maximum(np.abs(margins[-1]), 1e-8)  # at the mode
+    weighted = margins[:-1] * np.sqrt(np.tanh(tilts / 2) / (2 * tilts))
+    least, most = np.linalg.eigvalsh(weighted @ weighted.T + penalty[:-1, :-1])[[0, -1]]
+    return float(np.clip(2 * least * most / (least + most) - 1, 0, 0.8))
