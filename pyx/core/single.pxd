@@ -12,3 +12,7 @@ cdef extern from "single.h" nogil:
     vec widened(const float* x)
     void store_narrowed(float* out, vec x)
     double ftotal(fvec x)
+    void add_ftotals(double* out, fvec a, fvec b, fvec c, fvec d)
+    fvec single_where_less(fvec a, fvec b, fvec x, fvec y)
+    fvec single_exp(fvec x)
+    fvec single_log(fvec x)

@@ -43,7 +43,7 @@ PRIVATE_CLASSES = {
     "Scatter": "linear_model._fitting.scatter:Scatter",
     "Solution": "linear_model._fitting.solution:LeastSquaresFit",
     "WideRidgeSolution": "linear_model._fitting.solution:WideRidgeFit",
-    "_Solution": "linear_model._fitting.logistic:LogisticFit",
+    "_Solution": "linear_model._fitting.likelihood.fit:LogisticFit",
     "LogProbability": "mcmc._emcee.arguments:LogProbability",
     "Store": "mcmc._emcee.backends.memory:MemoryBackend",
 }

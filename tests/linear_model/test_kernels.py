@@ -11,8 +11,8 @@ from bootmix._core.kernels.enums import RegressionScheme
 from bootmix._core.seeds import draw_seed
 from bootmix._execution.rows import Rows
 from bootmix.linear_model._fitting.refits import WhitenedDesign
-from reference.linear import logistic, refit, scatter
-from regression_cases import class_data, count_data, linear_data
+from reference.linear import refit, scatter
+from regression_cases import linear_data
 
 THREADS = 3
 CLOSE = {"rtol": 1e-9, "atol": 1e-9}
@@ -59,35 +59,6 @@ def test_householder_factors(variant, n, d, weighted, dtype, order, targets, int
         expected = scatter.block_factors(X, Y, weights[block], intercept)
         for part, truth in zip(parts, expected, strict=True):
             assert_allclose(part, truth, **CLOSE)
-
-
-@given(**ROWS, k=st.integers(2, 5))
-def test_logistic_derivatives(variant, n, d, weighted, dtype, order, k):
-    (data, labels), origin = class_data(n, d, k), np.linspace(1, 3, d)
-    x, weights, blocks = rows_of(data, weighted, dtype, order)
-    table, labels = np.random.default_rng(2).normal(size=(k - 1, d + 1)), labels.astype(np.int32)
-    found = kernels.logistic.block_derivatives(x, labels, origin, table, 0, len(blocks), THREADS)
-    for sums, block in zip(found, blocks, strict=True):
-        loss, gradient, pairs = logistic.block_derivatives(
-            x.X[block] - origin, labels[block], weights[block], table
-        )
-        assert_allclose(sums, np.r_[loss, gradient, np.triu(pairs).ravel()], **CLOSE)
-
-
-@given(**ROWS, shifted=st.booleans(), level=st.sampled_from([-40, 0, 40]))
-def test_poisson_derivatives(variant, n, d, weighted, dtype, order, shifted, level):
-    (data, y), origin, rng = count_data(n, d), np.linspace(1, 3, d), np.random.default_rng(2)
-    x, weights, blocks = rows_of(data, weighted, dtype, order)
-    coef, offset = np.append(rng.normal(size=d), level), rng.normal(size=n) * shifted
-    counts = np.column_stack([y / 2, offset][: 1 + shifted])
-    found = kernels.logistic.block_poisson_derivatives(
-        x, counts, origin, coef[None], 0, len(blocks), THREADS
-    )
-    for sums, block in zip(found, blocks, strict=True):
-        loss, gradient, hessian = logistic.block_poisson_derivatives(
-            x.X[block] - origin, y[block] / 2, offset[block], weights[block], coef
-        )
-        assert_allclose(sums, np.r_[loss, gradient, np.triu(hessian).ravel()], rtol=1e-9)
 
 
 @pytest.mark.parametrize(

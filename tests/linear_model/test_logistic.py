@@ -1,5 +1,7 @@
 """`LogisticRegression` and `BayesianLogisticRegression`."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bootmix._execution.rows import Rows
 from bootmix.linear_model import BayesianLogisticRegression, LogisticRegression
-from bootmix.linear_model._fitting.newton import LogisticLikelihood
+from bootmix.linear_model._fitting.likelihood.families import LogisticLikelihood
 from reference.linear import with_ones
 from reference.linear.logistic import logistic_derivatives
 from regression_cases import class_data
@@ -179,13 +181,15 @@ def test_the_deprecated_penalty_still_works():
     [
         ({"solver": "saga", "l1_ratio": 1, "random_state": 0, "tol": 0.1}, X),
         ({}, sparse.csr_array(X)),
-        ({}, np.tile(X - 2, 200) / 20),
     ],
 )
 def test_rare_options_run_on_scikit_learn(settings, x):
     model = LogisticRegression(**settings).fit(x, Y)
     assert_array_equal(model.coef_, theirs.LogisticRegression(**settings).fit(x, Y).coef_)
     assert not hasattr(model, "coef_stderr_")
+    assert model.engine_ == "python" and re.search("solver=|sparse", model.engine_reason_)
+    model.set_params(solver="lbfgs", l1_ratio=0).fit(X, Y)
+    assert (model.engine_, model.engine_reason_) == ("compiled", None)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -256,7 +260,7 @@ def test_a_cubic_in_calendar_years_keeps_every_direction(n_classes):
     assert_allclose(8 * model.coef_stderr_[:, 0], expected.coef_stderr_[:, 0], rtol=1e-4)
 
 
-def test_separation_warns_on_the_uncompiled_path_too():
+def test_separation_warns_without_a_hessian_too():
     wide, labels = class_data(40, 600)
     unpenalised = {"alpha": 0} if "alpha" in vars(LogisticRegression()) else {"C": np.inf}
     with pytest.warns(ConvergenceWarning, match="separation"):

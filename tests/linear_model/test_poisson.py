@@ -184,6 +184,8 @@ def test_sparse_rows_run_on_scikit_learns_solver():
     assert_array_equal(model.coef_, theirs.PoissonRegressor().fit(sparse.csr_array(X), y).coef_)
     with pytest.raises(AttributeError, match="own solver"):
         model.summary()
+    assert model.engine_ == "python" and "sparse" in model.engine_reason_
+    assert (model.fit(X, y).engine_, model.engine_reason_) == ("compiled", None)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,13 @@ from bootmix._validation import settings as check
 from bootmix.inference._evidence import Evidence
 from bootmix.linear_model._fitting.data import encode_classes, new_rows, shard_data, varies
 from bootmix.linear_model._fitting.evidence import regression_evidence
-from bootmix.linear_model._fitting.newton import LogisticLikelihood, Newton, NewtonResult
+from bootmix.linear_model._fitting.likelihood.families import LogisticLikelihood
+from bootmix.linear_model._fitting.likelihood.newton import (
+    SEPARATED,
+    Newton,
+    NewtonResult,
+    warn_if_unsound,
+)
 from bootmix.linear_model._fitting.prior import Prior
 from bootmix.linear_model._fitting.scaling import raise_out_of_range, row_norms
 from bootmix.linear_model._output.prediction import ClassifierScore, row_deviations, unit_rows
@@ -53,6 +59,9 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
     log_evidence_ : float
         Laplace's approximation of the log marginal likelihood. An intercept's prior has density 1.
     classes_ : ndarray of shape (2,)
+    engine_ : str
+        Always "compiled".
+    engine_reason_ : None
 
     Examples
     --------
@@ -101,7 +110,7 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
         laplace = Laplace(likelihood, prior)
         self.weight_precision_ = prior.precision or laplace.best_precision()
         optimum, self.log_evidence_ = laplace.fit(self.weight_precision_)
-        optimum.warn_if_unsound(stacklevel=4)
+        warn_if_unsound(optimum.n_iter, optimum.converged, SEPARATED if optimum.separated else None)
         if prior.precision is None and likelihood.count < 1.01:
             message = (
                 "`sample_weight` adds up to one row or less, which is too little to set "
@@ -114,6 +123,7 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
         self.intercept_ = table[:, d] - self.coef_ @ likelihood.origin
         self._origin, self._root = likelihood.origin, optimum.last.inverse.root
         self._count = float(likelihood.count)
+        self.engine_, self.engine_reason_ = "compiled", None
         self.coef_cov_ = self._root[:d] @ self._root[:d].T
         return self
 
@@ -164,6 +174,7 @@ class Laplace:
     """Laplace's posterior and evidence at any precision. Each fit starts from the one before."""
 
     def __init__(self, likelihood: LogisticLikelihood, prior: Prior) -> None:
+        likelihood.require_hessian()
         self.likelihood, self.d = likelihood, likelihood.rows.d
         root, extra = prior.whiten(np.eye(self.d)), int(likelihood.intercept)
         inverse = np.linalg.inv(root)

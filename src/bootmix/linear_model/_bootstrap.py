@@ -17,7 +17,7 @@ from bootmix._validation.labels import number_labels
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
 from bootmix.linear_model._fitting.data import FLOATS, check_offsets, weighted_rows
-from bootmix.linear_model._fitting.likelihood_refits import LikelihoodDesign, LikelihoodJob
+from bootmix.linear_model._fitting.likelihood.refits import LikelihoodDesign, LikelihoodJob
 from bootmix.linear_model._fitting.refits import RefitJob, WhitenedDesign, Whitening
 from bootmix.linear_model._fitting.restricted import restricted_test
 from bootmix.linear_model._fitting.scaling import exponent

@@ -1,29 +1,29 @@
 """`LogisticRegression`."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from scipy.special import log_softmax, softmax
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import column_or_1d
 
-from bootmix._core.arrays import Array
+from bootmix._core.arrays import Array, precision
 from bootmix._core.blas import serial_blas
 from bootmix._core.results import Summary
+from bootmix._core.warning import warn
 from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix.linear_model._fitting.data import encode_classes, new_rows, training_data
-from bootmix.linear_model._fitting.logistic import LogisticFit, PenalisedLogistic
-from bootmix.linear_model._fitting.newton import MOST_COEFFICIENTS, SEPARATED
+from bootmix.linear_model._fitting.likelihood.newton import SEPARATED, warn_if_unsound
+from bootmix.linear_model._fitting.likelihood.penalised import MOST_COEFFICIENTS, PenalisedLogistic
 from bootmix.linear_model._fitting.sandwich import Residuals
 from bootmix.linear_model._fitting.scaling import storage_type
+from bootmix.linear_model._output.likelihood import LikelihoodMixin
 from bootmix.linear_model._output.prediction import ClassifierScore, linear_predictor
-from bootmix.linear_model._output.robust import RobustMixin, predictor_and_rounding
+from bootmix.linear_model._output.robust import predictor_and_rounding
 from bootmix.linear_model._output.summary import SummaryNotes, likelihood_notes
 
 # The settings in scikit-learn's signature. It may have `alpha`, which is 1 / C, or `penalty`.
@@ -47,14 +47,21 @@ SUPPORTED = {
 }
 
 
-class LogisticRegression(RobustMixin, ClassifierScore, linear_model.LogisticRegression):  # type: ignore[misc]
-    """Logistic regression by Newton's method. A drop-in for scikit-learn's.
+class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.LogisticRegression):  # type: ignore[misc]
+    """Logistic regression with standard errors. A drop-in for scikit-learn's.
 
     It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic`, `summary` and
     `robust_summary`. Standard errors come from the inverse Hessian of the penalised loss, so
     ``C=np.inf`` gives the classical ones, and is needed for tests and intervals. Weights count as
     rows, class weights too. With three or more classes, the coefficients sum to zero over the
-    classes.
+    classes. A model of over 512 coefficients gives its errors through ``summary(X=X, y=y)``.
+
+    Attributes
+    ----------
+    engine_ : str
+        "compiled", or "python" if the fit was left to scikit-learn.
+    engine_reason_ : str or None
+        The setting or the data for which it was left to scikit-learn.
 
     Warns
     -----
@@ -71,34 +78,24 @@ class LogisticRegression(RobustMixin, ClassifierScore, linear_model.LogisticRegr
     [[9.]] [[1.633]]
     """
 
-    _solution: LogisticFit | None
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit by penalised maximum likelihood. `params` are for scikit-learn's callbacks."""
-        refuse_masked_or_nat(X, "X")
-        refuse_masked_or_nat(y, "y")
-        self._solution, strength = None, self._strength()
+        self._solution = self._totals = None
+        strength, reason = self._strength(), self._why_not_compiled(X, SUPPORTED)
         # scikit-learn has no public way to ask whether an estimator has callbacks.
-        plain = not (params or issparse(X) or any("callbacks" in name for name in vars(self)))
-        if plain and strength is not None and check.all_hold(self, SUPPORTED):
-            rows, targets = training_data(self, X, y)
-            weights = check_weights(sample_weight, len(rows))
-            classes, labels = encode_classes(targets)  # with any of no weight, as in scikit-learn
-            size = (len(classes) - 1) * (rows.shape[1] + 1)
-            if size <= MOST_COEFFICIENTS or self.solver == "newton-cholesky":
-                if getattr(self, "penalty", "deprecated") != "deprecated":
-                    message = (
-                        "'penalty' was deprecated in version 1.8 of scikit-learn. Leave it out, "
-                        "and use C=np.inf instead of penalty=None."
-                    )
-                    warnings.warn(message, FutureWarning, stacklevel=2)
-                weights = self._weights(weights, classes, targets, labels)
-                self._fit(Rows(rows, weights), classes, labels, strength)
-                self.solver_ = "newton-cholesky"
-                return self
-        super().fit(X, y, sample_weight, **params)
-        if strength == 0 and self._fits_exactly(X, y, sample_weight):
-            warnings.warn(SEPARATED, ConvergenceWarning, stacklevel=2)
+        if params or "callbacks" in "".join(vars(self)):
+            reason = "Callbacks run only on scikit-learn's solvers."
+        elif strength is None:
+            reason = reason or "This `penalty` runs only on scikit-learn's solvers."
+        if reason:
+            refuse_masked_or_nat(X, "X")
+            refuse_masked_or_nat(y, "y")
+            super().fit(X, y, sample_weight, **params)
+            self.engine_, self.engine_reason_ = "python", reason
+        else:
+            self._fit(X, y, sample_weight)
+        if strength == 0 and self._solution is None and self._fits_exactly(X, y, sample_weight):
+            warn(SEPARATED, ConvergenceWarning)
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -121,17 +118,46 @@ class LogisticRegression(RobustMixin, ClassifierScore, linear_model.LogisticRegr
     def intercept_stderr_(self) -> Array:
         return self._own_fit().errors[:, -1]
 
-    @property
-    def log_likelihood_(self) -> float:
-        """On the training data, without the penalty."""
-        return self._own_fit().log_likelihood
-
-    def summary(self, confidence_level: float = 0.95) -> Summary:
+    def summary(
+        self,
+        confidence_level: float = 0.95,
+        *,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+    ) -> Summary:
         """A printable table of the coefficients, with Wald tests and intervals.
 
         Those are NaN under a penalty, the default one included, and for a term that is not
         identified or that separation sends to infinity. The footer says why.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            That of the intervals.
+        X, y, sample_weight : array_like, optional
+            The data of the fit. A model of over 512 coefficients needs them for its Hessian.
+
+        Returns
+        -------
+        bootmix.Summary
+            It prints, and has `to_frame`.
+
+        Raises
+        ------
+        ValueError
+            If the data are not those of the fit.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0], [0], [0], [1], [1], [1]], [0, 0, 1, 0, 1, 1]
+        >>> LogisticRegression().fit(X, y).summary(X=X, y=y).terms
+        ['intercept', 'x0']
         """
+        return self._with_errors(X, y, sample_weight)._summary(confidence_level)
+
+    def _summary(self, confidence_level: float) -> Summary:
         solution = self._own_fit()
         footer = f"n = {solution.count:.10g}, log-likelihood {solution.log_likelihood:.6g}"
         notes = self._notes()
@@ -174,7 +200,13 @@ class LogisticRegression(RobustMixin, ClassifierScore, linear_model.LogisticRegr
     def _notes(self) -> SummaryNotes:
         solution, strength = self._own_fit(), self._strength() or 0
         return likelihood_notes(
-            solution, self.coef_, self.fit_intercept, strength, UNPENALISED, "classes"
+            solution,
+            self.coef_,
+            self.fit_intercept,
+            strength,
+            UNPENALISED,
+            "classes",
+            self._least_norm,
         )
 
     def _fits_exactly(self, X: Any, y: Any, sample_weight: Any) -> bool:
@@ -212,38 +244,75 @@ class LogisticRegression(RobustMixin, ClassifierScore, linear_model.LogisticRegr
             by_class = totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
         return check_weights(by_class[labels] * (1 if weights is None else weights), len(y))
 
-    @serial_blas()
-    def _fit(self, rows: Rows, classes: Array, labels: Array, strength: float) -> None:
-        n = rows.n if rows.weights is None else np.count_nonzero(rows.weights)
-        # The last Hessian gives the standard errors. On few rows another step costs nothing.
-        tol, strengths = self.tol * min(0.1, n / 1e6), np.full(rows.d, float(strength))
-        start, resolution = self._start(classes, rows.d), float(np.finfo(rows.X.dtype).eps)
-        model = rows, labels, len(classes), bool(self.fit_intercept), strengths
-        table, fit, optimum = PenalisedLogistic(*model, start, tol, self.max_iter, resolution).fit()
-        if optimum.converged or np.bincount(labels, rows.weights, len(classes)).all():
-            optimum.warn_if_unsound(stacklevel=5)
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        X, y = training_data(self, X, y)
+        weights = check_weights(sample_weight, len(X))
+        classes, labels = _encode(y)  # with any of no weight, as in scikit-learn
+        if getattr(self, "penalty", "deprecated") != "deprecated":
+            message = (
+                "'penalty' was deprecated in version 1.8 of scikit-learn. Leave it out, and use "
+                "C=np.inf instead of penalty=None."
+            )
+            warn(message, FutureWarning)
+        rows, k = Rows(X, self._weights(weights, classes, y, labels)), len(classes)
+        warm = self.warm_start and hasattr(self, "coef_")
+        problem = self._problem(rows, labels, k, self._start(k, rows.d) if warm else None)
+        with_errors = (k - 1) * (
+            rows.d + 1
+        ) <= MOST_COEFFICIENTS or self.solver == "newton-cholesky"
+        with serial_blas():
+            outcome = problem.fit(with_errors)
+        if outcome.converged or np.bincount(labels, rows.weights, k).all():
+            separation = SEPARATED if outcome.separated else None
+            warn_if_unsound(outcome.n_iter, outcome.converged, separation)
         else:
             message = (
                 "A class has no weight, so the fit cannot converge. Give it some in "
                 "`sample_weight` and `class_weight`, or drop its rows."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        table = table.astype(storage_type(rows.X.dtype, table))
+            warn(message, ConvergenceWarning)
+        table = outcome.table.astype(storage_type(X.dtype, outcome.table))
         self.classes_ = classes
         self.coef_, self.intercept_ = table[:, :-1].copy(), table[:, -1].copy()
-        self.n_iter_ = np.array([optimum.n_iter], np.int32)
-        self._solution = fit
-        if self.verbose:
-            print(f"Newton's method took {optimum.n_iter} iterations.")
+        self.n_iter_ = np.array([outcome.n_iter], np.int32)
+        self.solver_ = "newton-cholesky" if with_errors else "lbfgs"
+        self._keep(problem, outcome)
 
-    def _start(self, classes: Array, d: int) -> Array | None:
-        """The logits against the first class: coefficients, then the intercept."""
-        if not (self.warm_start and hasattr(self, "coef_")):
-            return None
-        shape = (len(classes) if len(classes) > 2 else 1, d)
+    def _problem(self, rows: Rows, labels: Array, k: int, start: Array | None) -> PenalisedLogistic:
+        strengths = np.full(rows.d, float(self._strength() or 0))
+        model = rows, labels, k, bool(self.fit_intercept), strengths, start
+        return PenalisedLogistic(*model, self.tol, self.max_iter, precision(rows.X.dtype).eps)
+
+    def _problem_on(
+        self, X: Array, y: Any, weights: Array | None, **extra: Any
+    ) -> PenalisedLogistic:
+        labels, k = self._indicators(y, len(X)).argmax(axis=1).astype(np.int32), len(self.classes_)
+        rows = Rows(X, self._weights(weights, self.classes_, column_or_1d(y), labels))
+        return self._problem(rows, labels, k, self._start(k, rows.d))
+
+    def _start(self, k: int, d: int) -> Array:
+        """The fitted logits against the first class: coefficients, then the intercept."""
+        shape = (k if k > 2 else 1, d)
         if self.coef_.shape != shape:
             raise ValueError(
                 f"Initialization coef is of shape {self.coef_.shape}, expected shape {shape}"
             )
         table = np.c_[self.coef_, self.intercept_].astype(np.float64)
         return table if len(table) == 1 else table[1:] - table[0]
+
+
+def _encode(y: Array) -> tuple[Array, Array]:
+    """`encode_classes`, without a sort or any further check if y holds a few small integers."""
+    if y.dtype.kind in "biuf" and y.min() >= -128 and y.max() < 1024:
+        codes = y.astype(np.int32)
+        if y.dtype.kind != "f" or (codes == y).all():
+            least = codes.min()
+            if least:
+                codes -= least
+            present = np.ones(2, bool) if codes.max() == 1 else np.bincount(codes) > 0
+            classes = (present.nonzero()[0] + least).astype(y.dtype)
+            if 2 <= len(classes) <= max(20, len(y) // 4):
+                if len(classes) < len(present):
+                    codes = (present.cumsum(dtype=np.int32) - 1)[codes]
+                return classes, codes
+    return encode_classes(y)

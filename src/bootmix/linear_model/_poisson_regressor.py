@@ -9,10 +9,10 @@ from scipy.sparse import issparse
 from scipy.special import gammaln, kl_div, logsumexp
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils import assert_all_finite, check_array
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from bootmix._core.arrays import Array
+from bootmix._core.arrays import Array, precision
 from bootmix._core.blas import serial_blas
 from bootmix._core.results import Summary
 from bootmix._core.warning import warn
@@ -23,6 +23,7 @@ from bootmix._validation.arrays import (
     numeric_array,
     refuse_masked_or_nat,
 )
+from bootmix._validation.estimators import validated
 from bootmix.linear_model._fitting.data import (
     FLOATS,
     check_offsets,
@@ -30,13 +31,13 @@ from bootmix.linear_model._fitting.data import (
     regression_data,
     weighted_rows,
 )
-from bootmix.linear_model._fitting.logistic import LogisticFit
-from bootmix.linear_model._fitting.newton import MOST_COEFFICIENTS
-from bootmix.linear_model._fitting.poisson import PenalisedPoisson
+from bootmix.linear_model._fitting.likelihood.newton import warn_if_unsound
+from bootmix.linear_model._fitting.likelihood.penalised import MOST_COEFFICIENTS, PenalisedPoisson
 from bootmix.linear_model._fitting.sandwich import Residuals
 from bootmix.linear_model._fitting.scaling import storage_type
-from bootmix.linear_model._output.prediction import row_deviations
-from bootmix.linear_model._output.robust import RobustMixin, predictor_and_rounding
+from bootmix.linear_model._output.likelihood import LikelihoodMixin
+from bootmix.linear_model._output.prediction import fused_predictor, row_deviations
+from bootmix.linear_model._output.robust import predictor_and_rounding
 from bootmix.linear_model._output.summary import SummaryNotes, likelihood_notes
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
@@ -57,15 +58,23 @@ SEPARATED = (
 NO_OFFSET = "This model was fitted with an `offset`, so pass the `offset` of these rows too."
 
 
-class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ignore[misc]
-    """Poisson regression by Newton's method. A drop-in for scikit-learn's.
+class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type: ignore[misc]
+    """Poisson regression with standard errors. A drop-in for scikit-learn's.
 
     It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic`, `summary`,
     `robust_summary`, `predict(X, return_std=True)`, and an `offset` for exposure.
 
     Standard errors come from the inverse Hessian of the penalised loss, so ``alpha=0`` gives the
     classical ones, and is needed for tests and intervals. They take the variance of y to be its
-    mean, which `robust_summary` does not. Weights count as rows.
+    mean, which `robust_summary` does not. Weights count as rows. A model of over 512 coefficients
+    gives its errors through ``summary(X=X, y=y)``.
+
+    Attributes
+    ----------
+    engine_ : str
+        "compiled", or "python" if the fit was left to scikit-learn.
+    engine_reason_ : str or None
+        The setting or the data for which it was left to scikit-learn.
 
     Warns
     -----
@@ -82,29 +91,23 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
     [2.] [0.5]
     """
 
-    _stored = "solution has_offset"
+    _stored = "solution totals has_offset"
 
     alpha: float
-    _solution: LogisticFit | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Fit by penalised maximum likelihood. `offset` is the log of each row's exposure."""
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
-        self._solution, self._has_offset = None, offset is not None
-        if not issparse(X) and check.all_hold(self, SUPPORTED):
-            rows, counts = regression_data(self, X, y)
-            size = rows.shape[1] + 1
-            if size <= MOST_COEFFICIENTS or self.solver == "newton-cholesky" or self._has_offset:
-                labels = _counts(counts, len(rows))[:, None]
-                if offset is not None:
-                    labels = np.column_stack([labels, check_offsets(offset, len(rows))])
-                self._fit(Rows(rows, check_weights(sample_weight, len(rows))), labels)
-                return self
+        self._solution, self._totals, self._has_offset = None, None, offset is not None
+        if not (reason := self._why_not_compiled(X, SUPPORTED)):
+            self._fit(X, y, sample_weight, offset)
+            return self
         if offset is None:
             super().fit(X, y, sample_weight)
         else:
             self._fit_rates(X, y, sample_weight, offset)
+        self.engine_, self.engine_reason_ = "python", reason
         return self
 
     def predict(
@@ -115,7 +118,8 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
         `return_std` adds the standard deviation of a new Poisson count or, without
         `include_noise`, that of the expected count alone, by the delta method.
         """
-        means = np.exp(self._log_means(X, offset))
+        means = self._log_means(X, offset)
+        np.exp(means, out=means)
         if not return_std:
             return means
         root = self._own_fit().root
@@ -148,27 +152,55 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
     def intercept_stderr_(self) -> float:
         return self._own_fit().errors[0, -1]
 
-    @property
-    def log_likelihood_(self) -> float:
-        """On the training data, without the penalty."""
-        return self._own_fit().log_likelihood
-
     def bic(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """-2 log-likelihood of the fitted model on (X, y), plus log(n) for each parameter."""
-        log_likelihood, n = self._log_likelihood_on(X, y, sample_weight, offset=offset)
-        return float(-2 * log_likelihood + self._n_parameters() * np.log(n))
+        return self._criterion(True, X, y, sample_weight, offset=offset)
 
     def aic(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """-2 log-likelihood of the fitted model on (X, y), plus 2 for each parameter."""
-        log_likelihood, _ = self._log_likelihood_on(X, y, sample_weight, offset=offset)
-        return float(-2 * log_likelihood + 2 * self._n_parameters())
+        return self._criterion(False, X, y, sample_weight, offset=offset)
 
-    def summary(self, confidence_level: float = 0.95) -> Summary:
+    def summary(
+        self,
+        confidence_level: float = 0.95,
+        *,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+    ) -> Summary:
         """A printable table of the coefficients, with Wald tests and intervals.
 
         Those are NaN under a penalty, the default one included, and for a term that is not
         identified or that separation sends to infinity. The footer says why.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            That of the intervals.
+        X, y, sample_weight, offset : array_like, optional
+            The data of the fit. A model of over 512 coefficients needs them for its Hessian.
+
+        Returns
+        -------
+        bootmix.Summary
+            It prints, and has `to_frame`.
+
+        Raises
+        ------
+        ValueError
+            If the data are not those of the fit.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import PoissonRegressor
+        >>> X, y = [[0], [0], [0], [1], [1], [1]], [0, 0, 1, 0, 1, 1]
+        >>> PoissonRegressor().fit(X, y).summary(X=X, y=y).terms
+        ['intercept', 'x0']
         """
+        return self._with_errors(X, y, sample_weight, offset=offset)._summary(confidence_level)
+
+    def _summary(self, confidence_level: float) -> Summary:
         solution, notes = self._own_fit(), self._notes()
         footer = f"n = {solution.count:.10g}, log-likelihood {solution.log_likelihood:.6g}"
         notes.add("If y varies more than Poisson counts do, use `robust_summary`.", False)
@@ -215,14 +247,25 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
         solution = self._own_fit()
         strength = self.alpha * solution.count
         return likelihood_notes(
-            solution, self.coef_, self.fit_intercept, strength, "alpha=0", "counts"
+            solution,
+            self.coef_,
+            self.fit_intercept,
+            strength,
+            "alpha=0",
+            "counts",
+            self._least_norm,
         )
 
     def _log_means(self, X: Any, offset: Any) -> Array:
-        check_is_fitted(self)
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
         refuse_masked_or_nat(X, "X")
-        X = validate_data(self, X, accept_sparse=["csr", "csc", "coo"], dtype=FLOATS, reset=False)
-        predictor = X @ self.coef_ + self.intercept_
+        options = {"accept_sparse": ["csr", "csc", "coo"], "dtype": FLOATS}
+        X = validated(self, X, reset=False, ensure_all_finite=False, **options)
+        predictor = None if issparse(X) else fused_predictor(X, self.coef_, self.intercept_)
+        if predictor is None:
+            assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+            predictor = X @ self.coef_ + self.intercept_
         return predictor if offset is None else predictor + check_offsets(offset, len(predictor))
 
     def _needed_offsets(self, offset: Any, n: int) -> Array:
@@ -245,29 +288,44 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
         )
         return Residuals(X, (_counts(y, len(X)) - means)[:, None], means, rounding + 1e-11)
 
-    @serial_blas()
-    def _fit(self, rows: Rows, labels: Array) -> None:
-        count = rows.n if rows.weights is None else float(rows.weights.sum())
-        n = rows.n if rows.weights is None else np.count_nonzero(rows.weights)
-        # The last Hessian gives the standard errors. On few rows another step costs nothing.
-        tol, strengths = self.tol * min(0.1, n / 1e6), np.full(rows.d, float(self.alpha) * count)
-        start, resolution = self._start(rows.d), float(np.finfo(rows.X.dtype).eps)
-        model = rows, labels, 2, bool(self.fit_intercept), strengths
-        table, fit, optimum = PenalisedPoisson(*model, start, tol, self.max_iter, resolution).fit()
-        if self.fit_intercept and not weighted_rows(rows.weights, labels)[1][:, 0].any():
+    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
+        X, y = regression_data(self, X, y)
+        n, d = X.shape
+        start = self._start(d) if self.warm_start and hasattr(self, "coef_") else None
+        problem = self._problem(X, y, check_weights(sample_weight, n), offset, start)
+        with_errors = d < MOST_COEFFICIENTS or self.solver == "newton-cholesky" or self._has_offset
+        with serial_blas():
+            outcome = problem.fit(with_errors)
+        counts = weighted_rows(problem.rows.weights, problem.labels)[1][:, 0]
+        if self.fit_intercept and not (counts[:64].any() or counts.any()):
             message = "Every y is 0, so the intercept has no finite estimate. Check y."
             warn(message, ConvergenceWarning)
         else:
-            optimum.warn_if_unsound(5, SEPARATED)
-        table = table[0].astype(storage_type(rows.X.dtype, table))
+            separation = SEPARATED if outcome.separated else None
+            warn_if_unsound(outcome.n_iter, outcome.converged, separation)
+        table = outcome.table[0].astype(storage_type(X.dtype, outcome.table))
         self.coef_, self.intercept_ = table[:-1], table[-1] if self.fit_intercept else 0.0
-        self.n_iter_, self._solution = optimum.n_iter, fit
-        if self.verbose:
-            print(f"Newton's method took {optimum.n_iter} iterations.")
+        self.n_iter_ = outcome.n_iter
+        self._keep(problem, outcome)
 
-    def _start(self, d: int) -> Array | None:
-        if not (self.warm_start and hasattr(self, "coef_")):
-            return None
+    def _problem(
+        self, X: Array, y: Any, weights: Array | None, offset: Any, start: Array | None
+    ) -> PenalisedPoisson:
+        n, d = X.shape
+        labels = _counts(y, n)[:, None]
+        if offset is not None:
+            labels = np.column_stack([labels, check_offsets(offset, n)])
+        strengths = np.full(d, float(self.alpha) * (n if weights is None else weights.sum()))
+        model = Rows(X, weights), labels, 2, bool(self.fit_intercept), strengths, start
+        return PenalisedPoisson(*model, self.tol, self.max_iter, precision(X.dtype).eps)
+
+    def _problem_on(
+        self, X: Array, y: Any, weights: Array | None, **extra: Any
+    ) -> PenalisedPoisson:
+        offset = self._needed_offsets(extra["offset"], len(X))
+        return self._problem(X, y, weights, offset, self._start(X.shape[1]))
+
+    def _start(self, d: int) -> Array:
         if self.coef_.shape != (d,):
             raise ValueError(f"`warm_start` needs X to have {len(self.coef_)} features, not {d}.")
         return np.append(self.coef_, self.intercept_).astype(np.float64)[None]
@@ -287,7 +345,8 @@ class PoissonRegressor(RobustMixin, linear_model.PoissonRegressor):  # type: ign
 
 def _counts(y: Any, n: int) -> Array:
     refuse_masked_or_nat(y, "y")
-    y = np.require(column_or_1d(numeric_array(y, "y")), np.float64, ["C", "A"])
+    y = numeric_array(y, "y")
+    y = np.require(y if y.ndim == 1 else column_or_1d(y), np.float64, ["C", "A"])
     if len(y) != n or not np.isfinite(y).all():
         raise ValueError(f"y must be finite and of shape {(n,)}; its shape is {y.shape}.")
     if y.min() < 0:

@@ -3,8 +3,6 @@
 Class 0 has the logit 0. Row c of `table` gives that of class c + 1, and ends with its intercept.
 """
 
-from itertools import combinations
-
 import numpy as np
 from scipy.special import log_softmax, xlogy
 
@@ -25,20 +23,16 @@ def logistic_derivatives(X, labels, weights, table):
     return -weights @ log_chances[is_class], gradient.ravel(), hessian.reshape(table.size, -1)
 
 
-def block_derivatives(X, labels, weights, table):
-    """The loss, the gradient, and X' diag(w p[a] p[b]) X for each pair of classes a < b.
-
-    The blocks of the Hessian are sums of those matrices.
-    """
-    loss, gradient, _ = logistic_derivatives(X, labels, weights, table)
-    chances, X = np.exp(log_probabilities(X, table)), with_ones(X)
-    pairs = [X.T * (weights * first * second) @ X for first, second in combinations(chances.T, 2)]
-    return loss, gradient, np.array(pairs)
-
-
-def block_poisson_derivatives(X, y, offset, weights, coef):
+def poisson_derivatives(X, y, offset, weights, coef):
     """Half the Poisson deviance plus the total count, with its gradient and Hessian."""
     X = with_ones(X)
     means = np.exp(X @ coef + offset)
     loss = weights @ (means + xlogy(y, y / means))
     return loss, weights * (means - y) @ X, X.T * (weights * means) @ X
+
+
+def derivatives(X, labels, counts, weights, table):
+    """Give `labels`, or else `counts`, whose second column, if any, is the offset."""
+    if labels is not None:
+        return logistic_derivatives(X, labels, weights, table)
+    return poisson_derivatives(X, counts[:, 0], counts[:, 1:].sum(axis=1), weights, table[0])

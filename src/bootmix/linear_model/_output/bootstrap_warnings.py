@@ -8,7 +8,7 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix.linear_model._fitting.cluster_totals import MOST_FOR_WEBB, ClusterTotals
 from bootmix.linear_model._fitting.influence import ONE_OR_TWO, Influence
-from bootmix.linear_model._fitting.likelihood_refits import SEPARATION
+from bootmix.linear_model._fitting.likelihood.refits import SEPARATION
 from bootmix.linear_model._fitting.refits import Whitening
 
 FEWEST_CLUSTERS = 30  # without `groups`, each row is a cluster

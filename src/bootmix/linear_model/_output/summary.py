@@ -14,7 +14,7 @@ from bootmix._core.storage import Stored
 from bootmix._validation.arrays import check_weights
 from bootmix._validation.settings import check_confidence_level
 from bootmix.linear_model._fitting.data import weighted_rows
-from bootmix.linear_model._fitting.logistic import LogisticFit
+from bootmix.linear_model._fitting.likelihood.fit import LogisticFit
 
 
 @dataclass
@@ -46,7 +46,7 @@ class SummaryNotes:
                 f"hold, and are NaN.\nFor classical ones, fit with {remedy}."
             )
 
-    def rank(self, rank: int, d: int, identified: Array | None) -> None:
+    def rank(self, rank: int, d: int, identified: Array | None, least_norm: bool = True) -> None:
         """`identified` is None for a penalised fit."""
         if rank == d:
             return
@@ -55,16 +55,22 @@ class SummaryNotes:
             self.add(f"{note}, and only the penalty decides them.")
         else:
             self.add(
-                f"{note}.\nThey are those of least norm, and a term that is not identified has "
-                "NaN for its test and interval.",
+                f"{note}.\n{'They are those of least norm, and a' if least_norm else 'A'} term "
+                "that is not identified has NaN for its test and interval.",
                 ~identified,
             )
 
 
 def likelihood_notes(
-    fit: LogisticFit, coef: Array, intercept: bool, strength: float, remedy: str, response: str
+    fit: LogisticFit,
+    coef: Array,
+    intercept: bool,
+    strength: float,
+    remedy: str,
+    response: str,
+    least_norm: bool,
 ) -> SummaryNotes:
-    """Those of a fit by Newton's method. `remedy` is the setting that removes the penalty."""
+    """Those of a logistic or Poisson fit. `remedy` is the setting that removes the penalty."""
     notes, d = SummaryNotes(), coef.shape[-1]
     # The rows of coefficients for three or more classes sum to zero.
     lost = max(len(fit.errors) - 1, 1) * (fit.rank + intercept) - fit.n_parameters
@@ -73,7 +79,7 @@ def likelihood_notes(
         with np.errstate(over="ignore"):
             size = strength * np.square(coef, dtype=float).sum()
         notes.penalty(lost + d - fit.rank, size, remedy)
-    notes.rank(fit.rank, d, None if strength else known)
+    notes.rank(fit.rank, d, None if strength else known, least_norm)
     if fit.divergent is not None:
         notes.add(
             f"The {response} show separation: a term with no finite estimate has NaN for its test "
@@ -134,8 +140,7 @@ class SummaryMixin(Stored):
         if getattr(self, "_solution", None) is None:
             raise AttributeError(
                 "Standard errors and likelihoods need bootmix's own solver, but this fit ran on "
-                "scikit-learn's, as sparse X, constraints, L1 and some solvers do. A logistic "
-                "or Poisson model of over 512 coefficients needs solver='newton-cholesky'."
+                "scikit-learn's, as sparse X, constraints, L1 and some solvers do."
             )
         return self._solution
 

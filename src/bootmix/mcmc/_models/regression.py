@@ -13,7 +13,7 @@ from bootmix._execution.rows import Rows, pack_tiles
 from bootmix._validation.arrays import numeric_array
 from bootmix.linear_model._bayesian_logistic import Laplace
 from bootmix.linear_model._fitting.data import encode_classes
-from bootmix.linear_model._fitting.newton import LogisticLikelihood
+from bootmix.linear_model._fitting.likelihood.families import LogisticLikelihood
 from bootmix.linear_model._fitting.prior import Prior
 from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
 from bootmix.linear_model._fitting.solution import LeastSquaresFit

@@ -1,0 +1,1 @@
+# Inline building blocks that every kernel shares.

@@ -1,0 +1,1 @@
+"""Fit logistic and Poisson regressions by their likelihoods."""
