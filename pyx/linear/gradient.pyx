@@ -151,14 +151,14 @@ def minimise(
     """Descend from `coef`, where `moments` gave the loss, the variances and the gradient.
 
     The decrement is the gradient times the step. It stops when that, its ratio to the objective
-    and the gradient's largest entry all meet their goals, or when the decrement is below `rounding`.
+    and the gradient's largest entry all meet their goals, or when it is below `rounding`.
     With `single`, passes are in float32 until that limits them. For float64 X, the last never is.
 
     Returns the coefficients, the loss, the objective's gradient, the decrement, the largest entry,
     and the number of steps.
     """
     cdef Py_ssize_t m = coef.shape[0], p = coef.shape[1], d = p - 1, size = m * p, rank = len(axes)
-    cdef Py_ssize_t c, j, attempt, n_iter = 0, since_best = 0
+    cdef Py_ssize_t c, j, _, n_iter = 0, since_best = 0
     cdef Model model = model_of(X.rows, labels, counts, origin, m)
     work = np.empty((6 + 2 * memory) * size + 2 * memory + m * (p + 9) + 8 + rank + 2 * p)
     cdef double[::1] view = work
@@ -219,7 +219,7 @@ def minimise(
                 single = False  # the next point may be the last
 
         length, accepted = 1, False
-        for attempt in range(6 if single else 40):
+        for _ in range(6 if single else 40):
             memcpy(trial.coef, here.coef, 8 * size)
             add_multiple(trial.coef, -length, ascent, size)
             evaluate(&model, &by, least, single, thread_count, sums, &trial)

@@ -127,7 +127,7 @@ cdef inline void many_classes(
         sums[1 + c] += total_of(variance)
 
 
-cdef inline void counts(lanes* chances, Predictors tile, double* sums) noexcept nogil:
+cdef inline void poisson(lanes* chances, Predictors tile, double* sums) noexcept nogil:
     """The loss is mean - y log(mean / y), half the deviance plus y, which is positive and as large
     as its own terms. The two strips of `chances` become 1 and the mean, whose product is the
     variance, as it is for two classes."""

@@ -12,7 +12,7 @@ from libc.string cimport memset
 from bootmix._core.kernels.matrix cimport Rows
 from core.single cimport fvec
 from core.vector cimport LINE, VEC, ceil_div, line_start, vec
-from linear.likelihood.losses cimport Predictors, counts, lanes, many_classes, two_classes
+from linear.likelihood.losses cimport Predictors, lanes, many_classes, poisson, two_classes
 
 
 cdef extern from "../linear/likelihood/products.h" nogil:
@@ -153,7 +153,7 @@ cdef inline void add_tile(
     cdef lanes* column
     predict_strips(x, d, coef, m, tile.chances + x.pitch)
     if not model.labels:
-        counts(chances, tile, out)
+        poisson(chances, tile, out)
     elif m == 1:
         two_classes(chances, tile, out)
     else:
@@ -246,7 +246,7 @@ cdef inline void sum_batch(
 cdef inline void run_pass(
     const Model* model, const Plan* plan, const double* coef, object thread_count, double* totals
 ) except *:
-    """`thread_count(seconds)` is asked before each batch, which is also when Ctrl-C takes effect."""
+    """`thread_count(seconds)` is asked before each batch, which is when Ctrl-C takes effect."""
     cdef Py_ssize_t start = 0, batch, n_blocks = max(ceil_div(model.rows.n, plan.block), 1)
     cdef int n_threads
     while start < n_blocks:

@@ -128,7 +128,7 @@ class LikelihoodMixin(RobustMixin):
         allowed = size * (2e-6 if self.coef_.dtype == np.float32 else 1e-8)
         if not (np.isclose(weight, count, 1e-6, 0) and abs(found - expected) <= allowed):
             raise ValueError(
-                f"These are not the data of the fit: they have n = {weight:.10g} and log-likelihood "
-                f"{found:.10g}, and the fit had {count:.10g} and {expected:.10g}. Pass "
-                f"{DATA_OF_THE_FIT}."
+                f"These are not the data of the fit: they have n = {weight:.10g} and the "
+                f"log-likelihood {found:.10g}, and the fit had {count:.10g} and {expected:.10g}. "
+                f"Pass {DATA_OF_THE_FIT}."
             )

@@ -45,7 +45,7 @@ def build_preconditioner(
     diagonal = curvature * variances + strengths
     idle = diagonal == 0
     scales = ~idle / np.sqrt(diagonal + idle)
-    # In scaled columns the Hessian's diagonal is 1, of which these are the data's and the penalty's.
+    # In scaled columns the Hessian's diagonal is 1, from the data and from the penalty.
     shares, ridges = curvature * variances * scales * scales, strengths * scales * scales
 
     # Rough nanoseconds, to keep this work to that of a few passes.
@@ -101,7 +101,7 @@ def _all_axes(matrix: Array, shares: Array, ridges: Array, exact: bool) -> tuple
 def _leading_axes(
     sample: Array, weights: Array, centre: Array, scales: Array, rank: int
 ) -> tuple[Array, Array]:
-    """Eigenvalues and eigenvectors of the scaled covariance, by two rounds of subspace iteration."""
+    """The scaled covariance's leading values and axes, by two rounds of subspace iteration."""
     axes = (sample[scattered(len(sample), rank)] - centre) * scales
     values = np.square(axes).sum(axis=1)
     for _ in range(2):
