@@ -5,6 +5,7 @@ import numpy as np
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from cython.parallel cimport prange, threadid
+from libc.math cimport M_PI, fmod, sqrt
 from libc.string cimport memset
 
 from core.factor cimport cholesky
@@ -49,13 +50,13 @@ cdef Py_ssize_t describe(list parts, Py_ssize_t depth, Operand* operand) except 
     return lines
 
 
-cdef inline Span piece(Py_ssize_t number, Py_ssize_t size, Py_ssize_t total) noexcept nogil:
-    return Span(number * size, min((number + 1) * size, total))
+cdef inline Span piece(Py_ssize_t number, Py_ssize_t size, Py_ssize_t whole) noexcept nogil:
+    return Span(number * size, min((number + 1) * size, whole))
 
 
-cdef inline Py_ssize_t even_size(Py_ssize_t total, Py_ssize_t most, Py_ssize_t unit) noexcept nogil:
-    """The multiple of `unit` that cuts `total` evenly into pieces of about `most` or less."""
-    return ceil_div(ceil_div(total, ceil_div(total, most)), unit) * unit
+cdef inline Py_ssize_t even_size(Py_ssize_t whole, Py_ssize_t most) noexcept nogil:
+    """The whole number of panels that cuts `whole` evenly into pieces of at most `most`."""
+    return ceil_div(ceil_div(whole, ceil_div(whole, most)), PANEL) * PANEL
 
 
 cdef void multiply_piece(
@@ -99,7 +100,7 @@ def add_product(
     wanted *= 1 + (upper and wanted > 1)
     while side > PANEL and ceil_div(m, side) * ceil_div(n, side) < wanted:
         side -= PANEL
-    cdef Py_ssize_t height = even_size(m, side, PANEL), width = even_size(n, side, PANEL)
+    cdef Py_ssize_t height = even_size(m, side), width = even_size(n, side)
     cdef Py_ssize_t down = ceil_div(m, height), across = ceil_div(n, width)
     n_threads = min(n_threads, down * across * n_blocks)
 
@@ -190,6 +191,33 @@ def solve_vector(const double[:, :] upper, double[::1] b, bint transposed):
         raise ValueError("The triangle does not match `b`, or its rows are not contiguous.")
     with nogil:
         solve_one(&upper[0, 0], upper.strides[0] // 8, size, &b[0], transposed)
+
+
+def inverse_norm(const double[:, :] upper, const double[::1] scale):
+    """Estimate the 2-norm of the inverse of R'R / (scale scale'), by the power method.
+
+    That errs on the low side, so it is doubled. It is NaN or infinite for a singular R.
+    """
+    cdef Py_ssize_t size = scale.shape[0], i, step
+    if upper.shape[0] != size or upper.shape[1] != size or (size > 1 and upper.strides[1] != 8):
+        raise ValueError("The triangle does not match `scale`, or its rows are not contiguous.")
+    cdef double[::1] x = np.empty(size)
+    cdef double squares = 0, before = 0
+    with nogil:
+        for i in range(size):  # a start that no pattern in the data can match
+            x[i] = fmod(sqrt((i + 2) * 1e6 * M_PI), 1) - 0.5
+        for step in range(2):
+            for i in range(size):
+                x[i] *= scale[i]
+            solve_one(&upper[0, 0], upper.strides[0] // 8, size, &x[0], True)
+            before = squares = 0
+            for i in range(size):
+                before += x[i] * x[i]
+            solve_one(&upper[0, 0], upper.strides[0] // 8, size, &x[0], False)
+            for i in range(size):
+                x[i] *= scale[i]
+                squares += x[i] * x[i]
+    return 2 * squares / before
 
 
 def small_cholesky(double[:, ::1] square):

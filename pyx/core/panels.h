@@ -63,6 +63,27 @@ typedef struct {
     ptrdiff_t start, stop;
 } Span;
 
+/* The next DEPTH steps of an operand, which are fetched from memory during the arithmetic on these.
+   Each small product fetches one share: a cache line at each of the `offsets` from `next`. */
+typedef struct {
+    const char *next;
+    ptrdiff_t advance, remaining, offsets[DEPTH];
+} Upcoming;
+
+/* Returns the number of shares, which is 0 if they would crowd the second cache. */
+static inline ptrdiff_t plan_fetching(const Part *part, Span lines, Span steps, Upcoming *upcoming) {
+    ptrdiff_t size = part->single ? 4 : 8, bits = part->single ? 4 : 5; /* 2^bits cache lines in a line */
+    ptrdiff_t bytes = (LESSER(lines.stop, part->lines) - lines.start) * size;
+    if (bytes <= 0 || bytes > 1600 || steps.stop - steps.start <= DEPTH) return 0;
+    int is_run = part->step == bytes, by_line = part->step == size;
+    upcoming->advance = is_run ? 64 * DEPTH : by_line ? 64 / size * part->line_stride : 64;
+    for (ptrdiff_t k = 0; k < DEPTH; k++)
+        upcoming->offsets[k] = is_run ? 64 * k
+            : by_line ? (k >> bits) * part->line_stride + (k & ((1 << bits) - 1)) * 64
+            : k * part->step;
+    return (bytes + 63) / 64;
+}
+
 /* The first `count` items, and then zeros. Nothing beyond them is read. */
 INLINE vec first_doubles(const double *x, ptrdiff_t count) {
 #if VEC == 8
@@ -125,7 +146,7 @@ static inline void substitute(
         const double *lines[HEIGHT];
         vec sums[HEIGHT][3];
         for (int i = 0; i < HEIGHT; i++) lines[i] = lower + LESSER(top + i, size - 1) * down;
-        accumulate_double(lines, across, panel, top, 3, sums);
+        accumulate_double(lines, across, panel, top, 3, NULL, sums);
         for (ptrdiff_t i = 0; i < LESSER(HEIGHT, size - top); i++) {
             double *row = b + (top + i) * b_stride;
             double reciprocal = 1 / lines[i][(top + i) * across];

@@ -5,6 +5,7 @@
 from libc.stdint cimport int64_t
 
 from bootmix._core.kernels.matrix cimport Rows
+from core.single cimport widened
 from core.vector cimport VEC, prefetch, splat, total, transpose_pairs, vec
 
 
@@ -46,6 +47,11 @@ cdef inline Py_ssize_t load_tile(
                 tile[j * STRIP + i] = (
                     <vec*> (rows.data + start * sizeof(double) + j * rows.column_stride)
                 )[i]
+    elif rows.row_stride == sizeof(float) and rows.single and not (rows.subset or count < TILE):
+        for j in range(rows.d):
+            source[0] = rows.data + start * sizeof(float) + j * rows.column_stride
+            for i in range(STRIP_USED):
+                tile[j * STRIP + i] = widened(<const float*> source[0] + i * VEC)
     else:
         for group in range(TILE // 8):
             for i in range(8):

@@ -138,19 +138,23 @@ static void TYPED(pack)(
 /* sums[i][v] = the sum over k of lines[i][k * step] * (vector v of the panel's step k). */
 INLINE void TYPED(accumulate)(
     const real *const *lines, ptrdiff_t step, const real *panel, ptrdiff_t depth, int vectors,
-    reals sums[HEIGHT][3]
+    const Upcoming *upcoming, reals sums[HEIGHT][3]
 ) {
     reals held[HEIGHT][3];
     UNROLLED for (int i = 0; i < HEIGHT; i++)
         UNROLLED for (int v = 0; v < vectors; v++) held[i][v] = (reals){0};
-    _Pragma("GCC unroll 2") for (ptrdiff_t k = 0; k < depth; k++) {
+    _Pragma("GCC unroll 1") for (ptrdiff_t k = 0; k < depth; k++) {
         reals right[3];
+        if (upcoming) __builtin_prefetch(upcoming->next + upcoming->offsets[k], 0, 2);
+        if (step != 1 && VEC == 8) __builtin_prefetch(lines[0] + (k + 16) * step);
         UNROLLED for (int v = 0; v < vectors; v++) {
             right[v] = ((const reals *)panel)[3 * k + v];
-            if (v * VEC % 8 == 0) __builtin_prefetch((const reals *)panel + 3 * k + v + 192 / VEC);
+            if (VEC == 8) __builtin_prefetch((const reals *)panel + 3 * k + v + 192 / VEC);
         }
-        UNROLLED for (int i = 0; i < HEIGHT; i++)
-            UNROLLED for (int v = 0; v < vectors; v++) held[i][v] += lines[i][k * step] * right[v];
+        UNROLLED for (int i = 0; i < HEIGHT; i++) {
+            real left = lines[i][k * step];
+            UNROLLED for (int v = 0; v < vectors; v++) held[i][v] += left * right[v];
+        }
     }
     UNROLLED for (int i = 0; i < HEIGHT; i++)
         UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = held[i][v];
@@ -159,19 +163,23 @@ INLINE void TYPED(accumulate)(
 /* The same, for contiguous lines that lie `line_stride` apart, or in a panel if that is 0. */
 static __attribute__((noinline)) void TYPED(small_product)(
     const real *left, ptrdiff_t line_stride, ptrdiff_t height, const real *panel, ptrdiff_t depth,
-    ptrdiff_t width, reals sums[HEIGHT][3]
+    ptrdiff_t width, Upcoming *upcoming, reals sums[HEIGHT][3]
 ) {
     const real *lines[HEIGHT];
-#define BY_WIDTH(step) \
-    if (width > 2 * LANES) TYPED(accumulate)(lines, step, panel, depth, 3, sums); \
-    else if (width > LANES) TYPED(accumulate)(lines, step, panel, depth, 2, sums); \
-    else TYPED(accumulate)(lines, step, panel, depth, 1, sums);
+#define BY_WIDTH(step, upcoming) \
+    if (width > 2 * LANES) TYPED(accumulate)(lines, step, panel, depth, 3, upcoming, sums); \
+    else if (width > LANES) TYPED(accumulate)(lines, step, panel, depth, 2, upcoming, sums); \
+    else TYPED(accumulate)(lines, step, panel, depth, 1, upcoming, sums);
     if (line_stride) {
         for (int i = 0; i < HEIGHT; i++) lines[i] = left + LESSER(i, height - 1) * line_stride;
-        BY_WIDTH(1)
+        BY_WIDTH(1, NULL)
+    } else if (upcoming->remaining) {
+        for (int i = 0; i < HEIGHT; i++) lines[i] = left + i;
+        BY_WIDTH(WIDTH, upcoming)
+        upcoming->next += upcoming->advance, upcoming->remaining--;
     } else {
         for (int i = 0; i < HEIGHT; i++) lines[i] = left + i;
-        BY_WIDTH(WIDTH)
+        BY_WIDTH(WIDTH, NULL)
     }
 #undef BY_WIDTH
 }
@@ -218,8 +226,14 @@ static void TYPED(multiply)(const Product *p, Span rows, Span columns, Span step
     if (height % HEIGHT && !shared && !in_place)
         memset(left + height / WIDTH * WIDTH * deepest, 0, WIDTH * deepest * sizeof(real));
 
+    Upcoming upcoming;
+    const Part *fetched = p->right.parts;
+    ptrdiff_t shares = plan_fetching(fetched, columns, steps, &upcoming);
+
     for (ptrdiff_t start = steps.start; start < steps.stop; start += DEPTH) {
         ptrdiff_t depth = LESSER(DEPTH, steps.stop - start);
+        upcoming.next = fetched->data + columns.start * fetched->line_stride + (start + DEPTH) * fetched->step;
+        upcoming.remaining = start + DEPTH < steps.stop ? shares : 0;
         TYPED(pack)(&p->right, columns, start, depth, right);
         if (!shared && !in_place) TYPED(pack)(&p->left, rows, start, depth, left);
         for (ptrdiff_t first = 0; first < width; first += CACHED_PANELS * WIDTH) {
@@ -238,7 +252,8 @@ static void TYPED(multiply)(const Product *p, Span rows, Span columns, Span step
                     for (ptrdiff_t r = 0; r < tall; r++)
                         for (ptrdiff_t byte = 0; byte < wide * size; byte += 64)
                             __builtin_prefetch(p->out + (at + r * p->out_stride) * size + byte, 1, 2);
-                    TYPED(small_product)(lines, stride, tall, TYPED(line)(right, j, depth), depth, wide, sums);
+                    const real *panel = TYPED(line)(right, j, depth);
+                    TYPED(small_product)(lines, stride, tall, panel, depth, wide, &upcoming, sums);
                     TYPED(store)(p, sums, at, tall, wide, p->fresh && start == steps.start);
                     j += wide;
                 }

@@ -1,16 +1,123 @@
-"""One pass over X and Y for least squares: their cross-products, or else a Householder QR."""
+"""Passes over X and Y for least squares: cross-products, residuals, centring and Householder QR."""
 
 import numpy as np
 
+from cython cimport floating
 from cython.parallel cimport prange, threadid
-from libc.math cimport copysign, sqrt
+from libc.math cimport M_PI, copysign, fmod, sqrt
+from libc.stdint cimport int64_t
 
 from bootmix._core.kernels.matrix cimport MatrixView
-from core.products cimport add_cross_products, add_products, dot
+from core.products cimport add_cross_products, add_products, combine, dot
 from core.tiles cimport (
-    STRIP, STRIP_USED, TILE, Rows, block_end, load_tile, strip_total, subtract, weigh,
+    STRIP, STRIP_USED, TILE, Rows, block_end, cell, load_tile, strip_total, subtract, weigh,
 )
-from core.vector cimport LINE, VEC, line_start, splat, total, vec
+from core.vector cimport LINE, VEC, line_start, prefetch, splat, total, vec
+
+
+cdef enum:
+    SAMPLE = 27  # rows that choose the origin
+    BAND = 64  # columns that are centred together
+
+
+def typical(MatrixView X not None, const int64_t[::1] counted, double[::1] out):
+    """For each column, a median of medians of a few rows, from those `counted` unless it is None.
+
+    It is one of the column's own values, near enough to its mean that sums about it do not cancel.
+    """
+    cdef Py_ssize_t n = X.rows.n if counted is None else counted.shape[0], i, j, size
+    cdef Py_ssize_t[SAMPLE] rows
+    cdef double[SAMPLE] values
+    cdef double a, b
+    if out.shape[0] != X.rows.d or not n:
+        raise ValueError("`out` does not match X, or there are no rows.")
+    for i in range(SAMPLE):  # at places that no period in the data can match
+        rows[i] = <Py_ssize_t> ((i + fmod(sqrt((i + 2) * 1e6 * M_PI), 1)) * n / <double> SAMPLE)
+        rows[i] = rows[i] if counted is None else counted[rows[i]]
+    for j in range(X.rows.d):
+        for i in range(SAMPLE):
+            values[i] = cell(&X.rows, rows[i], j)
+        for size in (9, 3, 1):
+            for i in range(size):
+                a, b = values[i], values[i + size]
+                values[i] = max(min(a, b), min(max(a, b), values[i + 2 * size]))
+        out[j] = values[0]
+
+
+def add_outer(double[:, :] square, const double[:] vector, double factor, double ridge):
+    """Add factor * v v' + ridge * I to the upper triangle of `square`, whose rows are contiguous."""
+    cdef Py_ssize_t i, j, d = vector.shape[0]
+    if square.shape[0] != d or square.shape[1] != d or (d > 1 and square.strides[1] != 8):
+        raise ValueError("`square` does not match `vector`, or its rows are not contiguous.")
+    cdef double[::1] v = np.empty(d)
+    cdef double* row
+    cdef double step
+    with nogil:
+        for i in range(d):
+            v[i] = vector[i]
+        for i in range(d):
+            row, step = &square[i, 0], factor * v[i]
+            for j in range(i, d if factor else 0):
+                row[j] += step * v[j]
+            row[i] += ridge
+
+
+cdef void centre_band(
+    const Rows* x, Py_ssize_t first, const double* origin, double share, double* gaps,
+    floating* out, double* offset, double* squares,
+) noexcept nogil:
+    cdef Py_ssize_t i, j, width = min(x.d - first, <Py_ssize_t> BAND)
+    cdef Py_ssize_t size = 4 if x.single else 8
+    cdef double[BAND] sums, sizes
+    cdef double weight
+    cdef const char* row
+    cdef double* gap
+    for j in range(width):
+        sums[j] = sizes[j] = 0
+    for i in range(x.n):
+        row, gap = x.data + i * x.row_stride + first * x.column_stride, gaps + i * BAND
+        if x.column_stride != size:
+            for j in range(width):
+                gap[j] = cell(x, i, first + j)
+        elif x.single:
+            for j in range(width):
+                gap[j] = (<const float*> row)[j]
+        else:
+            for j in range(width):
+                gap[j] = (<const double*> row)[j]
+        for j in range(size if x.column_stride == size else 0):
+            prefetch(row + 8 * x.row_stride + 64 * j)
+        weight = x.weights[i] if x.weights else 1
+        for j in range(width):
+            gap[j] -= origin[first + j]
+            sums[j] += weight * gap[j]
+            sizes[j] += weight * gap[j] * gap[j]
+    for j in range(width):
+        sums[j] *= share
+        offset[first + j], squares[first + j] = sums[j], sizes[j]
+    for i in range(x.n):
+        weight = sqrt(x.weights[i]) if x.weights else 1
+        for j in range(width):
+            out[i * x.d + first + j] = <floating> ((gaps[i * BAND + j] - sums[j]) * weight)
+
+
+def centre_rows(
+    MatrixView X not None, const double[::1] origin, double share, floating[:, ::1] out,
+    double[::1] offset, double[::1] squares, int n_threads,
+):
+    """Write sqrt(w) (X - origin - offset) to `out`, with `offset` = `share` * w'(X - origin).
+
+    `squares` gets the weighted sums of squares about the origin.
+    """
+    cdef Rows x = X.rows
+    cdef Py_ssize_t first, d = x.d
+    if (out.shape[0], out.shape[1], offset.shape[0], squares.shape[0]) != (x.n, d, d, d):
+        raise ValueError("The results do not match X.")
+    cdef double[:, ::1] gaps = np.empty((n_threads, x.n * BAND))
+    for first in prange(0, d, BAND, nogil=True, num_threads=n_threads, schedule="guided"):
+        centre_band(
+            &x, first, &origin[0], share, &gaps[threadid(), 0], &out[0, 0], &offset[0], &squares[0]
+        )
 
 
 cdef void multiply_block(
@@ -51,6 +158,50 @@ def block_products(
     cdef double[:, ::1] out = result
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
         multiply_block(&x, &y, &origin[0], block, &scratch[threadid(), 0], &out[block - start, 0])
+    return result[:, :size]
+
+
+cdef void residual_block(
+    const Rows* x, const Rows* y, const double* origin, const double* coefficients,
+    Py_ssize_t block, double* scratch, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t i, j, d = x.d, t = y.d, start = block * x.block
+    cdef vec* weights = <vec*> line_start(scratch)
+    cdef vec* tile = weights + STRIP
+    cdef vec* residuals = tile + d * STRIP
+    cdef vec* weighted = residuals + t * STRIP
+    while start < block_end(x, block):
+        load_tile(y, start, residuals, weights)
+        start += load_tile(x, start, tile, weights)
+        subtract(tile, origin, d + t, tile)
+        combine(tile, d, coefficients, t, weighted)
+        for j in range(t):
+            for i in range(j * STRIP, j * STRIP + STRIP_USED):
+                residuals[i] -= weighted[i]
+                weighted[i] = residuals[i] * weights[i - j * STRIP]
+            out[j] += strip_total(weighted + j * STRIP)
+            out[t + j] += dot(weighted + j * STRIP, residuals + j * STRIP)
+        add_products(weighted, t, tile, d, out + 2 * t, d)
+
+
+def block_residuals(
+    MatrixView X not None, MatrixView Y not None, const double[::1] origin,
+    const double[:, ::1] coefficients, Py_ssize_t start, Py_ssize_t stop, int n_threads,
+):
+    """For each block, the weighted sums of the residuals E, of their squares, and of E'X.
+
+    X and Y are measured from `origin`. Each target has a row of coefficients, then its constant.
+    """
+    cdef Rows x = X.rows, y = Y.rows
+    cdef Py_ssize_t block, size = y.d * (x.d + 2)
+    cdef double[:, ::1] scratch = np.empty((n_threads, (x.d + 2 * y.d + 2) * STRIP * VEC))
+    result = np.zeros((stop - start, size + LINE))
+    cdef double[:, ::1] out = result
+    for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        residual_block(
+            &x, &y, &origin[0], &coefficients[0, 0], block, &scratch[threadid(), 0],
+            &out[block - start, 0],
+        )
     return result[:, :size]
 
 

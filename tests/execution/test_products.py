@@ -78,6 +78,8 @@ def test_triangles_agree_with_numpy(variant, size):
     assert triangles.cholesky(part, size)
     corner = np.linalg.cholesky(whole, upper=True)[size:, size:]
     assert_allclose(part[size:, size:], np.triu(corner.T @ corner), atol=1e-9)
+    scale = np.sqrt(A.diagonal())
+    assert 0.7 < kernels.blocks.inverse_norm(R, scale) / blocks.inverse_norm(R, scale) < 2.001
     A[-1, -1] = 0
     assert not triangles.cholesky(A.copy())
 

@@ -20,7 +20,10 @@ def cholesky(A: Array, size: int | None = None) -> bool:
     Only the upper triangle is read. With `size`, only that many rows are factored: for the blocks
     [A B; . C], the result is [R, R^-T B; 0, C - B' A^-1 B].
     """
-    found = _factor(A, len(A) if size is None else size)
+    if size is None and len(A) <= 2 * SMALL_BLOCK and A.flags.c_contiguous:
+        found = kernels.blocks.small_cholesky(A)
+    else:
+        found = _factor(A, len(A) if size is None else size)
     kernels.blocks.fill_lower(A, False)
     return found
 

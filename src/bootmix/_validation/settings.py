@@ -48,6 +48,18 @@ def all_hold(estimator: object, rules: dict[str, Rule]) -> bool:
     return all(holds(getattr(estimator, name, None)) for name, (_, holds) in rules.items())
 
 
+def choose_engine(estimator: Any, rules: dict[str, Rule], sparse: bool = False) -> bool:
+    """Set `engine_` and `engine_reason_`, and say whether the compiled fit can run."""
+    cause = "X is sparse" if sparse else None
+    for name, (_, holds) in rules.items():
+        if not holds(value := getattr(estimator, name, None)):
+            cause = f"`{name}={value!r:.60}` is not compiled"
+            break
+    estimator.engine_ = "python" if cause else "compiled"
+    estimator.engine_reason_ = cause and f"{cause}, so scikit-learn made the fit."
+    return not cause
+
+
 def check_settings(estimator: object, rules: dict[str, Rule]) -> None:
     for name, (description, holds) in rules.items():
         if not holds(value := getattr(estimator, name)):

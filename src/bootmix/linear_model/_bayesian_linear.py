@@ -69,6 +69,8 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         The log marginal likelihood, with every constant. An intercept's prior has density 1, so
         compare models that all have one, or that all lack one.
     n_iter_ : int
+    engine_, engine_reason_ : str, None
+        Always "compiled" and None, since no setting leaves the fit to other code.
 
     Examples
     --------
@@ -208,7 +210,7 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         n = scatter.count - scatter.intercept
         with np.errstate(all="ignore"):
             root = prior.whiten(scatter.root)
-            evidence = MarginalLikelihood(root, rotated, scatter.leftover[0], n)
+            evidence = MarginalLikelihood(root, rotated, scatter, n)
             floor = scatter.variance_floor()[0]
             alpha, beta, n_iter = evidence.maximize(prior.precision, self.noise_precision, floor)
             require_precisions(alpha, beta)
@@ -216,7 +218,7 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         if not np.isfinite(log_evidence):
             raise_out_of_range("the evidence")
 
-        self.n_iter_ = n_iter
+        self.n_iter_, self.engine_, self.engine_reason_ = n_iter, "compiled", None
         self._scatter, self._spectrum, self._prior = scatter, evidence, prior
         self.weight_precision_, self.noise_precision_ = alpha, beta
         self.coef_ = prior.coefficients(evidence.weights(alpha, beta) @ evidence.axes)

@@ -11,11 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
 from bootmix._core.storage import Stored
+from bootmix._execution.products import gram
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
 from bootmix.inference._evidence import Evidence
-from bootmix.linear_model._fitting.data import new_rows, regression_data, weighted_rows
+from bootmix.linear_model._fitting.data import is_wide, new_rows, regression_data, weighted_rows
 from bootmix.linear_model._fitting.evidence import (
     MarginalLikelihood,
     regression_evidence,
@@ -85,7 +86,7 @@ class RidgeIteration:
     ) -> "RidgeIteration | None":
         """The iteration with its defaults in the units of the data, if this one ends wrongly."""
         evidence, total = self.evidence, scatter.total_squares()[0]
-        columns, variance = np.square(scatter.root).sum(axis=0), total / scatter.count
+        columns, variance = scatter.column_squares(), total / scatter.count
         columns = columns[np.sqrt(columns / scatter.count) > 1e-13 * np.abs(scatter.x_mean)]
         if not (columns.size and variance > scatter.variance_floor()[0]):
             return None
@@ -138,6 +139,13 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
     the data's units are so far from that as to spoil the answer, the iterations are made again
     with those three measured in the units of the data.
 
+    Attributes
+    ----------
+    engine_ : {"compiled", "python"}
+        "python" if the fit was left to scikit-learn.
+    engine_reason_ : str or None
+        The setting that caused that.
+
     Warns
     -----
     sklearn.exceptions.ConvergenceWarning
@@ -156,7 +164,7 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         """Fit the precisions and the posterior."""
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
-        if not check.all_hold(self, SUPPORTED):
+        if not check.choose_engine(self, SUPPORTED):
             super().fit(X, y, sample_weight)
             self._log_marginal = np.nan
             return self
@@ -164,11 +172,13 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         weights = check_weights(sample_weight, len(X))
         require_memory(24 * X.shape[1] ** 2, f"`sigma_` for {X.shape[1]} columns")
         with serial_blas(), np.errstate(all="ignore"):
-            scatter = reduce_rows(X, y, weights, bool(self.fit_intercept))
+            scatter = reduce_rows(X, y, weights, bool(self.fit_intercept), 0, not is_wide(X, weights))
             scatter.require_squares("X", X, weights)
             scatter.require_squares("y", y, weights)
-            weights, y = weighted_rows(weights, y.astype(np.float64, copy=False))
-            variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
+            variance = scatter.total_squares()[0] / scatter.count
+            if not scatter.intercept:
+                weights, y = weighted_rows(weights, y.astype(np.float64, copy=False))
+                variance = np.average((y - np.average(y, weights=weights)) ** 2, weights=weights)
             iteration, path = self._iterate(scatter, float(variance), weights is not None)
             scores = [iteration.score(*at) for at in path if self.compute_score]
             self._set_posterior(scatter, iteration.evidence, path[-1], X.dtype)
@@ -239,8 +249,7 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
     def _iterate(
         self, scatter: Scatter, y_variance: float, weighted: bool
     ) -> tuple[RidgeIteration, list[Precisions]]:
-        rotated, leftover = scatter.rotated[:, 0], scatter.leftover[0]
-        evidence = MarginalLikelihood(scatter.root, rotated, leftover, scatter.count)
+        evidence = MarginalLikelihood(scatter.root, scatter.rotated[:, 0], scatter, scatter.count)
         start = self.lambda_init or 1.0, self.alpha_init or 1 / (y_variance + np.finfo(float).eps)
         hyperpriors = self.alpha_1, self.alpha_2, self.lambda_1, self.lambda_2
         floor = scatter.count * scatter.variance_floor()[0]
@@ -273,12 +282,12 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
     ) -> None:
         (prior, noise), axes = end, evidence.axes
         coef = evidence.weights(prior, noise) @ axes
-        sigma = axes.T / (prior + noise * evidence.eigenvalues) @ axes
-        if len(axes) < len(coef):
-            sigma += (np.eye(len(coef)) - axes.T @ axes) / prior
+        across = (len(axes) < len(coef)) / prior  # where the data say nothing, the prior stands
+        sigma = gram(axes, 1 / (prior + noise * evidence.eigenvalues) - across)
+        sigma.flat[:: len(coef) + 1] += across
         intercept = scatter.y_mean[0] - scatter.x_mean @ coef
         dtype = storage_type(dtype, coef, intercept, sigma.diagonal(), prior, noise)
-        self.coef_, self.sigma_ = coef.astype(dtype), sigma.astype(dtype)
+        self.coef_, self.sigma_ = coef.astype(dtype), sigma.astype(dtype, copy=False)
         self.intercept_ = dtype.type(intercept) if self.fit_intercept else 0.0
         self.alpha_, self.lambda_ = dtype.type(noise), dtype.type(prior)
         self.X_offset_, self.X_scale_ = scatter.x_mean.astype(dtype), np.ones(len(coef), dtype)

@@ -8,7 +8,6 @@ from scipy.sparse import issparse
 from sklearn import linear_model
 
 from bootmix._core.arrays import Array
-from bootmix._core.blas import serial_blas
 from bootmix._core.results import Summary
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
@@ -138,8 +137,8 @@ class _LeastSquares(RobustMixin, RegressorScore):
         level = weights * solution.scatter.intercept / solution.scatter.count
         if isinstance(solution, WideRidgeFit):
             # Rows of weight zero were left out, except by the release that made some pickles.
-            rows = weights > 0 if len(solution.axes) < len(weights) else slice(None)
-            level[rows] += solution.axes**2 @ (solution.squares * solution.shrink)
+            axes, hat = solution.principal_axes()
+            level[weights > 0 if len(axes) < len(weights) else slice(None)] += axes**2 @ hat
             return level
         spreads = self._row_spreads(new_rows(self, X), solution.inverse_root)
         return level + np.square(np.sqrt(weights) * spreads)
@@ -164,13 +163,12 @@ class _LeastSquares(RobustMixin, RegressorScore):
         solution = self._own_fit()
         return (solution.n_parameters + 1) * solution.coef.shape[1]  # with the noise variance
 
-    @serial_blas()
     def _fit(
         self, X: Any, y: Any, sample_weight: Any, ridge: float, flatten_column: bool
     ) -> LeastSquaresFit:
         X, y = regression_data(self, X, y, multi_output=True)
         weights = check_weights(sample_weight, len(X))
-        solution = least_squares(X, y, weights, bool(self.fit_intercept), ridge)
+        solution = least_squares(X, y, weights, bool(self.fit_intercept), ridge, single=True)
         coef = solution.units.of_coef(solution.coef).T
         intercept = np.ldexp(solution.intercept, solution.units.y)
         dtype = storage_type(X.dtype, coef, intercept)
@@ -190,6 +188,13 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: i
     noise. A row of `sample_weight` 2 counts as two rows. Collinear columns get the coefficients of
     least norm.
 
+    Attributes
+    ----------
+    engine_ : {"compiled", "python"}
+        "python" if the fit was left to scikit-learn.
+    engine_reason_ : str or None
+        The setting or the data that caused that.
+
     Examples
     --------
     >>> from bootmix.linear_model import LinearRegression
@@ -204,7 +209,7 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: i
         refuse_masked_or_nat(y, "y")
         self.__dict__.pop("singular_", None)
         self._solution = None
-        if issparse(X) or not check.all_hold(self, SUPPORTED | {"tol": check.equal_to(1e-6)}):
+        if not check.choose_engine(self, SUPPORTED | {"tol": check.equal_to(1e-6)}, issparse(X)):
             super().fit(X, y, sample_weight)
         else:
             self.rank_ = self._fit(X, y, sample_weight, 0, flatten_column=False).rank
@@ -226,6 +231,13 @@ class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
     so `summary` gives no tests or intervals. The number of parameters is the trace of the hat
     matrix.
 
+    Attributes
+    ----------
+    engine_ : {"compiled", "python"}
+        "python" if the fit was left to scikit-learn.
+    engine_reason_ : str or None
+        The setting or the data that caused that.
+
     Examples
     --------
     >>> from bootmix.linear_model import Ridge
@@ -245,7 +257,7 @@ class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
             "max_iter": check.optional(check.integer(1)),
             "random_state": check.SEED,
         }
-        if issparse(X) or not check.all_hold(self, compiled):
+        if not check.choose_engine(self, compiled, issparse(X)):
             super().fit(X, y, sample_weight)
         else:
             self._fit(X, y, sample_weight, float(self.alpha), flatten_column=True)

@@ -32,6 +32,11 @@ def solve_vector(upper, b, transposed):
     b[:] = solve_triangular(upper, b, trans=int(transposed))
 
 
+def inverse_norm(upper, scale):
+    """The norm itself, of which the kernel gives at most twice."""
+    return np.linalg.svdvals(np.triu(upper) / scale)[-1] ** -2
+
+
 def small_cholesky(square):
     try:
         square[:] = np.linalg.cholesky(square, upper=True) + np.tril(square, -1)

@@ -24,6 +24,26 @@ def block_products(X, Y, weights):
     )
 
 
+def typical(X):
+    rows = (np.arange(27) + np.sqrt((np.arange(27) + 2) * 1e6 * np.pi) % 1) * len(X) / 27
+    values = X[rows.astype(int)].reshape(3, 3, 3, -1)
+    return np.median(np.median(np.median(values, axis=0), axis=0), axis=0)
+
+
+def add_outer(square, vector, factor, ridge):
+    square += np.triu(factor * np.outer(vector, vector)) + ridge * np.eye(len(vector))
+
+
+def centre_rows(X, weights, share):
+    offset = share * weights @ X
+    return np.sqrt(weights)[:, None] * (X - offset), offset, weights @ X**2
+
+
+def block_residuals(X, Y, weights, coefficients):
+    residuals = Y - X @ coefficients[:, :-1].T - coefficients[:, -1]
+    return weights @ residuals, weights @ residuals**2, residuals.T * weights @ X
+
+
 def block_factors(X, Y, weights, intercept):
     """R and Q'Y from the QR of the weighted X, and the sums of squares that Q'Y leaves out.
 

@@ -1,28 +1,27 @@
 """Reduce a least-squares problem to a small one with the same solution, in one or two passes."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
 from bootmix._core import kernels
-from bootmix._core.arrays import Array
+from bootmix._core.arrays import Array, precision
+from bootmix._core.blas import serial_blas
 from bootmix._core.storage import StoredPart
+from bootmix._core.threads import thread_count
 from bootmix._execution.rows import Rows
 from bootmix.linear_model._fitting.data import is_wide, raise_not_finite, varies, weighted_rows
-from bootmix.linear_model._fitting.scaling import (
-    CONDITION_LIMIT,
-    PENALISED_LIMIT,
-    raise_out_of_range,
-)
+from bootmix.linear_model._fitting.normal_equations import Factor, NormalEquations, rounding_noise
+from bootmix.linear_model._fitting.scaling import CONDITION_LIMIT, raise_out_of_range
 
 
 @dataclass(frozen=True)
 class Scatter(StoredPart, kind="scatter"):
     """|Y - X B|^2 = |rotated - root B|^2 + leftover, for weighted, centred X and Y, by column."""
 
-    _stored = "root rotated leftover x_mean y_mean count intercept resolution regular unpenalised"
+    _stored = """root rotated leftover x_mean y_mean count intercept resolution regular unpenalised
+        independent level single"""
 
     root: Array
     rotated: Array
@@ -34,7 +33,20 @@ class Scatter(StoredPart, kind="scatter"):
     resolution: float  # the relative rounding error of X's type
     regular: bool = False  # whether `root` is known to be triangular and well conditioned
     unpenalised: Array | None = None  # `root` without the ridge rows, where those swamp its digits
+    # If X is plainly collinear: columns that span it, in an order that makes `root` triangular.
+    independent: Array | None = None
+    # If `root` holds X's own rows: the unit vector that centring took out of them, or else zeros.
+    level: Array | None = None
+    single: bool = False  # whether `root` comes from float32 arithmetic
+    sizes: Array | None = None  # roughly, the norms of the columns of [X Y] as they were given
 
+    @property
+    def likely_rank(self) -> int:
+        if self.independent is not None:
+            return len(self.independent)
+        return len(self.root) - (self.level is not None and self.intercept)
+
+    @serial_blas()
     def compressed(self) -> "Scatter":
         """The same, with `root` no taller than it is wide."""
         d = self.root.shape[1]
@@ -65,6 +77,7 @@ class Scatter(StoredPart, kind="scatter"):
             max(self.resolution, other.resolution),
         ).compressed()
 
+    @serial_blas()
     def penalised(self, ridge: float) -> "Scatter":
         d, t = self.rotated.shape
         root = np.vstack([self.root, self._null_rows(ridge), np.sqrt(ridge) * np.eye(d)])
@@ -73,7 +86,8 @@ class Scatter(StoredPart, kind="scatter"):
         weak = np.flatnonzero(np.square(self.root).sum(axis=0) * CONDITION_LIMIT < ridge)
         for rows in (root, rotated):
             rows[weak], rows[weak - d] = rows[weak - d], rows[weak]
-        return replace(self, root=root, rotated=rotated, unpenalised=self.root).compressed()
+        plain = replace(self, independent=None, level=None, unpenalised=self.root)
+        return replace(plain, root=root, rotated=rotated).compressed()
 
     def _null_rows(self, ridge: float) -> Array:
         """A heavy penalty on the null space of X, if rounding would overpower the ridge there.
@@ -88,21 +102,24 @@ class Scatter(StoredPart, kind="scatter"):
         null = right[singular == 0]
         return null * (np.abs(null) @ size)[:, None]
 
+    def column_squares(self) -> Array:
+        return np.einsum("ij,ij->j", self.root, self.root)
+
     def total_squares(self) -> Array:
         return np.square(self.rotated).sum(axis=0) + self.leftover
 
     def require_squares(self, name: str, data: Array, weights: Array | None) -> None:
         """Refuse "X" or "y" if its squares have underflowed, as they can then set no precision."""
-        squares = np.square(self.root).sum() if name == "X" else self.total_squares()[0]
+        squares = self.column_squares().sum() if name == "X" else self.total_squares()[0]
         if squares < 1e-295 * max(self.count, 1) and varies(data, weights, self.intercept):
             raise_out_of_range(f"the squares of {name}")
 
     def rounding_error(self) -> tuple[Array, float]:
         """Each column's size before centring, and the error of `root` relative to those sizes."""
         m, d = self.root.shape
-        size = np.sqrt(np.square(self.root).sum(axis=0) + self.count * self.x_mean**2)
+        size = np.sqrt(self.column_squares() + self.count * self.x_mean**2)
         size[size == 0] = 1
-        return size, 3e-14 * np.sqrt(d) + self.resolution * (1 + np.sqrt(d / m))
+        return size, rounding_noise(m, d, self.resolution)
 
     def variance_floor(self) -> Array:
         """The least noise variance that the rounding of Y lets anyone see."""
@@ -111,69 +128,89 @@ class Scatter(StoredPart, kind="scatter"):
 
 
 def reduce_rows(
-    X: Array, y: Array, weights: Array | None, intercept: bool, ridge: float = 0
+    X: Array,
+    y: Array,
+    weights: Array | None,
+    intercept: bool,
+    ridge: float = 0,
+    single: bool = False,
 ) -> Scatter:
-    """With a `ridge` penalty, the result includes the rows sqrt(ridge) I that express it."""
+    """With a `ridge` penalty, the result includes the rows sqrt(ridge) I that express it.
+
+    `single` allows float32 arithmetic on float32 data, where that pays and keeps enough digits.
+    With no more rows than columns and no penalty, `root` is then float32 too.
+    """
     if weights is not None and is_wide(X, weights):
         if not np.isfinite(X).all():
             raise_not_finite(X, y)
         weights, X, y = weighted_rows(weights, X, y)
-    x_rows, y_rows = Rows(X, weights), Rows(y.reshape(len(y), -1))
-    (n, d), t = X.shape, y_rows.d
-    origin = np.r_[x_rows.typical(), Rows(y_rows.X, weights).typical()] * intercept
+    x_rows, y_rows = Rows(X, weights), Rows(y.reshape(len(y), -1), weights)
+    (n, d), origin = X.shape, np.zeros(x_rows.d + y_rows.d)
+    if intercept:
+        counted = None if weights is None or weights.all() else np.flatnonzero(weights)
+        kernels.scatter.typical(x_rows, counted, origin[:d])
+        kernels.scatter.typical(y_rows, counted, origin[d:])
     count = n if weights is None else float(weights.sum())
-
-    def assemble(root: Array, rotated: Array, leftover: Array, offset: Array) -> Scatter:
-        if not (np.isfinite(leftover).all() and np.isfinite(np.square(root).sum())):
-            raise_not_finite(X, y)
-        mean, resolution = origin + offset, float(np.finfo(X.dtype).eps)
-        return Scatter(root, rotated, leftover, mean[:d], mean[d:], count, intercept, resolution)
+    resolution, level, regular = precision(X.dtype).eps, None, False
+    single = single and X.dtype == np.float32 and _single_pays(n, d, ridge)
 
     with np.errstate(all="ignore"):
         if n <= d and not ridge:
-            data = np.hstack([X, y_rows.X]) - origin
-            offset = np.average(data, axis=0, weights=weights) * intercept
-            data = (data - offset) * (1 if weights is None else np.sqrt(weights)[:, None])
-            return assemble(data[:, :d], data[:, d:], 0 * np.square(data[:, d:]).sum(0), offset)
-        kernel = partial(kernels.scatter.block_products, x_rows, y_rows, origin)
-        sums = x_rows.sum(kernel, 1 + (d + t) * (1 + d) + t, 1e-9 * (d + t) * (1 + 0.03 * d))
-        if not np.isfinite(sums).all():
+            factor = _by_centring(x_rows, y_rows, origin, intercept / count, single)
+            level = np.sqrt(np.full(n, intercept / count) * (1 if weights is None else weights))
+            single = factor.root.dtype == np.float32
+        else:
+            data = x_rows.X, y_rows.X, weights, origin, count
+            found = NormalEquations(*data, single).factor(intercept, ridge, resolution)
+            if single and not found:
+                single = False
+                found = NormalEquations(*data, single).factor(intercept, ridge, resolution)
+            regular = found is not None and found.independent is None
+            factor = found or _by_householder(x_rows, y_rows, origin, intercept)
+        if not np.isfinite(factor.squares.sum() + factor.leftover.sum()):
             raise_not_finite(X, y)
-        if parts := _by_cholesky(sums, d, t, intercept, ridge):
-            scatter = assemble(*parts)
+        mean = origin + factor.offset
+        levels = count**0.5 * np.abs(mean)
+        scatter = Scatter(
+            *factor[:3],
+            mean[:d],
+            mean[d:],
+            count,
+            intercept,
+            resolution,
             # A column that varies only in its last bits is well conditioned, yet constant.
-            rounding = 1e3 * scatter.resolution * np.sqrt(count) * np.abs(scatter.x_mean)
-            return replace(scatter, regular=bool((scatter.root.diagonal() > rounding).all()))
-        scatter = assemble(*_by_householder(x_rows, y_rows, origin, intercept))
-        return scatter.penalised(ridge) if ridge else scatter
+            regular and bool((factor.root.diagonal() > 1e3 * resolution * levels[:d]).all()),
+            independent=factor.independent,
+            level=level,
+            single=single,
+            sizes=np.sqrt(factor.squares) + levels,
+        )
+        return scatter.penalised(ridge) if ridge and not regular else scatter
 
 
-Parts = tuple[Array, Array, Array, Array]  # root, rotated, leftover, and the mean less the origin
+def _single_pays(n: int, d: int, ridge: float) -> bool:
+    """Without a penalty, float32 must be refined in a further pass, and fails on few rows."""
+    if ridge or n <= d:
+        return min(n, d) >= 24 and n * d * min(n, d) > 2e6
+    return d >= 192 and n >= 4 * d
 
 
-def _by_cholesky(sums: Array, d: int, t: int, intercept: bool, ridge: float) -> Parts | None:
-    """Factor the cross-products, or return None if they have lost too many digits."""
-    (count,), totals, xx, yx, yy = np.split(sums, np.cumsum([1, d + t, d * d, t * d]))
-    offset = totals / count * intercept
-    # Scaling by the sums about the origin makes the test notice a loss in the centring too.
-    scale = np.sqrt(xx[:: d + 1] + ridge)
-    if ((xx[:: d + 1] > 0) & (xx[:: d + 1] * PENALISED_LIMIT < ridge)).any():
-        return None
-    xx = xx.reshape(d, d) - np.outer(offset[:d], totals[:d]) + ridge * np.eye(d)
-    scaled, failed = lapack.dpotrf(xx / np.outer(scale, scale))
-    if failed or not scale.all():
-        return None
-    # With a norm of 1, this estimates the reciprocal of the inverse's norm.
-    if not lapack.dpocon(scaled, 1.0)[0] * (PENALISED_LIMIT if ridge else CONDITION_LIMIT) > 1:
-        return None
-    root = scaled * scale
-    xy = yx.reshape(t, d).T - np.outer(offset[:d], totals[d:])
-    rotated = solve_triangular(root, xy, trans="T", check_finite=False)
-    leftover = yy - offset[d:] * totals[d:] - np.square(rotated).sum(axis=0)
-    return (root, rotated, leftover, offset) if (leftover >= 1e-5 * yy).all() else None
+def _by_centring(x: Rows, y: Rows, origin: Array, share: float, single: bool) -> Factor:
+    root, rotated = np.empty((x.n, x.d), np.float32 if single else float), np.empty((y.n, y.d))
+    offset, squares = np.empty((2, x.d + y.d))
+    for rows, own, out in (x, slice(x.d), root), (y, slice(x.d, None), rotated):
+        threads = min(thread_count(1e-9 * out.size), -(-rows.d // 64))
+        kernels.scatter.centre_rows(
+            rows, origin[own], share, out, offset[own], squares[own], threads
+        )
+    x_squares = squares[: x.d]
+    if single and not (x_squares.sum() < 1e30 and (x_squares[x_squares < 1e-20] == 0).all()):
+        return _by_centring(x, y, origin, share, False)
+    return Factor(root, rotated, np.zeros(y.d), offset, squares)
 
 
-def _by_householder(x: Rows, y: Rows, origin: Array, intercept: bool) -> Parts:
+@serial_blas()
+def _by_householder(x: Rows, y: Rows, origin: Array, intercept: bool) -> Factor:
     d, first = intercept + x.d, int(intercept)
     root, rotated, leftover = np.zeros((d, d)), np.zeros((d, y.d)), np.zeros(y.d)
 
@@ -189,7 +226,9 @@ def _by_householder(x: Rows, y: Rows, origin: Array, intercept: bool) -> Parts:
     x.sweep(work, 1e-9 * (d + y.d) * (1 + 0.15 * d), 8 * d * (d + y.d))
     # The first row of R, which belongs to the column of ones, holds the means.
     offset = np.r_[root[0, 1:], rotated[0]] / root[0, 0] if intercept else np.zeros(x.d + y.d)
-    return root[first:, first:], rotated[first:], leftover, offset
+    root, rotated = root[first:, first:], rotated[first:]
+    squares = np.r_[np.square(root).sum(axis=0), np.square(rotated).sum(axis=0) + leftover]
+    return Factor(root, rotated, leftover, offset, squares)
 
 
 def graded_svd(root: Array) -> tuple[Array, Array, Array]:

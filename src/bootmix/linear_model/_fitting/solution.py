@@ -10,10 +10,15 @@ from scipy.linalg import lapack, qr, solve_triangular
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
 from bootmix._core.storage import StoredPart
+from bootmix._execution.products import row_gram
+from bootmix._execution.triangles import invert_upper, solve_upper
 from bootmix.linear_model._fitting import scaling
 from bootmix.linear_model._fitting.data import is_wide, weighted_rows
-from bootmix.linear_model._fitting.scaling import CONDITION_LIMIT, PENALISED_LIMIT
+from bootmix.linear_model._fitting.normal_equations import solve_dual
+from bootmix.linear_model._fitting.scaling import PENALISED_LIMIT
 from bootmix.linear_model._fitting.scatter import Scatter, graded_svd, reduce_rows
+
+SINGLE_ROUNDING = 1e-6  # of cross-products in float32, relative to their diagonal
 
 
 class LeastSquaresFit(StoredPart, kind="least squares"):
@@ -28,11 +33,39 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
         self.rank = d = scatter.root.shape[1]
         self.penalised_squares = scatter.leftover
         if scatter.regular or ridge or not self._solve_deficient():
-            self.coef = solve_triangular(scatter.root[:d], scatter.rotated, check_finite=False)
-        self.intercept = scatter.y_mean - scatter.x_mean @ self.coef
+            self.coef = solve_upper(scatter.root[:d], scatter.rotated)
+        self.intercept = scatter.y_mean - np.einsum("j,jt->t", scatter.x_mean, self.coef)
 
     def _solve_deficient(self) -> bool:
         """Solve the problem and return True, unless X plainly has full rank."""
+        scatter, rank = self.scatter, self.scatter.likely_rank
+        if scatter.independent is not None:
+            self.rank, self.coef = rank, self._least_norm(scatter.rotated[:rank])
+            return True
+        if scatter.level is not None and rank:
+            size, noise = scatter.rounding_error()
+            floor = 4 * (noise * size.max()) ** 2
+            if found := solve_dual(scatter.root, scatter.rotated, scatter.level, 0, floor):
+                self.rank, self.coef = rank, found[0]
+                return True
+        return self._solve_by_svd()
+
+    @serial_blas()
+    def _least_norm(self, targets: Array) -> Array:
+        """The shortest solution, if the columns that are not `independent` depend on those."""
+        kept = np.asarray(self.scatter.independent)
+        root = self.scatter.root[: len(kept)]
+        dropped = np.setdiff1d(np.flatnonzero(root.any(axis=0)), kept)
+        triangle, coef = root.take(kept, axis=1), np.zeros((root.shape[1], targets.shape[1]))
+        basic, links = solve_upper(triangle, targets), solve_upper(triangle, root[:, dropped])
+        # Whatever the dropped coefficients, those of `basic - links @ dropped` fit equally well.
+        q, r = np.linalg.qr(np.vstack([links, np.eye(len(dropped))]))
+        coef[dropped] = solve_upper(r, q[: len(kept)].T @ basic)
+        coef[kept] = basic - links @ coef[dropped]
+        return coef
+
+    @serial_blas()
+    def _solve_by_svd(self) -> bool:
         scatter = self.scatter
         m, d = scatter.root.shape
         size, noise = scatter.rounding_error()
@@ -41,8 +74,6 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
             inverse, failed = lapack.dtrtri(scatter.root / size)
             if not failed and np.abs(inverse).max() < 1e100 and np.linalg.norm(inverse) * noise < 1:
                 return False
-        if m < d and self._solve_wide(noise * size.max()):
-            return True
         left, singular, right = np.linalg.svd(scatter.root / size, full_matrices=False)
         self.rank = rank = int(np.sum(singular > noise))
         # Every solution has (size * right) b = targets. Householder QR keeps the rows of small
@@ -56,23 +87,16 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
         self.penalised_squares = scatter.leftover + np.square(targets[rank:]).sum(axis=0)
         return True
 
-    def _solve_wide(self, noise: float) -> bool:
-        """Solve from X X' and return True, if the rows are far enough from collinear."""
-        scatter, first = self.scatter, int(self.scatter.intercept)  # centring takes a dimension
-        squares, axes = np.linalg.eigh(scatter.root @ scatter.root.T)
-        squares, targets = squares[first:], axes.T @ scatter.rotated
-        if not (len(squares) and squares[0] > max(squares[-1] / CONDITION_LIMIT, 4 * noise**2)):
-            return False
-        self.rank, self.inverse_root = len(squares), scatter.root.T @ (axes[:, first:] / squares)
-        self.coef = self.inverse_root @ targets[first:]
-        self.penalised_squares = scatter.leftover + np.square(targets[:first]).sum(axis=0)
-        return True
-
     @cached_property
     @serial_blas()
     def inverse_root(self) -> Array:
         """L, with L L' the (pseudo-)inverse of X'X + ridge I."""
-        return solve_triangular(self.scatter.root, np.eye(self.rank))
+        if self.rank == len(self.coef) and self.scatter.level is None:
+            return invert_upper(self.scatter.root)
+        if self.scatter.independent is not None:
+            return self._least_norm(np.eye(self.rank))
+        right, singular, _ = np.linalg.svd(self.scatter.root.T, full_matrices=False)
+        return right[:, : self.rank] / singular[: self.rank]
 
     @cached_property
     @serial_blas()
@@ -85,8 +109,10 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
             return self.inverse_root @ whitened.T, float(np.square(whitened).sum())
         # The sandwich L L' X'X L L' is L (I - ridge L'L) L'.
         shrunk, axes = np.linalg.eigh(self.ridge * self.inverse_root.T @ self.inverse_root)
-        kept = np.maximum(1 - shrunk, 0)
-        return self.inverse_root @ axes * np.sqrt(kept), kept.sum()
+        kept, directions = np.maximum(1 - shrunk, 0), self.inverse_root @ axes
+        if self.scatter.single:  # its rounding would pass for data where X is collinear
+            kept[kept < SINGLE_ROUNDING * self.scatter.column_squares() @ directions**2] = 0
+        return directions * np.sqrt(kept), kept.sum()
 
     @serial_blas()
     def design_rank(self) -> int:
@@ -97,7 +123,8 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
         if scatter.unpenalised is not None:
             return _rank_of(scatter, scatter.unpenalised)
         gram = scatter.root.T @ scatter.root
-        return gram_rank(gram - self.ridge * np.eye(len(gram)), gram.diagonal())
+        tolerance = 10 * SINGLE_ROUNDING if scatter.single else 1e-12
+        return gram_rank(gram - self.ridge * np.eye(len(gram)), gram.diagonal(), tolerance)
 
     @serial_blas()
     def identified(self) -> Array:
@@ -151,30 +178,41 @@ class WideRidgeFit(LeastSquaresFit, kind="wide ridge"):
 
     _stored = f"{LeastSquaresFit._stored} axes lifted squares shrink"
 
-    def __init__(self, scatter: Scatter, ridge: float) -> None:
+    def __init__(self, scatter: Scatter, ridge: float, found: tuple[Array, Array] | None) -> None:
+        """`found` is the result of `solve_dual`. Without one, this works along X's axes."""
         self.scatter, self.ridge, self.rank = scatter, ridge, scatter.root.shape[1]
-        squares, self.axes = np.linalg.eigh(scatter.root @ scatter.root.T)
-        squares[: scatter.intercept] = 0  # centring takes one dimension away
-        # The rows of `lifted` are X' times each axis. The SVD finds them without cancellation.
-        self.lifted: Array | None = None
-        smallest = squares[scatter.intercept :].min(initial=np.inf)
-        if squares[-1] > PENALISED_LIMIT * (ridge + smallest):
-            self.axes, singular, right = graded_svd(scatter.root)
-            squares, self.lifted = singular**2, singular[:, None] * right
-        self.squares = np.maximum(squares, 0)
-        self.shrink = (self.squares > 0) / (self.squares + ridge)
-        targets = self.axes.T @ scatter.rotated
-        self.coef = self._coefficients(targets)
-        self.intercept = scatter.y_mean - scatter.x_mean @ self.coef
-        self.penalised_squares = ridge / (self.squares + ridge) @ targets**2
+        self.coef, self.penalised_squares = found or self._solve_along_axes()
+        self.intercept = scatter.y_mean - np.einsum("j,jt->t", scatter.x_mean, self.coef)
+
+    @serial_blas()
+    def _solve_along_axes(self) -> tuple[Array, Array]:
+        targets = self.principal_axes()[0].T @ self.scatter.rotated
+        return self._coefficients(targets), self.ridge / (self.squares + self.ridge) @ targets**2
+
+    @serial_blas()
+    def principal_axes(self) -> tuple[Array, Array]:
+        """The eigenvectors of X X' and the hat matrix's eigenvalues, found when first needed."""
+        if "shrink" not in vars(self):
+            root, first = self.scatter.root, int(self.scatter.intercept)
+            squares, axes = np.linalg.eigh(row_gram(root, single=False))
+            squares[:first] = 0  # centring takes one dimension away
+            # The rows of `lifted` are X' times each axis. The SVD finds them without cancellation.
+            lifted: Array | None = None
+            if squares[-1] > PENALISED_LIMIT * (self.ridge + squares[first:].min(initial=np.inf)):
+                axes, singular, right = graded_svd(root.astype(float, copy=False))
+                singular[len(singular) - (first and self.scatter.single) :] = 0
+                squares, lifted = singular**2, singular[:, None] * right
+            self.axes, self.lifted, self.squares = axes, lifted, np.maximum(squares, 0)
+            self.shrink = (self.squares > 0) / (self.squares + self.ridge)
+        return self.axes, self.squares * self.shrink
 
     @serial_blas()
     def design_rank(self) -> int:
-        return _rank_of(self.scatter, self.scatter.root)
+        return _rank_of(self.scatter, self.scatter.root.astype(float, copy=False))
 
     def _coefficients(self, targets: Array) -> Array:
         """Those that fit `targets`, which are measured along the axes."""
-        root, dual = self.scatter.root, targets * self.shrink[:, None]
+        root, dual = self.scatter.root.astype(float, copy=False), targets * self.shrink[:, None]
         coef = root.T @ (self.axes @ dual) if self.lifted is None else self.lifted.T @ dual
         # A column too small to show in X X' has the coefficient x' residuals / ridge.
         faint = np.einsum("ij,ij->j", root, root) < 1e-60 * self.ridge
@@ -184,7 +222,13 @@ class WideRidgeFit(LeastSquaresFit, kind="wide ridge"):
     @cached_property
     @serial_blas()
     def spread(self) -> tuple[Array, float]:
-        return self._coefficients(np.eye(len(self.shrink))), float(self.squares @ self.shrink)
+        hat = self.principal_axes()[1]
+        return self._coefficients(np.eye(len(hat))), float(hat.sum())
+
+
+def _solve_wide_ridge(scatter: Scatter, ridge: float) -> tuple[Array, Array] | None:
+    with np.errstate(all="ignore"):
+        return solve_dual(scatter.root, scatter.rotated, np.asarray(scatter.level), ridge)
 
 
 def _rank_of(scatter: Scatter, root: Array) -> int:
@@ -194,29 +238,34 @@ def _rank_of(scatter: Scatter, root: Array) -> int:
     return int(np.sum(np.linalg.svdvals(scaled.root / size) > noise))
 
 
-def gram_rank(gram: Array, squares: Array) -> int:
+def gram_rank(gram: Array, squares: Array, tolerance: float = 1e-12) -> int:
     """The rank of X from X'X, whose rounding errors are relative to its columns' `squares`."""
     scale = np.sqrt(np.where(squares > 0, squares, 1))
-    scaled, tolerance = gram / scale / scale[:, None], 1e-12
+    scaled = gram / scale / scale[:, None]
     if scaled.diagonal().max() <= tolerance:
         return 0
     return int(lapack.dpstrf(scaled, tol=tolerance)[2])
 
 
 def least_squares(
-    X: Array, y: Array, weights: Array | None, intercept: bool, ridge: float, dual: bool = True
+    X: Array, y: Array, weights: Array | None, intercept: bool, ridge: float, dual: bool = True, single: bool = False
 ) -> LeastSquaresFit:
     """Solve in the data's own units or, if they are extreme, in the `units` of the result.
 
-    `dual` allows a `WideRidgeFit`.
+    `dual` allows a `WideRidgeFit`, and `single` float32 arithmetic on float32 data.
     """
     y = y.reshape(len(y), -1)
-    dual = dual and ridge > 0 and is_wide(X, weights)
-    kind = WideRidgeFit if dual else LeastSquaresFit
+    wide = is_wide(X, weights)
+    dual = dual and ridge > 0 and wide
     with suppress(scaling.RangeError):
-        scatter = reduce_rows(X, y, weights, intercept, 0 if dual else ridge)
-        if not _needs_units(scatter, X, y, 0 if dual else ridge):
-            return kind(scatter, ridge)
+        single = single and (dual or not wide)
+        scatter = reduce_rows(X, y, weights, intercept, 0 if dual else ridge, single)
+        if not _needs_units(scatter, X, y):
+            if not dual:
+                return LeastSquaresFit(scatter, ridge)
+            if (found := _solve_wide_ridge(scatter, ridge)) or not scatter.single:
+                return WideRidgeFit(scatter, ridge, found)
+            return least_squares(X, y, weights, intercept, ridge)
 
     weights, X, y = weighted_rows(weights, X, y)
     # Extreme weights leave the squares and the weighted squares equally far from 1.
@@ -234,7 +283,7 @@ def least_squares(
         scatter = scatter.rescaled(units.x - x_units)
         units, ridge = scaling.Units(x_units, units.y), float(np.ldexp(ridge, -2 * common))
         scatter = scatter if dual else scatter.penalised(ridge)
-    solution = kind(scatter, ridge)
+    solution = WideRidgeFit(scatter, ridge, None) if dual else LeastSquaresFit(scatter, ridge)
     solution.units = units
     with np.errstate(over="ignore"):
         coef, level = units.of_coef(solution.coef), np.ldexp(solution.intercept, units.y)
@@ -246,15 +295,10 @@ def least_squares(
     return solution
 
 
-def _needs_units(scatter: Scatter, X: Array, y: Array, ridge: float) -> bool:
-    root = scatter.root if scatter.unpenalised is None else scatter.unpenalised
-    level = np.sqrt(scatter.count)
-    with np.errstate(over="ignore"):
-        x_sizes = np.abs(root).max(axis=0)
-        if scatter.unpenalised is None:  # the penalty is all that is left of a vanished column
-            x_sizes[np.abs(x_sizes - np.sqrt(ridge)) < 1e-12 * x_sizes] = 0
-        x_sizes += level * np.abs(scatter.x_mean)
-        y_sizes = np.abs(scatter.rotated).max(axis=0) + np.sqrt(scatter.leftover)
-        y_sizes += level * np.abs(scatter.y_mean)
-    extreme_weights = not 1e-60 < scatter.count < 1e60
-    return scaling.is_extreme(x_sizes, X) or scaling.is_extreme(y_sizes, y) or extreme_weights
+def _needs_units(scatter: Scatter, X: Array, y: Array) -> bool:
+    sizes, d = np.asarray(scatter.sizes), X.shape[1]
+    if not 1e-60 < scatter.count < 1e60:
+        return True
+    if 1 / scaling.LARGE < sizes.min() and sizes.max() < scaling.LARGE:
+        return False
+    return scaling.is_extreme(sizes[:d], X) or scaling.is_extreme(sizes[d:], y)

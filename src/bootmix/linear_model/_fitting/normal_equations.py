@@ -1,0 +1,208 @@
+"""Least squares by a Cholesky factor of X'X or X X', refined where squaring has cost digits."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bootmix._core import kernels
+from bootmix._core.arrays import Array
+from bootmix._core.blas import serial_blas
+from bootmix._execution import products
+from bootmix._execution.rows import Rows
+from bootmix._execution.triangles import cholesky, solve_upper
+from bootmix.linear_model._fitting.data import raise_not_finite
+from bootmix.linear_model._fitting.scaling import CONDITION_LIMIT, PENALISED_LIMIT
+
+# Limits on the norm of the inverse of the cross-products, once they have a unit diagonal. Up to
+# this one, refinement restores every digit of the solution, and the factor keeps eight.
+REFINED_LIMIT = 1e8
+# In float32 the factor keeps four digits up to the first, and refinement works up to the second.
+SINGLE_LIMIT, REFINED_SINGLE_LIMIT = 1e3, 1e5
+NARROW = 8  # fewer columns of X and Y than this do not fill the vectors of `products.gram`
+QUICK_QR = 32  # up to this many columns, a QR factorisation costs little more than refinement
+
+
+class Factor(NamedTuple):
+    """The parts of a `Scatter`. `offset` is the mean of [X Y] less the origin."""
+
+    root: Array
+    rotated: Array
+    leftover: Array
+    offset: Array
+    squares: Array  # roughly, of each column of [X Y] about the origin
+    independent: Array | None = None
+
+
+class NormalEquations:
+    """The weighted cross-products of [X Y] - origin, in float32 arithmetic if `single`."""
+
+    def __init__(
+        self, X: Array, Y: Array, weights: Array | None, origin: Array, count: float, single: bool
+    ) -> None:
+        self.X, self.Y, self.weights, self.origin = X, Y, weights, origin
+        self.count, self.single = count, single
+        (n, d), t = X.shape, Y.shape[1]
+        if d + t < NARROW and n > 20_000:
+            rows = Rows(X, weights)
+            kernel = partial(kernels.scatter.block_products, rows, Rows(Y), origin)
+            sums = rows.sum(kernel, 1 + (d + t) * (1 + d) + t, 1e-9 * (d + t))[1:]
+            self.totals, xx, yx, yy = np.split(sums, np.cumsum([d + t, d * d, t * d]))
+            self.xx, self.xy = xx.reshape(d, d), yx.reshape(t, d).T
+        elif t <= max(d // 2, 32):
+            sums = products.gram(
+                X, weights, origin, beside=Y, ones=True, single=single, mirror=False
+            )
+            self.xx, self.xy, self.totals = sums[:d, :d], sums[:d, d:-1], sums[:-1, -1]
+            yy = sums.diagonal()[d:-1]
+        else:  # Y'Y would be most of the work
+            sums = products.gram(X, weights, origin[:d], ones=True, single=single, mirror=False)
+            Y, each = Y - origin[d:], np.ones(n) if weights is None else weights
+            self.xx, self.xy = sums[:d, :d], products.cross(Y, X, weights, origin[:d]).T
+            self.totals = np.concatenate([sums[:d, d], np.einsum("i,ij->j", each, Y)])
+            yy = np.einsum("i,ij,ij->j", each, Y, Y)
+        self.squares = np.concatenate([self.xx.diagonal(), yy])
+
+    def factor(self, intercept: bool, ridge: float, resolution: float) -> Factor | None:
+        """Factor them in place, or return None if they have lost too many digits."""
+        d, squares = len(self.xx), self.squares
+        if not np.isfinite(squares).all():
+            return None if self.single else raise_not_finite(self.X, self.Y)
+        swamped = ridge and squares[:d][squares[:d] * PENALISED_LIMIT < ridge].any()
+        if swamped or (self.single and self._underflowed()):
+            return None
+        self.intercept, self.offset = intercept, self.totals * (intercept / self.count)
+        kernels.scatter.add_outer(self.xx, self.totals[:d], -intercept / self.count, ridge)
+        xy = self.xy - self.offset[:d, None] * self.totals[d:]
+        yy = squares[d:] - self.offset[d:] * self.totals[d:]
+
+        if self.single:
+            exact, most = (SINGLE_LIMIT, REFINED_SINGLE_LIMIT) if ridge else (0, SINGLE_LIMIT)
+        else:
+            exact = PENALISED_LIMIT if ridge else CONDITION_LIMIT
+            most = exact if ridge or d <= QUICK_QR else REFINED_LIMIT
+        may_drop = most == REFINED_LIMIT
+        root = self.xx.copy() if may_drop else self.xx
+        # Scaling by the sums about the origin makes the test notice a loss in the centring too.
+        scale = np.sqrt(squares[:d] + ridge)
+        condition = kernels.blocks.inverse_norm(root, scale) if cholesky(root) else np.inf
+        if not condition < most:
+            return self._without_dependent(xy, resolution) if may_drop else None
+
+        rotated = solve_upper(root, xy, transposed=True)
+        leftover = yy - _squares(rotated)
+        if self.single and condition < exact:
+            coef = solve_upper(root, rotated)
+            terms = squares[d:] + _squares(coef * scale[:, None])
+            cancelled = (leftover - ridge * _squares(coef) < 1e-3 * terms).any()
+        else:
+            cancelled = (leftover < 1e-5 * squares[d:]).any()
+        if cancelled or condition >= exact:
+            self._refine(root, slice(None), rotated, leftover, ridge)
+        return Factor(root, rotated, leftover, self.offset, squares)
+
+    def _underflowed(self) -> bool:
+        """Whether float32 was too narrow for some column's squares, or for the weights."""
+        faint, d = self.squares < 1e-20 * max(self.count, 1), len(self.xx)
+        if self.count < 1e-10 or not faint.any():
+            return self.count < 1e-10
+        pairs = (self.X, slice(d)), (self.Y, slice(d, None))
+        return any((data[:, faint[own]] != self.origin[own][faint[own]]).any() for data, own in pairs)
+
+    def _refine(
+        self, root: Array, columns: Array | slice, rotated: Array, leftover: Array, ridge: float
+    ) -> None:
+        """Correct `rotated`, `leftover` and Y's mean in place, from the residuals in float64.
+
+        `root` is the factor for these `columns` of X.
+        """
+        d, t = len(self.xx), len(leftover)
+        rows, table, mean = Rows(self.X, self.weights), np.zeros((t, d + 1)), self.offset[:d]
+        kernel = partial(kernels.scatter.block_residuals, rows, Rows(self.Y), self.origin, table)
+        for _ in range(3):
+            coef = solve_upper(root, rotated)
+            table[:, :d][:, columns] = coef.T
+            table[:, d] = self.offset[d:] - np.einsum("tj,j->t", table[:, :d], mean)
+            sums = rows.sum(kernel, t * (d + 2), 1e-9 * (d + 1) * (1 + 0.1 * t))
+            total, squares, slopes = sums[:t], sums[t : 2 * t], sums[2 * t :].reshape(t, d).T
+            gradient = (slopes - mean[:, None] * total)[columns] - ridge * coef
+            step, shift = solve_upper(root, gradient, True), total * (self.intercept / self.count)
+            rotated += step
+            self.offset[d:] += shift
+            gain = _squares(step) + shift * total
+            leftover[:] = np.maximum(squares + ridge * _squares(coef) - gain, 0)
+            # The gain has the factor's own error, which must not show in what is left.
+            if not self.single or (gain <= 10 * leftover + 1e-24 * self.squares[d:]).all():
+                break
+
+    @serial_blas()
+    def _without_dependent(self, xy: Array, resolution: float) -> Factor | None:
+        """The factor, if some columns are sums of others to rounding, and the rest are far from it.
+
+        They are fitted as further targets, and their residuals show which it is.
+        """
+        d, x_squares = len(self.xx), self.squares[: len(self.xx)]
+        scale = np.sqrt(np.where(x_squares > 0, x_squares, 1))
+        scaled = self.xx / scale / scale[:, None]
+        lower, pivots, rank, _ = lapack.dpstrf(scaled.T, 0.1 / REFINED_LIMIT, True, True)
+        if not 0 < rank < d:
+            return None
+        pivots = pivots - 1
+        kept, varying = pivots[:rank], rank + np.flatnonzero(x_squares[pivots[rank:]])
+        dropped, upper = pivots[varying], np.triu(lower.T[:rank]) * scale[pivots]
+        root = np.ascontiguousarray(upper[:, :rank])
+        size = np.sqrt(x_squares + self.count * self.origin[:d] ** 2)
+        noise = rounding_noise(d, d, resolution)
+        clearance = np.min(scale[kept] / size[kept] / (30 * noise)) ** 2
+        if not kernels.blocks.inverse_norm(root, scale[kept]) < min(REFINED_LIMIT, clearance):
+            return None
+
+        k, squares = len(dropped), self.squares
+        targets = np.concatenate([np.arange(d), dropped, np.arange(d, len(squares))])
+        self.Y = np.hstack([self.X[:, dropped], self.Y])
+        self.origin, self.offset = self.origin[targets], self.offset[targets]
+        rotated = np.hstack([upper[:, varying], solve_upper(root, xy[kept], transposed=True)])
+        self._refine(root, kept, rotated, leftover := np.empty(rotated.shape[1]), 0)
+        terms = _squares(solve_upper(root, rotated[:, :k]) * size[kept, None]) + size[dropped] ** 2
+        if (leftover[:k] > noise**2 * terms).any():
+            return None
+        whole, padded = np.zeros((d, d)), np.zeros((d, len(leftover) - k))
+        whole[:rank, kept], whole[:rank, dropped] = root, rotated[:, :k]
+        padded[:rank] = rotated[:, k:]
+        offset = np.delete(self.offset, slice(d, d + k))
+        return Factor(whole, padded, leftover[k:], offset, squares, kept)
+
+
+def solve_dual(
+    rows: Array, targets: Array, level: Array, ridge: float, floor: float = 0
+) -> tuple[Array, Array] | None:
+    """The coefficients of least norm and the penalised squares, for no more rows than columns.
+
+    Centring has taken the unit vector `level` out of the columns of `rows` and `targets`. The
+    result is None if the rows are near collinear, or an eigenvalue of X X' may be below `floor`.
+    """
+    root, single = products.row_gram(rows, mirror=False), rows.dtype == np.float32
+    # The direction that centring emptied gets a typical eigenvalue, which changes no solution.
+    kernels.scatter.add_outer(root, level, root.trace() / len(root), ridge)
+    scale = np.sqrt(root.diagonal())
+    condition = kernels.blocks.inverse_norm(root, scale) if cholesky(root) else np.inf
+    most = REFINED_SINGLE_LIMIT if single else REFINED_LIMIT
+    if not (condition < most and scale.min() ** 2 > floor * condition):
+        return None
+    dual = solve_upper(root, solve_upper(root, targets, transposed=True))
+    coef = products.cross(dual, rows).T
+    if condition > (SINGLE_LIMIT if single else CONDITION_LIMIT):
+        residuals = targets - products.matmul(rows, coef) - ridge * dual
+        step = solve_upper(root, solve_upper(root, residuals, transposed=True))
+        dual, coef = dual + step, coef + products.cross(step, rows).T
+    return coef, ridge * _squares(coef) + _squares(ridge * dual)
+
+
+def rounding_noise(m: int, d: int, resolution: float) -> float:
+    """The error of an m x d factor of X, relative to the size of each column before centring."""
+    return 3e-14 * d**0.5 + resolution * (1 + (d / m) ** 0.5)
+
+
+def _squares(matrix: Array) -> Array:
+    return np.einsum("ij,ij->j", matrix, matrix)
