@@ -32,6 +32,7 @@ cdef extern from "panels.h" nogil:
 
     vec first_doubles(const double* x, Py_ssize_t count)
     fvec first_floats(const float* x, Py_ssize_t count)
+    vec half_of(fvec x, int half)
     Py_ssize_t product_scratch(Py_ssize_t height, Py_ssize_t width, Py_ssize_t depth)
     void multiply(const Product* product, Span rows, Span columns, Span steps, double* scratch)
     void substitute(

@@ -7,7 +7,7 @@ from cython.parallel cimport prange, threadid
 
 from bootmix._core.kernels.matrix cimport MatrixView
 from core.panels cimport (
-    Part, Product, Span, first_doubles, first_floats, multiply, product_scratch,
+    Part, Product, Span, first_doubles, first_floats, half_of, multiply, product_scratch,
 )
 from core.single cimport FVEC, fvec, widened
 from core.vector cimport VEC, add_totals, ceil_div, prefetch, vec
@@ -17,47 +17,50 @@ cdef enum:
     CACHED_BYTES = 131072
     RUN = 2048  # the most rows at a time
 
+ctypedef fused stored:  # the type of X, where `floating` is that of the arithmetic
+    float
+    double
+
 
 cdef inline void add_four_rows(
-    const floating** rows, const floating* coef, Py_ssize_t d, Py_ssize_t ahead, double* sums
+    const stored** rows, const floating* coef, Py_ssize_t d, Py_ssize_t ahead, double* sums
 ) noexcept nogil:
     cdef vec wide[4]
     cdef fvec narrow[4]
     cdef Py_ssize_t i, j, lanes = FVEC if floating is float else VEC, last = (d - 1) // lanes
-    cdef Py_ssize_t rest = d - last * lanes
+    cdef Py_ssize_t at = last * lanes, rest = d - at
     for i in range(4):
-        prefetch(rows[i] + ahead + last * lanes)
+        prefetch(rows[i] + ahead + at)
         if floating is float:
-            narrow[i] = (
-                first_floats(rows[i] + last * lanes, rest) * first_floats(coef + last * lanes, rest)
-            )
+            narrow[i] = first_floats(<float*> rows[i] + at, rest) * first_floats(coef + at, rest)
+        elif stored is float:
+            wide[i] = half_of(first_floats(rows[i] + at, rest), 0) * first_doubles(coef + at, rest)
         else:
-            wide[i] = (
-                first_doubles(rows[i] + last * lanes, rest)
-                * first_doubles(coef + last * lanes, rest)
-            )
+            wide[i] = first_doubles(rows[i] + at, rest) * first_doubles(coef + at, rest)
     for j in range(last):
         for i in range(4):
             prefetch(rows[i] + ahead + j * lanes)
             if floating is float:
                 narrow[i] += (<fvec*> rows[i])[j] * (<fvec*> coef)[j]
+            elif stored is float:
+                wide[i] += widened(rows[i] + j * lanes) * (<vec*> coef)[j]
             else:
                 wide[i] += (<vec*> rows[i])[j] * (<vec*> coef)[j]
     if floating is float:
         for i in range(4):
-            wide[i] = widened(<float*> &narrow[i])
+            wide[i] = half_of(narrow[i], 0)
             if d > VEC:
-                wide[i] += widened(<float*> &narrow[i] + VEC)
+                wide[i] += half_of(narrow[i], 1)
     add_totals(sums, wide[0], wide[1], wide[2], wide[3])
 
 
 cdef void add_rows(
-    const floating* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t d, const floating* coef,
+    const stored* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t d, const floating* coef,
     double* sums,
 ) noexcept nogil:
     """For contiguous rows. `sums` has room for a multiple of four."""
-    cdef const floating* rows[4]
-    cdef Py_ssize_t group, i, ahead = stride * (4 + 2048 // (d * <Py_ssize_t> sizeof(floating)))
+    cdef const stored* rows[4]
+    cdef Py_ssize_t group, i, ahead = stride * (4 + 2048 // (d * <Py_ssize_t> sizeof(stored)))
     for group in range(ceil_div(n, 4)):
         for i in range(4):
             rows[i] = x + min(4 * group + i, n - 1) * stride
@@ -65,7 +68,7 @@ cdef void add_rows(
 
 
 cdef inline void add_some_columns(
-    const floating* x, Py_ssize_t stride, Py_ssize_t n, int d, const floating* coef, double* sums
+    const stored* x, Py_ssize_t stride, Py_ssize_t n, int d, const floating* coef, double* sums
 ) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef floating part
@@ -77,7 +80,7 @@ cdef inline void add_some_columns(
 
 
 cdef void add_columns(
-    const floating* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t d, const floating* coef,
+    const stored* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t d, const floating* coef,
     double* sums,
 ) noexcept nogil:
     """For contiguous columns."""
@@ -91,17 +94,18 @@ cdef void add_columns(
 
 
 cdef void few_outputs(
-    const Product* product, Py_ssize_t d, Span rows, const floating* intercept, floating* out
+    const Product* product, const stored* data, Py_ssize_t d, Span rows, const floating* intercept,
+    floating* out,
 ) noexcept nogil:
     cdef const Part* x = &product.left.parts[0]
-    cdef Py_ssize_t size = sizeof(floating), k = product.out_stride, start = rows.start, n, i, c
+    cdef Py_ssize_t size = sizeof(stored), k = product.out_stride, start = rows.start, n, i, c
     cdef bint by_column = x.line_stride == size
     cdef Py_ssize_t run = RUN if k == 1 else min(max(CACHED_BYTES // (d * size), 128), RUN)
-    cdef const floating* first
+    cdef const stored* first
     cdef const floating* coef = <const floating*> product.right.parts[0].data
     cdef double[RUN + 4] sums
     while start < rows.stop:
-        n, first = min(run, rows.stop - start), <const floating*> (x.data + start * x.line_stride)
+        n, first = min(run, rows.stop - start), data + start * (x.line_stride // size)
         for c in range(k):
             for i in range(n + 4):
                 sums[i] = intercept[c]
@@ -126,8 +130,10 @@ cdef bint predict_block(
         for i in range(rows.start, rows.stop):
             for c in range(k):
                 out[i * k + c] += intercept[c]
+    elif floating is float or product.left.parts[0].single:
+        few_outputs(product, <const float*> product.left.parts[0].data, d, rows, intercept, out)
     else:
-        few_outputs(product, d, rows, intercept, out)
+        few_outputs(product, <const double*> product.left.parts[0].data, d, rows, intercept, out)
     for i in range(rows.start * k, rows.stop * k):
         inside &= (out[i] < limit) & (out[i] > -limit)
     return inside
@@ -137,10 +143,8 @@ cdef Py_ssize_t predict_all(
     Product* product, Py_ssize_t d, const floating* intercept, floating limit, int n_threads
 ) except -1:
     cdef Part x = product.left.parts[0]
-    cdef Py_ssize_t size = sizeof(floating), k = product.out_stride, block, outside = 0
-    cdef bint few = (
-        k <= FEW_OUTPUTS and x.single == product.single and size in (x.step, x.line_stride)
-    )
+    cdef Py_ssize_t size = 4 if x.single else 8, k = product.out_stride, block, outside = 0
+    cdef bint few = k <= FEW_OUTPUTS and x.single >= product.single and size in (x.step, x.line_stride)
     # Long runs of a column are read faster, but a few dozen blocks are shared more evenly.
     cdef Py_ssize_t least = 256 if x.line_stride == size or not few else 32
     cdef Py_ssize_t length = 32 * (min(max(x.lines // 16, least), RUN if few else 384) // 32)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from bootmix import linear_model as ours
 from bootmix._core import kernels
+from bootmix._execution import products
 from bootmix._execution.rows import Rows
 from bootmix._validation.estimators import validated
 from bootmix.linear_model._output import prediction
@@ -50,7 +51,7 @@ def test_threads_and_batches_keep_the_bits(use_threads, monkeypatch, order, k):
     x = np.array(linear_data(20_001, 21)[0], np.float32, order=order)
     with use_threads(1):
         expected = prediction.fused_predictor(x, x[:k], 1.0)
-    monkeypatch.setattr(prediction, "BATCH_CELLS", 2**18)
+    monkeypatch.setattr(products, "BATCH_TERMS", 2**22)
     with use_threads(3):
         assert_array_equal(prediction.fused_predictor(x, x[:k], 1.0), expected)
 

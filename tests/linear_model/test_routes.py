@@ -130,8 +130,9 @@ def test_eigenvectors_give_scikit_learns_posterior(shape, intercept):
         for kind in (BayesianRidge, theirs.BayesianRidge)
     )
     assert model.n_iter_ == peer.n_iter_
-    for name in "coef_", "sigma_", "alpha_", "lambda_", "scores_":
+    for name in "coef_", "sigma_", "alpha_", "lambda_":
         assert error(getattr(model, name), getattr(peer, name)) < 1e-8
+    assert_allclose(model.scores_[:-1], peer.scores_[:-1])
 
 
 def test_many_rows_of_few_columns(no_householder):

@@ -13,6 +13,7 @@ import numpy as np
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.kernels.matrix import MatrixView
 from bootmix._core.threads import thread_count
 
 # A matrix, a centre for each of its rows, and one for each of its columns.
@@ -59,9 +60,29 @@ def matmul(A: Array, B: Array, *, centre: Array | None = None, dtype: Any = None
     """(A - centre) @ B. The arithmetic is float32 if both are, and so by default is the result."""
     A, B = _floats(A), _floats(B)
     single = A.itemsize == B.itemsize == 4
-    out = np.empty((len(A), B.shape[1]), dtype or (np.float32 if single else np.float64))
+    own = np.dtype(np.float32 if single else np.float64)
+    if 0 < B.shape[1] <= 4 and A.size and centre is None and (dtype is None or dtype == own):
+        return affine(A, B.T, 0, own)[0]
+    out = np.empty((len(A), B.shape[1]), dtype or own)
     _multiply([(A, None, _doubles(centre))], [(B.T, None, None)], None, out, single)
     return out
+
+
+def affine(
+    X: Array, table: Array, levels: Any, dtype: np.dtype[Any], limit: float = np.inf
+) -> tuple[Array, bool]:
+    """X @ table' + levels in `dtype`, and whether it is all within +-`limit`, from one pass."""
+    X, table, constants = _floats(X), np.array(table, dtype, order="C"), np.empty(len(table), dtype)
+    constants[:] = levels
+    out, view, inside = np.empty((len(X), len(table)), dtype), MatrixView(), True
+    terms = (X.shape[1] + 4) * (len(table) + 8)  # for each row, with the cost of reading it
+    length = 2048 * max(BATCH_TERMS // 4 // terms // 2048, 1)
+    for start in range(0, len(X), length):
+        view.view(rows := X[start : start + length], None, None, 0)
+        threads = thread_count(SECONDS_PER_TERM * X.itemsize / 12 * terms * len(rows))
+        own = out[start : start + length]
+        inside &= kernels.predict.linear_predictor(view, table, constants, own, limit, threads)
+    return out, inside
 
 
 def cross(A: Array, B: Array, weights: Array | None = None, centre: Array | None = None) -> Array:

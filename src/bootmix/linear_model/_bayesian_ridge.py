@@ -172,7 +172,9 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         weights = check_weights(sample_weight, len(X))
         require_memory(24 * X.shape[1] ** 2, f"`sigma_` for {X.shape[1]} columns")
         with serial_blas(), np.errstate(all="ignore"):
-            scatter = reduce_rows(X, y, weights, bool(self.fit_intercept), 0, not is_wide(X, weights))
+            scatter = reduce_rows(
+                X, y, weights, bool(self.fit_intercept), 0, not is_wide(X, weights)
+            )
             scatter.require_squares("X", X, weights)
             scatter.require_squares("y", y, weights)
             variance = scatter.total_squares()[0] / scatter.count

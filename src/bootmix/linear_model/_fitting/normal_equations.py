@@ -108,7 +108,9 @@ class NormalEquations:
         if self.count < 1e-10 or not faint.any():
             return self.count < 1e-10
         pairs = (self.X, slice(d)), (self.Y, slice(d, None))
-        return any((data[:, faint[own]] != self.origin[own][faint[own]]).any() for data, own in pairs)
+        return any(
+            (data[:, faint[own]] != self.origin[own][faint[own]]).any() for data, own in pairs
+        )
 
     def _refine(
         self, root: Array, columns: Array | slice, rotated: Array, leftover: Array, ridge: float
@@ -191,11 +193,11 @@ def solve_dual(
     if not (condition < most and scale.min() ** 2 > floor * condition):
         return None
     dual = solve_upper(root, solve_upper(root, targets, transposed=True))
-    coef = products.cross(dual, rows).T
+    coef = products.matmul(rows.T, dual)
     if condition > (SINGLE_LIMIT if single else CONDITION_LIMIT):
         residuals = targets - products.matmul(rows, coef) - ridge * dual
         step = solve_upper(root, solve_upper(root, residuals, transposed=True))
-        dual, coef = dual + step, coef + products.cross(step, rows).T
+        dual, coef = dual + step, coef + products.matmul(rows.T, step)
     return coef, ridge * _squares(coef) + _squares(ridge * dual)
 
 

@@ -248,7 +248,13 @@ def gram_rank(gram: Array, squares: Array, tolerance: float = 1e-12) -> int:
 
 
 def least_squares(
-    X: Array, y: Array, weights: Array | None, intercept: bool, ridge: float, dual: bool = True, single: bool = False
+    X: Array,
+    y: Array,
+    weights: Array | None,
+    intercept: bool,
+    ridge: float,
+    dual: bool = True,
+    single: bool = False,
 ) -> LeastSquaresFit:
     """Solve in the data's own units or, if they are extreme, in the `units` of the result.
 
@@ -299,6 +305,6 @@ def _needs_units(scatter: Scatter, X: Array, y: Array) -> bool:
     sizes, d = np.asarray(scatter.sizes), X.shape[1]
     if not 1e-60 < scatter.count < 1e60:
         return True
-    if 1 / scaling.LARGE < sizes.min() and sizes.max() < scaling.LARGE:
+    if sizes.min() > 1 / scaling.LARGE and sizes.max() < scaling.LARGE:
         return False
     return scaling.is_extreme(sizes[:d], X) or scaling.is_extreme(sizes[d:], y)

@@ -10,15 +10,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array, gen_batches
 
-from bootmix._core import kernels
 from bootmix._core.arrays import Array
-from bootmix._core.kernels.matrix import MatrixView
-from bootmix._core.threads import thread_count
+from bootmix._execution.products import affine
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.estimators import FLOATS, validated
 from bootmix.linear_model._fitting.scaling import LARGE, exponent, row_norms
 
-BATCH_CELLS = 2**27  # of X, for each eight outputs. Ctrl-C takes effect between batches.
 LIMITS = {np.dtype(kind): float(np.finfo(kind).max / 2) for kind in FLOATS}
 
 
@@ -31,19 +28,11 @@ def fused_predictor(X: Array, coef: Any, intercept: Any) -> Array | None:
     dtype, table = np.result_type(X, coef, intercept), coef.reshape(-1, X.shape[1])
     if dtype not in LIMITS or getattr(intercept, "shape", ()) not in [(), (1,), table.shape[:1]]:
         return None
-    X = X if X.dtype in LIMITS and X.flags.aligned else X.astype(dtype)
-    table, levels = np.array(table, dtype, order="C"), np.empty(len(table), dtype)
-    levels[:] = intercept
-    out, view = np.empty((len(X), len(table)), dtype), MatrixView()
-    work = (X.shape[1] + 4) * (1 + len(table) / 8)
-    length = 2048 * max(int(BATCH_CELLS / work) // 2048, 1)
-    for start in range(0, len(X), length):
-        view.view(rows := X[start : start + length], None, None, 0)
-        threads = thread_count(2e-11 * dtype.itemsize * work * len(rows))
-        if not kernels.predict.linear_predictor(
-            view, table, levels, out[start : start + length], LIMITS[dtype], threads
-        ):
-            return None
+    out, inside = affine(
+        X if X.dtype in LIMITS else X.astype(dtype), table, intercept, dtype, LIMITS[dtype]
+    )
+    if not inside:
+        return None
     return out if coef.ndim == 2 else out[:, 0]
 
 
