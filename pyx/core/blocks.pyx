@@ -198,7 +198,7 @@ def inverse_norm(const double[:, :] upper, const double[::1] scale):
 
     That errs on the low side, so it is doubled. It is NaN or infinite for a singular R.
     """
-    cdef Py_ssize_t size = scale.shape[0], i, step
+    cdef Py_ssize_t size = scale.shape[0], i, _
     if upper.shape[0] != size or upper.shape[1] != size or (size > 1 and upper.strides[1] != 8):
         raise ValueError("The triangle does not match `scale`, or its rows are not contiguous.")
     cdef double[::1] x = np.empty(size)
@@ -206,7 +206,7 @@ def inverse_norm(const double[:, :] upper, const double[::1] scale):
     with nogil:
         for i in range(size):  # a start that no pattern in the data can match
             x[i] = fmod(sqrt((i + 2) * 1e6 * M_PI), 1) - 0.5
-        for step in range(2):
+        for _ in range(2):
             for i in range(size):
                 x[i] *= scale[i]
             solve_one(&upper[0, 0], upper.strides[0] // 8, size, &x[0], True)

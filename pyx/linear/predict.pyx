@@ -54,7 +54,7 @@ cdef inline void add_four_rows(
     add_totals(sums, wide[0], wide[1], wide[2], wide[3])
 
 
-cdef void add_rows(
+cdef inline void add_rows(
     const stored* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t d, const floating* coef,
     double* sums,
 ) noexcept nogil:
@@ -79,7 +79,7 @@ cdef inline void add_some_columns(
         sums[i] += part
 
 
-cdef void add_columns(
+cdef inline void add_columns(
     const stored* x, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t d, const floating* coef,
     double* sums,
 ) noexcept nogil:
@@ -93,7 +93,7 @@ cdef void add_columns(
         add_some_columns(x + j * stride, stride, n, 1, coef + j, sums)
 
 
-cdef void few_outputs(
+cdef inline void few_outputs(
     const Product* product, const stored* data, Py_ssize_t d, Span rows, const floating* intercept,
     floating* out,
 ) noexcept nogil:
@@ -144,7 +144,8 @@ cdef Py_ssize_t predict_all(
 ) except -1:
     cdef Part x = product.left.parts[0]
     cdef Py_ssize_t size = 4 if x.single else 8, k = product.out_stride, block, outside = 0
-    cdef bint few = k <= FEW_OUTPUTS and x.single >= product.single and size in (x.step, x.line_stride)
+    cdef bint contiguous = size in (x.step, x.line_stride)
+    cdef bint few = k <= FEW_OUTPUTS and contiguous and x.single >= product.single
     # Long runs of a column are read faster, but a few dozen blocks are shared more evenly.
     cdef Py_ssize_t least = 256 if x.line_stride == size or not few else 32
     cdef Py_ssize_t length = 32 * (min(max(x.lines // 16, least), RUN if few else 384) // 32)

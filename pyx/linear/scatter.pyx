@@ -45,7 +45,7 @@ def typical(MatrixView X not None, const int64_t[::1] counted, double[::1] out):
 
 
 def add_outer(double[:, :] square, const double[:] vector, double factor, double ridge):
-    """Add factor * v v' + ridge * I to the upper triangle of `square`, whose rows are contiguous."""
+    """Add factor * v v' + ridge * I to the upper triangle of `square`, of contiguous rows."""
     cdef Py_ssize_t i, j, d = vector.shape[0]
     if square.shape[0] != d or square.shape[1] != d or (d > 1 and square.strides[1] != 8):
         raise ValueError("`square` does not match `vector`, or its rows are not contiguous.")
