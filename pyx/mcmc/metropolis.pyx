@@ -8,7 +8,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from core.enums cimport BY_COORDINATE, FROZEN, Adaptation
-from core.vector cimport LINE, VEC, line_start, splat, usplat, uvec, vec
+from core.vector cimport LINE, VEC, lanes_of, line_start, splat, usplat, uvec, vec
 from graph.function cimport Function, Points, Workspace, close_workspace
 from graph.lanes cimport is_less_equal, lane_bits, lowest_lane, store_lanes
 from mcmc.adaptation cimport rescale_all, rescale_one
@@ -55,6 +55,7 @@ cdef inline void propose(
 ) noexcept nogil:
     cdef Py_ssize_t i, j, d = walk.d
     cdef double move
+    cdef double gathered[VEC]
     if walk.mode == BY_COORDINATE:
         memcpy(chain.proposed, chain.x, d * sizeof(double))
         chain.proposed[step % d] += chain.scales[step % d] * normals[0]
@@ -64,8 +65,14 @@ cdef inline void propose(
             move = chain.scales[i] * normals[i * stride]
             for j in range(i, d):
                 chain.proposed[j] += move * walk.factor[i * d + j]
-    else:
-        for j in range(d):
+    else:  # in whole vectors, because a wide load of narrow stores would stall
+        for j in range(d // VEC):
+            for i in range(VEC):
+                gathered[i] = normals[(j * VEC + i) * stride]
+            (<vec*> chain.proposed)[j] = (
+                (<vec*> chain.x)[j] + (<vec*> chain.scales)[j] * lanes_of(gathered)
+            )
+        for j in range(d - d % VEC, d):
             chain.proposed[j] = chain.x[j] + chain.scales[j] * normals[j * stride]
 
 

@@ -22,10 +22,15 @@ cdef extern from "vector.h" nogil:
 
     /* For each lane's lowest byte, the table's item there and the next. A gather is slower. */
     static inline void neighbours(const double* table, uvec words, vec* first, vec* second) {
+        #if VEC == 8  /* A load from the upper half of a fresh store would stall. */
+        uint64_t bytes = _mm_cvtsi128_si64(_mm512_cvtepi64_epi8((__m512i) words));
+        #define AT(lane) (*(const pair*) (table + (bytes >> 8 * (lane) & 255)))
+        #else
         uint64_t places[VEC];
         *(uvec*) places = words & 255;
         __asm__("" : "+m"(places));  /* Loading them back is quicker than extracting them. */
         #define AT(lane) (*(const pair*) (table + places[lane]))
+        #endif
         #define BOTH(lane) _mm256_set_m128d(AT(lane + 2), AT(lane))
         #if VEC == 8
         vec even = _mm512_insertf64x4(_mm512_castpd256_pd512(BOTH(0)), BOTH(4), 1);

@@ -286,7 +286,7 @@ class LogisticSampler(Sampler):
             "reflection": 0 if dof or version == 1 else best_reflection(margins, penalty),
             "version": version,
         }
-        self.seconds = 1e-9 * n * (0.7 + 0.04 * d if dof else 7 + 0.02 * d * d) + 2e-7
+        self.seconds = 1e-9 * n * (1 + 0.05 * d if dof else 10 + 0.04 * d * d) + 2e-7
 
     def advance(self, schedule: Schedule, kept: Kept, threads: int) -> None:
         fields = numeric_fields(self.state)
