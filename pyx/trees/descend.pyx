@@ -1,27 +1,24 @@
-"""Send rows down grown trees, in groups, so that the processor overlaps their loads."""
+"""Send rows down grown trees, and sum what the leaves hold."""
 
 import numpy as np
 
-from cython.parallel cimport prange
-from libc.stdint cimport int32_t
+from cython.parallel cimport prange, threadid
+from libc.math cimport log2
+from libc.stdint cimport int32_t, int64_t
 
 from trees.nodes cimport Node
+from trees.rows cimport HAS_INFINITY, HAS_NAN, Matrix, load_rows, spread_sparse, survey
+from trees.walkers cimport BLOCK, Tile, Tree, find_leaves
 
 
-cdef enum:
-    GROUP = 16
-
-
-cdef struct Tree:
-    const Node* nodes
-    const double* values  # (leaf, width)
-    const int32_t* columns  # of X, for each of the tree's features
-
-
-cdef struct Data:
-    const float* x
-    Py_ssize_t n, d, width
-    bint plain  # X has no NaN, and its columns are the features of every tree
+cdef struct Output:
+    # Each pointer is to an array of (tree, row), or is NULL.
+    Py_ssize_t n, width
+    const unsigned char* skipped
+    int64_t* leaves
+    double* sums  # with `width` entries for each row
+    bint apart  # whether each tree has its own sums
+    bint votes
 
 
 cdef class TreeView:
@@ -29,61 +26,47 @@ cdef class TreeView:
 
     cdef const Node[::1] nodes
     cdef const double[:, ::1] values
-    cdef const int32_t[::1] columns
+    cdef Tree tree
 
-    def __init__(self, nodes, values, columns):
-        self.nodes, self.values, self.columns = nodes, values, columns
+    def __init__(self, nodes, values):
+        self.nodes, self.values = nodes, values
+        self.tree = Tree(&self.nodes[0], &self.values[0, 0], (len(values) - 1).bit_length())
 
 
-cdef view_trees(list[TreeView] trees):
+cdef class RowsView:
+    """A float32 or float64 matrix with any strides, or a sparse one of float32 in CSR form."""
+
+    cdef const float[:, :] singles
+    cdef const double[:, :] doubles
+    cdef const Py_ssize_t[::1] starts, columns
+    cdef Matrix matrix
+
+    def __init__(self, X):
+        self.matrix.n, self.matrix.d = X.shape
+        if not isinstance(X, np.ndarray):  # with one cell more, since it may have none
+            self.starts = X.indptr.astype(np.intp)
+            self.columns = np.append(X.indices, 0).astype(np.intp, copy=False)
+            self.matrix.starts, self.matrix.columns = &self.starts[0], &self.columns[0]
+            X = np.append(X.data, np.float32(0))[None]
+        self.matrix.row_step, self.matrix.column_step = X.strides
+        self.matrix.is_double = X.itemsize == 8
+        if self.matrix.is_double:
+            self.doubles = X
+            self.matrix.cells = <const char*> &self.doubles[0, 0]
+        else:
+            self.singles = X
+            self.matrix.cells = <const char*> &self.singles[0, 0]
+
+
+cdef bytearray view_trees(list[TreeView] trees):
     """An array of `Tree`."""
-    cdef unsigned char[::1] memory = np.empty(len(trees) * sizeof(Tree), np.uint8)
-    cdef TreeView tree
+    cdef bytearray memory = bytearray(len(trees) * sizeof(Tree))
+    cdef Tree* out = <Tree*> <char*> memory
+    cdef TreeView view
     cdef Py_ssize_t t
-    for t, tree in enumerate(trees):
-        (<Tree*> &memory[0])[t] = Tree(&tree.nodes[0], &tree.values[0, 0], &tree.columns[0])
+    for t, view in enumerate(trees):
+        out[t] = view.tree
     return memory
-
-
-cdef inline void descend(
-    Tree tree, const float** rows, bint plain, int32_t* places
-) noexcept nogil:
-    cdef const Node* node
-    cdef int32_t i, _, place, goes_left, moved = 1
-    cdef float x
-    for i in range(GROUP):
-        places[i] = 0
-    while moved:
-        for _ in range(2):
-            moved = 0
-            for i in range(GROUP):
-                place = places[i]
-                node = tree.nodes + place
-                x = rows[i][node.feature if plain else tree.columns[node.feature]]
-                goes_left = x <= node.threshold
-                if not plain:
-                    goes_left |= (x != x) & (node.leaf == -1)
-                places[i] = node.right + ((place + 1 - node.right) & -goes_left)
-        for i in range(GROUP):
-            moved |= tree.nodes[places[i]].leaf < 0
-
-
-cdef inline Py_ssize_t find_leaves(
-    Tree tree, Data data, Py_ssize_t start, Py_ssize_t stop, const double** leaves
-) noexcept nogil:
-    """The values for a group of rows from `start` on; returns how many."""
-    cdef const float* rows[GROUP]
-    cdef int32_t places[GROUP]
-    cdef Py_ssize_t i
-    for i in range(GROUP):
-        rows[i] = data.x + min(start + i, stop - 1) * data.d
-    if data.plain:
-        descend(tree, rows, True, places)
-    else:
-        descend(tree, rows, False, places)
-    for i in range(GROUP):
-        leaves[i] = tree.values + tree.nodes[places[i]].leaf * data.width
-    return min(stop - start, <Py_ssize_t> GROUP)
 
 
 cdef inline Py_ssize_t likeliest(const double* shares, Py_ssize_t width) noexcept nogil:
@@ -93,67 +76,128 @@ cdef inline Py_ssize_t likeliest(const double* shares, Py_ssize_t width) noexcep
     return best
 
 
-cdef void add_tree(
-    Tree tree, Data data, Py_ssize_t start, Py_ssize_t stop, bint votes,
-    const unsigned char* skipped, double* out,
+cdef inline void record(
+    Tree tree, const int32_t* found, Py_ssize_t n, Output out, Py_ssize_t t, Py_ssize_t first_row
 ) noexcept nogil:
-    cdef const double* leaves[GROUP]
-    cdef Py_ssize_t i, k, width = data.width
-    while start < stop:
-        for i in range(find_leaves(tree, data, start, stop, leaves)):
-            if skipped and skipped[start + i]:
-                continue
-            if votes:
-                out[(start + i) * width + likeliest(leaves[i], width)] += 1
-            elif width == 1:
-                out[start + i] += leaves[i][0]
-            else:
-                for k in range(width):
-                    out[(start + i) * width + k] += leaves[i][k]
-        start += GROUP
+    """Write out the leaves that tree number t has found for n rows."""
+    cdef Py_ssize_t i, k, at = t * out.n + first_row, width = out.width
+    cdef const double* values
+    if out.leaves:
+        for i in range(n):
+            out.leaves[at + i] = found[i]
+        return
+    cdef double* sums = out.sums + (at if out.apart else first_row) * width
+    if width == 1 and not out.votes and not out.skipped:
+        for i in range(n):
+            sums[i] += tree.values[tree.nodes[found[i]].leaf]
+        return
+    for i in range(n):
+        if out.skipped and out.skipped[at + i]:
+            continue
+        values = tree.values + tree.nodes[found[i]].leaf * width
+        if out.votes:
+            sums[i * width + likeliest(values, width)] += 1
+        elif width == 2:
+            sums[2 * i], sums[2 * i + 1] = sums[2 * i] + values[0], sums[2 * i + 1] + values[1]
+        else:
+            for k in range(width):
+                sums[i * width + k] += values[k]
+
+
+cdef void descend_tile(
+    const Tree* trees, Py_ssize_t n_trees, Tile tile, Output out, Py_ssize_t first_row
+) noexcept nogil:
+    """A tree at a time, which then stays in cache, or several if the rows are few."""
+    cdef int32_t found[BLOCK]
+    cdef Py_ssize_t i, row, t = 0, together = 1 if tile.n >= 48 else BLOCK // tile.n
+    cdef Tile block = tile
+    cdef int extra_depth = 0
+    cdef const unsigned char* skipped = NULL
+    while t < n_trees:
+        together, row = min(together, n_trees - t), 0
+        while row < tile.n:
+            block.x, block.n = tile.x + row * tile.d, min(<Py_ssize_t> BLOCK, tile.n - row)
+            if out.skipped:
+                skipped = out.skipped + t * out.n + first_row + row
+            find_leaves(trees + t, together, block, skipped, out.n, &extra_depth, found)
+            for i in range(together):
+                record(trees[t + i], found + i * block.n, block.n, out, t + i, first_row + row)
+            row += BLOCK
+        t += together
+
+
+cdef bint descend_all(
+    list[TreeView] views, RowsView rows, Py_ssize_t first_row, Output out, float[:, :, ::1] tiles
+):
+    """Each thread has one of the `tiles`, which hold zeros if the rows are sparse."""
+    cdef bytearray memory = view_trees(views)
+    cdef const Tree* trees = <const Tree*> <char*> memory
+    cdef const Matrix* X = &rows.matrix
+    cdef Py_ssize_t part, start, n, n_trees = len(views), n_threads = tiles.shape[0]
+    cdef Py_ssize_t n_parts = min(X.n, ((X.n - 1) // (tiles.shape[1] * n_threads) + 1) * n_threads)
+    cdef float* tile
+    cdef int found, faults = 0
+    for part in prange(n_parts, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        start, tile = X.n * part // n_parts, &tiles[threadid(), 0, 0]
+        n = X.n * (part + 1) // n_parts - start
+        found = load_rows(X, start, n, tile)
+        faults |= found & HAS_INFINITY
+        descend_tile(trees, n_trees, Tile(tile, n, X.d, found & HAS_NAN), out, first_row + start)
+        if X.starts:
+            spread_sparse(X, start, n, True, tile)
+    return not faults
 
 
 def add_predictions(
-    list[TreeView] trees, const float[:, ::1] X, Py_ssize_t first_row, bint plain, bint votes,
-    const unsigned char[:, ::1] skipped, double[:, :, ::1] out, int n_threads,
+    list[TreeView] trees, X, Py_ssize_t first_row, float[:, :, ::1] tiles, bint votes,
+    const unsigned char[:, ::1] skipped, double[:, :, ::1] sums,
 ):
-    """Add each tree's values or votes to `out[tree]`, or in order to `out[0]` if that is all.
+    """Add each tree's values or votes to `sums[tree]`, or in order to `sums[0]` if that is all.
 
-    X holds the rows from `first_row` on. Nothing is added where `skipped[tree, row]`.
+    X holds the rows from `first_row` on. Nothing is added where `skipped[tree, row]`. Returns
+    whether X, as float32, is free of infinities.
     """
-    cdef unsigned char[::1] memory = view_trees(trees)
-    cdef Data data = Data(&X[0, 0], X.shape[0], X.shape[1], out.shape[2], plain)
-    cdef Py_ssize_t part, t, n_trees = len(trees), n = out.shape[1], apart = out.shape[0] > 1
-    cdef const unsigned char* skips = NULL
+    cdef Output out = Output(
+        sums.shape[1], sums.shape[2], NULL, NULL, &sums[0, 0, 0], sums.shape[0] > 1, votes
+    )
     if skipped is not None:
-        skips = &skipped[0, first_row]
-    for part in prange(n_threads, nogil=True, num_threads=n_threads):
-        for t in range(n_trees):  # a tree at a time, which then stays in cache
-            add_tree(
-                (<Tree*> &memory[0])[t], data, data.n * part // n_threads,
-                data.n * (part + 1) // n_threads, votes, skips + t * n if skips else NULL,
-                &out[t * apart, first_row, 0],
-            )
+        out.skipped = &skipped[0, 0]
+    return descend_all(trees, RowsView(X), first_row, out, tiles)
+
+
+def apply(
+    list[TreeView] trees, X, Py_ssize_t first_row, float[:, :, ::1] tiles, int64_t[:, ::1] leaves
+):
+    """Set `leaves[tree, row]` to the node that the row reaches. Otherwise as `add_predictions`."""
+    cdef Output out = Output(leaves.shape[1], 0, NULL, &leaves[0, 0], NULL, False, False)
+    return descend_all(trees, RowsView(X), first_row, out, tiles)
 
 
 cdef void add_losses(
-    Tree tree, Data data, const double* targets, const double* weights, bint classes, double* out
+    const Tree* tree, Tile data, Py_ssize_t width, const double* targets, const double* weights,
+    bint classes, double* out,
 ) noexcept nogil:
-    cdef const double* leaves[GROUP]
-    cdef Py_ssize_t i, k, start = 0, width = data.width
+    cdef int32_t found[BLOCK]
+    cdef Py_ssize_t i, k, start = 0
     cdef double gap, weight, first = 0
+    cdef const double* values
+    cdef Tile block = data
+    cdef int extra_depth = 0
     while start < data.n:
-        for i in range(find_leaves(tree, data, start, data.n, leaves)):
+        block.x, block.n = data.x + start * data.d, min(<Py_ssize_t> BLOCK, data.n - start)
+        find_leaves(tree, 1, block, NULL, 0, &extra_depth, found)
+        for i in range(block.n):
+            values = tree.values + tree.nodes[found[i]].leaf * width
             weight = weights[start + i] if weights else 1
             if classes:
-                first += weight * (likeliest(leaves[i], width) != targets[start + i])
+                first += weight * (likeliest(values, width) != targets[start + i])
                 continue
-            gap = targets[(start + i) * width] - leaves[i][0]
+            gap = targets[(start + i) * width] - values[0]
             first += weight * gap * gap
             for k in range(1, width):
-                gap = targets[(start + i) * width + k] - leaves[i][k]
+                gap = targets[(start + i) * width + k] - values[k]
                 out[k] += weight * gap * gap
-        start += GROUP
+        start += BLOCK
     out[0] = first
 
 
@@ -162,18 +206,54 @@ def losses(
     const double[::1] weights, bint classes, int n_threads,
 ):
     """For each tree, the weight of the rows that it misclassifies, or its squared errors."""
-    cdef unsigned char[::1] memory = view_trees(trees)
+    cdef bytearray memory = view_trees(trees)
+    cdef const Tree* each = <const Tree*> <char*> memory
     cdef TreeView first = trees[0]
-    cdef Data data = Data(&X[0, 0], X.shape[0], X.shape[1], first.values.shape[1], True)
+    cdef Py_ssize_t t, n = X.shape[0], d = X.shape[1], width = first.values.shape[1]
+    cdef Tile data = Tile(&X[0, 0], n, d, survey(&X[0, 0], n * d) & HAS_NAN)
     cdef const double* w = NULL
     if weights is not None:
         w = &weights[0]
-    result = np.zeros((len(trees), data.width + 8))
+    result = np.zeros((len(trees), width + 8))
     cdef double[:, ::1] out = result
-    cdef Py_ssize_t t
     for t in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        add_losses((<Tree*> &memory[0])[t], data, &y[0, 0], w, classes, &out[t, 0])
-    return result[:, : 1 if classes else data.width]
+        add_losses(each + t, data, width, &y[0, 0], w, classes, &out[t, 0])
+    return result[:, : 1 if classes else width]
+
+
+def impurity_decreases(
+    const Node[::1] nodes, const double[:, ::1] values, const double[::1] weights, bint entropy,
+    double[::1] out,
+):
+    """Add to each feature's entry of `out` the weighted fall in impurity at its splits.
+
+    For squared error and for Gini's index, that is the sum of squares between the two children.
+    """
+    cdef Py_ssize_t node, k, top = -1, width = values.shape[1]
+    # A stack of subtrees, each as its mean values and then its weight.
+    cdef double[:, ::1] stack = np.empty((values.shape[0], width + 1))
+    cdef double left, right, share, mean, fall
+    with nogil:
+        for node in range(nodes.shape[0] - 1, -1, -1):
+            if nodes[node].leaf >= 0:
+                top += 1
+                for k in range(width):
+                    stack[top, k] = values[nodes[node].leaf, k]
+                stack[top, width] = weights[nodes[node].leaf]
+                continue
+            top, fall = top - 1, 0
+            share = stack[top, width] / (stack[top, width] + stack[top + 1, width])  # the right's
+            stack[top, width] += stack[top + 1, width]
+            for k in range(width):
+                left, right = stack[top + 1, k], stack[top, k]
+                stack[top, k] = mean = left + share * (right - left)
+                if not entropy:
+                    fall += share * (1 - share) * (right - left) * (right - left)
+                if entropy and left > 0 and mean > 0:
+                    fall += (1 - share) * left * log2(left / mean)
+                if entropy and right > 0 and mean > 0:
+                    fall += share * right * log2(right / mean)
+            out[nodes[node].feature] += stack[top, width] * fall
 
 
 def pool_leaves(

@@ -20,6 +20,7 @@ from bootmix.ensemble._bagged.members import EstimatorList, Members
 from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.parallel import filters_kept
 from bootmix.ensemble._trees.descent import is_plain_matrix
+from bootmix.ensemble._trees.forest import Forest
 
 
 def _count_or_fraction(least: int, closed: bool) -> check.Rule:
@@ -128,6 +129,34 @@ class RandomForest(base.BaggedEnsemble):
         if not self._as_drawn:
             raise AttributeError("`estimators_samples_` is unknown once `estimators_` is changed.")
         return super().estimators_samples_
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the fall in impurity, averaged over the trees that split."""
+        if not isinstance(members := self._current_members(), Forest):
+            return super().feature_importances_
+        entropy = members.settings()["criterion"] in ("entropy", "log_loss")
+        total = np.sum([tree.importances(entropy) for tree in members.trees], axis=0)
+        return total / (total.sum() or 1)
+
+    @filters_kept()
+    def apply(self, X: Any) -> Array:
+        """The leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+            The numbers of the nodes, as the trees in `estimators_` have them.
+        """
+        if isinstance(members := self._current_members(), Forest):
+            return members.descent.leaves(self._new_rows(X))
+        refuse_masked_or_nat(X, "X")
+        return super().apply(X)
 
     def __len__(self) -> int:
         return len(self._current_members())

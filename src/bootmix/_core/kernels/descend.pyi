@@ -1,17 +1,22 @@
+from typing import Any
+
 from bootmix._core.arrays import Array
 
 class TreeView:
-    def __init__(self, nodes: Array, values: Array, columns: Array) -> None: ...
+    def __init__(self, nodes: Array, values: Array) -> None: ...
 
 def add_predictions(
     trees: list[TreeView],
-    X: Array,
+    X: Any,
     first_row: int,
-    plain: bool,
+    tiles: Array,
     votes: bool,
     skipped: Array | None,
-    out: Array,
-    n_threads: int,
+    sums: Array,
+) -> bool: ...
+def apply(trees: list[TreeView], X: Any, first_row: int, tiles: Array, leaves: Array) -> bool: ...
+def impurity_decreases(
+    nodes: Array, values: Array, weights: Array, entropy: bool, out: Array
 ) -> None: ...
 def losses(
     trees: list[TreeView], X: Array, y: Array, weights: Array | None, classes: bool, n_threads: int

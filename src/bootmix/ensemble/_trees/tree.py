@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import depth_first_order
 from bootmix._core.arrays import Array
 from bootmix._core.kernels import descend
 from bootmix._core.storage import StoredPart
+from bootmix.ensemble._members.scales import safe_unit
 
 NODE = np.dtype([("feature", "i4"), ("threshold", "f4"), ("right", "i4"), ("leaf", "i4")])
 
@@ -76,7 +77,20 @@ class Tree(StoredPart, kind="tree"):
         return cls(nodes, columns.astype(np.int32), values, unused, unused, unused)
 
     def view(self) -> descend.TreeView:
-        return descend.TreeView(self.nodes, self.values, self.columns)
+        """For the kernels, which number the features as X does."""
+        nodes = self.nodes
+        if not np.array_equal(self.columns, np.arange(len(self.columns))):
+            nodes = nodes.copy()
+            nodes["feature"] = self.columns[nodes["feature"]]
+        return descend.TreeView(nodes, self.values)
+
+    def importances(self, entropy: bool) -> Array:
+        """Each feature's share of the fall in impurity, or zeros if there is none."""
+        falls, unit = np.zeros(len(self.columns)), safe_unit(self.values)
+        values = self.values if unit == 1 else self.values / unit
+        weights = self.weights / self.weights.max()
+        descend.impurity_decreases(self.nodes, values, weights, entropy, falls)
+        return falls / (falls.sum() or 1)
 
     def export(self, template: Any) -> Any:
         """A copy of a fitted scikit-learn tree that holds this one, made as pickle does it."""
