@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from bootmix._core.arrays import Array
 from bootmix._core.estimators import final_step
 from bootmix.ensemble._averaging_fit import Averaging
-from bootmix.ensemble._bagging import BaggingRegressor
+from bootmix.ensemble._bagged.base import BaggedEnsemble
 from bootmix.ensemble._members.parallel import filters_kept
 from bootmix.ensemble._members.scales import r_squared, safe_unit, warn_of_lost_squares
 from bootmix.ensemble._stacking import least_squares_weights, log_loss_weights
@@ -24,7 +24,7 @@ def _moments(member: Any, X: Any, least: float) -> tuple[Array, Any]:
     options = inspect.signature(model.predict).parameters
     ours = "include_noise" in options
     unable = ours and (issparse(rows) or getattr(model, "_solution", True) is None)
-    if unable or "return_std" not in options or isinstance(model, BaggingRegressor):
+    if unable or "return_std" not in options or isinstance(model, BaggedEnsemble):
         return model.predict(rows), least
     mean, std = model.predict(rows, return_std=True)
     return mean, np.maximum(std, 0 if ours else least)
@@ -55,6 +55,10 @@ class AveragingRegressor(RegressorMixin, Averaging):  # type: ignore[misc]
         The members that were not dropped, fitted to all the rows.
     cv_losses_ : ndarray or None
         With stacking, each member's own cross-validated loss.
+    engine_ : {"compiled", "python"}
+        "python" if any member's fit was not compiled.
+    engine_reason_ : str or None
+        The member, setting or data that caused that.
 
     Examples
     --------

@@ -18,6 +18,7 @@ from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
 from bootmix.ensemble._folds import has_grouped_form, make_folds
 from bootmix.ensemble._members import routing
+from bootmix.ensemble._members.engines import ReportsEngine, why_python
 from bootmix.ensemble._members.fitting import is_pairwise, rows_with_weight, take_params, take_rows
 from bootmix.ensemble._members.parallel import call_each, filters_kept
 from bootmix.ensemble._members.scales import warn_of_lost_splits
@@ -26,7 +27,7 @@ from bootmix.ensemble._stacking import fitted_clone, held_out
 SETTINGS = {"weights": check.one_of("stacking", "uniform", "bic", "evidence")}
 
 
-class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class Averaging(Stored, ReportsEngine, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     _stored = "unit unit_losses"
 
     def __init__(
@@ -119,6 +120,12 @@ class Averaging(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc
 
     n_features_in_ = property(lambda self: self.estimators_[0].n_features_in_)
     feature_names_in_ = property(lambda self: self.estimators_[0].feature_names_in_)
+
+    @property
+    def engine_reason_(self) -> str | None:
+        """Why `engine_` is "python", or None."""
+        check_is_fitted(self)
+        return next(filter(None, map(why_python, self.estimators_)), None)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled `Bunch` would name scikit-learn's private attributes, so a dict is stored."""

@@ -21,7 +21,14 @@ class BaggingRegressor(Bagging, ensemble.BaggingRegressor):  # type: ignore[misc
     """The mean of fits to resamples. A drop-in for `sklearn.ensemble.BaggingRegressor`.
 
     Decision trees, the default, are grown by a compiled kernel on all threads. It adds
-    ``predict(X, return_std=True)``.
+    ``predict(X, return_std=True)``, and the attributes below.
+
+    Attributes
+    ----------
+    engine_ : {"compiled", "python"}
+        "python" if any member's fit was not compiled.
+    engine_reason_ : str or None
+        The member, setting or data that caused that.
 
     Examples
     --------
@@ -68,13 +75,20 @@ class BaggingClassifier(Bagging, ensemble.BaggingClassifier):  # type: ignore[mi
     """The mean of fits to resamples. A drop-in for `sklearn.ensemble.BaggingClassifier`.
 
     Decision trees, the default, are grown by a compiled kernel on all threads. It adds
-    `return_std` to `predict` and `predict_proba`, and the parameter below.
+    `return_std` to `predict` and `predict_proba`, and the parameter and attributes below.
 
     Parameters
     ----------
     voting : {"soft", "hard"}, default "soft"
         Average the members' probabilities, or take a majority vote. With "hard", `predict_proba`
         gives the shares of the vote, which are not estimates of the classes' probabilities.
+
+    Attributes
+    ----------
+    engine_ : {"compiled", "python"}
+        "python" if any member's fit was not compiled.
+    engine_reason_ : str or None
+        The member, setting or data that caused that.
 
     Examples
     --------

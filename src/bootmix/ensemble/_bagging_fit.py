@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.metadata_routing import UNUSED, process_routing
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from bootmix._core.arrays import Array
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
+from bootmix._validation.estimators import validated
 from bootmix._validation.limits import require_memory
 from bootmix.ensemble._bagged import base, growth, out_of_bag
 from bootmix.ensemble._bagged.members import EstimatorList, Members
@@ -20,7 +21,6 @@ from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.fitting import is_pairwise, rows_with_weight, take_params
 from bootmix.ensemble._members.parallel import filters_kept
 from bootmix.ensemble._members.routing import add_own_requests, check_metadata
-from bootmix.ensemble._trees.descent import is_plain_matrix
 
 COUNT_OR_FRACTION: check.Rule = (
     "an int in the range [1, inf) or a float in the range (0.0, 1.0]",
@@ -36,7 +36,6 @@ SETTINGS = base.SETTINGS | {
     "max_features": COUNT_OR_FRACTION,
     **dict.fromkeys(["bootstrap_features", "oob_score"], check.BOOLEAN),
 }
-ROWS = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
 
 
 class Bagging(base.BaggedEnsemble):
@@ -58,7 +57,7 @@ class Bagging(base.BaggedEnsemble):
         earlier = self._members if self.warm_start and hasattr(self, "_members") else None
         refuse_masked_or_nat(X, "X", readers=[self.estimator])
         refuse_masked_or_nat(y, "y")
-        X, y = validate_data(self, X, y, multi_output=True, reset=not earlier, **ROWS)
+        X, y = validated(self, X, y, multi_output=True, reset=not earlier, **base.ROWS)
         y = self._targets(y, warm=bool(earlier))
         draws = self._plan_draws(X.shape[0], X.shape[1], sample_weight, warm=bool(earlier))
         size = self.n_estimators
@@ -130,10 +129,7 @@ class Bagging(base.BaggedEnsemble):
             check_is_fitted(self, "_members")
         if isinstance(self._members, EstimatorList):
             self._members.columns = self.estimators_features_
-        if is_plain_matrix(X, self):
-            return self._members, X
-        refuse_masked_or_nat(X, "X", readers=[self.estimator])
-        return self._members, validate_data(self, X, reset=False, **ROWS)
+        return self._members, self._new_rows(X)
 
     def _routed(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
         """The keywords for the one method of the members that `method` calls."""

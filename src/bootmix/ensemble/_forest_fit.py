@@ -9,17 +9,17 @@ from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import assert_all_finite
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from bootmix._core.arrays import Array
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
+from bootmix._validation.estimators import validated
 from bootmix._validation.limits import require_memory
 from bootmix.ensemble._bagged import base, growth, out_of_bag
 from bootmix.ensemble._bagged.members import EstimatorList, Members
 from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.parallel import filters_kept
-from bootmix.ensemble._trees.descent import is_plain_matrix
 from bootmix.ensemble._trees.forest import Forest
 
 
@@ -63,7 +63,6 @@ SETTINGS = base.SETTINGS | {
         ("an array-like", lambda v: hasattr(v, "__len__") and not isinstance(v, str))
     ),
 }
-ROWS = {"dtype": None, "ensure_all_finite": False}
 
 
 class RandomForest(base.BaggedEnsemble):
@@ -196,8 +195,7 @@ class RandomForest(base.BaggedEnsemble):
             raise ValueError("sparse multilabel-indicator for y is not supported.")
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
-        options = {"multi_output": True, "accept_sparse": "csc", "reset": not warm}
-        X, y = validate_data(self, X, y, **options, **ROWS)
+        X, y = validated(self, X, y, multi_output=True, reset=not warm, **base.ROWS)
         if y.ndim == 2 and y.shape[1] == 1:
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Please change the "
@@ -220,11 +218,7 @@ class RandomForest(base.BaggedEnsemble):
         return MemberDraws(self._seed(warm), n, n_draws, d, d, bool(self.bootstrap), False, chances)
 
     def _new_rows(self, X: Any) -> Any:
-        if is_plain_matrix(X, self):
-            return X
-        refuse_masked_or_nat(X, "X")
-        X = validate_data(self, X, accept_sparse="csr", reset=False, **ROWS)
-        if issparse(X):
+        if issparse(X := super()._new_rows(X)):  # as in scikit-learn, it may not hold NaN
             assert_all_finite(X, input_name="X")
         return X
 

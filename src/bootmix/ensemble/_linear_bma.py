@@ -15,6 +15,7 @@ from bootmix._core.seeds import draw_seed
 from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
 from bootmix._validation.limits import require_memory
+from bootmix.ensemble._members.engines import ReportsEngine
 from bootmix.ensemble._subsets import search
 from bootmix.ensemble._subsets.standardised import StandardisedData
 from bootmix.linear_model._fitting.data import new_rows, regression_data
@@ -33,7 +34,7 @@ SETTINGS = {
 ENUMERATED, MOST_ENUMERATED = 25, 36
 
 
-class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class LinearBMA(Stored, ReportsEngine, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Bayesian model averaging of linear regressions on every subset of the columns.
 
     Every model has an intercept. Those with collinear columns, or with no degree of freedom left
@@ -66,6 +67,8 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     top_probabilities_ : ndarray of shape (n_top,)
     noise_variance_ : float
     method_ : str
+    engine_, engine_reason_
+        "compiled" and None, since every setting is compiled.
 
     Examples
     --------
@@ -131,6 +134,11 @@ class LinearBMA(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.top_probabilities_ = posterior.top_probabilities
         self._x_mean, self._n_rows = data.x_mean, n
         return self
+
+    @property
+    def engine_reason_(self) -> None:
+        """None, since every setting is compiled."""
+        check_is_fitted(self)
 
     def _set_moments(
         self, data: StandardisedData, shrink: float, posterior: search.SubsetPosterior

@@ -14,11 +14,14 @@ from bootmix._core.estimators import final_step
 from bootmix._core.seeds import Seed, draw_seed
 from bootmix._core.storage import Stored
 from bootmix._validation import settings as check
+from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix._validation.estimators import FLOATS, validated
 from bootmix._validation.limits import require_memory
 from bootmix.ensemble._bagged import growth
 from bootmix.ensemble._bagged.jackknife import Jackknife
 from bootmix.ensemble._bagged.members import Members
 from bootmix.ensemble._members.draws import MemberDraws
+from bootmix.ensemble._members.engines import ReportsEngine
 
 SETTINGS = {
     "n_estimators": check.integer(1),
@@ -27,9 +30,10 @@ SETTINGS = {
     "random_state": check.SEED,
     "verbose": check.VERBOSITY,
 }
+ROWS = {"accept_sparse": ["csr", "csc"], "dtype": None, "ensure_all_finite": False}
 
 
-class BaggedEnsemble(Stored, BaseEstimator):  # type: ignore[misc]
+class BaggedEnsemble(Stored, ReportsEngine, BaseEstimator):  # type: ignore[misc]
     """A subclass lists this before its scikit-learn namesake."""
 
     _stored = "width members draws as_drawn"
@@ -38,11 +42,6 @@ class BaggedEnsemble(Stored, BaseEstimator):  # type: ignore[misc]
     _draws: list[tuple[MemberDraws, range]]  # of each `fit`, with the members that it added
     _as_drawn: bool  # whether each member is still the one fitted to its resample
     _width: int  # the number of targets or classes
-
-    @property
-    def engine_(self) -> str:
-        """Either "compiled" or, if any member was fitted by its own `fit`, "python"."""
-        return "compiled" if self.engine_reason_ is None else "python"
 
     @property
     def engine_reason_(self) -> str | None:
@@ -96,6 +95,18 @@ class BaggedEnsemble(Stored, BaseEstimator):  # type: ignore[misc]
         self._members = members
         self._draws = [*(self._draws if earlier else []), (draws, new)]
         self._as_drawn = not earlier or self._as_drawn
+
+    def _new_rows(self, X: Any) -> Any:
+        """X as an array or a sparse matrix. Its cells are for the members to check."""
+        # scikit-learn's checks of a small frame of pandas would take most of the time.
+        if hasattr(X, "iloc") and X.ndim == 2 and 0 < len(X) <= 1000:
+            names = vars(self).get("feature_names_in_")
+            named_alike = names is not None and X.columns.tolist() == names.tolist()
+            if named_alike and (cells := X.to_numpy()).dtype in FLOATS:
+                return cells
+        if type(X) is not np.ndarray or X.dtype not in FLOATS:
+            refuse_masked_or_nat(X, "X", readers=[self.estimator])
+        return validated(self, X, reset=False, **ROWS)
 
     def _mean(
         self, members: Members, X: Any, return_std: bool, params: dict[str, Any]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn import config_context
 from sklearn.base import is_classifier
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -23,6 +23,7 @@ from bootmix._validation.arrays import finite_array
 from bootmix._validation.limits import require_memory
 from bootmix.ensemble._bagged.members import EstimatorList, Members
 from bootmix.ensemble._members.draws import MemberDraws
+from bootmix.ensemble._members.engines import why_python
 from bootmix.ensemble._members.fitting import fit_on_rows
 from bootmix.ensemble._members.parallel import FittingJob, call_each
 from bootmix.ensemble._members.scales import warn_of_lost_splits
@@ -98,6 +99,8 @@ def fit_members(
         fitted = _fit_each(ensemble, draws, new, X, fit)
         members = EstimatorList(fitted, list(draws.columns(new)), classifies)
         members.reason = reason
+        if not isinstance(estimator, BaseDecisionTree):
+            members.reason = next(filter(None, map(why_python, fitted)), None)
     else:
         targets = y if classifies else finite_array(y, "y")
         members = _grow(ensemble, draws, new, float32_rows(X), targets, weighting or Weighting())

@@ -11,19 +11,13 @@ from bootmix._core.arrays import Array
 from bootmix._core.kernels import descend
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
+from bootmix._validation.estimators import FLOATS
 from bootmix.ensemble._trees.grower import float32_rows
 from bootmix.ensemble._trees.tree import Tree
 
-FLOATS = np.dtype(np.float64), np.dtype(np.float32)
-# A thread's tile of rows shares the cache with the tree that they are going down.
-TILE_CELLS, FEWEST_ROWS, MOST_ROWS = 2**17, 16, 2**14
-
-
-def is_plain_matrix(X: Any, model: Any) -> bool:
-    """Whether X needs no check or conversion beyond the kernel's own."""
-    if type(X) is not np.ndarray or X.dtype not in FLOATS or "feature_names_in_" in vars(model):
-        return False
-    return X.shape[1:] == (model.n_features_in_,) and len(X) > 0
+# A thread's tile of rows shares the cache with the tree that they are going down. A larger tree is
+# dearer to fetch, and so gets a larger tile.
+TILE_CELLS, TILE_ROWS = (2**17, 2**19), (16, 2**15)
 
 
 class Descent:
@@ -33,10 +27,9 @@ class Descent:
         self.views = [tree.view() for tree in trees]
         self.widths = {tree.values.shape[1] for tree in trees}
         self.n_columns = 1 + int(np.concatenate([tree.columns for tree in trees]).view("u4").max())
-        self.n_nodes = sum(len(tree.nodes) for tree in trees) / len(trees)
-        self.seconds = 2e-9 * math.log2(4 * self.n_nodes) + 5e-10 * max(
-            self.widths
-        )  # a row, a tree
+        n_nodes = sum(len(tree.nodes) for tree in trees) // len(trees)
+        self.tile_cells = min(max(32 * n_nodes, TILE_CELLS[0]), TILE_CELLS[1])
+        self.seconds = 2e-9 * math.log2(4 * n_nodes) + 5e-10 * max(self.widths)  # for a row's tree
 
     def add_predictions(
         self, members: range, X: Any, out: Array, votes: bool, skipped: Array | None = None
@@ -60,21 +53,20 @@ class Descent:
         X = X.tocsr() if sparse else X
         seconds = self.seconds * len(views) + 1e-9 * (X.nnz / n if sparse else d)
         threads = min(thread_count(seconds * n), n)
-        tile_rows = min(max(FEWEST_ROWS, TILE_CELLS // d), MOST_ROWS, -(-n // threads))
+        tile_rows = min(max(self.tile_cells // d, TILE_ROWS[0]), TILE_ROWS[1], -(-n // threads))
         tiles = (np.zeros if sparse else np.empty)((threads, tile_rows, d), np.float32)
+        converts = not sparse and not (X.dtype in FLOATS and X.flags.aligned)
 
         def work(start: int, stop: int) -> None:
             rows = X if stop - start == n else X[start:stop]
-            if sparse:
+            if sparse and rows.dtype != np.float32:
                 rows = check_array(rows, "csr", dtype=np.float32, ensure_all_finite=False)
-            elif rows.dtype not in FLOATS or not rows.flags.aligned:
+            elif converts:
                 rows = float32_rows(rows)
             if not kernel(views, rows, start, tiles, *arguments):
                 raise ValueError(
                     "Input X contains infinity or a value too large for dtype('float32')."
                 )
 
-        largest = (
-            max(threads * tile_rows, 2**22 // d) if not sparse and X.dtype not in FLOATS else n
-        )
+        largest = max(threads * tile_rows, 2**22 // d) if converts else n
         run_batches(work, range(n), KernelPace(seconds, largest))
