@@ -4,7 +4,7 @@ import numpy as np
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport log2
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from trees.nodes cimport Node
 from trees.rows cimport HAS_INFINITY, HAS_NAN, Matrix, load_rows, spread_sparse, survey
@@ -27,9 +27,14 @@ cdef class TreeView:
     cdef const Node[::1] nodes
     cdef const double[:, ::1] values
     cdef Tree tree
+    cdef readonly Py_ssize_t n_nodes, width, last_column
 
     def __init__(self, nodes, values):
+        cdef Py_ssize_t i
         self.nodes, self.values = nodes, values
+        self.n_nodes, self.width = self.nodes.shape[0], self.values.shape[1]
+        for i in range(self.n_nodes):
+            self.last_column = max(self.last_column, <Py_ssize_t> <uint32_t> self.nodes[i].feature)
         self.tree = Tree(&self.nodes[0], &self.values[0, 0], (len(values) - 1).bit_length())
 
 

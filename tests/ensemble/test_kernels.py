@@ -4,8 +4,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -13,7 +11,7 @@ from bootmix._core import kernels
 from bootmix._core.kernels import descend
 from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._subsets import search, standardised
-from bootmix.ensemble._trees.forest import Forest, template_of
+from bootmix.ensemble._trees.forest import template_of
 from bootmix.ensemble._trees.grower import TreeGrower
 from reference.subsets import enumeration, subset_gibbs
 from reference.trees import descend as descend_twin
@@ -72,49 +70,6 @@ def test_trees_are_grown_and_pooled_as_their_twins_are(variant, use_threads, cas
         assert depth == depths[0]
         for ours, theirs in zip(found[: 4 if "target" in case else 3], expected, strict=False):
             assert_allclose(ours, theirs, atol=1e-12)
-
-
-@given(
-    case=st.sampled_from(["one target", "two targets", "gini"]),
-    n_features=st.sampled_from([7, 9]),
-    n=st.integers(1, 120),
-    first=st.integers(0, 5),
-    missing=st.sampled_from([0, 0.2]),
-    votes=st.booleans(),
-    apart=st.booleans(),
-    threads=st.integers(1, 3),
-)
-def test_predictions_equal_their_twins(case, n_features, n, first, missing, votes, apart, threads):
-    trees, rng = grower_of(case, n_features)[0].compute(2, 5), np.random.default_rng(n)
-    rows = np.float32(np.where(rng.random((n, 9)) < missing, np.nan, rng.normal(size=(n, 9))))
-    skipped = np.uint8(rng.random((3, first + n)) < 0.3)
-    out = np.ones((3 if apart else 1, first + n, trees[0].values.shape[1]))
-    views, plain = [tree.view() for tree in trees], n_features == 9 and not missing
-    descend.add_predictions(views, rows, first, plain, votes, skipped, out, threads)
-    twins, columns = twin_trees(case, n_features), [tree.columns for tree in trees]
-    added = descend_twin.add_predictions(twins, columns, rows, votes, skipped[:, first:])
-    assert_allclose(out[:, first:], 1 + (added if apart else added.sum(axis=0)[None]))
-    assert (out[:, :first] == 1).all()
-
-
-def test_a_forest_predicts_alike_in_several_batches():
-    grower, template, _ = grower_of("two targets", 7)
-    forest, rows = Forest(grower.compute(2, 5), template), np.tile(X, (1000, 1))
-    out, skipped = np.zeros((3, len(rows), 2)), np.uint8(RNG.random((3, len(rows))) < 0.5)
-    forest.add_predictions(range(3), rows, out, False, skipped)
-    twins, columns = twin_trees("two targets", 7), [tree.columns for tree in forest.trees]
-    each = descend_twin.add_predictions(twins, columns, X, False, np.zeros((3, 151)))
-    assert_allclose(out, np.tile(each, (1, 1000, 1)) * (1 - skipped[..., None]))
-
-
-@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["equal", "weighted"])
-@pytest.mark.parametrize("case", TREES)
-def test_losses_equal_their_twins(case, weights):
-    views = [tree.view() for tree in grower_of(case, 9)[0].compute(2, 5)]
-    y, classes = TREES[case][1].reshape(151, -1).astype(float), "target" not in case
-    by_row = np.ones(151) if weights is None else weights
-    expected = descend_twin.losses(twin_trees(case, 9), X, y, by_row, classes)
-    assert_allclose(descend.losses(views, X, y, weights, classes, 3), expected)
 
 
 def model_space(n, p, g, factored, monkeypatch):

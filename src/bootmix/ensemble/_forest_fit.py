@@ -63,6 +63,8 @@ SETTINGS = base.SETTINGS | {
         ("an array-like", lambda v: hasattr(v, "__len__") and not isinstance(v, str))
     ),
 }
+# The kernel takes a sparse X in dense form if that has so few cells in all, or for each entry.
+SMALL_MATRIX, CELLS_PER_ENTRY = 2**16, 16
 
 
 class RandomForest(base.BaggedEnsemble):
@@ -90,13 +92,16 @@ class RandomForest(base.BaggedEnsemble):
         """
         self._check_settings()
         earlier = self._current_members() if self.warm_start and hasattr(self, "_members") else None
+        size = self.n_estimators
+        require_memory(growth.MEMBER_BYTES * size, f"`n_estimators={size}`")
+        new = growth.members_to_add(earlier, size)
+        if not new and (not self.oob_score or hasattr(self, "oob_score_")):
+            return self
         X, y = self._training_data(X, y, warm=bool(earlier))
         y = self._targets(y, warm=bool(earlier))
         weights = self._weights(y, check_weights(sample_weight, len(y)))
-        draws = self._plan_draws(*X.shape, weights, warm=bool(earlier))
-        size = self.n_estimators
-        require_memory(growth.MEMBER_BYTES * size, f"`n_estimators={size}`")
-        if new := growth.members_to_add(earlier, size):
+        draws = self._plan_draws(X.shape[0], X.shape[1], weights, warm=bool(earlier))
+        if new:
             settings = {name: getattr(self, name) for name in self.estimator_params}
             self.estimator_ = type(self.estimator)().set_params(**settings | {"random_state": None})
             balanced = self.bootstrap and self.class_weight == "balanced_subsample"
@@ -106,7 +111,7 @@ class RandomForest(base.BaggedEnsemble):
             self._record_errors(X, y)
             for name in out_of_bag.ATTRIBUTES:
                 self.__dict__.pop(name, None)
-        if self.oob_score and not hasattr(self, "oob_score_"):
+        if self.oob_score:
             out_of_bag.set_attributes(self, draws, X, y)
         return self
 
@@ -117,8 +122,10 @@ class RandomForest(base.BaggedEnsemble):
 
     @estimators_.setter
     def estimators_(self, estimators: list[Any]) -> None:
-        columns = [np.arange(tree.n_features_in_) for tree in estimators]
-        self._members = EstimatorList(estimators, columns, is_classifier(self))
+        if len(estimators) and not hasattr(self, "_width"):  # a forest that is built by hand
+            self._width = estimators[0].tree_.value[0].size
+        estimators = estimators if isinstance(estimators, list) else list(estimators)
+        self._members = EstimatorList.on_all_columns(estimators, is_classifier(self))
         self._draws, self._as_drawn = [], False
 
     @property
@@ -196,6 +203,10 @@ class RandomForest(base.BaggedEnsemble):
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
         X, y = validated(self, X, y, multi_output=True, reset=not warm, **base.ROWS)
+        if issparse(X):
+            assert_all_finite(X, input_name="X")
+            if X.shape[0] * X.shape[1] <= max(SMALL_MATRIX, CELLS_PER_ENTRY * X.nnz):
+                X = X.astype(np.float32).toarray()
         if y.ndim == 2 and y.shape[1] == 1:
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Please change the "

@@ -161,7 +161,7 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
         return r_squared(y, self.predict(X), sample_weight)
 
     def _targets(self, y: Array, warm: bool) -> Array:
-        y = finite_array(y.astype(np.float64) if y.dtype.kind in "OUS" else y, "y")
+        y = finite_array(y, "y")
         if self.criterion == "poisson" and y.min() < 0:
             raise ValueError(
                 "Some value(s) of y are negative which is not allowed for Poisson regression."

@@ -3,6 +3,9 @@ from typing import Any
 from bootmix._core.arrays import Array
 
 class TreeView:
+    n_nodes: int
+    width: int
+    last_column: int
     def __init__(self, nodes: Array, values: Array) -> None: ...
 
 def add_predictions(

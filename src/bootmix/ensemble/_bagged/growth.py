@@ -2,7 +2,9 @@
 
 import warnings
 from contextlib import suppress
+from copy import copy
 from functools import partial
+from itertools import chain
 from pickle import PickleBuffer, PicklingError
 from typing import Any, NamedTuple
 
@@ -18,14 +20,14 @@ from sklearn.utils.class_weight import compute_sample_weight
 from bootmix._core.arrays import Array
 from bootmix._core.threads import thread_count
 from bootmix._execution.executors import current_pool
-from bootmix._execution.jobs import collect, run_job
+from bootmix._execution.jobs import collect, run_job, shares
 from bootmix._validation.arrays import finite_array
 from bootmix._validation.limits import require_memory
 from bootmix.ensemble._bagged.members import EstimatorList, Members
 from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.engines import why_python
 from bootmix.ensemble._members.fitting import fit_on_rows
-from bootmix.ensemble._members.parallel import FittingJob, call_each
+from bootmix.ensemble._members.parallel import FittingJob, call_each, processes_for
 from bootmix.ensemble._members.scales import warn_of_lost_splits
 from bootmix.ensemble._trees.forest import Forest, template_of
 from bootmix.ensemble._trees.grower import TreeGrower, float32_rows, why_not_compiled
@@ -91,19 +93,19 @@ def fit_members(
     if not reason and is_classifier(estimator) != classifies:
         reason = f"{type(estimator).__name__} is not compiled in a {type(ensemble).__name__}."
     members: Members
-    if reason:
-        if weighting:
-            fit = partial(_fit_tree, estimator, draws, *_checked_once(X), y, weighting)
-        else:
-            fit = partial(_fit_member, estimator, draws, X, y, params)
-        fitted = _fit_each(ensemble, draws, new, X, fit)
-        members = EstimatorList(fitted, list(draws.columns(new)), classifies)
-        members.reason = reason
-        if not isinstance(estimator, BaseDecisionTree):
-            members.reason = next(filter(None, map(why_python, fitted)), None)
-    else:
+    if not reason:
         targets = y if classifies else finite_array(y, "y")
         members = _grow(ensemble, draws, new, float32_rows(X), targets, weighting or Weighting())
+    elif weighting:
+        fit = partial(_fit_tree, estimator, draws, *_checked_once(X), y, weighting)
+        members = EstimatorList.on_all_columns(_fit_each(ensemble, draws, new, X, fit), classifies)
+        members.reason = reason
+    else:
+        fit = partial(_fit_member, estimator, draws, X, y, params)
+        fitted = _fit_each(ensemble, draws, new, X, fit)
+        members = EstimatorList(fitted, list(draws.columns(new)), classifies)
+        own = next(filter(None, map(why_python, fitted)), None)
+        members.reason = reason if isinstance(estimator, BaseDecisionTree) else own
     warn_of_lost_splits(estimator, X, y, compiled=not reason, stacklevel=4)
     return members
 
@@ -129,7 +131,11 @@ def _grow(
 
     if ensemble.n_jobs and ensemble.n_jobs > 0:
         grower.most_threads = ensemble.n_jobs
-    run_job(grower, new, keep)
+    if current_pool() or not (n_workers := processes_for(ensemble.n_jobs, threads=True)):
+        run_job(grower, new, keep)
+    else:  # the user has chosen a backend of joblib's, where each call needs its own scratch
+        calls = (partial(collect, copy(grower), own) for own in shares(new, n_workers))
+        keep(new.start, new.stop, [*chain(*call_each(calls, ensemble.n_jobs, threads=True))])
     if ensemble.verbose:
         print(f"Grew {len(new)} trees.")
     return Forest(trees, template)

@@ -16,7 +16,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
 from bootmix.ensemble._trees.descent import Descent
 from bootmix.ensemble._trees.forest import Forest
-from bootmix.ensemble._trees.tree import Tree
+from bootmix.ensemble._trees.tree import view_of_estimator
 
 CLASSIFIERS = DecisionTreeClassifier, ExtraTreeClassifier
 REGRESSORS = DecisionTreeRegressor, ExtraTreeRegressor
@@ -32,6 +32,11 @@ class EstimatorList(StoredPart, kind="committee"):
     def __init__(self, estimators: list[Any], columns: list[Array], classifies: bool) -> None:
         self.estimators, self.columns, self.classifies = estimators, columns, classifies
         self.as_listed = list(estimators)
+
+    @classmethod
+    def on_all_columns(cls, estimators: list[Any], classifies: bool) -> "EstimatorList":
+        columns = np.arange(estimators[0].n_features_in_ if estimators else 0)
+        return cls(estimators, [columns] * len(estimators), classifies)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -84,7 +89,7 @@ class EstimatorList(StoredPart, kind="committee"):
             descent = None
             if self.estimators and all(self._is_plain_tree(e, width) for e in self.estimators):
                 columns = map(np.asarray, self.columns)
-                descent = Descent(list(map(Tree.of_estimator, self.estimators, columns)))
+                descent = Descent(list(map(view_of_estimator, self.estimators, columns)))
             self.compact = parts, descent
         return descent
 

@@ -58,6 +58,14 @@ def _is_stray(entry: Any) -> bool:
     return getattr(category, "__module__", None) == muted.__module__
 
 
+def processes_for(n_jobs: int | None, threads: bool) -> int:
+    """How many other processes joblib would use, if asked to prefer `threads` or not."""
+    backend = joblib.parallel.get_active_backend(prefer="threads" if threads else None)[0]
+    if getattr(backend, "uses_threads", False) or (count := joblib.effective_n_jobs(n_jobs)) < 2:
+        return 0
+    return count
+
+
 def call_each(
     calls: Iterable[Callable[[], Any]], n_jobs: int | None, threads: bool = False, verbose: int = 0
 ) -> list[Any]:
@@ -67,8 +75,7 @@ def call_each(
     caller's filters to another process, but in this one it would wreck those of other threads.
     """
     prefer = "threads" if threads else None
-    backend = joblib.parallel.get_active_backend(prefer=prefer)[0]
-    if joblib.effective_n_jobs(n_jobs) > 1 and not getattr(backend, "uses_threads", False):
+    if processes_for(n_jobs, threads):
         run = parallel.Parallel(n_jobs, prefer=prefer, verbose=verbose)
         return run(parallel.delayed(call)() for call in calls)
     context, configured = copy_context(), config_context(**get_config())

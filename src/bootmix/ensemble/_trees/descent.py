@@ -13,7 +13,6 @@ from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._validation.estimators import FLOATS
 from bootmix.ensemble._trees.grower import float32_rows
-from bootmix.ensemble._trees.tree import Tree
 
 # A thread's tile of rows shares the cache with the tree that they are going down. A larger tree is
 # dearer to fetch, and so gets a larger tile.
@@ -23,11 +22,10 @@ TILE_CELLS, TILE_ROWS = (2**17, 2**19), (16, 2**15)
 class Descent:
     """Some trees, ready for the kernel."""
 
-    def __init__(self, trees: list[Tree]) -> None:
-        self.views = [tree.view() for tree in trees]
-        self.widths = {tree.values.shape[1] for tree in trees}
-        self.n_columns = 1 + int(np.concatenate([tree.columns for tree in trees]).view("u4").max())
-        n_nodes = sum(len(tree.nodes) for tree in trees) // len(trees)
+    def __init__(self, views: list[descend.TreeView]) -> None:
+        self.views, self.widths = views, {view.width for view in views}
+        self.last_column = max(view.last_column for view in views)
+        n_nodes = sum(view.n_nodes for view in views) // len(views)
         self.tile_cells = min(max(32 * n_nodes, TILE_CELLS[0]), TILE_CELLS[1])
         self.seconds = 2e-9 * math.log2(4 * n_nodes) + 5e-10 * max(self.widths)  # for a row's tree
 
@@ -48,7 +46,7 @@ class Descent:
 
     def _run(self, kernel: Callable[..., bool], views: list[Any], X: Any, *arguments: Any) -> None:
         (n, d), sparse = X.shape, not isinstance(X, np.ndarray)
-        if d < self.n_columns:
+        if d <= self.last_column:
             raise ValueError("The trees do not match the shape of X.")
         X = X.tocsr() if sparse else X
         seconds = self.seconds * len(views) + 1e-9 * (X.nnz / n if sparse else d)

@@ -51,7 +51,7 @@ class Forest(StoredPart, kind="forest"):
 
     @cached_property
     def descent(self) -> Descent:
-        return Descent(self.trees)
+        return Descent([tree.view() for tree in self.trees])
 
     def is_edited(self) -> bool:
         """Whether the list `estimators` has been changed in place."""
@@ -59,7 +59,8 @@ class Forest(StoredPart, kind="forest"):
 
     def splits(self, n_members: int) -> tuple[Array, Array]:
         """The column of X and the threshold of each split in the first members."""
-        inner = [(tree, tree.nodes[tree.nodes["leaf"] < 0]) for tree in self.trees[:n_members]]
+        trees = self.trees[:n_members]  # a leaf has no threshold, nor has a split on NaN alone
+        inner = [(tree, tree.nodes[np.isfinite(tree.nodes["threshold"])]) for tree in trees]
         columns = np.concatenate([tree.columns[nodes["feature"]] for tree, nodes in inner])
         return columns, np.concatenate([nodes["threshold"] for _, nodes in inner])
 

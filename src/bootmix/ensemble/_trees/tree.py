@@ -16,15 +16,6 @@ from bootmix.ensemble._members.scales import safe_unit
 NODE = np.dtype([("feature", "i4"), ("threshold", "f4"), ("right", "i4"), ("leaf", "i4")])
 
 
-def preorder(left: Array, right: Array) -> Array:
-    """The nodes of a tree with these children, each followed by its left and its right subtree."""
-    inner = np.flatnonzero(left >= 0)
-    children = np.column_stack([left[inner], right[inner]]).ravel()
-    starts = np.r_[0, 2 * np.cumsum(left >= 0)]
-    edges = csr_array((np.ones(len(children)), children, starts), shape=(len(left),) * 2)
-    return depth_first_order(edges, 0, return_predecessors=False)
-
-
 @dataclass(eq=False)
 class Tree(StoredPart, kind="tree"):
     """trees/nodes.pxd describes `nodes`. Its features are the `columns` of X."""
@@ -55,26 +46,6 @@ class Tree(StoredPart, kind="tree"):
         leaves &= all(np.shape(array) == self.values.shape[:1] for array in by_leaf)
         if not (len(nodes) and sound.all() and leaves and self.values.ndim == 2):
             raise ValueError("This tree's pickle is damaged: its nodes do not form a tree.")
-
-    @classmethod
-    def of_estimator(cls, estimator: Any, columns: Array) -> "Tree":
-        """A fitted tree of scikit-learn's, for predictions. All its outputs' values share a row."""
-        theirs = estimator.tree_
-        left, right = theirs.children_left, theirs.children_right
-        order = preorder(left, right)
-        inner, place = left[order] >= 0, np.argsort(order)
-        leaves, exact = order[~inner], theirs.threshold[order]
-        with np.errstate(over="ignore"):
-            near = exact.astype(np.float32)
-            below = np.where(near > exact, np.nextafter(near, np.float32(-np.inf)), near)
-        nodes = np.empty(len(order), NODE)
-        nodes["feature"] = np.where(inner, theirs.feature[order], 0)
-        nodes["threshold"] = np.where(inner, below, np.nan)
-        nodes["right"] = place[np.where(inner, right[order], order)]
-        nodes["leaf"] = np.where(theirs.missing_go_to_left[order], -1, -2)
-        nodes["leaf"][~inner] = np.arange(len(leaves))
-        values, unused = theirs.value[leaves].reshape(len(leaves), -1), np.empty(0)
-        return cls(nodes, columns.astype(np.int32), values, unused, unused, unused)
 
     def view(self) -> descend.TreeView:
         """For the kernels, which number the features as X does."""
@@ -117,3 +88,33 @@ class Tree(StoredPart, kind="tree"):
         member.tree_ = kind(*arguments)
         member.tree_.__setstate__(state)
         return member
+
+
+def view_of_estimator(estimator: Any, columns: Array) -> descend.TreeView:
+    """A compact copy of a tree that scikit-learn fitted to these columns of X.
+
+    With several outputs, a leaf's values for them all are in one row.
+    """
+    theirs = estimator.tree_
+    left, right = theirs.children_left, theirs.children_right
+    order = _preorder(left, right)
+    inner, place, exact = left[order] >= 0, np.argsort(order), theirs.threshold[order]
+    near = exact.astype(np.float32)
+    with np.errstate(over="ignore", under="ignore"):
+        below = np.where(near > exact, np.nextafter(near, np.float32(-np.inf)), near)
+    nodes, leaves = np.empty(len(order), NODE), order[~inner]
+    nodes["feature"] = columns[theirs.feature[order].clip(0)]
+    nodes["threshold"] = np.where(inner, below, np.nan)
+    nodes["right"] = place[np.where(inner, right[order], order)]
+    nodes["leaf"] = np.where(theirs.missing_go_to_left[order], -1, -2)
+    nodes["leaf"][~inner] = np.arange(len(leaves))
+    return descend.TreeView(nodes, theirs.value[leaves].reshape(len(leaves), -1))
+
+
+def _preorder(left: Array, right: Array) -> Array:
+    """The nodes of a tree with these children, each followed by its left and its right subtree."""
+    inner = left >= 0
+    children = np.column_stack([left[inner], right[inner]]).ravel()
+    starts = np.r_[0, 2 * np.cumsum(inner)]
+    edges = csr_array((np.ones(len(children)), children, starts), shape=(len(left),) * 2)
+    return depth_first_order(edges, 0, return_predecessors=False)
