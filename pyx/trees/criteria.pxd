@@ -29,6 +29,7 @@ cdef struct Sample:
     const Row* rows
     const double* targets  # (row, target)
     Py_ssize_t n, width  # the numbers of rows, and of targets or classes
+    bint any_missing  # in the whole of X
     Py_ssize_t min_leaf
     double min_weight  # of a leaf
     double weight

@@ -1,36 +1,26 @@
 # Divide a node's rows between its children, by its best split.
 
-from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove
 
+from core.vector cimport prefetch
 from trees.criteria cimport decrease_of
 from trees.lanes cimport GROUP
-from trees.lists cimport list_varies, partition
+from trees.lists cimport MISSING, list_varies, partition
 from trees.nodes cimport Node
 from trees.search cimport Search, best_split
-from trees.training cimport Pending, Scratch, Training
+from trees.training cimport Cut, Pending, Scratch, Training
 
 
 cdef struct Division:
-    Node node
+    Node node  # but for its threshold and its right child
+    Cut cut
     int32_t n_left  # 0 if the node is a leaf
     double decrease  # in the weight times the impurity
 
 
 cdef inline bint may_split(const Training* data, Py_ssize_t n, Py_ssize_t depth) noexcept nogil:
     return (n >= data.limits.min_split) & (depth < data.limits.max_depth)
-
-
-cdef inline float threshold_between(double below, double above) noexcept nogil:
-    """The greatest float32 that is not above the midpoint."""
-    cdef double middle = below / 2 + above / 2
-    cdef float threshold = <float> middle
-    cdef int32_t bits
-    memcpy(&bits, &threshold, 4)
-    bits -= (threshold > middle) * (bits >> 31 | 1)
-    memcpy(&threshold, &bits, 4)
-    return threshold
 
 
 cdef inline void order_rows(const Search* search, Py_ssize_t column) noexcept nogil:
@@ -52,6 +42,26 @@ cdef inline void order_rows(const Search* search, Py_ssize_t column) noexcept no
             higher = data.ranks[members[i] * data.n_columns + column] != 0
             ordered[right if higher else left] = members[i]
             left, right = left + (not higher), right + higher
+
+
+cdef inline Py_ssize_t count_missing(const Search* search, Py_ssize_t column) noexcept nogil:
+    """In the best feature, which is not missing in every row."""
+    cdef const uint32_t* ordered = search.work.ordered + search.start
+    cdef const uint32_t* ranks = search.data.ranks + column
+    cdef Py_ssize_t n = search.work.sample.n, i = n - 1, step = search.data.n_columns
+    while (search.list[i] >> 32 if search.list else ranks[ordered[i] * step]) == MISSING:
+        i -= 1
+    return n - 1 - i
+
+
+cdef inline void prefetch_ranks(
+    const Training* data, const uint32_t* rows, Py_ssize_t n
+) noexcept nogil:
+    """For a child that is the first of its line to read them."""
+    cdef Py_ssize_t i
+    for i in range(n if 1 < n < min(data.methods.fewest_listed, 128) else 0):
+        prefetch(data.ranks + rows[i] * data.n_columns)
+        prefetch(data.ranks + rows[i] * data.n_columns + min(data.n_columns, 32) - 1)
 
 
 cdef inline void partition_members(
@@ -81,6 +91,9 @@ cdef inline void share_rows(
         return
     for i in range(n):
         goes_right[ordered[i]] = i >= n_left
+    if n >= data.methods.fewest_listed:
+        prefetch_ranks(data, ordered, n_left)
+        prefetch_ranks(data, ordered + n_left, n - n_left)
     if data.methods.fewest_listed > 3 or work.every.n_binary:
         partition_members(work.members + task.start, n, n_left, goes_right, <uint32_t*> work.spare)
     for i in range(work.every.n_sortable if larger >= data.methods.fewest_listed else 0):
@@ -94,8 +107,8 @@ cdef inline Division divide(
     const Training* data, Scratch* work, Pending task, double min_decrease
 ) noexcept nogil:
     """`work.sample` is the node's summary."""
-    cdef Division division = Division(Node(0, 0, 0, 0), 0, 0)
-    cdef Py_ssize_t n = task.stop - task.start, n_missing = 0, stride = data.n_columns
+    cdef Division division = Division(Node(0, 0, 0, 0), Cut(0, 0, 0), 0, 0)
+    cdef Py_ssize_t n = task.stop - task.start
     if not may_split(data, n, task.depth) or work.sample.weight < 2 * work.sample.min_weight:
         return division
     cdef Search search = best_split(data, work, task.start)
@@ -107,12 +120,11 @@ cdef inline Division divide(
             return division
 
     cdef int32_t feature = work.shuffled[search.split.turn], n_left = search.split.place
-    cdef const float* x = data.X + work.columns[feature]
+    cdef Py_ssize_t column = work.columns[feature]
     cdef uint32_t* ordered = work.ordered + task.start
-    order_rows(&search, work.columns[feature])
-    cdef float below = x[ordered[n_left - 1] * stride], above = x[ordered[n_left] * stride]
-    while data.any_missing and isnan(x[ordered[n - 1 - n_missing] * stride]):
-        n_missing += 1
+    order_rows(&search, column)
+    division.cut = Cut(ordered[n_left - 1], ordered[n_left], 0)
+    cdef Py_ssize_t n_missing = count_missing(&search, column) if data.any_missing else 0
     if search.split.missing_left:
         memcpy(work.spare, ordered + n - n_missing, n_missing * sizeof(uint32_t))
         memmove(ordered + n_missing, ordered, (n - n_missing) * sizeof(uint32_t))
@@ -122,6 +134,5 @@ cdef inline Division divide(
 
     # If no row here is missing, one that is missing later goes with the greater number of rows.
     cdef bint missing_left = search.split.missing_left if n_missing else 2 * n_left > n
-    cdef float threshold = INFINITY if isnan(above) else threshold_between(below, above)
-    division.node, division.n_left = Node(feature, threshold, 0, -2 + missing_left), n_left
+    division.node, division.n_left = Node(feature, 0, 0, -2 + missing_left), n_left
     return division

@@ -2,30 +2,26 @@
 
 import numpy as np
 
+from cpython.buffer cimport PyBuffer_FillInfo
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.stdlib cimport free, malloc, realloc
-from libc.string cimport memcpy
+from libc.stdlib cimport free, malloc
 
-from core.enums cimport GINI, Criterion
+from core.enums cimport Criterion
 from core.streams cimport Seed, open_stream
-from trees.criteria cimport Sample, squared_deviations, summarise
+from trees.criteria cimport summarise
 from trees.division cimport Division, divide
-from trees.nodes cimport Node
+from trees.output cimport GrowingTree, PackedTree, add_leaf, make_room, pack_tree, set_thresholds
 from trees.training cimport Limits, Methods, Pending, Scratch, Training, lay_out, prepare_root
 
 
-cdef struct Leaf:
-    double weight, squares  # the second sums the squared deviations
-    int32_t n_rows
+cdef extern from "Python.h":
+    int check_signals "PyErr_CheckSignals"()  # an exception stays set, to be raised later
 
 
-cdef struct GrownTree:
-    Node* nodes
-    Leaf* leaves
-    double* values  # (leaf, width)
-    Py_ssize_t n_nodes, n_leaves, room
+cdef enum:
+    EFFORT_BETWEEN_SIGNALS = 40_000_000  # rows times features, which take about 0.1 s
 
 
 cdef struct Planned:
@@ -43,6 +39,17 @@ cdef inline bint open_node(Scratch* work, Pending task) noexcept nogil:
 cdef Division divide_node(
     const Training* data, Scratch* work, Pending task, double min_decrease
 ) noexcept nogil:
+    """After a signal has raised an exception, every node is a leaf."""
+    cdef Division leaf
+    work.effort += (task.stop - task.start + 8) * (data.limits.max_features + 8)
+    if work.effort > EFFORT_BETWEEN_SIGNALS:
+        if work.on_calling_thread and not data.interrupted[0]:
+            with gil:
+                data.interrupted[0] = check_signals() < 0
+        if data.interrupted[0]:
+            leaf.n_left = 0
+            return leaf
+        work.effort = 0
     return divide(data, work, task, min_decrease)
 
 
@@ -99,46 +106,22 @@ cdef Planned* plan_best_first(
     return plan
 
 
-cdef bint make_room(GrownTree* tree, Py_ssize_t width) noexcept nogil:
-    """False if memory ran out. A block that could not grow is kept, to be freed."""
-    tree.room = 4 * tree.room + 64
-    cdef Py_ssize_t n_leaves = tree.room // 2 + 1
-    cdef Node* nodes = <Node*> realloc(tree.nodes, tree.room * sizeof(Node))
-    cdef Leaf* leaves = <Leaf*> realloc(tree.leaves, n_leaves * sizeof(Leaf))
-    cdef double* values = <double*> realloc(tree.values, n_leaves * width * sizeof(double))
-    tree.nodes = nodes if nodes else tree.nodes
-    tree.leaves = leaves if leaves else tree.leaves
-    tree.values = values if values else tree.values
-    return nodes != NULL and leaves != NULL and values != NULL
-
-
-cdef inline void add_leaf(
-    GrownTree* tree, const Sample* sample, const uint32_t* members, bint mixed
-) noexcept nogil:
-    cdef Py_ssize_t k, leaf = tree.n_leaves
-    cdef double* values = tree.values + leaf * sample.width
-    cdef bint classes = sample.criterion >= GINI
-    cdef double squares = squared_deviations(sample, members) if mixed and not classes else 0
-    for k in range(sample.width):
-        values[k] = sample.values[k] / sample.weight if classes else sample.values[k]
-    tree.nodes[tree.n_nodes] = Node(0, NAN, tree.n_nodes, leaf)
-    tree.leaves[leaf], tree.n_leaves = Leaf(sample.weight, squares, sample.n), leaf + 1
-
-
 cdef bint write_nodes(
     const Training* data, Scratch* work, Pending task, double min_decrease, const Planned* plan,
-    GrownTree* tree,
+    GrowingTree* tree,
 ) noexcept nogil:
     """In preorder, as the `plan` says or else as far as they split. False if memory ran out."""
     cdef Py_ssize_t n_waiting = 0
-    cdef int32_t middle, left = 0
+    cdef int32_t node, middle, left
     cdef Division division
     cdef bint mixed = False
+    tree.n_nodes = tree.n_leaves = 0
     while True:
-        if tree.n_nodes == tree.room and not make_room(tree, data.width):
+        node = tree.n_nodes
+        if node == tree.room and not make_room(tree, data.width):
             return False
         if task.parent >= 0:
-            tree.nodes[task.parent].right = tree.n_nodes
+            tree.nodes[task.parent].right = node
         left, division.n_left = plan[task.planned].left if plan else 0, 0
         if left:
             division = plan[task.planned].division
@@ -147,67 +130,81 @@ cdef bint write_nodes(
             if mixed and not plan:
                 division = divide_node(data, work, task, min_decrease)
         if division.n_left:
-            tree.nodes[tree.n_nodes], middle = division.node, task.start + division.n_left
-            work.stack[n_waiting] = Pending(middle, task.stop, task.depth + 1, tree.n_nodes, left + 1)
+            division.cut.node, middle = node, task.start + division.n_left
+            tree.nodes[node], work.cuts[node - tree.n_leaves] = division.node, division.cut
+            work.stack[n_waiting] = Pending(middle, task.stop, task.depth + 1, node, left + 1)
             task = Pending(task.start, middle, task.depth + 1, -1, left)
-            tree.n_nodes, n_waiting = tree.n_nodes + 1, n_waiting + 1
+            tree.n_nodes, n_waiting = node + 1, n_waiting + 1
             continue
         add_leaf(tree, &work.sample, work.ordered + task.start, mixed)
-        tree.n_nodes += 1
         if not n_waiting:
+            set_thresholds(data, work, tree.nodes, tree.n_leaves - 1)
             return True
         n_waiting -= 1
         task = work.stack[n_waiting]
 
 
 cdef bint grow_tree(
-    const Training* data, uint64_t* scratch, const int32_t* draws, const int32_t* columns, Seed seed,
-    uint64_t unit, GrownTree* tree,
+    const Training* data, Scratch* work, const int32_t* draws, const int32_t* columns,
+    bint two_classes, GrowingTree* memory, PackedTree* packed,
 ) noexcept nogil:
     """False if memory ran out. A sample without weight leaves the tree empty."""
-    cdef Scratch work
-    lay_out(data, &work, <size_t> scratch)
-    open_stream(&work.stream, seed, unit, 1)
-    cdef Pending root = Pending(0, prepare_root(data, &work, draws, columns), 0, -1, 0)
+    cdef Pending root = Pending(0, prepare_root(data, work, draws, columns), 0, -1, 0)
     if not root.stop:
         return True
-    open_node(&work, root)
+    open_node(work, root)
     cdef double fraction = data.limits.min_weight_fraction
     cdef double min_decrease = data.limits.min_decrease * work.sample.weight
     work.sample.min_weight = fraction * work.sample.weight if fraction else -INFINITY
     cdef Planned* plan = NULL
     if data.limits.max_leaves:
-        plan = plan_best_first(data, &work, root, min_decrease)
+        plan = plan_best_first(data, work, root, min_decrease)
         if not plan:
             return False
-    cdef bint complete = write_nodes(data, &work, root, min_decrease, plan, tree)
+    cdef bint complete = write_nodes(data, work, root, min_decrease, plan, memory)
     free(plan)
-    return complete
+    return complete and pack_tree(memory, data.width, two_classes, packed)
 
 
-cdef tuple arrays_of(const GrownTree* tree, Py_ssize_t width, bint two_classes):
-    """A tree's nodes as bytes, and its leaves' values, weights, counts and squares."""
-    cdef Py_ssize_t i, n = tree.n_leaves
-    arrays = np.empty((n, width + two_classes)), np.empty(n), np.empty(n, np.int32), np.empty(n)
-    cdef double[:, ::1] values = arrays[0]
-    cdef double[::1] weights = arrays[1], squares = arrays[3]
-    cdef int32_t[::1] counts = arrays[2]
-    if not two_classes:
-        memcpy(&values[0, 0], tree.values, n * width * sizeof(double))
-    for i in range(n):
-        weights[i], squares[i] = tree.leaves[i].weight, tree.leaves[i].squares
-        counts[i] = tree.leaves[i].n_rows
-        if two_classes:
-            values[i, 0], values[i, 1] = 1 - tree.values[i], tree.values[i]
-    return (<char*> tree.nodes)[: tree.n_nodes * sizeof(Node)], *arrays
+cdef struct Worker:
+    Scratch work
+    GrowingTree memory
+    char padding[64]  # so that neighbours share no cache line
+
+
+cdef class TreeMemory:
+    """The bytes of a packed tree, which this owns."""
+
+    cdef PackedTree tree
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.tree.memory, self.tree.n_bytes, False, flags)
+
+    def __dealloc__(self):
+        free(self.tree.memory)
+
+
+cdef tuple hand_over(PackedTree* tree, Py_ssize_t width):
+    """The bytes of the nodes, and the leaves' values, weights, counts and squares."""
+    cdef TreeMemory owner = TreeMemory()
+    owner.tree, tree.memory = tree[0], NULL
+    cdef Py_ssize_t n = tree.n_leaves, end = tree.n_bytes - 4 * n, start = end - 8 * n * (width + 2)
+    numbers = np.frombuffer(owner, np.float64, n * (width + 2), start)
+    nodes, counts = np.frombuffer(owner, np.uint8, start), np.frombuffer(owner, np.int32, n, end)
+    weights, squares = numbers[n * width : n * (width + 1)], numbers[n * (width + 1) :]
+    return nodes, numbers[: n * width].reshape(n, width), weights, counts, squares
+
+
+cdef int raise_pending() except -1:
+    return -1
 
 
 def grow_trees(
     const float[:, ::1] X, const uint32_t[::1] ranks, const uint64_t[:, ::1] sorted_lists,
     const int32_t[::1] levels, bint any_missing, Methods methods, const double[:, ::1] targets,
     const double[::1] weights, Py_ssize_t width, bint two_classes, bint balanced,
-    Criterion criterion, Limits limits, const int32_t[:, ::1] draws, const int32_t[:, ::1] columns,
-    Seed seed, uint64_t first_unit, scratch_of, int n_threads,
+    Criterion criterion, Limits limits, const int32_t[:, ::1] draws,
+    const int32_t[:, ::1] columns, Seed seed, uint64_t first_unit, scratch_of, int n_threads,
 ):
     """For each row of `draws` and of `columns`, a tree's arrays, or None if it has no rows.
 
@@ -223,27 +220,40 @@ def grow_trees(
         data.sorted = &sorted_lists[0, 0]
     if weights is not None:
         data.weights = &weights[0]
+    cdef bint interrupted = False
+    data.interrupted = &interrupted
+
     cdef Scratch sizes
     cdef uint64_t[:, ::1] scratch = scratch_of(n_threads, lay_out(&data, &sizes, 0) // 8 + 16)
     cdef Py_ssize_t t, failures = 0, n_trees = draws.shape[0]
-    cdef unsigned char[::1] memory = np.zeros(n_trees * sizeof(GrownTree), np.uint8)
-    cdef GrownTree* trees = <GrownTree*> &memory[0]
-    cdef GrownTree tree
+    cdef Py_ssize_t n_bytes = n_threads * sizeof(Worker) + n_trees * sizeof(PackedTree)
+    cdef unsigned char[::1] memory = np.zeros(n_bytes, np.uint8)
+    cdef Worker* workers = <Worker*> &memory[0]
+    cdef PackedTree* trees = <PackedTree*> (workers + n_threads)
+    cdef Worker* own
+    for t in range(n_threads):
+        lay_out(&data, &workers[t].work, <size_t> &scratch[t, 0])
+    workers[0].work.on_calling_thread = True
     for t in prange(n_trees, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        tree = trees[t]  # the thread's own copy, since neighbours share a cache line
-        failures += not grow_tree(
-            &data, &scratch[threadid(), 0], &draws[t, 0], &columns[t, 0], seed, first_unit + t, &tree
-        )
-        trees[t] = tree
+        own = workers + threadid()
+        open_stream(&own.work.stream, seed, first_unit + t, 1)
+        if not data.interrupted[0]:
+            failures += not grow_tree(
+                &data, &own.work, &draws[t, 0], &columns[t, 0], two_classes, &own.memory, trees + t
+            )
     try:
+        if interrupted:
+            raise_pending()
         if failures:
             raise MemoryError("There is no memory left for the trees.")
         return [
-            arrays_of(trees + t, width, two_classes) if trees[t].n_nodes else None
+            hand_over(trees + t, width + two_classes) if trees[t].memory else None
             for t in range(n_trees)
         ]
     finally:
         for t in range(n_trees):
-            free(trees[t].nodes)
-            free(trees[t].leaves)
-            free(trees[t].values)
+            free(trees[t].memory)
+        for t in range(n_threads):
+            free(workers[t].memory.nodes)
+            free(workers[t].memory.leaves)
+            free(workers[t].memory.values)

@@ -12,6 +12,7 @@ cdef extern from "vector.h" nogil:
     typedef uint32_t whole_group __attribute__((vector_size(8 * VEC), aligned(4), may_alias));
 
     static inline double lane_of(vec x, int lane) { return x[lane]; }
+    static inline uvec where_below(vec a, vec b) { return (uvec)(a < b); }
     static inline uvec where_equal(vec a, vec b) { return (uvec)(a == b); }
     static inline uvec32 where_zero(uvec32 a) { return (uvec32)(a == 0); }
     static inline uvec32 load_group(const uint32_t *at) { return *(const whole_group *)at; }
@@ -48,10 +49,11 @@ cdef extern from "vector.h" nogil:
         halves[0] = (uvec)_mm256_cvtepi32_epi64(_mm256_castsi256_si128((__m256i)mask));
         halves[1] = (uvec)_mm256_cvtepi32_epi64(_mm256_extracti128_si256((__m256i)mask, 1));
         #else
-        halves[0] = halves[1] = usplat(0);
-        for (int lane = 0; lane < GROUP; lane++) {
-            halves[lane / VEC][lane % VEC] = (int64_t)(int32_t)mask[lane];
+        uvec low = {0}, high = {0};
+        for (int lane = 0; lane < VEC; lane++) {
+            low[lane] = -(uint64_t)(mask[lane] & 1), high[lane] = -(uint64_t)(mask[VEC + lane] & 1);
         }
+        halves[0] = low, halves[1] = high;
         #endif
     }
 
@@ -87,6 +89,7 @@ cdef extern from "vector.h" nogil:
     ctypedef void inlined "__attribute__((always_inline)) void"
 
     double lane_of(vec x, int lane)
+    uvec where_below(vec a, vec b)
     uvec where_equal(vec a, vec b)
     uvec32 where_zero(uvec32 a)
     uvec32 load_group(const uint32_t* at)

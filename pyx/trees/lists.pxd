@@ -4,9 +4,38 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 
-cdef extern from * nogil:
+cdef extern from "vector.h" nogil:
+    """
+    /* Bit k is the flag, 0 or 1, of the row in entry k. */
+    static inline unsigned flags_of(const uint64_t *four, const unsigned char *flags) {
+        unsigned low = flags[(uint32_t)four[0]] + 2 * flags[(uint32_t)four[1]];
+        return low + 4 * (flags[(uint32_t)four[2]] + 2 * flags[(uint32_t)four[3]]);
+    }
+
+    /* Write the entries whose bits are set, and then anything, up to four in all. */
+    static inline int pack(const uint64_t *four, unsigned bits, uint64_t *out) {
+        #if VEC == 4
+        #define PICK(a, b, c, d) {2 * a, 2 * a + 1, 2 * b, 2 * b + 1, 2 * c, 2 * c + 1, 2 * d, 7}
+        static const int32_t picks[16][8] __attribute__((aligned(32))) = {
+            PICK(0, 0, 0, 0), PICK(0, 0, 0, 0), PICK(1, 0, 0, 0), PICK(0, 1, 0, 0),
+            PICK(2, 0, 0, 0), PICK(0, 2, 0, 0), PICK(1, 2, 0, 0), PICK(0, 1, 2, 0),
+            PICK(3, 0, 0, 0), PICK(0, 3, 0, 0), PICK(1, 3, 0, 0), PICK(0, 1, 3, 0),
+            PICK(2, 3, 0, 0), PICK(0, 2, 3, 0), PICK(1, 2, 3, 0), PICK(0, 1, 2, 3),
+        };
+        __m256i all = (__m256i)*(const uvec *)four, order = *(const __m256i *)picks[bits];
+        *(uvec *)out = (uvec)_mm256_permutevar8x32_epi32(all, order);
+        return __builtin_popcount(bits);
+        #else
+        int count = 0;
+        for (int k = 0; k < 4; k++) out[count] = four[k], count += bits >> k & 1;
+        return count;
+        #endif
+    }
+    """
     const uint32_t MISSING "0xffffffffU"  # the rank of NaN
     int leading_zeros "__builtin_clzll"(uint64_t word)
+    unsigned flags_of(const uint64_t* four, const unsigned char* flags)
+    int pack(const uint64_t* four, unsigned bits, uint64_t* out)
 
 
 cdef enum:
@@ -49,21 +78,30 @@ cdef inline bint list_varies(const uint64_t* entries, Py_ssize_t n) noexcept nog
     return entries[0] >> 32 != entries[n - 1] >> 32
 
 
+cdef inline void select_rows(
+    const uint64_t* entries, Py_ssize_t n, const unsigned char* kept, uint64_t* out
+) noexcept nogil:
+    """`out` has room for four more."""
+    cdef Py_ssize_t i
+    for i in range(0, n - 3, 4):
+        out += pack(entries + i, flags_of(entries + i, kept), out)
+    for i in range(n & ~3, n):
+        out[0] = entries[i]
+        out += kept[<uint32_t> entries[i]]
+
+
 cdef inline void partition(
     uint64_t* entries, Py_ssize_t n, const unsigned char* goes_right, uint64_t* spare
 ) noexcept nogil:
     """Move the rows that go right to the end, and keep the order within each side."""
-    cdef Py_ssize_t i, u, n_right = 0
-    cdef uint64_t ahead[4]
-    cdef Py_ssize_t side[4]
+    cdef Py_ssize_t i, count, n_right = 0
+    cdef unsigned sides
     cdef uint64_t entry
-    for i in range(0, n - 3, 4):  # loading ahead keeps the loads from waiting on the stores
-        for u in range(4):
-            ahead[u] = entries[i + u]
-            side[u] = goes_right[<uint32_t> ahead[u]]
-        for u in range(4):
-            entries[i + u - n_right] = spare[n_right] = ahead[u]
-            n_right += side[u]
+    for i in range(0, n - 3, 4):
+        sides = flags_of(entries + i, goes_right)
+        count = pack(entries + i, sides, spare + n_right)
+        pack(entries + i, sides ^ 15, entries + i - n_right)
+        n_right += count
     for i in range(n & ~3, n):
         entry = entries[i]
         entries[i - n_right] = spare[n_right] = entry

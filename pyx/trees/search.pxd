@@ -53,10 +53,11 @@ cdef inline inlined open_group(
     Group* group, const Scratch* work, const int32_t* features, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t lane, last = min(count, <Py_ssize_t> GROUP) - 1
-    group.adjacent, group.used = True, first_lanes(last + 1)
-    for lane in range(GROUP):
-        group.columns[lane] = work.columns[features[min(lane, last)]]
-        group.adjacent &= group.columns[lane] == group.columns[0] + min(lane, last)
+    group.used = first_lanes(last + 1)
+    group.adjacent = work.tries_in_order and features[last] - features[0] == last
+    group.columns[0] = work.columns[features[0]]
+    for lane in range(1, GROUP):
+        group.columns[lane] = 0 if group.adjacent else work.columns[features[min(lane, last)]]
 
 
 cdef inline uvec32 ranks_of(const Group* group, const uint32_t* ranks) noexcept nogil:
@@ -76,7 +77,9 @@ cdef inline void try_lists(
     order.rows = work.rows
     for lane in range(count, VEC):
         order.lists[lane] = order.lists[count - 1]
-    try_by_criterion(&lane, &search.split, &work.sample, order, False, turns, work.sums, work.blocks)
+    try_by_criterion(
+        &lane, &search.split, &work.sample, order, False, turns, work.sums, work.blocks
+    )
     if lane >= 0:
         search.list, search.keys = order.lists[lane], NULL
 
@@ -89,7 +92,9 @@ cdef inline void try_keys(Search* search, const Order* order, vec turns) noexcep
         search.list, search.keys = NULL, order.keys + lane
 
 
-cdef inline void try_listed(Search* search, const int32_t* features, Py_ssize_t count) noexcept nogil:
+cdef inline void try_listed(
+    Search* search, const int32_t* features, Py_ssize_t count
+) noexcept nogil:
     cdef Scratch* work = search.work
     cdef Py_ssize_t batch, j, lane, n_varying = 0
     cdef Order order
@@ -129,6 +134,7 @@ cdef inline void try_by_network(
     cdef Py_ssize_t batch, i, j, half, turn, n = work.sample.n, n_columns = search.data.n_columns
     cdef const uint32_t* members = work.members + search.start
     cdef const uint32_t* ranks = search.data.ranks
+    cdef uvec32* offsets = work.offsets
     cdef uvec32* keys
     cdef uvec32 first, found, changed
     cdef Group group
@@ -151,8 +157,11 @@ cdef inline void try_by_network(
         if not any_bit(<uvec> changed):
             continue
         sort_lanes(keys, n)
+        for i in range(n):
+            offsets[i] = (keys[i] & order.place_mask) << 4  # a Row has 16 bytes
         for half in range(2 if count - j > VEC else 1):
             order.keys = <uint32_t*> keys + half * VEC
+            order.offsets = <uint32_t*> offsets + half * VEC
             try_keys(search, &order, turns_of(work, features + j, count - j))
             j += VEC
         if search.split.turn != turn:
@@ -199,7 +208,9 @@ cdef inline inlined try_binary_group(
             search.list, search.keys = NULL, NULL
 
 
-cdef inline void try_binary(Search* search, const int32_t* features, Py_ssize_t count) noexcept nogil:
+cdef inline void try_binary(
+    Search* search, const int32_t* features, Py_ssize_t count
+) noexcept nogil:
     cdef const Sample* sample = &search.work.sample
     cdef Py_ssize_t batch, j
     for batch in range(ceil_div(count, GROUP)):

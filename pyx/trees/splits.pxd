@@ -1,6 +1,6 @@
 # The best split by each of VEC features. Each lane runs along the sorted rows of one feature.
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t, uint64_t
 
 from core.enums cimport GINI, SQUARES, Criterion
@@ -9,7 +9,7 @@ from core.vector cimport (
     where_less,
 )
 from trees.criteria cimport Row, Sample, Sides, find_gain, move_left, start_right
-from trees.lanes cimport GROUP, greatest, inlined, lane_of, unzip, where_equal, widen
+from trees.lanes cimport GROUP, greatest, inlined, lane_of, unzip, where_below, where_equal, widen
 from trees.lists cimport MISSING
 
 
@@ -23,6 +23,7 @@ cdef struct Order:
     const Row* rows
     const uint64_t* lists[8]
     const uint32_t* keys  # (position, GROUP), or NULL
+    const uint32_t* offsets  # the keys' places, in bytes
     uint32_t place_mask
 
 
@@ -46,7 +47,9 @@ cdef inline vec as_number(uvec rank) noexcept nogil:
     return from_bits(rank | 0x4330000000000000ULL)  # 2^52 plus the rank
 
 
-cdef inline inlined read_rank(vec* rank, const Order* order, bint keyed, Py_ssize_t i) noexcept nogil:
+cdef inline inlined read_rank(
+    vec* rank, const Order* order, bint keyed, Py_ssize_t i
+) noexcept nogil:
     """Numbers that are equal where the values are."""
     cdef const void* entries[8]
     cdef vec following
@@ -71,7 +74,7 @@ cdef inline inlined move_row(
     cdef int lane
     for lane in range(VEC):
         if keyed:
-            rows[lane] = order.rows + (order.keys[i * GROUP + lane] & order.place_mask)
+            rows[lane] = <Row*> (<char*> order.rows + order.offsets[i * GROUP + lane])
         else:
             rows[lane] = order.rows + <uint32_t> order.lists[lane][i]
         addresses[lane] = rows[lane]
@@ -82,9 +85,9 @@ cdef inline inlined move_row(
 
 cdef inline vec if_allowed(vec gain, const Sample* sample, vec n_left, vec taken) noexcept nogil:
     """NaN where a side has too few rows or too little weight."""
-    cdef vec fewest = vmin(n_left, <double> sample.n - n_left)
-    gain = where_less(fewest, splat(sample.min_leaf), splat(NAN), gain)
-    return where_less(vmin(taken, sample.weight - taken), splat(sample.min_weight), splat(NAN), gain)
+    cdef uvec few = where_below(vmin(n_left, <double> sample.n - n_left), splat(sample.min_leaf))
+    cdef uvec light = where_below(vmin(taken, sample.weight - taken), splat(sample.min_weight))
+    return from_bits(bits_of(gain) | few | light)
 
 
 cdef inline inlined scan(
@@ -142,10 +145,11 @@ cdef inline inlined scan_blocks(
     cdef Py_ssize_t b, n_blocks = ceil_div(sample.n, BLOCK)
     cdef vec gain, before, after, farthest, product, taken, reached = splat(to_beat)
     cdef Sides sides = moved
+    cdef uvec in_reach
     for b in range(1, n_blocks):
         sides.taken, sides.left = moved.taken + blocks[b].taken, moved.left + blocks[b].left
         find_gain(&gain, &sides, sample, SQUARES)
-        if any_bit(bits_of(where_less(reached, gain, splat(1), splat(0)))):
+        if any_bit(where_below(reached, gain)):
             read_rank(&before, order, keyed, b * BLOCK - 1)
             read_rank(&after, order, keyed, b * BLOCK)
             gain = from_bits(bits_of(gain) | where_equal(before, after))
@@ -158,12 +162,12 @@ cdef inline inlined scan_blocks(
         sides.taken, taken = moved.taken + blocks[b].taken, moved.taken + blocks[b + 1].taken
         product = vmin(sides.taken * (sample.weight - sides.taken), taken * (sample.weight - taken))
         farthest = vmax(moved.left + blocks[b].most, -(moved.left + blocks[b].least))
-        gain = where_less(farthest * farthest, reached * product, splat(0), splat(1))
-        if not any_bit(bits_of(gain)):
+        in_reach = ~where_below(farthest * farthest, reached * product)
+        if not any_bit(in_reach):
             continue
         read_rank(&before, order, keyed, max(b * BLOCK - 1, 0))
         read_rank(&after, order, keyed, min((b + 1) * BLOCK, sample.n) - 1)
-        if any_bit(bits_of(gain) & ~where_equal(before, after)):
+        if any_bit(in_reach & ~where_equal(before, after)):
             sides.left = moved.left + blocks[b].left
             scan(
                 best, sides, sample, SQUARES, order, keyed, b * BLOCK, (b + 1) * BLOCK, checked,
@@ -202,7 +206,7 @@ cdef inline inlined try_order(
     cdef int lane
     if bounded:
         sum_blocks(blocks, &sample, &order, keyed)
-    for missing_left in range(2):
+    for missing_left in range(1 + sample.any_missing):
         if missing_left:
             read_rank(&rank, &order, keyed, sample.n - 1)
             moving, checked = where_equal(rank, as_number(usplat(MISSING))), True

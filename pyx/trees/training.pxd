@@ -7,7 +7,7 @@ from core.streams cimport Stream
 from core.vector cimport VEC, splat, vec
 from trees.criteria cimport Row, Sample, computed_x_log_x
 from trees.lanes cimport uvec32
-from trees.lists cimport bit_length, radix_sort
+from trees.lists cimport bit_length, radix_sort, select_rows
 from trees.splits cimport BLOCK, Block
 
 
@@ -36,6 +36,7 @@ cdef struct Training:
     Limits limits
     Methods methods
     Criterion criterion
+    bint* interrupted  # by a signal, such as Ctrl-C
 
 
 cdef struct Features:
@@ -52,6 +53,11 @@ cdef struct Pending:
     int32_t planned  # its number in the plan of a tree that is grown best first
 
 
+cdef struct Cut:
+    uint32_t below, above  # the rows on either side of a threshold
+    int32_t node
+
+
 cdef struct Scratch:
     Sample sample
     Stream stream
@@ -66,15 +72,20 @@ cdef struct Scratch:
     uint64_t* spare
     uvec32* keys
     uvec32* best_keys
+    uvec32* offsets  # in bytes, of the keys' rows
     Row* keyed_rows
     unsigned char* goes_right
     int32_t* shuffled  # the features
     double* turns  # each feature's place among those
     Features every, tried
+    bint tries_in_order  # whether nodes try every feature, and those are adjacent columns
     int32_t* varying
     Pending* stack
+    Cut* cuts  # of each split
     vec* sums
     Block* blocks
+    Py_ssize_t effort  # since the last look at `interrupted`
+    bint on_calling_thread
 
 
 cdef inline void* reserve(size_t* address, size_t n_bytes) noexcept nogil:
@@ -92,12 +103,13 @@ cdef inline size_t lay_out(const Training* data, Scratch* work, size_t at) noexc
     work.members = <uint32_t*> reserve(&at, 4 * most)
     work.ordered = <uint32_t*> reserve(&at, 4 * most)
     work.lists = <uint64_t**> reserve(&at, 8 * d)
-    work.list_memory = <uint64_t*> reserve(&at, 8 * d * most if data.sorted else 0)
+    work.list_memory = <uint64_t*> reserve(&at, 8 * d * (most + 4) if data.sorted else 0)
     work.radix_lists = <uint64_t*> reserve(&at, 8 * VEC * unlisted)
     work.best_list = <uint64_t*> reserve(&at, 8 * most + 8)
     work.spare = <uint64_t*> reserve(&at, 8 * most + 64)
     work.keys = <uvec32*> reserve(&at, keyed * sizeof(uvec32))
     work.best_keys = <uvec32*> reserve(&at, keyed * sizeof(uvec32))
+    work.offsets = <uvec32*> reserve(&at, keyed * sizeof(uvec32))
     work.keyed_rows = <Row*> reserve(&at, keyed * sizeof(Row))
     work.goes_right = <unsigned char*> reserve(&at, data.n)
     work.shuffled = <int32_t*> reserve(&at, 4 * d)
@@ -108,6 +120,7 @@ cdef inline size_t lay_out(const Training* data, Scratch* work, size_t at) noexc
     work.tried.binary = <int32_t*> reserve(&at, 4 * d)
     work.varying = <int32_t*> reserve(&at, 4 * d)
     work.stack = <Pending*> reserve(&at, (min(most, data.limits.max_depth) + 2) * sizeof(Pending))
+    work.cuts = <Cut*> reserve(&at, most * sizeof(Cut))
     work.sums = <vec*> reserve(&at, 2 * data.width * sizeof(vec))
     work.blocks = <Block*> reserve(&at, (most // BLOCK + 2) * sizeof(Block))
     work.sample.values = <double*> reserve(&at, 8 * data.width + 8)
@@ -169,8 +182,10 @@ cdef inline Py_ssize_t weigh_rows(
         rows[i].weight = 0
         if data.criterion == SQUARES:
             rows[i].target = data.targets[i]
+        elif data.criterion >= GINI:
+            rows[i].index = <Py_ssize_t> data.targets[i]
         else:
-            rows[i].index = <Py_ssize_t> data.targets[i] if data.criterion >= GINI else i * data.width
+            rows[i].index = i * data.width
     for i in range(data.n_draws):
         rows[draws[i]].weight += 1
     if data.balanced:
@@ -184,24 +199,6 @@ cdef inline Py_ssize_t weigh_rows(
     return kept
 
 
-cdef inline void select_list(
-    const uint64_t* source, Py_ssize_t n, const unsigned char* kept, uint64_t* out
-) noexcept nogil:
-    cdef Py_ssize_t i, u
-    cdef uint64_t ahead[4]
-    cdef Py_ssize_t step[4]
-    for i in range(0, n - 3, 4):
-        for u in range(4):
-            ahead[u] = source[i + u]
-            step[u] = kept[<uint32_t> ahead[u]]
-        for u in range(4):
-            out[0] = ahead[u]
-            out += step[u]
-    for i in range(n & ~3, n):
-        out[0] = source[i]
-        out += kept[<uint32_t> source[i]]
-
-
 cdef inline Py_ssize_t prepare_root(
     const Training* data, Scratch* work, const int32_t* draws, const int32_t* columns
 ) noexcept nogil:
@@ -211,18 +208,20 @@ cdef inline Py_ssize_t prepare_root(
     cdef Sample* sample = &work.sample
     sample.criterion, sample.rows, sample.targets = data.criterion, work.rows, data.targets
     sample.width, sample.min_leaf, sample.n_draws = data.width, data.limits.min_leaf, data.n_draws
-    sample.class_squares = 0
+    sample.class_squares, sample.any_missing = 0, data.any_missing
     for i in range(data.n_draws // VEC + 1 if sample.x_log_x else 0):
         (<vec*> sample.x_log_x)[i] = computed_x_log_x((<vec*> numbers)[0] + splat(i * VEC))
 
     work.columns, work.every.n_sortable, work.every.n_binary = columns, 0, 0
+    work.tries_in_order = data.limits.max_features >= data.d
     for j in range(data.d):
+        work.tries_in_order &= columns[j] == columns[0] + j
         work.shuffled[j], work.lists[j] = j, NULL
         add_feature(&work.every, data, work, j)
     for i in range(work.every.n_sortable if n >= data.methods.fewest_listed else 0):
         j = work.every.sortable[i]
-        work.lists[j] = work.list_memory + i * (n + 1)
-        select_list(data.sorted + columns[j] * data.n, data.n, work.goes_right, work.lists[j])
+        work.lists[j] = work.list_memory + i * (n + 4)
+        select_rows(data.sorted + columns[j] * data.n, data.n, work.goes_right, work.lists[j])
     cdef const uint64_t* first = work.lists[0] if work.lists[0] else work.best_list
     if not work.lists[0]:
         sort_by_radix(data, work, work.members, n, work.shuffled, 1, work.best_list)

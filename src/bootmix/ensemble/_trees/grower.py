@@ -136,7 +136,7 @@ class TreeGrower:
             *self.ranked, *y, *rules, *resamples, self._scratch_of, threads
         )
         return [
-            parts and Tree(np.frombuffer(parts[0], NODE), own, *parts[1:])
+            parts and Tree(parts[0].view(NODE), own, *parts[1:])
             for parts, own in zip(grown, columns, strict=True)
         ]
 
