@@ -5,17 +5,17 @@ from libc.string cimport memcpy, memmove
 
 from core.vector cimport prefetch
 from trees.criteria cimport decrease_of
-from trees.lanes cimport GROUP
+from trees.lanes cimport GROUP, inlined
 from trees.lists cimport MISSING, list_varies, partition
-from trees.nodes cimport Node
 from trees.search cimport Search, best_split
-from trees.training cimport Cut, Pending, Scratch, Training
+from trees.training cimport Pending, Scratch, Training, is_higher
 
 
 cdef struct Division:
-    Node node  # but for its threshold and its right child
-    Cut cut
     int32_t n_left  # 0 if the node is a leaf
+    int32_t feature
+    bint missing_left
+    uint32_t below, above  # the rows on either side of the threshold
     double decrease  # in the weight times the impurity
 
 
@@ -26,7 +26,7 @@ cdef inline bint may_split(const Training* data, Py_ssize_t n, Py_ssize_t depth)
 cdef inline void order_rows(const Search* search, Py_ssize_t column) noexcept nogil:
     """Write the node's rows in the order of its best feature."""
     cdef const Training* data = search.data
-    cdef const uint32_t* members = search.work.members + search.start
+    cdef const uint64_t* members = search.work.members + search.start
     cdef uint32_t* ordered = search.work.ordered + search.start
     cdef uint32_t place_mask = data.methods.most_by_network - 1
     cdef Py_ssize_t i, n = search.work.sample.n, left = 0, right = search.split.place
@@ -39,7 +39,7 @@ cdef inline void order_rows(const Search* search, Py_ssize_t column) noexcept no
             ordered[i] = members[search.keys[i * GROUP] & place_mask]
     else:
         for i in range(n):
-            higher = data.ranks[members[i] * data.n_columns + column] != 0
+            higher = is_higher(data, members[i], column)
             ordered[right if higher else left] = members[i]
             left, right = left + (not higher), right + higher
 
@@ -54,7 +54,7 @@ cdef inline Py_ssize_t count_missing(const Search* search, Py_ssize_t column) no
     return n - 1 - i
 
 
-cdef inline void prefetch_ranks(
+cdef inline inlined prefetch_ranks(
     const Training* data, const uint32_t* rows, Py_ssize_t n
 ) noexcept nogil:
     """For a child that is the first of its line to read them."""
@@ -62,18 +62,6 @@ cdef inline void prefetch_ranks(
     for i in range(n if 1 < n < min(data.methods.fewest_listed, 128) else 0):
         prefetch(data.ranks + rows[i] * data.n_columns)
         prefetch(data.ranks + rows[i] * data.n_columns + min(data.n_columns, 32) - 1)
-
-
-cdef inline void partition_members(
-    uint32_t* members, Py_ssize_t n, Py_ssize_t n_left, const unsigned char* goes_right,
-    uint32_t* spare,
-) noexcept nogil:
-    cdef Py_ssize_t i, side, left = 0, right = n_left
-    for i in range(n):
-        side = goes_right[members[i]]
-        spare[left + ((right - left) & -side)] = members[i]
-        left, right = left + 1 - side, right + side
-    memcpy(members, spare, n * sizeof(uint32_t))
 
 
 cdef inline void share_rows(
@@ -87,15 +75,15 @@ cdef inline void share_rows(
     cdef const uint32_t* ordered = work.ordered + task.start
     cdef unsigned char* goes_right = work.goes_right
     cdef uint64_t* entries
+    if n >= data.methods.fewest_listed:
+        prefetch_ranks(data, ordered, n_left)
+        prefetch_ranks(data, ordered + n_left, n - n_left)
     if larger <= 2 or not may_split(data, larger, task.depth + 1):
         return
     for i in range(n):
         goes_right[ordered[i]] = i >= n_left
-    if n >= data.methods.fewest_listed:
-        prefetch_ranks(data, ordered, n_left)
-        prefetch_ranks(data, ordered + n_left, n - n_left)
     if data.methods.fewest_listed > 3 or work.every.n_binary:
-        partition_members(work.members + task.start, n, n_left, goes_right, <uint32_t*> work.spare)
+        partition(work.members + task.start, n, goes_right, work.spare)
     for i in range(work.every.n_sortable if larger >= data.methods.fewest_listed else 0):
         j = work.every.sortable[i]
         entries = work.lists[j] + task.start
@@ -103,27 +91,26 @@ cdef inline void share_rows(
             partition(entries, n, goes_right, work.spare)
 
 
-cdef inline Division divide(
-    const Training* data, Scratch* work, Pending task, double min_decrease
+cdef inline void divide(
+    const Training* data, Scratch* work, Pending task, double min_decrease, Division* division
 ) noexcept nogil:
-    """`work.sample` is the node's summary."""
-    cdef Division division = Division(Node(0, 0, 0, 0), Cut(0, 0, 0), 0, 0)
+    """`work.sample` is the node's summary. For a leaf, `division.n_left` is not set."""
     cdef Py_ssize_t n = task.stop - task.start
     if not may_split(data, n, task.depth) or work.sample.weight < 2 * work.sample.min_weight:
-        return division
+        return
     cdef Search search = best_split(data, work, task.start)
     if search.split.turn < 0:
-        return division
+        return
     if min_decrease > 0 or data.limits.max_leaves:
         division.decrease = decrease_of(&work.sample, search.split.gain)
         if min_decrease > 0 and division.decrease < min_decrease:
-            return division
+            return
 
     cdef int32_t feature = work.shuffled[search.split.turn], n_left = search.split.place
     cdef Py_ssize_t column = work.columns[feature]
     cdef uint32_t* ordered = work.ordered + task.start
     order_rows(&search, column)
-    division.cut = Cut(ordered[n_left - 1], ordered[n_left], 0)
+    division.below, division.above = ordered[n_left - 1], ordered[n_left]
     cdef Py_ssize_t n_missing = count_missing(&search, column) if data.any_missing else 0
     if search.split.missing_left:
         memcpy(work.spare, ordered + n - n_missing, n_missing * sizeof(uint32_t))
@@ -133,6 +120,5 @@ cdef inline Division divide(
     share_rows(data, work, task, n_left, -1 if search.split.missing_left else feature)
 
     # If no row here is missing, one that is missing later goes with the greater number of rows.
-    cdef bint missing_left = search.split.missing_left if n_missing else 2 * n_left > n
-    division.node, division.n_left = Node(feature, 0, 0, -2 + missing_left), n_left
-    return division
+    division.missing_left = search.split.missing_left if n_missing else 2 * n_left > n
+    division.feature, division.n_left = feature, n_left

@@ -12,8 +12,11 @@ from core.enums cimport Criterion
 from core.streams cimport Seed, open_stream
 from trees.criteria cimport summarise
 from trees.division cimport Division, divide
+from trees.nodes cimport Node
 from trees.output cimport GrowingTree, PackedTree, add_leaf, make_room, pack_tree, set_thresholds
-from trees.training cimport Limits, Methods, Pending, Scratch, Training, lay_out, prepare_root
+from trees.training cimport (
+    Cut, Limits, Methods, Pending, Scratch, Training, lay_out, prepare_root,
+)
 
 
 cdef extern from "Python.h":
@@ -36,21 +39,20 @@ cdef inline bint open_node(Scratch* work, Pending task) noexcept nogil:
     return summarise(&work.sample, work.ordered + task.start)
 
 
-cdef Division divide_node(
-    const Training* data, Scratch* work, Pending task, double min_decrease
+cdef void divide_node(
+    const Training* data, Scratch* work, Pending task, double min_decrease, Division* division
 ) noexcept nogil:
     """After a signal has raised an exception, every node is a leaf."""
-    cdef Division leaf
+    division.n_left = 0
     work.effort += (task.stop - task.start + 8) * (data.limits.max_features + 8)
     if work.effort > EFFORT_BETWEEN_SIGNALS:
         if work.on_calling_thread and not data.interrupted[0]:
             with gil:
                 data.interrupted[0] = check_signals() < 0
         if data.interrupted[0]:
-            leaf.n_left = 0
-            return leaf
+            return
         work.effort = 0
-    return divide(data, work, task, min_decrease)
+    divide(data, work, task, min_decrease, division)
 
 
 cdef inline bint comes_first(const Planned* plan, int32_t a, int32_t b) noexcept nogil:
@@ -90,7 +92,7 @@ cdef Planned* plan_best_first(
     while n_nodes < most:
         for node in range(n_examined, n_nodes):
             if open_node(work, plan[node].task):
-                plan[node].division = divide_node(data, work, plan[node].task, min_decrease)
+                divide_node(data, work, plan[node].task, min_decrease, &plan[node].division)
                 if plan[node].division.n_left:
                     push(plan, heap, n_waiting, node)
                     n_waiting += 1
@@ -113,7 +115,7 @@ cdef bint write_nodes(
     """In preorder, as the `plan` says or else as far as they split. False if memory ran out."""
     cdef Py_ssize_t n_waiting = 0
     cdef int32_t node, middle, left
-    cdef Division division
+    cdef Division division = Division(0, 0, False, 0, 0, 0)
     cdef bint mixed = False
     tree.n_nodes = tree.n_leaves = 0
     while True:
@@ -128,10 +130,11 @@ cdef bint write_nodes(
         else:
             mixed = open_node(work, task)
             if mixed and not plan:
-                division = divide_node(data, work, task, min_decrease)
+                divide_node(data, work, task, min_decrease, &division)
         if division.n_left:
-            division.cut.node, middle = node, task.start + division.n_left
-            tree.nodes[node], work.cuts[node - tree.n_leaves] = division.node, division.cut
+            middle = task.start + division.n_left
+            tree.nodes[node] = Node(division.feature, 0, 0, -1 if division.missing_left else -2)
+            work.cuts[node - tree.n_leaves] = Cut(division.below, division.above, node)
             work.stack[n_waiting] = Pending(middle, task.stop, task.depth + 1, node, left + 1)
             task = Pending(task.start, middle, task.depth + 1, -1, left)
             tree.n_nodes, n_waiting = node + 1, n_waiting + 1
@@ -200,22 +203,26 @@ cdef int raise_pending() except -1:
 
 
 def grow_trees(
-    const float[:, ::1] X, const uint32_t[::1] ranks, const uint64_t[:, ::1] sorted_lists,
-    const int32_t[::1] levels, bint any_missing, Methods methods, const double[:, ::1] targets,
-    const double[::1] weights, Py_ssize_t width, bint two_classes, bint balanced,
-    Criterion criterion, Limits limits, const int32_t[:, ::1] draws,
-    const int32_t[:, ::1] columns, Seed seed, uint64_t first_unit, scratch_of, int n_threads,
+    const float[:, ::1] X, const uint32_t[::1] ranks, const uint32_t[:, ::1] higher,
+    const uint64_t[:, ::1] sorted_lists, const int32_t[::1] levels, bint any_missing,
+    Methods methods, const double[:, ::1] targets, const double[::1] weights, Py_ssize_t width,
+    bint two_classes, bint balanced, Criterion criterion, Limits limits,
+    const int32_t[:, ::1] draws, const int32_t[:, ::1] columns, Seed seed, uint64_t first_unit,
+    scratch_of, int n_threads,
 ):
     """For each row of `draws` and of `columns`, a tree's arrays, or None if it has no rows.
 
     `scratch_of(n_threads, n_words)` gives the scratch.
     """
     cdef Training data
+    data.higher, data.n_words = NULL, 0
     data.X, data.ranks, data.levels, data.targets = &X[0, 0], &ranks[0], &levels[0], &targets[0, 0]
     data.n, data.n_columns, data.width = X.shape[0], X.shape[1], width
     data.n_draws, data.d, data.sorted, data.weights = draws.shape[1], columns.shape[1], NULL, NULL
     data.any_missing, data.balanced, data.criterion = any_missing, balanced, criterion
     data.limits, data.methods = limits, methods
+    if higher is not None:
+        data.higher, data.n_words = &higher[0, 0], higher.shape[1]
     if sorted_lists is not None:
         data.sorted = &sorted_lists[0, 0]
     if weights is not None:

@@ -24,6 +24,13 @@ cdef extern from "vector.h" nogil:
         return found;
     }
 
+    static inline uvec32 lanes_of_group(const uint32_t *values) {
+        uvec32 found = {0};
+        _Pragma("GCC unroll 16")
+        for (int lane = 0; lane < GROUP; lane++) found[lane] = values[lane];
+        return found;
+    }
+
     static inline uvec32 first_lanes(uint32_t count) {
         static const uint32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
         return (uvec32)(load_group(numbers) < count);
@@ -94,6 +101,7 @@ cdef extern from "vector.h" nogil:
     uvec32 where_zero(uvec32 a)
     uvec32 load_group(const uint32_t* at)
     uvec32 gather_group(const uint32_t* at, const Py_ssize_t* places)
+    uvec32 lanes_of_group(const uint32_t* values)
     uvec32 first_lanes(uint32_t count)
     vec half_as_numbers(uvec32 counts, int half)
     uvec widen(const void* at)

@@ -34,6 +34,7 @@ cdef extern from "vector.h" nogil:
     """
     const uint32_t MISSING "0xffffffffU"  # the rank of NaN
     int leading_zeros "__builtin_clzll"(uint64_t word)
+    int trailing_zeros "__builtin_ctzll"(uint64_t word)
     unsigned flags_of(const uint64_t* four, const unsigned char* flags)
     int pack(const uint64_t* four, unsigned bits, uint64_t* out)
 
@@ -47,12 +48,12 @@ cdef inline int bit_length(uint64_t word) noexcept nogil:
 
 
 cdef inline void radix_sort(
-    uint64_t* entries, Py_ssize_t n, int bits, uint64_t* spare
+    uint64_t* entries, Py_ssize_t n, int shift, int bits, uint64_t* spare
 ) noexcept nogil:
-    """Sort stably by the lowest `bits` of the high halves."""
+    """Sort stably by `bits` bits, above the lowest `shift`."""
     cdef uint32_t places[1 << DIGIT_BITS]
     cdef int widest = min(bit_length(n), <int> DIGIT_BITS), passes = (bits + widest - 1) // widest
-    cdef int width = (bits + passes - 1) // passes, shift = 32, _
+    cdef int width = (bits + passes - 1) // passes, _
     cdef uint64_t entry, digit, mask = (1 << width) - 1
     cdef uint64_t* source = entries
     cdef uint32_t place
@@ -81,29 +82,37 @@ cdef inline bint list_varies(const uint64_t* entries, Py_ssize_t n) noexcept nog
 cdef inline void select_rows(
     const uint64_t* entries, Py_ssize_t n, const unsigned char* kept, uint64_t* out
 ) noexcept nogil:
-    """`out` has room for four more."""
+    """Four entries of row 0 follow them, for `partition`."""
     cdef Py_ssize_t i
     for i in range(0, n - 3, 4):
         out += pack(entries + i, flags_of(entries + i, kept), out)
     for i in range(n & ~3, n):
         out[0] = entries[i]
         out += kept[<uint32_t> entries[i]]
+    memset(out, 0, 32)
 
 
 cdef inline void partition(
     uint64_t* entries, Py_ssize_t n, const unsigned char* goes_right, uint64_t* spare
 ) noexcept nogil:
-    """Move the rows that go right to the end, and keep the order within each side."""
-    cdef Py_ssize_t i, count, n_right = 0
+    """Move the rows that go right to the end, and keep the order within each side.
+
+    It works in fours, so four more entries must follow. They are written over, and put back.
+    """
+    cdef Py_ssize_t i, count, n_right = 0, last = (n - 1) & ~3
+    cdef uint64_t following[4]
     cdef unsigned sides
-    cdef uint64_t entry
-    for i in range(0, n - 3, 4):
+    memcpy(following, entries + n, 32)
+    for i in range(0, last, 4):
         sides = flags_of(entries + i, goes_right)
         count = pack(entries + i, sides, spare + n_right)
         pack(entries + i, sides ^ 15, entries + i - n_right)
         n_right += count
-    for i in range(n & ~3, n):
-        entry = entries[i]
-        entries[i - n_right] = spare[n_right] = entry
-        n_right += goes_right[<uint32_t> entry]
-    memcpy(entries + n - n_right, spare, n_right * sizeof(uint64_t))
+    sides = flags_of(entries + last, goes_right) & (15 >> (last + 4 - n))
+    count = pack(entries + last, sides, spare + n_right)
+    pack(entries + last, sides ^ 15, entries + last - n_right)
+    n_right += count
+    memcpy(entries + n - n_right, spare, 32)
+    if n_right > 4:
+        memcpy(entries + n - n_right + 4, spare + 4, (n_right - 4) * sizeof(uint64_t))
+    memcpy(entries + n, following, 32)

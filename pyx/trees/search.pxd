@@ -15,12 +15,12 @@ from core.vector cimport (
 )
 from trees.criteria cimport Row, Sample, Sides, find_gain, move_left, start_right
 from trees.lanes cimport (
-    GROUP, first_lanes, gather_group, half_as_numbers, inlined, load_group, sort_lanes, uvec32,
-    where_zero, widen_mask,
+    GROUP, first_lanes, gather_group, half_as_numbers, inlined, lanes_of_group, load_group,
+    sort_lanes, uvec32, where_zero, widen_mask,
 )
 from trees.lists cimport bit_length, list_varies
 from trees.splits cimport Best, Order, Split, if_allowed, keep_best, try_by_criterion
-from trees.training cimport Features, Scratch, Training, add_feature, sort_by_radix
+from trees.training cimport Features, Scratch, Training, add_feature, is_higher, sort_by_radix
 
 
 cdef struct Search:
@@ -114,7 +114,7 @@ cdef inline void try_by_radix(
 ) noexcept nogil:
     cdef Scratch* work = search.work
     cdef Py_ssize_t batch, j, lane, count, n = work.sample.n
-    cdef const uint32_t* members = work.members + search.start
+    cdef const uint64_t* members = work.members + search.start
     cdef Order order
     for batch in range(ceil_div(n_features, VEC)):
         j = batch * VEC
@@ -132,7 +132,7 @@ cdef inline void try_by_network(
 ) noexcept nogil:
     cdef Scratch* work = search.work
     cdef Py_ssize_t batch, i, j, half, turn, n = work.sample.n, n_columns = search.data.n_columns
-    cdef const uint32_t* members = work.members + search.start
+    cdef const uint64_t* members = work.members + search.start
     cdef const uint32_t* ranks = search.data.ranks
     cdef uvec32* offsets = work.offsets
     cdef uvec32* keys
@@ -173,23 +173,34 @@ cdef inline inlined try_binary_group(
 ) noexcept nogil:
     """Each has one split, so its rows of rank 0 move left as they come."""
     cdef Scratch* work = search.work
-    cdef Py_ssize_t i, half, n_columns = search.data.n_columns
-    cdef const uint32_t* members = work.members + search.start
-    cdef const uint32_t* ranks = search.data.ranks
+    cdef Py_ssize_t i, lane, half, column, n_words = search.data.n_words
+    cdef const uint64_t* members = work.members + search.start
+    cdef const uint32_t* higher = search.data.higher
+    cdef const uint32_t* words
+    cdef Py_ssize_t places[16]
+    cdef uint32_t bits[16]
+    cdef bint one_word = True
     cdef double mean = sample.values[0]
     cdef const Row* row
     cdef Sides sides[2]
     cdef uvec moving[2]
     cdef uvec32 lowest, counted
     cdef vec weight, deviation
-    cdef Group group
     cdef Best best
-    open_group(&group, work, features, count)
-    counted = group.used ^ group.used
+    for lane in range(GROUP):
+        column = work.columns[features[min(lane, count - 1)]]
+        places[lane], bits[lane] = column >> 5, 1U << (column & 31)
+        one_word &= places[lane] == places[0]
+    cdef uvec32 own_bits = lanes_of_group(bits)
+    counted = own_bits ^ own_bits
     start_right(&sides[0], &sample, criterion, work.sums)
     start_right(&sides[1], &sample, criterion, work.sums + sample.width)
     for i in range(sample.n):
-        lowest = where_zero(ranks_of(&group, ranks + members[i] * n_columns))
+        words = higher + members[i] * n_words
+        if one_word:
+            lowest = where_zero(own_bits & words[places[0]])
+        else:
+            lowest = where_zero(own_bits & gather_group(words, places))
         row = sample.rows + members[i]
         counted -= lowest
         widen_mask(lowest, moving)
@@ -248,11 +259,14 @@ cdef inline int32_t draw_feature(
 
 
 cdef inline bint varies(const Search* search, int32_t feature) noexcept nogil:
-    cdef Py_ssize_t i, n_columns = search.data.n_columns
-    cdef const uint32_t* ranks = search.data.ranks + search.work.columns[feature]
+    cdef const Training* data = search.data
+    cdef Py_ssize_t i, column = search.work.columns[feature], step = data.n_columns
     cdef const uint32_t* rows = search.work.ordered + search.start
     for i in range(1, search.work.sample.n):
-        if ranks[rows[i] * n_columns] != ranks[rows[0] * n_columns]:
+        if data.levels[column] <= 2:
+            if is_higher(data, rows[i], column) != is_higher(data, rows[0], column):
+                return True
+        elif data.ranks[rows[i] * step + column] != data.ranks[rows[0] * step + column]:
             return True
     return False
 
@@ -269,10 +283,10 @@ cdef inline void split_pair(Search* search) noexcept nogil:
     cdef Order order
     for turn in range(data.d):
         feature = draw_feature(work, &work.stream, data.d, turn)
-        ranks = data.ranks + work.columns[feature]
-        a = <uint64_t> ranks[rows[0] * data.n_columns] << 32 | rows[0]
-        b = <uint64_t> ranks[rows[1] * data.n_columns] << 32 | rows[1]
-        if a >> 32 != b >> 32:
+        if varies(search, feature):
+            ranks = data.ranks + work.columns[feature]
+            a = <uint64_t> ranks[rows[0] * data.n_columns] << 32 | rows[0]
+            b = <uint64_t> ranks[rows[1] * data.n_columns] << 32 | rows[1]
             work.best_list[0], work.best_list[1] = min(a, b), max(a, b)
             if data.limits.max_leaves or data.limits.min_decrease > 0 or work.sample.min_weight > 0:
                 order.lists[0] = work.best_list

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from core.vector cimport ceil_div
-from trees.lists cimport MISSING, radix_sort
+from trees.lists cimport MISSING, bit_length, radix_sort, trailing_zeros
 
 
 cdef enum:
@@ -26,9 +26,12 @@ cdef int32_t rank_column(
     uint64_t* entries, Py_ssize_t n, uint64_t* spare, uint32_t* ranks
 ) noexcept nogil:
     """Sort the entries, replace their values by ranks, and return the number of levels."""
-    cdef uint32_t value, last, row, rank = 0
+    cdef uint32_t value, last, row, rank = 0, varying = 0
     cdef Py_ssize_t i
-    radix_sort(entries, n, 32, spare)
+    for i in range(n):
+        varying |= (entries[i] ^ entries[0]) >> 32
+    cdef int lowest = trailing_zeros(varying) if varying else 0
+    radix_sort(entries, n, 32 + lowest, bit_length(varying) - lowest, spare)
     last = entries[0] >> 32
     for i in range(n):
         value, row = entries[i] >> 32, <uint32_t> entries[i]

@@ -1,6 +1,7 @@
 # What every tree is grown from, and the scratch on which one thread grows a tree.
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 from core.enums cimport GINI, SQUARES, Criterion
 from core.streams cimport Stream
@@ -26,11 +27,12 @@ cdef struct Methods:
 cdef struct Training:
     const float* X  # (row, column)
     const uint32_t* ranks  # the same, and GROUP to spare
+    const uint32_t* higher  # (row, n_words): a bit for each column, set if its rank is not 0
     const uint64_t* sorted  # (column, position), or NULL
     const int32_t* levels  # the number of distinct values in each column
     const double* targets
     const double* weights  # or NULL
-    Py_ssize_t n, n_columns, n_draws, d, width
+    Py_ssize_t n, n_columns, n_words, n_draws, d, width
     bint any_missing
     bint balanced  # whether each class of a resample gets the same total weight
     Limits limits
@@ -63,7 +65,7 @@ cdef struct Scratch:
     Stream stream
     const int32_t* columns  # of each feature
     Row* rows
-    uint32_t* members  # each node's rows by their numbers
+    uint64_t* members  # each node's rows by their numbers
     uint32_t* ordered  # and by the feature that split its parent
     uint64_t** lists  # and by each sortable feature, while the node is large
     uint64_t* list_memory
@@ -100,7 +102,7 @@ cdef inline size_t lay_out(const Training* data, Scratch* work, size_t at) noexc
     cdef Py_ssize_t keyed = min(most, data.methods.most_by_network) + 8
     cdef Py_ssize_t unlisted = min(most, data.methods.fewest_listed) + 1
     work.rows = <Row*> reserve(&at, data.n * sizeof(Row))
-    work.members = <uint32_t*> reserve(&at, 4 * most)
+    work.members = <uint64_t*> reserve(&at, 8 * (most + 4))
     work.ordered = <uint32_t*> reserve(&at, 4 * most)
     work.lists = <uint64_t**> reserve(&at, 8 * d)
     work.list_memory = <uint64_t*> reserve(&at, 8 * d * (most + 4) if data.sorted else 0)
@@ -130,6 +132,10 @@ cdef inline size_t lay_out(const Training* data, Scratch* work, size_t at) noexc
     return at
 
 
+cdef inline bint is_higher(const Training* data, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    return data.higher[row * data.n_words + (column >> 5)] >> (column & 31) & 1
+
+
 cdef inline void add_feature(
     Features* features, const Training* data, const Scratch* work, int32_t feature
 ) noexcept nogil:
@@ -140,7 +146,7 @@ cdef inline void add_feature(
 
 
 cdef inline void sort_by_radix(
-    const Training* data, Scratch* work, const uint32_t* members, Py_ssize_t n,
+    const Training* data, Scratch* work, const uint64_t* members, Py_ssize_t n,
     const int32_t* features, Py_ssize_t count, uint64_t* lists,
 ) noexcept nogil:
     """Write a sorted list for each of up to VEC features, one after the other."""
@@ -154,7 +160,7 @@ cdef inline void sort_by_radix(
         for j in range(count):
             lists[j * n + i] = <uint64_t> ranks[columns[j]] << 32 | members[i]
     for j in range(count):
-        radix_sort(lists + j * n, n, bit_length(data.levels[columns[j]]), work.spare)
+        radix_sort(lists + j * n, n, 32, bit_length(data.levels[columns[j]]), work.spare)
 
 
 cdef inline void balance_classes(const Training* data, Row* rows, double* totals) noexcept nogil:
@@ -196,6 +202,7 @@ cdef inline Py_ssize_t weigh_rows(
         has_weight = rows[i].weight > 0
         work.members[kept], work.goes_right[i] = i, has_weight
         kept += has_weight
+    memset(work.members + kept, 0, 32)  # for `partition`
     return kept
 
 

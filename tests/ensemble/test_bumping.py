@@ -70,6 +70,34 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+HOLED = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "cause"),
+    [
+        (Bumping(DecisionTreeRegressor(max_leaf_nodes=4), 2), HOLED, None),
+        (Bumping(GaussianMixture(), 2), X, None),
+        (Bumping(DecisionTreeRegressor(splitter="random"), 2), X, "`splitter='random'`"),
+        (Bumping(DecisionTreeRegressor(), 0), X, "`n_resamples=0`"),
+        (Bumping(Ridge(), 2), X, "Ridge"),
+        (Bumping(GaussianMixture(), 2, scoring=lambda *_: 0), X, "`scoring`"),
+    ],
+)
+def test_bumping_says_which_engine_searched(model, X, cause):
+    model.fit(X, Y)
+    assert model.engine_ == ("python" if cause else "compiled")
+    assert cause in model.engine_reason_ if cause else model.engine_reason_ is None
+
+
+@pytest.mark.parametrize("y", [Y, Y > 14], ids=["values", "classes"])
+def test_the_kernel_scores_missing_values_as_scikit_learn_does(y):
+    kind = DecisionTreeClassifier if y.dtype == bool else DecisionTreeRegressor
+    model = Bumping(kind(max_leaf_nodes=5), 20, random_state=0)
+    scorer = clone(model).set_params(scoring="accuracy" if y.dtype == bool else "r2")
+    assert_allclose(model.fit(HOLED, y).scores_, scorer.fit(HOLED, y).scores_)
+
+
 def test_bumping_finds_the_chequerboard_that_a_greedy_tree_misses():
     plain, bumped = [], []
     for seed in range(40):

@@ -20,7 +20,8 @@ from bootmix._validation.limits import require_memory
 from bootmix.ensemble._candidates import CandidateFitter, CandidateSearch, call_scorer
 from bootmix.ensemble._members import routing, scales
 from bootmix.ensemble._members.parallel import filters_kept
-from bootmix.ensemble._trees.grower import compiled_rows
+from bootmix.ensemble._trees.grower import float32_rows, why_not_compiled
+from bootmix.mixture import GaussianMixture
 
 SETTINGS = {
     "estimator": ("an object with 'fit'", lambda v: hasattr(v, "fit")),
@@ -73,6 +74,10 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         Of equal scores, the first wins.
     scores_ : ndarray of shape (n_resamples + 1,)
         Higher is better. Index 0 is the fit to the original data, and NaN marks a fit that failed.
+    engine_ : {"compiled", "python"}
+        Whether a kernel fitted the resamples, or the estimator's own `fit` did.
+    engine_reason_ : str or None
+        The setting or the data that made `engine_` "python".
 
     Examples
     --------
@@ -109,9 +114,9 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         refuse_masked_or_nat(y, "y")
         fitter = CandidateFitter(self, X, y, sample_weight, params)
         search, X, y = CandidateSearch(fitter, self.n_resamples), fitter.X, fitter.y
-        members, rows = range(1, self.n_resamples + 1), None
-        if members and fitter.params.keys() <= {"sample_weight"}:
-            rows = compiled_rows(self.estimator, X, y)
+        members, reason = range(1, self.n_resamples + 1), self._why_not_compiled(fitter)
+        is_mixture = type(self.estimator) is GaussianMixture
+        rows = None if reason or is_mixture else float32_rows(X)
         scales.warn_of_lost_splits(self.estimator, X, y, compiled=rows is not None, stacklevel=3)
         if y is not None and hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self):
             consequence = "scikit-learn's R² and squared error mean nothing"
@@ -120,7 +125,7 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             far_weights = fitter.weights is not None and scales.safe_unit(fitter.weights) != 1
             regrow = far_weights or bool(scales.why_sklearn_misses_splits(self.estimator, X, y))
             search.among_trees(members, rows, self.scoring is None, regrow)
-        elif not (self.scoring is None and search.among_mixtures(members)):
+        elif reason := reason or search.among_mixtures(members):
             search.among_any(members)
         if n_failed := np.isnan(search.scores[1:]).sum():
             warnings.warn(
@@ -133,7 +138,19 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.best_estimator_, self.best_index_ = search.best.model, search.best_index
         self.scores_, self.scorer_, self._scoring = search.scores, fitter.scorer, self.scoring
         self.best_score_ = float(self.scores_[self.best_index_])
+        self.engine_, self.engine_reason_ = "python" if reason else "compiled", reason
         return self
+
+    def _why_not_compiled(self, fitter: CandidateFitter) -> str | None:
+        if not self.n_resamples:
+            return "With `n_resamples=0`, the only fit is the estimator's own."
+        if type(self.estimator) is GaussianMixture:
+            scored = self.scoring is not None
+            return "The search among mixtures is not compiled with `scoring`." if scored else None
+        reason = why_not_compiled(self.estimator, fitter.X, fitter.y)
+        if not reason and (others := sorted(fitter.params.keys() - {"sample_weight"})):
+            return f"Trees are not compiled when `fit` passes them `{others[0]}`."
+        return reason
 
     @filters_kept()
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
@@ -197,6 +214,8 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        if "best_estimator_" in state and "engine_" not in state:
+            self.engine_, self.engine_reason_ = "python", "This fit did not record its engine."
         if "scorer_" in state:  # as 0.1.0 pickled it
             self._scoring = self.scoring
         elif "best_estimator_" in state:

@@ -23,7 +23,6 @@ from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.parallel import FittingJob
 from bootmix.ensemble._members.scales import safe_unit
 from bootmix.ensemble._trees.grower import TreeGrower
-from bootmix.mixture import GaussianMixture
 from bootmix.mixture._observations import Observations
 from bootmix.mixture._resample_fits import score_resample_fits
 
@@ -135,22 +134,23 @@ class CandidateSearch:
         if self.best_index or regrow:
             self.best = Candidate(self.best.score, job.exported(self.best.model))
 
-    def among_mixtures(self, members: range) -> bool:
-        """False if the kernel does not cover the estimator."""
+    def among_mixtures(self, members: range) -> str | None:
+        """If the kernel does not cover this `GaussianMixture`, do nothing but say why."""
         plain, model, fitter = self.best, self.best.model, self.fitter
-        is_covered = type(model) is GaussianMixture and model.max_iter and not model.verbose
-        alike = routing.weights_in(fitter.params) is routing.weights_in(fitter.score_params)
-        if not (is_covered and alike):
-            return False
+        if model.verbose or not model.max_iter:
+            setting = "verbose" if model.verbose else "max_iter=0"
+            return f"The search among mixtures is not compiled with `{setting}`."
+        if routing.weights_in(fitter.params) is not routing.weights_in(fitter.score_params):
+            return "The search among mixtures is not compiled if fit and score differ in weights."
         data = model._training_data(fitter.X, fitter.weights, model.n_features_in_)
         if data.incomplete:
-            return False
+            return "The search among mixtures is not compiled for an X with NaN."
         self._run(_MixtureJob(fitter, data), members)
         if winner := self.best_index:  # fit it again, with all its attributes and warnings
             self.best, self.best_index = plain, 0
             with use_executor(None):
                 self.among_any(range(winner, winner + 1))
-        return True
+        return None
 
     def _run(self, job: Job, members: range) -> None:
         def keep(start: int, stop: int, candidates: list[Candidate]) -> None:

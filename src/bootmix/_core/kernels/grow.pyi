@@ -6,6 +6,7 @@ from bootmix._core.seeds import Seed
 def grow_trees(
     X: Array,
     ranks: Array,
+    higher: Array | None,
     sorted_lists: Array | None,
     levels: Array,
     any_missing: bool,

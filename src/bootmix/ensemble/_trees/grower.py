@@ -56,11 +56,6 @@ def why_not_compiled(estimator: Any, X: Any, y: Any) -> str | None:
     return "Trees are not compiled for 2**30 rows or more." if len(labels) >= 2**30 else None
 
 
-def compiled_rows(estimator: Any, X: Any, y: Any) -> Array | None:
-    """X for the kernel, or None if it does not cover this estimator or these data."""
-    return None if why_not_compiled(estimator, X, y) else float32_rows(X)
-
-
 class TreeGrower:
     """The job of growing each member's tree. `template` is a fitted tree with the settings.
 

@@ -31,6 +31,7 @@ class RankedColumns(NamedTuple):
 
     X: Array
     ranks: Array
+    higher: Array | None
     sorted_lists: Array | None
     levels: Array
     any_missing: bool
@@ -44,16 +45,27 @@ def rank_columns(X: Array, work: Workload) -> RankedColumns:
     step = max(8, thread_count(), 2**17 * thread_count() // n)
     lists = np.empty((d if listed else min(step, d), n), np.uint64)
     ranks, levels = np.zeros(n * d + 2 * LANES, np.uint32), np.empty(d, np.int32)
+    table = ranks[: n * d].reshape(n, d)
     for part in gen_batches(d, step):
         count = part.stop - part.start
-        out = lists[part] if listed else lists[:count], ranks[: n * d].reshape(n, d)[:, part]
+        out = lists[part] if listed else lists[:count], table[:, part]
         threads = thread_count(5e-9 * n * count)
         levels[part] = kernels.sorting.rank_columns(X[:, part], *out, threads)
     share = np.count_nonzero(levels > 2) / d
     work = work._replace(n_features=share * work.n_features, n_tried=share * work.n_tried)
     methods = choose_methods(work, int(levels.max()), may_list=listed and share > 0)
     kept = lists if methods["fewest_listed"] < NEVER else None
-    return RankedColumns(X, ranks, kept, levels, bool(np.isnan(X.min())), methods)
+    higher = _packed_bits(table) if share < 1 else None
+    return RankedColumns(X, ranks, higher, kept, levels, bool(np.isnan(X.min())), methods)
+
+
+def _packed_bits(ranks: Array) -> Array:
+    """Which ranks are not 0. That is all there is to a binary column, and it stays in the cache."""
+    n, d = ranks.shape
+    packed = np.zeros((n, 4 * math.ceil(d / 32)), np.uint8)
+    for rows in gen_batches(n, 2**20 // d + 1):
+        packed[rows, : math.ceil(d / 8)] = np.packbits(ranks[rows] != 0, axis=1, bitorder="little")
+    return packed.view("<u4")
 
 
 def choose_methods(work: Workload, n_levels: int, may_list: bool) -> dict[str, int]:
