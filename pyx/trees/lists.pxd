@@ -3,6 +3,8 @@
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from core.vector cimport prefetch
+
 
 cdef extern from "vector.h" nogil:
     """
@@ -68,8 +70,9 @@ cdef inline void radix_sort(
         for i in range(n):
             entry = source[i]
             digit = entry >> shift & mask
-            spare[places[digit]] = entry
-            places[digit] += 1
+            place = places[digit]
+            spare[place], places[digit] = entry, place + 1
+            prefetch(spare + place + 8)
         source, spare, shift = spare, source, shift + width
     if source != entries:
         memcpy(entries, source, n * sizeof(uint64_t))

@@ -6,7 +6,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from core.vector cimport ceil_div
+from core.vector cimport ceil_div, prefetch
 from trees.lists cimport MISSING, bit_length, radix_sort, trailing_zeros
 
 
@@ -19,7 +19,22 @@ cdef inline uint64_t ordered_bits(float value) noexcept nogil:
     cdef uint32_t bits
     value += <float> 0  # turns -0 into 0
     memcpy(&bits, &value, 4)
-    return bits ^ (<uint32_t> (<int32_t> bits >> 31) | 0x80000000U) if value == value else MISSING
+    return bits ^ (<uint32_t> (<int32_t> bits >> 31) | 0x80000000U) | MISSING * (value != value)
+
+
+cdef void write_entries(
+    const char* X, const Py_ssize_t* strides, Py_ssize_t n, Py_ssize_t d, Py_ssize_t start,
+    uint64_t* lists,
+) noexcept nogil:
+    """For a tile of rows, each value above the number of its row."""
+    cdef Py_ssize_t i, j, stop = min(start + TILE, n), down = strides[0], across = strides[1]
+    cdef float value
+    for i in range(stop, min(stop + TILE, n) if down > across else 0):
+        prefetch(X + i * down)
+    for j in range(d):
+        for i in range(start, stop):
+            memcpy(&value, X + i * down + j * across, 4)
+            lists[j * n + i] = ordered_bits(value) << 32 | i
 
 
 cdef int32_t rank_column(
@@ -36,7 +51,7 @@ cdef int32_t rank_column(
     for i in range(n):
         value, row = entries[i] >> 32, <uint32_t> entries[i]
         rank += value != last
-        last, value = value, MISSING if value == MISSING else rank
+        last, value = value, rank | MISSING * (value == MISSING)
         entries[i], ranks[row] = <uint64_t> value << 32 | row, value
     return rank + 1
 
@@ -51,13 +66,11 @@ def rank_columns(
     cdef uint64_t[:, ::1] spare = np.empty((n_threads, n), np.uint64)
     cdef uint32_t[:, ::1] by_column = np.empty((d, n), np.uint32)
     for tile in prange(ceil_div(n, TILE), nogil=True, num_threads=n_threads):
-        for j in range(d):
-            for i in range(tile * TILE, min(n, (tile + 1) * TILE)):
-                lists[j, i] = ordered_bits(X[i, j]) << 32 | i
+        write_entries(<const char*> &X[0, 0], X.strides, n, d, tile * TILE, &lists[0, 0])
     for j in prange(d, nogil=True, num_threads=n_threads):
         levels[j] = rank_column(&lists[j, 0], n, &spare[threadid(), 0], &by_column[j, 0])
     for tile in prange(ceil_div(n, TILE), nogil=True, num_threads=n_threads):
-        for j in range(d):
-            for i in range(tile * TILE, min(n, (tile + 1) * TILE)):
+        for i in range(tile * TILE, min(n, (tile + 1) * TILE)):
+            for j in range(d):
                 ranks[i, j] = by_column[j, i]
     return result

@@ -214,8 +214,6 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "best_estimator_" in state and "engine_" not in state:
-            self.engine_, self.engine_reason_ = "python", "This fit did not record its engine."
         if "scorer_" in state:  # as 0.1.0 pickled it
             self._scoring = self.scoring
         elif "best_estimator_" in state:

@@ -42,7 +42,7 @@ def rank_columns(X: Array, work: Workload) -> RankedColumns:
     """`work` counts every feature as one that needs sorting."""
     n, d = X.shape
     listed = choose_methods(work, n, may_list=True)["fewest_listed"] < NEVER
-    step = max(8, thread_count(), 2**17 * thread_count() // n)
+    step = max(min(16, 2**23 // n), thread_count(), 2**17 * thread_count() // n)
     lists = np.empty((d if listed else min(step, d), n), np.uint64)
     ranks, levels = np.zeros(n * d + 2 * LANES, np.uint32), np.empty(d, np.int32)
     table = ranks[: n * d].reshape(n, d)
