@@ -99,7 +99,7 @@ def test_every_split_is_a_best_one_and_every_leaf_had_to_be(
         (DecisionTreeRegressor(min_impurity_decrease=0.2), Y),
         (DecisionTreeRegressor(min_impurity_decrease=0.2), np.c_[Y, 9 * X[:, 6]]),
         (DecisionTreeClassifier(min_impurity_decrease=0.01), Y > 16),
-        (DecisionTreeClassifier(min_impurity_decrease=0.01), Y // 8),
+        (DecisionTreeClassifier(min_impurity_decrease=0.015), Y // 8),
         (DecisionTreeClassifier(min_impurity_decrease=0.03, criterion="entropy"), Y // 8),
         (DecisionTreeRegressor(min_weight_fraction_leaf=0.03), Y),
         (DecisionTreeClassifier(min_weight_fraction_leaf=0.1, class_weight="balanced"), Y // 8),
@@ -109,7 +109,7 @@ def test_every_split_is_a_best_one_and_every_leaf_had_to_be(
 def test_it_grows_scikit_learns_tree(variant, tree, X, y):
     model = bag(tree, X, y)
     counts = np.bincount(model.estimators_samples_[0], minlength=len(X))
-    ours, expected = model.estimators_[0], clone(tree).fit(X, y, counts)
+    ours, expected = model.estimators_[0], clone(tree).set_params(random_state=0).fit(X, y, counts)
     for name in ["feature", "children_left", "children_right", "n_node_samples", "max_depth"]:
         assert_array_equal(getattr(ours.tree_, name), getattr(expected.tree_, name))
     for name in ["threshold", "value", "impurity", "weighted_n_node_samples"]:
@@ -136,7 +136,7 @@ def test_it_grows_scikit_learns_tree(variant, tree, X, y):
 def test_it_chooses_scikit_learns_leaves_best_first(variant, tree, X, y):
     model = bag(tree, X, y)
     counts = np.bincount(model.estimators_samples_[0], minlength=len(X))
-    ours, expected = model.estimators_[0], clone(tree).fit(X, y, counts)
+    ours, expected = model.estimators_[0], clone(tree).set_params(random_state=0).fit(X, y, counts)
     assert ours.get_n_leaves() == expected.get_n_leaves()
     assert_allclose(ours.feature_importances_, expected.feature_importances_, atol=1e-12)
     assert_allclose(model.predict(X), expected.predict(X))
