@@ -21,9 +21,15 @@ def design(n=200_000, d=50, correlation=0.5):
     return X, X @ rng.normal(size=d) / np.sqrt(d), rng
 
 
-def regression(name, estimator, target=None, peer=None, **shape):
+def regression(name, estimator, target=None, peer=None, dtype=float, levels=0, **shape):
+    """The first `levels` columns are dummies, which are collinear with the intercept."""
     X, signal, rng = design(**shape)
-    y, peer = signal + rng.normal(size=len(X)), peer or estimator
+    X[:, :levels] = rng.integers(max(levels, 1), size=(len(X), 1)) == np.arange(levels)
+    X, y, peer = (
+        X.astype(dtype),
+        (signal + rng.normal(size=len(X))).astype(dtype),
+        peer or estimator,
+    )
     mine, other = getattr(ours, estimator)(), getattr(theirs, peer)()
     return Case(
         name,
@@ -31,6 +37,12 @@ def regression(name, estimator, target=None, peer=None, **shape):
         [Peer(f"scikit-learn {peer}", partial(other.fit, X, y), target)],
         X.nbytes,
     )
+
+
+def prediction(name, **shape):
+    X, y, _ = design(**shape)
+    mine, other = (partial(side.Ridge().fit(X, y).predict, X) for side in (ours, theirs))
+    return Case(name, mine, [Peer("scikit-learn Ridge", other, 1)])
 
 
 def accurate(make, X, y, exact):
@@ -122,6 +134,14 @@ def cases():
     for n, d in [(100, 5), (10_000, 1000), (300, 5000)]:
         for estimator in ("LinearRegression", "Ridge"):
             yield f"{estimator}, {n:,} x {d:,}", partial(regression, estimator=estimator, n=n, d=d)
+    ridge = partial(regression, estimator="Ridge")
+    yield "Ridge, 8,000 x 1,500", partial(ridge, target=1.2, n=8000, d=1500)
+    yield "Ridge, 8,000 x 384, float32", partial(ridge, target=1, n=8000, d=384, dtype=np.float32)
+    yield (
+        "LinearRegression, 10,000 x 500 with dummies",
+        partial(regression, estimator="LinearRegression", target=1, n=10_000, d=500, levels=20),
+    )
+    yield "Ridge, predict", prediction
     yield "LogisticRegression", partial(logistic, target=2)
     yield "LogisticRegression, 50,000 x 50, 5 classes", partial(logistic, n=50_000, n_classes=5)
     yield "LogisticRegression, 5,000 x 500", partial(logistic, n=5000, d=500)

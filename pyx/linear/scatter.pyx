@@ -12,7 +12,7 @@ from core.products cimport add_cross_products, add_products, combine, dot
 from core.tiles cimport (
     STRIP, STRIP_USED, TILE, Rows, block_end, cell, load_tile, strip_total, subtract, weigh,
 )
-from core.vector cimport LINE, VEC, line_start, prefetch, splat, total, vec
+from core.vector cimport LINE, VEC, ceil_div, line_start, prefetch, splat, total, vec
 
 
 cdef enum:
@@ -101,23 +101,61 @@ cdef void centre_band(
             out[i * x.d + first + j] = <floating> ((gaps[i * BAND + j] - sums[j]) * weight)
 
 
+cdef void centre_columns(
+    const Rows* x, Py_ssize_t first, const double* origin, double share, double* gaps,
+    floating* out, double* offset, double* squares,
+) noexcept nogil:
+    """As `centre_band`, where the columns of X and of `out` are contiguous."""
+    cdef Py_ssize_t i, j, n = x.n, padded = ceil_div(n, VEC) * VEC
+    cdef double* weights = gaps + padded
+    cdef double* roots = weights + padded
+    cdef const char* column
+    cdef double middle
+    cdef vec sums, sizes, term
+    for i in range(padded):
+        weights[i] = 0 if i >= n else x.weights[i] if x.weights else 1
+        gaps[i], roots[i] = 0, sqrt(weights[i])
+    for j in range(first, min(first + BAND, x.d)):
+        column, middle = x.data + j * x.column_stride, origin[j]
+        for i in range(n):
+            gaps[i] = ((<const float*> column)[i] if x.single else (<double*> column)[i]) - middle
+        sums = sizes = splat(0)
+        for i in range(padded // VEC):
+            term = (<vec*> weights)[i] * (<vec*> gaps)[i]
+            sums += term
+            sizes += term * (<vec*> gaps)[i]
+        middle = share * total(sums)
+        offset[j], squares[j] = middle, total(sizes)
+        for i in range(n):
+            out[j * n + i] = <floating> ((gaps[i] - middle) * roots[i])
+
+
 def centre_rows(
-    MatrixView X not None, const double[::1] origin, double share, floating[:, ::1] out,
+    MatrixView X not None, const double[::1] origin, double share, floating[:, :] out,
     double[::1] offset, double[::1] squares, int n_threads,
 ):
     """Write sqrt(w) (X - origin - offset) to `out`, with `offset` = `share` * w'(X - origin).
 
-    `squares` gets the weighted sums of squares about the origin.
+    `squares` gets the weighted sums of squares about the origin. `out` is in C order, or else in
+    Fortran order like X.
     """
     cdef Rows x = X.rows
     cdef Py_ssize_t first, d = x.d
+    cdef double* scratch
     if (out.shape[0], out.shape[1], offset.shape[0], squares.shape[0]) != (x.n, d, d, d):
         raise ValueError("The results do not match X.")
-    cdef double[:, ::1] gaps = np.empty((n_threads, x.n * BAND))
+    cdef bint by_column = not np.asarray(out).flags.c_contiguous
+    if by_column and not (np.isfortran(np.asarray(out)) and x.row_stride == (4 if x.single else 8)):
+        raise ValueError("`out` must be in C order, or in Fortran order like X.")
+    cdef double[:, ::1] gaps = np.empty((n_threads, (x.n + VEC) * (3 if by_column else BAND)))
     for first in prange(0, d, BAND, nogil=True, num_threads=n_threads, schedule="guided"):
-        centre_band(
-            &x, first, &origin[0], share, &gaps[threadid(), 0], &out[0, 0], &offset[0], &squares[0]
-        )
+        scratch = &gaps[threadid(), 0]
+        if by_column:
+            centre_columns(
+                &x, first, &origin[0], share, scratch, &out[0, 0], &offset[0], &squares[0]
+            )
+        else:
+            centre_band(&x, first, &origin[0], share, scratch, &out[0, 0], &offset[0], &squares[0])
 
 
 cdef void multiply_block(

@@ -11,7 +11,7 @@ from sklearn import linear_model as theirs
 
 from bootmix import linear_model as ours
 from bootmix.linear_model import BayesianLinearRegression, BayesianRidge, LinearRegression, Ridge
-from bootmix.linear_model._fitting import scatter
+from bootmix.linear_model._fitting import scatter, solution
 
 
 def conditioned(n, d, condition=3, noise=1, dtype=float, targets=()):
@@ -113,12 +113,36 @@ def test_dummy_and_constant_columns_give_the_least_norm(no_householder, dtype):
     assert error(bayes.sigma_, peer.sigma_) < 1e-6
 
 
-def test_a_column_that_is_nearly_a_copy_is_kept():
+@pytest.mark.parametrize("ridge", [0, 1e-8])
+@pytest.mark.parametrize("gap", [0, 1e-4, 1e-8])
+def test_copies_and_near_copies_of_columns(no_householder, ridge, gap):
+    X, y = conditioned(500, 40, targets=(2,))
+    X[:, :2], X[:, 9] = X[:, 2:4] + gap * X[:, :2], X[:, 7] - X[:, 8]
+    weights = np.linspace(0, 2, 500)
+    model, (coef, solver, squares) = Ridge(ridge).fit(X, y, weights), by_svd(X, y, ridge, weights)
+    assert model._solution.design_rank() == (39 if gap else 37)
+    assert error(model.coef_, coef) < (1e-5 if gap else 1e-11)
+    assert_allclose(model._solution.residual_squares, squares, rtol=1e-8)
+    spread = model._solution.spread[0]
+    assert error(spread @ spread.T, solver @ solver.T) < 1e-6
+
+
+def test_a_column_that_the_penalty_swamps(no_householder):
     X, y = conditioned(500, 40)
-    X[:, 0] = X[:, 1] + 1e-9 * X[:, 0]
-    model = LinearRegression().fit(X, y)
-    assert model.rank_ == 40
-    assert error(model.coef_, by_svd(X, y)[0]) < 1e-5
+    X[:, 3] *= 1e-7
+    model, (coef, solver, _) = Ridge().fit(X, y), by_svd(X, y, 1)
+    assert_allclose(model.coef_, coef, rtol=1e-6)
+    assert np.ptp(np.log(model.coef_stderr_**2 / np.square(solver).sum(axis=1))) < 1e-6
+
+
+def test_wide_data_with_repeated_rows(monkeypatch):
+    monkeypatch.setattr(solution.LeastSquaresFit, "_solve_by_svd", None)
+    X, y = conditioned(60, 300)
+    X[:5] = X[5:10]
+    model, (coef, _, squares) = LinearRegression().fit(X, y), by_svd(X, y)
+    assert model.rank_ == 54
+    assert error(model.coef_, coef) < 1e-12
+    assert_allclose(model._solution.residual_squares, squares)
 
 
 @pytest.mark.parametrize("shape", [(300, 60), (60, 300), (60, 60)])

@@ -30,7 +30,7 @@ def rows_of(n, d, weighted, dtype, order):
 @given(**ROWS)
 def test_centring(variant, n, d, weighted, dtype, order):
     x, weights = rows_of(n, d, weighted, dtype, order)
-    origin, found = np.empty(d), (np.empty((n, d)), np.empty(d), np.empty(d))
+    origin, found = np.empty(d), (np.empty((n, d), order=order), np.empty(d), np.empty(d))
     kernels.scatter.typical(x, np.arange(0, n, 2), origin)
     assert_array_equal(origin, scatter.typical(x.X[::2]))
     kernels.scatter.centre_rows(x, origin, 0.01, *found, 3)

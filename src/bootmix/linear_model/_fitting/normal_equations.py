@@ -4,11 +4,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
-from bootmix._core.blas import serial_blas
 from bootmix._execution import products
 from bootmix._execution.rows import Rows
 from bootmix._execution.triangles import cholesky, solve_upper
@@ -43,6 +41,7 @@ class NormalEquations:
     ) -> None:
         self.X, self.Y, self.weights, self.origin = X, Y, weights, origin
         self.count, self.single = count, single
+        self.centred: tuple[Array, Array] | None = None  # X'X and X'Y, if `factor` fails
         (n, d), t = X.shape, Y.shape[1]
         if d + t < NARROW and n > 20_000:
             rows = Rows(X, weights)
@@ -64,16 +63,16 @@ class NormalEquations:
             yy = np.einsum("i,ij,ij->j", each, Y, Y)
         self.squares = np.concatenate([self.xx.diagonal(), yy])
 
-    def factor(self, intercept: bool, ridge: float, resolution: float) -> Factor | None:
+    def factor(self, intercept: bool, ridge: float) -> Factor | None:
         """Factor them in place, or return None if they have lost too many digits."""
         d, squares = len(self.xx), self.squares
         if not np.isfinite(squares).all():
             return None if self.single else raise_not_finite(self.X, self.Y)
+        # A penalty that swamps a column leaves too few digits for its standard error.
         swamped = ridge and squares[:d][squares[:d] * PENALISED_LIMIT < ridge].any()
-        if swamped or (self.single and self._underflowed()):
+        if self.single and (swamped or self._underflowed()):
             return None
         self.intercept, self.offset = intercept, self.totals * (intercept / self.count)
-        kernels.scatter.add_outer(self.xx, self.totals[:d], -intercept / self.count, ridge)
         xy = self.xy - self.offset[:d, None] * self.totals[d:]
         yy = squares[d:] - self.offset[d:] * self.totals[d:]
 
@@ -82,24 +81,30 @@ class NormalEquations:
         else:
             exact = PENALISED_LIMIT if ridge else CONDITION_LIMIT
             most = exact if ridge or d <= QUICK_QR else REFINED_LIMIT
-        may_drop = most == REFINED_LIMIT
-        root = self.xx.copy() if may_drop else self.xx
+        doubtful = swamped or squares[:d].max() > ridge * exact / 2
+        may_fail = doubtful and not self.single and d > QUICK_QR
+        root = self.xx.copy() if may_fail else self.xx
+        kernels.scatter.add_outer(root, self.totals[:d], -intercept / self.count, ridge)
         # Scaling by the sums about the origin makes the test notice a loss in the centring too.
         scale = np.sqrt(squares[:d] + ridge)
-        condition = kernels.blocks.inverse_norm(root, scale) if cholesky(root) else np.inf
+        found = not swamped and cholesky(root)
+        condition = kernels.blocks.inverse_norm(root, scale) if found else np.inf
         if not condition < most:
-            return self._without_dependent(xy, resolution) if may_drop else None
+            if may_fail:
+                kernels.scatter.add_outer(self.xx, self.totals[:d], -intercept / self.count, 0)
+                self.centred = self.xx, xy
+            return None
 
         rotated = solve_upper(root, xy, transposed=True)
-        leftover = yy - _squares(rotated)
+        leftover = yy - column_squares(rotated)
         if self.single and condition < exact:
             coef = solve_upper(root, rotated)
-            terms = squares[d:] + _squares(coef * scale[:, None])
-            cancelled = (leftover - ridge * _squares(coef) < 1e-3 * terms).any()
+            terms = squares[d:] + column_squares(coef * scale[:, None])
+            cancelled = (leftover - ridge * column_squares(coef) < 1e-3 * terms).any()
         else:
             cancelled = (leftover < 1e-5 * squares[d:]).any()
         if cancelled or condition >= exact:
-            self._refine(root, slice(None), rotated, leftover, ridge)
+            self.refine(root, slice(None), rotated, leftover, ridge)
         return Factor(root, rotated, leftover, self.offset, squares)
 
     def _underflowed(self) -> bool:
@@ -112,7 +117,7 @@ class NormalEquations:
             (data[:, faint[own]] != self.origin[own][faint[own]]).any() for data, own in pairs
         )
 
-    def _refine(
+    def refine(
         self, root: Array, columns: Array | slice, rotated: Array, leftover: Array, ridge: float
     ) -> None:
         """Correct `rotated`, `leftover` and Y's mean in place, from the residuals in float64.
@@ -132,48 +137,18 @@ class NormalEquations:
             step, shift = solve_upper(root, gradient, True), total * (self.intercept / self.count)
             rotated += step
             self.offset[d:] += shift
-            gain = _squares(step) + shift * total
-            leftover[:] = np.maximum(squares + ridge * _squares(coef) - gain, 0)
+            gain = column_squares(step) + shift * total
+            leftover[:] = np.maximum(squares + ridge * column_squares(coef) - gain, 0)
             # The gain has the factor's own error, which must not show in what is left.
             if not self.single or (gain <= 10 * leftover + 1e-24 * self.squares[d:]).all():
                 break
 
-    @serial_blas()
-    def _without_dependent(self, xy: Array, resolution: float) -> Factor | None:
-        """The factor, if some columns are sums of others to rounding, and the rest are far from it.
-
-        They are fitted as further targets, and their residuals show which it is.
-        """
-        d, x_squares = len(self.xx), self.squares[: len(self.xx)]
-        scale = np.sqrt(np.where(x_squares > 0, x_squares, 1))
-        scaled = self.xx / scale / scale[:, None]
-        lower, pivots, rank, _ = lapack.dpstrf(scaled.T, 0.1 / REFINED_LIMIT, True, True)
-        if not 0 < rank < d:
-            return None
-        pivots = pivots - 1
-        kept, varying = pivots[:rank], rank + np.flatnonzero(x_squares[pivots[rank:]])
-        dropped, upper = pivots[varying], np.triu(lower.T[:rank]) * scale[pivots]
-        root = np.ascontiguousarray(upper[:, :rank])
-        size = np.sqrt(x_squares + self.count * self.origin[:d] ** 2)
-        noise = rounding_noise(d, d, resolution)
-        clearance = np.min(scale[kept] / size[kept] / (30 * noise)) ** 2
-        if not kernels.blocks.inverse_norm(root, scale[kept]) < min(REFINED_LIMIT, clearance):
-            return None
-
-        k, squares = len(dropped), self.squares
-        targets = np.concatenate([np.arange(d), dropped, np.arange(d, len(squares))])
-        self.Y = np.hstack([self.X[:, dropped], self.Y])
-        self.origin, self.offset = self.origin[targets], self.offset[targets]
-        rotated = np.hstack([upper[:, varying], solve_upper(root, xy[kept], transposed=True)])
-        self._refine(root, kept, rotated, leftover := np.empty(rotated.shape[1]), 0)
-        terms = _squares(solve_upper(root, rotated[:, :k]) * size[kept, None]) + size[dropped] ** 2
-        if (leftover[:k] > noise**2 * terms).any():
-            return None
-        whole, padded = np.zeros((d, d)), np.zeros((d, len(leftover) - k))
-        whole[:rank, kept], whole[:rank, dropped] = root, rotated[:, :k]
-        padded[:rank] = rotated[:, k:]
-        offset = np.delete(self.offset, slice(d, d + k))
-        return Factor(whole, padded, leftover[k:], offset, squares, kept)
+    def add_targets(self, columns: Array) -> None:
+        """Put these columns of X in front of Y."""
+        d = self.X.shape[1]
+        order = np.r_[:d, columns, d : len(self.origin)]
+        self.Y = np.hstack([self.X[:, columns], self.Y])
+        self.origin, self.offset = self.origin[order], self.offset[order]
 
 
 def solve_dual(
@@ -198,7 +173,7 @@ def solve_dual(
         residuals = targets - products.matmul(rows, coef) - ridge * dual
         step = solve_upper(root, solve_upper(root, residuals, transposed=True))
         dual, coef = dual + step, coef + products.matmul(rows.T, step)
-    return coef, ridge * _squares(coef) + _squares(ridge * dual)
+    return coef, ridge * column_squares(coef) + column_squares(ridge * dual)
 
 
 def rounding_noise(m: int, d: int, resolution: float) -> float:
@@ -206,5 +181,5 @@ def rounding_noise(m: int, d: int, resolution: float) -> float:
     return 3e-14 * d**0.5 + resolution * (1 + (d / m) ** 0.5)
 
 
-def _squares(matrix: Array) -> Array:
+def column_squares(matrix: Array) -> Array:
     return np.einsum("ij,ij->j", matrix, matrix)

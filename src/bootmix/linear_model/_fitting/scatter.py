@@ -1,6 +1,7 @@
 """Reduce a least-squares problem to a small one with the same solution, in one or two passes."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,6 +12,7 @@ from bootmix._core.blas import serial_blas
 from bootmix._core.storage import StoredPart
 from bootmix._core.threads import thread_count
 from bootmix._execution.rows import Rows
+from bootmix.linear_model._fitting.collinear import factor_collinear, with_ridge
 from bootmix.linear_model._fitting.data import is_wide, raise_not_finite, varies, weighted_rows
 from bootmix.linear_model._fitting.normal_equations import Factor, NormalEquations, rounding_noise
 from bootmix.linear_model._fitting.scaling import CONDITION_LIMIT, raise_out_of_range
@@ -96,6 +98,8 @@ class Scatter(StoredPart, kind="scatter"):
         """
         size, m = np.linalg.norm(self.root, axis=0), len(self.root)
         collinear = np.abs(self.root.diagonal()) < 1e-13 * size[:m]
+        if self.independent is not None:
+            collinear = ~np.isin(np.arange(m), self.independent)
         if not (collinear & (size[:m] ** 2 > 1e10 * ridge)).any():
             return self.root[:0]
         _, singular, right = graded_svd(self.root)
@@ -151,8 +155,8 @@ def reduce_rows(
         kernels.scatter.typical(x_rows, counted, origin[:d])
         kernels.scatter.typical(y_rows, counted, origin[d:])
     count = n if weights is None else float(weights.sum())
-    resolution, level, regular = precision(X.dtype).eps, None, False
-    single = single and X.dtype == np.float32 and _single_pays(n, d, ridge)
+    resolution, level, unpenalised, regular = precision(X.dtype).eps, None, None, False
+    single = single and X.dtype == np.float32 and _single_pays(n, d, y_rows.d, ridge)
 
     with np.errstate(all="ignore"):
         if n <= d and not ridge:
@@ -160,13 +164,17 @@ def reduce_rows(
             level = np.sqrt(np.full(n, intercept / count) * (1 if weights is None else weights))
             single = factor.root.dtype == np.float32
         else:
-            data = x_rows.X, y_rows.X, weights, origin, count
-            found = NormalEquations(*data, single).factor(intercept, ridge, resolution)
+            sums = NormalEquations(x_rows.X, y_rows.X, weights, origin, count, single)
+            found = sums.factor(intercept, ridge)
             if single and not found:
-                single = False
-                found = NormalEquations(*data, single).factor(intercept, ridge, resolution)
-            regular = found is not None and found.independent is None
+                sums = NormalEquations(x_rows.X, y_rows.X, weights, origin, count, single := False)
+                found = sums.factor(intercept, ridge)
+            regular = found is not None
+            # A penalty resolves differences between columns that the rounding of X would hide.
+            found = found or factor_collinear(sums, 0 if ridge else resolution)
             factor = found or _by_householder(x_rows, y_rows, origin, intercept)
+            if found and ridge and not regular and (found := with_ridge(factor, ridge)):
+                factor, unpenalised, regular = found, factor.root, True
         if not np.isfinite(factor.squares.sum() + factor.leftover.sum()):
             raise_not_finite(X, y)
         mean = origin + factor.offset
@@ -180,6 +188,7 @@ def reduce_rows(
             resolution,
             # A column that varies only in its last bits is well conditioned, yet constant.
             regular and bool((factor.root.diagonal() > 1e3 * resolution * levels[:d]).all()),
+            unpenalised=unpenalised,
             independent=factor.independent,
             level=level,
             single=single,
@@ -188,15 +197,22 @@ def reduce_rows(
         return scatter.penalised(ridge) if ridge and not regular else scatter
 
 
-def _single_pays(n: int, d: int, ridge: float) -> bool:
-    """Without a penalty, float32 must be refined in a further pass, and fails on few rows."""
+def _single_pays(n: int, d: int, n_targets: int, ridge: float) -> bool:
+    """Float32 may need refining, in a further pass that costs more with each target.
+
+    Without a penalty it always does, and few rows would leave it too ill conditioned.
+    """
+    if n > d and 16 * n_targets > d:
+        return False
     if ridge or n <= d:
         return min(n, d) >= 24 and n * d * min(n, d) > 2e6
     return d >= 192 and n >= 4 * d
 
 
 def _by_centring(x: Rows, y: Rows, origin: Array, share: float, single: bool) -> Factor:
-    root, rotated = np.empty((x.n, x.d), np.float32 if single else float), np.empty((y.n, y.d))
+    order: Any = "F" if x.X.strides[0] == x.X.itemsize else "C"
+    root = np.empty((x.n, x.d), np.float32 if single else float, order)
+    rotated = np.empty((y.n, y.d))
     offset, squares = np.empty((2, x.d + y.d))
     for rows, own, out in (x, slice(x.d), root), (y, slice(x.d, None), rotated):
         threads = min(thread_count(1e-9 * out.size), -(-rows.d // 64))

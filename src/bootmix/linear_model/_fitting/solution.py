@@ -13,8 +13,9 @@ from bootmix._core.storage import StoredPart
 from bootmix._execution.products import row_gram
 from bootmix._execution.triangles import invert_upper, solve_upper
 from bootmix.linear_model._fitting import scaling
+from bootmix.linear_model._fitting.collinear import null_space, solve_collinear_rows
 from bootmix.linear_model._fitting.data import is_wide, weighted_rows
-from bootmix.linear_model._fitting.normal_equations import solve_dual
+from bootmix.linear_model._fitting.normal_equations import QUICK_QR, solve_dual
 from bootmix.linear_model._fitting.scaling import PENALISED_LIMIT
 from bootmix.linear_model._fitting.scatter import Scatter, graded_svd, reduce_rows
 
@@ -48,16 +49,20 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
             if found := solve_dual(scatter.root, scatter.rotated, scatter.level, 0, floor):
                 self.rank, self.coef = rank, found[0]
                 return True
+            if rank > QUICK_QR and (
+                fit := solve_collinear_rows(scatter.root, scatter.rotated, size, noise)
+            ):
+                self.rank, self.coef, self.penalised_squares = fit
+                return True
         return self._solve_by_svd()
 
     @serial_blas()
     def _least_norm(self, targets: Array) -> Array:
         """The shortest solution, if the columns that are not `independent` depend on those."""
         kept = np.asarray(self.scatter.independent)
-        root = self.scatter.root[: len(kept)]
-        dropped = np.setdiff1d(np.flatnonzero(root.any(axis=0)), kept)
-        triangle, coef = root.take(kept, axis=1), np.zeros((root.shape[1], targets.shape[1]))
-        basic, links = solve_upper(triangle, targets), solve_upper(triangle, root[:, dropped])
+        dropped, links = null_space(self.scatter.root, kept)
+        basic = solve_upper(self.scatter.root[: len(kept)].take(kept, axis=1), targets)
+        coef = np.zeros((self.scatter.root.shape[1], targets.shape[1]))
         # Whatever the dropped coefficients, those of `basic - links @ dropped` fit equally well.
         q, r = np.linalg.qr(np.vstack([links, np.eye(len(dropped))]))
         coef[dropped] = solve_upper(r, q[: len(kept)].T @ basic)
@@ -91,10 +96,10 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
     @serial_blas()
     def inverse_root(self) -> Array:
         """L, with L L' the (pseudo-)inverse of X'X + ridge I."""
-        if self.rank == len(self.coef) and self.scatter.level is None:
-            return invert_upper(self.scatter.root)
         if self.scatter.independent is not None:
             return self._least_norm(np.eye(self.rank))
+        if self.scatter.level is None:
+            return invert_upper(self.scatter.root)
         right, singular, _ = np.linalg.svd(self.scatter.root.T, full_matrices=False)
         return right[:, : self.rank] / singular[: self.rank]
 
