@@ -7,11 +7,13 @@ from libc.math cimport INFINITY, M_PI, NAN, cos, exp, expm1, fabs, log, log1p, r
 
 from core.elementary cimport EXP_POLYNOMIAL, exp_nonpositive, log_positive, logs_of_positive
 from core.enums cimport COS, EXP, EXPM1, GAMMALN, LOG, LOG1P, PSI, SIN
-from core.vector cimport VEC, bits_of, ceil_div, from_bits, splat, total, usplat, uvec, vec, vmin
+from core.vector cimport (
+    VEC, any_bit, bits_of, ceil_div, from_bits, splat, total, usplat, uvec, vec, vmax, vmin,
+)
 from graph.columns cimport within
 from graph.lanes cimport (
-    any_lane, blend, is_equal, is_less, lane_at, lane_bits, lowest_lane, mask, no_lane, only,
-    quotient, reciprocal, vabs,
+    any_lane, blend, exp_by_table, is_equal, is_less, lane_at, lane_bits, lowest_lane, mask,
+    no_lane, only, quotient, reciprocal, vabs,
 )
 
 
@@ -24,6 +26,8 @@ cdef inline mask is_between(double low, vec x, double high) noexcept nogil:
 
 
 cdef inline vec vector_exp(vec x) noexcept nogil:
+    if VEC == 8:
+        return blend(is_less(x, splat(-707)), splat(0), exp_by_table(vmax(splat(-707), x)))
     exp_nonpositive(&x, 1)  # whose formula holds up to 709 too
     return x
 
@@ -154,18 +158,23 @@ cdef inline Py_ssize_t in_step(int opcode, const vec* x, Py_ssize_t count, vec* 
 
     Returns how many it did, as it stops at the first argument that is not ordinary.
     """
-    cdef double low = -707 if opcode == EXP else 1e-307, high = 709 if opcode == EXP else 1e300
     cdef vec found[4]
     cdef Py_ssize_t i, u
-    cdef mask odd
+    cdef mask ordinary
     for i in range(0, count - 3, 4):
-        odd = no_lane()
+        ordinary = ~no_lane()
         for u in range(4):
             found[u] = 1 + x[i + u] if opcode == LOG1P else x[i + u]
-            odd |= ~is_between(low, found[u], high)
-        if any_lane(odd):
+            if opcode == EXP:
+                ordinary &= is_less(vabs(found[u]), splat(707))
+            else:
+                ordinary &= is_between(1e-307, found[u], 1e300)
+        if any_lane(~ordinary):
             return i
-        if opcode == EXP:
+        if opcode == EXP and VEC == 8:
+            for u in range(4):
+                found[u] = exp_by_table(found[u])
+        elif opcode == EXP:
             exp_nonpositive(found, 4)
         else:
             logs_of_positive(found, 4)
@@ -186,34 +195,63 @@ cdef inline void elementary_tile(int opcode, const vec* x, Py_ssize_t n, vec* ou
         out[i] = elementary(opcode, x[i], (1 << min(n - i * VEC, <Py_ssize_t> VEC)) - 1)
 
 
+cdef inline vec padded(const vec* x, Py_ssize_t i, Py_ssize_t n, double pad) noexcept nogil:
+    return blend(within(i, n), x[i], splat(pad))
+
+
+cdef inline void split_off(vec x, vec* product, uvec* exponents) noexcept nogil:
+    """x is 2^e m with m near 1, as in `log_positive`. The product takes m, and the sum takes e."""
+    cdef uvec exponent = ((bits_of(x) + 0x00095f619980c433ULL) >> 52) - 1023
+    product[0] *= from_bits(bits_of(x) - (exponent << 52))
+    exponents[0] += exponent
+
+
 cdef inline double sum_of_logs(const vec* x, Py_ssize_t n) noexcept nogil:
-    """Of a tile. Each x is 2^e m with m near 1, so it takes one log, of the product of the m."""
+    """Of a tile. It takes one log, of a product whose powers of two are kept apart.
+
+    Values within a factor of 2^128 of 1 are first multiplied in fours, which cannot overflow.
+    """
     cdef vec value, product = splat(1)
-    cdef uvec biased, exponents = usplat(0)
+    cdef uvec distances, exponents = usplat(0)
     cdef mask odd = no_lane()
-    cdef Py_ssize_t i, count = ceil_div(n, VEC)
+    cdef Py_ssize_t i, u, done = 0
     cdef double found = 0
-    for i in range(count):
-        value = x[i] if i < n // VEC else blend(within(i, n), x[i], splat(1))
+    while done + 4 <= n // VEC:
+        distances = usplat(0)
+        for u in range(4):
+            distances |= bits_of(x[done + u]) - (895ULL << 52)
+        if any_bit(distances & 0xf000000000000000ULL):
+            break
+        split_off((x[done] * x[done + 1]) * (x[done + 2] * x[done + 3]), &product, &exponents)
+        done += 4
+    for i in range(done, ceil_div(n, VEC)):
+        value = x[i] if i < n // VEC else padded(x, i, n, 1)
         odd |= ~is_between(1e-307, value, 1e308)
-        biased = (bits_of(value) + 0x00095f619980c433ULL) >> 52  # as in `log_positive`
-        product *= from_bits(bits_of(value) - ((biased - 1023) << 52))
-        exponents += biased
+        split_off(value, &product, &exponents)
     if any_lane(odd):
         for i in range(n):
             found += log((<const double*> x)[i])
         return found
-    value = from_bits(exponents | 0x4330000000000000ULL) - (4503599627370496.0 + 1023 * count)
+    value = from_bits(exponents + 0x4338000000000000ULL) - 6755399441055744.0  # 1.5 * 2^52
     return total(value * 0.6931471805599453 + log_positive(product))
+
+
+cdef inline vec compounded(vec a, vec b) noexcept nogil:
+    """(1 + a)(1 + b) - 1."""
+    return a * (1 + b) + b
 
 
 cdef inline double sum_of_log1ps(const vec* x, Py_ssize_t n) noexcept nogil:
     """Of a tile. The product of the 1 + x is held less 1, which keeps its digits if no x < 0."""
     cdef vec value, excess = splat(0), least = splat(0)
-    cdef Py_ssize_t i, count = ceil_div(n, VEC)
-    for i in range(count):
-        value = x[i] if i < n // VEC else only(within(i, n), x[i])
-        excess, least = excess * (1 + value) + value, vmin(value, least)
+    cdef Py_ssize_t i, count = ceil_div(n, VEC), fours = n // (4 * VEC)
+    for i in range(0, 4 * fours, 4):
+        value = compounded(compounded(x[i], x[i + 1]), compounded(x[i + 2], x[i + 3]))
+        excess = compounded(excess, value)
+        least = vmin(vmin(vmin(x[i], x[i + 1]), vmin(x[i + 2], x[i + 3])), least)
+    for i in range(4 * fours, count):
+        value = x[i] if i < n // VEC else padded(x, i, n, 0)
+        excess, least = compounded(excess, value), vmin(value, least)
     if not any_lane(is_less(least, splat(0)) | ~is_less(excess, splat(1e300))):
         return total(vector_log1p(excess))
     value = splat(0)

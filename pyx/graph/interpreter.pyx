@@ -17,15 +17,27 @@ from graph.columns cimport (
     bincount, compress, inversions, repeat, search, successor, sums_before, weighted_select,
 )
 from graph.elementary cimport elementary
-from graph.lanes cimport is_equal, lane_bits, lowest_lane, rounded_product
+from graph.lanes cimport (
+    blend, is_equal, is_less, is_less_equal, is_not_equal, lane_bits, lowest_lane, rounded_product,
+    to_single, truth, vabs, vfloor, vrint, vsqrt,
+)
 from graph.matrices cimport run_on_matrices
 from graph.program cimport (
     TILE, Borrowed, Code, Instruction, Output, address, find_spaces, run_point, set_number,
 )
-from graph.tiles cimport Operand, arithmetic, call, is_within, run_tile, table_size, whole_number
+from graph.tiles cimport call, is_within, run_tile, table_size, whole_number
 
 cnp.import_array()
 TILE_ROWS, LANES = TILE, VEC
+
+
+cdef extern from "chains.h":
+    cpdef enum Link:
+        LINK_END, LINK_LOAD, LINK_STORE, LINK_ADD, LINK_SUBTRACT, LINK_MULTIPLY, LINK_DIVIDE
+        LINK_QUOTIENT, LINK_MINIMUM, LINK_MAXIMUM, LINK_LESS, LINK_LESS_EQUAL, LINK_EQUAL
+        LINK_NOT_EQUAL, LINK_MULTIPLY_ADD, LINK_MULTIPLY_SUBTRACT, LINK_SUBTRACT_PRODUCT, LINK_WHERE
+        LINK_SQUARE, LINK_NEGATIVE, LINK_ABSOLUTE, LINK_SQRT, LINK_FLOOR, LINK_RINT, LINK_SINGLE
+        LINK_SUM, LINK_SUM_SQUARES, LINK_SUM_PRODUCTS, LINK_DOT
 
 
 cdef inline void accumulate(
@@ -165,8 +177,39 @@ cdef unsigned int run_by_lane(
     return deferred
 
 
-cdef inline Operand in_lanes(const size_t* spaces, int64_t operand) noexcept nogil:
-    return Operand(<const vec*> address(spaces, operand), 0)
+cdef inline vec in_lanes(const size_t* spaces, int64_t operand) noexcept nogil:
+    return (<const vec*> address(spaces, operand))[0]
+
+
+cdef inline vec on_numbers(int64_t opcode, vec a, vec b, vec c) noexcept nogil:
+    """The rest of the arithmetic, up to `SINGLE`."""
+    if opcode == op.NEGATIVE:
+        return -a
+    elif opcode == op.ABSOLUTE:
+        return vabs(a)
+    elif opcode == op.SQRT:
+        return vsqrt(a)
+    elif opcode == op.FLOOR:
+        return vfloor(a)
+    elif opcode == op.RINT:
+        return vrint(a)
+    elif opcode == op.SINGLE:
+        return to_single(a)
+    elif opcode == op.MINIMUM:
+        return blend(is_less(a, b) | is_not_equal(a, a), a, b)
+    elif opcode == op.MAXIMUM:
+        return blend(is_less(b, a) | is_not_equal(a, a), a, b)
+    elif opcode == op.LESS:
+        return truth(is_less(a, b))
+    elif opcode == op.LESS_EQUAL:
+        return truth(is_less_equal(a, b))
+    elif opcode == op.EQUAL:
+        return truth(is_equal(a, b))
+    elif opcode == op.NOT_EQUAL:
+        return truth(is_not_equal(a, b))
+    elif opcode == op.WHERE:
+        return blend(is_not_equal(a, splat(0)), b, c)
+    return a
 
 
 cdef inline const Instruction* run_arithmetic(
@@ -206,7 +249,7 @@ cdef unsigned int run(
     cdef size_t spaces[8]
     cdef const Instruction* step = code.instructions
     cdef const Instruction* end = step + code.n_instructions
-    cdef Operand a, b, c
+    cdef vec a, b, c
     cdef vec* out
     cdef unsigned int lost
     find_spaces(code, scratch, 0, spaces)
@@ -214,18 +257,17 @@ cdef unsigned int run(
         step = run_arithmetic(step, end, spaces)
         if step == end:
             break
-        a, b, c = in_lanes(spaces, step.a), in_lanes(spaces, step.b), in_lanes(spaces, step.c)
         out, lost = <vec*> address(spaces, step.out), 0
-        if arithmetic(step.opcode, a, b, c, 1, out):
-            step += 1
-            continue
-        if step.opcode == op.GUARD or step.opcode == op.CHECK:
-            lost = lanes & lane_bits(is_equal(a.rows[0], splat(0)))
-        elif op.EXP <= step.opcode <= op.GAMMALN:
-            out[0] = elementary(step.opcode, a.rows[0], lanes)
-        elif step.opcode == op.WHOLE:
-            lost = lanes & ~lane_bits(is_within(a.rows[0], b.rows[0], c.rows[0]))
-            out[0] = a.rows[0] + splat(0)
+        if step.opcode <= op.WHOLE:
+            a, b, c = in_lanes(spaces, step.a), in_lanes(spaces, step.b), in_lanes(spaces, step.c)
+            if step.opcode <= op.SINGLE:
+                out[0] = on_numbers(step.opcode, a, b, c)
+            elif step.opcode == op.WHOLE:
+                out[0], lost = a + splat(0), lanes & ~lane_bits(is_within(a, b, c))
+            else:
+                out[0] = elementary(step.opcode, a, lanes)
+        elif step.opcode == op.GUARD or step.opcode == op.CHECK:
+            lost = lanes & lane_bits(is_equal(in_lanes(spaces, step.a), splat(0)))
         elif step.opcode == op.LOOP:
             lost = run_loop(code, step, scratch, lanes)
         else:
@@ -244,8 +286,8 @@ cdef unsigned int run(
 cdef class Program:
     """Each row of `instructions` is an Instruction, and each of `outputs` an Output.
 
-    `numbers` has a cache line for each constant number. `columns` are those whose addresses the
-    instructions hold. A run takes at most `most_lanes` points.
+    `numbers` has a cache line for each constant number. `columns` are the arrays whose addresses
+    the instructions hold. A run takes at most `most_lanes` points.
     """
 
     cdef Code code

@@ -99,6 +99,49 @@ static inline uvec clamped_indices(vec x, vec last) {
     return (uvec)(vmin(vmax(x, splat(0)), last) + 0x1p52) & 0x000fffffffffffff;
 }
 
+/* table[position] for as many of `count` vectors as is quick, which it returns. That takes a small
+   table, or positions that mostly rise by little, as those of sorted groups and of ties do. The
+   table has 16 values to spare. */
+static inline long take_nearby(const double *table, long size, const vec *at, long count, vec *out) {
+    long i = 0;
+#if VEC == 8
+    vec last = splat(size ? size - 1 : 0);
+    for (; i < count && size <= 16; i++) out[i] = look_up(table, 16, clamped_indices(at[i], last));
+    for (; i < count && size <= 32; i++) out[i] = look_up(table, 32, clamped_indices(at[i], last));
+    for (long misses = 0; i < count && 4 * misses <= 4 + i; i++) {
+        uvec index = clamped_indices(at[i], last), ahead = index - index[0];
+        if (any_bit(ahead & ~15ULL)) {
+            double found[VEC];
+            for (int lane = 0; lane < VEC; lane++) found[lane] = table[index[lane]];
+            out[i] = lanes_of(found), misses++;
+        } else
+            out[i] = look_up(table + index[0], 16, ahead);
+    }
+#endif
+    return i;
+}
+
+/* e^x for |x| < 709, as 2^(n / 16) e^r, where a table in two registers makes the series short. */
+#if VEC == 8
+static inline vec exp_by_table(vec x) {
+    static const double powers[16] = {
+        1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
+        1.189207115002721, 1.241857812073484, 1.2968395546510096, 1.3542555469368927,
+        1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
+        1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474,
+    };
+    /* Adding 1.5 * 2^48 rounds to sixteenths, and leaves their number in the lowest bits. */
+    vec shifted = x * 1.4426950408889634 + 0x1.8p48, n = shifted - 0x1.8p48;
+    vec r = _mm512_fnmadd_pd(n, splat(0.6931471805599453), x) - n * 2.3190468138462996e-17;
+    vec z = r * r, power = look_up(powers, 16, (uvec)shifted);
+    vec series = (1.0 / 720 + r * (1.0 / 5040)) * z + (1.0 / 24 + r * (1.0 / 120));
+    series = (series * z + (0.5 + r * (1.0 / 6))) * z + r;
+    return _mm512_scalef_pd(power * series + power, n);
+}
+#else /* Never called, as narrower vectors cannot look up a table quickly. */
+static inline vec exp_by_table(vec x) { return x; }
+#endif
+
 /* Writes each of these lanes at its own place, and touches no other. */
 static inline void store_lanes(double *out, unsigned lanes, vec x) {
 #if VEC == 8

@@ -28,6 +28,8 @@ cdef extern from "lanes.h" nogil:
     double lane_at(vec x, int lane)
     vec lane_numbers()
     uvec clamped_indices(vec x, vec last)
+    long take_nearby(const double* table, long size, const vec* at, long count, vec* out)
+    vec exp_by_table(vec x)
     void store_lanes(double* out, unsigned int lanes, vec x)
     int store_chosen(double* out, mask chosen, vec x)
     vec lanes_before(vec x)

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from itertools import takewhile
+from functools import cache
+from itertools import groupby, takewhile
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import Opcode, Space
 from bootmix._graph import matrices
 from bootmix._graph import operations as ops
+from bootmix._graph.chains import IN_CHAINS, Link, Registers
 from bootmix._graph.graph import FLOAT, Graph
 from bootmix._graph.nodes import Node, Untraceable, in_order, value_of
 from bootmix._graph.primitives import LARGEST_WHOLE, MOST_LAG, fits_double, primitives
@@ -19,6 +21,8 @@ from bootmix._graph.scheduling import INPUTS, LOOK_UPS, SCATTERS, Condition, Loo
 
 LINE = 8  # doubles in a cache line, on which every value starts
 SPARE = 16  # doubles after each column, which the interpreter may read or write
+# The size of a chain's vector of sums. No number has it, as one that took its place would be lost.
+PARTIAL_SUM = 2 * LINE
 ACCUMULATIONS = {np.add: "CUMSUM", np.multiply: "CUMPROD", np.minimum: "CUMMIN"}
 WITH_WORK_SPACE = ops.ARGSORT, ops.ORDER_STATISTIC, ops.INVERSIONS
 NANOSECONDS_PER_ROW = {"SORT": 3, "ARGSORT": 8, "SEARCHSORTED": 10, "CALL": 2, "SUM_BY": 0.5}
@@ -69,6 +73,11 @@ def _aligned(size: int) -> tuple[Array, int]:
     return memory[gap // 8 :], start + gap
 
 
+@cache
+def _link_codes() -> dict[str, int]:
+    return {one.name.removeprefix("LINK_"): int(one) for one in kernels.interpreter.Link}
+
+
 def _uses(step: Step) -> list[Node]:
     """The values that a step reads, with the lengths of the columns among them."""
     if isinstance(step, Condition):
@@ -88,6 +97,7 @@ class _Assembler:
         columns: dict[Node, Array],
     ) -> None:
         self.instructions: list[tuple[int, ...]] = []
+        self.chains: list[Array] = []
         self.functions: list[Any] = []
         self.numbers: list[Any] = []
         self.columns = columns
@@ -127,7 +137,7 @@ class _Assembler:
         return kernels.interpreter.Program(
             np.array(self.instructions, np.int64),
             numbers,
-            [self.columns[node] for node in self.constant_offsets if node.length],
+            [self.columns[node] for node in self.constant_offsets if node.length] + self.chains,
             self.functions,
             np.array(self.outputs, np.int64),
             self.scratch_size,
@@ -260,11 +270,47 @@ class _Assembler:
         self.views.update(set(loop.body).difference(body))
         shortest = min(columns, key=self._room)
         inputs, size = self._whole(loop.length), self._room(shortest)
-        self.instructions.append((OPCODES["LOOP"], *[0] * 5, inputs, size, len(body)))
-        for node in body:
-            freed = [x for x in node.inputs if x in self.tiles and last_in_loop[x] is node]
-            self._row_by_row(node, freed)
-            self.seconds += 1e-9 * size * NANOSECONDS_PER_ROW.get(node.op.opcode or "", 0.08)
+        first = len(self.instructions)
+        for is_chain, nodes in groupby(body, lambda node: node.op.opcode in IN_CHAINS):
+            freed = {
+                node: [x for x in node.inputs if x in self.tiles and last_in_loop[x] is node]
+                for node in nodes
+            }
+            for node in freed:
+                self.seconds += 1e-9 * size * NANOSECONDS_PER_ROW.get(node.op.opcode or "", 0.05)
+                if not is_chain:
+                    self._row_by_row(node, freed[node])
+            if is_chain:
+                self._chain(freed)
+        count = len(self.instructions) - first
+        self.instructions.insert(first, (OPCODES["LOOP"], *[0] * 5, inputs, size, count))
+
+    def _chain(self, freed: dict[Node, list[Node]]) -> None:
+        """For these nodes, each with the tiles that it is the last to use."""
+        registers, partial_sums, chain = Registers(), list[int](), list[tuple[int, ...]]()
+
+        def add(links: list[Link]) -> None:
+            for link in links:
+                if link.name == "STORE":
+                    self._place(link.operands[0])
+                code = 4 * _link_codes()[link.name] + link.form
+                chain.append((code, *map(self._tile, link.operands), 0, 0, 0)[:4])
+
+        for node, tiles in freed.items():
+            add(registers.links(node, tiles))
+            if not node.length:
+                partial_sums.append(self._allocate(PARTIAL_SUM))
+                self._place(node)
+                partial_sum = 8 * partial_sums[-1] + SPACES["IN_TILE"]
+                chain[-1] = *chain[-1][:2], self._whole(node), partial_sum
+            elif node not in self.tiles:
+                add(registers.saved())
+            for tile in tiles:
+                self._release(tile)
+        add([*registers.saved(), Link("END")])
+        self.free[PARTIAL_SUM] += partial_sums
+        self.chains.append(np.array(chain, np.int64))
+        self._emit("LOOP", 0, [self.chains[-1].ctypes.data])
 
     def _outside_loops(self, node: Node) -> None:
         op = node.op

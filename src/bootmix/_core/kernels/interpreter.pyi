@@ -1,9 +1,13 @@
+from enum import IntEnum
 from typing import Any
 
 from bootmix._core.arrays import Array
 
 TILE_ROWS: int
 LANES: int
+
+class Link(IntEnum):
+    LINK_END = ...
 
 class Program:
     def __init__(
