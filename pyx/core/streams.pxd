@@ -41,6 +41,19 @@ cdef extern from "vector.h" nogil:
         result; \\
     })
 
+    /* The same on a vector, where AVX-512 joins three words in one instruction. */
+    static inline uvec step_lanes(uvec* s) {
+    #if VEC == 8
+        #define XOR3(a, b, c) _mm512_ternarylogic_epi64((__m512i) a, (__m512i) b, (__m512i) c, 0x96)
+        uvec result = ROTATE(s[0] + s[3], 23) + s[0], shifted = s[1] << 17, last = s[3] ^ s[1];
+        s[1] = (uvec) XOR3(s[1], s[2], s[0]), s[2] = (uvec) XOR3(s[2], s[0], shifted);
+        s[0] ^= last, s[3] = ROTATE(last, 45);
+        return result;
+    #else
+        return XOSHIRO(s);
+    #endif
+    }
+
     /* The folded product of wyrand, in each lane, from the products of the halves. */
     static inline uvec fold_lanes(uvec x, uvec b) {
         uvec y = x ^ b, x_high = x >> 32, y_high = high_half(y), low = multiply_low_halves(x, y);
@@ -68,7 +81,7 @@ cdef extern from "vector.h" nogil:
     """
     uvec fold_lanes(uvec x, uvec b)
     uint64_t step "XOSHIRO"(uint64_t* state)
-    uvec step_lanes "XOSHIRO"(uvec* state)
+    uvec step_lanes(uvec* state)
     void fold_products(uint64_t a, uint64_t b, uint64_t* out, int count)
 
 
@@ -135,6 +148,36 @@ cdef struct Indices:
     uint64_t packed[CHUNK >> 1]  # read as index32
 
 
+cdef inline void draw_round(uvec* state, uvec n, uint64_t* out, uvec* least) noexcept nogil:
+    """ROUND indices below n, with none skipped, from a copy of the lanes' state in registers.
+
+    `least` keeps what `is_unbiased` needs.
+    """
+    cdef uvec s[4]
+    cdef uvec both, even, odd
+    cdef Py_ssize_t group, k, groups = LANES // VEC
+    for group in range(groups):
+        for k in range(4):
+            s[k] = state[k * groups + group]
+        both = step_lanes(s)
+        for k in range(4):
+            state[k * groups + group] = s[k]
+        even, odd = multiply_low_halves(both, n), multiply_low_halves(high_half(both), n)
+        (<uvec*> out)[group] = high_halves(even, odd)
+        least[0] = lesser_halves(least[0], lesser_halves(even, odd))
+
+
+cdef inline bint is_unbiased(uvec least, Bound bound) noexcept nogil:
+    """Whether no word had to be skipped."""
+    return not any_bit(halves_below(least, bound.reject_below) & 0xffffffffULL)
+
+
+cdef inline void copy_state(const void* state, void* copy) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(4 * LANES // VEC):
+        (<uvec*> copy)[k] = (<const uvec*> state)[k]
+
+
 cdef inline Py_ssize_t draw_indices(
     Lanes* lanes, Bound bound, Indices* out, Py_ssize_t wanted
 ) noexcept nogil:
@@ -143,23 +186,21 @@ cdef inline Py_ssize_t draw_indices(
     A 32-bit word w gives floor(w n / 2^32). It is skipped if w n mod 2^32 < 2^32 mod n, which
     leaves every result the same number of words (Lemire 2019).
     """
-    cdef uint64_t words[CHUNK >> 1]
     cdef Py_ssize_t i, kept = 0, rounds = (min(wanted, <Py_ssize_t> CHUNK) + ROUND - 1) // ROUND
-    cdef uvec both, even, odd, least = usplat(~0ULL), n = usplat(bound.n)
+    cdef uvec state[2 * LANES]
+    cdef uvec least = usplat(~0ULL), n = usplat(bound.n)
     cdef uint64_t product
 
-    draw_words(lanes, ~0ULL, words, rounds)
-    for i in range(rounds * (LANES // VEC)):
-        both = (<uvec*> words)[i]
-        even = multiply_low_halves(both, n)
-        odd = multiply_low_halves(high_half(both), n)
-        (<uvec*> out.packed)[i] = high_halves(even, odd)
-        least = lesser_halves(least, low_halves(even, odd))
-    if not any_bit(halves_below(least, bound.reject_below)):
+    copy_state(lanes.state, state)
+    for i in range(rounds):
+        draw_round(state, n, out.packed + i * LANES, &least)
+    if is_unbiased(least, bound):
+        copy_state(state, lanes.state)
         return min(rounds * ROUND, wanted)
 
+    draw_words(lanes, ~0ULL, out.packed, rounds)
     for i in range(rounds * ROUND):
-        product = <uint64_t> (<index32*> words)[i] * bound.n
+        product = <uint64_t> (<index32*> out.packed)[i] * bound.n
         (<index32*> out.packed)[kept] = product >> 32
         kept += <uint32_t> product >= bound.reject_below
     return min(kept, wanted)

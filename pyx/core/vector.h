@@ -119,6 +119,12 @@ static inline uvec multiply_low_halves(uvec a, uvec b) {
 static inline uvec high_half(uvec a) { return SWAP_INTO(usplat(0), 0x5555, a); }
 static inline uvec high_halves(uvec a, uvec b) { return SWAP_INTO(b, 0x5555, a); }
 static inline uvec low_halves(uvec a, uvec b) { return SWAP_INTO(a, 0xaaaa, b); }
+#elif VEC == 4
+#define SWAP_INTO(a, mask, b) \
+    (uvec) _mm256_blend_epi32((__m256i)(a), _mm256_shuffle_epi32((__m256i)(b), 0xb1), mask)
+static inline uvec high_half(uvec a) { return a >> 32; }
+static inline uvec high_halves(uvec a, uvec b) { return SWAP_INTO(b, 0x55, a); }
+static inline uvec low_halves(uvec a, uvec b) { return SWAP_INTO(a, 0xaa, b); }
 #else
 static inline uvec high_half(uvec a) { return a >> 32; }
 static inline uvec high_halves(uvec a, uvec b) { return (a >> 32) | (b & 0xffffffff00000000); }

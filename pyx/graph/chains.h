@@ -27,6 +27,9 @@ typedef struct {
 enum { FIRST_STRIP = 1, LAST_STRIP = 2, FIRST_TILE = 4 };
 enum { LONGEST_STRIP = VEC == 8 ? 16 : 8 }; /* in vectors, which is half of the registers */
 
+/* Read from 8 - n, it keeps the first n lanes. */
+static const int64_t ENDS[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+
 #define ADDRESS(operand) (spaces[link->operand & 7] + (link->operand & ~7))
 #define ROWS(operand) ((vec *)(ADDRESS(operand) + offset))
 #define NUMBER(operand) splat(*(const double *)ADDRESS(operand))
@@ -54,7 +57,7 @@ enum { LONGEST_STRIP = VEC == 8 ? 16 : 8 }; /* in vectors, which is half of the 
 #define ADD_UP(term, declare_a) \
     EACH_VECTOR { \
         __attribute__((unused)) vec s = strip[u], a = declare_a, own = term; \
-        if (u == count - 1) own = only(is_less(lane_numbers(), splat(n_last)), own); \
+        if (u == count - 1) own = (vec)((uvec)own & *(const uvec *)(ENDS + 8 - n_last)); \
         if (u >= 4) own += sums[u % 4]; \
         sums[u % 4] = own; \
     } \
@@ -94,15 +97,23 @@ static inline void keep_sum(vec sum, double *number, vec *so_far, int place) {
         *so_far = sum;
 }
 
-/* The strip has `count` vectors, of which the last has `n_last` rows. It starts `offset` bytes into
-   the tile. */
-static inline __attribute__((always_inline)) void run_strip(
-    const ChainLink *link, const size_t *spaces, size_t offset, int n_last, int place, int count
+/* On strips of `count` vectors, from `offset` bytes into the tile, until fewer than that remain of
+   its last n rows. Returns the offset that it reached. */
+static inline __attribute__((always_inline)) size_t run_strips(
+    const ChainLink *chain, const size_t *spaces, size_t offset, long n, int place, int count
 ) {
     vec strip[LONGEST_STRIP];
     EACH_VECTOR strip[u] = splat(0);
-    for (;; link++) switch (link->code) {
-        CASE(END, 0) return;
+next_strip:
+    n -= count * VEC;
+    place |= n <= 0 ? LAST_STRIP : 0;
+    long n_last = n < 0 ? n + VEC : VEC; /* the rows in the last vector */
+    for (const ChainLink *link = chain;; link++) switch (link->code) {
+        CASE(END, 0) {
+            offset += count * sizeof(vec), place &= ~FIRST_STRIP;
+            if (count == LONGEST_STRIP && n > (count - 1) * VEC) goto next_strip;
+            return offset;
+        }
         CASE(STORE, 0) {
             vec *rows = ROWS(a);
             EACH_VECTOR rows[u] = strip[u];
@@ -142,33 +153,32 @@ static inline __attribute__((always_inline)) void run_strip(
 }
 
 /* Each length of strip is compiled by itself, so that its vectors can be registers. */
-#define STRIP_OF(name, count) \
-    static __attribute__((noinline)) void name( \
-        const ChainLink *link, const size_t *spaces, size_t offset, int n_last, int place \
-    ) { run_strip(link, spaces, offset, n_last, place, count); }
-STRIP_OF(strip_1, 1) STRIP_OF(strip_2, 2) STRIP_OF(strip_3, 3) STRIP_OF(strip_4, 4)
-STRIP_OF(strip_5, 5) STRIP_OF(strip_6, 6) STRIP_OF(strip_7, 7) STRIP_OF(strip_8, 8)
+#define STRIPS_OF(count) \
+    static __attribute__((noinline)) size_t strips_of_##count( \
+        const ChainLink *chain, const size_t *spaces, size_t offset, long n, int place \
+    ) { return run_strips(chain, spaces, offset, n, place, count); }
+STRIPS_OF(1) STRIPS_OF(2) STRIPS_OF(3) STRIPS_OF(4)
+STRIPS_OF(5) STRIPS_OF(6) STRIPS_OF(7) STRIPS_OF(8)
 #if VEC == 8
-STRIP_OF(strip_16, 16)
+STRIPS_OF(16)
 #else
-#define strip_16 strip_8
+#define strips_of_16 strips_of_8
 #endif
 
 /* On the n rows of a tile. If there are none, it still runs once, which sets its sums to 0. */
-static inline void run_chain(const ChainLink *links, const size_t *spaces, long n, int is_first) {
-    static __typeof__(&strip_1) const shorter[] = {
-        strip_1, strip_1, strip_2, strip_3, strip_4, strip_5, strip_6, strip_7, strip_8,
+static inline void run_chain(const ChainLink *chain, const size_t *spaces, long n, int is_first) {
+    static __typeof__(&strips_of_1) const shorter[] = {
+        strips_of_1, strips_of_1, strips_of_2, strips_of_3, strips_of_4, strips_of_5, strips_of_6,
+        strips_of_7, strips_of_8,
     };
     int place = FIRST_STRIP | (is_first ? FIRST_TILE : 0);
     size_t offset = 0;
-    do {
-        long left = (size_t)(n + VEC - 1) / VEC;
-        long count = left >= LONGEST_STRIP ? LONGEST_STRIP : left > 8 ? 8 : left;
-        int n_last = n && n >= count * VEC ? VEC : (size_t)n % VEC;
-        place |= count == left ? LAST_STRIP : 0;
-        (count > 8 ? strip_16 : shorter[count])(links, spaces, offset, n_last, place);
-        n -= count * VEC, offset += count * sizeof(vec), place &= ~FIRST_STRIP;
-    } while (n > 0);
+    for (long left = n; left > 0 || !offset; left = n - offset / sizeof(double)) {
+        size_t count = (size_t)(left + VEC - 1) / VEC;
+        __typeof__(&strips_of_1) run = count >= 16 ? strips_of_16 : shorter[count < 8 ? count : 8];
+        offset = run(chain, spaces, offset, left, place);
+        place &= ~FIRST_STRIP;
+    }
 }
 
 #endif

@@ -7,7 +7,7 @@ from libc.string cimport memset
 from core.vector cimport VEC, ceil_div, splat, total, vec, vmin
 from graph.lanes cimport (
     any_lane, blend, is_equal, is_less, is_less_equal, is_not_equal, lane_at, lane_numbers,
-    lanes_before, mask, no_lane, only, store_chosen,
+    lanes_before, last_lane, mask, no_lane, only, store_chosen,
 )
 
 
@@ -101,7 +101,7 @@ cdef inline void sums_before(const vec* x, Py_ssize_t n, double* out) noexcept n
     for i in range(n // VEC + 1):
         before = lanes_before(x[i])
         (<vec*> out)[i] = so_far + before
-        so_far += splat(lane_at(before + x[i], VEC - 1))
+        so_far += last_lane(before + x[i])
 
 
 cdef inline void bincount(

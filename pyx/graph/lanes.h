@@ -108,12 +108,13 @@ static inline long take_nearby(const double *table, long size, const vec *at, lo
     vec last = splat(size ? size - 1 : 0);
     for (; i < count && size <= 16; i++) out[i] = look_up(table, 16, clamped_indices(at[i], last));
     for (; i < count && size <= 32; i++) out[i] = look_up(table, 32, clamped_indices(at[i], last));
-    for (long misses = 0; i < count && 4 * misses <= 4 + i; i++) {
+    for (long misses = 0; i < count; i++) {
         uvec index = clamped_indices(at[i], last), ahead = index - index[0];
         if (any_bit(ahead & ~15ULL)) {
             double found[VEC];
+            if (4 * ++misses > 2 + i) break;
             for (int lane = 0; lane < VEC; lane++) found[lane] = table[index[lane]];
-            out[i] = lanes_of(found), misses++;
+            out[i] = lanes_of(found);
         } else
             out[i] = look_up(table + index[0], 16, ahead);
     }
@@ -121,26 +122,30 @@ static inline long take_nearby(const double *table, long size, const vec *at, lo
     return i;
 }
 
-/* e^x for |x| < 709, as 2^(n / 16) e^r, where a table in two registers makes the series short. */
+/* In each lane, the lane whose number differs from its own in this one `bit`. */
+static inline vec across(vec x, int bit) {
 #if VEC == 8
-static inline vec exp_by_table(vec x) {
-    static const double powers[16] = {
-        1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
-        1.189207115002721, 1.241857812073484, 1.2968395546510096, 1.3542555469368927,
-        1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
-        1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474,
-    };
-    /* Adding 1.5 * 2^48 rounds to sixteenths, and leaves their number in the lowest bits. */
-    vec shifted = x * 1.4426950408889634 + 0x1.8p48, n = shifted - 0x1.8p48;
-    vec r = _mm512_fnmadd_pd(n, splat(0.6931471805599453), x) - n * 2.3190468138462996e-17;
-    vec z = r * r, power = look_up(powers, 16, (uvec)shifted);
-    vec series = (1.0 / 720 + r * (1.0 / 5040)) * z + (1.0 / 24 + r * (1.0 / 120));
-    series = (series * z + (0.5 + r * (1.0 / 6))) * z + r;
-    return _mm512_scalef_pd(power * series + power, n);
-}
-#else /* Never called, as narrower vectors cannot look up a table quickly. */
-static inline vec exp_by_table(vec x) { return x; }
+    if (bit == 4) return _mm512_shuffle_f64x2(x, x, 0x4e);
+    if (bit == 2) return _mm512_permutex_pd(x, 0x4e);
+    return _mm512_permute_pd(x, 0x55);
+#elif VEC == 4
+    if (bit == 2) return _mm256_permute2f128_pd(x, x, 1);
+    return _mm256_permute_pd(x, 5);
+#else
+    return (vec){x[1], x[0]};
 #endif
+}
+
+/* The last lane, in every lane. */
+static inline vec last_lane(vec x) {
+#if VEC == 8
+    return _mm512_permutexvar_pd(_mm512_set1_epi64(7), x);
+#elif VEC == 4
+    return _mm256_permute4x64_pd(x, 0xff);
+#else
+    return splat(x[1]);
+#endif
+}
 
 /* Writes each of these lanes at its own place, and touches no other. */
 static inline void store_lanes(double *out, unsigned lanes, vec x) {

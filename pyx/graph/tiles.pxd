@@ -6,14 +6,15 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from core cimport enums as op
-from core.vector cimport VEC, ceil_div, splat, total, uvec, vec, vmin
+from core.vector cimport VEC, ceil_div, lanes_of, splat, total, uvec, vec, vmin
 from graph.borrowed cimport call_ufunc
 from graph.columns cimport collect, least_lane, search, spread, within
-from graph.elementary cimport elementary_tile, sum_of_log1ps, sum_of_logs
+from graph.elementary cimport elementary_tile
 from graph.lanes cimport (
     any_lane, blend, clamped_indices, is_less_equal, is_not_equal, lane_numbers, mask, no_lane,
     take_nearby,
 )
+from graph.logarithms cimport add_log1ps, add_logs
 from graph.program cimport TILE, Code, Instruction, address
 
 
@@ -75,14 +76,17 @@ cdef inline bint look_up(
     cdef double* out = address(spaces, step.out)
     cdef const double* table = address(spaces, step.a)
     cdef const double* b = address(spaces, step.b)
-    cdef Py_ssize_t i, first, size = table_size(spaces, step), count = ceil_div(n, VEC)
+    cdef double found[VEC]
+    cdef Py_ssize_t i, lane, first, size = table_size(spaces, step), count = ceil_div(n, VEC)
     cdef uint64_t indices[TILE]
     if step.opcode == op.TAKE:
         first = take_nearby(table, size, <const vec*> b, count, <vec*> out)
         for i in range(first, count):
             (<uvec*> indices)[i] = clamped_indices((<const vec*> b)[i], splat(max(size - 1, 0)))
-        for i in range(first * VEC, count * VEC):
-            out[i] = table[indices[i]]
+        for i in range(first, count):
+            for lane in range(VEC):
+                found[lane] = table[indices[i * VEC + lane]]
+            (<vec*> out)[i] = lanes_of(found)
     elif step.opcode == op.SLICE:  # from b, in steps of `setting`
         first = whole_number(spaces, step.b) + start * step.setting
         if n and not (0 <= first < size and 0 <= first + (n - 1) * step.setting < size):
@@ -144,10 +148,13 @@ cdef inline bint run_tile(
     cdef int64_t opcode = step.opcode
     cdef vec low, high
     cdef mask wrong = no_lane()
-    if opcode == op.SUM_LOGS:
-        number[0] = (number[0] if start else 0) + sum_of_logs(x, n)
-    elif opcode == op.SUM_LOG1PS:
-        number[0] = (number[0] if start else 0) + sum_of_log1ps(x, n)
+    if opcode == op.SUM_LOGS or opcode == op.SUM_LOG1PS:  # which leave a product in b
+        if not start:
+            number[0], address(spaces, step.b)[0] = 0, opcode == op.SUM_LOGS
+        if opcode == op.SUM_LOGS:
+            add_logs(x, n, number, address(spaces, step.b))
+        else:
+            add_log1ps(x, n, number, address(spaces, step.b))
     elif opcode == op.MIN:
         number[0] = tile_min(x, 1, n, number[0] if start else INFINITY)
     elif opcode == op.MAX:

@@ -3,25 +3,38 @@
 import numpy as np
 
 from cython.parallel cimport prange
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from core.streams cimport Bound, Indices, Lanes, Seed, bound_of, draw_indices, open_lanes
-from core.vector cimport ceil_div, index32
+from core.vector cimport VEC, ceil_div, index32, lanes_of, vec
 
 
 cdef enum:
     SLICES_PER_TASK = 16  # that share one drawing of the indices
 
 
+cdef inline void store(char* out, vec x) noexcept nogil:
+    memcpy(out, &x, sizeof(x))
+
+
 cdef inline void copy_items(
     const char* source, const index32* indices, char* out, Py_ssize_t count, Py_ssize_t size
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(0, count - 3, 4):
-        for j in range(i, i + 4):
-            memcpy(out + j * size, source + indices[j] * size, size)
-    for i in range(count & ~3, count):
+    """Two indices come from one load, and doubles go out in vectors, to spare loads and stores."""
+    cdef double items[8]
+    cdef Py_ssize_t i, k
+    cdef uint64_t two
+    cdef char* target
+    for i in range(count >> 3):
+        target = <char*> items if size == 8 else out + 8 * i * size
+        for k in range(0, 8, 2):
+            memcpy(&two, indices + 8 * i + k, 8)
+            memcpy(target + k * size, source + <uint32_t> two * <size_t> size, size)
+            memcpy(target + (k + 1) * size, source + (two >> 32) * size, size)
+        for k in range(8 // VEC if size == 8 else 0):
+            store(out + 64 * i + 8 * k * VEC, lanes_of(items + k * VEC))
+    for i in range(count & ~7, count):
         memcpy(out + i * size, source + indices[i] * size, size)
 
 

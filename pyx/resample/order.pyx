@@ -15,11 +15,14 @@ from core.vector cimport LINE, index32
 
 cdef void count_draws(Lanes* lanes, Bound bound, uint32_t* counts) noexcept nogil:
     cdef Indices chunk
-    cdef Py_ssize_t i, count, left = bound.n
+    cdef Py_ssize_t i, k, count, left = bound.n
     memset(counts, 0, bound.n * sizeof(uint32_t))
     while left > 0:
         count = draw_indices(lanes, bound, &chunk, left)
-        for i in range(count):
+        for i in range(count >> 3):
+            for k in range(8):
+                counts[(<index32*> chunk.packed)[8 * i + k]] += 1
+        for i in range(count & ~7, count):
             counts[(<index32*> chunk.packed)[i]] += 1
         left -= count
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from core.enums cimport (
     BY_BLOCKS, DIRICHLET, LEAVE_OUT, MULTINOMIAL, REPLACE_ONE, STRATA, THE_DATA,
 )
 from core.streams cimport (
-    CHUNK, Indices, Lanes, Seed, Stream, bound_of, draw_indices, open_lanes, open_stream,
+    CHUNK, Bound, Indices, Lanes, Seed, Stream, bound_of, draw_indices, open_lanes, open_stream,
 )
 from core.variates cimport binomial
 from core.vector cimport LINE, VEC, ceil_div, index32, line_start, vec
@@ -21,6 +21,33 @@ from resample.draws cimport Scheme, draw_counts, draw_positions, gives_weights, 
 
 cdef enum:
     BLOCK = 4096  # rows whose tallies stay in L1
+    SMALL_CELL = 64  # rows, of which a resample of single rows all but never draws 256
+
+
+ctypedef fused counter:
+    uint8_t
+    uint32_t
+
+
+cdef extern from "vector.h" nogil:
+    """
+    /* It may read and write up to a vector past the end. */
+    static inline void bytes_as_doubles(const uint8_t* x, long n, double* out) {
+        for (long i = 0; i < n; i += VEC) {
+        #if VEC == 8
+            __m512i wide = _mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i*) (x + i)));
+            *(vec*) (out + i) = _mm512_cvtepi64_pd(wide);
+        #elif VEC == 4
+            int four;
+            __builtin_memcpy(&four, x + i, 4);
+            *(vec*) (out + i) = _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(four)));
+        #else
+            *(vec*) (out + i) = (vec){x[i], x[i + 1]};
+        #endif
+        }
+    }
+    """
+    void bytes_as_doubles(const uint8_t* x, long n, double* out)
 
 
 cdef struct Part:
@@ -35,6 +62,7 @@ cdef struct Part:
     const uint32_t* position_of_cell  # if it is given, each cell is one row
     const double* cell_sizes
     Py_ssize_t rows_at, room, counts_at, size_at  # in the program's scratch; -1 if it is not used
+    bint has_small_cells
 
 
 cdef class Draws:
@@ -56,8 +84,11 @@ cdef class Draws:
         self.arrays = design, members, starts, position_of, cell_of, position_of_cell, cell_sizes
         self.part = Part(
             scheme_of(design)[0], n_rows, cell_sizes.shape[0], starts is not None, NULL, NULL,
-            NULL, NULL, NULL, &cell_sizes[0], rows_at, room, counts_at, size_at,
+            NULL, NULL, NULL, &cell_sizes[0], rows_at, room, counts_at, size_at, True,
         )
+        cdef Py_ssize_t k
+        for k in range(cell_sizes.shape[0]):
+            self.part.has_small_cells &= cell_sizes[k] <= SMALL_CELL
         if members is not None:
             self.part.members, self.part.position_of = &members[0], &position_of[0]
         if starts is not None:
@@ -89,13 +120,17 @@ cdef void draw_multinomial(const Part* part, uint64_t unit, double* counts) noex
 
 
 cdef inline void tally(
-    const uint32_t* cell_of, const index32* positions, Py_ssize_t n, uint32_t* tallies
+    const uint32_t* cell_of, const index32* positions, Py_ssize_t n, counter* tallies
 ) noexcept nogil:
+    """Eight cells are found before any is counted, as a count might change them."""
+    cdef uint32_t cells[8]
     cdef Py_ssize_t i, k
-    for i in range(0, n - 3, 4):
-        for k in range(i, i + 4):
-            tallies[cell_of[positions[k]] if cell_of else positions[k]] += 1
-    for i in range(n & ~3, n):
+    for i in range(n >> 3):
+        for k in range(8):
+            cells[k] = cell_of[positions[8 * i + k]] if cell_of else positions[8 * i + k]
+        for k in range(8):
+            tallies[cells[k]] += 1
+    for i in range(n & ~7, n):
         tallies[cell_of[positions[i]] if cell_of else positions[i]] += 1
 
 
@@ -106,33 +141,49 @@ cdef inline void as_doubles(const uint32_t* values, Py_ssize_t n, double* out) n
         out[i] = <int32_t> (values[i] ^ 0x80000000U) + 2147483648.0
 
 
-cdef void count_rows(
-    const Part* part, uint64_t unit, uint32_t* positions, uint32_t* tallies, double* counts
+cdef void tally_rows(
+    const Part* part, uint64_t unit, uint32_t* positions, counter* tallies
 ) noexcept nogil:
     """For a scheme that draws single rows. A chunk of them is counted while it is in L1."""
     cdef const Scheme* scheme = &part.scheme
     cdef Lanes lanes
     cdef Indices chunk
+    cdef Bound bound
     cdef Py_ssize_t s, count, start, done = 0
-    memset(tallies, 0, part.n_cells * sizeof(uint32_t))
-    if scheme.kind == STRATA:
-        open_lanes(&lanes, scheme.seed, unit, scheme.part)
-        for s in range(scheme.n_strata):
-            start = scheme.edges[s]
-            while done < scheme.edges[s + 1]:
-                count = draw_indices(
-                    &lanes, bound_of(scheme.edges[s + 1] - start), &chunk,
-                    scheme.edges[s + 1] - done,
-                )
-                if part.cell_of:
-                    tally(part.cell_of + start, <index32*> chunk.packed, count, tallies)
-                else:
-                    tally(NULL, <index32*> chunk.packed, count, tallies + start)
-                done += count
-    else:
+    memset(tallies, 0, part.n_cells * sizeof(counter))
+    if scheme.kind != STRATA:
         draw_positions(scheme, unit, positions)
         tally(part.cell_of, <index32*> positions, scheme.size, tallies)
-    as_doubles(tallies, part.n_cells, counts)
+        return
+    open_lanes(&lanes, scheme.seed, unit, scheme.part)
+    for s in range(scheme.n_strata):
+        start = scheme.edges[s]
+        bound = bound_of(max(scheme.edges[s + 1] - start, 1))
+        while done < scheme.edges[s + 1]:
+            count = draw_indices(&lanes, bound, &chunk, scheme.edges[s + 1] - done)
+            if part.cell_of:
+                tally(part.cell_of + start, <index32*> chunk.packed, count, tallies)
+            else:
+                tally(NULL, <index32*> chunk.packed, count, tallies + start)
+            done += count
+
+
+cdef void count_rows(
+    const Part* part, uint64_t unit, uint32_t* positions, uint32_t* tallies, double* counts
+) noexcept nogil:
+    """Many small cells are counted in bytes, to stay in the cache. The total shows any overflow."""
+    cdef const uint8_t* bytes_ = <uint8_t*> tallies
+    cdef uint32_t total = 0
+    cdef Py_ssize_t i, n_cells = part.n_cells
+    if part.has_small_cells and n_cells > BLOCK:
+        tally_rows(part, unit, positions, <uint8_t*> tallies)
+        for i in range(n_cells):
+            total += bytes_[i]
+        if total == part.scheme.size:
+            bytes_as_doubles(bytes_, n_cells, counts)
+            return
+    tally_rows(part, unit, positions, tallies)
+    as_doubles(tallies, n_cells, counts)
 
 
 cdef void count_by_blocks(const Scheme* scheme, uint64_t unit, double* counts) noexcept nogil:
@@ -326,7 +377,7 @@ def cell_counts(Draws draws not None, Seed seed, uint64_t unit):
     cdef Part part = draws.part
     part.scheme.seed = seed
     cdef double[::1] work = np.empty(work_size(&part) + 1)
-    result = np.empty(part.n_cells)
+    result = np.empty(part.n_cells + VEC)
     cdef double[::1] counts = result
     fill_counts(&part, unit, &work[0], &counts[0])
-    return result
+    return result[: part.n_cells]

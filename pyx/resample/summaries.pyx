@@ -45,21 +45,36 @@ def drop_large_centres(const double[:, ::1] columns, double[::1] centres):
     return any_left
 
 
+cdef inline void multiply_by(
+    const double* x, Py_ssize_t stride, double centre, Py_ssize_t n, bint is_first, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if is_first:
+        for i in range(n):
+            out[i] = x[i * stride] - centre
+    else:
+        for i in range(n):
+            out[i] *= x[i * stride] - centre
+
+
 def terms(const double[:, :] columns, const double[:] centres, const int64_t[:, :] factors):
     """(term, row): the products of the centred columns that `factors` lists, padded with -1."""
-    cdef Py_ssize_t t, k, i, factor
-    cdef double centre
+    cdef Py_ssize_t t, k, factor, n = columns.shape[1]
     result = np.empty((factors.shape[0], columns.shape[1]))
     cdef double[:, ::1] out = result
     with nogil:
-        for t in range(factors.shape[0]):
+        for t in range(factors.shape[0] if n else 0):
             for k in range(factors.shape[1]):
                 factor = factors[t, k]
                 if factor < 0:
                     break
-                centre = centres[factor]
-                for i in range(columns.shape[1]):
-                    out[t, i] = (columns[factor, i] - centre) * (out[t, i] if k else 1)
+                if columns.strides[1] == sizeof(double):  # a constant stride gives vectors
+                    multiply_by(&columns[factor, 0], 1, centres[factor], n, k == 0, &out[t, 0])
+                else:
+                    multiply_by(
+                        &columns[factor, 0], columns.strides[1] // <Py_ssize_t> sizeof(double),
+                        centres[factor], n, k == 0, &out[t, 0],
+                    )
     return result
 
 
@@ -304,17 +319,50 @@ def acceleration(Influence influence not None):
     return result
 
 
-def sum_of_others(const double[:, :] terms):
-    """What comes before plus what comes after. `total - terms` would cancel at an outlier."""
-    cdef Py_ssize_t t, i, n = terms.shape[1]
-    cdef double running
-    result = np.empty((terms.shape[0], n))
+cdef inline void others_in_turn(
+    const double* x, Py_ssize_t n, double elsewhere, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double running = elsewhere
+    for i in range(n):
+        out[i], running = running, running + x[i]
+    running = 0
+    for i in range(n - 1, -1, -1):
+        out[i], running = out[i] + running, running + x[i]
+
+
+cdef inline void others_in_lanes(
+    const double* x, Py_ssize_t n, double elsewhere, double* out
+) noexcept nogil:
+    """Each lane is a column of its own, and the rows that fill no vector are one each."""
+    cdef double[16] totals, others
+    cdef Py_ssize_t i, whole = n // VEC, rest = n % VEC
+    cdef vec running = splat(0)
+    for i in range(whole):
+        (<vec*> out)[i], running = running, running + (<const vec*> x)[i]
+    (<vec*> totals)[0] = running
+    for i in range(rest):
+        totals[VEC + i] = x[whole * VEC + i]
+    others_in_turn(totals, VEC + rest, elsewhere, others)
+    for i in range(rest):
+        out[whole * VEC + i] = others[VEC + i]
+    running = (<vec*> others)[0]
+    for i in range(whole - 1, -1, -1):
+        (<vec*> out)[i], running = (<vec*> out)[i] + running, running + (<const vec*> x)[i]
+
+
+def sum_of_others(terms, const double[:] elsewhere=None):
+    """What comes before plus what comes after. `total - terms` would cancel at an outlier.
+
+    `elsewhere` has each term's sum over any further rows.
+    """
+    cdef const double[:, ::1] x = np.ascontiguousarray(terms)
+    cdef Py_ssize_t t, n = x.shape[1]
+    result = np.empty((x.shape[0], n))
     cdef double[:, ::1] out = result
-    for t in range(terms.shape[0]):
-        running = 0
-        for i in range(n):
-            out[t, i], running = running, running + terms[t, i]
-        running = 0
-        for i in range(n - 1, -1, -1):
-            out[t, i], running = out[t, i] + running, running + terms[t, i]
+    for t in range(x.shape[0] if n else 0):
+        if n > FEW:
+            others_in_lanes(&x[t, 0], n, 0 if elsewhere is None else elsewhere[t], &out[t, 0])
+        else:
+            others_in_turn(&x[t, 0], n, 0 if elsewhere is None else elsewhere[t], &out[t, 0])
     return result

@@ -24,6 +24,7 @@ SPARE = 16  # doubles after each column, which the interpreter may read or write
 # The size of a chain's vector of sums. No number has it, as one that took its place would be lost.
 PARTIAL_SUM = 2 * LINE
 ACCUMULATIONS = {np.add: "CUMSUM", np.multiply: "CUMPROD", np.minimum: "CUMMIN"}
+LAST_LOGS = {"SUM_LOGS": "LOG", "SUM_LOG1PS": "LOG1P"}  # of the product that such a sum leaves
 WITH_WORK_SPACE = ops.ARGSORT, ops.ORDER_STATISTIC, ops.INVERSIONS
 NANOSECONDS_PER_ROW = {"SORT": 3, "ARGSORT": 8, "SEARCHSORTED": 10, "CALL": 2, "SUM_BY": 0.5}
 NANOSECONDS_PER_ROW |= dict.fromkeys(["EXP", "EXPM1", "LOG", "LOG1P", "SIN", "COS", "GAMMALN"], 1)
@@ -105,6 +106,7 @@ class _Assembler:
         self.constant_offsets: dict[Node, int] = {}  # in bytes; of a column, its address
         self.input_offsets: dict[Node, int] = {}
         self.tiles: set[Node] = set()
+        self.products: dict[Node, int] = {}  # the offsets of those of the loop's sums of logs
         self.views: set[Node] = set()  # the slices that are read where they lie
         self.rooms: dict[Node, int] = {}  # the most rows that each column can have
         self.bounds: dict[Node, float] = dict(bounds)
@@ -248,6 +250,9 @@ class _Assembler:
             setting = node.parameter if op is ops.SLICE else node.parameter == "right"
         elif op in SCATTERS:
             rows = node
+        elif op.opcode in LAST_LOGS:
+            self.products[node] = product = self._allocate(LINE)
+            inputs.append(8 * product)
         elif op.opcode == "CALL":
             setting = self._function(op.meaning)
         elif not node.length and op.opcode in CHAINED:
@@ -284,6 +289,11 @@ class _Assembler:
                 self._chain(freed)
         count = len(self.instructions) - first
         self.instructions.insert(first, (OPCODES["LOOP"], *[0] * 5, inputs, size, count))
+        while self.products:
+            node, product = self.products.popitem()
+            self._emit(LAST_LOGS[node.op.opcode or ""], 8 * product, [8 * product])
+            self._emit("ADD", self._whole(node), [self._whole(node), 8 * product])
+            self.free[LINE].append(product)
 
     def _chain(self, freed: dict[Node, list[Node]]) -> None:
         """For these nodes, each with the tiles that it is the last to use."""

@@ -2,6 +2,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed
 
 BLOCK_ROWS: int
+GROUP_UNITS: int
 
 def resampled_sums(
     columns: Array,

@@ -42,6 +42,7 @@ class BuiltinFormula:
         slices = [array.reshape(-1, array.shape[-1]) for array in arrays]
         self.reduction, self.finish = BUILTINS[function].steps(*slices, **options)
         self.seconds = self.reduction.seconds_per_unit
+        self.least_batch = self.reduction.least_batch
         self.largest_batch = BATCH_VALUES // self.reduction.n_values
         # NumPy keeps float32, unless `q` is an array of float64.
         single = {array.dtype.type for array in samples.arrays} == {np.float32}

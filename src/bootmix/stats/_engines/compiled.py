@@ -25,6 +25,7 @@ class Formula(Protocol):
     python: PythonEngine
     dtype: np.dtype[Any]  # of the result; the work is done in float64
     seconds: float  # a rough guess at one replicate
+    least_batch: int  # for each thread
     largest_batch: int
     trusted: bool  # until it has been seen to differ from the function
 
@@ -35,6 +36,18 @@ class Formula(Protocol):
     def in_python(self, seed: Seed, units: Array) -> Array: ...
 
     def confirms(self, seed: Seed, start: int, values: Array) -> bool: ...
+
+
+class FlooredPace(KernelPace):
+    """Batches of at least `least` units, for a kernel that looks for Ctrl-C itself."""
+
+    def __init__(self, seconds_per_unit: float, largest: int, least: int) -> None:
+        super().__init__(seconds_per_unit, largest)
+        self.least, self.size = least, max(self.size, least)
+
+    def record(self, seconds: float) -> None:
+        super().record(seconds)
+        self.size = max(self.size, self.least)
 
 
 class CompiledEngine:
@@ -63,7 +76,8 @@ class CompiledEngine:
         return self.replicates(seed, start, start + values.shape[-1])
 
     def pace(self) -> Pace:
-        return KernelPace(self.seconds, max(64 * thread_count(), self.formula.largest_batch))
+        largest = max(64 * thread_count(), self.formula.largest_batch)
+        return FlooredPace(self.seconds, largest, self.formula.least_batch * thread_count())
 
     def replicates(self, seed: Seed, start: int, stop: int) -> Array:
         values, doubtful = self.formula.resampled(seed, start, stop)

@@ -154,7 +154,7 @@ class PythonEngine:
 
     def _taken(self, rows: list[Array]) -> list[Array]:
         arrays = enumerate(self.samples.arrays)
-        return [a.take(rows[self.samples.part_of(i)], axis=-1) for i, a in arrays]
+        return [_take(a, rows[self.samples.part_of(i)]) for i, a in arrays]
 
     def without(self, part: int, group: int) -> Array:
         """The statistic with one of the jackknife's groups left out."""
@@ -250,6 +250,16 @@ class PythonEngine:
             results = [self.naming.joined(result, (), _real_array, reindexed) for result in results]
         values = _real_array(results)
         return values.transpose(*range(1, values.ndim), 0).reshape(values.shape[1:] + shape)
+
+
+def _take(array: Array, rows: Array) -> Array:
+    """A long sample is taken in pieces, as `take` would first copy all the rows to wider integers."""
+    if rows.ndim > 1 or len(rows) <= CACHE_BYTES or not is_numeric(array):
+        return array.take(rows, axis=-1)
+    out, step = np.empty((*array.shape[:-1], len(rows)), array.dtype), CACHE_BYTES // 32
+    for start in range(0, len(rows), step):
+        out[..., start : start + step] = array.take(rows[start : start + step], axis=-1)
+    return out
 
 
 def _indexed(array: Array, rows: Array) -> Array:

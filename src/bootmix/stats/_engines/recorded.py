@@ -94,6 +94,7 @@ class RecordedFormula:
             self._try_paths(first)
         plan = self.plans[0]
         self.seconds, self.largest_batch = plan.seconds, 2**20 // plan.n_values
+        self.least_batch = plan.least_batch
         is_single = self.dtype == np.float32 or first.path.graph.has_type(np.dtype(np.float32))
         eps = 2.0**-23 if is_single else 2.0**-52
         if isinstance(self.resamplers[0], CountResampler):

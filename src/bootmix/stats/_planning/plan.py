@@ -51,6 +51,10 @@ class Plan:
             self.program = self._lowered()
         self.seconds += self.program.seconds if self.program else 1e-9 * len(self.order)
         self.n_values = len(self.path.outputs) + (1 if self.program else self.arithmetic.most_alive)
+        # Only the kernel for sums can be interrupted, however many units it is given.
+        slowest = max([0, *(one.seconds for one in self.sources if not one.least_batch)])
+        is_quick = not self.program and slowest < 1e-3
+        self.least_batch = max(one.least_batch for one in self.sources) * is_quick
         self.draws: dict[tuple[CountedPart, str], Any] = {}
 
     def _sources(

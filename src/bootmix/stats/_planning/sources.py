@@ -28,6 +28,7 @@ Draw = Callable[[Seed, int, int, int], Array]  # (seed, start, stop, threads) to
 
 class Source:
     seconds = 0.0  # a rough guess at one replicate
+    least_batch = 0  # units for each thread, below which its time for each grows
     shared = True  # whether it draws the resamples that the Python engine would
 
     def __init__(self, part: Part) -> None:
@@ -145,6 +146,7 @@ class SummedPart(ReducedPart):
     def _by_sums(self, sums: Sums) -> None:
         self.seconds, self.shared = sums.seconds_per_unit, sums.n_rows <= SHARED_RESAMPLE_ROWS
         self.draw = partial(sums.resampled, part=self.part.number)
+        self.least_batch = sums.least_batch
 
     def _by_running_sums(self) -> None:
         """Unless an outlier would swamp their differences after it."""

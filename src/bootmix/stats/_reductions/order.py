@@ -40,6 +40,8 @@ def gaps_can_overflow(values: Array) -> bool:
 class OrderStatistics:
     """The values at `ranks(n)`, counted from 0, in each column's n rows. NaN if any row is."""
 
+    least_batch = 0
+
     def __init__(self, columns: Array, ranks: Callable[[int], Array]) -> None:
         self.columns, self.ranks = columns, ranks
         self.n_rows = n = columns.shape[1]

@@ -12,6 +12,7 @@ from bootmix._core.threads import thread_count
 # Up to this many rows, every reduction sees the resamples that a Python statistic would.
 SHARED_RESAMPLE_ROWS = kernels.sums.BLOCK_ROWS
 CHUNK_VALUES = 2**15
+CACHED_ROWS = 2**17
 KERNEL_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
@@ -38,6 +39,8 @@ class Sums:
         self.columns, self.factors = columns, factors
         self.n_rows, self.n_values = columns.shape[1], len(factors)
         self.seconds_per_unit = (30 + 0.3 * self.n_rows) * 1e-9 * (1 + self.n_values / 3)
+        # Units in one call share each reading of the rows, which from memory costs several draws.
+        self.least_batch = kernels.sums.GROUP_UNITS // 2 * (self.n_rows > CACHED_ROWS)
         self.centres = typical_values(columns) if centres is None else centres
 
     def chunks(self) -> list[slice]:
@@ -67,7 +70,7 @@ class Sums:
             return
         totals = np.stack([self.terms(rows).sum(axis=1) for rows in chunks], axis=1)
         for rows, elsewhere in zip(chunks, sum_of_others(totals).T, strict=True):
-            yield sum_of_others(self.terms(rows)) + elsewhere[:, None]
+            yield sum_of_others(self.terms(rows), elsewhere)
 
     def terms(self, rows: Array | slice) -> Array:
         return kernels.summaries.terms(self.columns[:, rows], self.centres, self.factors)
