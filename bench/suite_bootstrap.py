@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from foostrap import foostrap
-from harness import Case, Peer, on_one_thread, seconds, size, with_peers
+from harness import Case, Peer, Seconds, on_one_thread, seconds, size, with_peers
 from scipy import stats
 
 from bootmix.stats import bootstrap, correlation
@@ -42,6 +42,17 @@ def ten_million_rows(name):
     theirs = partial(foostrap, x, statistic="mean", boot_samples=200, random_state=0)
     ours = partial(bootstrap, (x,), np.mean, n_resamples=200, rng=0)
     return Case(name, ours, [Peer("foostrap", theirs, 15)], x.nbytes, memory_target=3)
+
+
+def hundred_million_rows(name):
+    """At most 12 times as long as a tenth of the rows take."""
+    (x,) = lognormal(100_000_000)
+    whole, tenth = (
+        partial(bootstrap, (rows,), np.mean, n_resamples=200, rng=0)
+        for rows in (x, x[: len(x) // 10])
+    )
+    twelve = Peer("bootmix, 10 million rows, 12 times", lambda: Seconds(12 * seconds(tenth)), 1)
+    return Case(name, whole, [twelve], x.nbytes, memory_target=3)
 
 
 def in_python(name, statistic, n, target=1, samples=1, columns=None):
@@ -101,6 +112,7 @@ def cases():
             "mean, n = 100", compiled, statistic=np.mean, their_name="mean", n=100, scipy_target=10
         ),
         case("mean, n = 10 million, 200 resamples", ten_million_rows),
+        *[case("mean, n = 100 million, 200 resamples", hundred_million_rows)] * with_peers(),
         case("callable: max - mean, n = 10,000", in_python, statistic=cheap, target=3, **big),
         case("callable: max - mean, n = 1,000", in_python, statistic=cheap, n=1000, target=3),
         case("callable: max - mean, n = 100", in_python, statistic=cheap, n=100, target=3),

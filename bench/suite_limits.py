@@ -10,11 +10,15 @@ import numba
 import numpy as np
 from harness import Case, Peer, Seconds, on_one_thread, seconds
 from sklearn.datasets import make_friedman1
+from suite_densities import TRUTH, line, line_data
 from suite_mcmc import compiled_normal, regression_data
 from suite_mixture import ITERATIONS, blobs, given_start
 
 from bootmix import ensemble, linear_model, mcmc, stats
 from bootmix._core import kernels
+from bootmix._graph.functions.budget import Budget
+from bootmix._graph.functions.compiled import CompiledFunction
+from bootmix._graph.functions.recording import Call
 from bootmix.mixture import GaussianMixture
 
 SQUARE, LONG, EXP = np.ones((768, 768)), np.ones(20_000_000), 30
@@ -51,6 +55,33 @@ def resampling(statistic, n, each, samples=1):
     x = np.random.default_rng(0).lognormal(size=n)
     data = (x > 1, x + x[::-1])[-samples:]
     return partial(stats.bootstrap, data, statistic, paired=True), cycles(9999 * n, each, "a draw")
+
+
+def recorded(statistic, each, n=10_000):
+    x = np.random.default_rng(0).lognormal(size=n)
+    call = partial(stats.bootstrap, (x,), statistic, method="percentile", engine="compiled")
+    return call, cycles(9999 * n, each, "a draw")
+
+
+def mean_deviation(x):
+    """On counts. A draw is a store, and the two passes take five operations for eight rows."""
+    return np.abs(x - x.mean()).mean()
+
+
+def lagged_product(x):
+    """On rows. A draw is two loads and a store, before any arithmetic."""
+    return np.mean(x[1:] * x[:-1])
+
+
+def density(n, n_points):
+    """A row takes seven operations, a division, and a product that stands in for its logarithm.
+
+    The division counts as 10, the cost of a reciprocal and its corrections. No two operations fuse,
+    as NumPy rounds each, so each takes the time of two of `dgemm`'s.
+    """
+    points = TRUTH + 1e-3 * np.random.default_rng(0).normal(size=(n_points, 3))
+    compiled = CompiledFunction(Call(line, line_data(n)), TRUTH, Budget(np.inf))
+    return partial(compiled.values, points), flops(n_points * n * 2 * (7 + 10 + 1))
 
 
 def gathering():
@@ -127,6 +158,10 @@ def cases():
         "order: median, n = 2,000": partial(resampling, np.median, 2000, 1.5),
         "schemes: AUC, n = 10,000": partial(resampling, stats.auc, 10_000, 2.5, samples=2),
         "gather: n = 1,000": gathering,
+        "interpreter: a density, 5,000 rows": partial(density, 5000, 4000),
+        "interpreter: a density, 50 rows": partial(density, 50, 200_000),
+        "interpreter: a statistic on counts, n = 10,000": partial(recorded, mean_deviation, 1.5),
+        "interpreter: a statistic on rows, n = 10,000": partial(recorded, lagged_product, 1.5),
         "em: 1M x 1, k = 2": partial(em, 1_000_000, 1, 2, "full"),
         "em: 200,000 x 8, k = 8": partial(em, 200_000, 8, 8, "full"),
         "em: 20,000 x 64, k = 8": partial(em, 20_000, 64, 8, "full"),

@@ -229,9 +229,11 @@ cdef inline bint draw_across_units(
     cdef uvec a = mix_lanes(ulanes_of(units) * golden + seed.low)
     cdef uvec b = mix_lanes(a + (seed.high + golden * part))
     for lane in range(min((bound.n + 1) >> 1, <uint32_t> LANES)):
-        for k in range(4):
-            s[k] = fold_lanes(a + golden * (4 + k * LANES + lane), b)
         i = 2 * lane
+        for k in range(4):  # word 1 first bears on the second step, and word 2 on the third
+            s[k] = a
+            if k == 3 or i + k * ROUND < bound.n:
+                s[k] = fold_lanes(a + golden * (4 + k * LANES + lane), b)
         while i < bound.n:
             both = step_lanes(s)
             even, odd = multiply_low_halves(both, n), multiply_low_halves(high_half(both), n)

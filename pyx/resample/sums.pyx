@@ -26,10 +26,12 @@ cdef extern from "vector.h":
     """
     /* Or else the compiler may split a pointer into a base and an offset, and add both each time. */
     #define keep_whole(pointer) __asm__("" : "+r"(pointer))
+    typedef double quad VECTOR_OF(4);
     """
     void keep_whole(const void* pointer) nogil
-    # Both hold doubles. A fused type tells its members apart by what they are declared as.
+    # All hold doubles. A fused type tells its members apart by what they are declared as.
     ctypedef float pair
+    ctypedef long long quad
     ctypedef long double vec
     void prefetch_to_l2 "__builtin_prefetch"(const void* address, int write, int locality) nogil
 
@@ -68,12 +70,13 @@ ctypedef fused index:
 ctypedef fused cell:
     double
     pair
+    quad
     vec
 
 
 cdef inline Py_ssize_t plane_width(Py_ssize_t terms_left) noexcept nogil:
     """Terms lie side by side in planes, so that one load fetches several for a row."""
-    return terms_left if terms_left <= 2 else VEC
+    return terms_left if terms_left <= 2 else 4 if terms_left <= 4 < VEC else VEC
 
 
 cdef void tabulate(Panel* panel, Py_ssize_t start, Py_ssize_t size, double* table) noexcept nogil:
@@ -181,6 +184,10 @@ cdef inline void add_planes(
             add_rows[pair, index](
                 <pair*> (table + first * BLOCK), rows, count, <pair*> (sums + first)
             )
+        elif width < VEC:
+            add_rows[quad, index](
+                <quad*> (table + first * BLOCK), rows, count, <quad*> (sums + first)
+            )
         else:
             add_rows[vec, index](
                 <vec*> (table + first * BLOCK), rows, count, <vec*> (sums + first)
@@ -218,6 +225,8 @@ cdef inline void visit_last_block(
             done = draw_and_add[double](lanes, bound, &chunk, count, table, sums)
         elif width == 2:
             done = 2 * draw_and_add[pair](lanes, bound, &chunk, count, <pair*> table, <pair*> sums)
+        elif width < VEC:
+            done = 4 * draw_and_add[quad](lanes, bound, &chunk, count, <quad*> table, <quad*> sums)
         else:
             done = VEC * draw_and_add[vec](lanes, bound, &chunk, count, <vec*> table, <vec*> sums)
         if not done:

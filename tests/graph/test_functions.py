@@ -180,6 +180,25 @@ def test_a_sum_keeps_its_digits(density):
     assert_density_compiles(density, [[0, 1], [0.3, 2]], rtol=1e-13)
 
 
+@pytest.mark.parametrize(
+    ("density", "n_quotients"),
+    [
+        (lambda x: np.sum(((Y - x[0]) / x[1]) ** 2 + np.abs(Y - x[0]) / T), 0),
+        (lambda x: np.sum(np.log1p(((Y - x[0]) / x[1]) ** 2 / 4)), 0),
+        (lambda x: np.sum(1 / (1 + np.exp((Y - x[0]) / x[1]))), 1),
+        (lambda x: np.sum(np.floor((49 + x[0] * T) / x[1])), 1),
+        (lambda x: np.sum(np.sqrt(1 - (49 + x[0] * T) / x[1])), 1),
+        (lambda x: np.sum((1e-300 * T + x[0]) / (1e-310 * T)), 1),
+    ],
+    ids=["squares", "log1p", "logistic", "a jump", "an edge", "a reciprocal overflows"],
+)
+def test_a_sum_multiplies_by_reciprocals_only_where_that_is_harmless(density, n_quotients):
+    """49 times its reciprocal is less than 1."""
+    path = assert_density_compiles(density, [[0, 49], [0, 98]], rtol=1e-13)
+    quick = [node.op for node in in_order(with_shortcuts(path.graph, path.outputs))]
+    assert quick.count(ops.QUOTIENT) == n_quotients
+
+
 UNARY = [np.sin, np.cos, np.tanh, np.abs, np.negative, np.square, special.expit, special.log_expit]
 UNARY += [lambda a: np.log(a * a + 0.1), lambda a: np.log1p(a * a), lambda a: np.exp(-a * a)]
 UNARY += [lambda a: special.gammaln(1 + np.abs(a)), lambda a: 2 ** np.sin(a), lambda a: a / 3]

@@ -192,3 +192,54 @@ def test_what_cannot_be_done_is_deferred(column):
     points = [point(np.random.default_rng(0), length, 5, []) for length in [256, 257]]
     verdicts = run(Program(g, [g.sum(column)], [], {n: ROOM}), points)[1]
     assert_array_equal(verdicts, [PASSED, DEFERRED])
+
+
+ROW_BY_ROW = [*map(ops.of_ufunc, ops.UFUNC_OPCODES), ops.WHERE, ops.of_ufunc(np.sign)]
+ROW_BY_ROW += [ops.MULTIPLY_ADD, ops.MULTIPLY_SUBTRACT, ops.SUBTRACT_PRODUCT]
+
+
+@settings(max_examples=60)
+@given(seed=st.integers(0, 2**32))
+def test_chains_of_any_shape_round_as_numpy_does(variants, seed):
+    """Inputs are mostly recent, so that they may be in registers, stored, repeated or swapped."""
+    rng, nodes, sums = np.random.default_rng(seed), [number, rank, x, y, weights], []
+    for op in rng.choice(np.array(ROW_BY_ROW, object), 12):
+        count = op.meaning.nin if isinstance(op.meaning, np.ufunc) else 3
+        inputs = [nodes[-min(rng.geometric(0.4), len(nodes))] for _ in range(count)]
+        inputs = [one if rng.random() < 0.8 else number for one in inputs]
+        if count == 3 and op is not ops.WHERE and not (inputs[0].length or inputs[1].length):
+            inputs[0] = x
+        node = g.node(op, tuple(inputs), FLOAT)
+        is_truth = op.meaning in (np.less, np.less_equal, np.equal, np.not_equal)
+        nodes.append(g.cast(g.apply(op.meaning, *inputs), FLOAT) if is_truth else node)
+        if nodes[-1].length and rng.random() < 0.3:
+            sums += [g.sum(nodes[-1]), g.dot(weights, nodes[-1])]
+    columns = [one for one in nodes if one.length][-2:]
+    rows = [g.node(ops.TAKE, (one, g.constant(k)), FLOAT) for one in columns for k in (0, 100, 149)]
+    points = [point(rng, length, 10**6, []) for length in (150, TILE + 9, ROOM)]
+    expected = np.array([evaluate(sums + rows, dict(own)) for own in points])
+    for _ in variants():
+        values, _ = run(Program(g, sums + rows, [], {n: ROOM}), points)
+        assert_array_equal(values[:, len(sums) :], expected[:, len(sums) :])
+        assert_allclose(values, expected, 1e-7, 1e-9)
+
+
+@pytest.mark.usefixtures("variant")
+@pytest.mark.parametrize("size", [1, 16, 17, 32, 33, ROOM])
+@pytest.mark.parametrize("step", [0, 0.3, 2.2, 2.4, -1, 37])
+def test_take_from_a_small_table_or_at_rising_positions(size, step):
+    own = point(np.random.default_rng(0), ROOM, 10**6, [])
+    own[codes], values = np.floor(np.arange(ROOM) * step) % (size + 3) - 1, np.arange(size) ** 2.0
+    taken = g.node(ops.TAKE, (g.column(values), codes), FLOAT)
+    found, _ = run(Program(g, [g.dot(g.arange(n), taken)], [], {n: ROOM}), [own])
+    assert found == np.arange(ROOM) @ values.take(own[codes].astype(int), mode="clip")
+
+
+@pytest.mark.usefixtures("variant")
+@pytest.mark.parametrize("op", [ops.SUM_LOGS, ops.SUM_LOG1PS], ids=str)
+@pytest.mark.parametrize("size", [1e-300, 1e-39, 1e-20, 0.01, 1, 30, 1e9, 1e38, 1e300])
+def test_sums_of_logs_of_any_size(op, size):
+    rng = np.random.default_rng(0)
+    points = [point(rng, k, 5, []) | {x: size * rng.uniform(0.5, 2, k)} for k in LENGTHS]
+    found, _ = run(Program(g, [g.node(op, (x,), FLOAT)], [], {n: ROOM}), points)
+    assert_allclose(found[:, 0], [op.meaning(own[x]) for own in points], 1e-13)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from bootmix._core import kernels
 from bootmix._core.kernels.machine import OPENMP, VARIANTS
@@ -15,6 +16,7 @@ from bootmix._execution import batches
 from bootmix.stats import bootstrap, correlation
 from bootmix.stats._engines import builtins as _engines
 from bootmix.stats._engines import python as _python_engine
+from bootmix.stats._reductions.sums import Sums
 
 X, Y = np.random.default_rng(0).lognormal(size=(2, 9000))
 CALLS = {
@@ -117,6 +119,37 @@ def test_a_kernel_releases_the_gil(run_python):
         print(ran)
     """
     assert run_python(code).stdout.strip() == "[True]"
+
+
+def test_ctrl_c_stops_one_long_call_for_sums(run_python):
+    code = """
+        import os, signal, threading, numpy as np
+        from bootmix._core import kernels
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        arguments = np.ones((1, 10**7)), np.zeros(1), np.zeros((1, 1), int), {"low": 0, "high": 0}
+        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            kernels.sums.resampled_sums(*arguments, 0, 10**6, 0, 2)  # which would take an hour
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run_python(code).stdout.strip() == "stopped"
+
+
+@pytest.mark.parametrize("statistic", [np.mean, lambda x: x.std() / x.mean()])
+def test_resamples_of_many_rows_share_each_reading_of_them(statistic, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_SECONDS", 1e-7)
+    sizes, resampled = [], Sums.resampled
+
+    def counted(self, seed, start, stop, *args, **options):
+        sizes.append(stop - start)
+        return resampled(self, seed, start, stop, *args, **options)
+
+    monkeypatch.setattr(Sums, "resampled", counted)
+    with threadpool_limits(1):
+        bootstrap((np.arange(6e5),), statistic, n_resamples=70, rng=0)
+    assert sizes == [32, 32, 6]
 
 
 def test_ctrl_c_stops_a_run_of_hours(run_python):

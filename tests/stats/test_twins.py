@@ -232,3 +232,46 @@ def test_a_unit_of_few_rows_has_the_same_sums_alone_as_among_others(n):
     together = kernels.sums.resampled_sums(*given, 5, 27, 1, 2)
     alone = [kernels.sums.resampled_sums(*given, unit, 1, 1, 1) for unit in range(5, 32)]
     np.testing.assert_array_equal(together, np.hstack(alone))
+
+
+@pytest.mark.parametrize("n", [2**19, 2**19 + 1, 2**20 + 5000])
+def test_sums_that_pause_to_look_for_ctrl_c(n):
+    """Two panels of terms, and more groups of units than threads."""
+    x, factors = np.arange(n)[None] % 1009.0, np.zeros((17, 1), np.int64)
+    found = kernels.sums.resampled_sums(x, np.zeros(1), factors, SEED, 4, 3, PART, 2)
+    expected = [x[0, kernels.sums.summed_rows(n, SEED, u, PART)].sum() for u in UNITS.tolist()]
+    assert_array_equal(found, np.tile(expected, (17, 1)))
+
+
+@pytest.mark.parametrize("n_terms", [1, 2, 3, 9])
+def test_sums_of_resamples_in_which_a_word_is_skipped(n_terms):
+    """With 2,000 rows that happens to one resample in 1,700."""
+    x, units = np.arange(2000.0)[None] ** 2, np.arange(8000)
+    factors = np.zeros((n_terms, 1), np.int64)
+    found = kernels.sums.resampled_sums(x, np.zeros(1), factors, SEED, 0, len(units), PART, 2)
+    drawn = (kernels.gather.resamples(x, SEED, some, PART, 1) for some in np.split(units, 100))
+    assert (found == np.hstack([one.sum(axis=-1) for one in drawn])).all()
+
+
+@pytest.mark.parametrize("largest", [1, 1000], ids=["small cells", "a byte overflows"])
+def test_counts_of_many_cells(largest):
+    """The kernel is told that every cell is small, so it must notice an overflow by itself."""
+    cell_of, n = (
+        np.r_[np.zeros(largest - 1), np.arange(5000)[::-1]].astype(np.uint32),
+        4999 + largest,
+    )
+    plain = design("STRATA", [0, n])
+    draws = kernels.statistic.Draws(
+        plain, n, *[None] * 3, cell_of, None, np.ones(5000), -1, 0, -1, -1
+    )
+    rows = kernels.schemes.positions(plain, SEED, UNITS[:1], 1)[0]
+    expected = np.bincount(cell_of[rows], minlength=5000)
+    assert_array_equal(kernels.statistic.cell_counts(draws, SEED, 4), expected)
+
+
+@pytest.mark.parametrize("n", [256, 257, 263, 1000])
+def test_the_sum_of_others_does_not_cancel_at_an_outlier(n):
+    for place in (0, 100, n - 1):
+        x = np.where(np.arange(n) == place, 1e30, np.arange(n))
+        found = kernels.summaries.sum_of_others(x[None], np.array([7.0]))[0]
+        assert_allclose(found, summaries.sum_of_others(x) + 7, 1e-15)

@@ -6,12 +6,14 @@ guard has the same bits in every path that shares it.
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bootmix._graph import operations as ops
+from bootmix._graph.functions.reciprocals import SUMS, has_reciprocal, with_reciprocals
 from bootmix._graph.functions.sums import split_sum
 from bootmix._graph.graph import FLOAT, Graph, is_number
 from bootmix._graph.nodes import Node, in_order, value_of
@@ -81,6 +83,15 @@ def _expanded(g: Graph, node: Node, inputs: tuple[Node, ...]) -> Node | None:
     return None
 
 
+def _multiplied(
+    g: Graph, found: dict[Node, Node], node: Node, inputs: tuple[Node, ...]
+) -> Node | None:
+    if node.op not in SUMS:
+        return None
+    summand = with_reciprocals(g, found, node.op, inputs[0])
+    return g.node(node.op, (summand, *inputs[1:]), FLOAT, node.parameter)
+
+
 def _fused(g: Graph, uses: Counter[Node], node: Node, inputs: tuple[Node, ...]) -> Node | None:
     """A product that has one use joins the sum that uses it, and is still rounded by itself."""
     op = node.op
@@ -118,6 +129,8 @@ def _rewritten(
 @np.errstate(all="ignore")
 def with_shortcuts(g: Graph, roots: list[Node]) -> list[Node]:
     roots = _rewritten(g, roots, in_order(roots), lambda *step: _expanded(g, *step))
-    order = in_order(roots)
+    if any(map(has_reciprocal, order := in_order(roots))):
+        roots = _rewritten(g, roots, order, partial(_multiplied, g, {}))
+        order = in_order(roots)
     uses = Counter([*roots, *(x for node in order for x in node.inputs)])
     return _rewritten(g, roots, order, lambda *step: _fused(g, uses, *step))
