@@ -24,7 +24,7 @@ from core.vector cimport (
 
 cdef extern from "vector.h":
     """
-    /* Or else the compiler may split a pointer into a base and an offset, and add both each time. */
+    /* Or the compiler may split a pointer into a base and an offset, and add both each time. */
     #define keep_whole(pointer) __asm__("" : "+r"(pointer))
     typedef double quad VECTOR_OF(4);
     """

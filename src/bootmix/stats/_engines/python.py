@@ -253,7 +253,7 @@ class PythonEngine:
 
 
 def _take(array: Array, rows: Array) -> Array:
-    """A long sample is taken in pieces, as `take` would first copy all the rows to wider integers."""
+    """A long sample is taken in pieces, as `take` would first widen all its row numbers."""
     if rows.ndim > 1 or len(rows) <= CACHE_BYTES or not is_numeric(array):
         return array.take(rows, axis=-1)
     out, step = np.empty((*array.shape[:-1], len(rows)), array.dtype), CACHE_BYTES // 32
