@@ -1,8 +1,9 @@
-"""The ensembles against scikit-learn, oneDAL and NumPy. Bagging grows 50 full-depth trees."""
+"""The ensembles against scikit-learn, oneDAL and NumPy. Bagging grows 50 trees, a forest 100."""
 
 import os
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import combinations
 
@@ -14,6 +15,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from bootmix import ensemble as ours
+from bootmix import to_sklearn
 
 THREADS = int(os.environ["OMP_NUM_THREADS"])
 
@@ -71,6 +73,34 @@ def prediction(name, rows=20_000, target=None):
     )
 
 
+def forest_data(kind, missing, n=20_000, seed=0):
+    X, y = friedman(n, 50, seed=seed)
+    X[np.random.default_rng(seed).random(X.shape) < missing] = np.nan
+    return X, y > 14 if kind == "Classifier" else y
+
+
+def forest(name, kind, missing=0.0, target=None):
+    data, class_name = forest_data(kind, missing), f"RandomForest{kind}"
+    mine = getattr(ours, class_name)(random_state=0)
+    peer = getattr(theirs, class_name)(n_jobs=THREADS, random_state=0)
+    peers = [Peer("scikit-learn", partial(peer.fit, *data), target)]
+    if with_peers() and find_spec("sklearnex") and not missing:  # it leaves NaN to scikit-learn
+        binned = getattr(import_module("sklearnex.ensemble"), class_name)(n_jobs=THREADS)
+        peers.append(Peer("oneDAL, 256 bins", partial(binned.fit, *data), 1))
+    return Case(name, partial(mine.fit, *data), peers)
+
+
+def forest_prediction(name, kind, rows, missing=0.0, target=None):
+    """scikit-learn predicts with the same trees. For one row it is quicker without threads."""
+    mine = getattr(ours, f"RandomForest{kind}")(random_state=0).fit(*forest_data(kind, missing))
+    new = forest_data(kind, missing, 100_000, seed=1)[0][:rows]
+    if not with_peers():
+        return Case(name, partial(mine.predict, new))
+    peer = to_sklearn(mine).set_params(n_jobs=THREADS if rows > 100 else 1)
+    peers = [Peer("scikit-learn", partial(peer.predict, new), target)]
+    return Case(name, partial(mine.predict, new), peers)
+
+
 def bumping(name, n=20_000, target=None):
     (X, y), tree = friedman(n), DecisionTreeRegressor(max_depth=4)
     rows = np.float32(X)
@@ -117,5 +147,12 @@ def cases():
     yield "bagging, 5 classes, entropy", partial(classification, n_classes=5, criterion="entropy")
     yield "predict, 20,000 rows", partial(prediction, target=3)
     yield "predict, 1 row", partial(prediction, rows=1)
+    for kind, target in {"Regressor": 10, "Classifier": 6}.items():
+        for missing, holes in {0.0: "", 0.05: ", 5% NaN"}.items():
+            name, data = f"forest {kind.lower()}{holes}", {"kind": kind, "missing": missing}
+            predicting = partial(forest_prediction, **data)
+            yield f"{name}, 20,000 x 50", partial(forest, **data, target=target)
+            yield f"{name}, predict 100,000 rows", partial(predicting, rows=100_000, target=5)
+            yield f"{name}, predict 1 row", partial(predicting, rows=1, target=50)
     yield "bumping, 200 depth-4 trees", partial(bumping, target=20)
     yield "LinearBMA, 500 x 20", partial(subsets, target=50)

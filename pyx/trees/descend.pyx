@@ -7,7 +7,7 @@ from libc.math cimport log2
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from trees.nodes cimport Node
-from trees.rows cimport HAS_INFINITY, HAS_NAN, Matrix, load_rows, spread_sparse, survey
+from trees.rows cimport HAS_INFINITY, HAS_NAN, Matrix, is_tile, load_rows, spread_sparse, survey
 from trees.walkers cimport BLOCK, Tile, Tree, find_leaves
 
 
@@ -27,11 +27,12 @@ cdef class TreeView:
     cdef const Node[::1] nodes
     cdef const double[:, ::1] values
     cdef Tree tree
+    cdef readonly tuple arrays
     cdef readonly Py_ssize_t n_nodes, width, last_column
 
     def __init__(self, nodes, values):
         cdef Py_ssize_t i
-        self.nodes, self.values = nodes, values
+        self.nodes, self.values = self.arrays = nodes, values
         self.n_nodes, self.width = self.nodes.shape[0], self.values.shape[1]
         for i in range(self.n_nodes):
             self.last_column = max(self.last_column, <Py_ssize_t> <uint32_t> self.nodes[i].feature)
@@ -140,12 +141,17 @@ cdef bint descend_all(
     cdef const Matrix* X = &rows.matrix
     cdef Py_ssize_t part, start, n, n_trees = len(views), n_threads = tiles.shape[0]
     cdef Py_ssize_t n_parts = min(X.n, ((X.n - 1) // (tiles.shape[1] * n_threads) + 1) * n_threads)
+    cdef bint in_place = is_tile(X)
     cdef float* tile
     cdef int found, faults = 0
     for part in prange(n_parts, nogil=True, num_threads=n_threads, schedule="dynamic"):
         start, tile = X.n * part // n_parts, &tiles[threadid(), 0, 0]
         n = X.n * (part + 1) // n_parts - start
-        found = load_rows(X, start, n, tile)
+        if in_place:
+            tile = <float*> X.cells + start * X.d
+            found = survey(tile, n * X.d)
+        else:
+            found = load_rows(X, start, n, tile)
         faults |= found & HAS_INFINITY
         descend_tile(trees, n_trees, Tile(tile, n, X.d, found & HAS_NAN), out, first_row + start)
         if X.starts:

@@ -4,6 +4,10 @@ from cython cimport floating
 from libc.math cimport INFINITY, fabsf
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
+
 cdef enum:
     HAS_NAN = 1
     HAS_INFINITY = 2
@@ -16,6 +20,11 @@ cdef struct Matrix:
     bint is_double
     const Py_ssize_t* starts  # of each row's cells if the matrix is sparse, or else NULL
     const Py_ssize_t* columns  # of those cells
+
+
+cdef inline bint is_tile(const Matrix* X) noexcept nogil:
+    """Whether its rows can be read where they are."""
+    return not X.starts and not X.is_double and X.column_step == 4 and X.row_step == 4 * X.d
 
 
 cdef inline int survey(const float* x, Py_ssize_t count) noexcept nogil:
@@ -41,6 +50,8 @@ cdef inline void copy_dense(
         return
     for j in range(d):
         cells = <const char*> first + j * X.column_step
+        for i in range(0, n, 8):  # the processor does not foresee a jump to another column
+            prefetch(cells + 8 * X.column_step + i * X.row_step)
         for i in range(n):
             out[i * d + j] = (<const floating*> (cells + i * X.row_step))[0]
 

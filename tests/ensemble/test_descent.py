@@ -147,3 +147,16 @@ def test_predictions_do_not_depend_on_threads_batches_or_the_form_of_x(kind, use
     unaligned = np.frombuffer(b"\0" + np.float64(X[:9]).tobytes(), offset=1).reshape(9, 50)
     assert_array_equal(model.predict(unaligned), expected[:9])
     assert model.predict(csr_array((2, 50)))[0] == model.predict(np.zeros((1, 50)))[0]
+
+
+@pytest.mark.parametrize("layout", ["Fortran", "strided", "sparse"])
+def test_wide_rows_are_narrowed_to_the_columns_in_use_and_checked_whole(layout):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((60, 400)) < 0.05, np.nan, rng.normal(size=(60, 400)))
+    model = BaggingRegressor(DecisionTreeRegressor(max_depth=3), 3, random_state=0)
+    expected = model.fit(X, rng.random(60)).predict(X)
+    assert_array_equal(model.predict(LAYOUTS[layout](X)), expected)
+    used = vars(model._members.descent)["_narrowed"][0]
+    X[7, np.setdiff1d(range(400), used)[0]] = -np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(LAYOUTS[layout](X))

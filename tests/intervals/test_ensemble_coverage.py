@@ -1,4 +1,4 @@
-"""How often the intervals from the ensembles' `return_std` hold the truth."""
+"""How often the intervals from the ensembles' `return_std` and `predict_interval` hold the truth."""
 
 from functools import cache
 
@@ -8,7 +8,12 @@ from sklearn.base import clone, is_classifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
-from bootmix.ensemble import AveragingRegressor, BaggingClassifier, BaggingRegressor
+from bootmix.ensemble import (
+    AveragingRegressor,
+    BaggingClassifier,
+    BaggingRegressor,
+    RandomForestRegressor,
+)
 from bootmix.linear_model import BayesianLinearRegression, LinearRegression, Ridge
 from coverage_harness import assert_covers, assert_covers_or_warns
 
@@ -57,6 +62,7 @@ def some_zero(rng):
         (BaggingRegressor(None, 100, max_samples=0.5, bootstrap=False), 60, None),
         (BaggingRegressor(None, 100, max_features=2), 60, None),
         (BaggingRegressor(None, 100), 90, some_zero),
+        (RandomForestRegressor(100, max_features=1), 60, None),
         (BaggingRegressor(DecisionTreeRegressor(min_samples_leaf=5), 100), 60, None),
     ],
 )
@@ -100,3 +106,25 @@ def test_an_average_covers_new_observations(model, n):
         return (mean - 1.96 * std, mean + 1.96 * std), y[0]
 
     assert_covers(trial, 400, least=0.93)
+
+
+@pytest.mark.parametrize(
+    ("model", "n", "noise"),
+    [
+        (RandomForestRegressor(), 39, lambda X, rng: rng.normal(size=len(X))),
+        (RandomForestRegressor(max_features=1), 200, lambda X, rng: rng.lognormal(size=len(X))),
+        (
+            RandomForestRegressor(max_depth=2),
+            200,
+            lambda X, rng: X[:, 0] * rng.standard_t(2, len(X)),
+        ),
+    ],
+)
+def test_a_forests_prediction_intervals(model, n, noise):
+    def trial(rng):
+        X = rng.normal(size=(n + 3, 3))
+        y = X @ [1, 0.5, 0] + noise(X, rng)
+        fit = clone(model).set_params(random_state=int(rng.integers(2**31))).fit(X[:n], y[:n])
+        return fit.predict_interval(X[n:]), y[n:]
+
+    assert_covers(trial, least=0.9, most=0.91)

@@ -3,6 +3,7 @@ from typing import Any
 from bootmix._core.arrays import Array
 
 class TreeView:
+    arrays: tuple[Array, Array]
     n_nodes: int
     width: int
     last_column: int

@@ -34,6 +34,7 @@ from bootmix.ensemble._trees.grower import TreeGrower, float32_rows, why_not_com
 from bootmix.ensemble._trees.tree import Tree
 
 MEMBER_BYTES = 1000  # the Python objects of even the smallest member
+THREADED_CELLS = 2000  # a smaller fit of scikit-learn's is mostly Python, where threads collide
 MANY_MEMBERS = 200  # enough that fitting one ahead of the others costs little
 
 
@@ -151,7 +152,9 @@ def _fit_each(ensemble: Any, draws: MemberDraws, new: range, X: Any, fit: Any) -
         return first + collect(FittingJob(fit), new)
     # Some estimators share a global generator, so only trees are given threads unasked.
     is_tree = isinstance(ensemble.estimator_, DecisionTreeClassifier | DecisionTreeRegressor)
-    jobs = thread_count() if is_tree and ensemble.n_jobs is None else ensemble.n_jobs
+    jobs = ensemble.n_jobs
+    if is_tree and jobs is None:
+        jobs = thread_count() if draws.n_draws * draws.n_features**0.5 > THREADED_CELLS else 1
     calls = (partial(fit, member) for member in new)
     return first + call_each(calls, jobs, is_tree, ensemble.verbose)
 
@@ -177,9 +180,10 @@ def _checked_once(X: Any) -> tuple[Any, bool]:
 def _fit_tree(
     tree: Any, draws: MemberDraws, X: Any, has_nan: bool, y: Array, by: Weighting, member: int
 ) -> Any:
-    weights = by.of_resample(draws.rows_of(member), y)
+    tree, weights = copy(tree), by.of_resample(draws.rows_of(member), y)
+    (tree.random_state,) = draws.seeds(member, 1)
     with config_context(skip_parameter_validation=True):
-        return draws.seeded_clone(tree, member).fit(X, y, weights, check_input=has_nan)
+        return tree.fit(X, y, weights, check_input=has_nan)
 
 
 def _own_bytes(member: Any, shared: Array) -> int:

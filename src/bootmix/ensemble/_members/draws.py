@@ -80,8 +80,11 @@ class MemberDraws(StoredPart, kind="member draws"):
             for name, value in sorted(estimator.get_params().items())
             if name.split("__")[-1] == "random_state" and (value is None or not keep_given)
         ]
-        seeds = self._choose(range(member, member + 1), SEEDS, 2**31, len(names))[0]
-        return clone(estimator).set_params(**dict(zip(names, seeds.tolist(), strict=True)))
+        seeds = self.seeds(member, len(names))
+        return clone(estimator).set_params(**dict(zip(names, seeds, strict=True)))
+
+    def seeds(self, member: int, count: int) -> list[int]:
+        return self._choose(range(member, member + 1), SEEDS, 2**31, count)[0].tolist()
 
     def _bits(self, member: int, use: int) -> np.random.BitGenerator:
         return keyed_generator(self.seed, member, use).bit_generator

@@ -15,6 +15,7 @@ from bootmix._core.estimators import final_step
 from bootmix.ensemble._members.fitting import take_rows
 
 SAMPLED_ROWS = 256
+SAMPLED_COLUMNS = 2048  # of a sparse matrix
 
 
 def safe_unit(values: Any) -> float:
@@ -102,7 +103,9 @@ def _why_float32_misses_splits(X: Any) -> str:
 def _sampled(data: Any) -> Array:
     """Some rows as a float64 matrix, with a column's largest value in place of a missing one."""
     data = data.tocsr() if issparse(data) else data if hasattr(data, "shape") else np.asarray(data)
-    count = max(2, min(SAMPLED_ROWS, 2**22 // math.prod(data.shape[1:])))
+    if issparse(data) and data.ndim == 2:
+        data = data[:, :SAMPLED_COLUMNS]
+    count = max(2, min(SAMPLED_ROWS, 2**19 // math.prod(data.shape[1:])))
     rows = scattered(data.shape[0], count)
     sample: Any = data[rows] if isinstance(data, np.ndarray) else take_rows(data, rows)
     sample = sample.toarray() if issparse(sample) else sample

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,18 @@ from bootmix.ensemble._trees.grower import float32_rows
 # A thread's tile of rows shares the cache with the tree that they are going down. A larger tree is
 # dearer to fetch, and so gets a larger tile.
 TILE_CELLS, TILE_ROWS = (2**17, 2**19), (16, 2**15)
+WIDE = 256  # columns
+INFINITE = "Input X contains infinity or a value too large for dtype('float32')."
+
+
+def _is_strided(X: Array) -> bool:
+    return X.dtype in FLOATS and not X.flags.c_contiguous
+
+
+def _refuse_infinity(cells: Array) -> None:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not np.isfinite(cells.sum(dtype=np.float32)) and np.isinf(np.float32(cells)).any():
+            raise ValueError(INFINITE)
 
 
 class Descent:
@@ -26,6 +39,7 @@ class Descent:
         self.views, self.widths = views, {view.width for view in views}
         self.last_column = max(view.last_column for view in views)
         n_nodes = sum(view.n_nodes for view in views) // len(views)
+        self.n_splits = n_nodes // 2 * len(views)
         self.tile_cells = min(max(32 * n_nodes, TILE_CELLS[0]), TILE_CELLS[1])
         self.seconds = 2e-9 * math.log2(4 * n_nodes) + 5e-10 * max(self.widths)  # for a row's tree
 
@@ -35,20 +49,36 @@ class Descent:
         """As `Forest.add_predictions`."""
         if self.widths != {out.shape[2]}:
             raise ValueError("The trees do not match the shape of the targets.")
-        views = self.views[members.start : members.stop]
-        self._run(descend.add_predictions, views, X, votes, skipped, out)
+        self._run(descend.add_predictions, members, X, votes, skipped, out)
 
     def leaves(self, X: Any) -> Array:
         """The node that each row reaches, as (row, tree)."""
         out = np.empty((len(self.views), X.shape[0]), np.int64)
-        self._run(descend.apply, self.views, X, out)
+        self._run(descend.apply, range(len(out)), X, out)
         return out.T
 
-    def _run(self, kernel: Callable[..., bool], views: list[Any], X: Any, *arguments: Any) -> None:
+    @cached_property
+    def _narrowed(self) -> tuple[Array, list[descend.TreeView]]:
+        """The columns that the trees read, and the same trees for an X that has only those."""
+        columns = np.unique(np.concatenate([view.arrays[0]["feature"] for view in self.views]))
+        views = []
+        for nodes, values in (view.arrays for view in self.views):
+            renumbered = nodes.copy()
+            renumbered["feature"] = np.searchsorted(columns, nodes["feature"])
+            views.append(descend.TreeView(renumbered, values))
+        return columns, views
+
+    def _run(self, kernel: Callable[..., bool], members: range, X: Any, *arguments: Any) -> None:
         (n, d), sparse = X.shape, not isinstance(X, np.ndarray)
         if d <= self.last_column:
             raise ValueError("The trees do not match the shape of X.")
-        X = X.tocsr() if sparse else X
+        X, views = X.tocsr() if sparse else X, self.views
+        # Spreading out or transposing the columns that no tree reads would take most of the time.
+        if d >= WIDE and (sparse or (self.n_splits < d / 4 and _is_strided(X))):
+            _refuse_infinity(X.data if sparse else X)
+            columns, views = self._narrowed
+            X, d = X[:, columns], len(columns)
+        views = views[members.start : members.stop]
         seconds = self.seconds * len(views) + 1e-9 * (X.nnz / n if sparse else d)
         threads = min(thread_count(seconds * n), n)
         tile_rows = min(max(self.tile_cells // d, TILE_ROWS[0]), TILE_ROWS[1], -(-n // threads))
@@ -62,9 +92,7 @@ class Descent:
             elif converts:
                 rows = float32_rows(rows)
             if not kernel(views, rows, start, tiles, *arguments):
-                raise ValueError(
-                    "Input X contains infinity or a value too large for dtype('float32')."
-                )
+                raise ValueError(INFINITE)
 
         largest = max(threads * tile_rows, 2**22 // d) if converts else n
         run_batches(work, range(n), KernelPace(seconds, largest))

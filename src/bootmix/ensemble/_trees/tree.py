@@ -50,7 +50,7 @@ class Tree(StoredPart, kind="tree"):
     def view(self) -> descend.TreeView:
         """For the kernels, which number the features as X does."""
         nodes = self.nodes
-        if not np.array_equal(self.columns, np.arange(len(self.columns))):
+        if self.columns.tobytes() != np.arange(len(self.columns), dtype=np.int32).tobytes():
             nodes = nodes.copy()
             nodes["feature"] = self.columns[nodes["feature"]]
         return descend.TreeView(nodes, self.values)
