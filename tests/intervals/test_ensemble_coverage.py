@@ -1,4 +1,4 @@
-"""How often the intervals from the ensembles' `return_std` and `predict_interval` hold the truth."""
+"""How often the intervals from `return_std` and `predict_interval` hold the truth."""
 
 from functools import cache
 
