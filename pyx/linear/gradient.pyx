@@ -123,13 +123,13 @@ cdef void remember(History* past, const Point* old, const Point* new) noexcept n
 
 def moments(
     MatrixView X not None, const int32_t[::1] labels, const double[:, ::1] counts,
-    const double[::1] origin, const double[:, ::1] coef, thread_count,
+    const double[::1] origin, const double[:, ::1] coef, bint single, thread_count,
 ):
-    """In float64: the loss, the total variance of each class or of the counts, the gradient, and
-    each column's weighted sum and sum of squares."""
+    """The loss, the total variance of each class or of the counts, the gradient, and each column's
+    weighted sum and sum of squares."""
     cdef Py_ssize_t m = coef.shape[0], p = coef.shape[1]
     cdef Model model = model_of(X.rows, labels, counts, origin, m)
-    cdef Plan plan = plan_pass(&model, False, MOMENTS)
+    cdef Plan plan = plan_pass(&model, single, MOMENTS)
     sums = np.empty(plan.size)
     cdef double[::1] totals = sums
     run_pass(&model, &plan, &coef[0, 0], thread_count, &totals[0])
@@ -141,7 +141,7 @@ def moments(
 def minimise(
     MatrixView X not None, const int32_t[::1] labels, const double[:, ::1] counts,
     const double[::1] origin, const double[:, ::1] coef,
-    double loss, const double[::1] variances, const double[:, :] gradient,
+    double loss, const double[::1] variances, const double[:, :] gradient, bint began_single,
     const double[::1] strengths, bint intercept,
     const double[::1] mean, const double[::1] scales, const double[::1] rest,
     const double[:, ::1] axes, const double[::1] axis_variances, const double[::1] axis_strengths,
@@ -167,7 +167,7 @@ def minimise(
     cdef double* small = vectors + (6 + 2 * memory) * size
     cdef double* least = small + 2 * (m + 1)
     cdef double* sums = small + 3 * (m + 1) + 2 * memory + rank + 2 * p
-    cdef Point here = Point(loss, 0, False, vectors, vectors + size, small)
+    cdef Point here = Point(loss, 0, began_single, vectors, vectors + size, small)
     cdef Point trial = Point(0, 0, False, vectors + 2 * size, vectors + 3 * size, small + m + 1)
     cdef History past = History(
         size, memory, 0, 0, vectors + 6 * size, vectors + (6 + memory) * size,
@@ -180,7 +180,7 @@ def minimise(
     if rank:
         by.axes = &axes[0, 0]
         by.axis_variances, by.axis_strengths = &axis_variances[0], &axis_strengths[0]
-    cdef double decrement, goal, slope, length, gain, rate, total_variance = 0
+    cdef double decrement, goal, slope, steepest, length, gain, rate, total_variance = 0
     cdef double before = INFINITY, best = INFINITY
     cdef bint done, accepted
 
@@ -202,23 +202,28 @@ def minimise(
             decrement = dot(ascent, here.gradient, size)
             slope = largest_slope(&model, here.gradient, by.scratch)
         goal = min(decrement_goal, relative_goal * here.objective)
-        done = decrement <= rounding or (decrement <= goal and slope <= slope_goal)
+        rate = min(decrement / before, 1) if n_iter else 1
+        # Where each step gains much, any method ends well beyond its goal. So does this one.
+        steepest = slope_goal * min(max(2 * sqrt(rate), 0.25), 1)
+        done = decrement <= rounding or (decrement <= goal and slope <= steepest)
         if done or n_iter == max_iter:
-            if not here.single or model.rows.single:
+            if not here.single or (model.rows.single and decrement > rounding):
                 break
             single = False
             evaluate(&model, &by, least, False, thread_count, sums, &here)
             continue
 
-        rate, before = min(decrement / before, 1), decrement
+        before = decrement
         since_best, best = 0 if decrement < best else since_best + 1, min(best, decrement)
         if decrement < 3e-13 * total_variance or since_best > 15:
             single = False  # float32 can tell no more
-        elif n_iter and not model.rows.single:
-            if decrement * rate <= goal and slope * sqrt(rate) <= slope_goal:
+        elif not model.rows.single:
+            if decrement * rate <= goal and slope * sqrt(rate) <= steepest:
                 single = False  # the next point may be the last
 
-        length, accepted = 1, False
+        # The objective is positive, so a step that promises to gain much more than all of it is too
+        # long. It could land where every row is fitted, and no curvature is left to guide the next.
+        length, accepted = min(1, 1.5 * here.objective / decrement), False
         for _ in range(6 if single else 40):
             memcpy(trial.coef, here.coef, 8 * size)
             add_multiple(trial.coef, -length, ascent, size)

@@ -77,10 +77,11 @@ def test_far_predictors(variant):
             assert_near(found, logistic.derivatives(*twins), 1e-3 if single else 1e-10)
 
 
-@given(**CASES)
-def test_moments(variant, n, d, k, weighted, dtype, layout):
+@given(**CASES, single=st.booleans())
+def test_moments(variant, single, n, d, k, weighted, dtype, layout):
     ours, twins = case(n, d, k, weighted, dtype, layout)
-    assert_near(kernels.gradient.moments(*ours, three_threads), gradient.moments(*twins), 1e-12)
+    found = kernels.gradient.moments(*ours, single, three_threads)
+    assert_near(found, gradient.moments(*twins), 2e-5 if single else 1e-12)
 
 
 @given(
@@ -111,3 +112,19 @@ def test_every_layout_gives_the_same_bits(variant, d, dtype, single):
     for result in results[1:]:
         for part, first in zip(result, results[0], strict=True):
             assert_array_equal(part, first)
+
+
+@given(
+    n=st.sampled_from([1, 32, 333]),
+    width=st.sampled_from([1, 3, 4, 17]),
+    size=st.sampled_from([0, 1, 30, 1e30]),
+    dtype=CASES["dtype"],
+)
+def test_probabilities_and_the_likeliest_class(variant, n, width, size, dtype):
+    logits = (size * np.random.default_rng(n).normal(size=(n, width))).astype(dtype)
+    chances, best = np.empty((n, max(width, 2)), dtype), np.empty(n, np.intp)
+    kernels.logistic.probabilities(logits, chances, 3)
+    kernels.logistic.likeliest(logits, best, 3)
+    limits = np.finfo(dtype)
+    assert_allclose(chances, logistic.probabilities(logits), 8 * limits.eps, 1e3 * limits.tiny)
+    assert_array_equal(best, logistic.likeliest(logits))

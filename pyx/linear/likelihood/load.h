@@ -76,8 +76,9 @@ SPECIALISED void copy_columns(
         const char *next = column + ahead * x.column_stride;
         if (j + ahead >= x.d) next += rows * size - x.d * x.column_stride;
         double centre = origin[j];
+        FETCH(next);
         for (long i = 0; i < rows; i += 8 * VEC / size) {
-            FETCH(next + i * size);
+            FETCH(next + i * size + 8 * VEC - 1);
             fvec values = *(const fvec *)(column + i * size);
             put(out.data + j * out.pitch, i, values, centre, from_single, to_single);
         }

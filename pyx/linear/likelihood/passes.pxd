@@ -95,7 +95,7 @@ cdef inline Plan plan_pass(const Model* model, bint single, Extra extra) noexcep
     # A long tile has fewer totals to take, and a short one stays in the cache.
     plan.tile = 256
     if extra != HESSIAN:
-        while plan.tile > (128 if m > 3 else 64) and plan.tile * p * item > 400_000:
+        while plan.tile > (128 if m > 3 else 64) and plan.tile * p * item > 540_000:
             plan.tile //= 2
     cdef Py_ssize_t most = min(8192, <Py_ssize_t> (0.1 / seconds) + 1)
     plan.block = plan.tile * ceil_div(min(max(n // 16, fewest), most), plan.tile)

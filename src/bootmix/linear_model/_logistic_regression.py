@@ -9,9 +9,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import column_or_1d
 
+from bootmix._core import kernels
 from bootmix._core.arrays import Array, precision
 from bootmix._core.blas import serial_blas
 from bootmix._core.results import Summary
+from bootmix._core.threads import thread_count
 from bootmix._core.warning import warn
 from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
@@ -102,6 +104,22 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
         """The logits. A row of them that would overflow is scaled down to about 1e300."""
         return linear_predictor(self, X, super().decision_function, saturate=True)
 
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row."""
+        if (logits := self._plain_logits(X)) is None:
+            return super().predict(X)
+        best = np.empty(len(logits), np.intp)
+        kernels.logistic.likeliest(logits, best, thread_count(1e-9 * logits.size))
+        return self.classes_.take(best)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, as (row, class) in the order of `classes_`."""
+        if (logits := self._plain_logits(X)) is None:
+            return super().predict_proba(X)
+        out = np.empty((len(logits), max(logits.shape[1], 2)), logits.dtype)
+        kernels.logistic.probabilities(logits, out, thread_count(2e-9 * out.size))
+        return out
+
     def predict_log_proba(self, X: Any) -> Array:
         """The log of each class's probability, finite even where that probability rounds to 0."""
         chances = self.predict_proba(X)
@@ -168,6 +186,14 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
                 False,
             )
         return self._table(np.inf, self._outputs(), confidence_level, footer, notes)
+
+    def _plain_logits(self, X: Any) -> Array | None:
+        """The logits as (row, column), unless they are of a kind that the kernels do not take."""
+        logits = self.decision_function(X)
+        if type(logits) is not np.ndarray or logits.dtype.char not in "fd":
+            return None
+        table = np.ascontiguousarray(logits).reshape(len(logits), -1)
+        return None if table.shape[1] == 2 else table
 
     def _outputs(self) -> Array:
         return self.classes_[-len(self.coef_) :]

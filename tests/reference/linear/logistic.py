@@ -4,7 +4,7 @@ Class 0 has the logit 0. Row c of `table` gives that of class c + 1, and ends wi
 """
 
 import numpy as np
-from scipy.special import log_softmax, xlogy
+from scipy.special import log_softmax, softmax, xlogy
 
 from reference.linear import with_ones
 
@@ -36,3 +36,12 @@ def derivatives(X, labels, counts, weights, table):
     if labels is not None:
         return logistic_derivatives(X, labels, weights, table)
     return poisson_derivatives(X, counts[:, 0], counts[:, 1:].sum(axis=1), weights, table[0])
+
+
+def probabilities(logits):
+    """One column is the logit of the second of two classes."""
+    return softmax(np.c_[np.zeros(len(logits)), logits][:, -max(logits.shape[1], 2) :], axis=1)
+
+
+def likeliest(logits):
+    return probabilities(logits).argmax(axis=1)

@@ -9,6 +9,7 @@ def moments(
     counts: Array | None,
     origin: Array,
     coef: Array,
+    single: bool,
     thread_count: Callable[[float], int],
 ) -> tuple[float, Array, Array, Array, Array]: ...
 def minimise(
@@ -20,6 +21,7 @@ def minimise(
     loss: float,
     variances: Array,
     gradient: Array,
+    began_single: bool,
     strengths: Array,
     intercept: bool,
     mean: Array,

@@ -39,25 +39,29 @@ class Descent:
         # A decrement below this is rounding error.
         self.rounding = 1e-26 * max(likelihood.information, null_loss)
         with np.errstate(all="ignore"):
-            self.start = null if start is None else start
-            first = kernels.gradient.moments(*likelihood.data, self.start, thread_count)
-            if start is not None and not first[0] + self.penalty(start) < null_loss:
-                self.start = null
-                first = kernels.gradient.moments(*likelihood.data, null, thread_count)
-            self.first, (_, variances, _, sums, squares) = first[:3], first
-            self.mean = sums * (likelihood.intercept / likelihood.count)
-            self.squares = squares / likelihood.count
-        least, most = self.squares.min(), self.squares.max()
-        if not most < np.inf:
+            if start is not None:
+                self._measure(start, single=False)
+            if start is None or not self.first[0] + self.penalty(start) < null_loss:
+                self._measure(null, single=True)
+                # A column of zeros in float32 may have underflowed.
+                if not (self.single and self.squares.all()):
+                    self._measure(null, single=False)
+        if not self.squares.max() < np.inf:
             raise_not_finite(likelihood.rows.X, likelihood.labels)
-        m, each = likelihood.shape[0], likelihood.count / likelihood.rows.n
-        self.curvature = max(float(variances.sum()) / m, 1e-12 * likelihood.information)
-        self.variances = np.maximum(self.squares - self.mean**2, 1e-12 * self.squares)
-        self.ordinary = bool(least > 1e-100 and most < 1e100)
-        least = least or self.squares[self.squares > 0].min(initial=1)
+
+    def _measure(self, start: Array, single: bool) -> None:
+        likelihood, count = self.likelihood, self.likelihood.count
+        found = kernels.gradient.moments(*likelihood.data, start, single, thread_count)
+        loss, variances, gradient, sums, squares = found
+        self.start, self.first = start, (loss, variances, gradient, single)
+        self.mean, self.squares = sums * (likelihood.intercept / count), squares / count
+        least_share = 1e-6 if single else 1e-12
+        self.variances = np.maximum(self.squares - self.mean**2, least_share * self.squares)
+        self.curvature = max(float(variances.sum()) / len(start), 1e-12 * likelihood.information)
         # Whether float32 holds the weights, the responses and the columns, with their products.
-        sizes = least**0.5, most**0.5, each, self.curvature / likelihood.count
-        self.single = bool(min(sizes) > 1e-7 and max(sizes) < 1e7)
+        least = self.squares.min() or self.squares[self.squares > 0].min(initial=1)
+        sizes = least**0.5, self.squares.max() ** 0.5, count / likelihood.rows.n
+        self.single = all(1e-7 < size < 1e7 for size in (*sizes, self.curvature / count))
 
     def penalty(self, table: Array) -> float:
         squares = np.square(table[:, :-1]).sum(axis=0)
@@ -67,7 +71,7 @@ class Descent:
 
     def is_extreme(self) -> bool:
         """Whether a column needs other units."""
-        if self.ordinary:
+        if self.single and self.squares.all():
             return False
         sizes = np.sqrt(self.squares) + np.abs(self.likelihood.origin)
         return scaling.is_extreme(sizes, self.likelihood.rows.X)
@@ -78,7 +82,7 @@ class Descent:
         columns = likelihood.origin, self.mean, self.variances, strengths
         preconditioner = build_preconditioner(rows, *columns, self.curvature, m, self.single)
         # A longer memory saves steps, and is kept for as long as it costs much less than a pass.
-        memory = min(max(rows.n // 64, 2**13 // (m * p), 7), 30)
+        memory = min(max(rows.n // 200, 2**14 // (m * p), 6), 30)
         found = kernels.gradient.minimise(
             *likelihood.data,
             self.start,

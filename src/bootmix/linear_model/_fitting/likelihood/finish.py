@@ -75,7 +75,11 @@ def find_optimum(descent: Descent, tol: float, max_iter: int) -> Optimum:
     # the whole way, if the penalty ensures that the Hessian has an inverse.
     firm = (strengths > 1e-8 * descent.curvature * descent.squares).all()
     alone = size > 160 and n < 4 * size and firm
-    shift = max(shift, tol / 100) if alone else shift
+    single = descent.single and n >= 4 * size and size > 32 and tol > 1e-9
+    if alone:
+        shift = max(shift, tol / 100)
+    elif single and strengths.any():  # such errors have only five or six digits in any case
+        shift = tol / 4
     goals = Goals(information * shift**2, 10 * shift**2)
     goals = goals._replace(slope=tol * likelihood.count / 4) if alone else goals
     most = min(40 + size // (2 - alone), STEPS_PER_ITERATION * (max_iter // 2))
@@ -86,7 +90,6 @@ def find_optimum(descent: Descent, tol: float, max_iter: int) -> Optimum:
     if alone and found.n_steps < most and found.decrement <= goal:
         theta = found.table.ravel()[likelihood.free]
         return Optimum(theta, n_iter + 1, found.loss, likelihood(theta)[2])
-    single = descent.single and n >= 4 * size and size > 32 and shift > 1e-9
     return _polish(descent, found, n_iter, goal, single)
 
 
