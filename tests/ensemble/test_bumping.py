@@ -98,6 +98,21 @@ def test_the_kernel_scores_missing_values_as_scikit_learn_does(y):
     assert_allclose(model.fit(HOLED, y).scores_, scorer.fit(HOLED, y).scores_)
 
 
+@pytest.mark.parametrize("classes", [False, True])
+def test_the_kernels_plain_tree_of_large_data_is_scikit_learns(classes):
+    X, y = make_friedman1(6000, 10, noise=1, random_state=0)
+    X, weights = pd.DataFrame(X).add_prefix("x"), np.arange(6000) % 3
+    tree = DecisionTreeRegressor(max_depth=3, random_state=5)
+    if classes:
+        tree, y = DecisionTreeClassifier(max_depth=3, class_weight="balanced"), y // 10 * 10
+    model = Bumping(tree, 1, random_state=0).fit(X, y, weights)
+    assert_allclose(model.scores_[0], clone(tree).fit(X, y, weights).score(X, y, weights))
+    assert_allclose(model.score(X, y, weights), model.best_score_)
+    assert list(model.feature_names_in_) == list(X)
+    with pytest.raises(ValueError, match="y contains NaN"), np.errstate(invalid="ignore"):
+        model.fit(X, np.append(y[1:], np.nan))
+
+
 def test_bumping_finds_the_chequerboard_that_a_greedy_tree_misses():
     plain, bumped = [], []
     for seed in range(40):

@@ -1,6 +1,7 @@
 """The kernels that rank columns and grow trees, against their twins and against each other."""
 
 import hashlib
+import signal
 from functools import cache
 
 import numpy as np
@@ -154,6 +155,27 @@ def test_threads_change_no_bit(use_threads, case):
         with use_threads(threads):
             found.append(bits_of(grower_of(case, X, y, max_features=4).compute(0, 4)))
     assert found[0] == found[1]
+
+
+def test_a_signal_stops_the_kernel_within_a_tree():
+    X, y, _ = mixed_data("one target", 40_000, 200, 0, 0)
+    grower = grower_of("one target", X, y)
+
+    def arm(*sizes):
+        scratch = TreeGrower._scratch_of(grower, *sizes)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+        return scratch
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    grower._scratch_of, earlier = arm, signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt) as caught:
+            grower.compute(0, 1)
+    finally:
+        signal.signal(signal.SIGVTALRM, earlier)
+    assert any("grow_trees" in entry.name for entry in caught.traceback)
 
 
 @pytest.mark.parametrize("case", ["two classes", "gini", "entropy"])

@@ -113,17 +113,20 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         refuse_masked_or_nat(X, "X", readers=[self.estimator])
         refuse_masked_or_nat(y, "y")
         fitter = CandidateFitter(self, X, y, sample_weight, params)
-        search, X, y = CandidateSearch(fitter, self.n_resamples), fitter.X, fitter.y
+        X, y = fitter.X, fitter.y
         members, reason = range(1, self.n_resamples + 1), self._why_not_compiled(fitter)
         is_mixture = type(self.estimator) is GaussianMixture
         rows = None if reason or is_mixture else float32_rows(X)
+        template = None if rows is None else fitter.tree_template(rows)
+        search = CandidateSearch(fitter, self.n_resamples, template)
         scales.warn_of_lost_splits(self.estimator, X, y, compiled=rows is not None, stacklevel=3)
         if y is not None and hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self):
             consequence = "scikit-learn's R² and squared error mean nothing"
             scales.warn_of_lost_squares(y, consequence, stacklevel=3)
         if rows is not None:
             far_weights = fitter.weights is not None and scales.safe_unit(fitter.weights) != 1
-            regrow = far_weights or bool(scales.why_sklearn_misses_splits(self.estimator, X, y))
+            missed = bool(scales.why_sklearn_misses_splits(self.estimator, X, y))
+            regrow = template is not None or far_weights or missed
             search.among_trees(members, rows, self.scoring is None, regrow)
         elif reason := reason or search.among_mixtures(members):
             search.among_any(members)

@@ -26,6 +26,8 @@ from bootmix.ensemble._trees.grower import TreeGrower
 from bootmix.mixture._observations import Observations
 from bootmix.mixture._resample_fits import score_resample_fits
 
+MANY_VALUES = 50_000  # in X; then scikit-learn takes 20 ms or more for one tree
+
 
 class Candidate(NamedTuple):
     score: float
@@ -96,6 +98,22 @@ class CandidateFitter:
             rows = np.append(rows, np.delete(self.one_of_each, self.labels[rows]))
         return fitting.fit_on_rows(model, self.X, self.y, rows, self.params)
 
+    def tree_template(self, X: Array) -> Any:
+        """A fit to a few rows, if the kernel should grow the tree of all the rows, or else None.
+
+        The estimator's own fit is kept where it is quick, where its seed does more than break
+        ties, and where it must judge y.
+        """
+        y = np.asarray(self.y)
+        if X.size < MANY_VALUES or self.estimator.max_features is not None:
+            return None
+        if y.dtype.kind not in "biuf" or not np.isfinite(y).all():
+            return None
+        rows = np.unique(y, return_index=True)[1] if is_classifier(self.estimator) else np.arange(1)
+        model = self.draws.seeded_clone(self.estimator, 0, keep_given=True)
+        with muted():
+            return model.fit(fitting.take_rows(self.X, rows), y[rows])
+
     def candidate(self, member: int) -> Candidate:
         with muted() as silenced:
             try:
@@ -111,8 +129,10 @@ class CandidateFitter:
 class CandidateSearch:
     """Every candidate's score, and the best candidate so far."""
 
-    def __init__(self, fitter: CandidateFitter, n_resamples: int) -> None:
-        self.fitter, self.best, self.best_index = fitter, fitter.candidate(0), 0
+    def __init__(self, fitter: CandidateFitter, n_resamples: int, template: Any = None) -> None:
+        """A tree's `template` stands in for the plain fit, which `among_trees` must regrow."""
+        self.fitter, self.best_index = fitter, 0
+        self.best = fitter.candidate(0) if template is None else Candidate(np.nan, template)
         self.scores, self.failure = np.full(n_resamples + 1, np.nan), ""
         self.scores[0] = self.best.score
 
