@@ -1,4 +1,4 @@
-"""`GaussianMixture.fit` against scikit-learn and oneDAL: 20 iterations from a given start."""
+"""Both mixtures against scikit-learn and oneDAL, mostly for 20 iterations from a given start."""
 
 import warnings
 from functools import partial
@@ -9,7 +9,7 @@ from harness import Case, Peer, on_one_thread, size
 from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning
 
-from bootmix.mixture import GaussianMixture
+from bootmix.mixture import BayesianGaussianMixture, GaussianMixture
 
 ITERATIONS = 20
 warnings.simplefilter("ignore", ConvergenceWarning)
@@ -68,16 +68,24 @@ def from_start(name, n, d, k, kind, onedal_target=None, sklearn_target=None, dty
     peers = [Peer("scikit-learn", fit(mixture.GaussianMixture, X, **settings), sklearn_target)]
     if onedal_target:
         peers += onedal(X, k, onedal_target)
-    memory_target = 0.25 if X.nbytes > 1e6 else None
+    # The fitted covariances, precisions and factors can outweigh a wide X.
+    parameters = 3 * settings["precisions_init"].nbytes / X.nbytes
+    memory_target = None if X.nbytes < 1e6 else 0.25 if parameters < 0.1 else 1 + parameters
     return Case(name, fit(GaussianMixture, X, **settings), peers, X.nbytes, memory_target)
 
 
-def default_call(name, n, d, k, target=None, **settings):
-    X = blobs(n, d, k)
+def default_call(name, n, d, k, target=None, dtype=float, spread=2.0, **settings):
+    X = blobs(n, d, k, spread).astype(dtype)
     call = partial(fit, X=X, n_components=k, random_state=0, **settings)
     return Case(
         name, call(GaussianMixture), [Peer("scikit-learn", call(mixture.GaussianMixture), target)]
     )
+
+
+def variational(name, n, d, k, target=None, **settings):
+    call = partial(fit, X=blobs(n, d, k), n_components=k, random_state=0, **settings)
+    peer = Peer("scikit-learn", call(mixture.BayesianGaussianMixture), target)
+    return Case(name, call(BayesianGaussianMixture), [peer])
 
 
 def ten_million_rows(name):
@@ -123,5 +131,19 @@ def cases():
         "default call, 2,000 x 4, k = 4, n_init = 20",
         partial(default_call, n=2000, d=4, k=4, n_init=20),
     )
+    embeddings = {"n": 8000, "d": 384, "k": 32, "dtype": "f4", "covariance_type": "diag"}
+    yield (
+        "default call, 8,000 x 384, k = 32, diag, float32",
+        partial(default_call, target=3, **embeddings),
+    )
+    yield (
+        "default call, 8,000 x 200, k = 10, far apart",
+        partial(default_call, n=8000, d=200, k=10, spread=20),
+    )
+    yield (
+        "variational, 200,000 x 8, k = 8",
+        partial(variational, target=25, max_iter=ITERATIONS, **shape),
+    )
+    yield "variational, default call, 272 x 2, k = 5", partial(variational, n=272, d=2, k=5)
     yield "threads: 200,000 x 8, k = 8", partial(scaling, **shape)
     yield "threads: 50,000 x 64, k = 8", partial(scaling, n=50_000, d=64, k=8)

@@ -23,6 +23,7 @@ cdef struct Mixture:
     # Each array has the shape (group of VEC components, entries..., component in the group).
     Py_ssize_t groups, d, square  # square is d * d, or d if the matrices are diagonal
     bint diagonal
+    bint entropic  # the sums begin with the entropy of what is hidden, not with the log-likelihood
     const vec* offsets
     const vec* means
     const vec* centres
@@ -32,7 +33,9 @@ cdef struct Mixture:
 cdef struct Row:
     Py_ssize_t n_missing
     Py_ssize_t* missing
-    vec* shares  # by group
+    vec* shares  # by group, as is the next
+    vec* sharpness  # -log det C
+    double entropy  # of the component and the missing cells together
     vec* gaps  # (group, d): the completed row less the mean
     vec* covariances  # (group, square): the upper triangle of C, or its diagonal
     vec* work  # d
@@ -47,19 +50,22 @@ cdef class Groups:
     cdef readonly Py_ssize_t n_moments
 
     def __init__(
-        self, bint diagonal, const double[:, ::1] offsets, const double[:, :, ::1] means,
-        const double[:, :, ::1] centres, const double[:, :, ::1] factors,
+        self, bint diagonal, bint entropic, const double[:, ::1] offsets,
+        const double[:, :, ::1] means, const double[:, :, ::1] centres,
+        const double[:, :, ::1] factors,
     ):
         self.arrays = offsets, means, centres, factors
         self.mixture = Mixture(
-            means.shape[0], means.shape[1], factors.shape[1], diagonal, <vec*> &offsets[0, 0],
-            <vec*> &means[0, 0, 0], <vec*> &centres[0, 0, 0], <vec*> &factors[0, 0, 0],
+            means.shape[0], means.shape[1], factors.shape[1], diagonal, entropic,
+            <vec*> &offsets[0, 0], <vec*> &means[0, 0, 0], <vec*> &centres[0, 0, 0],
+            <vec*> &factors[0, 0, 0],
         )
         self.n_moments = 1 + means.shape[0] * (1 + means.shape[1] + factors.shape[1]) * VEC
 
 
 cdef row_scratch(Groups groups, int n_threads):
     cdef Py_ssize_t work = 2 * (groups.mixture.d + groups.mixture.square) * VEC
+    work += groups.mixture.groups * VEC
     return np.empty((n_threads, groups.n_moments - 1 + work + 2 * LINE))
 
 
@@ -69,9 +75,10 @@ cdef inline Row view_row(const Mixture* mixture, double* scratch) noexcept nogil
     row.missing = <Py_ssize_t*> (row.work + mixture.d)
     row.bases = row.work + 2 * mixture.d
     row.shares = row.bases + 2 * mixture.square
-    row.gaps = row.shares + mixture.groups
+    row.sharpness = row.shares + mixture.groups
+    row.gaps = row.sharpness + mixture.groups
     row.covariances = row.gaps + mixture.groups * mixture.d
-    row.n_missing = 0
+    row.n_missing, row.entropy = 0, 0
     return row
 
 
@@ -93,6 +100,7 @@ cdef inline vec complete_diagonal(const Mixture* mixture, Row row, Py_ssize_t gr
         precision = factor[row.missing[a]] * factor[row.missing[a]]
         row.covariances[group * d + a] = 1 / precision
         log_determinant += log_positive(precision)
+    row.sharpness[group] = log_determinant
     return inner(row.work, row.work, d) + log_determinant
 
 
@@ -132,6 +140,7 @@ cdef inline vec complete(const Mixture* mixture, Row row, Py_ssize_t group) noex
             gaps[row.missing[b]] -= step * basis[d + b]
             for j in range(b, a + 1):
                 covariance[b * m + j] += scale * basis[d + b] * basis[d + j]
+    row.sharpness[group] = log_determinant
     return inner(row.work, row.work, d) + log_determinant
 
 
@@ -140,7 +149,7 @@ cdef double expect(
 ) noexcept nogil:
     """Complete one row and find its responsibilities. Returns its log density."""
     cdef Py_ssize_t group, j, d = mixture.d
-    cdef vec squares, peaks = splat(-1e308), normaliser = splat(0)
+    cdef vec squares, peaks = splat(-1e308), normaliser = splat(0), surprises = splat(0), logs
     cdef double value, peak = -1e308
     row.n_missing = 0
     for j in range(d):
@@ -164,12 +173,17 @@ cdef double expect(
         peak = max(peak, (<double*> &peaks)[j])
     for group in range(mixture.groups):
         row.shares[group] -= peak
+        logs = vmax(row.shares[group], splat(-1e307))
         exp_nonpositive(row.shares + group, 1)
+        surprises -= row.shares[group] * (logs + 0.5 * row.sharpness[group])
         normaliser += row.shares[group]
     value = total(normaliser)
     for group in range(mixture.groups):
         row.shares[group] *= 1 / value
-    return peak + log(value) + 0.5 * row.n_missing * log(2 * M_PI)
+    cdef double constant = log(value) + 0.5 * row.n_missing * log(2 * M_PI)
+    if mixture.entropic:
+        row.entropy = constant + total(surprises) / value + 0.5 * row.n_missing
+    return peak + constant
 
 
 cdef inline void add_row(
@@ -204,11 +218,12 @@ cdef void sum_block(
 ) noexcept nogil:
     cdef Row row = view_row(mixture, scratch)
     cdef Py_ssize_t i, number, group, size = 1 + mixture.d + mixture.square
-    cdef double weight
+    cdef double weight, log_density
     for i in range(block * rows.block, block_end(rows, block)):
         number = row_number(rows, i)
         weight = rows.weights[number] if rows.weights else 1
-        out[0] += weight * expect(rows, number, mixture, &row)
+        log_density = expect(rows, number, mixture, &row)
+        out[0] += weight * (row.entropy if mixture.entropic else log_density)
         for group in range(mixture.groups):
             add_row(mixture, row, group, weight, <vec*> (out + 1) + group * size)
 

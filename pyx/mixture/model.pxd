@@ -1,16 +1,19 @@
-# A Gaussian mixture's parameters, the layout of its sufficient statistics, and the M-step.
+# A Gaussian mixture's parameters, the layout of its moments, and the choice of method.
 #
 # Unless the covariances are full, a log density is linear in a few features of the row, and the
 # moments are products with them, which halves the arithmetic. But that subtracts large terms if a
 # mean is many standard deviations from the point the features are measured from. So a model is
-# `anchored` only while every mean is within 100 of one point; otherwise each is its own centre.
+# `anchored` only while every mean is near one point; otherwise each is its own centre.
 
-from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
-from libc.string cimport memcpy, memset
+from libc.math cimport M_PI, fabs, log
+from libc.string cimport memset
 
-from core.enums cimport DIAG, FULL, SPHERICAL, TIED, CovarianceType
-from core.enums cimport NOT_FINITE, NOT_POSITIVE, RUNNING, Status
-from core.factor cimport cholesky, invert_upper
+from core.enums cimport DIAG, FULL, TIED, CovarianceType
+from mixture.variational cimport Posterior, Prior, expected_log_weights
+
+
+cdef enum:
+    WIDE = 48  # from this many columns on, the passes are those of typed/wide.pxi
 
 
 cdef struct Model:
@@ -27,12 +30,27 @@ cdef struct Model:
     double* coefficients  # if anchored, these give each log weight + log density from the features
 
 
+cdef struct Fit:
+    # A model, and how it is fitted.
+    Model model
+    bint variational
+    Prior prior
+    Posterior posterior
+    bint may_be_single  # the rows are float32, and the result need not be finer
+    bint single  # the next pass computes in float32
+    const float* single_factors  # unless NULL, a wide model that only predicts has these factors
+
+
 cdef struct Moments:
     # Sums over rows, with r the responsibility times the row's weight.
-    double* log_likelihood
+    double* log_likelihood  # or, for a variational fit, the entropy of the responsibilities
     double* counts  # r
     double* first  # r (x - centre)
     double* second  # r (x - centre)(x - centre)': its upper triangle, or only its diagonal
+
+
+cdef inline bint is_wide(const Model* model) noexcept nogil:
+    return model.d >= WIDE
 
 
 cdef inline Py_ssize_t factor_size(const Model* model) noexcept nogil:
@@ -61,25 +79,51 @@ cdef inline Moments view_moments(const Model* model, double* sums) noexcept nogi
     return Moments(sums, sums + 1, sums + 1 + model.k, sums + 1 + model.k * (1 + model.d))
 
 
-cdef inline const double* factor_of(const Model* model, Py_ssize_t c) noexcept nogil:
-    return model.factors + (model.kind != TIED) * c * factor_size(model)
+cdef inline Py_ssize_t factor_start(const Model* model, Py_ssize_t c) noexcept nogil:
+    return (model.kind != TIED) * c * factor_size(model)
 
 
-cdef inline double expand_square(Model* model, Py_ssize_t c, const double* anchor) noexcept nogil:
-    """Write component c's coefficients, and return its squared distance from the anchor."""
+cdef inline double factor_entry(const Fit* fit, Py_ssize_t at) noexcept nogil:
+    return fit.single_factors[at] if fit.single_factors else fit.model.factors[at]
+
+
+cdef inline double pivot(const Fit* fit, Py_ssize_t c, Py_ssize_t j) noexcept nogil:
+    """An entry on the diagonal of component c's factor."""
+    cdef Py_ssize_t step = fit.model.d + 1 if fit.model.kind <= TIED else fit.model.kind == DIAG
+    return factor_entry(fit, factor_start(&fit.model, c) + j * step)
+
+
+cdef inline double log_determinant(const Fit* fit, Py_ssize_t c) noexcept nogil:
+    """Of component c's factor. Pivots share a log for as long as their product stays in range."""
+    cdef double product = 1, logs = 0
+    cdef Py_ssize_t j
+    for j in range(fit.model.d):
+        product *= pivot(fit, c, j)
+        if not 1e-100 < product < 1e100:
+            logs += log(product)
+            product = 1
+    return logs + log(product)
+
+
+cdef inline double expand_square(Model* model, Py_ssize_t c) noexcept nogil:
+    """Write component c's coefficients, and return its squared distance from its centre."""
     cdef Py_ssize_t i, j, d = model.d
     cdef double* out = model.coefficients + c * (n_features(model) + 1)
     cdef const double* mean = model.means + c * d
-    cdef const double* factor = factor_of(model, c)
-    cdef double scale = 1, whitened, distance = 0
+    cdef const double* centre = model.centres + c * d
+    cdef const double* factor = model.factors + factor_start(model, c)
+    cdef double gap, scale = 1, whitened, distance = 0
+    memset(out, 0, d * sizeof(double))
+    for i in range(d * (model.kind == TIED)):
+        gap = mean[i] - centre[i]
+        for j in range(i, d):
+            out[j] += gap * factor[i * d + j]
     for j in range(d):
         if model.kind == TIED:
-            whitened = 0
-            for i in range(j + 1):
-                whitened += (mean[i] - anchor[i]) * factor[i * d + j]
+            whitened = out[j]
         else:
             scale = factor[j * (model.kind == DIAG)]
-            whitened = (mean[j] - anchor[j]) * scale
+            whitened = (mean[j] - centre[j]) * scale
         out[j] = whitened * scale
         out[d + j * (model.kind == DIAG)] = -0.5 * scale * scale
         distance += whitened * whitened
@@ -87,28 +131,74 @@ cdef inline double expand_square(Model* model, Py_ssize_t c, const double* ancho
     return distance
 
 
-cdef inline void derive(Model* model) noexcept nogil:
-    """Work out what the E-step needs from the parameters."""
-    cdef Py_ssize_t c, j, heaviest = 0, d = model.d
-    cdef Py_ssize_t step = d + 1 if model.kind <= TIED else model.kind == DIAG
-    for c in range(model.k):
-        model.offsets[c] = log(model.weights[c]) - 0.5 * d * log(2 * M_PI)
+cdef inline void set_centres(Fit* fit, Py_ssize_t anchor) noexcept nogil:
+    """All to the mean of component `anchor`, or each to its own if that is -1."""
+    cdef Py_ssize_t c, j, d = fit.model.d
+    cdef const double* mean
+    for c in range(fit.model.k):
+        mean = fit.model.means + (c if anchor < 0 else anchor) * d
         for j in range(d):
-            model.offsets[c] += log(factor_of(model, c)[j * step])
+            fit.model.centres[c * d + j] = <float> mean[j] if fit.single else mean[j]
+
+
+cdef inline bint try_anchor(Fit* fit) noexcept nogil:
+    cdef Model* model = &fit.model
+    cdef Py_ssize_t c, heaviest = 0
+    # A wide model expands no square, so only its moments cancel, and those column by column.
+    cdef double farthest = 1e3 * model.d if is_wide(model) else 128 if fit.single else 1e4
+    if model.kind == FULL or (is_wide(model) and model.kind != TIED):
+        return False
+    for c in range(model.k):
         if model.weights[c] > model.weights[heaviest]:
             heaviest = c
-    cdef const double* anchor = model.means + heaviest * d
-    model.anchored = model.kind != FULL
+    set_centres(fit, heaviest)
     for c in range(model.k):
-        model.anchored = model.anchored and expand_square(model, c, anchor) < 1e4
-    for c in range(model.k):
-        centre = anchor if model.anchored else model.means + c * d
-        memcpy(model.centres + c * d, centre, d * sizeof(double))
+        if not expand_square(model, c) < farthest:
+            return False
+    return True
 
 
-cdef inline double guarded(double count) noexcept nogil:
-    """scikit-learn's guard against 0 / 0, which sends an empty component to the origin."""
-    return count + 2.220446049250313e-15 * (count < 1e-6)
+cdef inline bint suits_single(const Fit* fit) noexcept nogil:
+    """Whether float32 holds the squares, and each mean to a ten-thousandth of its spread."""
+    cdef const Model* model = &fit.model
+    cdef bint scaled = is_wide(model) and model.kind > TIED  # then it is rounded with its scale
+    cdef Py_ssize_t c, j
+    cdef double mean, rounding
+    for c in range(model.k):
+        for j in range(model.d):
+            mean = model.means[c * model.d + j]
+            rounding = fabs(6e-8 * mean if scaled else mean - <float> mean)
+            if not (1e-9 < pivot(fit, c, j) < 1e6 and rounding * pivot(fit, c, j) < 1e-4):
+                return False
+    return not (is_wide(model) and model.kind == TIED)
+
+
+cdef inline void prepare(Fit* fit, bint well_conditioned) noexcept nogil:
+    """Work out what the E-step needs from the parameters."""
+    cdef Model* model = &fit.model
+    cdef Py_ssize_t c
+    if fit.variational:
+        expected_log_weights(fit.posterior, model.k, model.d, model.offsets)
+    for c in range(model.k):
+        if not fit.variational:
+            model.offsets[c] = log(model.weights[c])
+        model.offsets[c] += log_determinant(fit, c) - 0.5 * model.d * log(2 * M_PI)
+    fit.single = fit.may_be_single and well_conditioned and suits_single(fit)
+    model.anchored = try_anchor(fit)
+    if fit.single and not (model.anchored or is_wide(model) or model.kind in (FULL, DIAG)):
+        fit.single = False  # an anchor saves these more than float32 does
+        model.anchored = try_anchor(fit)
+    if not model.anchored:
+        set_centres(fit, -1)
+
+
+cdef inline void derive(Model* model) noexcept nogil:
+    """As `prepare`, for plain float64."""
+    cdef Fit fit
+    memset(&fit, 0, sizeof(Fit))
+    fit.model = model[0]
+    prepare(&fit, False)
+    model.anchored = fit.model.anchored
 
 
 cdef inline void recentre(
@@ -118,98 +208,12 @@ cdef inline void recentre(
     cdef Py_ssize_t i, j, d = model.d
     cdef const double* first = sums.first + c * d
     cdef const double* centre = model.centres + c * d
-    cdef double move, count = sums.counts[c]
+    cdef double move, pull, count = sums.counts[c]
     for i in range(d):
         move = mean[i] - centre[i]
+        pull = count * move - first[i]
         if model.kind > TIED:
-            second[i * (model.kind == DIAG)] += move * (count * move - 2 * first[i])
+            second[i * (model.kind == DIAG)] += move * (pull - first[i])
             continue
         for j in range(i, d):
-            second[i * d + j] += (count * move - first[i]) * (mean[j] - centre[j]) - move * first[j]
-
-
-cdef inline bint set_covariance(
-    Model* model, Py_ssize_t c, double* second, double count, double reg_covar
-) noexcept nogil:
-    """From the scatter about the mean, which is overwritten. False if it is not positive."""
-    cdef Py_ssize_t i, j, d = model.d, size = factor_size(model)
-    cdef double* covariance = model.covariances + c * size
-    cdef double* factor = model.factors + c * size
-    if model.kind <= TIED:
-        for i in range(d):
-            for j in range(i, d):
-                second[i * d + j] = second[i * d + j] / count + reg_covar * (i == j)
-                covariance[i * d + j] = covariance[j * d + i] = second[i * d + j]
-        if not cholesky(second, d):
-            return False
-        invert_upper(second, d, factor)
-        return True
-    if model.kind == SPHERICAL:
-        count *= d
-    for j in range(size):
-        covariance[j] = second[j] / count + reg_covar
-        if not covariance[j] > 0:
-            return False
-        factor[j] = 1 / sqrt(covariance[j])
-    return True
-
-
-cdef inline Status maximize(
-    Model* model, double* moments, double reg_covar, bint* repeat, double* scratch
-) noexcept nogil:
-    """The M-step, which returns RUNNING unless it fails. It overwrites `moments`.
-
-    A mean that moves by hundreds of standard deviations leaves too few digits in its variance.
-    If `repeat` is true on entry, only the centres move then, and it stays true to ask for the
-    moments about them. `scratch` holds 2 k d doubles.
-    """
-    cdef Py_ssize_t c, j, k = model.k, d = model.d, size = second_size(model)
-    cdef Py_ssize_t step = d + 1 if model.kind <= TIED else 1
-    cdef Py_ssize_t n_covariances = 1 if model.kind == TIED else k
-    cdef double* means = scratch
-    cdef double* before = scratch + k * d
-    cdef double count, own_share, after, all_counts = 0
-    cdef Moments sums = view_moments(model, moments)
-    cdef bint cancelled = False
-
-    for j in range(1, moments_size(model)):  # the log-likelihood may be infinite
-        if not fabs(moments[j]) < INFINITY:
-            return NOT_FINITE
-    memset(before, 0, k * d * sizeof(double))
-    for c in range(k):
-        count = guarded(sums.counts[c])
-        own_share = sums.counts[c] / count
-        all_counts += count
-        if model.kind == SPHERICAL:  # only the sum over the columns matters
-            for j in range(1, d):
-                sums.second[c * size] += sums.second[c * size + j]
-                sums.second[c * size + j] = 0
-        for j in range(d):
-            means[c * d + j] = model.centres[c * d + j] * own_share + sums.first[c * d + j] / count
-            if c == 0 or not pooled(model):
-                before[c % n_covariances * d + j] += sums.second[c * size + j * step]
-        if c >= n_covariances and not pooled(model):
-            for j in range(size):
-                sums.second[j] += sums.second[c * size + j]
-        recentre(model, sums, c, means + c * d, sums.second + c % n_covariances * size)
-
-    for c in range(n_covariances):
-        count = all_counts if model.kind == TIED else guarded(sums.counts[c])
-        for j in range(d):
-            after = sums.second[c * size + j * step] + reg_covar * count
-            cancelled |= before[c * d + j] > 1e5 * after
-    repeat[0] = repeat[0] and cancelled
-    if repeat[0]:
-        memcpy(model.centres, means, k * d * sizeof(double))
-        model.anchored = False
-        return RUNNING
-
-    memcpy(model.means, means, k * d * sizeof(double))
-    for c in range(k):
-        model.weights[c] = guarded(sums.counts[c]) / all_counts
-    for c in range(n_covariances):
-        count = all_counts if model.kind == TIED else guarded(sums.counts[c])
-        if not set_covariance(model, c, sums.second + c * size, count, reg_covar):
-            return NOT_POSITIVE
-    derive(model)
-    return RUNNING
+            second[i * d + j] += pull * (mean[j] - centre[j]) - move * first[j]

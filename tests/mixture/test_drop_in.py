@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import datasets, mixture
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -124,9 +124,8 @@ def test_float32_in_and_out(kind):
         for x in (single, single.astype(float))
     )
     for name in ATTRIBUTES:
-        assert_array_equal(
-            getattr(ours, name), getattr(exact, name).astype(np.float32), strict=True
-        )
+        expected = getattr(exact, name).astype(np.float32)
+        assert_allclose(getattr(ours, name), expected, rtol=2e-5, atol=2e-6, strict=True)
     assert ours.predict_proba(single).dtype == ours.score_samples(single).dtype == np.float32
     assert_allclose(ours.score_samples(single), exact.score_samples(single), rtol=1e-5)
 

@@ -15,11 +15,11 @@ from bootmix.mixture._em import EM, EMPath, MaximumLikelihood
 from bootmix.mixture._observations import Observations
 from bootmix.mixture._parameters import Parameters, factors_of
 from mixture_cases import blobs, each_kind
-from reference.mixture import em, incomplete, kmeans
+from reference.mixture import em, incomplete, kmeans, wide
 
 N = 1301
 WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, N)
-any_shape = given(d=st.integers(1, 9), k=st.integers(1, 9))
+any_shape = given(d=st.sampled_from([*range(1, 10), 14, 53]), k=st.integers(1, 9))
 assert_close = partial(assert_allclose, rtol=1e-8, atol=1e-8)
 
 
@@ -131,13 +131,53 @@ def test_the_passes_of_k_means(variants, dtype, d, k):
     labels, sums, counts = kmeans.block_clusters(X - origin, WEIGHTS, centres := points - origin)
     for _ in variants():
         nearest = np.pad(so_far, (0, rows.n_blocks * rows.block - N))
-        found = kernels.kmeans.block_potentials(rows, points, nearest, False, *blocks)
-        assert_close(found.sum(axis=0), potentials)
+        with_each = np.empty((k, len(nearest)))
+        for out in None, with_each:
+            found = kernels.kmeans.block_potentials(rows, points, nearest, out, False, *blocks)
+            assert_close(found.sum(axis=0), potentials)
         assert_array_equal(nearest[:N], so_far)
-        kernels.kmeans.block_potentials(rows, points, nearest, True, *blocks)
-        assert_close(nearest[:N], with_all)
+        assert_close(with_each.min(axis=0)[:N], with_all)
 
         assigned, norms = np.empty(N, np.int32), np.vecdot(centres, centres)
-        found = kernels.kmeans.block_clusters(rows, origin, centres, norms, assigned, *blocks)
+        found = kernels.kmeans.block_clusters(
+            rows, origin, centres, norms, assigned, False, *blocks
+        )
         assert_array_equal(assigned, labels)
         assert_close(found.sum(axis=0), np.c_[sums, counts].ravel())
+
+
+@pytest.mark.parametrize("d", [3, 50])
+def test_k_means_on_one_thread(variant, d):
+    rows, uniforms = (
+        Rows(X := blobs(N, d, 4, 2 / np.sqrt(d)), WEIGHTS),
+        np.random.default_rng(0).random(13),
+    )
+    seeds = kernels.kmeans.draw_seeds(rows, WEIGHTS, uniforms, 5, 3, False)
+    assert_array_equal(seeds, kmeans.draw_seeds(X, WEIGHTS, uniforms, 3))
+    centres, labels = kmeans.run_lloyd(X, WEIGHTS, seeds, 1e-3)
+    sums, found = np.column_stack(kmeans.block_clusters(X, WEIGHTS, seeds)[1:]), np.empty(N, "i4")
+    assert not kernels.kmeans.run_lloyd(rows, np.zeros(d), seeds, sums, found, False, 1e-3, 300)
+    assert_array_equal(found, labels)
+    assert_close(seeds, centres)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("threads", [1, 3])
+def test_scatter_matrices_from_sparse_shares(variant, order, threads):
+    X = blobs(N, 131, 2).copy(order)
+    parameters, second = mixture_near(X, 2, "full")[0](), np.zeros((2, 131, 131))
+    shares = np.maximum(np.random.default_rng(0).normal(size=(2, N)), 0)
+    kernels.em.add_scatters(
+        Rows(X), parameters.view(), shares, second.reshape(2, -1), 0, 2, threads
+    )
+    assert_close(np.triu(second), np.triu(em.add_scatters(X, shares, parameters.centres)))
+
+
+@pytest.mark.parametrize("d", [1, 5, 24, 61])
+def test_stacks_of_factors(variant, d):
+    factors, out = np.triu(np.random.default_rng(0).normal(size=(3, d, d))), np.empty((3, d, d))
+    kernels.wide.precisions(factors, out, 0, 3, 2)
+    assert_close(out, wide.precisions(factors))
+    for corner in 0, 1e-30:
+        factors[2, -1, d - 2] = corner
+        assert kernels.wide.are_upper(factors.astype("f4"), 2) == wide.are_upper(factors)

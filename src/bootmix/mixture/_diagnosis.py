@@ -1,9 +1,9 @@
-"""Notice a fit that is degenerate, or has not converged."""
+"""Notice a fit that is degenerate."""
 
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix.mixture._em import EMPath
+from bootmix._execution import triangles
 from bootmix.mixture._observations import Observations
 from bootmix.mixture._parameters import Parameters
 
@@ -22,16 +22,9 @@ FLATTENED = (
 )
 
 
-def diagnose(path: EMPath, data: Observations, reg_covar: float) -> list[str]:
-    """The warnings that a fit deserves."""
-    fit = path.parameters
-    messages = degenerate_components(fit, data, reg_covar) or _swamped_columns(fit, reg_covar)
-    if not path.converged:
-        messages.append(
-            "Best performing initialization did not converge. Try different init parameters, "
-            "or increase max_iter, tol, or check for degenerate data."
-        )
-    return messages
+def diagnose(fit: Parameters, data: Observations, reg_covar: float) -> list[str]:
+    """The warnings that a fit by maximum likelihood deserves."""
+    return degenerate_components(fit, data, reg_covar) or _swamped_columns(fit, reg_covar)
 
 
 def degenerate_components(fit: Parameters, data: Observations, reg_covar: float) -> list[str]:
@@ -68,11 +61,18 @@ def _swamped_columns(fit: Parameters, reg_covar: float) -> list[str]:
 
 
 def _flat_matrices(fit: Parameters, variances: Array, floor: float, digits: int) -> Array:
-    d = fit.d
-    precisions = np.square(fit.factors).sum(axis=-1).reshape(-1, d)  # their diagonals
+    d, precisions = fit.d, fit.precision_diagonals()
     # A column that the others explain to that many digits is singular to rounding.
     flat = (precisions * variances).max(axis=1) > 10.0**digits
-    # The trace of the precision bounds its largest eigenvalue, which spares most the SVD.
-    for c in np.flatnonzero(precisions.sum(axis=1) * floor >= 1):
-        flat[c] |= np.linalg.norm(fit.factors.reshape(-1, d, d)[c], 2) ** 2 * floor >= 1
+    # The trace of the precision bounds its largest eigenvalue, which spares most a closer look.
+    for c in np.flatnonzero((precisions.sum(axis=1) * floor >= 1) & ~flat):
+        factor = fit.factors.reshape(-1, d, d)[c]
+        # The power method bounds it from below, and finds a flat direction almost at once.
+        direction = np.einsum("ij,j->i", factor, factor[precisions[c].argmax()])
+        direction /= np.abs(direction).max()
+        whitened = np.einsum("i,ij->j", direction, factor)
+        flat[c] = np.square(whitened).sum() * floor >= np.square(direction).sum()
+        if not flat[c]:
+            lowered = fit.covariances.reshape(-1, d, d)[c] - floor * np.eye(d)
+            flat[c] = not triangles.cholesky(lowered)
     return flat

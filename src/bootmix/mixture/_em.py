@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
 from bootmix._core import kernels
+from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import Status
 from bootmix._core.threads import thread_count
 from bootmix._execution.batches import KernelPace, run_batches
-from bootmix.mixture._e_step import Moments, Responsibilities, e_step
+from bootmix.mixture._e_step import Moments, Responsibilities, e_step, sums_by_block
 from bootmix.mixture._observations import TOO_LARGE, Observations
-from bootmix.mixture._parameters import Parameters
+from bootmix.mixture._parameters import Parameters, Posterior, is_wide
 
 MAX_REPEATS = 3  # how often one iteration may take its E-step again, about better centres
 NOT_POSITIVE = (
@@ -47,12 +48,41 @@ class MaximumLikelihood:
     def __call__(
         self, parameters: Parameters, moments: Moments, may_repeat: bool
     ) -> tuple[Parameters, float | None]:
-        view, flat = parameters.view(), np.concatenate(moments, axis=None)
-        status, repeat = kernels.em.m_step(view, flat, self.reg_covar, may_repeat)
+        view, threads = self.view(parameters), thread_count(parameters.m_step_seconds)
+        outcome = kernels.em.m_step(view, moments.flat, self.reg_covar, may_repeat, threads)
+        status, repeat, bound = outcome
         if status in FAILURES:
             raise ValueError(FAILURES[status])
-        parameters.anchored = view.anchored
-        return parameters, None if repeat else moments.log_likelihood
+        parameters.follow(view)
+        return parameters, None if repeat else self.lower_bound(moments, bound)
+
+    def view(self, parameters: Parameters) -> "kernels.em.Mixture":
+        return parameters.view()
+
+    def lower_bound(self, moments: Moments, total: float) -> float:
+        return moments.log_likelihood
+
+
+@dataclass
+class Variational(MaximumLikelihood):
+    """The M-step of variational inference under these priors. Its lower bound is a total."""
+
+    process: bool
+    concentration: float
+    mean_precision: float
+    degrees_of_freedom: float
+    mean: Array
+    covariance: Array  # flat
+
+    def view(self, parameters: Parameters) -> "kernels.em.Mixture":
+        if not parameters.posterior:  # it is a start
+            parameters.posterior = Posterior(self.process, np.ones((4, parameters.k)))
+        view, numbers = parameters.view(), (self.mean_precision, self.degrees_of_freedom)
+        view.set_prior(self.concentration, *numbers, self.mean, self.covariance)
+        return view
+
+    def lower_bound(self, moments: Moments, total: float) -> float:
+        return total
 
 
 def em_step(
@@ -61,8 +91,8 @@ def em_step(
     """One iteration, which takes another pass if the first was centred far from the data."""
     lower_bound, repeats = None, 0
     while lower_bound is None:
-        moments = e_step(data, parameters, given)
-        parameters, lower_bound = m_step(parameters, moments, repeats < MAX_REPEATS)
+        may_repeat = repeats < MAX_REPEATS
+        parameters, lower_bound = m_step(parameters, e_step(data, parameters, given), may_repeat)
         repeats += 1
     return parameters, lower_bound
 
@@ -89,6 +119,18 @@ def best_path(paths: list[EMPath]) -> EMPath:
     return best
 
 
+def _seconds(path: EMPath, data: Observations) -> float:
+    """A guess at one iteration on one thread."""
+    fit = path.parameters
+    return fit.seconds_per_row * data.complete.n + fit.m_step_seconds + 1e-6
+
+
+def _suits_a_thread(path: EMPath, data: Observations) -> bool:
+    """Whether the compiled loop, which sums by block, would at every step sum as `e_step` does."""
+    fit = path.parameters
+    return not (fit.kind == "tied" and is_wide(fit.d)) and sums_by_block(data.complete, fit)
+
+
 @dataclass
 class EM:
     """Iterates until the lower bound changes by less than `tol`, or `max_iter` times."""
@@ -99,10 +141,9 @@ class EM:
 
     def run(self, data: Observations, paths: list[EMPath]) -> None:
         """Take every path to its end. The compiled loop gives the same bits as this one."""
-        seconds = paths[0].parameters.seconds_per_row * data.complete.n + 1e-6
         # Sharing a pass among threads costs about 0.1 ms, so short passes get a thread each.
-        small = seconds < (1e-4 if len(paths) == 1 else 2e-3)
-        compiled = type(self.m_step) is MaximumLikelihood  # a subclass may take another step
+        small = _seconds(paths[0], data) < (2e-4 if len(paths) == 1 else 2e-3)
+        compiled = type(self.m_step) in (MaximumLikelihood, Variational)  # and no other subclass
         if compiled and small and not (data.incomplete or data.shards.sharded):
             self.run_compiled(dict.fromkeys(paths, data))
         for path in paths:
@@ -129,12 +170,24 @@ class EM:
             print(f"Initialization {outcome}." + detail * (verbose > 1))
 
     def run_compiled(self, paths: dict[EMPath, Observations]) -> None:
-        """Maximum likelihood with a thread for each new path. One that fails keeps its `status`."""
+        """Give each new path a thread, if it suits one. One that fails keeps its `status`."""
+        for path, data in paths.items():
+            if not _suits_a_thread(path, data):
+                try:
+                    self.run_one(data, path)
+                except ValueError as error:
+                    path.status = (
+                        Status.NOT_FINITE if str(error) == TOO_LARGE else Status.NOT_POSITIVE
+                    )
+        paths = {path: data for path, data in paths.items() if _suits_a_thread(path, data)}
+        view_of = cast(MaximumLikelihood, self.m_step).view
         settings = {"reg_covar": self.m_step.reg_covar, "tol": self.tol, "max_repeats": MAX_REPEATS}
         samples = {path: (data.complete, data.total_weight) for path, data in paths.items()}
 
         def work(start: int, stop: int) -> None:
-            if not (views := {p: p.parameters.view() for p in paths if p.status == Status.RUNNING}):
+            if not (
+                views := {p: view_of(p.parameters) for p in paths if p.status == Status.RUNNING}
+            ):
                 return
             outcomes = kernels.em.run_em(
                 [(*samples[path], view, path.lower_bound) for path, view in views.items()],
@@ -142,11 +195,12 @@ class EM:
                 min(thread_count(), len(views)),
             )
             for (path, view), (status, bounds) in zip(views.items(), outcomes, strict=True):
-                path.status, path.parameters.anchored = status, view.anchored
+                path.status = status
+                path.parameters.follow(view)
                 path.lower_bounds += bounds.tolist()
                 path.lower_bound = path.lower_bounds[-1] if len(bounds) else path.lower_bound
 
-        seconds = sum(p.parameters.seconds_per_row * paths[p].complete.n + 1e-6 for p in paths)
+        seconds = sum(_seconds(path, data) for path, data in paths.items())
         for done in range(0, self.max_iter, 1000):
             if all(path.status != Status.RUNNING for path in paths):
                 return

@@ -9,6 +9,7 @@ from bootmix._core.blas import serial_blas
 from bootmix.mixture._parameters import Parameters
 
 FAR = -1e12  # below this log density, rounding shows in the responsibilities
+FAR_IN_SINGLE = -1e7
 
 
 @serial_blas()

@@ -1,15 +1,26 @@
 """The rows of X, split into those that are complete and those with missing cells."""
 
 import numpy as np
+from sklearn.utils import assert_all_finite
 
 from bootmix._core.arrays import Array
 from bootmix._execution.mpi import UNSHARDED, Shards
-from bootmix._execution.rows import Rows
+from bootmix._execution.rows import TILE, Rows
 
 TOO_LARGE = "X has values so large that their squares overflow. Scale the input data."
 TOO_SMALL = (
     "X varies so little that its squares underflow. Scale the input data, or increase reg_covar."
 )
+
+
+def refuse_non_finite(X: Array, allow_missing: bool) -> None:
+    if X.size <= 2**16 and np.isfinite(X).all():
+        return
+    try:
+        assert_all_finite(X, allow_nan=allow_missing, input_name="X")
+    except ValueError as error:
+        remedy = "Input X contains NaN. To accept it, set missing='marginalize'."
+        raise ValueError(remedy if "NaN" in str(error) else str(error)) from None
 
 
 class Observations:
@@ -34,7 +45,10 @@ class Observations:
             if len(numbers := np.flatnonzero(has_nan & counted)):
                 self.incomplete = Rows(X, weights, numbers, longest)
         self.complete = Rows(X, weights, None if complete is None else np.flatnonzero(complete))
+        if X.itemsize == 4 and (block := self.complete.block) % (2 * TILE):  # tiles of float32
+            self.complete = Rows(X, weights, self.complete.subset, block - TILE)
         self.any_missing = bool(shards.sum(self.incomplete is not None))
+        self.single = False  # whether EM may compute in float32
 
     def by_column(self, extreme: np.ufunc, initial: float) -> Array:
         counted = True if self.counted is None else self.counted[:, None]
@@ -72,9 +86,18 @@ class Observations:
 
 
 def for_fitting(
-    X: Array, weights: Array | None, k: int, allow_missing: bool, shards: Shards = UNSHARDED
+    X: Array,
+    weights: Array | None,
+    k: int,
+    allow_missing: bool,
+    shards: Shards = UNSHARDED,
+    single: bool = False,
+    rescale: bool = True,
 ) -> Observations:
-    """The rows, if they are enough for k components, with their weights on a workable scale."""
+    """The rows, if they are enough for k components.
+
+    `single` allows float32 arithmetic on float32 rows. `rescale` puts weights on a workable scale.
+    """
     own = (len(X), len(X)) if weights is None else (np.count_nonzero(weights), weights.sum())
     n_counted, total = shards.sum(int(own[0])), shards.sum(float(own[1]))
     if n_counted < k:
@@ -82,9 +105,12 @@ def for_fitting(
         which = " of non-zero weight" * (weights is not None)
         raise ValueError(f"Expected n_samples >= n_components but got {got}{which}")
     # The M-step takes a count of 1e-6 for empty.
-    if not 1e-3 < (mean := total / n_counted) < 1e50:
+    if rescale and not 1e-3 < (mean := total / n_counted) < 1e50:
         weights = (np.ones(len(X)) if weights is None else weights) / mean
     data = Observations(X, weights, allow_missing, shards)
+    if single and not data.any_missing:
+        heavy = weights is not None and weights.max(initial=0) > 1e9
+        data.single = not shards.sum(bool(heavy or (len(X) and X.itemsize == 8)))
     if data.any_missing:
         seen = ~np.isnan(data.by_column(np.fmin, np.nan))
         if unseen := np.flatnonzero(~shards.sum(seen)).tolist():

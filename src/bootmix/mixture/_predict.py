@@ -5,47 +5,54 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.utils import gen_batches
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
+from bootmix._core.threads import thread_count
 from bootmix._execution.rows import Rows
 from bootmix.mixture._e_step import in_vector_groups
-from bootmix.mixture._far_rows import FAR, predict_far
-from bootmix.mixture._observations import Observations
-from bootmix.mixture._parameters import Parameters
+from bootmix.mixture._far_rows import FAR, FAR_IN_SINGLE, predict_far
+from bootmix.mixture._observations import Observations, refuse_non_finite
+from bootmix.mixture._parameters import Parameters, is_wide
 
 Output = Literal["labels", "log_density", "responsibilities"]
 
 
 def predict(data: Observations, fit: Parameters, wanted: Output, dtype: Any) -> Array:
-    result, any_far = _predict_complete(data, fit, wanted, dtype)
+    """The complete rows need not have been checked, since one that is not finite shows as far."""
+    X = data.X
+    allocate = np.zeros if data.incomplete else np.empty
+    shape = (len(X), fit.k) if wanted == "responsibilities" else len(X)
+    result = allocate(shape, np.int64 if wanted == "labels" else dtype)
 
     def store(numbers: Array, log_density: Array, _: Array, shares: Array) -> None:
         found = log_density if wanted == "log_density" else shares
         with np.errstate(over="ignore"):  # a log density beyond float32 rounds to -inf
             result[numbers] = found.argmax(axis=1) if wanted == "labels" else found
 
-    if any_far:
-        far = np.flatnonzero(_predict_complete(data, fit, "log_density", float)[0] < FAR)
-        for batch in gen_batches(len(far), 2**12) if len(far) else []:
-            store(far[batch], *predict_far(data.X[far[batch]], fit))
+    if len(far := _predict_complete(data.complete, fit, result)):
+        refuse_non_finite(X, allow_missing=data.incomplete is not None)
+    if len(far) and fit.single:
+        fit = Parameters(fit.kind, fit.weights, fit.means, fit.factors, fit.posterior, fixed=True)
+        far = _predict_complete(Rows(X, None, far), fit, result)
+    for start in range(0, len(far), 2**12):
+        store(batch := far[start : start + 2**12], *predict_far(X[batch], fit))
     if data.incomplete:
         _predict_incomplete(data.incomplete, fit, store)
     return result
 
 
-def _predict_complete(
-    data: Observations, fit: Parameters, wanted: Output, dtype: Any
-) -> tuple[Array, bool]:
-    """The output, which is 0 for the other rows, and whether any row is too far for the kernel."""
-    rows, by_component, far = data.complete, wanted == "responsibilities", []
-    shape = (len(data.X), fit.k) if by_component else len(data.X)
-    allocate = np.zeros if data.incomplete else np.empty
-    out = allocate(shape, np.int64 if wanted == "labels" else dtype)
-    kernel = partial(kernels.em.predict, rows, fit.view(), out.ravel(), by_component, FAR)
-    rows.sweep(lambda *batch: far.append(kernel(*batch)), fit.seconds_per_row / 2)
-    return out, any(far)
+def _predict_complete(rows: Rows, fit: Parameters, out: Array) -> Array:
+    """Fill in these rows of `out`, and return those that are too far for the kernel."""
+    if is_wide(fit.d):  # no sum depends on the blocks, so a few costly rows can still be shared
+        rows = Rows(rows.X, None, rows.subset, min(-(-rows.n // thread_count()) + 7 & ~7, 256) or 1)
+    floor, n_far = FAR_IN_SINGLE if fit.single else FAR, []
+    kernel = partial(kernels.em.predict, rows, fit.view(), out.ravel(), out.ndim == 2, floor)
+    rows.sweep(lambda *batch: n_far.append(kernel(*batch)), fit.seconds_per_row / 2)
+    if not any(n_far):
+        return np.empty(0, np.int64)
+    marks = out if out.ndim == 1 else out[:, 0]
+    return np.flatnonzero(marks < 0 if out.dtype.kind == "i" else np.isnan(marks))
 
 
 def _predict_incomplete(

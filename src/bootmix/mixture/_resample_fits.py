@@ -21,14 +21,15 @@ def score_resample_fits(
     for number, (mixture, weights) in enumerate(resamples):
         scores.append(np.nan)
         with suppress(ValueError):
-            scaled, em = weights * (len(weights) / weights.sum()), mixture._em()
-            resample = for_fitting(data.X, scaled, mixture.n_components, allow_missing=False)
+            scaled, em = weights * (len(weights) / weights.sum()), mixture._em(data)
+            k = mixture.n_components
+            resample = for_fitting(data.X, scaled, k, allow_missing=False, single=data.single)
             fits[number] = mixture, resample, starting_paths(mixture, resample, em)
     if fits:
         em.run_compiled({path: resample for _, resample, paths in fits.values() for path in paths})
     for number, (mixture, resample, paths) in fits.items():
         if not any(path.status in FAILURES for path in paths):
             best = best_path(paths)
-            best = mixture._second_start(best, resample) or best
+            best = mixture._second_start(best, resample, em) or best
             scores[number] = e_step(data, best.parameters).log_likelihood
     return scores

@@ -22,7 +22,7 @@ def mixture_density(
 
     Parameters
     ----------
-    model : GaussianMixture
+    model : GaussianMixture or BayesianGaussianMixture
         Fitted; scikit-learn's will do. It may be inside a pipeline, `Bumping` or a search. The
         picture is then of the features that the mixture sees, and X is transformed to them.
     X : array_like of shape (n_samples, n_features), optional
@@ -99,6 +99,8 @@ def mixture_ellipses(
 def em_log_likelihood(fit: Any, *, ax: Axes | None = None) -> Axes:
     """The log-likelihood at each iteration, of a `GaussianMixture` or `expectation_maximization`.
 
+    For a `BayesianGaussianMixture`, it is the variational lower bound.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -111,7 +113,9 @@ def em_log_likelihood(fit: Any, *, ax: Axes | None = None) -> Axes:
         heights, label = fit.log_likelihood_trace, "log-likelihood"
     else:
         require(fit, "lower_bounds_", "a GaussianMixture or the result of EM")
-        heights, label = fit.lower_bounds_, "mean log-likelihood"
+        variational = hasattr(fit, "weight_concentration_")
+        heights = np.ravel(fit.lower_bounds_)
+        label = "lower bound" if variational else "mean log-likelihood"
     ax = labelled_axes(ax, "EM iteration", label)
     ax.plot(heights, marker="o" if len(heights) <= 50 else "", markersize=4)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -31,8 +31,14 @@ def block_moments(X, sample_weight, weights, means, covariances, centres):
     _, log_density, responsibilities = predict(X, weights, means, covariances)
     weighted, gaps = responsibilities * sample_weight[:, None], X[:, None] - centres
     first = np.einsum("nk,nkd->kd", weighted, gaps)
-    second = np.einsum("nk,nki,nkj->kij", weighted, gaps, gaps)
+    second = add_scatters(X, weighted.T, centres)
     return sample_weight @ log_density, weighted.sum(axis=0), first, second
+
+
+def add_scatters(X, shares, centres):
+    """Each component's scatter about its centre, from `shares` as (component, row)."""
+    gaps = X - centres[:, None]
+    return (shares[:, :, None] * gaps).mT @ gaps
 
 
 def m_step(counts, first, second, centres, kind, reg_covar):

@@ -1,19 +1,33 @@
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.matrix import MatrixView
 
+FEWEST_WIDE: int
+
 class Mixture:
     anchored: bool
+    single: bool
     n_moments: int
     def __init__(
         self,
         kind: int,
         anchored: bool,
+        may_be_single: bool,
+        single: bool,
         weights: Array,
         means: Array,
         covariances: Array,
         factors: Array,
         centres: Array,
         derived: Array,
+    ) -> None: ...
+    def set_posterior(self, process: bool, table: Array) -> None: ...
+    def set_prior(
+        self,
+        concentration: float,
+        mean_precision: float,
+        degrees_of_freedom: float,
+        mean: Array,
+        covariance: Array,
     ) -> None: ...
 
 _Start = tuple[MatrixView, float, Mixture, float]
@@ -27,10 +41,20 @@ def block_moments(
     n_threads: int,
     labels: Array | None = None,
     responsibilities: Array | None = None,
+    kept: Array | None = None,
 ) -> Array: ...
+def add_scatters(
+    source: MatrixView,
+    mixture: Mixture,
+    shares: Array,
+    second: Array,
+    start: int,
+    stop: int,
+    n_threads: int,
+) -> None: ...
 def m_step(
-    mixture: Mixture, moments: Array, reg_covar: float, repeat: bool
-) -> tuple[int, bool]: ...
+    mixture: Mixture, moments: Array, reg_covar: float, may_repeat: bool, n_threads: int
+) -> tuple[int, bool, float]: ...
 def run_em(
     starts: list[_Start], settings: dict[str, float], n_threads: int
 ) -> list[tuple[int, Array]]: ...
@@ -43,4 +67,4 @@ def predict(
     start: int,
     stop: int,
     n_threads: int,
-) -> bool: ...
+) -> int: ...

@@ -6,7 +6,13 @@ LANES: int
 class Groups:
     n_moments: int
     def __init__(
-        self, diagonal: bool, offsets: Array, means: Array, centres: Array, factors: Array
+        self,
+        diagonal: bool,
+        entropic: bool,
+        offsets: Array,
+        means: Array,
+        centres: Array,
+        factors: Array,
     ) -> None: ...
 
 def block_moments(

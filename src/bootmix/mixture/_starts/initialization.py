@@ -5,28 +5,34 @@ from typing import Any
 import numpy as np
 
 from bootmix._core.arrays import Array
-from bootmix._core.blas import serial_blas
-from bootmix.mixture._e_step import Responsibilities
-from bootmix.mixture._em import NOT_POSITIVE, MaximumLikelihood, MStep, em_step
+from bootmix._execution import products
+from bootmix.mixture._e_step import Moments, Responsibilities
+from bootmix.mixture._em import MaximumLikelihood, MStep, em_step
 from bootmix.mixture._observations import TOO_LARGE, Observations
 from bootmix.mixture._parameters import Parameters, check_start, covariance_shape
 from bootmix.mixture._starts.kmeans import KMeans
 
 
-def blank(kind: str, centres: Array) -> Parameters:
+def blank(kind: str, centres: Array, may_be_single: bool = False) -> Parameters:
     """Components that only mark the centres about which an M-step is to take its moments."""
-    factors = np.ones(covariance_shape(kind, *centres.shape))
-    return Parameters(kind, np.ones(len(centres)), centres, factors)
+    k, d = centres.shape
+    factors = np.eye(d) if kind in ("full", "tied") else 1.0
+    start = Parameters(
+        kind, np.ones(k), centres, np.broadcast_to(factors, covariance_shape(kind, k, d))
+    )
+    start.may_be_single = may_be_single  # which that M-step decides, from sums in float64
+    return start
 
 
 class Initializer:
-    """Draws starting parameters for a `model` that has the settings of `GaussianMixture`."""
+    """Draws starting parameters for a `model` that has the settings of both mixtures."""
 
     def __init__(self, model: Any, data: Observations, m_step: MStep) -> None:
         self.kind, self.k, self.m_step = model.covariance_type, model.n_components, m_step
         self.method, self.given = model.init_params, check_start(model, data.X.shape[1])
         self.kmeans, self.need_factors = KMeans(data.filled(), self.k), "factors" not in self.given
         self.rows, self.shards, self.total_weight = self.kmeans.rows, data.shards, data.total_weight
+        self.single = data.single
 
     @np.errstate(over="ignore", invalid="ignore")  # an overflow is raised as TOO_LARGE
     def start(self, random_state: np.random.RandomState) -> Parameters:
@@ -39,8 +45,10 @@ class Initializer:
             drawn = self._from_random_responsibilities(random_state)
         else:
             drawn = self._from_points(self._random_rows(random_state))
+        if not self.given:
+            return drawn
         parts = {"weights": drawn.weights, "means": drawn.means, "factors": drawn.factors}
-        start = Parameters(self.kind, **(parts | self.given))
+        start = Parameters(self.kind, may_be_single=self.single, **(parts | self.given))
         if self.need_factors:
             start.covariances[:] = drawn.covariances
         return start
@@ -84,31 +92,28 @@ class Initializer:
         m_step = self.m_step
         if not self.need_factors:  # a large reg_covar keeps an unused covariance from failing
             m_step = MaximumLikelihood(1 + self.kmeans.variance.sum() * self.kmeans.n)
-        return em_step(self.kmeans.data, blank(self.kind, centres), m_step, given)[0]
+        return em_step(self.kmeans.data, blank(self.kind, centres, self.single), m_step, given)[0]
 
-    @serial_blas()
     def _from_points(self, points: Array) -> Parameters:
-        """Each component owns one row and no other, so its variance is `reg_covar`."""
-        start = blank(self.kind, points)
-        start.weights /= self.total_weight
-        if not self.need_factors:
+        """Each component owns one row and no other, so it has no scatter of its own."""
+        start = blank(self.kind, points, self.single)
+        if self.need_factors:
+            start.anchored, start.centres[:] = False, points
+            moments = Moments.of(np.zeros(start.view().n_moments), start, 1)
+            moments.counts[:] = 1
+            if self.kind == "tied":
+                moments.second[: start.d**2] = self._tied_scatter(start.means).ravel()
+            start = self.m_step(start, moments, False)[0]
+        if start.posterior:
             return start
-        start.covariances[:] = self.m_step.reg_covar * (np.eye(start.d) if start.matrices else 1)
-        if self.kind == "tied":
-            start.covariances += self._tied_scatter(start.means)
-        try:
-            if start.matrices:
-                start.factors[:] = np.triu(np.linalg.inv(np.linalg.cholesky(start.covariances).mT))
-            elif start.covariances.min() > 0:
-                start.factors[:] = start.covariances**-0.5
-            else:
-                raise ValueError(NOT_POSITIVE)
-        except np.linalg.LinAlgError:
-            raise ValueError(NOT_POSITIVE) from None
-        return start
+        # As in scikit-learn, these weights do not sum to 1.
+        weights = np.full(self.k, 1 / self.total_weight)
+        drawn = Parameters(self.kind, weights, points, start.factors, may_be_single=self.single)
+        drawn.covariances[:] = start.covariances
+        return drawn
 
     def _tied_scatter(self, points: Array) -> Array:
-        """As in scikit-learn, the scatter of the other rows about zero, divided by k.
+        """As in scikit-learn, the scatter of the other rows about zero.
 
         Data far from zero would make that singular, so there it is taken about the mean.
         """
@@ -116,9 +121,8 @@ class Initializer:
         if not np.isfinite(variance).all():
             raise ValueError(TOO_LARGE)
         origin = mean * (np.abs(mean) > 1e4 * np.sqrt(variance))
-        upper = self.kmeans.second_moments("full", origin).reshape(len(mean), -1)
-        scatter = (upper + np.triu(upper, 1).T) * self.total_weight
+        scatter = self.kmeans.scatter(origin)
         masses = self.kmeans.masses()
         if np.ptp(self.shards.sum([masses.min(), masses.max()] if len(masses) else [])) == 0:
-            scatter -= (points - origin).T @ (points - origin)
-        return scatter / self.k
+            scatter -= products.gram(points - origin)
+        return scatter

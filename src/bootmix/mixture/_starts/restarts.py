@@ -1,9 +1,10 @@
 """Run EM from each of an estimator's `n_init` starts, here or on an executor.
 
-A `model` is any estimator with the settings of `GaussianMixture`. Its M-step comes with `em`.
+A `model` is any estimator with the settings that both mixtures have. Its M-step comes with `em`.
 """
 
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from sklearn.utils import check_random_state
@@ -13,7 +14,7 @@ from bootmix._execution.executors import current_pool
 from bootmix._execution.jobs import collect
 from bootmix.mixture._em import EM, EMPath, best_path
 from bootmix.mixture._observations import Observations
-from bootmix.mixture._parameters import Parameters, check_start
+from bootmix.mixture._parameters import Parameters, check_start, given_start
 from bootmix.mixture._starts.initialization import Initializer
 
 
@@ -34,13 +35,14 @@ def best_restart(model: Any, data: Observations, em: EM, warm: EMPath | None) ->
 
 def given_parts(model: Any) -> list[bool]:
     """Whether the user has given the starting weights, means and precisions."""
-    return [v is not None for v in (model.weights_init, model.means_init, model.precisions_init)]
+    return [part is not None for part in given_start(model)]
 
 
 def starting_paths(model: Any, data: Observations, em: EM) -> list[EMPath]:
     if all(given_parts(model)):  # then every start is the same, and only printing needs them all
         given, count = check_start(model, data.X.shape[1]), model.n_init if model.verbose else 1
-        return [EMPath(Parameters(model.covariance_type, **given)) for _ in range(count)]
+        start = partial(Parameters, model.covariance_type, may_be_single=data.single, **given)
+        return [EMPath(start()) for _ in range(count)]
     initializer = Initializer(model, data, em.m_step)
     random_state = data.shards.first(check_random_state(model.random_state))
     return [EMPath(initializer.start(random_state)) for _ in range(model.n_init)]

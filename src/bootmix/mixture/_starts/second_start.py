@@ -40,7 +40,7 @@ def better_path(first: EMPath, data: Observations, em: EM) -> EMPath | None:
     fit, reg_covar = first.parameters, em.m_step.reg_covar
     cut_short = not first.converged and em.max_iter < 100
     # k-means suits a single column and spherical components, whatever their units.
-    if cut_short or fit.d == 1 or fit.kind == "spherical" or not _components_overlap(fit):
+    if cut_short or fit.d == 1 or fit.kind == "spherical":
         return None
     # Kish's effective sample size, which does not depend on the scale of the weights.
     squares = len(data.X) if data.weights is None else float(np.square(data.weights).sum())
@@ -48,14 +48,17 @@ def better_path(first: EMPath, data: Observations, em: EM) -> EMPath | None:
     # What BIC charges for one component, so that a smaller gain could not change its choice.
     size = 1 + fit.d + {"full": fit.d * (fit.d + 1) / 2, "diag": fit.d, "tied": 0}[fit.kind]
     min_gain = max(NOTICEABLE, (size * np.log(n) / 2 + 10) / n)
-    if n < FEWEST_ROWS or min_gain > IMPLAUSIBLE:
+    if n < FEWEST_ROWS or min_gain > IMPLAUSIBLE or not _components_overlap(fit):
         return None
-    sample = _sample(data, max(SAMPLE_ROWS, 5 * fit.k * (fit.d + 1)))
+    # Unless each component has a matrix, more columns do not call for more rows in each.
+    columns = fit.d if fit.kind == "full" else min(fit.d, max(8, fit.d // fit.k * fit.matrices))
+    sample = _sample(data, max(SAMPLE_ROWS, 5 * fit.k * (columns + 1)))
     with serial_blas():
         start = data.shards.first(_best_start(fit, sample, reg_covar, min_gain))
     if start is None:
         return None
-    second = EMPath(start)
+    parts = start.weights, start.means, start.factors
+    second = EMPath(Parameters(fit.kind, *parts, may_be_single=data.single))
     try:
         em.run(data, [second])
     except ValueError:  # a component has collapsed
@@ -102,7 +105,7 @@ def _best_start(
     misled = _within_variance(found) > _within_variance(fit)
     misled = misled and gain > (LARGE if _components_overlap(found) else CLEAR)
     if gain > min_gain and (gained_little or misled):
-        return Parameters(fit.kind, found.weights, found.means, found.factors)
+        return found
     return None
 
 
@@ -115,9 +118,14 @@ def _projections(fit: Parameters, sample: Array, min_gain: float) -> Iterator[Ar
         return
     scales[scales == 0] = 1
     standard = centred / scales
-    axes = _revealing_directions(standard) if fit.matrices else np.eye(fit.d)
-    along = axes.T @ standard.T
-    missed = np.nan_to_num(_marginal_divergences(fit, centre, axes / scales[:, None], along))
+    if fit.matrices:
+        axes = _revealing_directions(standard)
+        along, axes = axes.T @ standard.T, axes / scales[:, None]
+        means, variances = (fit.means - centre) @ axes, np.vecdot(axes.T @ fit.covariances, axes.T)
+    else:
+        along = np.ascontiguousarray(standard.T)
+        means, variances = (fit.means - centre) / scales, fit.covariances / scales**2
+    missed = np.nan_to_num(_marginal_divergences(fit.weights, means, variances, along))
     if missed.max() < max(NOTICEABLE, min_gain / 2):
         return
     worst = along[[missed.argmax()]].T
@@ -138,9 +146,12 @@ def _is_sound(path: EMPath, data: Observations, n: float, reg_covar: float) -> b
 
 def _single_gaussian(sample: Array, matrices: bool, reg_covar: float) -> float:
     """The mean log density of the sample under one Gaussian fitted to it."""
-    covariance = np.cov(sample.T, bias=True) + reg_covar * np.eye(sample.shape[1])
-    volume = np.linalg.slogdet(covariance)[1] if matrices else np.log(covariance.diagonal()).sum()
-    return float(-0.5 * (volume + len(covariance) * np.log(2 * np.pi * math.e)))
+    d = sample.shape[1]
+    if matrices:
+        volume = np.linalg.slogdet(np.cov(sample.T, bias=True) + reg_covar * np.eye(d))[1]
+    else:
+        volume = np.log(sample.var(axis=0) + reg_covar).sum()
+    return float(-0.5 * (volume + d * np.log(2 * np.pi * math.e)))
 
 
 def _within_variance(fit: Parameters) -> float:
@@ -174,21 +185,20 @@ def _revealing_directions(standard: Array) -> Array:
     return np.hstack([np.eye(d), axes, axes @ flattest])
 
 
-def _marginal_divergences(fit: Parameters, centre: Array, axes: Array, along: Array) -> Array:
+def _marginal_divergences(weights: Array, means: Array, variances: Array, along: Array) -> Array:
     """For each axis, the log-likelihood per row that the mixture's marginal leaves unexplained.
 
-    `along` is (axis, row), for the rows less `centre`. They are cut into bins of equal counts, and
-    the result is the Kullback-Leibler divergence of the bins' probabilities, less its usual bias.
+    `along` is (axis, row), and the components' moments are (component, axis). The rows are cut into
+    bins of equal counts, and the result is the Kullback-Leibler divergence of the bins'
+    probabilities, less its usual bias.
     """
     ordered, n = np.sort(along), along.shape[1]
     n_bins = int(np.sqrt(n))
     cuts = np.arange(n_bins + 1) * n // n_bins
     edges = (ordered[:, cuts[1:-1] - 1] + ordered[:, cuts[1:-1]]) / 2
-    spreads = fit.covariances
-    variances = np.vecdot(axes.T @ spreads, axes.T) if fit.matrices else spreads @ axes**2
-    scores = (edges - ((fit.means - centre) @ axes)[..., None]) / np.sqrt(variances)[..., None]
+    scores = (edges - means[..., None]) / np.sqrt(variances)[..., None]
     below = np.zeros((len(along), n_bins + 1))
-    below[:, 1:-1], below[:, -1] = np.einsum("c,cab->ab", fit.weights, ndtr(scores)), 1
+    below[:, 1:-1], below[:, -1] = np.einsum("c,cab->ab", weights, ndtr(scores)), 1
     expected, seen = below[:, 1:] - below[:, :-1], (cuts[1:] - cuts[:-1]) / n
     # A bin that holds one repeated value has no width. It shows rounding, and not a cluster.
     ratios = np.divide(seen, expected, out=np.ones_like(expected), where=expected > 1e-9)

@@ -1,0 +1,241 @@
+# Tiles of many columns. They are not transposed, so vectors run along the columns of each row.
+
+cdef struct WideRows:
+    # Each row is padded with zeros to a multiple of four vectors, and has a spare panel before it.
+    real* x
+    Py_ssize_t count, d, stride
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t d) noexcept nogil:
+    return ceil_div(d, 4 * LANES) * 4 * LANES
+
+
+cdef inline Py_ssize_t rows_doubles(Py_ssize_t count, Py_ssize_t d) noexcept nogil:
+    return count * (padded(d) + PANEL) * sizeof(real) // sizeof(double)
+
+
+cdef inline WideRows take_rows(double** room, Py_ssize_t count, Py_ssize_t d) noexcept nogil:
+    room[0] += rows_doubles(count, d)
+    return WideRows(<real*> (room[0] - rows_doubles(count, d)) + PANEL, count, d, padded(d) + PANEL)
+
+
+cdef inline void set_row(
+    WideRows out, Py_ssize_t i, const double* values, const double* scales, Py_ssize_t step
+) noexcept nogil:
+    """To the values times the scales, whose `step` is 0 or 1. NULL values are all 1."""
+    cdef real* row = out.x + i * out.stride
+    cdef Py_ssize_t j
+    cdef double scale = scales[0] if scales else 1
+    if values and step:
+        for j in range(out.d):
+            row[j] = <real> (values[j] * <real> scales[j])
+    elif values:
+        for j in range(out.d):
+            row[j] = <real> (values[j] * <real> scale)
+    else:
+        for j in range(out.d):
+            row[j] = <real> (scales[j] if step else scale)
+    for j in range(out.d, padded(out.d)):
+        row[j] = 0
+
+
+cdef inline void load_rows(const Rows* rows, Py_ssize_t start, WideRows out) noexcept nogil:
+    cdef Py_ssize_t i, j, u, d = rows.d, size = 4 if rows.single else 8, done = 0
+    cdef const char* source[4]
+    cdef real* row
+    for i in range(out.count):
+        for j in range(d // LANES, padded(d) // LANES):
+            (<lanes*> (out.x + i * out.stride))[j] = broadcast(0)
+    if rows.column_stride == size:
+        for i in range(out.count):
+            source[0] = rows.data + row_number(rows, start + i) * rows.row_stride
+            row = out.x + i * out.stride
+            if rows.single:
+                for j in range(d):
+                    row[j] = (<const float*> source[0])[j]
+            else:
+                for j in range(d):
+                    row[j] = <real> (<const double*> source[0])[j]
+        return
+    if rows.row_stride == size and size == <Py_ssize_t> sizeof(real) and not rows.subset:
+        done = out.count & ~3
+        for u in range(0, d, 4):
+            j = min(u, d - 4)
+            for i in range(4):
+                source[i] = rows.data + start * size + (j + i) * rows.column_stride
+            for i in range(0, done, 4):
+                fetch_ahead(source[i // 4 % 4] + 8 * rows.column_stride + (i & ~15) * size)
+                transpose_four(source, i * size, out.x + i * out.stride + j, out.stride)
+    for u in range(0, d, 8):
+        for i in range(done, out.count):
+            row = out.x + i * out.stride
+            for j in range(u, min(u + 8, d)):
+                row[j] = <real> cell(rows, row_number(rows, start + i), j)
+
+
+cdef inline void add_some_distances(
+    WideRows rows, const real* means, const real* scales, Py_ssize_t scales_step, Size* _,
+    double* out,
+) noexcept nogil:
+    cdef int height = sizeof(Size)
+    cdef lanes sums[4][4]
+    cdef const lanes* x[4]
+    cdef lanes z, mean, scale
+    cdef Py_ssize_t i, c, u, v
+    for i in range(0, rows.count, 4):
+        for u in range(4):
+            x[u] = <lanes*> (rows.x + min(i + u, rows.count - 1) * rows.stride)
+            for c in range(height):
+                sums[c][u] = broadcast(0)
+        for v in range(ceil_div(rows.d, LANES)):
+            for c in range(height):
+                mean = (<const lanes*> (means + c * rows.stride))[v]
+                scale = (<const lanes*> (scales + c * scales_step))[v]
+                for u in range(4):
+                    z = x[u][v] * scale - mean
+                    sums[c][u] += z * z
+        for c in range(height):
+            add_four_totals(out + c * ROWS + i, sums[c][0], sums[c][1], sums[c][2], sums[c][3])
+
+
+cdef inline void add_distances(
+    WideRows rows, WideRows means, WideRows scales, double* out
+) noexcept nogil:
+    """out[c, i] += |x[i] * scales[c] - means[c]|^2. One row of scales may serve all the means.
+
+    That takes two multiply-adds, as the expanded square would, and loses half as many digits.
+    """
+    cdef Py_ssize_t c = 0, k = means.count, step = scales.stride * (scales.count > 1)
+    cdef const real* mean
+    while c < k:
+        mean = means.x + c * means.stride
+        if MANY_REGISTERS and k - c >= 4:
+            add_some_distances(rows, mean, scales.x + c * step, step, FOUR, out + c * ROWS)
+            c += 4
+        elif k - c >= 2:
+            add_some_distances(rows, mean, scales.x + c * step, step, TWO, out + c * ROWS)
+            c += 2
+        else:
+            add_some_distances(rows, mean, scales.x + c * step, step, ONE, out + c * ROWS)
+            c += 1
+
+
+cdef inline void add_row_moments(
+    WideRows rows, Members members, const real* centre, double* first, double* second
+) noexcept nogil:
+    """Add to `first`, and to the diagonal `second` unless that is NULL."""
+    cdef lanes firsts[4]
+    cdef lanes seconds[4]
+    cdef lanes gap, weighted
+    cdef const lanes* x
+    cdef Py_ssize_t i, u, j = 0
+    while j < rows.d:
+        for u in range(4):
+            firsts[u] = seconds[u] = broadcast(0)
+        for i in range(members.count):
+            x = <lanes*> (rows.x + members.numbers[i] * rows.stride + j)
+            for u in range(4):
+                gap = x[u] - (<const lanes*> (centre + j))[u]
+                weighted = gap * members.weights[i]
+                firsts[u] += weighted
+                seconds[u] += weighted * gap
+        for u in range(4):
+            add_lanes(first + j + u * LANES, firsts[u], rows.d - j - u * LANES)
+            if second:
+                add_lanes(second + j + u * LANES, seconds[u], rows.d - j - u * LANES)
+        j += 4 * LANES
+
+
+cdef inline Py_ssize_t kmeans_doubles(Py_ssize_t k, Py_ssize_t d) noexcept nogil:
+    return rows_doubles(TILE + k + 1, d) + k * ROWS + (k + PANEL) * d + LINE
+
+
+cdef inline Py_ssize_t rows_at_once(const Rows* rows) noexcept nogil:
+    """For one use: so few that they stay in the nearest cache, unless they lie by column."""
+    return 2 * HEIGHT if rows.column_stride == (4 if rows.single else 8) else TILE
+
+
+cdef inline void seed_wide_block(
+    const Rows* rows, Py_ssize_t block, Seeds seeds, double* scratch, double* potentials
+) noexcept nogil:
+    cdef double* room = line_start(scratch)
+    cdef WideRows tile = take_rows(&room, TILE, rows.d), ones = take_rows(&room, 1, rows.d)
+    cdef WideRows points = take_rows(&room, seeds.count, rows.d)
+    cdef Py_ssize_t s, i, start = block * rows.block
+    cdef double weight, nearest
+    set_row(ones, 0, NULL, NULL, 0)
+    for s in range(seeds.count):
+        set_row(points, s, seeds.points + s * rows.d, NULL, 0)
+    while start < block_end(rows, block):
+        tile.count = min(block_end(rows, block) - start, rows_at_once(rows))
+        load_rows(rows, start, tile)
+        for s in range(seeds.count):
+            memset(room + s * ROWS, 0, (tile.count + 3 & ~3) * sizeof(double))
+        add_distances(tile, points, ones, room)
+        for i in range(tile.count):
+            weight = rows.weights[row_number(rows, start + i)] if rows.weights else 1
+            for s in range(seeds.count):
+                nearest = min(weight * room[s * ROWS + i], seeds.nearest[start + i])
+                potentials[s] += nearest
+                if seeds.with_each:
+                    seeds.with_each[s * seeds.stride + start + i] = nearest
+        start += tile.count
+
+
+cdef inline void label_rows(
+    WideRows tile, const real* panels, Centres centres, int32_t* labels
+) noexcept nogil:
+    """Minimise |c|^2 - 2 x.c. `panels` has the centres as columns."""
+    cdef lanes dots[3 * HEIGHT]
+    cdef const real* lines[HEIGHT]
+    cdef double least[HEIGHT]
+    cdef double score
+    cdef Py_ssize_t i, c, first, top = 0
+    while top < tile.count:
+        for i in range(HEIGHT):
+            lines[i], least[i] = tile.x + min(top + i, tile.count - 1) * tile.stride, INFINITY
+        first = 0
+        while first < centres.k:
+            multiply_panel(
+                lines, 1, panels + first * tile.d, PANEL, tile.d,
+                ceil_div(centres.k - first, LANES), dots,
+            )
+            for i in range(min(tile.count - top, <Py_ssize_t> HEIGHT)):
+                for c in range(first, min(first + PANEL, centres.k)):
+                    score = centres.norms[c] - 2.0 * (<real*> dots)[i * PANEL + c - first]
+                    labels[top + i] = c if score < least[i] or c == 0 else labels[top + i]
+                    least[i] = min(score, least[i])
+            first += PANEL
+        top += HEIGHT
+
+
+cdef inline void assign_wide_block(
+    const Rows* rows, Py_ssize_t block, Centres centres, int32_t* labels, double* scratch,
+    double* sums,
+) noexcept nogil:
+    cdef double* room = line_start(scratch)
+    cdef WideRows tile = take_rows(&room, TILE, rows.d), origin = take_rows(&room, 1, rows.d)
+    cdef Py_ssize_t i, j, c, d = rows.d, start = block * rows.block
+    cdef real* panels = <real*> room
+    cdef real* row
+    cdef double* cluster
+    cdef double weight
+    set_row(origin, 0, centres.origin, NULL, 0)
+    memset(panels, 0, ceil_div(centres.k, PANEL) * PANEL * d * sizeof(real))
+    for c in range(centres.k):
+        for j in range(d):
+            panels[(c - c % PANEL) * d + j * PANEL + c % PANEL] = <real> centres.points[c * d + j]
+    while start < block_end(rows, block):
+        tile.count = min(block_end(rows, block) - start, rows_at_once(rows))
+        load_rows(rows, start, tile)
+        for i in range(tile.count):
+            for j in range(ceil_div(d, LANES)):
+                (<lanes*> (tile.x + i * tile.stride))[j] -= (<lanes*> origin.x)[j]
+        label_rows(tile, panels, centres, labels + start)
+        for i in range(tile.count):
+            weight = rows.weights[row_number(rows, start + i)] if rows.weights else 1
+            cluster, row = sums + labels[start + i] * (d + 1), tile.x + i * tile.stride
+            for j in range(d):
+                cluster[j] += weight * row[j]
+            cluster[d] += weight
+        start += tile.count
