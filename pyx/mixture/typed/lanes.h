@@ -10,6 +10,7 @@
 #define where_below(a, b, x, y) FOR_TYPE((a)[0], where_below)(a, b, x, y)
 #define positive_lanes(x) FOR_TYPE((x)[0], positive_lanes)(x)
 #define as_doubles(x) FOR_TYPE(*(x), as_doubles)(x)
+#define store_doubles(out, x) FOR_TYPE(*(out), store_doubles)(out, x)
 #define add_four_totals(out, a, b, c, d) FOR_TYPE((a)[0], add_four_totals)(out, a, b, c, d)
 #define add_lanes(out, x, count) FOR_TYPE((x)[0], add_lanes)(out, x, count)
 #define transpose_four(from, at, out, step) FOR_TYPE(*(out), transpose_four)(from, at, out, step)
@@ -65,7 +66,9 @@ INLINE unsigned positive_lanes_float(fvec x) {
 #endif
 }
 
-/* VEC items. */
+/* VEC items, as doubles and back. */
+#define store_doubles_float store_narrowed
+INLINE void store_doubles_double(double *out, vec x) { *(vec *)out = x; }
 #define as_doubles_float widened
 INLINE vec as_doubles_double(const double *x) { return *(const vec *)x; }
 

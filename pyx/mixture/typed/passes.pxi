@@ -8,7 +8,7 @@ from core.elementary cimport log_positive
 from core.enums cimport DIAG, TIED
 from core.panels cimport HEIGHT, Span
 from core.tiles cimport STRIP, STRIP_USED, TILE, Rows, block_end, cell, row_number
-from core.vector cimport LINE, VEC, ceil_div, line_start, splat, total, vec
+from core.vector cimport LINE, VEC, ceil_div, line_start, splat, total, vec, vmax
 from mixture.arguments cimport Centres, Output, Responsibilities, Seeds
 from mixture.model cimport (
     Fit, Model, Moments, factor_entry, factor_size, factor_start, is_wide, moments_size,
@@ -24,6 +24,7 @@ cdef extern from "../mixture/typed/lanes.h" nogil:
     lanes where_below(lanes a, lanes b, lanes x, lanes y)
     unsigned positive_lanes(lanes x)
     vec as_doubles(const real* x)
+    void store_doubles(real* out, vec x)
     void add_four_totals(double* out, lanes a, lanes b, lanes c, lanes d)
     void add_lanes(double* out, lanes x, Py_ssize_t count)
     void transpose_four(const char** lines, long at, real* out, Py_ssize_t stride)

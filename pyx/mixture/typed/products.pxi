@@ -144,6 +144,12 @@ cdef struct Whitening:
     lanes* out
 
 
+cdef inline lanes take_gap(const Whitening* job, Py_ssize_t j, Py_ssize_t t) noexcept nogil:
+    cdef lanes gap = job.x[j * STRIP + t] - job.mean[j]
+    job.gaps[j * STRIP + t] = gap
+    return gap
+
+
 cdef inline void whiten_columns(Whitening job, Py_ssize_t first, Size* _) noexcept nogil:
     cdef int width = sizeof(Size)
     cdef lanes z[4][ABREAST]
@@ -152,15 +158,21 @@ cdef inline void whiten_columns(Whitening job, Py_ssize_t first, Size* _) noexce
     cdef const real* corner = job.upper + first * d + first
     cdef bint last = first + width == d
     for t in range(STRIP_USED // ABREAST):
-        for i in range(width):
-            for u in range(ABREAST):
-                gap = job.x[(first + i) * STRIP + ABREAST * t + u] - job.mean[first + i]
-                job.gaps[(first + i) * STRIP + ABREAST * t + u] = gap
-                for j in range(i, width):
-                    if i:
-                        z[j][u] += gap * corner[i * d + j]
-                    else:
-                        z[j][u] = gap * corner[j]
+        # The corner's rows are written out, since compilers do not unroll so large a triangle.
+        for u in range(ABREAST):
+            gap = take_gap(&job, first, ABREAST * t + u)
+            for j in range(width):
+                z[j][u] = gap * corner[j]
+        for u in range(ABREAST * (width > 1)):
+            gap = take_gap(&job, first + 1, ABREAST * t + u)
+            for j in range(1, width):
+                z[j][u] += gap * corner[d + j]
+        for u in range(ABREAST * (width > 2)):
+            gap = take_gap(&job, first + 2, ABREAST * t + u)
+            for j in range(2, width):
+                z[j][u] += gap * corner[2 * d + j]
+        for u in range(ABREAST * (width > 3)):
+            z[3][u] += take_gap(&job, first + 3, ABREAST * t + u) * corner[3 * d + 3]
         for i in range(first):
             for j in range(width):
                 for u in range(ABREAST):

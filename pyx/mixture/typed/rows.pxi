@@ -189,8 +189,8 @@ cdef inline void label_rows(
     cdef lanes dots[3 * HEIGHT]
     cdef const real* lines[HEIGHT]
     cdef double least[HEIGHT]
-    cdef double score
-    cdef Py_ssize_t i, c, first, top = 0
+    cdef double score, best
+    cdef Py_ssize_t i, c, label, first, top = 0
     while top < tile.count:
         for i in range(HEIGHT):
             lines[i], least[i] = tile.x + min(top + i, tile.count - 1) * tile.stride, INFINITY
@@ -201,10 +201,12 @@ cdef inline void label_rows(
                 ceil_div(centres.k - first, LANES), dots,
             )
             for i in range(min(tile.count - top, <Py_ssize_t> HEIGHT)):
+                best, label = least[i], labels[top + i] if first else 0
                 for c in range(first, min(first + PANEL, centres.k)):
                     score = centres.norms[c] - 2.0 * (<real*> dots)[i * PANEL + c - first]
-                    labels[top + i] = c if score < least[i] or c == 0 else labels[top + i]
-                    least[i] = min(score, least[i])
+                    label = c if score < best else label
+                    best = min(score, best)
+                least[i], labels[top + i] = best, label
             first += PANEL
         top += HEIGHT
 

@@ -194,7 +194,8 @@ cdef inline void wide_log_densities(const Fit* fit, WideTile tile, Tile strips) 
     cdef const Model* model = &fit.model
     cdef Py_ssize_t c, i
     cdef real* out
-    cdef double share, offset
+    cdef const vec* distances
+    cdef double offset
     memset(tile.distances, 0, model.k * ROWS * sizeof(double))
     if pooled(model):
         whiten_in_place(fit, tile)
@@ -204,9 +205,9 @@ cdef inline void wide_log_densities(const Fit* fit, WideTile tile, Tile strips) 
         add_matrix_distances(fit, tile, strips.cutoff)
     for c in range(model.k):
         out, offset = <real*> (strips.shares + c * STRIP), model.offsets[c]
-        for i in range(ROWS):
-            share = offset - 0.5 * tile.distances[c * ROWS + i]
-            out[i] = <real> (share if share > LOWEST else LOWEST)
+        distances = <vec*> (tile.distances + c * ROWS)
+        for i in range(ROWS // VEC):
+            store_doubles(out + i * VEC, vmax(offset - 0.5 * distances[i], splat(LOWEST)))
 
 
 cdef inline void add_tile_scatter(
