@@ -1,6 +1,6 @@
 /* What the mixture kernels need of a vector that C lacks, for float64 and for float32. */
-#ifndef BOOTMIX_LANES_H
-#define BOOTMIX_LANES_H
+#ifndef BOOTMIX_MIXTURE_LANES_H
+#define BOOTMIX_MIXTURE_LANES_H
 
 #include "panels.h"
 
