@@ -19,8 +19,8 @@ MAX_REPEATS = 3  # how often one iteration may take its E-step again, about bett
 NOT_POSITIVE = (
     "Fitting the mixture model failed because some components have ill-defined empirical "
     "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
-    "number of components, increase reg_covar, or scale the input data, and drop constant or "
-    "duplicate columns."
+    "number of components, increase reg_covar, or scale the input data. Drop any constant or "
+    "duplicate columns too."
 )
 FAILURES: dict[int, str] = {Status.NOT_POSITIVE: NOT_POSITIVE, Status.NOT_FINITE: TOO_LARGE}
 
