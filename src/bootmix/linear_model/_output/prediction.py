@@ -13,10 +13,10 @@ from sklearn.utils import check_array, gen_batches
 from bootmix._core.arrays import Array
 from bootmix._execution.products import affine
 from bootmix._validation.arrays import refuse_masked_or_nat
-from bootmix._validation.estimators import FLOATS, validated
+from bootmix._validation.estimators import validated
 from bootmix.linear_model._fitting.scaling import LARGE, exponent, row_norms
 
-LIMITS = {np.dtype(kind): float(np.finfo(kind).max / 2) for kind in FLOATS}
+LIMITS = {np.dtype(code): float(np.finfo(code).max) / 2 for code in "fd"}
 
 
 def fused_predictor(X: Array, coef: Any, intercept: Any) -> Array | None:
