@@ -75,10 +75,11 @@ def test_columns_whose_squares_float32_cannot_hold(shape, unit):
     assert_allclose(Ridge().fit(X, y).coef_, Ridge().fit(X.astype(float), y).coef_, rtol=1e-6)
 
 
-def test_float32_rounding_is_not_taken_for_data():
+@pytest.mark.parametrize("ridge", [0.05, 1e8])
+def test_float32_rounding_is_not_taken_for_data(ridge):
     X, y = conditioned(900, 60, dtype=np.float32)
     X[:, 0] = X[:, 1] + X[:, 2]
-    model, exact = Ridge(0.05).fit(X, y), Ridge(0.05).fit(X.astype(float), y)
+    model, exact = Ridge(ridge).fit(X, y), Ridge(ridge).fit(X.astype(float), y)
     assert model._solution.scatter.single
     assert_allclose(model.coef_stderr_, exact.coef_stderr_, rtol=1e-3)
     assert "rank 59 of 60" in repr(model.summary())

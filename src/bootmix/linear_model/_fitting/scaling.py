@@ -88,5 +88,7 @@ def storage_type(dtype: np.dtype[Any], *results: Any) -> np.dtype[Any]:
     if dtype != np.float32:
         return dtype
     sizes, limits = np.abs(np.concatenate(results, axis=None)), np.finfo(dtype)
+    if sizes.min() > 1e-37 and sizes.max() < 1e38:
+        return dtype
     lost = (sizes > 0) & (sizes < limits.tiny) | (sizes > limits.max) & (sizes < np.inf)
     return np.dtype(np.float64) if lost.any() else dtype

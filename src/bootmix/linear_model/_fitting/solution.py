@@ -116,7 +116,8 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
         shrunk, axes = np.linalg.eigh(self.ridge * self.inverse_root.T @ self.inverse_root)
         kept, directions = np.maximum(1 - shrunk, 0), self.inverse_root @ axes
         if self.scatter.single:  # its rounding would pass for data where X is collinear
-            kept[kept < SINGLE_ROUNDING * self.scatter.column_squares() @ directions**2] = 0
+            rounding = SINGLE_ROUNDING * (self.scatter.column_squares() - self.ridge)
+            kept[kept < rounding @ directions**2] = 0
         return directions * np.sqrt(kept), kept.sum()
 
     @serial_blas()
@@ -127,9 +128,10 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
             return self.rank
         if scatter.unpenalised is not None:
             return _rank_of(scatter, scatter.unpenalised)
-        gram = scatter.root.T @ scatter.root
-        tolerance = 10 * SINGLE_ROUNDING if scatter.single else 1e-12
-        return gram_rank(gram - self.ridge * np.eye(len(gram)), gram.diagonal(), tolerance)
+        gram = scatter.root.T @ scatter.root - self.ridge * np.eye(len(scatter.root))
+        if scatter.single:  # the penalty was added in float64
+            return gram_rank(gram, gram.diagonal() + 1e-7 * self.ridge, 10 * SINGLE_ROUNDING)
+        return gram_rank(gram, gram.diagonal() + self.ridge)
 
     @serial_blas()
     def identified(self) -> Array:
