@@ -101,10 +101,8 @@ class TreeGrower:
         self.weight_unit = 1.0 if self.weights is None else safe_unit(self.weights)
         if self.weights is not None:
             self.weights = self.weights / self.weight_unit
-        # scikit-learn forgives a decrease that falls short by 2^-52. Gini's index of two classes is
-        # twice their variance.
-        least = self.limits["min_decrease"] / self.unit / self.unit
-        least -= min(sys.float_info.epsilon, 1e-9 * least) if least < math.inf else 0
+        # A decrease may fall short by rounding. Gini's index of two classes is twice their variance.
+        least = (1 - 1e-12) * self.limits["min_decrease"] / self.unit / self.unit
         self.limits["min_decrease"] = least / 2 if self.two_classes else least
 
     def in_own_units(self, tree: Tree) -> Tree:
