@@ -10,13 +10,15 @@ from libc.stdlib cimport free, malloc
 
 from core.enums cimport Criterion
 from core.streams cimport Seed, open_stream
-from trees.criteria cimport summarise
-from trees.division cimport Division, divide
-from trees.nodes cimport Node
-from trees.output cimport GrowingTree, PackedTree, add_leaf, make_room, pack_tree, set_thresholds
-from trees.training cimport (
+from trees.growing.criteria cimport summarise
+from trees.growing.division cimport Division, divide
+from trees.growing.output cimport (
+    GrowingTree, PackedTree, add_leaf, make_room, pack_tree, set_thresholds,
+)
+from trees.growing.training cimport (
     Cut, Limits, Methods, Pending, Scratch, Training, lay_out, prepare_root,
 )
+from trees.nodes cimport Node
 
 
 cdef extern from "Python.h":

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from core.vector cimport ceil_div, prefetch
-from trees.lists cimport MISSING, bit_length, radix_sort, trailing_zeros
+from trees.growing.lists cimport MISSING, bit_length, radix_sort, trailing_zeros
 
 
 cdef enum:

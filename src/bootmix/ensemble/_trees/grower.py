@@ -74,7 +74,7 @@ class TreeGrower:
         balanced: bool = False,
     ) -> None:
         self.draws, n, self.limits = draws, len(X), _limits_of(template, len(X))
-        kept = -n * math.expm1(-draws.n_draws / n) + 1
+        kept = 1 - n * math.expm1(-draws.n_draws / n)  # about how many distinct rows are drawn
         depth = min(self.limits["max_depth"], 2 * (self.limits["max_leaves"] or n).bit_length())
         tried = min(template.max_features_, draws.n_features)
         self.ranked = rank_columns(X, Workload(n, kept, depth, draws.n_features, tried))
@@ -101,7 +101,7 @@ class TreeGrower:
         self.weight_unit = 1.0 if self.weights is None else safe_unit(self.weights)
         if self.weights is not None:
             self.weights = self.weights / self.weight_unit
-        # A decrease may fall short by rounding. Gini's index of two classes is twice their variance.
+        # Rounding is forgiven. Gini's index of two classes is twice their variance.
         least = (1 - 1e-12) * self.limits["min_decrease"] / self.unit / self.unit
         self.limits["min_decrease"] = least / 2 if self.two_classes else least
 

@@ -27,7 +27,7 @@ class Workload(NamedTuple):
 
 
 class RankedColumns(NamedTuple):
-    """As the kernel takes them. trees/training.pxd describes each part."""
+    """As the kernel takes them. trees/growing/training.pxd describes each part."""
 
     X: Array
     ranks: Array

@@ -7,9 +7,9 @@ from libc.string cimport memcpy
 
 from core.enums cimport GINI
 from core.vector cimport prefetch
-from trees.criteria cimport Sample, squared_deviations
+from trees.growing.criteria cimport Sample, squared_deviations
+from trees.growing.training cimport Scratch, Training
 from trees.nodes cimport Node
-from trees.training cimport Scratch, Training
 
 
 cdef struct Leaf:

@@ -10,7 +10,7 @@ from libc.string cimport memset
 from core.elementary cimport log_positive
 from core.enums cimport GINI, SEVERAL_SQUARES, SQUARES, Criterion
 from core.vector cimport VEC, lanes_of, splat, vec, vmax, vmin
-from trees.lanes cimport inlined, lane_of
+from trees.growing.lanes cimport inlined, lane_of
 
 
 cdef extern from *:

@@ -110,5 +110,5 @@ cdef extern from "vector.h" nogil:
     double greatest(vec x)
 
 
-cdef extern from "trees/network.h" nogil:
+cdef extern from "trees/growing/network.h" nogil:
     void sort_lanes(uvec32* keys, Py_ssize_t n)

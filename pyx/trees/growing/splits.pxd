@@ -8,9 +8,11 @@ from core.vector cimport (
     VEC, any_bit, bits_of, ceil_div, from_bits, lanes_of, splat, usplat, uvec, vec, vmax, vmin,
     where_less,
 )
-from trees.criteria cimport Row, Sample, Sides, find_gain, move_left, start_right
-from trees.lanes cimport GROUP, greatest, inlined, lane_of, unzip, where_below, where_equal, widen
-from trees.lists cimport MISSING
+from trees.growing.criteria cimport Row, Sample, Sides, find_gain, move_left, start_right
+from trees.growing.lanes cimport (
+    GROUP, greatest, inlined, lane_of, unzip, where_below, where_equal, widen,
+)
+from trees.growing.lists cimport MISSING
 
 
 cdef enum:

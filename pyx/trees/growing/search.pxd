@@ -13,14 +13,16 @@ from core.variates cimport index_below
 from core.vector cimport (
     VEC, any_bit, bits_of, ceil_div, from_bits, lanes_of, splat, uvec, vec, vmax,
 )
-from trees.criteria cimport Row, Sample, Sides, find_gain, move_left, start_right
-from trees.lanes cimport (
+from trees.growing.criteria cimport Row, Sample, Sides, find_gain, move_left, start_right
+from trees.growing.lanes cimport (
     GROUP, first_lanes, gather_group, half_as_numbers, inlined, lanes_of_group, load_group,
     sort_lanes, uvec32, where_zero, widen_mask,
 )
-from trees.lists cimport bit_length, list_varies
-from trees.splits cimport Best, Order, Split, if_allowed, keep_best, try_by_criterion
-from trees.training cimport Features, Scratch, Training, add_feature, is_higher, sort_by_radix
+from trees.growing.lists cimport bit_length, list_varies
+from trees.growing.splits cimport Best, Order, Split, if_allowed, keep_best, try_by_criterion
+from trees.growing.training cimport (
+    Features, Scratch, Training, add_feature, is_higher, sort_by_radix,
+)
 
 
 cdef struct Search:

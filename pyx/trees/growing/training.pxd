@@ -6,10 +6,10 @@ from libc.string cimport memset
 from core.enums cimport GINI, SQUARES, Criterion
 from core.streams cimport Stream
 from core.vector cimport VEC, splat, vec
-from trees.criteria cimport Row, Sample, computed_x_log_x
-from trees.lanes cimport uvec32
-from trees.lists cimport bit_length, radix_sort, select_rows
-from trees.splits cimport BLOCK, Block
+from trees.growing.criteria cimport Row, Sample, computed_x_log_x
+from trees.growing.lanes cimport uvec32
+from trees.growing.lists cimport bit_length, radix_sort, select_rows
+from trees.growing.splits cimport BLOCK, Block
 
 
 cdef struct Limits:

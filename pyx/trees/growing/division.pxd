@@ -4,11 +4,11 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove
 
 from core.vector cimport prefetch
-from trees.criteria cimport decrease_of
-from trees.lanes cimport GROUP, inlined
-from trees.lists cimport MISSING, list_varies, partition
-from trees.search cimport Search, best_split
-from trees.training cimport Pending, Scratch, Training, is_higher
+from trees.growing.criteria cimport decrease_of
+from trees.growing.lanes cimport GROUP, inlined
+from trees.growing.lists cimport MISSING, list_varies, partition
+from trees.growing.search cimport Search, best_split
+from trees.growing.training cimport Pending, Scratch, Training, is_higher
 
 
 cdef struct Division:
@@ -57,7 +57,7 @@ cdef inline Py_ssize_t count_missing(const Search* search, Py_ssize_t column) no
 cdef inline inlined prefetch_ranks(
     const Training* data, const uint32_t* rows, Py_ssize_t n
 ) noexcept nogil:
-    """For a child that is the first of its line to read them."""
+    """For a small child without lists, whose ancestors have not read them."""
     cdef Py_ssize_t i
     for i in range(n if 1 < n < min(data.methods.fewest_listed, 128) else 0):
         prefetch(data.ranks + rows[i] * data.n_columns)

@@ -1,0 +1,1 @@
+# The parts of grow.pyx and sorting.pyx.
