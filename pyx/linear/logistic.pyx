@@ -97,7 +97,8 @@ cdef inline Py_ssize_t load_logits(
 cdef inline void group_probabilities(
     const floating* logits, Py_ssize_t n, Py_ssize_t k, Py_ssize_t group, vec* strips, floating* out
 ) noexcept nogil:
-    cdef Py_ssize_t c, i, t, u, pitch = GROUP // VEC, count = load_logits(logits, n, k, group, strips)
+    cdef Py_ssize_t c, i, t, u, pitch = GROUP // VEC
+    cdef Py_ssize_t count = load_logits(logits, n, k, group, strips)
     cdef vec peak[4]
     cdef vec sums[4]
     cdef vec odds[4]

@@ -7,6 +7,7 @@ import numpy as np
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.threads import thread_count
+from bootmix._execution import products, triangles
 from bootmix.linear_model._fitting import scaling
 from bootmix.linear_model._fitting.data import raise_not_finite
 from bootmix.linear_model._fitting.likelihood.families import Likelihood
@@ -77,12 +78,50 @@ class Descent:
         return scaling.is_extreme(sizes, self.likelihood.rows.X)
 
     def run(self, goals: Goals, max_steps: int) -> DescentResult:
+        if not self._is_wide():
+            return self._run(goals, max_steps)
+        taken = self._start_in_row_space(goals, max_steps)
+        found = self._run(goals, max_steps - taken)
+        return found._replace(n_steps=found.n_steps + taken)
+
+    def _is_wide(self) -> bool:
+        """Whether X X' costs less than the steps would save by working on n columns."""
+        n, d, m = self.likelihood.rows.n, self.likelihood.rows.d, self.likelihood.shape[0]
+        if m * d < 1500 or self.start[:, :-1].any() or not self.single:
+            return False
+        equal = self.strengths.min() == self.strengths.max() > 0
+        return bool(equal and n < min(0.7 * d, (250 + 40 * m) * (1 - n / d)))
+
+    def _start_in_row_space(self, goals: Goals, max_steps: int) -> int:
+        """Move the start to the optimum, and return the number of steps that took.
+
+        Under a ridge penalty the coefficients are a combination of the rows. So any n columns
+        whose rows have the same inner products pose the same problem.
+        """
+        likelihood, rows = self.likelihood, self.likelihood.rows
+        root = products.row_gram(rows.X, likelihood.origin, single=False, mirror=False)
+        root.flat[:: rows.n + 1] *= 1 + 1e-11
+        root.flat[:: rows.n + 1] += 1e-13 * np.median(root.diagonal())
+        if not triangles.cholesky(root):
+            return 0
+        narrow = Descent(likelihood.with_columns(root.T), self.strengths[: rows.n], None)
+        # A gradient of the same length has larger entries if it has fewer.
+        slope = goals.slope * (rows.d / rows.n) ** 0.5 / 2
+        found = narrow._run(Goals(goals.decrement / 4, goals.relative / 4, slope), max_steps)
+        shares = triangles.solve_upper(root, found.table[:, :-1].T)
+        start = np.empty(likelihood.shape)
+        start[:, :-1] = products.cross(shares, rows.X, centre=likelihood.origin)
+        start[:, -1] = found.table[:, -1] - found.table[:, :-1] @ narrow.likelihood.origin
+        self._measure(start, single=False)
+        return found.n_steps
+
+    def _run(self, goals: Goals, max_steps: int) -> DescentResult:
         likelihood, strengths = self.likelihood, self.strengths
         rows, (m, p) = likelihood.rows, likelihood.shape
         columns = likelihood.origin, self.mean, self.variances, strengths
         preconditioner = build_preconditioner(rows, *columns, self.curvature, m, self.single)
         # A longer memory saves steps, and is kept for as long as it costs much less than a pass.
-        memory = min(max(rows.n // 200, 2**14 // (m * p), 6), 30)
+        memory = min(max(rows.n // 200, 2**13 // (m * p), 6), 30)
         found = kernels.gradient.minimise(
             *likelihood.data,
             self.start,

@@ -88,6 +88,13 @@ class Likelihood:
         part.count = len(subset) if weights is None else float(weights[subset].sum())
         return part
 
+    def with_columns(self, X: Array) -> Self:
+        """The same responses and weights, with another X."""
+        other = copy(self)
+        rows = Rows(X, self.rows.weights)
+        Likelihood.__init__(other, rows, self.labels, self.shape[0], self.intercept)
+        return other
+
     def table(self, theta: Array) -> Array:
         table = np.zeros(self.free.shape)
         table[self.free] = theta

@@ -77,7 +77,7 @@ def find_optimum(descent: Descent, tol: float, max_iter: int) -> Optimum:
     alone = size > 160 and n < 4 * size and firm
     single = descent.single and n >= 4 * size and size > 32 and tol > 1e-9
     if alone:
-        shift = max(shift, tol / 100)
+        shift = max(shift, tol / 30)
     elif single and strengths.any():  # such errors have only five or six digits in any case
         shift = tol / 4
     goals = Goals(information * shift**2, 10 * shift**2)

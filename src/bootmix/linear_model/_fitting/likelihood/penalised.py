@@ -108,12 +108,12 @@ class PenalisedLogistic:
     def _descend(self, descent: Descent) -> Outcome:
         """Go beyond scikit-learn's test of the gradient, and add one that no units can fool."""
         likelihood, tol = descent.likelihood, self.tol
-        decrement, slope = likelihood.information * (10 * tol) ** 2, likelihood.count * tol
+        decrement, slope = likelihood.information * (30 * tol) ** 2, likelihood.count * tol
         if not self.strengths.any():  # tests need the optimum to a small part of a standard error
             decrement = min(decrement, likelihood.information / self.rows.n * tol / 10)
         found = descent.run(Goals(decrement, slope=slope / 4), self.max_iter)
         rounding = max(descent.rounding, likelihood.resolution * found.loss)
-        converged = found.slope <= slope or found.decrement <= max(decrement / 100, rounding)
+        converged = found.slope <= slope or found.decrement <= max(decrement / 1000, rounding)
         theta = found.table.ravel()[likelihood.free]
         table = Coordinates(likelihood.origin, likelihood.free).tables(theta[None])[0]
         return Outcome(table, None, -(found.loss + likelihood.constant), found.n_steps, converged)

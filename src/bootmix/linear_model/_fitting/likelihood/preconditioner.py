@@ -63,11 +63,8 @@ def build_preconditioner(
     else:
         sample = sample if single else sample.astype(np.float64, copy=False)
         rank = min(max(n // 64, 6), 8 * m + 8, 64, d // 2, len(sample))
-        values, axes = _leading_axes(sample, weights, origin + mean, scales, rank)
-        # Sampling alone spreads equal eigenvalues up to the edge of Marchenko and Pastur's law.
-        bulk = max(shares.sum() - values.sum(), 0) / (d - rank)
-        clear = values > 1.2 * bulk * (1 + np.sqrt(d / len(sample))) ** 2
-        values, axes = values[clear], axes[clear]
+        centre = origin + mean
+        values, axes = _leading_axes(sample, weights, centre, scales, rank, float(shares.sum()))
         shares *= max(1 - values.sum() / (shares.sum() or 1), 0.01)
     rest = (shares + idle) / curvature
     return Preconditioner(mean, scales, rest, axes, values / curvature, np.square(axes) @ ridges)
@@ -99,12 +96,16 @@ def _all_axes(matrix: Array, shares: Array, ridges: Array, exact: bool) -> tuple
 
 
 def _leading_axes(
-    sample: Array, weights: Array, centre: Array, scales: Array, rank: int
+    sample: Array, weights: Array, centre: Array, scales: Array, rank: int, trace: float
 ) -> tuple[Array, Array]:
-    """The scaled covariance's leading values and axes, by two rounds of subspace iteration."""
+    """The scaled covariance's leading values and axes, if they stand out from the rest.
+
+    They come from two rounds of subspace iteration, or from one if that finds nothing.
+    """
+    size, d = sample.shape
     axes = (sample[scattered(len(sample), rank)] - centre) * scales
     values = np.square(axes).sum(axis=1)
-    for _ in range(2):
+    for is_last in False, True:
         if not values.any():
             return values[:0], axes[:0]
         factors = (axes * (scales * np.sqrt(weights.sum() / values.max()))).astype(sample.dtype)
@@ -117,7 +118,10 @@ def _leading_axes(
         axes = products.cross(scores, sample, weights, centre) * scales
         axes = (turn[kept] / np.sqrt(lengths[kept, None])) @ axes
         values, turn = _eigenvectors(axes @ axes.T)
-        kept = values > 1e-8 * values[-1]
+        # Sampling alone spreads equal eigenvalues up to the edge of Marchenko and Pastur's law.
+        edge = max(trace - values.sum(), 0) / (d - rank) * (1 + np.sqrt(d / size)) ** 2
+        kept = values > max(1e-8 * values[-1], 1.2 * edge * is_last)
+        kept &= values[-1] > edge
         values, axes = values[kept], turn[kept] @ axes
     return values, axes / np.sqrt(values[:, None])
 
