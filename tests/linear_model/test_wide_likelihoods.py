@@ -76,7 +76,13 @@ def test_the_fit_is_closer_than_scikit_learns(shape, columns, dtype):
 
 @pytest.mark.parametrize(
     ("shape", "intercept"),
-    [((600, 520, 2), False), ((400, 50, 12), True), ((600, 520, COUNTS), True)],
+    [
+        ((600, 520, 2), False),
+        ((400, 50, 12), True),
+        ((600, 520, COUNTS), True),
+        ((40, 400, 5), True),
+        ((40, 400, 5), False),
+    ],
 )
 def test_a_tight_tolerance_weights_and_a_warm_start(shape, intercept):
     model, X, y = problem(*shape, tol=1e-11, max_iter=900, fit_intercept=intercept, warm_start=True)

@@ -94,7 +94,8 @@ SPECIALISED void transpose_rows(
         const char *first = x.data + i * x.row_stride, *next = first + group + 2048;
         for (long start = 0; start < x.d; start += width, next += 16 * lanes) {
             long j = start + width > x.d ? x.d - width : start;
-            for (long line = 0; line < 16 * lanes; line += 64) FETCH(next + line);
+            if (x.row_stride < 4096) /* the hardware follows one stream in each page, and no more */
+                for (long line = 0; line < 16 * lanes; line += 64) FETCH(next + line);
             const char *at = first + j * size;
             fvec columns[4], a = pieces(at, step), b = pieces(at + x.row_stride, step);
             if (from_single) {

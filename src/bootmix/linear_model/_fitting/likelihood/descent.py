@@ -78,11 +78,14 @@ class Descent:
         return scaling.is_extreme(sizes, self.likelihood.rows.X)
 
     def run(self, goals: Goals, max_steps: int) -> DescentResult:
-        if not self._is_wide():
+        narrow = self._start_in_row_space(goals, max_steps) if self._is_wide() else None
+        if narrow is None:
             return self._run(goals, max_steps)
-        taken = self._start_in_row_space(goals, max_steps)
-        found = self._run(goals, max_steps - taken)
-        return found._replace(n_steps=found.n_steps + taken)
+        # The gradient in X's own columns shows whether anything was lost on the way.
+        found = self._run(goals, 0)._replace(decrement=narrow.decrement)
+        if not (found.slope <= goals.slope < np.inf and found.decrement <= goals.decrement):
+            found = self._run(goals, max_steps - narrow.n_steps)
+        return found._replace(n_steps=found.n_steps + narrow.n_steps)
 
     def _is_wide(self) -> bool:
         """Whether X X' costs less than the steps would save by working on n columns."""
@@ -92,8 +95,8 @@ class Descent:
         equal = self.strengths.min() == self.strengths.max() > 0
         return bool(equal and n < min(0.7 * d, (250 + 40 * m) * (1 - n / d)))
 
-    def _start_in_row_space(self, goals: Goals, max_steps: int) -> int:
-        """Move the start to the optimum, and return the number of steps that took.
+    def _start_in_row_space(self, goals: Goals, max_steps: int) -> DescentResult | None:
+        """Move the start to the optimum, and return the descent that found it.
 
         Under a ridge penalty the coefficients are a combination of the rows. So any n columns
         whose rows have the same inner products pose the same problem.
@@ -103,7 +106,7 @@ class Descent:
         root.flat[:: rows.n + 1] *= 1 + 1e-11
         root.flat[:: rows.n + 1] += 1e-13 * np.median(root.diagonal())
         if not triangles.cholesky(root):
-            return 0
+            return None
         narrow = Descent(likelihood.with_columns(root.T), self.strengths[: rows.n], None)
         # A gradient of the same length has larger entries if it has fewer.
         slope = goals.slope * (rows.d / rows.n) ** 0.5 / 2
@@ -113,15 +116,17 @@ class Descent:
         start[:, :-1] = products.cross(shares, rows.X, centre=likelihood.origin)
         start[:, -1] = found.table[:, -1] - found.table[:, :-1] @ narrow.likelihood.origin
         self._measure(start, single=False)
-        return found.n_steps
+        return found
 
     def _run(self, goals: Goals, max_steps: int) -> DescentResult:
         likelihood, strengths = self.likelihood, self.strengths
         rows, (m, p) = likelihood.rows, likelihood.shape
         columns = likelihood.origin, self.mean, self.variances, strengths
-        preconditioner = build_preconditioner(rows, *columns, self.curvature, m, self.single)
+        preconditioner = build_preconditioner(
+            rows, *columns, self.curvature, m, self.single, correlations=max_steps > 0
+        )
         # A longer memory saves steps, and is kept for as long as it costs much less than a pass.
-        memory = min(max(rows.n // 200, 2**13 // (m * p), 6), 30)
+        memory = min(max(rows.n // 300, 2**13 // (m * p), 5), 30)
         found = kernels.gradient.minimise(
             *likelihood.data,
             self.start,

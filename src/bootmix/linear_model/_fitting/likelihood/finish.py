@@ -16,6 +16,10 @@ STEPS_PER_ITERATION = 10  # of L-BFGS, in `n_iter_`, where they only lead up to 
 # The least eigenvalue of a Hessian with unit diagonal, if it is to be used. float32 leaves errors
 # of about 1e-8 in it.
 LEAST_EIGENVALUE = {False: 1e-11, True: 1e-4}
+CHOLESKY = {
+    False: (lapack.dpotrf, lapack.dpocon, lapack.dpotrs),
+    True: (lapack.spotrf, lapack.spocon, lapack.spotrs),
+}
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,7 @@ def _polish(
         pull = (mixing @ theta.reshape(m, -1) * ridge).ravel()
         if not single:
             loss, gradient = own_loss, own_gradient + pull
-        step = _newton_step(hessian, mixing[..., None] * ridge, gradient, LEAST_EIGENVALUE[single])
+        step = _newton_step(hessian, mixing[..., None] * ridge, gradient, single)
         if step is None and single:
             single, n_iter = False, n_iter - 1
             continue
@@ -126,17 +130,19 @@ def _polish(
     return Optimum(theta, n_iter)
 
 
-def _newton_step(hessian: Array, penalty: Array, gradient: Array, least: float) -> Array | None:
-    """`penalty` is the diagonal of each block. None if an eigenvalue may be below `least`."""
+def _newton_step(hessian: Array, penalty: Array, gradient: Array, single: bool) -> Array | None:
+    """`penalty` is the diagonal of each block. None if the Hessian is too near to singular."""
     m, _, p = penalty.shape
-    matrix = hessian.copy()
+    diagonal = hessian.diagonal() + np.einsum("aaj->aj", penalty).ravel()
+    if not diagonal.min() > 0:
+        return None
+    scales, dtype = diagonal**-0.5, np.float32 if single else np.float64
+    matrix = hessian.astype(dtype)
     np.einsum("ajbj->abj", matrix.reshape(m, p, m, p))[...] += penalty
-    if not matrix.diagonal().min() > 0:
+    matrix *= scales.astype(dtype)
+    matrix *= scales.astype(dtype)[:, None]
+    potrf, pocon, potrs = CHOLESKY[single]
+    factor, failed = potrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+    if failed or not pocon(factor, 1.0, uplo="L")[0] > LEAST_EIGENVALUE[single]:
         return None
-    scales = matrix.diagonal() ** -0.5
-    matrix *= scales
-    matrix *= scales[:, None]
-    factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
-    if failed or not lapack.dpocon(factor, 1.0, uplo="L")[0] > least:
-        return None
-    return -scales * lapack.dpotrs(factor, gradient * scales, lower=True)[0]
+    return -scales * potrs(factor, gradient * scales, lower=True)[0]

@@ -13,7 +13,7 @@ from bootmix._core.arrays import Array, scattered
 from bootmix._execution import products
 from bootmix._execution.rows import Rows
 
-RUN = 4  # neighbouring rows that are sampled together, since they share cache lines
+RUN = 8  # neighbouring rows that are sampled together, since they share cache lines
 
 
 class Preconditioner(NamedTuple):
@@ -36,6 +36,7 @@ def build_preconditioner(
     curvature: float,
     m: int,
     single: bool,
+    correlations: bool,
 ) -> Preconditioner:
     """`curvature` is a class's total variance, by which the Hessian multiplies the covariance.
 
@@ -47,6 +48,11 @@ def build_preconditioner(
     scales = ~idle / np.sqrt(diagonal + idle)
     # In scaled columns the Hessian's diagonal is 1, from the data and from the penalty.
     shares, ridges = curvature * variances * scales * scales, strengths * scales * scales
+    if not correlations:
+        none = np.empty(0)
+        return Preconditioner(
+            mean, scales, (shares + idle) / curvature, np.empty((0, d)), none, none
+        )
 
     # Rough nanoseconds, to keep this work to that of a few passes.
     size = min(n, max(2048, 40 * d))
