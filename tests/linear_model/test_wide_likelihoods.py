@@ -186,3 +186,11 @@ def test_the_classes_and_predictions_are_scikit_learns(classes):
     assert_array_equal(model.fit(X, y).classes_, other.classes_, strict=True)
     assert_array_equal(model.predict(X), other.predict(X), strict=True)
     assert_allclose(model.predict_proba(X), other.predict_proba(X), rtol=1e-6, strict=True)
+
+
+def test_outliers_do_not_spoil_the_standard_errors():
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(1.5, (3000, 60))
+    y = (X / X.std(axis=0) @ rng.normal(size=(60, 3)) / 3 + rng.gumbel(size=(3000, 3))).argmax(1)
+    found, exact = (LogisticRegression(tol=tol).fit(X, y) for tol in (1e-4, 1e-12))
+    assert_allclose(found.coef_stderr_, exact.coef_stderr_, rtol=2e-5)

@@ -110,7 +110,8 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
         laplace = Laplace(likelihood, prior)
         self.weight_precision_ = prior.precision or laplace.best_precision()
         optimum, self.log_evidence_ = laplace.fit(self.weight_precision_)
-        warn_if_unsound(optimum.n_iter, optimum.converged, SEPARATED if optimum.separated else None)
+        separation = SEPARATED if optimum.separated else None
+        warn_if_unsound("Newton's method", optimum.n_iter, optimum.converged, separation)
         if prior.precision is None and likelihood.count < 1.01:
             message = (
                 "`sample_weight` adds up to one row or less, which is too little to set "

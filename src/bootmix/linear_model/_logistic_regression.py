@@ -290,7 +290,7 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
             outcome = problem.fit(with_errors)
         if outcome.converged or np.bincount(labels, rows.weights, k).all():
             separation = SEPARATED if outcome.separated else None
-            warn_if_unsound(outcome.n_iter, outcome.converged, separation)
+            warn_if_unsound(outcome.method, outcome.n_iter, outcome.converged, separation)
         else:
             message = (
                 "A class has no weight, so the fit cannot converge. Give it some in "

@@ -302,7 +302,7 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
             warn(message, ConvergenceWarning)
         else:
             separation = SEPARATED if outcome.separated else None
-            warn_if_unsound(outcome.n_iter, outcome.converged, separation)
+            warn_if_unsound(outcome.method, outcome.n_iter, outcome.converged, separation)
         table = outcome.table[0].astype(storage_type(X.dtype, outcome.table))
         self.coef_, self.intercept_ = table[:-1], table[-1] if self.fit_intercept else 0.0
         self.n_iter_ = outcome.n_iter

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted
 
-from bootmix._core.arrays import Array
+from bootmix._core.arrays import Array, precision
 from bootmix._core.blas import serial_blas
 from bootmix._core.results import Summary
 from bootmix._validation import settings as check
@@ -72,8 +72,7 @@ class LikelihoodMixin(RobustMixin):
             count = problem.rows.n if weights is None else float(weights.sum())
             self._totals = count, float(outcome.log_likelihood), bool(outcome.converged)
         if self.verbose:
-            method = "L-BFGS" if outcome.fit is None else "Newton's method"
-            print(f"{method} took {outcome.n_iter} iterations.")
+            print(f"{outcome.method} took {outcome.n_iter} iterations.")
 
     def _own_fit(self) -> Any:
         if self._totals:
@@ -125,7 +124,10 @@ class LikelihoodMixin(RobustMixin):
         # The coefficients have been rounded, and the fit's loss has terms as large as the counts.
         typical = problem.labels[:, 0].mean() if problem.labels.ndim > 1 else 0.0
         size = abs(expected) + count * (1e-3 + typical)
-        allowed = size * (2e-6 if self.coef_.dtype == np.float32 else 1e-8)
+        eps = precision(self.coef_.dtype).eps
+        allowed = size * (
+            max(20 * eps, 2e-8) + (4 * eps * float(np.abs(self.intercept_).max())) ** 2
+        )
         if not (np.isclose(weight, count, 1e-6, 0) and abs(found - expected) <= allowed):
             raise ValueError(
                 f"These are not the data of the fit: they have n = {weight:.10g} and the "

@@ -82,7 +82,7 @@ def find_optimum(descent: Descent, tol: float, max_iter: int) -> Optimum:
     single = descent.single and n >= 4 * size and size > 32 and tol > 1e-9
     if alone:
         shift = max(shift, tol / 30)
-    elif single and strengths.any():  # such errors have only five or six digits in any case
+    elif single and strengths.any() and n * size**2 > 3e7:  # here each pass counts
         shift = tol / 4
     goals = Goals(information * shift**2, 10 * shift**2)
     goals = goals._replace(slope=tol * likelihood.count / 4) if alone else goals
@@ -120,14 +120,25 @@ def _polish(
         if step is None or not (decrement := -float(gradient @ step)) < near:
             break
         done = decrement <= goal
+        if done and decrement > 1e-13 * likelihood.information:
+            done = not _has_outliers(hessian, descent)
         if not strengths.any():  # under separation the gain vanishes, and the step does not
             moves = np.square(likelihood.table(step)[:, :-1]) * descent.squares
             done &= bool(moves.max() < 1e-10)
         if done:
-            loss += float((gradient - pull) @ step)
+            # The objective falls by half the decrement, and the loss is that less the penalty.
+            loss -= decrement / 2 + float(pull @ step) + descent.penalty(likelihood.table(step))
             return Optimum(theta + step, n_iter, loss, hessian, single)
         theta, single = theta + step, False
     return Optimum(theta, n_iter)
+
+
+def _has_outliers(hessian: Array, descent: Descent) -> bool:
+    """Whether a column owes its size to rows of little curvature, which a short step moves far."""
+    squares = descent.squares
+    curvatures = hessian.diagonal().reshape(descent.likelihood.shape[0], -1).sum(axis=0)
+    ratios = curvatures[: len(squares)][squares > 0] / squares[squares > 0]
+    return bool(len(ratios) and ratios.min() < ratios.mean() / 4)
 
 
 def _newton_step(hessian: Array, penalty: Array, gradient: Array, single: bool) -> Array | None:

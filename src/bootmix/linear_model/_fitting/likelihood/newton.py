@@ -19,16 +19,13 @@ SEPARATED = (
 )
 
 
-def warn_if_unsound(n_iter: int, converged: bool, separation: str | None) -> None:
+def warn_if_unsound(method: str, n_iter: int, converged: bool, separation: str | None) -> None:
     """`separation` is the message for it, if there is any."""
-    if separation:
-        warn(separation, ConvergenceWarning)
-    elif not converged:
-        warn(
-            f"The solver failed to converge in {n_iter} iterations. Increase max_iter or the "
-            "penalty.",
-            ConvergenceWarning,
+    if separation or not converged:
+        slow = (
+            f"{method} failed to converge in {n_iter} iterations. Increase max_iter or the penalty."
         )
+        warn(separation or slow, ConvergenceWarning)
 
 
 class InverseHessian(NamedTuple):

@@ -49,6 +49,10 @@ class Outcome(NamedTuple):
     converged: bool = True
     separated: bool = False
 
+    @property
+    def method(self) -> str:
+        return "lbfgs" if self.fit is None else "Newton's method"
+
 
 @dataclass(frozen=True)
 class PenalisedLogistic:
@@ -108,7 +112,9 @@ class PenalisedLogistic:
     def _descend(self, descent: Descent) -> Outcome:
         """Go beyond scikit-learn's test of the gradient, and add one that no units can fool."""
         likelihood, tol = descent.likelihood, self.tol
-        decrement, slope = likelihood.information * (30 * tol) ** 2, likelihood.count * tol
+        # At the same largest entry, a gradient with more entries leaves more to gain.
+        shift = tol * max(30, (likelihood.shape[0] * len(likelihood.free) / 500) ** 0.5)
+        decrement, slope = likelihood.information * shift**2, likelihood.count * tol
         if not self.strengths.any():  # tests need the optimum to a small part of a standard error
             decrement = min(decrement, likelihood.information / self.rows.n * tol / 10)
         found = descent.run(Goals(decrement, slope=slope / 4), self.max_iter)
