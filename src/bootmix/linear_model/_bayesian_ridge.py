@@ -1,6 +1,7 @@
 """`BayesianRidge`."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -63,8 +64,8 @@ class RidgeIteration:
         evidence, path, previous = self.evidence, [self.start], None
         for _ in range(self.max_iter):
             at = path[-1]
-            coef = evidence.weights(*at) @ evidence.axes
-            gamma, squares = evidence.gamma(*at), evidence.residual_squares(*at)
+            weights, gamma, squares = evidence.posterior(*at)
+            coef = weights @ evidence.axes
             weight_squares = max(coef @ coef + 2 * self.lambda_2, self.weight_floor)
             noise_squares = squares + 2 * self.alpha_2 or self.residual_floor
             prior = max(gamma + 2 * self.lambda_1, 1e-100) / weight_squares
@@ -88,10 +89,10 @@ class RidgeIteration:
         evidence, total = self.evidence, scatter.total_squares()[0]
         columns, variance = scatter.column_squares(), total / scatter.count
         columns = columns[np.sqrt(columns / scatter.count) > 1e-13 * np.abs(scatter.x_mean)]
-        if not (columns.size and variance > scatter.variance_floor()[0]):
+        if not (columns.size and variance > self.residual_floor / scatter.count):
             return None
         # The squared slopes at which a typical column, or the smallest, would explain all of y.
-        typical, steepest = total / columns.mean(), total / columns.min()
+        typical, steepest = total / (columns.sum() / columns.size), total / columns.min()
         small_noise, small_slopes = variance < SMALL_VARIANCE, typical < SMALL_SLOPES
         if not (small_noise or small_slopes or steepest > LARGE_SLOPES):
             return None
@@ -171,7 +172,8 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         X, y = regression_data(self, X, y)
         weights = check_weights(sample_weight, len(X))
         require_memory(24 * X.shape[1] ** 2, f"`sigma_` for {X.shape[1]} columns")
-        with serial_blas(), np.errstate(all="ignore"):
+        # BLAS starts no threads for a few columns, and limiting it would be a tenth of the fit.
+        with serial_blas() if X.shape[1] > 32 else nullcontext(), np.errstate(all="ignore"):
             scatter = reduce_rows(
                 X, y, weights, bool(self.fit_intercept), 0, not is_wide(X, weights)
             )
@@ -274,7 +276,7 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
                 "Weights count as rows: scale `sample_weight` to a mean of 1."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        require_precisions(*np.abs(path[-1]))
+        require_precisions(*map(abs, path[-1]))
         if converged and self.verbose:
             print("Convergence after ", len(path) - 2, " iterations")
         return iteration, path

@@ -86,6 +86,18 @@ class MarginalLikelihood(StoredPart, kind="spectrum"):
         """The number of weights that the data determine."""
         return np.sum(self.eigenvalues / (alpha / beta + self.eigenvalues))
 
+    def posterior(self, alpha: float, beta: float) -> tuple[Array, float, float]:
+        """`weights`, `gamma` and `residual_squares` at once, for an iteration's step."""
+        ratio = alpha / beta
+        inverse = 1 / (ratio + self.eigenvalues)
+        scaled = self.targets * inverse
+        unfitted = ratio * scaled if ratio < np.inf else self.targets
+        return (
+            self.singular * scaled,
+            self.eigenvalues @ inverse,
+            self.leftover + unfitted @ unfitted,
+        )
+
     def log_evidence(self, alpha: Any, beta: Any) -> Any:
         """log N(y | 0, I / beta + X X' / alpha), whose eigenvalues are `inflation` / beta."""
         inflation = 1 + beta / alpha * self.eigenvalues

@@ -128,7 +128,7 @@ class Scatter(StoredPart, kind="scatter"):
     def variance_floor(self) -> Array:
         """The least noise variance that the rounding of Y lets anyone see."""
         size = self.y_mean**2 + self.total_squares() / self.count
-        return (30 * np.finfo(float).eps) ** 2 * np.where(size > 0, size, 1)
+        return (30 * 2.0**-52) ** 2 * np.where(size > 0, size, 1)
 
 
 def reduce_rows(
@@ -249,7 +249,7 @@ def _by_householder(x: Rows, y: Rows, origin: Array, intercept: bool) -> Factor:
 
 def graded_svd(root: Array) -> tuple[Array, Array, Array]:
     """The thin SVD, accurate for columns in any units, with 0 for what is only rounding error."""
-    size = np.linalg.norm(root, axis=0)
+    size = np.sqrt(np.einsum("ij,ij->j", root, root))
     if size.max() <= 1e6 * size.min(where=size > 0, initial=np.inf):
         left, singular, right = np.linalg.svd(root, full_matrices=False)
         return left, np.where(singular > 1e-15 * singular[0], singular, 0), right
