@@ -49,9 +49,12 @@ def fitted(estimator, method="predict", weighted=True):
     return call, (X, Y, X, W)[: 3 + weighted]
 
 
-def mixed(X, new, weights):
-    model = mixture.GaussianMixture(2, reg_covar=0.1, random_state=0).fit(X, sample_weight=weights)
-    return np.c_[model.score_samples(new), model.predict_proba(new), model.impute(new)]
+def mixed(kind):
+    def call(X, new, weights):
+        model = kind(n_components=2, reg_covar=0.1, random_state=0).fit(X, sample_weight=weights)
+        return np.c_[model.score_samples(new), model.predict_proba(new), model.impute(new)]
+
+    return call, (X, X, W)
 
 
 def likelihood(data):
@@ -123,7 +126,8 @@ ENTRY_POINTS = {
     ),
     "expectation_maximization": (em, (Y,)),
     "beta_binomial": (lambda k, n: inference.beta_binomial(k, n).b, (Y * Z, Z)),
-    "GaussianMixture": (mixed, (X, X, W)),
+    "GaussianMixture": mixed(mixture.GaussianMixture),
+    "BayesianGaussianMixture": mixed(mixture.BayesianGaussianMixture),
     **{
         name: fitted(getattr(linear_model, name)())
         for name in ("LinearRegression", "Ridge", "BayesianRidge", "BayesianLinearRegression")

@@ -40,7 +40,7 @@ from bootmix.linear_model import (
     PoissonRegressor,
     Ridge,
 )
-from bootmix.mixture import GaussianMixture
+from bootmix.mixture import BayesianGaussianMixture, GaussianMixture
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(2, 1, (120, 3)), columns=list("abc"))
@@ -55,6 +55,7 @@ NAMESAKES = [
     PoissonRegressor(alpha=0.1),
     BayesianRidge(compute_score=True),
     GaussianMixture(2, random_state=0),
+    BayesianGaussianMixture(n_components=2, tol=0.1, random_state=0),
     BaggingRegressor(n_estimators=30, max_features=2, oob_score=True, random_state=0),
     BaggingClassifier(n_estimators=30, oob_score=True, random_state=0),
     BaggingRegressor(Ridge(), 3, random_state=0),

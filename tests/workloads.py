@@ -18,7 +18,7 @@ from bootmix.ensemble import (
     RandomForestRegressor,
 )
 from bootmix.linear_model import bootstrap_regression
-from bootmix.mixture import GaussianMixture
+from bootmix.mixture import BayesianGaussianMixture, GaussianMixture
 from bootmix.stats import Block, Clustered, Parametric, bootstrap
 
 RNG = np.random.default_rng(0)
@@ -149,6 +149,9 @@ MIXTURES = {
 WORKLOADS = {
     **RESUMABLE,
     **MIXTURES,
+    "variational restarts": fitting(
+        BayesianGaussianMixture(n_components=3, n_init=5, tol=1), X[:, :2], None, "means_"
+    ),
     "regression": lambda rng: [
         bootstrap_regression(X, Y, n_resamples=99, rng=rng).coef_distribution
     ],

@@ -60,22 +60,24 @@ WALKER_INLINE size_t next_place(const WalkedNode* nodes, size_t place, const flo
 }
 #endif
 
+/* `volatile` keeps compilers from copying these arrays to the stack, or packing them into vectors. */
 WALKER_INLINE void advance_groups(
-    const void** trees, const float** rows, uint32_t* places, ptrdiff_t count, int n_steps,
-    int one_tree, int has_nan
+    const void* volatile* trees, const float* volatile* rows, volatile uint32_t* places,
+    ptrdiff_t count, int n_steps, int one_tree, int has_nan
 ) {
     const WalkedNode* first = trees[0];
     for (ptrdiff_t i = 0; i < count; i += GROUP) {
         size_t at[GROUP];
 #pragma GCC unroll 8
         for (int g = 0; g < GROUP; g++) at[g] = places[i + g];
+#pragma GCC unroll 1
         for (int step = 0; step < n_steps; step++) {
 #pragma GCC unroll 8
             for (int g = 0; g < GROUP; g++)
                 at[g] = next_place(one_tree ? first : trees[i + g], at[g], rows[i + g], has_nan);
         }
 #pragma GCC unroll 8
-        for (int g = 0; g < GROUP; g++) ((volatile uint32_t*) places)[i + g] = at[g]; /* not packed */
+        for (int g = 0; g < GROUP; g++) places[i + g] = at[g];
     }
 }
 

@@ -17,7 +17,8 @@ cdef extern from "trees/walkers.h" nogil:
 cdef enum:
     BLOCK = 256  # the most walkers under way
     ROOM = BLOCK + 8  # for them and the rest of a group
-    STEPS = 3  # that a group takes in a row, few enough for the processor to overlap two groups
+    MOST_STEPS = 9  # that a group takes in a row; the processor overlaps the ends of two groups
+    LATER_STEPS = 4  # between looks for leaves
 
 
 cdef struct Tree:
@@ -95,10 +96,10 @@ cdef inline void find_leaves(
             walkers.places[i] = walkers.places[0]
         while n_steps > 0:
             advance(
-                walkers.trees, walkers.rows, walkers.places, count, min(n_steps, <int> STEPS),
-                one_tree, block.has_nan,
+                walkers.trees, walkers.rows, walkers.places, count,
+                min(n_steps, <int> MOST_STEPS), one_tree, block.has_nan,
             )
-            n_steps -= STEPS
+            n_steps -= MOST_STEPS
         if one_tree:
             count = retire(&walkers, count, True, found)
         else:
@@ -107,4 +108,4 @@ cdef inline void find_leaves(
             extra_depth[0] += 1
         elif 3 * count < at_first and (count > 0 or extra_depth[0] > 0):
             extra_depth[0] -= 1
-        n_steps, at_first = STEPS, 0
+        n_steps, at_first = LATER_STEPS, 0

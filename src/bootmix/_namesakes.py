@@ -23,6 +23,8 @@ from bootmix.linear_model import BayesianLinearRegression
 # The fitted attributes of each namesake. bootmix's own would go stale when the copy is refitted.
 BAGGING = "estimator_ estimators_ estimators_features_ oob_score_"
 FOREST = "estimator_ estimators_ n_outputs_ oob_score_"
+MIXTURE = """weights_ means_ covariances_ precisions_ precisions_cholesky_ converged_ n_iter_
+    lower_bound_ lower_bounds_"""
 ATTRIBUTES = {
     linear_model.LinearRegression: "coef_ intercept_ rank_ singular_",
     linear_model.Ridge: "coef_ intercept_ n_iter_ solver_",
@@ -30,8 +32,10 @@ ATTRIBUTES = {
     linear_model.PoissonRegressor: "coef_ intercept_ n_iter_ _base_loss",
     linear_model.BayesianRidge: """coef_ intercept_ n_iter_ alpha_ lambda_ sigma_ scores_
         X_offset_ X_scale_""",
-    mixture.GaussianMixture: """weights_ means_ covariances_ precisions_ precisions_cholesky_
-        converged_ n_iter_ lower_bound_ lower_bounds_""",
+    mixture.GaussianMixture: MIXTURE,
+    mixture.BayesianGaussianMixture: f"""{MIXTURE} weight_concentration_prior_ weight_concentration_
+        mean_precision_prior_ mean_precision_ mean_prior_ degrees_of_freedom_prior_
+        degrees_of_freedom_ covariance_prior_""",
     ensemble.BaggingRegressor: f"{BAGGING} oob_prediction_",
     ensemble.BaggingClassifier: f"{BAGGING} oob_decision_function_ classes_ n_classes_",
     ensemble.RandomForestRegressor: f"{FOREST} oob_prediction_",
@@ -62,7 +66,7 @@ def exported(estimator: Any) -> Any:
     result = _copy(estimator, replace)
     if any(getattr(ours, "missing", None) == "marginalize" for ours, _ in replaced.values()):
         warnings.warn(
-            "scikit-learn's GaussianMixture has no missing='marginalize', so the copy agrees on "
+            "scikit-learn's mixtures have no missing='marginalize', so the copy agrees on "
             "complete rows but cannot take NaN. If your rows will be complete, call "
             "set_params(missing='raise') on the fitted mixture before converting it.",
             stacklevel=3,

@@ -33,7 +33,7 @@ def to_sklearn(estimator: Any) -> Any:
     Warns
     -----
     UserWarning
-        For a `GaussianMixture` with ``missing="marginalize"``, since the copy refuses NaN.
+        For a mixture with ``missing="marginalize"``, since the copy refuses NaN.
 
     Examples
     --------

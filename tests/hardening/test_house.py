@@ -31,7 +31,7 @@ PUBLIC = {
     ".inference": """BetaBinomialResult EMResult LaplaceResult LikelihoodResult beta_binomial
         expectation_maximization laplace_approximation maximum_likelihood
         model_probabilities""",
-    ".mixture": "GaussianMixture",
+    ".mixture": "BayesianGaussianMixture GaussianMixture",
     ".linear_model": """BayesianLinearRegression BayesianLogisticRegression BayesianRidge
         LinearRegression LogisticRegression PoissonRegressor RegressionBootstrapResult Ridge
         bootstrap_regression""",
