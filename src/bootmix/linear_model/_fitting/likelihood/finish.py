@@ -70,14 +70,14 @@ def find_optimum(descent: Descent, tol: float, max_iter: int) -> Optimum:
     """Separation, collinearity and slow descents are left to Newton's method, with no Hessian."""
     likelihood, strengths = descent.likelihood, descent.strengths
     rows, size, information = likelihood.rows, len(likelihood.free), likelihood.information
-    n = rows.n if rows.weights is None else np.count_nonzero(rows.weights)
+    n = rows.n if rows.weights is None else int(np.count_nonzero(rows.weights))
     # Standard errors are those of the last point before the last step. On few rows, a closer one
     # costs next to nothing.
     shift = tol * min(0.1, n / 1e6)
     shift = max(shift if strengths.any() else min(shift, 1e-6), 1e-13)
     # With few rows, factoring the Hessian would cost more than all the rest. The descent then goes
     # the whole way, if the penalty ensures that the Hessian has an inverse.
-    firm = (strengths > 1e-8 * descent.curvature * descent.squares).all()
+    firm = bool((strengths > 1e-8 * descent.curvature * descent.squares).all())
     alone = size > 160 and n < 4 * size and firm
     single = descent.single and n >= 4 * size and size > 32 and tol > 1e-9
     if alone:
@@ -148,7 +148,7 @@ def _newton_step(hessian: Array, penalty: Array, gradient: Array, single: bool) 
     if not diagonal.min() > 0:
         return None
     scales, dtype = diagonal**-0.5, np.float32 if single else np.float64
-    matrix = hessian.astype(dtype)
+    matrix: Array = hessian.astype(dtype)
     np.einsum("ajbj->abj", matrix.reshape(m, p, m, p))[...] += penalty
     matrix *= scales.astype(dtype)
     matrix *= scales.astype(dtype)[:, None]

@@ -58,12 +58,12 @@ class Coordinates:
     mean: Array | None = None
 
     def tables(self, vectors: Array) -> Array:
-        tables = np.zeros((len(vectors), len(self.free)))
+        tables: Array = np.zeros((len(vectors), len(self.free)))
         tables[:, self.free] = vectors
         p = len(self.origin) + 1
         tables = tables.reshape(len(vectors), len(self.free) // p, p)
         tables[..., -1] -= tables[..., :-1] @ self.origin
-        if self.axes is not None:
+        if self.axes is not None and self.mean is not None:
             coef = tables[..., :-1] @ self.axes.T
             tables = np.dstack([coef, tables[..., -1] - coef @ self.mean])
         return contrasts(tables.shape[1]) @ tables if tables.shape[1] > 1 else tables
