@@ -125,9 +125,8 @@ class TreeGrower:
         rules = self.balanced, self.criterion, self.limits
         columns = draws.columns(members)
         resamples = draws.rows(members), columns, draws.seed, start
-        grown = kernels.grow.grow_trees(
-            *self.ranked, *y, *rules, *resamples, self._scratch_of, threads
-        )
+        arguments: tuple[Any, ...] = *self.ranked, *y, *rules, *resamples, self._scratch_of, threads
+        grown = kernels.grow.grow_trees(*arguments)
         return [
             parts and Tree(parts[0].view(NODE), own, *parts[1:])
             for parts, own in zip(grown, columns, strict=True)
