@@ -64,12 +64,12 @@ def recorded(statistic, each, n=10_000):
 
 
 def mean_deviation(x):
-    """On counts. A draw is a store, and the two passes take five operations for eight rows."""
+    """On counts. A draw is a store, and half a cycle is allowed for the two passes."""
     return np.abs(x - x.mean()).mean()
 
 
 def lagged_product(x):
-    """On rows. A draw is two loads and a store, before any arithmetic."""
+    """On rows. A draw is two loads, and half a cycle is allowed for its store and the pass."""
     return np.mean(x[1:] * x[:-1])
 
 

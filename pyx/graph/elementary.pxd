@@ -223,6 +223,20 @@ cdef inline Py_ssize_t in_step(int opcode, const vec* x, Py_ssize_t n, vec* out)
     return n // VEC & ~3
 
 
+cdef inline void logs_of_exps(const vec* y, const vec* x, Py_ssize_t n, vec* out) noexcept nogil:
+    """log y, given that y is e^x. That is x, unless y has overflowed or lost digits."""
+    cdef Py_ssize_t i
+    cdef mask is_moderate
+    cdef unsigned int others
+    for i in range(ceil_div(n, VEC)):
+        is_moderate = is_less(vabs(x[i]), splat(700))
+        others = ~lane_bits(is_moderate) & ((1 << min(n - i * VEC, <Py_ssize_t> VEC)) - 1)
+        if others:
+            out[i] = blend(is_moderate, x[i], elementary(LOG, y[i], others))
+        else:
+            out[i] = x[i]
+
+
 cdef inline void elementary_tile(int opcode, const vec* x, Py_ssize_t n, vec* out) noexcept nogil:
     cdef Py_ssize_t i, done = 0
     if opcode == EXP:

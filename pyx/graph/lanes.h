@@ -99,17 +99,17 @@ static inline uvec clamped_indices(vec x, vec last) {
     return (uvec)(vmin(vmax(x, splat(0)), last) + 0x1p52) & 0x000fffffffffffff;
 }
 
-/* table[position] for as many of `count` vectors as is quick, which it returns. That takes a small
-   table, or positions that mostly rise by little, as those of sorted groups and of ties do. The
-   table has 16 values to spare. */
-static inline long take_nearby(const double *table, long size, const vec *at, long count, vec *out) {
+/* table[index] for as many of `count` vectors as is quick, which it returns. That takes a small
+   table, or indices that mostly rise by little, as those of sorted groups and of ties do. The table
+   has 16 values to spare. */
+static inline long take_nearby(const double *table, long size, const uvec *at, long count, vec *out) {
     long i = 0;
 #if VEC == 8
-    vec last = splat(size ? size - 1 : 0);
-    for (; i < count && size <= 16; i++) out[i] = look_up(table, 16, clamped_indices(at[i], last));
-    for (; i < count && size <= 32; i++) out[i] = look_up(table, 32, clamped_indices(at[i], last));
+    for (; i < count && size <= 16; i++) out[i] = look_up(table, 16, at[i]);
+    for (; i < count && size <= 32; i++) out[i] = look_up(table, 32, at[i]);
     for (long misses = 0; i < count; i++) {
-        uvec index = clamped_indices(at[i], last), ahead = index - index[0];
+        const uint64_t *index = (const uint64_t *)(at + i);
+        uvec ahead = at[i] - index[0];
         if (any_bit(ahead & ~15ULL)) {
             double found[VEC];
             if (4 * ++misses > 2 + i) break;

@@ -28,7 +28,7 @@ cdef extern from "lanes.h" nogil:
     double lane_at(vec x, int lane)
     vec lane_numbers()
     uvec clamped_indices(vec x, vec last)
-    long take_nearby(const double* table, long size, const vec* at, long count, vec* out)
+    long take_nearby(const double* table, long size, const uvec* at, long count, vec* out)
     vec across(vec x, int bit)
     vec last_lane(vec x)
     void store_lanes(double* out, unsigned int lanes, vec x)

@@ -9,7 +9,7 @@ from core cimport enums as op
 from core.vector cimport VEC, ceil_div, lanes_of, splat, total, uvec, vec, vmin
 from graph.borrowed cimport call_ufunc
 from graph.columns cimport collect, least_lane, search, spread, within
-from graph.elementary cimport elementary_tile
+from graph.elementary cimport elementary_tile, logs_of_exps
 from graph.lanes cimport (
     any_lane, blend, clamped_indices, is_less_equal, is_not_equal, lane_numbers, mask, no_lane,
     take_nearby,
@@ -78,11 +78,14 @@ cdef inline bint look_up(
     cdef const double* b = address(spaces, step.b)
     cdef double found[VEC]
     cdef Py_ssize_t i, lane, first, size = table_size(spaces, step), count = ceil_div(n, VEC)
-    cdef uint64_t indices[TILE]
+    cdef uint64_t clamped[TILE]
+    cdef const uint64_t* indices = <const uint64_t*> b
     if step.opcode == op.TAKE:
-        first = take_nearby(table, size, <const vec*> b, count, <vec*> out)
-        for i in range(first, count):
-            (<uvec*> indices)[i] = clamped_indices((<const vec*> b)[i], splat(max(size - 1, 0)))
+        if not step.setting:  # or else b is a constant column of integers, all within the table
+            for i in range(count):
+                (<uvec*> clamped)[i] = clamped_indices((<const vec*> b)[i], splat(max(size - 1, 0)))
+            indices = clamped
+        first = take_nearby(table, size, <const uvec*> indices, count, <vec*> out)
         for i in range(first, count):
             for lane in range(VEC):
                 found[lane] = table[indices[i * VEC + lane]]
@@ -159,6 +162,8 @@ cdef inline bint run_tile(
         number[0] = tile_min(x, 1, n, number[0] if start else INFINITY)
     elif opcode == op.MAX:
         number[0] = -tile_min(x, -1, n, -number[0] if start else INFINITY)
+    elif opcode == op.LOG and stride(step.b):  # a is the exponential of b
+        logs_of_exps(x, <const vec*> address(spaces, step.b), n, out)
     elif op.EXP <= opcode <= op.GAMMALN:
         elementary_tile(opcode, x, n, out)
     elif opcode == op.WHOLE:  # an integer, which must lie from b to c; adding 0 turns -0 into 0

@@ -6,8 +6,12 @@ from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from core.streams cimport Bound, Indices, Lanes, Seed, bound_of, draw_indices, open_lanes
-from core.vector cimport VEC, ceil_div, index32, lanes_of, vec
+from core.streams cimport (
+    CHUNK, LANES, ROUND, Bound, Indices, Lanes, Seed, bound_of, copy_state, draw_indices,
+    draw_round, is_unbiased, open_lanes,
+)
+from core.vector cimport VEC, ceil_div, index32, lanes_of, usplat, uvec, vec
+from resample.tallies cimport AHEAD, seldom_skips
 
 
 cdef enum:
@@ -38,6 +42,32 @@ cdef inline void copy_items(
         memcpy(out + i * size, source + indices[i] * size, size)
 
 
+cdef inline bint draw_and_copy(
+    Lanes* lanes, Bound bound, Indices* chunk, const char* source, char* out, Py_ssize_t count
+) noexcept nogil:
+    """`draw_indices` and `copy_items` for doubles, in one loop, so that they overlap.
+
+    It returns False, and leaves the lanes as they were, if a word must be skipped.
+    """
+    cdef uvec state[2 * LANES]
+    cdef uvec least = usplat(~0ULL), n = usplat(bound.n)
+    cdef const index32* indices = <index32*> chunk.packed
+    cdef Py_ssize_t i, done = (ceil_div(count, ROUND) - AHEAD) * ROUND
+    if done <= 0 or not seldom_skips(bound):
+        return False
+    copy_state(lanes.state, state)
+    for i in range(AHEAD):
+        draw_round(state, n, chunk.packed + i * LANES, &least)
+    for i in range(done // ROUND):
+        draw_round(state, n, chunk.packed + (i + AHEAD) * LANES, &least)
+        copy_items(source, indices + i * ROUND, out + i * ROUND * 8, ROUND, 8)
+    if not is_unbiased(least, bound):
+        return False
+    copy_state(state, lanes.state)
+    copy_items(source, indices + done, out + done * 8, count - done, 8)
+    return True
+
+
 cdef void resample_slices(
     Seed seed, uint64_t unit, uint64_t part, Bound bound, Py_ssize_t item_size,
     const char* source, Py_ssize_t n_slices, char* out, Py_ssize_t out_stride,
@@ -46,12 +76,18 @@ cdef void resample_slices(
     cdef Indices chunk
     cdef const index32* indices = <index32*> chunk.packed
     cdef Py_ssize_t s, count, done = 0, n = bound.n
+    cdef bint has_first
     cdef const char* row
     cdef char* target
     open_lanes(&lanes, seed, unit, part)
     while done < n:
-        count = draw_indices(&lanes, bound, &chunk, n - done)
-        for s in range(n_slices):
+        count = min(n - done, <Py_ssize_t> CHUNK)
+        has_first = item_size == 8 and draw_and_copy(
+            &lanes, bound, &chunk, source, out + done * 8, count
+        )
+        if not has_first:
+            count = draw_indices(&lanes, bound, &chunk, n - done)
+        for s in range(<Py_ssize_t> has_first, n_slices):
             row = source + s * n * item_size
             target = out + s * out_stride + done * item_size
             # A constant size turns each memcpy into one move.

@@ -6,25 +6,10 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from core.streams cimport (
-    Bound, Indices, Lanes, Seed, Stream, bound_of, draw_indices, open_lanes, open_stream,
-)
+from core.streams cimport Bound, Lanes, Seed, Stream, bound_of, open_lanes, open_stream
 from core.variates cimport gamma
-from core.vector cimport LINE, index32
-
-
-cdef void count_draws(Lanes* lanes, Bound bound, uint32_t* counts) noexcept nogil:
-    cdef Indices chunk
-    cdef Py_ssize_t i, k, count, left = bound.n
-    memset(counts, 0, bound.n * sizeof(uint32_t))
-    while left > 0:
-        count = draw_indices(lanes, bound, &chunk, left)
-        for i in range(count >> 3):
-            for k in range(8):
-                counts[(<index32*> chunk.packed)[8 * i + k]] += 1
-        for i in range(count & ~7, count):
-            counts[(<index32*> chunk.packed)[i]] += 1
-        left -= count
+from core.vector cimport LINE
+from resample.tallies cimport tally_draws
 
 
 cdef void walk_to_ranks(
@@ -56,7 +41,8 @@ cdef void count_and_walk(
     cdef Lanes lanes
     cdef Py_ssize_t s, n = bound.n
     open_lanes(&lanes, seed, unit, part)
-    count_draws(&lanes, bound, counts)
+    memset(counts, 0, n * sizeof(uint32_t))
+    tally_draws[uint32_t](&lanes, bound, n, NULL, counts)
     for s in range(n_slices):
         walk_to_ranks(
             counts, ordered + s * n, order + s * n, n,

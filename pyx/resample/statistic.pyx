@@ -9,24 +9,18 @@ from libc.string cimport memcpy, memset
 from core.enums cimport (
     BY_BLOCKS, DIRICHLET, LEAVE_OUT, MULTINOMIAL, REPLACE_ONE, STRATA, THE_DATA,
 )
-from core.streams cimport (
-    CHUNK, Bound, Indices, Lanes, Seed, Stream, bound_of, draw_indices, open_lanes, open_stream,
-)
+from core.streams cimport CHUNK, Lanes, Seed, Stream, bound_of, open_lanes, open_stream
 from core.variates cimport binomial
 from core.vector cimport LINE, VEC, ceil_div, index32, line_start, vec
 from graph.lanes cimport lane_numbers
 from graph.program cimport Code, code_of, run_point, set_number
 from resample.draws cimport Scheme, draw_counts, draw_positions, gives_weights, scheme_of
+from resample.tallies cimport counter, tally, tally_draws
 
 
 cdef enum:
     BLOCK = 4096  # rows whose tallies stay in L1
     SMALL_CELL = 64  # rows, of which a resample of single rows all but never draws 256
-
-
-ctypedef fused counter:
-    uint8_t
-    uint32_t
 
 
 cdef extern from "vector.h" nogil:
@@ -119,21 +113,6 @@ cdef void draw_multinomial(const Part* part, uint64_t unit, double* counts) noex
             draws, rows = draws - <Py_ssize_t> counts[k], rows - part.cell_sizes[k]
 
 
-cdef inline void tally(
-    const uint32_t* cell_of, const index32* positions, Py_ssize_t n, counter* tallies
-) noexcept nogil:
-    """Eight cells are found before any is counted, as a count might change them."""
-    cdef uint32_t cells[8]
-    cdef Py_ssize_t i, k
-    for i in range(n >> 3):
-        for k in range(8):
-            cells[k] = cell_of[positions[8 * i + k]] if cell_of else positions[8 * i + k]
-        for k in range(8):
-            tallies[cells[k]] += 1
-    for i in range(n & ~7, n):
-        tallies[cell_of[positions[i]] if cell_of else positions[i]] += 1
-
-
 cdef inline void as_doubles(const uint32_t* values, Py_ssize_t n, double* out) noexcept nogil:
     """By way of signed integers, which convert in one instruction."""
     cdef Py_ssize_t i
@@ -144,12 +123,10 @@ cdef inline void as_doubles(const uint32_t* values, Py_ssize_t n, double* out) n
 cdef void tally_rows(
     const Part* part, uint64_t unit, uint32_t* positions, counter* tallies
 ) noexcept nogil:
-    """For a scheme that draws single rows. A chunk of them is counted while it is in L1."""
+    """For a scheme that draws single rows."""
     cdef const Scheme* scheme = &part.scheme
     cdef Lanes lanes
-    cdef Indices chunk
-    cdef Bound bound
-    cdef Py_ssize_t s, count, start, done = 0
+    cdef Py_ssize_t s, start, size
     memset(tallies, 0, part.n_cells * sizeof(counter))
     if scheme.kind != STRATA:
         draw_positions(scheme, unit, positions)
@@ -157,15 +134,11 @@ cdef void tally_rows(
         return
     open_lanes(&lanes, scheme.seed, unit, scheme.part)
     for s in range(scheme.n_strata):
-        start = scheme.edges[s]
-        bound = bound_of(max(scheme.edges[s + 1] - start, 1))
-        while done < scheme.edges[s + 1]:
-            count = draw_indices(&lanes, bound, &chunk, scheme.edges[s + 1] - done)
-            if part.cell_of:
-                tally(part.cell_of + start, <index32*> chunk.packed, count, tallies)
-            else:
-                tally(NULL, <index32*> chunk.packed, count, tallies + start)
-            done += count
+        start, size = scheme.edges[s], scheme.edges[s + 1] - scheme.edges[s]
+        if size and part.cell_of:
+            tally_draws(&lanes, bound_of(size), size, part.cell_of + start, tallies)
+        elif size:
+            tally_draws(&lanes, bound_of(size), size, NULL, tallies + start)
 
 
 cdef void count_rows(
@@ -191,8 +164,7 @@ cdef void count_by_blocks(const Scheme* scheme, uint64_t unit, double* counts) n
     cdef uint32_t tallies[BLOCK]
     cdef Lanes lanes
     cdef Stream stream
-    cdef Indices chunk
-    cdef Py_ssize_t count, draws, size, start = 0, left = scheme.size
+    cdef Py_ssize_t draws, size, start = 0, left = scheme.size
     open_lanes(&lanes, scheme.seed, unit, scheme.part)
     open_stream(&stream, scheme.seed, unit, scheme.part)
     while start < scheme.size:
@@ -200,10 +172,7 @@ cdef void count_by_blocks(const Scheme* scheme, uint64_t unit, double* counts) n
         draws = binomial(&stream, left, size / <double> (scheme.size - start))
         left -= draws
         memset(tallies, 0, sizeof(tallies))
-        while draws:
-            count = draw_indices(&lanes, bound_of(size), &chunk, draws)
-            tally(NULL, <index32*> chunk.packed, count, tallies)
-            draws -= count
+        tally_draws[uint32_t](&lanes, bound_of(size), draws, NULL, tallies)
         as_doubles(tallies, size, counts + start)
         start += size
 

@@ -20,6 +20,7 @@ from core.variates cimport binomial
 from core.vector cimport (
     LINE, VEC, ceil_div, index16, index32, line_start, look_up, splat, usplat, uvec, vec as doubles,
 )
+from resample.tallies cimport AHEAD
 
 
 cdef extern from "vector.h":
@@ -41,7 +42,6 @@ cdef enum:
     PANEL = 16  # terms that share one drawing of the indices
     GROUP = 64  # replicates that share one copy of a block
     FEW_ROWS = 64  # that `look_up` can take
-    AHEAD = 4  # rounds by which the drawing of indices leads their use
     SPAN = 1 << 19  # rows that a group visits between two looks for Ctrl-C; a multiple of BLOCK
 
 BLOCK_ROWS, GROUP_UNITS = BLOCK, GROUP

@@ -119,7 +119,7 @@ def test_every_operation_has_a_derivative_that_is_tested():
     # Lowering, the shortcuts and the derivatives make these, so none is ever differentiated.
     later = {ops.WHOLE, ops.SUCCESSOR, ops.INVERSIONS, ops.QUOTIENT, ops.SUM_PRODUCTS, *SCATTERS}
     later |= {ops.MULTIPLY_ADD, ops.MULTIPLY_SUBTRACT, ops.SUBTRACT_PRODUCT}
-    later |= {ops.SUM_LOGS, ops.SUM_LOG1PS, matrices.CHOLESKY_ADJOINT}
+    later |= {ops.LOG_OF_EXP, ops.SUM_LOGS, ops.SUM_LOG1PS, matrices.CHOLESKY_ADJOINT}
     smooth = table - sources - later - columns.FLAT
     assert {
         one for one in smooth if one not in RULES and one.meaning not in partials.TABLE

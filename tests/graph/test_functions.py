@@ -173,8 +173,11 @@ def test_logs_and_known_terms_leave_a_sum():
         lambda x: np.sum(1e12 + Y - (1e12 + x[0]) + np.log(T * x[1])),
         lambda x: np.sum(np.log1p(1e-20 * x[1] * T)) * 1e20,
         lambda x: np.sum(np.log(x[1] * T[x[0] + 9 < T]) + np.log(x[0] - 1)),
+        lambda x: np.sum(np.where(x[0] > Y, np.sqrt(x[0] - Y) * T, 0)),
+        lambda x: np.sum(T * np.log(np.exp(x[0] + x[1] * Y))),
+        lambda x: np.sum(T * np.log(np.exp(x[0] - 730 - x[1] * T / T.max()))),
     ],
-    ids=["large terms cancel", "tiny terms", "no rows"],
+    ids=["large terms cancel", "tiny terms", "no rows", "masked NaN", "log of exp", "subnormal"],
 )
 def test_a_sum_keeps_its_digits(density):
     assert_density_compiles(density, [[0, 1], [0.3, 2]], rtol=1e-13)

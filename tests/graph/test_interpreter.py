@@ -80,6 +80,8 @@ for op in [ops.MULTIPLY_ADD, ops.MULTIPLY_SUBTRACT, ops.SUBTRACT_PRODUCT]:
     CASES[f"{op.name} of numbers"] = g.node(op, (n, number, rank), FLOAT)
 for name, pair in {"columns": (x, y), "a number": (x, number), "into": (number, y)}.items():
     CASES[f"quotient of {name}"] = g.node(ops.QUOTIENT, pair, FLOAT)
+exponent = g.multiply(x, 400)  # which reaches past both ends of the range of its exponential
+CASES["log of exp"] = g.node(ops.LOG_OF_EXP, (g.apply(np.exp, exponent), exponent), FLOAT)
 CASES["sum of products"] = g.node(ops.SUM_PRODUCTS, (x, y), FLOAT)
 for name, column in {"any": x, "positive": g.add(g.apply(np.absolute, x), 0.25)}.items():
     CASES[f"sum of {name} logs"] = g.node(ops.SUM_LOGS, (column,), FLOAT)
@@ -233,6 +235,10 @@ def test_take_from_a_small_table_or_at_rising_positions(size, step):
     taken = g.node(ops.TAKE, (g.column(values), codes), FLOAT)
     found, _ = run(Program(g, [g.dot(g.arange(n), taken)], [], {n: ROOM}), [own])
     assert found == np.arange(ROOM) @ values.take(own[codes].astype(int), mode="clip")
+    # The same rows as data, which the program holds as integers.
+    taken = g.node(ops.TAKE, (g.add(g.column(values), number), g.column(own[codes])), FLOAT)
+    program = Program(g, [g.dot(g.column(np.arange(ROOM) * 1.0), taken)], [], {})
+    assert run(program, [own | {number: np.float64(0)}])[0] == found
 
 
 @pytest.mark.usefixtures("variant")

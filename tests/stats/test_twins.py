@@ -275,3 +275,18 @@ def test_the_sum_of_others_does_not_cancel_at_an_outlier(n):
         x = np.where(np.arange(n) == place, 1e30, np.arange(n))
         found = kernels.summaries.sum_of_others(x[None], np.array([7.0]))[0]
         assert_allclose(found, summaries.sum_of_others(x) + 7, 1e-15)
+
+
+def test_counts_and_copies_of_resamples_in_which_words_are_skipped():
+    """With this many rows, a chunk in fifty has such a word."""
+    n, plain = 200_000, design("STRATA", [0, 200_000])
+    rows = kernels.schemes.positions(plain, SEED, UNITS[:1], 1)[0]
+    for cell_of in (None, np.arange(n, dtype=np.uint32) % 50):
+        cells = np.arange(n) if cell_of is None else cell_of
+        draws = kernels.statistic.Draws(
+            plain, n, *[None] * 3, cell_of, None, np.bincount(cells) * 1.0, -1, 0, -1, -1
+        )
+        expected = np.bincount(cells[rows], minlength=cells.max() + 1)
+        assert_array_equal(kernels.statistic.cell_counts(draws, SEED, 4), expected)
+    x = np.arange(2.0 * n).reshape(2, n)
+    assert_array_equal(kernels.gather.resamples(x, SEED, UNITS[:1], PART, 1)[:, 0], x[:, rows])

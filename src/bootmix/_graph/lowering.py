@@ -49,7 +49,7 @@ class Program:
         outputs: list[Node],
         conditions: list[Condition],
         bounds: dict[Node, int],
-        columns: dict[Node, Array] | None = None,
+        columns: dict[Any, Array] | None = None,
         in_stages: bool = False,
     ) -> None:
         roots = primitives(graph, [one.node for one in conditions] + outputs)
@@ -67,11 +67,17 @@ class Program:
         return kernels.interpreter.evaluate(self.kernel, offsets, widths, points, threads)
 
 
-def _aligned(size: int) -> tuple[Array, int]:
-    """Zeros that start on a cache line, and their address."""
-    memory = np.zeros(size + LINE)
-    gap = -(start := memory.ctypes.data) % (8 * LINE)
-    return memory[gap // 8 :], start + gap
+def _aligned(size: int, dtype: Any = np.float64) -> Array:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(size + LINE, dtype)
+    return memory[-memory.ctypes.data % (8 * LINE) // 8 :]
+
+
+def _spaced(values: Array, dtype: Any) -> Array:
+    """A copy, with the room after it that the interpreter may read."""
+    column = _aligned((len(values) // LINE + 1) * LINE + SPARE, dtype)
+    column[: len(values)] = values
+    return column
 
 
 @cache
@@ -95,10 +101,10 @@ class _Assembler:
         steps: list[Step],
         outputs: list[Node],
         bounds: dict[Node, int],
-        columns: dict[Node, Array],
+        columns: dict[Any, Array],
     ) -> None:
         self.instructions: list[tuple[int, ...]] = []
-        self.chains: list[Array] = []
+        self.arrays: list[Array] = []  # whose addresses the instructions hold
         self.functions: list[Any] = []
         self.numbers: list[Any] = []
         self.columns = columns
@@ -132,14 +138,14 @@ class _Assembler:
         self.outputs = [(self._whole(x), int(x.length.value) if x.length else 1) for x in outputs]
 
     def kernel(self) -> Any:
-        numbers, _ = _aligned(LINE * len(self.numbers))
+        numbers = _aligned(LINE * len(self.numbers))
         numbers[: LINE * len(self.numbers)] = np.repeat(np.array(self.numbers, float), LINE)
         if not self.instructions:
             self._emit("COPY", 0, [0])
         return kernels.interpreter.Program(
             np.array(self.instructions, np.int64),
             numbers,
-            [self.columns[node] for node in self.constant_offsets if node.length] + self.chains,
+            self.arrays,
             self.functions,
             np.array(self.outputs, np.int64),
             self.scratch_size,
@@ -205,16 +211,25 @@ class _Assembler:
     def _constant(self, node: Node) -> int:
         if node in self.constant_offsets:
             return self.constant_offsets[node]
-        if node in self.columns:
+        if node.length:
+            if node not in self.columns:
+                self.columns[node] = _spaced(_as_doubles(node), np.float64)
+            self.arrays.append(self.columns[node])
             offset = self.columns[node].ctypes.data
-        elif (value := _as_doubles(node)).ndim:
-            column, offset = _aligned((len(value) // LINE + 1) * LINE + SPARE)
-            column[: len(value)], self.columns[node] = value, column
         else:
             offset = 8 * LINE * len(self.numbers)
-            self.numbers.append(value)
+            self.numbers.append(_as_doubles(node))
         self.constant_offsets[node] = offset
         return offset
+
+    def _rows_taken(self, node: Node) -> int:
+        """The address of the integers at which a `take` reads its table."""
+        table, rows = node.inputs
+        if (key := (rows, table.length)) not in self.columns:
+            at = np.fmin(np.fmax(value_of(rows), 0, dtype=FLOAT), table.length.value - 1)
+            self.columns[key] = _spaced(at, np.int64)
+        self.arrays.append(self.columns[key])
+        return self.columns[key].ctypes.data
 
     def _whole(self, node: Node, space: str = "BUFFER") -> int:
         """The operand for a number, or for a column from its start."""
@@ -244,8 +259,11 @@ class _Assembler:
     def _row_by_row(self, node: Node, freed: list[Node]) -> None:
         """For a number, or inside a loop. The result may take the place of a `freed` tile."""
         op, rows, setting = node.op, None, 0
-        inputs = [self._tile(one) for one in node.inputs]
-        if op in LOOK_UPS:
+        inputs = [] if _has_known_rows(node) else [self._tile(one) for one in node.inputs]
+        if _has_known_rows(node):
+            rows, setting = node.inputs[0], 1
+            inputs = [self._whole(rows), self._rows_taken(node) + SPACES["CONSTANT_COLUMN"]]
+        elif op in LOOK_UPS:
             inputs[0], rows = self._whole(node.inputs[0]), node.inputs[0]
             setting = node.parameter if op is ops.SLICE else node.parameter == "right"
         elif op in SCATTERS:
@@ -319,8 +337,8 @@ class _Assembler:
                 self._release(tile)
         add([*registers.saved(), Link("END")])
         self.free[PARTIAL_SUM] += partial_sums
-        self.chains.append(np.array(chain, np.int64))
-        self._emit("LOOP", 0, [self.chains[-1].ctypes.data])
+        self.arrays.append(np.array(chain, np.int64))
+        self._emit("LOOP", 0, [self.arrays[-1].ctypes.data])
 
     def _outside_loops(self, node: Node) -> None:
         op = node.op
@@ -390,6 +408,14 @@ def _as_doubles(node: Node) -> Array:
     if is_wide and max(int(value.max()), -int(value.min())) > LARGEST_WHOLE:
         raise Untraceable("it computes with integers too large for float64")
     return value
+
+
+def _has_known_rows(node: Node) -> bool:
+    """Whether it takes rows that are data from a column whose length is fixed."""
+    if node.op is not ops.TAKE or not node.length:
+        return False
+    table, rows = node.inputs
+    return bool(rows.constant and table.length.constant and table.length.value)
 
 
 def _is_fixed_run(node: Node) -> bool:

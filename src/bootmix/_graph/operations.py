@@ -180,6 +180,7 @@ SUBTRACT_PRODUCT = Operation(
     "subtract_product", lambda a, b, c: c - a * b, "rows", "SUBTRACT_PRODUCT"
 )
 QUOTIENT = Operation("quotient", lambda a, b: a / b, "rows", "QUOTIENT")  # of a column
+LOG_OF_EXP = Operation("log_of_exp", lambda y, x: np.log(y), "rows", "LOG")  # y is the column e^x
 SUM_PRODUCTS = Operation("sum_products", lambda a, b: (a * b).sum(), "number", "SUM_PRODUCTS")
 SUM_LOGS = Operation("sum_logs", lambda x: np.log(x).sum(), "number", "SUM_LOGS")
 SUM_LOG1PS = Operation("sum_log1ps", lambda x: np.log1p(x).sum(), "number", "SUM_LOG1PS")

@@ -110,6 +110,7 @@ MEANINGS = {
     "multiply_subtract": lambda a, b, c: a * b - c,
     "subtract_product": lambda a, b, c: c - a * b,
     "quotient": np.divide,
+    "log_of_exp": lambda y, x: np.log(y),
     "sum_products": lambda a, b: (a * b).sum(),
     "sum_logs": lambda x: np.log(x).sum(),
     "sum_log1ps": lambda x: np.log1p(x).sum(),

@@ -14,7 +14,7 @@ from scipy import special
 
 from bootmix._graph import operations as ops
 from bootmix._graph.functions.reciprocals import SUMS, has_reciprocal, with_reciprocals
-from bootmix._graph.functions.sums import split_sum
+from bootmix._graph.functions.sums import split_sum, sum_of_masked_product
 from bootmix._graph.graph import FLOAT, Graph, is_number
 from bootmix._graph.nodes import Node, in_order, value_of
 
@@ -23,6 +23,8 @@ IN_VECTORS = {np.exp, np.expm1, np.log, np.log1p, np.sin, np.cos, special.gammal
 
 def exp_of_minus_size(g: Graph, x: Node) -> Node:
     """e^-|x|."""
+    if x.op is ops.SUBTRACT and is_number(x.inputs[0], 0) and x.inputs[1].dtype == FLOAT:
+        x = x.inputs[1]
     return g.apply(np.exp, g.apply(np.negative, g.apply(np.absolute, x)))
 
 
@@ -77,7 +79,9 @@ FORMULAS: dict[Any, Callable[..., Node | None]] = {
 
 def _expanded(g: Graph, node: Node, inputs: tuple[Node, ...]) -> Node | None:
     if node.op is ops.SUM:
-        return split_sum(g, inputs[0]) if inputs[0].dtype == FLOAT else None
+        if inputs[0].dtype != FLOAT:
+            return None
+        return sum_of_masked_product(g, inputs[0]) or split_sum(g, inputs[0])
     if formula := FORMULAS.get(node.op.meaning):
         return formula(g, *(g.cast(x, FLOAT) for x in inputs))
     return None
@@ -95,6 +99,8 @@ def _multiplied(
 def _fused(g: Graph, uses: Counter[Node], node: Node, inputs: tuple[Node, ...]) -> Node | None:
     """A product that has one use joins the sum that uses it, and is still rounded by itself."""
     op = node.op
+    if op.meaning is np.log and node.length and inputs[0].op is ops.in_vectors(np.exp):
+        return g.node(ops.LOG_OF_EXP, (inputs[0], *inputs[0].inputs), FLOAT)
     if op.meaning in IN_VECTORS:
         return g.node(ops.in_vectors(op.meaning), inputs, FLOAT)
     if op is ops.DIVIDE and node.length:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bootmix._graph import operations as ops
-from bootmix._graph.graph import FLOAT, Graph
+from bootmix._graph.graph import BOOL, FLOAT, Graph, is_number
 from bootmix._graph.nodes import Node, value_of
 
 MODERATE = 1e4
@@ -34,6 +34,20 @@ def split_sum(g: Graph, x: Node) -> Node | None:
         return None
     found = rest and g.multiply(factor, g.sum(g.full(rest, x.length)))
     return g.add(found, taken) if found and taken else found or taken
+
+
+def sum_of_masked_product(g: Graph, x: Node) -> Node | None:
+    """For `where(used, rows * data, 0)`. The mask goes on the rows, which other sums may share."""
+    if x.op is not ops.WHERE or not is_number(x.inputs[2], 0):
+        return None
+    used, product, _ = x.inputs
+    if product.op is not ops.MULTIPLY or product.constant or product.dtype != FLOAT:
+        return None
+    for rows, data in (product.inputs, product.inputs[::-1]):
+        if rows.length and data.length and data.constant and np.isfinite(value_of(data)).all():
+            is_own_mask = used is g.cast(rows, BOOL)
+            return g.sum(g.multiply(rows if is_own_mask else g.where(used, rows, 0), data))
+    return None
 
 
 def _size(x: Node, depth: int) -> float:
