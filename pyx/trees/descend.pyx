@@ -44,11 +44,14 @@ cdef class RowsView:
 
     cdef const float[:, :] singles
     cdef const double[:, :] doubles
-    cdef const Py_ssize_t[::1] starts, columns
+    cdef const Py_ssize_t[::1] starts, columns, chosen
     cdef Matrix matrix
 
-    def __init__(self, X):
+    def __init__(self, X, chosen=None):
         self.matrix.n, self.matrix.d = X.shape
+        if chosen is not None:
+            self.chosen = chosen
+            self.matrix.n, self.matrix.chosen = len(chosen), &self.chosen[0]
         if not isinstance(X, np.ndarray):  # with one cell more, since it may have none
             self.starts = X.indptr.astype(np.intp)
             self.columns = np.append(X.indices, 0).astype(np.intp, copy=False)
@@ -161,19 +164,19 @@ cdef bint descend_all(
 
 def add_predictions(
     list[TreeView] trees, X, Py_ssize_t first_row, float[:, :, ::1] tiles, bint votes,
-    const unsigned char[:, ::1] skipped, double[:, :, ::1] sums,
+    const unsigned char[:, ::1] skipped, double[:, :, ::1] sums, chosen=None,
 ):
     """Add each tree's values or votes to `sums[tree]`, or in order to `sums[0]` if that is all.
 
-    X holds the rows from `first_row` on. Nothing is added where `skipped[tree, row]`. Returns
-    whether X, as float32, is free of infinities.
+    X, or else `X[chosen]`, holds the rows from `first_row` on. Nothing is added where
+    `skipped[tree, row]`. Returns whether those rows, as float32, are free of infinities.
     """
     cdef Output out = Output(
         sums.shape[1], sums.shape[2], NULL, NULL, &sums[0, 0, 0], sums.shape[0] > 1, votes
     )
     if skipped is not None:
         out.skipped = &skipped[0, 0]
-    return descend_all(trees, RowsView(X), first_row, out, tiles)
+    return descend_all(trees, RowsView(X, chosen), first_row, out, tiles)
 
 
 def apply(

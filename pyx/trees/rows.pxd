@@ -20,11 +20,14 @@ cdef struct Matrix:
     bint is_double
     const Py_ssize_t* starts  # of each row's cells if the matrix is sparse, or else NULL
     const Py_ssize_t* columns  # of those cells
+    const Py_ssize_t* chosen  # the n rows of a dense matrix that are meant, or NULL for all
 
 
 cdef inline bint is_tile(const Matrix* X) noexcept nogil:
     """Whether its rows can be read where they are."""
-    return not X.starts and not X.is_double and X.column_step == 4 and X.row_step == 4 * X.d
+    if X.starts or X.chosen or X.is_double:
+        return False
+    return X.column_step == 4 and X.row_step == 4 * X.d
 
 
 cdef inline int survey(const float* x, Py_ssize_t count) noexcept nogil:
@@ -74,7 +77,9 @@ cdef inline int load_rows(
 ) noexcept nogil:
     """Fill the tile with n rows, and return their `survey`."""
     cdef Py_ssize_t count, i = 0, at_once = 1 if X.d > 256 and X.column_step <= 8 else 32
+    cdef Py_ssize_t j
     cdef const char* first
+    cdef const char* ahead
     cdef int found = 0
     if X.starts:
         spread_sparse(X, start, n, False, tile)
@@ -82,6 +87,11 @@ cdef inline int load_rows(
         return survey(<const float*> X.cells + X.starts[start], count)
     while i < n:  # in pieces that are still in cache for the survey
         first, count = X.cells + (start + i) * X.row_step, min(at_once, n - i)
+        if X.chosen:
+            first, count = X.cells + X.chosen[start + i] * X.row_step, 1
+            ahead = X.cells + X.chosen[start + min(i + 4, n - 1)] * X.row_step
+            for j in range(0, min(X.d, <Py_ssize_t> 128), 8):
+                prefetch(ahead + j * X.column_step)
         if X.is_double:
             copy_dense(X, <const double*> first, count, tile + i * X.d)
         else:

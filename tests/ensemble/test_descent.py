@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 from bootmix._core.kernels import descend
 from bootmix.ensemble import BaggingRegressor, RandomForestRegressor
+from bootmix.ensemble._trees import descent
 from bootmix.ensemble._trees.descent import Descent
 from bootmix.ensemble._trees.tree import NODE, view_of_estimator
 from reference.trees import descend as twin
@@ -160,3 +161,17 @@ def test_wide_rows_are_narrowed_to_the_columns_in_use_and_checked_whole(layout):
     X[7, np.setdiff1d(range(400), used)[0]] = -np.inf
     with pytest.raises(ValueError, match="infinity"):
         model.predict(LAYOUTS[layout](X))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_that_are_sorted_for_the_cache_keep_their_predictions(dtype, monkeypatch, use_threads):
+    monkeypatch.setattr(descent, "TILE_CELLS", (100, 200))
+    trees, views, X, _ = problem(1, 300, 2, 0.1)
+    first = int(np.argmax([view.n_nodes for view in views]))
+    views[0], views[first] = views[first], views[0]
+    forest, out = Descent(5 * views), np.ones((1, 300, 2))
+    assert forest._sorting_pays(len(forest.views), X, out)
+    with use_threads(3):
+        forest.add_predictions(range(len(forest.views)), X.astype(dtype), out, False)
+    each = twin.add_predictions(trees, X, False, np.zeros((7, 300)))
+    assert_allclose(out[0], 1 + 5 * each.sum(axis=0))

@@ -17,6 +17,7 @@ def add_predictions(
     votes: bool,
     skipped: Array | None,
     sums: Array,
+    chosen: Array | None = None,
 ) -> bool: ...
 def apply(trees: list[TreeView], X: Any, first_row: int, tiles: Array, leaves: Array) -> bool: ...
 def impurity_decreases(

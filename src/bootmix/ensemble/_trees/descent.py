@@ -49,13 +49,30 @@ class Descent:
         """As `Forest.add_predictions`."""
         if self.widths != {out.shape[2]}:
             raise ValueError("The trees do not match the shape of the targets.")
-        self._run(descend.add_predictions, members, X, votes, skipped, out)
+        if skipped is not None or not self._sorting_pays(len(members), X, out):
+            self._run(descend.add_predictions, members, X, votes, skipped, out)
+            return
+        # Rows that are neighbours in one tree are near each other in the rest, so a tile of them
+        # needs only a part of each tree.
+        self._run(descend.apply, members[:1], X, leaves := np.empty((1, len(X)), np.int64))
+        coarse = (leaves[0] * 2**16 // (leaves.max() + 1)).astype(np.uint16)
+        order = np.argsort(coarse, kind="stable")
+        sums = out.take(order, axis=1)
+        self._run(descend.add_predictions, members, X, votes, None, sums, order=order)
+        out[:, order] = sums
 
     def leaves(self, X: Any) -> Array:
         """The node that each row reaches, as (row, tree)."""
         out = np.empty((len(self.views), X.shape[0]), np.int64)
         self._run(descend.apply, range(len(out)), X, out)
         return out.T
+
+    def _sorting_pays(self, n_trees: int, X: Any, out: Array) -> bool:
+        """It does for many large trees, if the rows fill several tiles and are quick to fetch."""
+        if not (self.tile_cells == TILE_CELLS[1] and n_trees >= 30 and isinstance(X, np.ndarray)):
+            return False
+        is_plain = X.dtype in FLOATS and X.flags.c_contiguous and X.flags.aligned
+        return is_plain and X.size >= 4 * TILE_CELLS[0] and out.size <= 8 * len(X)
 
     @cached_property
     def _narrowed(self) -> tuple[Array, list[descend.TreeView]]:
@@ -68,7 +85,14 @@ class Descent:
             views.append(descend.TreeView(renumbered, values))
         return columns, views
 
-    def _run(self, kernel: Callable[..., bool], members: range, X: Any, *arguments: Any) -> None:
+    def _run(
+        self,
+        kernel: Callable[..., bool],
+        members: range,
+        X: Any,
+        *arguments: Any,
+        order: Any = None,
+    ) -> None:
         (n, d), sparse = X.shape, not isinstance(X, np.ndarray)
         if d <= self.last_column:
             raise ValueError("The trees do not match the shape of X.")
@@ -81,17 +105,19 @@ class Descent:
         views = views[members.start : members.stop]
         seconds = self.seconds * len(views) + 1e-9 * (X.nnz / n if sparse else d)
         threads = min(thread_count(seconds * n), n)
-        tile_rows = min(max(self.tile_cells // d, TILE_ROWS[0]), TILE_ROWS[1], -(-n // threads))
+        cells = self.tile_cells if order is None else TILE_CELLS[0]
+        tile_rows = min(max(cells // d, TILE_ROWS[0]), TILE_ROWS[1], -(-n // threads))
         tiles = (np.zeros if sparse else np.empty)((threads, tile_rows, d), np.float32)
         converts = not sparse and not (X.dtype in FLOATS and X.flags.aligned)
 
         def work(start: int, stop: int) -> None:
-            rows = X if stop - start == n else X[start:stop]
+            chosen = () if order is None else (order[start:stop],)
+            rows = X if chosen or stop - start == n else X[start:stop]
             if sparse and rows.dtype != np.float32:
                 rows = check_array(rows, "csr", dtype=np.float32, ensure_all_finite=False)
             elif converts:
                 rows = float32_rows(rows)
-            if not kernel(views, rows, start, tiles, *arguments):
+            if not kernel(views, rows, start, tiles, *arguments, *chosen):
                 raise ValueError(INFINITE)
 
         largest = max(threads * tile_rows, 2**22 // d) if converts else n
