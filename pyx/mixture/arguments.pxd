@@ -35,3 +35,4 @@ cdef struct Centres:
     const double* points
     const double* norms
     Py_ssize_t k
+    bint changes  # the sums of rows are wanted only as changes since the labels were last set

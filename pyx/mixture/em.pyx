@@ -39,13 +39,13 @@ cdef class Mixture:
     cdef list arrays  # this keeps them alive
 
     def __init__(
-        self, int kind, bint anchored, bint may_be_single, bint single, weights, means,
-        covariances, factors, centres, derived,
+        self, int kind, bint anchored, bint may_be_single, bint single, bint thorough, weights,
+        means, covariances, factors, centres, derived,
     ):
         cdef Model* model = &self.fit.model
         cdef const float[::1] single_factors
         self.arrays = [weights, means, covariances, factors, centres, derived]
-        self.fit.may_be_single, self.fit.single = may_be_single, single
+        self.fit.may_be_single, self.fit.single, self.fit.thorough = may_be_single, single, thorough
         model.kind, model.anchored = <CovarianceType> kind, anchored
         model.k, model.d = len(weights), len(means) // len(weights)
         model.weights, model.means = address(weights), address(means)
@@ -83,6 +83,10 @@ cdef class Mixture:
     @property
     def single(self):
         return self.fit.single
+
+    @property
+    def thorough(self):
+        return self.fit.thorough
 
 
 cdef inline bint in_single(const Rows* rows, const Fit* fit) noexcept nogil:

@@ -204,16 +204,16 @@ cdef void assign_block(
 
 def block_clusters(
     MatrixView source not None, const double[::1] origin, const double[:, ::1] points,
-    const double[::1] norms, int32_t[::1] labels, bint single, Py_ssize_t start, Py_ssize_t stop,
-    int n_threads,
+    const double[::1] norms, int32_t[::1] labels, bint single, bint changes, Py_ssize_t start,
+    Py_ssize_t stop, int n_threads,
 ):
     """Label the rows, and give each block's sum of rows, then of weights, for each cluster.
 
-    The sums are measured from `origin`. See `Centres`.
+    The sums are measured from `origin`. See `Centres`; only wide rows may ask for `changes`.
     """
     cdef Rows rows = source.rows
     cdef Py_ssize_t block, k = points.shape[0], size = k * (rows.d + 1)
-    cdef Centres centres = Centres(&origin[0], &points[0, 0], &norms[0], k)
+    cdef Centres centres = Centres(&origin[0], &points[0, 0], &norms[0], k, changes)
     cdef double[:, ::1] scratch = np.empty((n_threads, scratch_doubles(k, rows.d)))
     cdef double[:, ::1] out = np.empty((stop - start, size + LINE))
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="guided"):
@@ -255,7 +255,7 @@ def run_lloyd(
     cdef Py_ssize_t block, j, k = points.shape[0], size = k * (rows.d + 1)
     cdef double[::1] norms = np.empty(k), own = np.empty(size)
     cdef double[::1] scratch = np.empty(scratch_doubles(k, rows.d))
-    cdef Centres centres = Centres(&origin[0], &points[0, 0], &norms[0], k)
+    cdef Centres centres = Centres(&origin[0], &points[0, 0], &norms[0], k, False)
     cdef double* totals = &sums[0, 0]
     cdef double shift
     with nogil:

@@ -22,7 +22,7 @@ cdef struct Step:
     double* inflations  # for each covariance, the most that its columns explain one another
     Status status
     bint may_repeat
-    bint repeat  # the moments are wanted again, about new centres or in float64
+    bint repeat  # the moments are wanted again, about new centres or more exactly
     double bound  # the first of the moments, plus the other terms of a variational lower bound
 
 
@@ -191,6 +191,8 @@ cdef inline void judge_covariances(Step* step) noexcept nogil:
     for c in range(n_covariances(&step.fit.model)):
         if not step.inflations[c] > 0:
             step.status = NOT_POSITIVE
+    if step.status == NOT_POSITIVE and step.may_repeat and not step.fit.thorough:
+        step.status, step.repeat, step.fit.thorough = RUNNING, True, True
 
 
 cdef inline void set_factor(const Step* step, Py_ssize_t c, double* scratch) noexcept nogil:

@@ -38,6 +38,7 @@ cdef struct Fit:
     Posterior posterior
     bint may_be_single  # the rows are float32, and the result need not be finer
     bint single  # the next pass computes in float32
+    bint thorough  # no share is negligible, since a variance may rest on the least of them
     const float* single_factors  # unless NULL, a wide model that only predicts has these factors
 
 
@@ -183,7 +184,7 @@ cdef inline void prepare(Fit* fit, bint well_conditioned) noexcept nogil:
         if not fit.variational:
             model.offsets[c] = log(model.weights[c])
         model.offsets[c] += log_determinant(fit, c) - 0.5 * model.d * log(2 * M_PI)
-    fit.single = fit.may_be_single and well_conditioned and suits_single(fit)
+    fit.single = fit.may_be_single and well_conditioned and not fit.thorough and suits_single(fit)
     model.anchored = try_anchor(fit)
     if fit.single and not (model.anchored or is_wide(model) or model.kind in (FULL, DIAG)):
         fit.single = False  # an anchor saves these more than float32 does

@@ -221,3 +221,11 @@ def test_more_components_than_distinct_rows(kind):
     with pytest.warns(ConvergenceWarning, match="Lower n_components"):
         model = GaussianMixture(4, covariance_type=kind, random_state=0).fit(data)
     assert_allclose(model.means_[model.predict(data)], data)
+
+
+def test_without_reg_covar_a_variance_may_rest_on_the_least_shares():
+    rows = np.array([[0.0], [20], [21], [22]])
+    start = {"weights_init": [0.5, 0.5], "means_init": [[0], [21]], "precisions_init": [[[1]]] * 2}
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        model = GaussianMixture(2, reg_covar=0, max_iter=1, **start).fit(rows)
+    assert_allclose(model.covariances_[0], 400 * np.exp(-199.5), rtol=1e-6)

@@ -140,7 +140,7 @@ def test_the_passes_of_k_means(variants, dtype, d, k):
 
         assigned, norms = np.empty(N, np.int32), np.vecdot(centres, centres)
         found = kernels.kmeans.block_clusters(
-            rows, origin, centres, norms, assigned, False, *blocks
+            rows, origin, centres, norms, assigned, False, False, *blocks
         )
         assert_array_equal(assigned, labels)
         assert_close(found.sum(axis=0), np.c_[sums, counts].ravel())

@@ -118,6 +118,7 @@ cdef inline void sum_block(
     cdef const real* shares
     memset(out, 0, (sums.second - out if given.kept else moments_size(model)) * sizeof(double))
     work.tile.entropic = fit.variational
+    work.tile.cutoff = UNDERFLOW if fit.thorough else NEGLIGIBLE
     while next_tile(&work, block):
         if given.labels or given.shares:
             load_given(&work, given)

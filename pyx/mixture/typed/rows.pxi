@@ -39,8 +39,28 @@ cdef inline void set_row(
         row[j] = 0
 
 
+cdef inline const real* column_of(
+    const Rows* rows, Py_ssize_t start, Py_ssize_t count, Py_ssize_t j, real* room
+) noexcept nogil:
+    """Some cells of a column, side by side: where they lie if they are so, or else in `room`."""
+    cdef const char* cells = rows.data + start * rows.row_stride + j * rows.column_stride
+    cdef Py_ssize_t i, size = 4 if rows.single else 8
+    if rows.subset or rows.row_stride != size:
+        for i in range(count):
+            room[i] = <real> cell(rows, row_number(rows, start + i), j)
+        return room
+    for i in range(0, count * size, 64):
+        fetch_ahead(cells + 4 * rows.column_stride + i)
+    if size == <Py_ssize_t> sizeof(real):
+        return <const real*> cells
+    for i in range(count):  # float64 rows never get float32 arithmetic
+        room[i] = (<const float*> cells)[i]
+    return room
+
+
 cdef inline void load_rows(const Rows* rows, Py_ssize_t start, WideRows out) noexcept nogil:
-    cdef Py_ssize_t i, j, u, d = rows.d, size = 4 if rows.single else 8, done = 0
+    cdef Py_ssize_t i, j, u, c, d = rows.d, size = 4 if rows.single else 8, whole = out.count & ~3
+    cdef real columns[4 * ROWS]
     cdef const char* source[4]
     cdef real* row
     for i in range(out.count):
@@ -57,20 +77,15 @@ cdef inline void load_rows(const Rows* rows, Py_ssize_t start, WideRows out) noe
                 for j in range(d):
                     row[j] = <real> (<const double*> source[0])[j]
         return
-    if rows.row_stride == size and size == <Py_ssize_t> sizeof(real) and not rows.subset:
-        done = out.count & ~3
-        for u in range(0, d, 4):
-            j = min(u, d - 4)
-            for i in range(4):
-                source[i] = rows.data + start * size + (j + i) * rows.column_stride
-            for i in range(0, done, 4):
-                fetch_ahead(source[i // 4 % 4] + 8 * rows.column_stride + (i & ~15) * size)
-                transpose_four(source, i * size, out.x + i * out.stride + j, out.stride)
-    for u in range(0, d, 8):
-        for i in range(done, out.count):
-            row = out.x + i * out.stride
-            for j in range(u, min(u + 8, d)):
-                row[j] = <real> cell(rows, row_number(rows, start + i), j)
+    for u in range(0, d, 4):
+        j = min(u, d - 4)
+        for i in range(4):
+            source[i] = <const char*> column_of(rows, start, out.count, j + i, columns + i * ROWS)
+        for i in range(0, whole, 4):
+            transpose_four(source, i * sizeof(real), out.x + i * out.stride + j, out.stride)
+        for i in range(whole, out.count):
+            for c in range(4):
+                out.x[i * out.stride + j + c] = (<const real*> source[c])[i]
 
 
 cdef inline void add_some_distances(
@@ -211,16 +226,24 @@ cdef inline void label_rows(
         top += HEIGHT
 
 
+cdef inline void add_multiple(
+    double* out, double weight, const real* row, Py_ssize_t d
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(d):
+        out[j] += weight * row[j]
+
+
 cdef inline void assign_wide_block(
     const Rows* rows, Py_ssize_t block, Centres centres, int32_t* labels, double* scratch,
     double* sums,
 ) noexcept nogil:
     cdef double* room = line_start(scratch)
     cdef WideRows tile = take_rows(&room, TILE, rows.d), origin = take_rows(&room, 1, rows.d)
-    cdef Py_ssize_t i, j, c, d = rows.d, start = block * rows.block
+    cdef Py_ssize_t i, j, c, last, d = rows.d, start = block * rows.block
     cdef real* panels = <real*> room
     cdef real* row
-    cdef double* cluster
+    cdef int32_t found[TILE]
     cdef double weight
     set_row(origin, 0, centres.origin, NULL, 0)
     memset(panels, 0, ceil_div(centres.k, PANEL) * PANEL * d * sizeof(real))
@@ -233,11 +256,14 @@ cdef inline void assign_wide_block(
         for i in range(tile.count):
             for j in range(ceil_div(d, LANES)):
                 (<lanes*> (tile.x + i * tile.stride))[j] -= (<lanes*> origin.x)[j]
-        label_rows(tile, panels, centres, labels + start)
+        label_rows(tile, panels, centres, found)
         for i in range(tile.count):
             weight = rows.weights[row_number(rows, start + i)] if rows.weights else 1
-            cluster, row = sums + labels[start + i] * (d + 1), tile.x + i * tile.stride
-            for j in range(d):
-                cluster[j] += weight * row[j]
-            cluster[d] += weight
+            row, last = tile.x + i * tile.stride, labels[start + i] if centres.changes else -1
+            labels[start + i] = found[i]
+            sums[found[i] * (d + 1) + d] += weight
+            if found[i] != last:
+                add_multiple(sums + found[i] * (d + 1), weight, row, d)
+            if found[i] != last and last >= 0:
+                add_multiple(sums + last * (d + 1), -weight, row, d)
         start += tile.count

@@ -15,7 +15,7 @@ from bootmix.mixture._e_step import Moments, Responsibilities, e_step, sums_by_b
 from bootmix.mixture._observations import TOO_LARGE, Observations
 from bootmix.mixture._parameters import Parameters, Posterior, is_wide
 
-MAX_REPEATS = 3  # how often one iteration may take its E-step again, about better centres
+MAX_REPEATS = 3  # how often one iteration may take its E-step again, more exactly
 NOT_POSITIVE = (
     "Fitting the mixture model failed because some components have ill-defined empirical "
     "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "

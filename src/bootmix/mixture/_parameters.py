@@ -69,7 +69,8 @@ class Parameters:
         self.covariances.flat[0] = np.nan  # until the first M-step
         self.centres = np.empty((k, d))
         self.derived = np.zeros(k * (2 + 2 * d))  # the offsets, then the coefficients
-        self.may_be_single, self.anchored, self.single = may_be_single, False, False
+        self.may_be_single = may_be_single
+        self.anchored = self.single = self.thorough = False
         kernels.em.prepare_e_step(view := self.view())
         self.follow(view)
 
@@ -80,6 +81,7 @@ class Parameters:
             self.anchored,
             self.may_be_single,
             self.single,
+            self.thorough,
             self.weights,
             self.means.ravel(),
             self.covariances.ravel(),
@@ -93,7 +95,7 @@ class Parameters:
 
     def follow(self, view: "kernels.em.Mixture") -> None:
         """Keep the method that a kernel has chosen for the next pass."""
-        self.anchored, self.single = view.anchored, view.single
+        self.anchored, self.single, self.thorough = view.anchored, view.single, view.thorough
 
     @property
     def n_matrices(self) -> int:

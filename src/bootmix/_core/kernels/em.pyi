@@ -6,6 +6,7 @@ FEWEST_WIDE: int
 class Mixture:
     anchored: bool
     single: bool
+    thorough: bool
     n_moments: int
     def __init__(
         self,
@@ -13,6 +14,7 @@ class Mixture:
         anchored: bool,
         may_be_single: bool,
         single: bool,
+        thorough: bool,
         weights: Array,
         means: Array,
         covariances: Array,

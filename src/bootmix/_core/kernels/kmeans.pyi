@@ -18,6 +18,7 @@ def block_clusters(
     norms: Array,
     labels: Array,
     single: bool,
+    changes: bool,
     start: int,
     stop: int,
     n_threads: int,

@@ -123,22 +123,29 @@ class KMeans:
         for _ in range(n_left):
             sums, counts = totals[:, :-1], totals[:, -1]
             if not counts.all():
+                sums, counts = sums.copy(), counts.copy()
                 self._refill(sums, counts, centres, labels)
             moved = sums * (1 / counts[:, None])
             shift, centres = np.square(moved - centres).sum(), moved
             if shift > 0:
-                totals = self._assign(centres, labels)
+                totals = self._assign(centres, labels, totals if is_wide(self.rows.d) else None)
             if not shift > tolerance:
                 break
         return centres + self.origin, labels
 
-    def _assign(self, centres: Array, labels: Array) -> Array:
-        """Label the rows, and give each cluster's sum of rows, followed by that of weights."""
+    def _assign(self, centres: Array, labels: Array, last: Array | None = None) -> Array:
+        """Label the rows, and give each cluster's sum of rows, followed by that of weights.
+
+        Given the `last` such totals, only the rows that change cluster are summed.
+        """
         rows, norms = self.rows, np.einsum("ij,ij->i", centres, centres)
-        given = rows, self.origin, centres, norms, labels, self.single
+        given = rows, self.origin, centres, norms, labels, self.single, last is not None
         kernel = partial(kernels.kmeans.block_clusters, *given)
         totals = rows.sum(kernel, centres.size + self.k, self.seconds_per_row)
-        return self.shards.sum(totals).reshape(self.k, -1)
+        totals = self.shards.sum(totals).reshape(self.k, -1)
+        if last is not None:
+            totals[:, :-1] += last[:, :-1]
+        return totals
 
     def _refill(self, sums: Array, counts: Array, centres: Array, labels: Array) -> None:
         """Move each empty cluster to a row far from its centre, or else onto the largest."""
