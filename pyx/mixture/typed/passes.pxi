@@ -43,6 +43,7 @@ include "scatter.pxi"
 include "narrow.pxi"
 include "rows.pxi"
 include "wide.pxi"
+include "kmeans.pxi"
 
 
 cdef struct Pass:
