@@ -277,7 +277,8 @@ class Mixture(Stored):
         warm = bool(self.warm_start) and hasattr(self, "converged_")
         last = [self.means_, self.precisions_cholesky_, self.lower_bound_] if warm else None
         shards.agree({"the warm start": last})
-        data = self._training_data(X, sample_weight, np.shape(last[0])[1] if last else None, shards)
+        width = np.shape(self.means_)[1] if warm else None
+        data = self._training_data(X, sample_weight, width, shards)
         k, d = int(self.n_components), data.X.shape[1]
         size = 8 * math.prod(covariance_shape(self.covariance_type, k, d)) + 500
         cause = f"A mixture of {k} components in {d} dimensions, with n_init={self.n_init},"

@@ -58,7 +58,7 @@ class Parameters:
         factors = np.asarray(factors)
         as_it_is = fixed and kind == "full" and is_wide(d) and factors.dtype == np.float32
         dtype, copy = np.float32 if as_it_is else np.float64, not (fixed and factors.flags.aligned)
-        self.factors = np.array(factors, dtype, order="C", copy=copy or None)
+        self.factors: Array = np.array(factors, dtype, order="C", copy=copy or None)
         shapes = self.weights.shape, factors.shape, posterior.table.shape[1] if posterior else k
         if shapes != ((k,), covariance_shape(kind, k, d), k):
             raise ValueError(

@@ -36,7 +36,8 @@ def predict(data: Observations, fit: Parameters, wanted: Output, dtype: Any) -> 
         fit = Parameters(fit.kind, fit.weights, fit.means, fit.factors, fit.posterior, fixed=True)
         far = _predict_complete(Rows(X, None, far), fit, result)
     for start in range(0, len(far), 2**12):
-        store(batch := far[start : start + 2**12], *predict_far(X[batch], fit))
+        batch = far[start : start + 2**12]
+        store(batch, *predict_far(X[batch], fit))
     if data.incomplete:
         _predict_incomplete(data.incomplete, fit, store)
     return result

@@ -12,6 +12,8 @@ from bootmix.mixture._observations import TOO_LARGE, Observations
 from bootmix.mixture._parameters import Parameters, check_start, covariance_shape
 from bootmix.mixture._starts.kmeans import KMeans
 
+PARTS = "weights", "means", "factors"
+
 
 def blank(kind: str, centres: Array, may_be_single: bool = False) -> Parameters:
     """Components that only mark the centres about which an M-step is to take its moments."""
@@ -47,8 +49,8 @@ class Initializer:
             drawn = self._from_points(self._random_rows(random_state))
         if not self.given:
             return drawn
-        parts = {"weights": drawn.weights, "means": drawn.means, "factors": drawn.factors}
-        start = Parameters(self.kind, may_be_single=self.single, **(parts | self.given))
+        weights, means, factors = (self.given.get(name, getattr(drawn, name)) for name in PARTS)
+        start = Parameters(self.kind, weights, means, factors, may_be_single=self.single)
         if self.need_factors:
             start.covariances[:] = drawn.covariances
         return start

@@ -4,7 +4,6 @@ A `model` is any estimator with the settings that both mixtures have. Its M-step
 """
 
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
 from sklearn.utils import check_random_state
@@ -41,8 +40,8 @@ def given_parts(model: Any) -> list[bool]:
 def starting_paths(model: Any, data: Observations, em: EM) -> list[EMPath]:
     if all(given_parts(model)):  # then every start is the same, and only printing needs them all
         given, count = check_start(model, data.X.shape[1]), model.n_init if model.verbose else 1
-        start = partial(Parameters, model.covariance_type, may_be_single=data.single, **given)
-        return [EMPath(start()) for _ in range(count)]
+        parts = model.covariance_type, given["weights"], given["means"], given["factors"]
+        return [EMPath(Parameters(*parts, may_be_single=data.single)) for _ in range(count)]
     initializer = Initializer(model, data, em.m_step)
     random_state = data.shards.first(check_random_state(model.random_state))
     return [EMPath(initializer.start(random_state)) for _ in range(model.n_init)]
