@@ -22,7 +22,7 @@ test: .venv/with-dev
 lint: .venv/with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint pyx/*/*.pyx pyx/*/*.pxd src/bootmix/_core/kernels/*.pxd
+	$(BIN)/cython-lint $$(find pyx -name "*.pyx" -o -name "*.px[di]") src/bootmix/_core/kernels/*.pxd
 	$(BIN)/mypy
 
 # The kernels' tests, on a second build with bounds checks, AddressSanitizer and UBSan. Needs GCC.

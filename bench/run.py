@@ -10,7 +10,7 @@ from statistics import geometric_mean
 from harness import measure
 
 SUITES = ["bootstrap", "statistics", "analyses", "permutation", "mixture", "linear", "mcmc"]
-SUITES += ["refits", "densities", "posteriors", "evidence", "likelihood", "ensemble"]
+SUITES += ["logistic", "refits", "densities", "posteriors", "evidence", "likelihood", "ensemble"]
 SUITES += ["busy", "cluster", "limits"]
 HEADER = "| Case | bootmix | Peak memory | Peer | Its time | Ratio | Target |\n" + "|---" * 7 + "|"
 OVERALL_TARGETS = {"statistics": ("SciPy", 50)}

@@ -106,7 +106,8 @@ def cross_products(n, d):
 def newton(n=19_000, d=50):
     X, signal, rng = regression_data(n, d)
     call = partial(linear_model.LogisticRegression().fit, X, signal + rng.logistic(size=n) > 0)
-    return call, flops(call().n_iter_[0] * n * (d * (d + 6) + EXP))
+    passes = 9  # of L-BFGS, and one for the Hessian
+    return call, flops(n * (d * (d + 6) + passes * (4 * d + 2 * EXP))), reading(passes * X.nbytes)
 
 
 def refits(n=1000, d=15):

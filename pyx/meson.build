@@ -42,8 +42,6 @@ kernels = {
   'linear/predict': fused,
   'linear/gradient': fused,
   'mixture/wide': fused,
-  'mixture/variational': fused,
-  'resample/curves': unfused,
   'trees/sorting': unfused,
   'linear/logistic': fused,
   'linear/refit': fused,

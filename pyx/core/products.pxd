@@ -107,56 +107,6 @@ cdef inline void add_cross_products(
         j, top, bottom = bottom, bottom, bottom + 24
 
 
-cdef inline void transform_columns(
-    const vec* tile, const double* upper, Py_ssize_t d, Py_ssize_t first, int width,
-    vec* out, bint squared,
-) noexcept nogil:
-    cdef vec z[4][2]
-    cdef vec square
-    cdef Py_ssize_t t, i, j, u
-    for t in range(STRIP_USED // 2):
-        for j in range(width):
-            for u in range(2):
-                z[j][u] = tile[first * STRIP + 2 * t + u] * upper[first * d + first + j]
-        for i in range(1, width):
-            for j in range(i, width):
-                for u in range(2):
-                    z[j][u] += (
-                        tile[(first + i) * STRIP + 2 * t + u] * upper[(first + i) * d + first + j]
-                    )
-        for i in range(first):
-            for j in range(width):
-                for u in range(2):
-                    z[j][u] += tile[i * STRIP + 2 * t + u] * upper[i * d + first + j]
-        for u in range(2):
-            if squared:
-                square = z[0][u] * z[0][u]
-                for j in range(1, width):
-                    square += z[j][u] * z[j][u]
-                if first:
-                    square += out[2 * t + u]
-                out[2 * t + u] = square
-            else:
-                for j in range(width):
-                    out[(first + j) * STRIP + 2 * t + u] = z[j][u]
-
-
-cdef inline void transform(
-    const vec* tile, const double* upper, Py_ssize_t d, vec* out, bint squared
-) noexcept nogil:
-    """Each row times an upper-triangular matrix; or, if `squared`, one strip of squared norms."""
-    cdef Py_ssize_t first = d % 4
-    if first == 1:
-        transform_columns(tile, upper, d, 0, 1, out, squared)
-    elif first == 2:
-        transform_columns(tile, upper, d, 0, 2, out, squared)
-    elif first == 3:
-        transform_columns(tile, upper, d, 0, 3, out, squared)
-    while first < d:
-        transform_columns(tile, upper, d, first, 4, out, squared)
-        first += 4
-
-
 cdef inline void combine_some(
     const vec* tile, Py_ssize_t d, const double* coefficients, int height, vec* out
 ) noexcept nogil:

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from bootmix.linear_model import BayesianLinearRegression, BayesianLogisticRegression
-from bootmix.mixture import GaussianMixture
+from bootmix.mixture import BayesianGaussianMixture, GaussianMixture
 
 COMM = MPI.COMM_WORLD
 RNG = np.random.default_rng(0)
@@ -46,8 +46,8 @@ def compare(model, data, target, weights, edges):
     ours = clone(model).fit(*shard, sample_weight=own(weights, edges), comm=COMM)
     assert_same_on_all(ours)
     for name, value in fitted(clone(model).fit(data, target, sample_weight=weights)).items():
-        if name == "classes_":
-            assert list(ours.classes_) == list(value)
+        if name in ("classes_", "engine_", "engine_reason_"):
+            np.testing.assert_array_equal(getattr(ours, name), value)
         else:
             assert_allclose(getattr(ours, name), value, 1e-9, 1e-11, err_msg=name)
 
@@ -59,6 +59,7 @@ def check_mixtures_equal_the_whole_fit():
         compare(model, X, None, None, edges)
         compare(clone(model).set_params(init_params="k-means++"), X, None, WEIGHTS, edges)
         compare(model.set_params(missing="marginalize"), holes, None, WEIGHTS, edges)
+        compare(BayesianGaussianMixture(n_components=3, random_state=0), X, None, None, edges)
 
 
 def check_every_start_finds_sorted_components():

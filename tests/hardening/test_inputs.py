@@ -98,9 +98,12 @@ OF_TWO_SAMPLES = ["bootstrap, traced", "bootstrap, Python", "correlation", "perm
 LABELLED = ["Stratified", "Clustered"]
 CLASSIFIERS = [
     *("LogisticRegression", "BayesianLogisticRegression", "sample_logistic_regression"),
-    *("BaggingClassifier", "AveragingClassifier"),
+    *("BaggingClassifier", "AveragingClassifier", "RandomForestClassifier"),
 ]
-OF_TREES = ["BaggingRegressor", "BaggingClassifier", "Bumping"]
+OF_TREES = [
+    *("BaggingRegressor", "BaggingClassifier", "Bumping"),
+    *("RandomForestRegressor", "RandomForestClassifier"),
+]
 ACCEPTED = [
     ("NaN", 0, [*PASS_NAN_ON, *OF_TWO_SAMPLES, "auc"]),
     ("NaN", 1, [*OF_TWO_SAMPLES, "auc"]),

@@ -98,8 +98,8 @@ def em(units):
     return (units.place(fit.estimate),)
 
 
-def mixed(units):
-    model = mixture.GaussianMixture(2, random_state=0).fit(units(BLOBS))
+def mixed(kind, units):
+    model = kind(n_components=2, random_state=0).fit(units(BLOBS))
     densities = model.score_samples(units(BLOBS)) + 2 * np.log(units.scale)
     return units.place(model.means_), model.predict_proba(units(BLOBS)), densities / 10
 
@@ -182,6 +182,7 @@ REGRESSORS = {
     "BaggingRegressor": ensemble.BaggingRegressor(
         DecisionTreeRegressor(max_depth=2), 200, random_state=0
     ),
+    "RandomForestRegressor": ensemble.RandomForestRegressor(200, max_depth=2, random_state=0),
     "AveragingRegressor": ensemble.AveragingRegressor([("line", LINE), ("mean", DummyRegressor())]),
     "LinearBMA": ensemble.LinearBMA(),
 }
@@ -210,7 +211,8 @@ CASES = {
     "maximum_likelihood": likelihood,
     "laplace_approximation": laplace,
     "expectation_maximization": em,
-    "GaussianMixture": mixed,
+    "GaussianMixture": partial(mixed, mixture.GaussianMixture),
+    "BayesianGaussianMixture": partial(mixed, mixture.BayesianGaussianMixture),
     **{f"{name}, {of}": regressor(model, of) for name, model in REGRESSORS.items() for of in "Xy"},
     "Ridge, y": regressor(linear_model.Ridge()),
     "Ridge, X": regressor(linear_model.Ridge(0), "X"),
@@ -221,6 +223,7 @@ CASES = {
     "LogisticRegression": classifier(LOGIT),
     "BayesianLogisticRegression": classifier(linear_model.BayesianLogisticRegression()),
     "BaggingClassifier": classifier(ensemble.BaggingClassifier(random_state=0)),
+    "RandomForestClassifier": classifier(ensemble.RandomForestClassifier(10, random_state=0)),
     "AveragingClassifier": classifier(ensemble.AveragingClassifier([("only", LOGIT)])),
     **{f"bootstrap_regression, {of}": partial(regression_bootstrap, of) for of in "Xy"},
     "bias_variance": error_split,
@@ -256,8 +259,9 @@ EXCUSED = [
     ("maximum_likelihood|laplace_approximation|LinearBMA.*|bias_variance", SQUARES),
     ("Bayesian(Ridge|LinearRegression|LogisticRegression).*|posterior_curves", SQUARES),
     ("(AveragingRegressor|Bumping|sample_linear_regression), y|sample_mixture", SQUARES),
-    ("GaussianMixture|mixture_.*", f"small|{SQUARES}"),  # `reg_covar` is in the units of X
+    (".*GaussianMixture|mixture_.*", f"small|{SQUARES}"),  # `reg_covar` is in the units of X
     ("(BaggingRegressor|Bumping), X|BaggingClassifier", f"far|{SQUARES}"),  # trees read float32
+    ("RandomForest(Regressor, X|Classifier)", f"far|{SQUARES}"),
     ("gibbs", SQUARES),  # its warm-up is too short to find such a scale
 ]
 REASONS = "scale|too large for|not have converged"

@@ -17,7 +17,9 @@ TILE = 128  # as in core/tiles.pxd
 def pack_tiles(columns: Array) -> Array:
     """Lay out (column, row) as tiles, padded with zeros, for a kernel that reads it many times."""
     width, (whole, rest) = len(columns), divmod(columns.shape[1], TILE)
-    tiles = np.zeros((whole + (rest > 0), width, TILE + 8))
+    room = np.zeros((whole + (rest > 0)) * width * (TILE + 8) + 8)
+    # They start on a cache line, since a vector that straddles two takes two loads.
+    tiles = room[-room.ctypes.data % 64 // 8 :][: len(room) - 8].reshape(-1, width, TILE + 8)
     tiles[:whole, :, :TILE] = columns[:, : whole * TILE].reshape(width, whole, TILE).swapaxes(0, 1)
     tiles[whole:, :, :rest] = columns[:, whole * TILE :]
     return tiles

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from bootmix._core.arrays import Array
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.settings import check_confidence_level, whole_number
-from bootmix.ensemble import BaggingRegressor
+from bootmix.ensemble import BaggingRegressor, RandomForestRegressor
 from bootmix.linear_model import PoissonRegressor
 from bootmix.plot._axes import DATA_STYLE, labelled_axes, require
 from bootmix.plot._wrappers import Unwrapped, unwrap
@@ -75,7 +75,8 @@ def regression_band(
         if "return_std" not in options:
             raise TypeError(f"{type(model).__name__} gives no `return_std`, and so no band.")
         mean, std = model.predict(rows, return_std=True)
-        stds = {"the curve" if isinstance(model, BaggingRegressor) else "the prediction": std}
+        is_bagged = isinstance(model, BaggingRegressor | RandomForestRegressor)
+        stds = {"the curve" if is_bagged else "the prediction": std}
         if "include_noise" in options:
             curve = model.predict(rows, return_std=True, include_noise=False)[1]
             stds = {"a new y": std, "the curve": curve}

@@ -29,7 +29,6 @@ def _load(name: str, variant: str) -> ModuleType:
 if TYPE_CHECKING:
     from . import allocations as allocations
     from . import blocks as blocks
-    from . import curves as curves
     from . import diagnostics as diagnostics
     from . import em as em
     from . import enumeration as enumeration
@@ -58,7 +57,6 @@ if TYPE_CHECKING:
     from . import subset_gibbs as subset_gibbs
     from . import summaries as summaries
     from . import sums as sums
-    from . import variational as variational
     from . import wide as wide
 else:
 

@@ -278,7 +278,7 @@ class LogisticSampler(Sampler):
         self.model = {
             "origin": frame[:, p].copy(),
             "basis": frame[:, :p].T.copy(),
-            "tiles": _on_cache_lines(pack_tiles(margins)),
+            "tiles": pack_tiles(margins),
             "n_rows": n,
             "penalty": penalty,
             "half_sums": margins[:p].sum(axis=1) / 2,
@@ -291,14 +291,6 @@ class LogisticSampler(Sampler):
     def advance(self, schedule: Schedule, kept: Kept, threads: int) -> None:
         fields = numeric_fields(self.state)
         kernels.regressions.logistic_steps(schedule, kept.draws, threads, **self.model, **fields)
-
-
-def _on_cache_lines(values: Array) -> Array:
-    """A copy that starts where a cache line does. A vector that straddles two takes two loads."""
-    room = np.empty(values.size + 8)
-    copy = room[-room.ctypes.data % 64 // 8 :][: values.size].reshape(values.shape)
-    copy[...] = values
-    return copy
 
 
 def best_reflection(margins: Array, penalty: Array) -> float:
