@@ -2,6 +2,7 @@
 
 Both sides are at their defaults. Rows, columns and classes are uniform on a log scale. A shape is
 drawn again if X would take over 1 GB, or if scikit-learn's fit would take over about `--seconds`.
+Its pools of threads can get in each other's way, so it is given one thread where that is quicker.
 """
 
 import argparse
@@ -9,12 +10,13 @@ import json
 import os
 import time
 import warnings
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from harness import seconds
+from harness import on_one_thread, seconds
 from run import THREAD_VARIABLES, duration
 
 ROWS, COLUMNS, CLASSES, MOST_BYTES = (50, 2_000_000), (1, 2000), (2, 50), 1e9
@@ -106,7 +108,7 @@ def make_data(kind, shape):
 
 def best_times(calls):
     """They take turns. A slow call runs once, and a quick one many times."""
-    times = [[], []]
+    times = [[] for _ in calls]
     for _ in range(2):
         for call, seen in zip(calls, times, strict=True):
             if sum(seen) < 0.5:
@@ -126,9 +128,14 @@ def measure(name, shape):
         getattr(import_module(f"{library}.{estimator.package}"), name)(**settings)
         for library in ("bootmix", "sklearn")
     ]
-    fit = best_times([lambda model=model: model.fit(X, y) for model in models])
-    predict = best_times([lambda model=model: model.predict(X) for model in models])
-    return {"estimator": name, "shape": shape._asdict(), "fit": fit, "predict": predict}
+    result = {"estimator": name, "shape": shape._asdict()}
+    for method, data in {"fit": (X, y), "predict": (X,)}.items():
+        calls = [partial(getattr(model, method), *data) for model in models]
+        if estimator.package != "ensemble":
+            calls.append(on_one_thread(calls[1]))
+        ours, *theirs = best_times(calls)
+        result[method] = ours, min(theirs)
+    return result
 
 
 def ratios(results, method):
