@@ -217,12 +217,14 @@ def grow_trees(
     `scratch_of(n_threads, n_words)` gives the scratch.
     """
     cdef Training data
-    data.higher, data.n_words = NULL, 0
-    data.X, data.ranks, data.levels, data.targets = &X[0, 0], &ranks[0], &levels[0], &targets[0, 0]
+    data.ranks, data.higher, data.n_words = NULL, NULL, 0
+    data.X, data.levels, data.targets = &X[0, 0], &levels[0], &targets[0, 0]
     data.n, data.n_columns, data.width = X.shape[0], X.shape[1], width
     data.n_draws, data.d, data.sorted, data.weights = draws.shape[1], columns.shape[1], NULL, NULL
     data.any_missing, data.balanced, data.criterion = any_missing, balanced, criterion
     data.limits, data.methods = limits, methods
+    if ranks is not None:
+        data.ranks = &ranks[0]
     if higher is not None:
         data.higher, data.n_words = &higher[0, 0], higher.shape[1]
     if sorted_lists is not None:

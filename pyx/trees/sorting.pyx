@@ -7,19 +7,11 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from core.vector cimport ceil_div, prefetch
-from trees.growing.lists cimport MISSING, bit_length, radix_sort, trailing_zeros
+from trees.growing.lists cimport MISSING, bit_length, ordered_bits, radix_sort, trailing_zeros
 
 
 cdef enum:
     TILE = 64  # rows that are transposed together
-
-
-cdef inline uint64_t ordered_bits(float value) noexcept nogil:
-    """An integer that sorts as the value does, with NaN last."""
-    cdef uint32_t bits
-    value += <float> 0  # turns -0 into 0
-    memcpy(&bits, &value, 4)
-    return bits ^ (<uint32_t> (<int32_t> bits >> 31) | 0x80000000U) | MISSING * (value != value)
 
 
 cdef void write_entries(

@@ -18,7 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
-from bootmix._core.kernels.choices import choose
+from bootmix._core.kernels.choices import choose, choose_by_chance
 from bootmix._execution import batches
 from bootmix._validation import limits
 from bootmix.ensemble import BaggingClassifier, BaggingRegressor
@@ -209,12 +209,23 @@ def test_the_draws_are_those_of_the_first_release(n, settings, weighted, checksu
 )
 def test_the_kernel_chooses_as_its_definition_does(n, count, replace):
     streams = [np.random.PCG64(seed) for seed in range(5)]
-    states = [
+    found = choose(states_of(streams), n, count, replace, 2)
+    assert found.tolist() == [choices.choose(bits, n, count, replace) for bits in streams]
+
+
+@pytest.mark.parametrize("weights", [[1], [0, 1, 0, 0, 1, 0], np.ones(64), 0.8 ** np.arange(200)])
+def test_the_kernel_draws_by_chance_as_its_definition_does(weights):
+    streams, sums = [np.random.PCG64(seed) for seed in range(3)], np.cumsum(weights)
+    found = choose_by_chance(states_of(streams), edges := sums / sums[-1], 600, 2)
+    assert found.tolist() == [choices.choose_by_chance(bits, edges, 600) for bits in streams]
+
+
+def states_of(streams):
+    words = [
         [word for name in ("state", "inc") for word in divmod(bits.state["state"][name], 2**64)]
         for bits in streams
     ]
-    found = choose(np.array(list(map(tuple, states)), PCG64_STATE), n, count, replace, 2)
-    assert found.tolist() == [choices.choose(bits, n, count, replace) for bits in streams]
+    return np.array(list(map(tuple, words)), PCG64_STATE)
 
 
 def test_with_many_members_the_jackknife_nears_its_definition():

@@ -132,6 +132,9 @@ def test_no_method_or_cpu_changes_a_bit(
                 case, X, y, weights, max_features=max_features, max_leaf_nodes=leaves
             )
         found += [bits_of(grower.compute(0, 1)) for _ in variants()]
+    grower.ranked = ranks.rank_columns(X, ranks.Workload(n, n, 1, d, d, n_trees=0))
+    assert grower.ranked.ranks is None  # so binary columns are sorted too
+    found += [bits_of(grower.compute(0, 1)) for _ in variants()]
     assert all(bits == found[0] for bits in found)
 
 

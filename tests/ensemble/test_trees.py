@@ -276,6 +276,16 @@ def test_a_damaged_pickle_raises(field, value):
         pickle.loads(pickle.dumps(model))
 
 
+def test_a_pickle_whose_nodes_share_children_raises():
+    tree = bag(DecisionTreeRegressor(max_depth=2), X, Y)._members.trees[0]
+    rows = [(0, 0.0, 3, -1), (0, 0.0, 3, -1), (0, np.nan, 2, 0), (0, np.nan, 3, 1)]
+    tree.nodes = np.array(rows, tree.nodes.dtype)
+    for name in "values", "weights", "counts", "squares":
+        setattr(tree, name, getattr(tree, name)[:2])
+    with pytest.raises(ValueError, match="damaged"):
+        pickle.loads(pickle.dumps(tree))
+
+
 def test_an_unpickled_forest_needs_no_template_to_predict_or_to_grow():
     model = pickle.loads(pickle.dumps(bag(DecisionTreeRegressor(), X[:20], Y[:20], 60)))
     forest = model._members

@@ -8,7 +8,7 @@ from trees.growing.criteria cimport decrease_of
 from trees.growing.lanes cimport GROUP, inlined
 from trees.growing.lists cimport MISSING, list_varies, partition
 from trees.growing.search cimport Search, best_split
-from trees.growing.training cimport Pending, Scratch, Training, is_higher
+from trees.growing.training cimport Pending, Scratch, Training, is_higher, rank_of
 
 
 cdef struct Division:
@@ -47,9 +47,9 @@ cdef inline void order_rows(const Search* search, Py_ssize_t column) noexcept no
 cdef inline Py_ssize_t count_missing(const Search* search, Py_ssize_t column) noexcept nogil:
     """In the best feature, which is not missing in every row."""
     cdef const uint32_t* ordered = search.work.ordered + search.start
-    cdef const uint32_t* ranks = search.data.ranks + column
-    cdef Py_ssize_t n = search.work.sample.n, i = n - 1, step = search.data.n_columns
-    while (search.list[i] >> 32 if search.list else ranks[ordered[i] * step]) == MISSING:
+    cdef const Training* data = search.data
+    cdef Py_ssize_t n = search.work.sample.n, i = n - 1
+    while (search.list[i] >> 32 if search.list else rank_of(data, ordered[i], column)) == MISSING:
         i -= 1
     return n - 1 - i
 

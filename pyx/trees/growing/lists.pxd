@@ -1,6 +1,6 @@
 # Sorted lists of rows. An entry has a feature's rank in its high half, and a row in its low half.
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from core.vector cimport prefetch
@@ -47,6 +47,14 @@ cdef enum:
 
 cdef inline int bit_length(uint64_t word) noexcept nogil:
     return 64 - leading_zeros(word | 1)
+
+
+cdef inline uint64_t ordered_bits(float value) noexcept nogil:
+    """An integer that sorts as the value does, with NaN last."""
+    cdef uint32_t bits
+    value += <float> 0  # turns -0 into 0
+    memcpy(&bits, &value, 4)
+    return bits ^ (<uint32_t> (<int32_t> bits >> 31) | 0x80000000U) | MISSING * (value != value)
 
 
 cdef inline void radix_sort(

@@ -21,7 +21,7 @@ from trees.growing.lanes cimport (
 from trees.growing.lists cimport bit_length, list_varies
 from trees.growing.splits cimport Best, Order, Split, if_allowed, keep_best, try_by_criterion
 from trees.growing.training cimport (
-    Features, Scratch, Training, add_feature, is_higher, sort_by_radix,
+    Features, Scratch, Training, add_feature, is_higher, rank_of, sort_by_radix,
 )
 
 
@@ -262,13 +262,13 @@ cdef inline int32_t draw_feature(
 
 cdef inline bint varies(const Search* search, int32_t feature) noexcept nogil:
     cdef const Training* data = search.data
-    cdef Py_ssize_t i, column = search.work.columns[feature], step = data.n_columns
+    cdef Py_ssize_t i, column = search.work.columns[feature]
     cdef const uint32_t* rows = search.work.ordered + search.start
     for i in range(1, search.work.sample.n):
         if data.levels[column] <= 2:
             if is_higher(data, rows[i], column) != is_higher(data, rows[0], column):
                 return True
-        elif data.ranks[rows[i] * step + column] != data.ranks[rows[0] * step + column]:
+        elif rank_of(data, rows[i], column) != rank_of(data, rows[0], column):
             return True
     return False
 
@@ -278,7 +278,6 @@ cdef inline void split_pair(Search* search) noexcept nogil:
     cdef const Training* data = search.data
     cdef Scratch* work = search.work
     cdef const uint32_t* rows = work.ordered + search.start
-    cdef const uint32_t* ranks
     cdef Py_ssize_t turn
     cdef int32_t feature
     cdef uint64_t a, b
@@ -286,9 +285,8 @@ cdef inline void split_pair(Search* search) noexcept nogil:
     for turn in range(data.d):
         feature = draw_feature(work, &work.stream, data.d, turn)
         if varies(search, feature):
-            ranks = data.ranks + work.columns[feature]
-            a = <uint64_t> ranks[rows[0] * data.n_columns] << 32 | rows[0]
-            b = <uint64_t> ranks[rows[1] * data.n_columns] << 32 | rows[1]
+            a = rank_of(data, rows[0], work.columns[feature]) << 32 | rows[0]
+            b = rank_of(data, rows[1], work.columns[feature]) << 32 | rows[1]
             work.best_list[0], work.best_list[1] = min(a, b), max(a, b)
             if data.limits.max_leaves or data.limits.min_decrease > 0 or work.sample.min_weight > 0:
                 order.lists[0] = work.best_list

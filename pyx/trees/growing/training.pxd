@@ -8,7 +8,7 @@ from core.streams cimport Stream
 from core.vector cimport VEC, splat, vec
 from trees.growing.criteria cimport Row, Sample, computed_x_log_x
 from trees.growing.lanes cimport uvec32
-from trees.growing.lists cimport bit_length, radix_sort, select_rows
+from trees.growing.lists cimport bit_length, ordered_bits, radix_sort, select_rows
 from trees.growing.splits cimport BLOCK, Block
 
 
@@ -26,7 +26,7 @@ cdef struct Methods:
 
 cdef struct Training:
     const float* X  # (row, column)
-    const uint32_t* ranks  # the same, and GROUP to spare
+    const uint32_t* ranks  # the same, and GROUP to spare; or NULL if every node sorts by radix
     const uint32_t* higher  # (row, n_words): a bit for each column, set if its rank is not 0
     const uint64_t* sorted  # (column, position), or NULL
     const int32_t* levels  # the number of distinct values in each column
@@ -132,6 +132,14 @@ cdef inline size_t lay_out(const Training* data, Scratch* work, size_t at) noexc
     return at
 
 
+cdef inline uint64_t rank_of(
+    const Training* data, Py_ssize_t row, Py_ssize_t column
+) noexcept nogil:
+    """Where X is not ranked, the 32 bits of a value serve as its rank."""
+    cdef Py_ssize_t cell = row * data.n_columns + column
+    return data.ranks[cell] if data.ranks else ordered_bits(data.X[cell])
+
+
 cdef inline bint is_higher(const Training* data, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     return data.higher[row * data.n_words + (column >> 5)] >> (column & 31) & 1
 
@@ -152,15 +160,18 @@ cdef inline void sort_by_radix(
     """Write a sorted list for each of up to VEC features, one after the other."""
     cdef Py_ssize_t i, j
     cdef Py_ssize_t columns[8]
-    cdef const uint32_t* ranks
+    cdef Training own = data[0]  # a copy, which the writes to the lists cannot change
+    cdef uint64_t row
+    cdef int bits
     for j in range(count):
         columns[j] = work.columns[features[j]]
     for i in range(n):
-        ranks = data.ranks + members[i] * data.n_columns
+        row = members[i]
         for j in range(count):
-            lists[j * n + i] = <uint64_t> ranks[columns[j]] << 32 | members[i]
+            lists[j * n + i] = rank_of(&own, row, columns[j]) << 32 | row
     for j in range(count):
-        radix_sort(lists + j * n, n, 32, bit_length(data.levels[columns[j]]), work.spare)
+        bits = bit_length(data.levels[columns[j]]) if data.ranks else 32
+        radix_sort(lists + j * n, n, 32, bits, work.spare)
 
 
 cdef inline void balance_classes(const Training* data, Row* rows, double* totals) noexcept nogil:

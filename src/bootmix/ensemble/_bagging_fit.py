@@ -85,13 +85,22 @@ class Bagging(base.BaggedEnsemble):
 
     @property
     def estimators_(self) -> list[Any]:
-        """The fitted members. Assign a list to change them; editing one in place has no effect."""
+        """The fitted members. Assign a list to change them; an edit in place may have no effect."""
         check_is_fitted(self, "_members")
+        if (members := self._members).follows_edits and not members.is_lent:
+            self._lend(members.estimators).reason = members.reason
         return self._members.estimators
 
     @estimators_.setter
     def estimators_(self, estimators: list[Any]) -> None:
-        self._members, self._as_drawn = EstimatorList(estimators, [], is_classifier(self)), False
+        self._lend(estimators)
+        self._as_drawn = False
+
+    def _lend(self, estimators: list[Any]) -> EstimatorList:
+        columns = vars(self).get("estimators_features_", [])
+        self._members = lent = EstimatorList(estimators, columns, is_classifier(self))
+        lent.is_lent = True
+        return lent
 
     def get_metadata_routing(self) -> Any:
         """scikit-learn's routes to the members, and what `set_predict_request` and its kin ask."""

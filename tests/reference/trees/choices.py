@@ -1,4 +1,4 @@
-"""Integers with equal chances, as `Generator.choice` of NumPy 2.1 draws them."""
+"""Integers with equal or given chances, as `Generator.choice` of NumPy 2.1 draws them."""
 
 
 def choose(bits, n, count, replace):
@@ -27,3 +27,8 @@ def choose(bits, n, count, replace):
         j = below(i + 1)
         items[i], items[j] = items[j], items[i]
     return items[len(items) - count :]
+
+
+def choose_by_chance(bits, edges, count):
+    """For each of `count` uniform numbers, how many of the edges are at or below it."""
+    return [sum(edges <= (int(word) >> 11) / 2**53) for word in bits.random_raw(count)]

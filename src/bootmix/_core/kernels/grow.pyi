@@ -5,7 +5,7 @@ from bootmix._core.seeds import Seed
 
 def grow_trees(
     X: Array,
-    ranks: Array,
+    ranks: Array | None,
     higher: Array | None,
     sorted_lists: Array | None,
     levels: Array,

@@ -55,9 +55,9 @@ def members_to_add(earlier: Members | None, n_estimators: int) -> range:
 def joined(old: Members, new: Members, columns: list[Array], classifies: bool) -> Members:
     """Both sets of members, with the `columns` of all. Trees stay compact if their settings do."""
     if isinstance(old, Forest) and isinstance(new, Forest) and old.settings() == new.settings():
-        return Forest(old.trees + new.trees, new.template)
+        return Forest(old.trees + new.trees, new.template, old.follows_edits or new.follows_edits)
     both = EstimatorList([*old.estimators, *new.estimators], columns, classifies)
-    both.reason = new.reason or old.reason
+    both.reason, both.is_lent = new.reason or old.reason, old.is_lent
     return both
 
 
@@ -120,7 +120,8 @@ def _grow(
     ensemble: Any, draws: MemberDraws, new: range, X: Array, y: Array, weighting: Weighting
 ) -> Forest:
     template = template_of(ensemble.estimator_, draws.n_features, ensemble._width)
-    grower, trees, n_bytes = TreeGrower(template, X, y, draws, *weighting), list[Tree](), 0
+    grower = TreeGrower(template, X, y, draws, *weighting, n_trees=len(new))
+    trees, n_bytes = list[Tree](), 0
 
     def keep(start: int, stop: int, grown: list[Tree]) -> None:
         nonlocal n_bytes
@@ -139,7 +140,10 @@ def _grow(
         keep(new.start, new.stop, [*chain(*call_each(calls, ensemble.n_jobs, threads=True))])
     if ensemble.verbose:
         print(f"Grew {len(new)} trees.")
-    return Forest(trees, template)
+    # Programs for 0.1.0 can edit such trees in place, since it leaves them to scikit-learn.
+    limits = template.max_leaf_nodes, template.min_impurity_decrease
+    follows_edits = grower.ranked.any_missing or any([*limits, template.min_weight_fraction_leaf])
+    return Forest(trees, template, follows_edits)
 
 
 def _fit_each(ensemble: Any, draws: MemberDraws, new: range, X: Any, fit: Any) -> list[Any]:

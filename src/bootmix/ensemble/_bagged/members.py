@@ -20,6 +20,7 @@ from bootmix.ensemble._trees.tree import view_of_estimator
 
 CLASSIFIERS = DecisionTreeClassifier, ExtraTreeClassifier
 REGRESSORS = DecisionTreeRegressor, ExtraTreeRegressor
+ROWS_PER_COPY = 1000  # copying a tree costs as much as predicting these, and a row for each node
 
 
 class EstimatorList(StoredPart, kind="committee"):
@@ -28,6 +29,8 @@ class EstimatorList(StoredPart, kind="committee"):
     _stored = "estimators columns classifies reason"
 
     reason: str | None = "The members were fitted outside the kernel, or assigned to `estimators_`."
+    follows_edits = True
+    is_lent = False  # to the user, who may edit a member at any time, so no copy of it is kept
 
     def __init__(self, estimators: list[Any], columns: list[Array], classifies: bool) -> None:
         self.estimators, self.columns, self.classifies = estimators, columns, classifies
@@ -65,9 +68,11 @@ class EstimatorList(StoredPart, kind="committee"):
         self, members: range, X: Any, out: Array, votes: bool, skipped: Any = None, /, **params: Any
     ) -> None:
         """As `Forest.add_predictions`. `params` go to each member's method."""
-        if not params and (descent := self._descent(out.shape[2])):
-            descent.add_predictions(members, X, out, votes, skipped)
-            return
+        if not params and self.is_lent:
+            if descent := self._fresh_descent(members, X.shape[0], out.shape[2]):
+                return descent.add_predictions(range(len(members)), X, out, votes, skipped)
+        elif not params and (descent := self._kept_descent(out.shape[2])):
+            return descent.add_predictions(members, X, out, votes, skipped)
         for i, member in enumerate(members):
             rows = np.arange(X.shape[0]) if skipped is None else np.flatnonzero(skipped[i] == 0)
             if not len(rows):
@@ -81,17 +86,26 @@ class EstimatorList(StoredPart, kind="committee"):
             else:
                 own[np.ix_(rows, estimator.classes_)] += estimator.predict_proba(seen, **params)
 
-    def _descent(self, width: int) -> Descent | None:
-        """If the members are scikit-learn's trees, compact copies of them predict much faster."""
+    def _kept_descent(self, width: int) -> Descent | None:
         parts = [*self.estimators, *self.columns]
         known, descent = vars(self).get("compact", ([], None))
         if len(parts) != len(known) or not all(map(operator.is_, parts, known)):
-            descent = None
-            if self.estimators and all(self._is_plain_tree(e, width) for e in self.estimators):
-                columns = map(np.asarray, self.columns)
-                descent = Descent(list(map(view_of_estimator, self.estimators, columns)))
-            self.compact = parts, descent
+            self.compact = parts, (descent := self._fresh_descent(range(len(self)), np.inf, width))
         return descent
+
+    def _fresh_descent(self, members: range, n_rows: float, width: int) -> Descent | None:
+        """If the members are scikit-learn's trees, compact copies predict many rows much faster."""
+        views = []
+        for member in members:
+            tree = self.estimators[member]
+            if not self._is_plain_tree(tree, width):
+                return None
+            if n_rows < ROWS_PER_COPY + tree.tree_.node_count:
+                return None
+            if not (view := view_of_estimator(tree, np.asarray(self.columns[member]))):
+                return None
+            views.append(view)
+        return Descent(views) if views else None
 
     def _is_plain_tree(self, member: Any, width: int) -> bool:
         kinds = CLASSIFIERS if self.classifies else REGRESSORS

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
-from bootmix._core.kernels.choices import choose
+from bootmix._core.kernels.choices import choose, choose_by_chance
 from bootmix._core.seeds import Seed, keyed_generator
 from bootmix._core.storage import StoredPart
 from bootmix._core.threads import thread_count
@@ -41,10 +41,12 @@ class MemberDraws(StoredPart, kind="member draws"):
     def rows(self, members: range) -> Array:
         """The numbers of the rows that each member draws, as (member, draw)."""
         n, m = self.n_rows, self.n_draws
+        if self.chances is not None and self.replace_rows:
+            threads = thread_count(1e-8 * m * len(members))
+            return choose_by_chance(self._states(members, ROWS), _edges(self.chances), m, threads)
         if self.chances is not None:
-            draw = _by_chance if self.replace_rows else _distinct_by_chance
-            drawn = [draw(self._bits(member, ROWS), self.chances, m) for member in members]
-            return np.array(drawn, np.int32)
+            streams = (self._bits(member, ROWS) for member in members)
+            return np.array([_distinct(bits, self.chances, m) for bits in streams], np.int32)
         if self.replace_rows and m == n:
             numbers, units = np.arange(n, dtype=np.int32), np.array(members, np.int64)
             threads = thread_count(1e-9 * n * len(members))
@@ -89,24 +91,27 @@ class MemberDraws(StoredPart, kind="member draws"):
     def _bits(self, member: int, use: int) -> np.random.BitGenerator:
         return keyed_generator(self.seed, member, use).bit_generator
 
-    def _choose(self, members: range, use: int, n: int, count: int, replace: bool = True) -> Array:
+    def _states(self, members: range, use: int) -> Array:
         states = (self._bits(member, use).state["state"] for member in members)
         halves = [(*divmod(s["state"], 2**64), *divmod(s["inc"], 2**64)) for s in states]
+        return np.array(halves, PCG64_STATE)
+
+    def _choose(self, members: range, use: int, n: int, count: int, replace: bool = True) -> Array:
         threads = min(thread_count(3e-9 * count * len(members)), max(1, len(members)))
-        return choose(np.array(halves, PCG64_STATE), n, count, replace, threads)
+        return choose(self._states(members, use), n, count, replace, threads)
 
 
-def _by_chance(bits: np.random.BitGenerator, chances: Array, count: int) -> Array:
-    edges = np.cumsum(chances)
-    uniform = (np.asarray(bits.random_raw(count)) >> np.uint64(11)) * 2.0**-53
-    return np.searchsorted(edges / edges[-1], uniform, side="right")
+def _edges(chances: Array) -> Array:
+    edges = np.cumsum(chances, dtype=np.float64)
+    return edges / edges[-1]
 
 
-def _distinct_by_chance(bits: np.random.BitGenerator, chances: Array, count: int) -> Array:
+def _distinct(bits: np.random.BitGenerator, chances: Array, count: int) -> Array:
     """Draw as many as are lacking, keep the first of each, and take those out of the draw."""
     found, chances = np.empty(0, np.int64), chances.copy()
     while len(found) < count:
-        drawn = _by_chance(bits, chances, count - len(found))
+        uniform = (np.asarray(bits.random_raw(count - len(found))) >> np.uint64(11)) * 2.0**-53
+        drawn = np.searchsorted(_edges(chances), uniform, side="right")
         found = np.append(found, drawn[np.sort(np.unique(drawn, return_index=True)[1])])
         chances[drawn] = 0
     return found

@@ -21,12 +21,14 @@ def template_of(estimator: Any, d: int, width: int) -> Any:
 class Forest(StoredPart, kind="forest"):
     """Compact trees. They become scikit-learn's only if someone asks for `estimators`."""
 
-    _stored = "trees recipe"
+    _stored = "trees recipe follows_edits"
 
     reason = None  # why the members were not grown by the kernel
+    follows_edits = False  # whether bagging is to predict from `estimators`, once they are lent
+    is_lent = False
 
-    def __init__(self, trees: list[Tree], template: Any) -> None:
-        self.trees, self.template = trees, template
+    def __init__(self, trees: list[Tree], template: Any, follows_edits: bool = False) -> None:
+        self.trees, self.template, self.follows_edits = trees, template, follows_edits
         # A fitted tree of scikit-learn's does not open beside its later versions, but settings do.
         width = int(getattr(template, "n_classes_", template.n_outputs_))
         self.recipe = type(template), template.get_params(), template.n_features_in_, width

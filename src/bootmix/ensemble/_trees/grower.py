@@ -59,7 +59,8 @@ def why_not_compiled(estimator: Any, X: Any, y: Any) -> str | None:
 class TreeGrower:
     """The job of growing each member's tree. `template` is a fitted tree with the settings.
 
-    With `balanced`, the classes in each resample get equal weights.
+    With `balanced`, the classes in each resample get equal weights. `n_trees`, the number that will
+    be grown, only guides the choice of method.
     """
 
     most_threads = sys.maxsize
@@ -72,12 +73,13 @@ class TreeGrower:
         draws: MemberDraws,
         weights: Array | None = None,
         balanced: bool = False,
+        n_trees: float = math.inf,
     ) -> None:
         self.draws, n, self.limits = draws, len(X), _limits_of(template, len(X))
         kept = 1 - n * math.expm1(-draws.n_draws / n)  # about how many distinct rows are drawn
         depth = min(self.limits["max_depth"], 2 * (self.limits["max_leaves"] or n).bit_length())
         tried = min(template.max_features_, draws.n_features)
-        self.ranked = rank_columns(X, Workload(n, kept, depth, draws.n_features, tried))
+        self.ranked = rank_columns(X, Workload(n, kept, depth, draws.n_features, tried, n_trees))
         self.seconds = 1e-9 * (5 * n + kept * min(depth, math.log2(kept) + 1) * (10 + 2 * tried))
         self.scratch = np.empty((0, 0), np.uint64)
         self.two_classes, self.balanced = False, balanced and is_classifier(template)

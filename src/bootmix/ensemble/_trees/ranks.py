@@ -24,13 +24,14 @@ class Workload(NamedTuple):
     max_depth: int
     n_features: float  # that need sorting
     n_tried: float  # of those, at each node
+    n_trees: float
 
 
 class RankedColumns(NamedTuple):
     """As the kernel takes them. trees/growing/training.pxd describes each part."""
 
     X: Array
-    ranks: Array
+    ranks: Array | None
     higher: Array | None
     sorted_lists: Array | None
     levels: Array
@@ -40,7 +41,11 @@ class RankedColumns(NamedTuple):
 
 def rank_columns(X: Array, work: Workload) -> RankedColumns:
     """`work` counts every feature as one that needs sorting."""
-    n, d = X.shape
+    (n, d), any_missing = X.shape, bool(np.isnan(X.min()))
+    if not ranking_pays(work, d):
+        levels = np.full(d, 3, np.int32)  # so that no column is taken for a binary one
+        by_radix = {"fewest_listed": NEVER, "most_by_network": 2}
+        return RankedColumns(X, None, None, None, levels, any_missing, by_radix)
     listed = choose_methods(work, n, may_list=True)["fewest_listed"] < NEVER
     step = max(min(16, 2**23 // n), thread_count(), 2**17 * thread_count() // n)
     lists = np.empty((d if listed else min(step, d), n), np.uint64)
@@ -56,7 +61,13 @@ def rank_columns(X: Array, work: Workload) -> RankedColumns:
     methods = choose_methods(work, int(levels.max()), may_list=listed and share > 0)
     kept = lists if methods["fewest_listed"] < NEVER else None
     higher = _packed_bits(table) if share < 1 else None
-    return RankedColumns(X, ranks, higher, kept, levels, bool(np.isnan(X.min())), methods)
+    return RankedColumns(X, ranks, higher, kept, levels, any_missing, methods)
+
+
+def ranking_pays(work: Workload, n_columns: int) -> bool:
+    """It does not if the trees will read fewer cells than X has. They then sort the values."""
+    n_read = work.n_trees * work.n_kept * work.max_depth * work.n_tried
+    return n_read >= work.n_rows * n_columns
 
 
 def _packed_bits(ranks: Array) -> Array:

@@ -41,6 +41,8 @@ class Tree(StoredPart, kind="tree"):
             (nodes["right"] == place) & np.isnan(nodes["threshold"]),
         )
         sound &= (nodes["feature"] >= 0) & (nodes["feature"] < len(self.columns))
+        n_open = 1 + np.cumsum(np.where(inner, 1, -1))  # the children that are still to come
+        sound &= (n_open == 0) == (place == len(nodes) - 1)
         leaves = np.array_equal(nodes["leaf"][~inner], np.arange(len(self.values)))
         by_leaf = self.weights, self.counts, self.squares
         leaves &= all(np.shape(array) == self.values.shape[:1] for array in by_leaf)
@@ -90,22 +92,26 @@ class Tree(StoredPart, kind="tree"):
         return member
 
 
-def view_of_estimator(estimator: Any, columns: Array) -> descend.TreeView:
+def view_of_estimator(estimator: Any, columns: Array) -> descend.TreeView | None:
     """A compact copy of a tree that scikit-learn fitted to these columns of X.
 
-    With several outputs, a leaf's values for them all are in one row.
+    With several outputs, a leaf's values for them all are in one row. The user may have cut
+    branches off. If the user has made branches meet, there is no copy.
     """
     theirs = estimator.tree_
     left, right = theirs.children_left, theirs.children_right
     order = _preorder(left, right)
-    inner, place, exact = left[order] >= 0, np.argsort(order), theirs.threshold[order]
-    near = exact.astype(np.float32)
+    own, place = np.arange(len(order)), np.zeros(len(left), np.intp)
+    inner, exact, place[order] = left[order] >= 0, theirs.threshold[order], own
+    rights = place[np.where(inner, right[order], order)]
+    if (inner & ((place[left[order]] != own + 1) | (rights <= own))).any():
+        return None
     with np.errstate(over="ignore", under="ignore"):
+        near = exact.astype(np.float32)
         below = np.where(near > exact, np.nextafter(near, np.float32(-np.inf)), near)
     nodes, leaves = np.empty(len(order), NODE), order[~inner]
-    nodes["feature"] = columns[theirs.feature[order].clip(0)]
-    nodes["threshold"] = np.where(inner, below, np.nan)
-    nodes["right"] = place[np.where(inner, right[order], order)]
+    nodes["feature"] = columns[np.where(inner, theirs.feature[order], 0)]
+    nodes["threshold"], nodes["right"] = np.where(inner, below, np.nan), rights
     nodes["leaf"] = np.where(theirs.missing_go_to_left[order], -1, -2)
     nodes["leaf"][~inner] = np.arange(len(leaves))
     return descend.TreeView(nodes, theirs.value[leaves].reshape(len(leaves), -1))
@@ -113,8 +119,11 @@ def view_of_estimator(estimator: Any, columns: Array) -> descend.TreeView:
 
 def _preorder(left: Array, right: Array) -> Array:
     """The nodes of a tree with these children, each followed by its left and its right subtree."""
-    inner = left >= 0
+    inner, numbers = left >= 0, np.arange(len(left))
+    if (~inner | ((left == numbers + 1) & (right > numbers))).all():  # it was grown depth first
+        return numbers
     children = np.column_stack([left[inner], right[inner]]).ravel()
     starts = np.r_[0, 2 * np.cumsum(inner)]
     edges = csr_array((np.ones(len(children)), children, starts), shape=(len(left),) * 2)
+    edges.check_format()
     return depth_first_order(edges, 0, return_predecessors=False)
