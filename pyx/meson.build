@@ -41,7 +41,7 @@ kernels = {
   'core/blocks': fused,
   'linear/predict': fused,
   'linear/gradient': fused,
-  'mixture/wide': fused,
+  'mixture/factors': fused,
   'trees/sorting': unfused,
   'linear/logistic': fused,
   'linear/refit': fused,

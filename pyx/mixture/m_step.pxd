@@ -1,6 +1,7 @@
 # The M-step, by maximum likelihood or variational. Its stages leave the parameters as they were
 # until every covariance is known to be sound, so that the E-step can be taken again.
 
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.string cimport memcpy
 
@@ -132,6 +133,19 @@ cdef inline double gather_scatter(const Step* step, Py_ssize_t c, double* second
     return count
 
 
+cdef inline double singleton_variance(const Step* step, Py_ssize_t c, Py_ssize_t j) noexcept nogil:
+    """The rounding of the mean. scikit-learn goes on with such an error, where we would have 0."""
+    cdef const Model* model = &step.fit.model
+    cdef const double* mean = step.means + c * model.d
+    cdef double largest = 0
+    cdef Py_ssize_t i
+    if not 0.5 < step.counts[c] < 1.5 or (step.may_repeat and not step.fit.thorough):
+        return 0
+    for i in range(j, model.d if model.kind == SPHERICAL else j + 1):
+        largest = max(largest, fabs(mean[i]))
+    return (DBL_EPSILON * largest) * (DBL_EPSILON * largest)
+
+
 cdef inline void find_covariance(const Step* step, Py_ssize_t c, double* scratch) noexcept nogil:
     """Write it, its Cholesky factor in place of its moments, and its inflation or else NaN."""
     cdef const Fit* fit = step.fit
@@ -154,6 +168,8 @@ cdef inline void find_covariance(const Step* step, Py_ssize_t c, double* scratch
             covariance[j] = second[j] * scale + ridge
             if fit.variational:
                 covariance[j] += prior_scale * fit.prior.covariance[j]
+            if covariance[j] <= 0:
+                covariance[j] = singleton_variance(step, c, j)
             inflation = inflation if covariance[j] > 0 else NAN
         step.inflations[c] = inflation
         return

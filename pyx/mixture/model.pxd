@@ -160,12 +160,17 @@ cdef inline bint try_anchor(Fit* fit) noexcept nogil:
 
 
 cdef inline bint suits_single(const Fit* fit) noexcept nogil:
-    """Whether float32 holds the squares, and each mean to a ten-thousandth of its spread."""
+    """Whether float32 holds the squares, and each mean to a ten-thousandth of its spread.
+
+    The shares that it neglects must also be small beside the lightest component.
+    """
     cdef const Model* model = &fit.model
     cdef bint scaled = is_wide(model) and model.kind > TIED  # then it is rounded with its scale
     cdef Py_ssize_t c, j
     cdef double mean, rounding
     for c in range(model.k):
+        if model.weights[c] < 1e-7:
+            return False
         for j in range(model.d):
             mean = model.means[c * model.d + j]
             rounding = fabs(6e-8 * mean if scaled else mean - <float> mean)

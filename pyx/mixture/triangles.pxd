@@ -34,7 +34,7 @@ cdef inline bint factor_corner(
     for band in range(ceil_div(size, HEIGHT)):
         for i in range(HEIGHT):
             lines[i] = a + start + band * HEIGHT + i
-        multiply_panel(lines, d, a + start, d, start, 3, sums)
+        multiply_panel(lines, d, a + start, d, start, 3, NULL, sums)
         for i in range(min(size - band * HEIGHT, <Py_ssize_t> HEIGHT)):
             row = band * HEIGHT + i
             for j in range(row, size):

@@ -191,3 +191,10 @@ def test_a_changed_weight_prior_needs_a_new_fit():
     model = fit_both(X)[0].set_params(weight_concentration_prior_type="dirichlet_distribution")
     with pytest.raises(ValueError, match="Fit again"):
         model.predict(X)
+
+
+@each_kind
+def test_it_warns_if_reg_covar_swamps_the_data(kind):
+    model = BayesianGaussianMixture(n_components=2, covariance_type=kind, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="Scale the input data"):
+        model.set_params(tol=1).fit(1e-6 * blobs(200, 2, 2))

@@ -229,3 +229,15 @@ def test_without_reg_covar_a_variance_may_rest_on_the_least_shares():
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model = GaussianMixture(2, reg_covar=0, max_iter=1, **start).fit(rows)
     assert_allclose(model.covariances_[0], 400 * np.exp(-199.5), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["diag", "spherical"])
+@pytest.mark.parametrize("d", [2, 50])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_without_reg_covar_a_singleton_is_fitted_with_a_warning(kind, d, dtype):
+    rows = blobs(50, d, 1).astype(dtype)
+    rows[0] += 1000
+    with pytest.warns(ConvergenceWarning, match="collapsed onto a point"):
+        model = GaussianMixture(2, covariance_type=kind, reg_covar=0, random_state=0).fit(rows)
+    assert sorted(np.bincount(model.predict(rows))) == [1, 49]
+    assert_allclose(model.means_[model.weights_.argmin()], rows[0])

@@ -15,7 +15,7 @@ from bootmix.mixture._em import EM, EMPath, MaximumLikelihood
 from bootmix.mixture._observations import Observations
 from bootmix.mixture._parameters import Parameters, factors_of
 from mixture_cases import blobs, each_kind
-from reference.mixture import em, incomplete, kmeans, wide
+from reference.mixture import em, factors, incomplete, kmeans
 
 N = 1301
 WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, N)
@@ -175,9 +175,9 @@ def test_scatter_matrices_from_sparse_shares(variant, order, threads):
 
 @pytest.mark.parametrize("d", [1, 5, 24, 61])
 def test_stacks_of_factors(variant, d):
-    factors, out = np.triu(np.random.default_rng(0).normal(size=(3, d, d))), np.empty((3, d, d))
-    kernels.wide.precisions(factors, out, 0, 3, 2)
-    assert_close(out, wide.precisions(factors))
+    stack, out = np.triu(np.random.default_rng(0).normal(size=(3, d, d))), np.empty((3, d, d))
+    kernels.factors.precisions(stack, out, 0, 3, 2)
+    assert_close(out, factors.precisions(stack))
     for corner in 0, 1e-30:
-        factors[2, -1, d - 2] = corner
-        assert kernels.wide.are_upper(factors.astype("f4"), 2) == wide.are_upper(factors)
+        stack[2, -1, d - 2] = corner
+        assert kernels.factors.are_upper(stack.astype("f4"), 2) == factors.are_upper(stack)

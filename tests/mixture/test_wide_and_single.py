@@ -64,8 +64,26 @@ def test_float32_is_as_accurate_as_scikit_learn(variants, kind, d, order):
     for _ in variants():
         ours = GaussianMixture(**start).fit(X)
         assert ours._fitted(may_be_single=True).single or (kind, d) == ("tied", 70)
-        # Where both are limited by the rounding of the log densities, either may be a little ahead.
-        assert (errors(ours) <= np.maximum(1.5 * limits, 3e-7)).all()
+        assert (errors(ours) <= np.maximum(limits, 3e-7)).all()
+
+
+@pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
+def test_float32_keeps_the_differences_between_large_log_densities(variant, kind):
+    X = blobs(600, 64, 2, 0.1).astype(np.float32)
+    model = GaussianMixture(**given_start(X, 2, kind, max_iter=1)).fit(X)
+    X, model.means_ = X * 2**24, model.means_ * 2**24  # the log densities are near -1,150
+    model.precisions_cholesky_ /= 2**24
+    assert model._fitted(may_be_single=True).single
+    assert_allclose(model.predict_proba(X), model.predict_proba(X.astype(float)), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Component 0 emptied")
+def test_float32_keeps_the_least_shares_of_far_heavier_rows():
+    X = np.float32([-1, 0, 1, 8, 9, 10])[:, None]
+    start = {"weights_init": [1e-9, 1], "means_init": [[3], [9]], "precisions_init": [[[1]]] * 2}
+    model, weights = GaussianMixture(2, max_iter=1, **start), np.repeat([1e-12, 1], 3)
+    expected = model.fit(X.astype(float), sample_weight=weights).means_
+    assert_allclose(model.fit(X, sample_weight=weights).means_, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("d", [3, 50])
@@ -122,6 +140,12 @@ def test_any_thread_count_gives_the_same_bits(use_threads, kind, n, d, dtype):
                 [*(getattr(model, name) for name in ATTRIBUTES), model.score_samples(X)]
             )
     np.testing.assert_equal(*outcomes)
+
+
+def test_short_blocks_of_many_columns_give_scikit_learns_fit():
+    X, settings = blobs(1400, 700, 3, 0.2).copy("F"), {"covariance_type": "diag", "random_state": 0}
+    fits = (one(3, **settings).fit(X) for one in (GaussianMixture, mixture.GaussianMixture))
+    assert_same_fit(*fits)
 
 
 def test_threads_hold_no_scatter_matrices_of_their_own(use_threads):

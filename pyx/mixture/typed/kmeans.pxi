@@ -23,6 +23,7 @@ cdef inline void seed_wide_block(
     while start < block_end(rows, block):
         tile.count = min(block_end(rows, block) - start, rows_at_once(rows))
         load_rows(rows, start, tile)
+        tile.ahead = cells_ahead(rows, start + tile.count)
         for s in range(seeds.count):
             memset(room + s * ROWS, 0, (tile.count + 3 & ~3) * sizeof(double))
         add_distances(tile, points, ones, room)
@@ -52,15 +53,17 @@ cdef inline void label_rows(
     cdef const real* lines[HEIGHT]
     cdef double least[HEIGHT]
     cdef double score, best
+    cdef const char* ahead
     cdef Py_ssize_t i, c, label, first, top = 0
     while top < tile.count:
         for i in range(HEIGHT):
             lines[i], least[i] = tile.x + min(top + i, tile.count - 1) * tile.stride, INFINITY
+        ahead = tile.ahead + top * tile.d * sizeof(real) if tile.ahead else NULL
         first = 0
         while first < centres.k:
             multiply_panel(
                 lines, 1, panels + first * tile.d, PANEL, tile.d,
-                ceil_div(centres.k - first, LANES), dots,
+                ceil_div(centres.k - first, LANES), NULL if first else ahead, dots,
             )
             for i in range(min(tile.count - top, <Py_ssize_t> HEIGHT)):
                 best, label = least[i], labels[top + i] if first else 0
@@ -118,6 +121,7 @@ cdef inline void assign_wide_block(
     while start < block_end(rows, block):
         tile.count = min(block_end(rows, block) - start, rows_at_once(rows))
         load_rows(rows, start, tile)
+        tile.ahead = cells_ahead(rows, start + tile.count)
         for i in range(tile.count):
             for j in range(ceil_div(d, LANES)):
                 (<lanes*> (tile.x + i * tile.stride))[j] -= (<lanes*> origin.x)[j]

@@ -66,6 +66,8 @@ cdef inline Pass begin_pass(
     work.rows, work.fit, work.start, work.count = rows, fit, block * rows.block, 0
     if is_wide(&fit.model):
         work.tile, work.wide = view_strips(fit.model.k, 0, scratch), view_wide(&fit.model, scratch)
+        if sizeof(real) == 4:
+            work.tile.base = work.wide.distances + fit.model.k * ROWS
     else:
         work.tile = view_tile(&fit.model, scratch)
     return work
@@ -79,11 +81,11 @@ cdef inline bint next_tile(Pass* work, Py_ssize_t block) noexcept nogil:
     if is_wide(&work.fit.model):
         work.count = work.wide.rows.count = load_weights(rows, work.start, work.tile)
         load_rows(rows, work.start, work.wide.rows)
+        work.wide.rows.ahead = cells_ahead(rows, work.start + work.count)
         return True
     work.count = load_strips(rows, work.start, work.tile)
-    if rows.row_stride == rows.d * (4 if rows.single else 8) and not rows.subset:
-        work.tile.ahead = rows.data + (work.start + work.count) * rows.row_stride
-        work.tile.bytes_ahead = work.count * rows.row_stride
+    work.tile.ahead = cells_ahead(rows, work.start + work.count)
+    work.tile.bytes_ahead = work.count * rows.row_stride if work.tile.ahead else 0
     return True
 
 
@@ -142,6 +144,15 @@ cdef inline void sum_block(
                 given.kept[c * rows.n + work.start + i] = shares[i]
 
 
+cdef inline Py_ssize_t place(const Rows* rows, Py_ssize_t i) noexcept nogil:
+    """As `row_number`. The volatile keeps out scatter instructions, which are slow on many CPUs."""
+    cdef volatile Py_ssize_t number
+    if not rows.subset:
+        return i
+    number = rows.subset[i]
+    return number
+
+
 cdef inline void store(Output out, Py_ssize_t at, double value) noexcept nogil:
     if out.floats:
         out.floats[at] = <float> value
@@ -158,20 +169,20 @@ cdef inline void store_predictions(const Pass* work, Output out) noexcept nogil:
     if out.labels:
         best_components(model, tile)
         for i in range(count):
-            out.labels[row_number(&rows, start + i)] = <int64_t> (<real*> tile.normaliser)[i]
+            out.labels[place(&rows, start + i)] = <int64_t> (<real*> tile.normaliser)[i]
         return
     exponentiate(model, tile)
     if out.by_component:
         normalise(model, tile)
         for i in range(count):
-            row = row_number(&rows, start + i)
+            row = place(&rows, start + i)
             for c in range(k):
                 store(out, row * k + c, (<real*> (tile.shares + c * STRIP))[i])
         return
     for i in range(ceil_div(count, VEC)):
         (<vec*> densities)[i] = log_density(tile, i * VEC)
     for i in range(count):
-        store(out, row_number(&rows, start + i), densities[i])
+        store(out, place(&rows, start + i), densities[i])
 
 
 cdef inline Py_ssize_t predict_block(
@@ -186,12 +197,14 @@ cdef inline Py_ssize_t predict_block(
     while next_tile(&work, block):
         find_log_densities(&work)
         store_predictions(&work, out)
+        for i in range(ROWS // VEC if work.tile.base else 0):
+            store_doubles(<real*> work.tile.peak + i * VEC, (<vec*> work.tile.base)[i])
         any_far = 0
         for i in range(STRIP_USED):
             any_far |= positive_lanes(floor - work.tile.peak[i])
         for i in range(work.count if any_far else 0):
             if (<real*> work.tile.peak)[i] < floor:
-                n_far, row = n_far + 1, row_number(rows, work.start + i)
+                n_far, row = n_far + 1, place(rows, work.start + i)
                 if out.labels:
                     out.labels[row] = -1
                 else:

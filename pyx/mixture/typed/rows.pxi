@@ -4,6 +4,7 @@ cdef struct WideRows:
     # Each row is padded with zeros to a multiple of four vectors, and has a spare panel before it.
     real* x
     Py_ssize_t count, d, stride
+    const char* ahead  # unless NULL, the next rows of X, to be fetched while these are worked on
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t d) noexcept nogil:
@@ -15,8 +16,9 @@ cdef inline Py_ssize_t rows_doubles(Py_ssize_t count, Py_ssize_t d) noexcept nog
 
 
 cdef inline WideRows take_rows(double** room, Py_ssize_t count, Py_ssize_t d) noexcept nogil:
+    cdef real* first = <real*> room[0] + PANEL
     room[0] += rows_doubles(count, d)
-    return WideRows(<real*> (room[0] - rows_doubles(count, d)) + PANEL, count, d, padded(d) + PANEL)
+    return WideRows(first, count, d, padded(d) + PANEL, NULL)
 
 
 cdef inline void set_row(
@@ -49,8 +51,8 @@ cdef inline const real* column_of(
         for i in range(count):
             room[i] = <real> cell(rows, row_number(rows, start + i), j)
         return room
-    for i in range(0, count * size, 64):
-        fetch_ahead(cells + 4 * rows.column_stride + i)
+    for i in range(0, count * size + 63, 64):  # they may begin anywhere in a cache line
+        fetch_ahead(cells + 12 * rows.column_stride + i)
     if size == <Py_ssize_t> sizeof(real):
         return <const real*> cells
     for i in range(count):  # float64 rows never get float32 arithmetic
@@ -97,12 +99,17 @@ cdef inline void add_some_distances(
     cdef const lanes* x[4]
     cdef lanes z, mean, scale
     cdef Py_ssize_t i, c, u, v
+    cdef const char* ahead = rows.ahead
     for i in range(0, rows.count, 4):
         for u in range(4):
             x[u] = <lanes*> (rows.x + min(i + u, rows.count - 1) * rows.stride)
             for c in range(height):
                 sums[c][u] = broadcast(0)
         for v in range(ceil_div(rows.d, LANES)):
+            if rows.ahead:
+                for u in range(VEC // 2):  # the cache lines of four vectors
+                    fetch_ahead(ahead + 64 * u)
+                ahead += 4 * sizeof(lanes)
             for c in range(height):
                 mean = (<const lanes*> (means + c * rows.stride))[v]
                 scale = (<const lanes*> (scales + c * scales_step))[v]
@@ -133,6 +140,7 @@ cdef inline void add_distances(
         else:
             add_some_distances(rows, mean, scales.x + c * step, step, ONE, out + c * ROWS)
             c += 1
+        rows.ahead = NULL
 
 
 cdef inline void add_row_moments(

@@ -4,7 +4,7 @@
 
 cdef inline void multiply_some(
     const real** lines, Py_ssize_t step, const real* panel, Py_ssize_t panel_step,
-    Py_ssize_t depth, Size* _, lanes* out,
+    Py_ssize_t depth, const char* ahead, Size* _, lanes* out,
 ) noexcept nogil:
     cdef int width = sizeof(Size)
     cdef lanes sums[HEIGHT][3]
@@ -13,6 +13,8 @@ cdef inline void multiply_some(
         for v in range(width):
             sums[i][v] = broadcast(0)
     for m in range(depth):
+        if ahead:
+            fetch_ahead(ahead + m * HEIGHT * sizeof(real))
         for i in range(HEIGHT):
             for v in range(width):
                 sums[i][v] += (<const lanes*> (panel + m * panel_step))[v] * lines[i][m * step]
@@ -23,15 +25,18 @@ cdef inline void multiply_some(
 
 cdef inline void multiply_panel(
     const real** lines, Py_ssize_t step, const real* panel, Py_ssize_t panel_step,
-    Py_ssize_t depth, Py_ssize_t width, lanes* out,
+    Py_ssize_t depth, Py_ssize_t width, const char* ahead, lanes* out,
 ) noexcept nogil:
-    """HEIGHT lines times up to three vectors of a panel. Each line has three vectors of `out`."""
+    """HEIGHT lines times up to three vectors of a panel. Each line has three vectors of `out`.
+
+    As many cells as the lines have are fetched from `ahead` meanwhile, unless that is NULL.
+    """
     if width == 1:
-        multiply_some(lines, step, panel, panel_step, depth, ONE, out)
+        multiply_some(lines, step, panel, panel_step, depth, ahead, ONE, out)
     elif width == 2:
-        multiply_some(lines, step, panel, panel_step, depth, TWO, out)
+        multiply_some(lines, step, panel, panel_step, depth, ahead, TWO, out)
     else:
-        multiply_some(lines, step, panel, panel_step, depth, THREE, out)
+        multiply_some(lines, step, panel, panel_step, depth, ahead, THREE, out)
 
 
 cdef struct Members:
@@ -100,7 +105,7 @@ cdef inline void add_scatter(
                 lines[i] = panels + (top - top % PANEL) * count + top % PANEL + i
             skipped = max(top - j, 0) // LANES
             multiply_panel(
-                lines, PANEL, panel + skipped * LANES, PANEL, count, width - skipped, sums
+                lines, PANEL, panel + skipped * LANES, PANEL, count, width - skipped, NULL, sums
             )
             for i in range(min(d - top, <Py_ssize_t> HEIGHT)):
                 for v in range(skipped, width):

@@ -8,6 +8,7 @@ cdef struct Tile:
     lanes* weights  # one strip, as are the next two
     lanes* peak  # the largest log weight + log density
     lanes* normaliser  # so that the mixture's density is exp(peak) * normaliser
+    double* base  # unless NULL, what has been taken from each row's log densities and its peak
     const real* means  # these four are the model's, in the type of the arithmetic
     const real* centres
     const real* factors
@@ -27,7 +28,7 @@ cdef inline Tile view_strips(Py_ssize_t k, Py_ssize_t d, double* scratch) noexce
     cdef lanes* rest = x + (3 * d + k) * STRIP
     return Tile(
         x, x + d * STRIP, x + 2 * d * STRIP, x + 3 * d * STRIP, rest, rest + STRIP,
-        rest + 2 * STRIP, NULL, NULL, NULL, NULL, NEGLIGIBLE, False, NULL, 0,
+        rest + 2 * STRIP, NULL, NULL, NULL, NULL, NULL, NEGLIGIBLE, False, NULL, 0,
     )
 
 
@@ -43,6 +44,13 @@ cdef inline Py_ssize_t load_weights(const Rows* rows, Py_ssize_t start, Tile til
     for i in range(count, ROWS):
         weights[i] = 0
     return count
+
+
+cdef inline const char* cells_ahead(const Rows* rows, Py_ssize_t start) noexcept nogil:
+    """Where the rows from `start` on lie, or NULL unless they lie end to end."""
+    if rows.subset or rows.row_stride != rows.d * (4 if rows.single else 8):
+        return NULL
+    return rows.data + start * rows.row_stride
 
 
 cdef inline void exponentiate(const Model* model, Tile tile) noexcept nogil:
@@ -94,7 +102,10 @@ cdef inline void normalise(const Model* model, Tile tile) noexcept nogil:
 cdef inline vec log_density(Tile tile, Py_ssize_t row) noexcept nogil:
     """Of VEC rows, from this one on."""
     cdef vec normaliser = as_doubles(<real*> tile.normaliser + row)
-    return as_doubles(<real*> tile.peak + row) + log_positive(normaliser)
+    cdef vec peak = as_doubles(<real*> tile.peak + row)
+    if sizeof(real) == 4 and tile.base:
+        peak += (<vec*> (tile.base + row))[0]
+    return peak + log_positive(normaliser)
 
 
 cdef inline double log_likelihood(Tile tile, bint weighted) noexcept nogil:
@@ -102,7 +113,7 @@ cdef inline double log_likelihood(Tile tile, bint weighted) noexcept nogil:
     cdef vec peaks[4]
     cdef vec sums = splat(0)
     cdef Py_ssize_t i, t, u, at
-    if weighted:
+    if weighted or tile.base:
         for i in range(ROWS // VEC):
             sums += as_doubles(<real*> tile.weights + i * VEC) * log_density(tile, i * VEC)
         return total(sums)

@@ -10,12 +10,12 @@ cdef struct WideTile:
     WideRows centres
     WideRows gaps  # HEIGHT rows less a mean
     real* panels  # columns of a factor, or gathered rows
-    double* distances  # squared, for each component and row
+    double* distances  # squared, for each component and row; then room for `Tile.base`
 
 
 cdef inline Py_ssize_t wide_doubles(const Model* model) noexcept nogil:
     cdef Py_ssize_t k = model.k, n_rows = ROWS + 3 * k + HEIGHT + TILE * (model.kind <= TIED)
-    return strips_doubles(k, 0) + k * ROWS + rows_doubles(n_rows, model.d) + LINE
+    return strips_doubles(k, 0) + (k + 1) * ROWS + rows_doubles(n_rows, model.d) + LINE
 
 
 cdef inline WideTile view_wide(const Model* model, double* scratch) noexcept nogil:
@@ -28,7 +28,7 @@ cdef inline WideTile view_wide(const Model* model, double* scratch) noexcept nog
     tile.scales = take_rows(&room, k if model.kind > TIED else 1, d)
     tile.centres = take_rows(&room, k, d)
     tile.gaps = take_rows(&room, HEIGHT, d)
-    tile.distances, tile.panels = room, <real*> (room + k * ROWS)
+    tile.distances, tile.panels = room, <real*> (room + (k + 1) * ROWS)
     set_row(tile.scales, 0, NULL, NULL, 0)
     for c in range(k):
         set_row(tile.centres, c, model.centres + c * d, NULL, 0)
@@ -189,13 +189,31 @@ cdef inline void whiten_in_place(const Fit* fit, WideTile tile) noexcept nogil:
         end -= PANEL
 
 
+cdef inline void store_log_densities(
+    const Model* model, double* distances, Tile strips
+) noexcept nogil:
+    """Less their peak if there is a `base` for it, since float32 would round their differences."""
+    cdef Py_ssize_t c, i
+    cdef vec* value
+    cdef vec peak
+    for i in range(ROWS // VEC):
+        peak = splat(LOWEST)
+        for c in range(model.k):
+            value = <vec*> (distances + c * ROWS) + i
+            value[0] = vmax(model.offsets[c] - 0.5 * value[0], splat(LOWEST))
+            peak = vmax(value[0], peak)
+        if strips.base:
+            (<vec*> strips.base)[i] = peak
+        else:
+            peak = splat(0)
+        for c in range(model.k):
+            value = <vec*> (distances + c * ROWS) + i
+            store_doubles(<real*> (strips.shares + c * STRIP) + i * VEC, value[0] - peak)
+
+
 cdef inline void wide_log_densities(const Fit* fit, WideTile tile, Tile strips) noexcept nogil:
     """This whitens the rows of a pooled model."""
     cdef const Model* model = &fit.model
-    cdef Py_ssize_t c, i
-    cdef real* out
-    cdef const vec* distances
-    cdef double offset
     memset(tile.distances, 0, model.k * ROWS * sizeof(double))
     if pooled(model):
         whiten_in_place(fit, tile)
@@ -203,11 +221,7 @@ cdef inline void wide_log_densities(const Fit* fit, WideTile tile, Tile strips) 
         add_distances(tile.rows, tile.means, tile.scales, tile.distances)
     else:
         add_matrix_distances(fit, tile, strips.cutoff)
-    for c in range(model.k):
-        out, offset = <real*> (strips.shares + c * STRIP), model.offsets[c]
-        distances = <vec*> (tile.distances + c * ROWS)
-        for i in range(ROWS // VEC):
-            store_doubles(out + i * VEC, vmax(offset - 0.5 * distances[i], splat(LOWEST)))
+    store_log_densities(model, tile.distances, strips)
 
 
 cdef inline void add_tile_scatter(

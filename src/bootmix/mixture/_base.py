@@ -285,6 +285,8 @@ class Mixture(Stored):
         require_memory(2 * size * (int(self.n_init) + 2), cause)
         if self.reg_covar < np.finfo(float).tiny:
             data.check_spread(pooled=self.covariance_type == "spherical")
+        if self.covariance_type in ("diag", "spherical"):
+            data.shorten_blocks()
         em = self._em(data)
         start = EMPath(self._fitted(data.single, fixed=False), self.lower_bound_) if warm else None
         messages = self._conclude(best_restart(self, data, em, start), data, em, warm)

@@ -12,6 +12,7 @@ from bootmix._execution.mpi import Shards
 from bootmix._validation import settings as check
 from bootmix._validation.covariances import is_positive_definite
 from bootmix.mixture._base import SETTINGS, Mixture
+from bootmix.mixture._diagnosis import swamped_columns
 from bootmix.mixture._em import EM, EMPath, Variational
 from bootmix.mixture._observations import TOO_LARGE, Observations, for_fitting
 from bootmix.mixture._parameters import Posterior
@@ -89,7 +90,7 @@ class BayesianGaussianMixture(Mixture, mixture.BayesianGaussianMixture):  # type
     Warns
     -----
     sklearn.exceptions.ConvergenceWarning
-        If the best start has not converged.
+        If the best start has not converged, or `reg_covar` swamps a column.
 
     Examples
     --------
@@ -204,7 +205,7 @@ class BayesianGaussianMixture(Mixture, mixture.BayesianGaussianMixture):  # type
             weights = concentrations / wholes
             weights[1:] *= np.cumprod(remainders / wholes)[:-1]
         self.weights_ = weights / weights.sum()
-        return []
+        return swamped_columns(best.parameters, self.reg_covar)
 
     def _posterior(self) -> Posterior:
         process = self.weight_concentration_prior_type == PROCESS

@@ -24,7 +24,7 @@ FLATTENED = (
 
 def diagnose(fit: Parameters, data: Observations, reg_covar: float) -> list[str]:
     """The warnings that a fit by maximum likelihood deserves."""
-    return degenerate_components(fit, data, reg_covar) or _swamped_columns(fit, reg_covar)
+    return degenerate_components(fit, data, reg_covar) or swamped_columns(fit, reg_covar)
 
 
 def degenerate_components(fit: Parameters, data: Observations, reg_covar: float) -> list[str]:
@@ -35,7 +35,10 @@ def degenerate_components(fit: Parameters, data: Observations, reg_covar: float)
     floor, digits = (10 * reg_covar, 10) if data.any_missing else ((1 + FLAT) * reg_covar, 13)
     if fit.matrices:
         flat = _flat_matrices(fit, variances, floor, digits)
-    else:
+    else:  # without `reg_covar`, a singleton's variance is the rounding of its mean
+        sizes = np.abs(fit.means)
+        sizes = sizes.max(axis=1, keepdims=True) if fit.kind == "spherical" else sizes
+        variances = np.where(np.sqrt(variances) <= 2 * np.finfo(float).eps * sizes, 0, variances)
         flat = variances.min(axis=1) <= floor
     if not (empty.any() or flat.any()):
         return []
@@ -48,7 +51,7 @@ def degenerate_components(fit: Parameters, data: Observations, reg_covar: float)
     ]
 
 
-def _swamped_columns(fit: Parameters, reg_covar: float) -> list[str]:
+def swamped_columns(fit: Parameters, reg_covar: float) -> list[str]:
     """A message if some column's units are so large that `reg_covar` blurs its clusters."""
     widest = fit.variances().max(axis=0)
     if reg_covar > DEFAULT_REG_COVAR or widest.min() > 3 * reg_covar:

@@ -50,6 +50,13 @@ class Observations:
         self.any_missing = bool(shards.sum(self.incomplete is not None))
         self.single = False  # whether EM may compute in float32
 
+    def shorten_blocks(self) -> None:
+        """For passes that sum no matrices, whose blocks need not have more rows than columns."""
+        rows = self.complete
+        longest = 2 * TILE * max(2, -(-rows.n // (128 * TILE)))
+        if rows.block > longest:
+            self.complete = Rows(rows.X, rows.weights, rows.subset, longest)
+
     def by_column(self, extreme: np.ufunc, initial: float) -> Array:
         counted = True if self.counted is None else self.counted[:, None]
         return extreme.reduce(self.X, initial=initial, where=counted)

@@ -137,7 +137,7 @@ class Parameters:
 
         def work(start: int, stop: int) -> None:
             threads = thread_count(seconds * (stop - start))
-            kernels.wide.precisions(factors, out, start, stop, threads)
+            kernels.factors.precisions(factors, out, start, stop, threads)
 
         run_batches(work, range(len(factors)), KernelPace(seconds))
         return out.reshape(self.factors.shape)
@@ -162,7 +162,7 @@ def upper_factors(factors: Any, kind: str) -> Array:
         return factors
     factors = np.require(factors, np.float32 if factors.dtype == np.float32 else float, ["C", "A"])
     stack = factors.reshape(-1, *factors.shape[-2:])
-    if kernels.wide.are_upper(stack, thread_count(3e-10 * factors.size)):
+    if kernels.factors.are_upper(stack, thread_count(3e-10 * factors.size)):
         return factors
     return factors_of(np.matmul(factors, factors.mT, dtype=np.float64), kind)
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from . import diagnostics as diagnostics
     from . import em as em
     from . import enumeration as enumeration
+    from . import factors as factors
     from . import function as function
     from . import gather as gather
     from . import gradient as gradient
@@ -57,7 +58,6 @@ if TYPE_CHECKING:
     from . import subset_gibbs as subset_gibbs
     from . import summaries as summaries
     from . import sums as sums
-    from . import wide as wide
 else:
 
     class _Package(ModuleType):

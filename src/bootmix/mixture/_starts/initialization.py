@@ -32,7 +32,8 @@ class Initializer:
     def __init__(self, model: Any, data: Observations, m_step: MStep) -> None:
         self.kind, self.k, self.m_step = model.covariance_type, model.n_components, m_step
         self.method, self.given = model.init_params, check_start(model, data.X.shape[1])
-        self.kmeans, self.need_factors = KMeans(data.filled(), self.k), "factors" not in self.given
+        self.data, self.need_factors = data.filled(), "factors" not in self.given
+        self.kmeans = KMeans(self.data, self.k)
         self.rows, self.shards, self.total_weight = self.kmeans.rows, data.shards, data.total_weight
         self.single = data.single
 
@@ -94,7 +95,7 @@ class Initializer:
         m_step = self.m_step
         if not self.need_factors:  # a large reg_covar keeps an unused covariance from failing
             m_step = MaximumLikelihood(1 + self.kmeans.variance.sum() * self.kmeans.n)
-        return em_step(self.kmeans.data, blank(self.kind, centres, self.single), m_step, given)[0]
+        return em_step(self.data, blank(self.kind, centres, self.single), m_step, given)[0]
 
     def _from_points(self, points: Array) -> Parameters:
         """Each component owns one row and no other, so it has no scatter of its own."""

@@ -1,5 +1,6 @@
 """k-means, which uses the random numbers and stopping rule of scikit-learn's to get its labels."""
 
+from copy import copy
 from functools import cached_property, partial
 
 import numpy as np
@@ -18,7 +19,9 @@ SHORT_PASS = 1.5e-4  # seconds; a shorter pass is not worth leaving the kernel f
 
 class KMeans:
     def __init__(self, data: Observations, k: int) -> None:
-        self.data, self.rows, self.shards, self.k = data, data.complete, data.shards, k
+        self.data = copy(data)
+        self.data.shorten_blocks()
+        self.rows, self.shards, self.k = self.data.complete, data.shards, k
         self.n, self.n_trials = self.shards.sum(self.rows.n), 2 + int(np.log(k))
         self.seconds_per_row = 1e-9 * (2 + self.rows.d) * (0.7 + k / 20)
         self.compiled = not self.shards.sharded and self.seconds_per_row * self.n < SHORT_PASS

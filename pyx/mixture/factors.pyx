@@ -27,7 +27,7 @@ cdef void precision_columns(
         height = min(d - top, <Py_ssize_t> HEIGHT)
         for i in range(HEIGHT):
             lines[i] = factor + (top + min(i, height - 1)) * d + first
-        multiply_panel(lines, 1, panel, PANEL, d - first, ceil_div(width, VEC), sums)
+        multiply_panel(lines, 1, panel, PANEL, d - first, ceil_div(width, VEC), NULL, sums)
         for i in range(height):
             for j in range(width):
                 out[(top + i) * d + first + j] = (<double*> sums)[i * PANEL + j]
