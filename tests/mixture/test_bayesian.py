@@ -198,3 +198,4 @@ def test_it_warns_if_reg_covar_swamps_the_data(kind):
     model = BayesianGaussianMixture(n_components=2, covariance_type=kind, random_state=0)
     with pytest.warns(ConvergenceWarning, match="Scale the input data"):
         model.set_params(tol=1).fit(1e-6 * blobs(200, 2, 2))
+    model.fit(blobs(200, 2, 2) * [1, 0])  # a constant column loses nothing

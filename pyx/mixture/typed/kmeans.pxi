@@ -53,17 +53,18 @@ cdef inline void label_rows(
     cdef const real* lines[HEIGHT]
     cdef double least[HEIGHT]
     cdef double score, best
-    cdef const char* ahead
+    cdef const char* ahead = NULL
     cdef Py_ssize_t i, c, label, first, top = 0
     while top < tile.count:
         for i in range(HEIGHT):
             lines[i], least[i] = tile.x + min(top + i, tile.count - 1) * tile.stride, INFINITY
-        ahead = tile.ahead + top * tile.d * sizeof(real) if tile.ahead else NULL
+        if tile.ahead:
+            ahead = tile.ahead + top * tile.d * sizeof(real)
         first = 0
         while first < centres.k:
             multiply_panel(
                 lines, 1, panels + first * tile.d, PANEL, tile.d,
-                ceil_div(centres.k - first, LANES), NULL if first else ahead, dots,
+                ceil_div(centres.k - first, LANES), ahead, dots,
             )
             for i in range(min(tile.count - top, <Py_ssize_t> HEIGHT)):
                 best, label = least[i], labels[top + i] if first else 0
@@ -73,6 +74,7 @@ cdef inline void label_rows(
                     best = min(score, best)
                 least[i], labels[top + i] = best, label
             first += PANEL
+            ahead = NULL
         top += HEIGHT
 
 

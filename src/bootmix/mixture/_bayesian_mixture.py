@@ -205,7 +205,7 @@ class BayesianGaussianMixture(Mixture, mixture.BayesianGaussianMixture):  # type
             weights = concentrations / wholes
             weights[1:] *= np.cumprod(remainders / wholes)[:-1]
         self.weights_ = weights / weights.sum()
-        return swamped_columns(best.parameters, self.reg_covar)
+        return swamped_columns(best.parameters, data, self.reg_covar)
 
     def _posterior(self) -> Posterior:
         process = self.weight_concentration_prior_type == PROCESS

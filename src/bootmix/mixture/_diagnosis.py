@@ -24,7 +24,7 @@ FLATTENED = (
 
 def diagnose(fit: Parameters, data: Observations, reg_covar: float) -> list[str]:
     """The warnings that a fit by maximum likelihood deserves."""
-    return degenerate_components(fit, data, reg_covar) or swamped_columns(fit, reg_covar)
+    return degenerate_components(fit, data, reg_covar) or swamped_columns(fit, data, reg_covar)
 
 
 def degenerate_components(fit: Parameters, data: Observations, reg_covar: float) -> list[str]:
@@ -51,12 +51,16 @@ def degenerate_components(fit: Parameters, data: Observations, reg_covar: float)
     ]
 
 
-def swamped_columns(fit: Parameters, reg_covar: float) -> list[str]:
+def swamped_columns(fit: Parameters, data: Observations, reg_covar: float) -> list[str]:
     """A message if some column's units are so large that `reg_covar` blurs its clusters."""
     widest = fit.variances().max(axis=0)
     if reg_covar > DEFAULT_REG_COVAR or widest.min() > 3 * reg_covar:
         return []
-    columns = np.flatnonzero(np.broadcast_to(widest, fit.d) <= 3 * reg_covar).tolist()
+    # A constant column has no clusters to blur.
+    if not (
+        columns := np.flatnonzero((widest <= 3 * reg_covar) & (data.half_ranges() > 0)).tolist()
+    ):
+        return []
     return [
         f"Columns {columns} of X vary so little that reg_covar={reg_covar:g} makes up over a third "
         "of every component's variance. Scale the input data, or lower reg_covar."

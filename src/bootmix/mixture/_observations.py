@@ -61,14 +61,18 @@ class Observations:
         counted = True if self.counted is None else self.counted[:, None]
         return extreme.reduce(self.X, initial=initial, where=counted)
 
+    def half_ranges(self) -> Array:
+        """Of the columns. A whole range could overflow."""
+        low = self.shards.combine(self.by_column(np.fmin, np.inf), np.fmin)
+        high = self.shards.combine(self.by_column(np.fmax, -np.inf), np.fmax)
+        return np.asarray(high, float) / 2 - np.asarray(low, float) / 2
+
     def check_spread(self, pooled: bool) -> None:
         """Without `reg_covar`, a variance that underflows would pass for a collapsed component.
 
         If the columns' variances are `pooled`, only the widest matters.
         """
-        low = self.shards.combine(self.by_column(np.fmin, np.inf), np.fmin)
-        high = self.shards.combine(self.by_column(np.fmax, -np.inf), np.fmax)
-        halves = high.astype(float) / 2 - low.astype(float) / 2  # a whole range could overflow
+        halves = self.half_ranges()
         if any(0 < half < 1e-155 for half in ([halves.max()] if pooled else halves)):
             raise ValueError(TOO_SMALL)
 
