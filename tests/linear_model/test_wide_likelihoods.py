@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 from sklearn import linear_model as theirs
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
@@ -194,3 +195,71 @@ def test_outliers_do_not_spoil_the_standard_errors():
     y = (X / X.std(axis=0) @ rng.normal(size=(60, 3)) / 3 + rng.gumbel(size=(3000, 3))).argmax(1)
     found, exact = (LogisticRegression(tol=tol).fit(X, y) for tol in (1e-4, 1e-12))
     assert_allclose(found.coef_stderr_, exact.coef_stderr_, rtol=2e-5)
+
+
+@pytest.mark.parametrize("shape", [(400, 180, 4), (110, 600, 2)])
+@pytest.mark.parametrize("tails", ["cells", "rows"])
+def test_heavy_tails_converge_without_a_hessian(shape, tails):
+    (model, X, y), rng = problem(*shape), np.random.default_rng(0)
+    X = rng.standard_t(1.5, X.shape) if tails == "cells" else X - 2
+    X *= rng.lognormal(0, 1.5 * (tails == "rows"), (len(X), 1))
+    weights = np.arange(len(X)) % 7 > 0
+    exact = clone(model).set_params(**EXACT).fit(X[weights], y[weights])
+    found = [objective(m, X[weights], y[weights]) for m in (model.fit(X, y, weights), exact)]
+    assert_allclose(*found, rtol=2e-3)
+
+
+@pytest.mark.parametrize("k", [COUNTS, 2, 4])
+def test_the_rows_are_weighted_by_their_curvature(k):
+    (model, X, y), weights = problem(200, 3, k), np.arange(200) % 3 / 2
+    extra = {"offset": np.linspace(-1, 1, 200)} if k == COUNTS else {}
+    fitted = model.fit(X, y, weights, **extra)._problem_on(X, y, weights, **extra)
+    likelihood, start = fitted._likelihood(fitted.rows), fitted.start
+    start[:, -1] += start[:, :-1] @ likelihood.origin
+    if k == COUNTS:
+        expected = model.predict(X, **extra)
+    else:
+        expected = 1 - np.square(model.predict_proba(X)).sum(axis=1)
+    assert_allclose(likelihood.row_variances(start), weights * expected)
+
+
+def test_a_rebuilt_preconditioner_keeps_the_bits(use_threads):
+    (model, X, y), fits = problem(2000, 200, 4), []
+    X = (X - 2) * np.random.default_rng(0).lognormal(0, 1.5, (len(X), 1))
+    for count, order in (1, "C"), (3, "F"):
+        with use_threads(count):
+            fits.append(table(model.fit(X.astype(np.float32, order=order), y)))
+    assert model.n_iter_ > 40
+    assert_array_equal(*fits)
+
+
+def test_unscaled_digits_converge_at_the_defaults():
+    X, y = load_digits(return_X_y=True)
+    found, exact = LogisticRegression().fit(X, y), LogisticRegression(**EXACT).fit(X, y)
+    assert_allclose(found.predict_proba(X), exact.predict_proba(X), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [((3000, 100, 2), {"C": np.inf}), ((500, 200, 2), {"solver": "newton-cholesky"})],
+)
+def test_classical_errors_and_newtons_solver_keep_six_digits(shape, settings):
+    model, X, y = problem(*shape, **settings)
+    X = X.cumsum(axis=1) / 10
+    exact = clone(model).set_params(tol=1e-12).fit(X, y)
+    assert_allclose(table(model.fit(X, y)), table(exact), atol=1e-9)
+    assert_allclose(model.coef_stderr_, exact.coef_stderr_, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("solver", "words"),
+    [
+        ("lbfgs", "lbfgs failed to converge"),
+        ("newton-cg", "newton-cg failed to converge.* Increase the number of iterations"),
+        ("newton-cholesky", "Newton solver did not converge after 1 iterations"),
+    ],
+)
+def test_a_warning_has_the_words_that_scikit_learns_users_look_for(solver, words):
+    model, X, y = problem(200, 5, 2, max_iter=1, solver=solver)
+    with pytest.warns(ConvergenceWarning, match=f"^Newton's method failed to converge.*{words}"):
+        model.fit(X, y)

@@ -93,7 +93,7 @@ cdef inline Plan plan_pass(const Model* model, bint single, Extra extra) noexcep
         seconds += 5e-12 * item * (plan.size - plan.extra_at)
         fewest = max(256, min(1024, n // 2))
     # A long tile has fewer totals to take, and a short one stays in the cache.
-    plan.tile = 256
+    plan.tile = 512 if extra == HESSIAN and single and p > 64 else 256
     if extra != HESSIAN:
         while plan.tile > (128 if m > 3 else 64) and plan.tile * p * item > 540_000:
             plan.tile //= 2

@@ -283,14 +283,14 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
         rows, k = Rows(X, self._weights(weights, classes, y, labels)), len(classes)
         warm = self.warm_start and hasattr(self, "coef_")
         problem = self._problem(rows, labels, k, self._start(k, rows.d) if warm else None)
-        with_errors = (k - 1) * (
-            rows.d + 1
-        ) <= MOST_COEFFICIENTS or self.solver == "newton-cholesky"
+        with_errors = problem.precise or (k - 1) * (rows.d + 1) <= MOST_COEFFICIENTS
         with serial_blas():
             outcome = problem.fit(with_errors)
         if outcome.converged or np.bincount(labels, rows.weights, k).all():
             separation = SEPARATED if outcome.separated else None
-            warn_if_unsound(outcome.method, outcome.n_iter, outcome.converged, separation)
+            warn_if_unsound(
+                outcome.method, outcome.n_iter, outcome.converged, separation, self.solver
+            )
         else:
             message = (
                 "A class has no weight, so the fit cannot converge. Give it some in "
@@ -307,7 +307,8 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
     def _problem(self, rows: Rows, labels: Array, k: int, start: Array | None) -> PenalisedLogistic:
         strengths = np.full(rows.d, float(self._strength() or 0))
         model = rows, labels, k, bool(self.fit_intercept), strengths, start
-        return PenalisedLogistic(*model, self.tol, self.max_iter, precision(rows.X.dtype).eps)
+        eps, precise = precision(rows.X.dtype).eps, self.solver == "newton-cholesky"
+        return PenalisedLogistic(*model, self.tol, self.max_iter, eps, precise)
 
     def _problem_on(
         self, X: Array, y: Any, weights: Array | None, **extra: Any

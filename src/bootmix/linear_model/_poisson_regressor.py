@@ -293,7 +293,7 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
         n, d = X.shape
         start = self._start(d) if self.warm_start and hasattr(self, "coef_") else None
         problem = self._problem(X, y, check_weights(sample_weight, n), offset, start)
-        with_errors = d < MOST_COEFFICIENTS or self.solver == "newton-cholesky" or self._has_offset
+        with_errors = d < MOST_COEFFICIENTS or problem.precise or self._has_offset
         with serial_blas():
             outcome = problem.fit(with_errors)
         counts = weighted_rows(problem.rows.weights, problem.labels)[1][:, 0]
@@ -302,7 +302,9 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
             warn(message, ConvergenceWarning)
         else:
             separation = SEPARATED if outcome.separated else None
-            warn_if_unsound(outcome.method, outcome.n_iter, outcome.converged, separation)
+            warn_if_unsound(
+                outcome.method, outcome.n_iter, outcome.converged, separation, self.solver
+            )
         table = outcome.table[0].astype(storage_type(X.dtype, outcome.table))
         self.coef_, self.intercept_ = table[:-1], table[-1] if self.fit_intercept else 0.0
         self.n_iter_ = outcome.n_iter
@@ -317,7 +319,8 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
             labels = np.column_stack([labels, check_offsets(offset, n)])
         strengths = np.full(d, float(self.alpha) * (n if weights is None else weights.sum()))
         model = Rows(X, weights), labels, 2, bool(self.fit_intercept), strengths, start
-        return PenalisedPoisson(*model, self.tol, self.max_iter, precision(X.dtype).eps)
+        eps, precise = precision(X.dtype).eps, self.solver == "newton-cholesky"
+        return PenalisedPoisson(*model, self.tol, self.max_iter, eps, precise)
 
     def _problem_on(
         self, X: Array, y: Any, weights: Array | None, **extra: Any

@@ -8,10 +8,13 @@ from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.threads import thread_count
 from bootmix._execution import products, triangles
+from bootmix._execution.rows import Rows
 from bootmix.linear_model._fitting import scaling
 from bootmix.linear_model._fitting.data import raise_not_finite
 from bootmix.linear_model._fitting.likelihood.families import Likelihood
 from bootmix.linear_model._fitting.likelihood.preconditioner import build_preconditioner
+
+FIRST_STAGE = 40  # steps, within which most descents end
 
 
 class Goals(NamedTuple):
@@ -119,14 +122,29 @@ class Descent:
         return found
 
     def _run(self, goals: Goals, max_steps: int) -> DescentResult:
+        """Descend in stages of doubling length, each with a preconditioner made where it starts."""
+        length = min(FIRST_STAGE, max_steps)
+        found = self._stage(goals, length, is_first=True)
+        n_steps = found.n_steps
+        while found.n_steps == length and n_steps < max_steps:
+            length = min(2 * length, max_steps - n_steps)
+            self._measure(found.table, single=False)
+            found = self._stage(goals, length, is_first=False)
+            n_steps += found.n_steps
+        return found._replace(n_steps=n_steps)
+
+    def _stage(self, goals: Goals, max_steps: int, is_first: bool) -> DescentResult:
         likelihood, strengths = self.likelihood, self.strengths
         rows, (m, p) = likelihood.rows, likelihood.shape
-        columns = likelihood.origin, self.mean, self.variances, strengths
+        mean, variances = self.mean, self.variances
+        if not is_first:
+            rows, mean, variances = self._weighted_by_curvature()
+        columns = likelihood.origin, mean, variances, strengths, self.curvature
         preconditioner = build_preconditioner(
-            rows, *columns, self.curvature, m, self.single, correlations=max_steps > 0
+            rows, *columns, m, self.single, correlations=max_steps > 0, thorough=not is_first
         )
         # A longer memory saves steps, and is kept for as long as it costs much less than a pass.
-        memory = min(max(rows.n // 300, 2**13 // (m * p), 5), 30)
+        memory = min(max(rows.n // (300 if is_first else 30), 2**13 // (m * p), 5), 30)
         found = kernels.gradient.minimise(
             *likelihood.data,
             self.start,
@@ -142,3 +160,21 @@ class Descent:
             thread_count,
         )
         return DescentResult(*found)
+
+    def _weighted_by_curvature(self) -> tuple[Rows, Array, Array]:
+        """The rows, weighted as the Hessian weights them, with the columns' means and variances.
+
+        Outliers dominate a column's plain variance, but once they are fitted they add no curvature.
+        """
+        likelihood = self.likelihood
+        with np.errstate(all="ignore"):
+            weights = likelihood.row_variances(self.start)
+            total = weights.sum()
+        if not 0 < total < np.inf:
+            return likelihood.rows, self.mean, self.variances
+        rows = Rows(likelihood.rows.X, weights / total)
+        found = kernels.gradient.moments(
+            rows, *likelihood.data[1:], self.start, False, thread_count
+        )
+        mean, squares = found[3] * likelihood.intercept, found[4]
+        return rows, mean, np.maximum(squares - mean**2, 1e-12 * np.maximum(squares, self.squares))

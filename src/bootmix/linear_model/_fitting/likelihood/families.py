@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln, softmax, xlogy
 
 from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.threads import thread_count
+from bootmix._execution import products
 from bootmix._execution.mpi import UNSHARDED, Shards
 from bootmix._execution.rows import Rows
 from bootmix._validation.limits import require_memory
@@ -78,6 +79,19 @@ class Likelihood:
             return sums[0], sums[1 : 1 + size], sums[1 + size :].reshape(size, size)
         return loss, gradient, hessian
 
+    def row_variances(self, table: Array) -> Array:
+        """Each row's weight times the variance of its response, summed over the classes."""
+        X, weights = self.rows.X, self.rows.weights
+        variances, step = np.empty(len(X)), max(2**18 // len(table), 1)
+        for start in range(0, len(X), step):
+            some = slice(start, start + step)
+            scores = products.matmul(X[some], table[:, :-1].T, centre=self.origin)
+            variances[some] = self._variances(scores + table[:, -1], self.labels[some])
+        return variances if weights is None else variances * weights
+
+    def _variances(self, predictors: Array, labels: Array) -> Array:
+        raise NotImplementedError
+
     def require_hessian(self) -> None:
         require_memory(64 * len(self.free) ** 2, f"The Hessian of {len(self.free)} coefficients")
 
@@ -124,6 +138,10 @@ class LogisticLikelihood(Likelihood):
     @property
     def is_degenerate(self) -> bool:
         return not self._totals.all()
+
+    def _variances(self, predictors: Array, labels: Array) -> Array:
+        chances = softmax(np.pad(predictors, ((0, 0), (1, 0))), axis=1)
+        return (chances * (1 - chances)).sum(axis=1)
 
     @cached_property
     def _totals(self) -> Array:
@@ -180,6 +198,9 @@ class PoissonLikelihood(Likelihood):
     @property
     def is_degenerate(self) -> bool:
         return not self.mean
+
+    def _variances(self, predictors: Array, labels: Array) -> Array:
+        return np.exp(np.minimum(predictors[:, 0] + labels[:, 1:].sum(axis=1), 700))
 
 
 def _tallied(y: Array, weights: Array | None) -> tuple[Array, Array]:

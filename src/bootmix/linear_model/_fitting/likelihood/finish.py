@@ -13,9 +13,6 @@ from bootmix.linear_model._fitting.likelihood.newton import inverse_hessian
 from bootmix.linear_model._fitting.solution import gram_rank
 
 STEPS_PER_ITERATION = 10  # of L-BFGS, in `n_iter_`, where they only lead up to Newton's method
-# The least eigenvalue of a Hessian with unit diagonal, if it is to be used. float32 leaves errors
-# of about 1e-8 in it.
-LEAST_EIGENVALUE = {False: 1e-11, True: 1e-4}
 CHOLESKY = {
     False: (lapack.dpotrf, lapack.dpocon, lapack.dpotrs),
     True: (lapack.spotrf, lapack.spocon, lapack.spotrs),
@@ -66,7 +63,7 @@ class Optimum(NamedTuple):
     single: bool = False
 
 
-def find_optimum(descent: Descent, tol: float, max_iter: int) -> Optimum:
+def find_optimum(descent: Descent, tol: float, max_iter: int, precise: bool) -> Optimum:
     """Separation, collinearity and slow descents are left to Newton's method, with no Hessian."""
     likelihood, strengths = descent.likelihood, descent.strengths
     rows, size, information = likelihood.rows, len(likelihood.free), likelihood.information
@@ -78,8 +75,8 @@ def find_optimum(descent: Descent, tol: float, max_iter: int) -> Optimum:
     # With few rows, factoring the Hessian would cost more than all the rest. The descent then goes
     # the whole way, if the penalty ensures that the Hessian has an inverse.
     firm = bool((strengths > 1e-8 * descent.curvature * descent.squares).all())
-    alone = size > 160 and n < 4 * size and firm
-    single = descent.single and n >= 4 * size and size > 32 and tol > 1e-9
+    alone = size > 160 and n < 4 * size and firm and not precise
+    single = descent.single and n >= 4 * size and size > 32 and tol > 1e-9 and not precise
     if alone:
         shift = max(shift, tol / 30)
     elif single and strengths.any() and n * size**2 > 3e7:  # here each pass counts
@@ -107,13 +104,19 @@ def _polish(
     ridge = np.concatenate([strengths, [0.0]])[: p - 1 + likelihood.intercept]
     mixing = np.eye(m) - (m > 1) / (m + 1)
     near, last = 1e-4 * likelihood.information, n_iter + 4
+    # The least eigenvalue of a Hessian with unit diagonal, if it is to be used. float32 leaves
+    # errors of about 1e-8 in it. Classical errors from float64 X are held to six digits.
+    least = {
+        False: 1e-11,
+        True: 1e-4 if strengths.any() or likelihood.rows.X.itemsize < 8 else 1e-2,
+    }
     while n_iter < last and found.decrement < near:
         n_iter += 1
         own_loss, own_gradient, hessian = likelihood(theta, single)
         pull = (mixing @ theta.reshape(m, -1) * ridge).ravel()
         if not single:
             loss, gradient = own_loss, own_gradient + pull
-        step = _newton_step(hessian, mixing[..., None] * ridge, gradient, single)
+        step = _newton_step(hessian, mixing[..., None] * ridge, gradient, single, least[single])
         if step is None and single:
             single, n_iter = False, n_iter - 1
             continue
@@ -141,8 +144,10 @@ def _has_outliers(hessian: Array, descent: Descent) -> bool:
     return bool(len(ratios) and ratios.min() < ratios.mean() / 4)
 
 
-def _newton_step(hessian: Array, penalty: Array, gradient: Array, single: bool) -> Array | None:
-    """`penalty` is the diagonal of each block. None if the Hessian is too near to singular."""
+def _newton_step(
+    hessian: Array, penalty: Array, gradient: Array, single: bool, least: float
+) -> Array | None:
+    """`penalty` is the diagonal of each block. None if an eigenvalue is about `least` or less."""
     m, _, p = penalty.shape
     diagonal = hessian.diagonal() + np.einsum("aaj->aj", penalty).ravel()
     if not diagonal.min() > 0:
@@ -154,6 +159,6 @@ def _newton_step(hessian: Array, penalty: Array, gradient: Array, single: bool) 
     matrix *= scales.astype(dtype)[:, None]
     potrf, pocon, potrs = CHOLESKY[single]
     factor, failed = potrf(matrix.T, lower=True, clean=False, overwrite_a=True)
-    if failed or not pocon(factor, 1.0, uplo="L")[0] > LEAST_EIGENVALUE[single]:
+    if failed or not pocon(factor, 1.0, uplo="L")[0] > least:
         return None
     return -scales * potrs(factor, gradient * scales, lower=True)[0]

@@ -17,15 +17,29 @@ SEPARATED = (
     "The classes show perfect or quasi-complete separation, so the likelihood has no maximum and "
     "some coefficients and standard errors mean nothing. Add a penalty that suits the scale of X."
 )
+# Programs that were written for scikit-learn look for these in a warning.
+SCIKIT_LEARNS_WORDS = {
+    "lbfgs": "lbfgs failed to converge.",
+    "newton-cg": "newton-cg failed to converge. Increase the number of iterations.",
+    "newton-cholesky": "Newton solver did not converge after {} iterations.",
+}
 
 
-def warn_if_unsound(method: str, n_iter: int, converged: bool, separation: str | None) -> None:
-    """`separation` is the message for it, if there is any."""
-    if separation or not converged:
-        slow = (
+def warn_if_unsound(
+    method: str, n_iter: int, converged: bool, separation: str | None, solver: str = ""
+) -> None:
+    """`separation` is the message for it, if there is any. `solver` is the user's setting."""
+    if separation:
+        warn(separation, ConvergenceWarning)
+    elif not converged:
+        message = (
             f"{method} failed to converge in {n_iter} iterations. Increase max_iter or the penalty."
         )
-        warn(separation or slow, ConvergenceWarning)
+        if method == "lbfgs":
+            message += " Or pass solver='newton-cholesky', which needs fewer iterations."
+        elif words := SCIKIT_LEARNS_WORDS.get(solver):
+            message += f' In scikit-learn\'s words, "{words.format(n_iter)}"'
+        warn(message, ConvergenceWarning)
 
 
 class InverseHessian(NamedTuple):

@@ -13,7 +13,7 @@ from bootmix._core.arrays import Array
 from bootmix._execution.rows import Rows
 from bootmix.linear_model._fitting import scaling
 from bootmix.linear_model._fitting.data import weighted_rows
-from bootmix.linear_model._fitting.likelihood.descent import Descent, Goals
+from bootmix.linear_model._fitting.likelihood.descent import FIRST_STAGE, Descent, Goals
 from bootmix.linear_model._fitting.likelihood.families import (
     Likelihood,
     LogisticLikelihood,
@@ -39,6 +39,9 @@ from bootmix.linear_model._fitting.solution import LeastSquaresFit, least_square
 MOST_COEFFICIENTS = 512
 # Separation multiplies a coefficient's standard error by more than this, against the null fit.
 DIVERGENT = 20
+# After the first stage of a descent, this many steps count as an iteration. They cost about as much
+# as one of scikit-learn's, and so a fit that it finishes within `max_iter` has room to finish here.
+LATE_STEPS_PER_ITERATION = 4
 
 
 class Outcome(NamedTuple):
@@ -65,6 +68,7 @@ class PenalisedLogistic:
     tol: float
     max_iter: int
     resolution: float  # the relative rounding error of the user's X
+    precise: bool = False  # whether to end with a float64 step of Newton's method at any cost
     descends: bool = True
     keeps_root: ClassVar[bool] = False
 
@@ -95,7 +99,7 @@ class PenalisedLogistic:
         start, n_iter = self.start, 0
         # A few iterations go furthest if they are all Newton's.
         if self.descends and self.max_iter >= STEPS_PER_ITERATION and not likelihood.is_degenerate:
-            optimum = find_optimum(descent, self.tol, self.max_iter)
+            optimum = find_optimum(descent, self.tol, self.max_iter, self.precise)
             coordinates = Coordinates(likelihood.origin, likelihood.free)
             if optimum.hessian is not None:
                 log_likelihood = -float(optimum.loss + likelihood.constant)
@@ -107,7 +111,7 @@ class PenalisedLogistic:
                 start, n_iter = likelihood.table(optimum.theta), optimum.n_iter
                 start[:, -1] -= start[:, :-1] @ likelihood.origin
         outcome = self._by_newton(start)
-        return outcome._replace(n_iter=min(n_iter + outcome.n_iter, self.max_iter))
+        return outcome._replace(n_iter=max(n_iter, outcome.n_iter))
 
     def _descend(self, descent: Descent) -> Outcome:
         """Go beyond scikit-learn's test of the gradient, and add one that no units can fool."""
@@ -117,12 +121,15 @@ class PenalisedLogistic:
         decrement, slope = likelihood.information * shift**2, likelihood.count * tol
         if not self.strengths.any():  # tests need the optimum to a small part of a standard error
             decrement = min(decrement, likelihood.information / self.rows.n * tol / 10)
-        found = descent.run(Goals(decrement, slope=slope / 4), self.max_iter)
+        early = min(self.max_iter, FIRST_STAGE)
+        max_steps = early + LATE_STEPS_PER_ITERATION * (self.max_iter - early)
+        found = descent.run(Goals(decrement, slope=slope / 4), max_steps)
+        n_iter = min(found.n_steps, early - (early - found.n_steps) // LATE_STEPS_PER_ITERATION)
         rounding = max(descent.rounding, likelihood.resolution * found.loss)
         converged = found.slope <= slope or found.decrement <= max(decrement / 1000, rounding)
         theta = found.table.ravel()[likelihood.free]
         table = Coordinates(likelihood.origin, likelihood.free).tables(theta[None])[0]
-        return Outcome(table, None, -(found.loss + likelihood.constant), found.n_steps, converged)
+        return Outcome(table, None, -(found.loss + likelihood.constant), n_iter, converged)
 
     def _fit_rescaled(self, with_errors: bool) -> Outcome:
         weights, X, labels = weighted_rows(self.rows.weights, self.rows.X, self.labels)

@@ -37,10 +37,12 @@ def build_preconditioner(
     m: int,
     single: bool,
     correlations: bool,
+    thorough: bool,
 ) -> Preconditioner:
     """`curvature` is a class's total variance, by which the Hessian multiplies the covariance.
 
     `mean` is measured from `origin`. `single` says that float32 can hold the columns' squares.
+    `thorough` is for a descent that has proved slow, and so repays more work here.
     """
     n, d = rows.n, rows.d
     diagonal = curvature * variances + strengths
@@ -56,8 +58,11 @@ def build_preconditioner(
 
     # Rough nanoseconds, to keep this work to that of a few passes.
     size = min(n, max(2048, 40 * d))
-    whole = d <= 48 or 0.25 * d**3 + (100 + 0.02 * size) * d * d < n * d * (0.75 + 0.06 * m)
-    if not whole:
+    budget = n * d * (0.75 + 0.06 * m) * (10 if thorough else 1)
+    whole = d <= 48 or 0.25 * d**3 + (100 + 0.02 * size) * d * d < budget
+    if thorough:  # a few rows may have most of the weight
+        size = min(n, max(size if whole else 0, 2**22 // d, 2048))
+    elif not whole:
         size = min(n, max(256, min(n * (4 + m) // 40, max(4 * d, 1024))))
     sample, weights = _sample(rows, size)
     weights *= curvature
@@ -68,7 +73,8 @@ def build_preconditioner(
         values, axes = _all_axes(matrix, shares, ridges, exact=size == n)
     else:
         sample = sample if single else sample.astype(np.float64, copy=False)
-        rank = min(max(n // 64, 6), 8 * m + 8, 64, d // 2, len(sample))
+        rank = max(n // 16, 24) if thorough else min(max(n // 64, 6), 8 * m + 8)
+        rank = min(rank, 64, d // 2, len(sample))
         centre = origin + mean
         values, axes = _leading_axes(sample, weights, centre, scales, rank, float(shares.sum()))
         shares *= max(1 - values.sum() / (shares.sum() or 1), 0.01)
