@@ -233,9 +233,10 @@ def test_a_rebuilt_preconditioner_keeps_the_bits(use_threads):
     assert_array_equal(*fits)
 
 
-def test_unscaled_digits_converge_at_the_defaults():
+def test_unscaled_digits_converge_in_100_iterations():
     X, y = load_digits(return_X_y=True)
-    found, exact = LogisticRegression().fit(X, y), LogisticRegression(**EXACT).fit(X, y)
+    found = LogisticRegression(max_iter=np.int8(100)).fit(X, y)
+    exact = LogisticRegression(**EXACT).fit(X, y)
     assert_allclose(found.predict_proba(X), exact.predict_proba(X), atol=2e-3)
 
 

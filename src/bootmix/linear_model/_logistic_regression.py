@@ -308,7 +308,7 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
         strengths = np.full(rows.d, float(self._strength() or 0))
         model = rows, labels, k, bool(self.fit_intercept), strengths, start
         eps, precise = precision(rows.X.dtype).eps, self.solver == "newton-cholesky"
-        return PenalisedLogistic(*model, self.tol, self.max_iter, eps, precise)
+        return PenalisedLogistic(*model, self.tol, int(self.max_iter), eps, precise)
 
     def _problem_on(
         self, X: Array, y: Any, weights: Array | None, **extra: Any

@@ -320,7 +320,7 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
         strengths = np.full(d, float(self.alpha) * (n if weights is None else weights.sum()))
         model = Rows(X, weights), labels, 2, bool(self.fit_intercept), strengths, start
         eps, precise = precision(X.dtype).eps, self.solver == "newton-cholesky"
-        return PenalisedPoisson(*model, self.tol, self.max_iter, eps, precise)
+        return PenalisedPoisson(*model, self.tol, int(self.max_iter), eps, precise)
 
     def _problem_on(
         self, X: Array, y: Any, weights: Array | None, **extra: Any
