@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from bootmix._core.arrays import Array
 from bootmix._core.blas import serial_blas
 from bootmix._core.storage import Stored
-from bootmix._execution.products import gram
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
@@ -284,11 +283,8 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
     def _set_posterior(
         self, scatter: Scatter, evidence: MarginalLikelihood, end: Precisions, dtype: np.dtype[Any]
     ) -> None:
-        (prior, noise), axes = end, evidence.axes
-        coef = evidence.weights(prior, noise) @ axes
-        across = (len(axes) < len(coef)) / prior  # where the data say nothing, the prior stands
-        sigma = gram(axes, 1 / (prior + noise * evidence.eigenvalues) - across)
-        sigma.flat[:: len(coef) + 1] += across
+        prior, noise = end
+        coef, sigma = evidence.weights(*end) @ evidence.axes, evidence.covariance(*end)
         intercept = scatter.y_mean[0] - scatter.x_mean @ coef
         dtype = storage_type(dtype, coef, intercept, sigma.diagonal(), prior, noise)
         self.coef_, self.sigma_ = coef.astype(dtype), sigma.astype(dtype, copy=False)

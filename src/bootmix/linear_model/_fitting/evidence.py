@@ -6,17 +6,16 @@ The weights have the prior N(0, I / alpha) and the noise the precision beta (Bis
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from bootmix._core.arrays import Array
 from bootmix._core.storage import StoredPart
-from bootmix._execution.products import gram, matmul, row_gram
+from bootmix._execution.products import gram, matmul
 from bootmix.inference._evidence import Evidence
 from bootmix.linear_model._fitting.scaling import raise_out_of_range
-from bootmix.linear_model._fitting.scatter import Scatter, graded_svd
+from bootmix.linear_model._fitting.scatter import Scatter
+from bootmix.linear_model._fitting.spectrum import graded_svd, svd_by_eigenvectors
 
 MAX_ITER = 1000
-QUICK_SVD = 24  # up to this many rows, eigenvectors save little
 
 
 def regression_evidence(
@@ -33,30 +32,6 @@ def require_precisions(*precisions: float) -> None:
         raise_out_of_range("the precisions")
 
 
-def _by_eigenvectors(
-    root: Array, rotated: Array, scatter: Scatter
-) -> tuple[Array, Array, Array] | None:
-    """The singular values, axes and targets from the smaller of X'X and X X', at a third of the
-    SVD's cost. None unless the least eigenvalue keeps eight digits, or five for float32 data."""
-    is_wide, rank = len(root) < root.shape[1], scatter.likely_rank
-    square = row_gram(root) if is_wide else gram(root)
-    limit = 1e11 if scatter.resolution > 1e-10 else 1e8
-    sizes = np.sort(square.diagonal())
-    if not 1e-200 < sizes[-1] < min(1e200, limit * sizes[-rank]):
-        return None
-    values, vectors, failed = lapack.dsyevd(square.T, lower=True, overwrite_a=True)
-    values, vectors = values[::-1], np.ascontiguousarray(vectors.T[::-1])
-    if failed or not values[0] < limit * values[rank - 1]:
-        return None
-    singular, targets = np.zeros((2, len(values)))
-    singular[:rank] = np.sqrt(values[:rank])
-    if is_wide:
-        left = vectors[:rank]
-        return singular[:rank], matmul(left / singular[:rank, None], root), left @ rotated
-    targets[:rank] = vectors[:rank] @ (rotated @ root) / singular[:rank]
-    return singular, vectors, targets
-
-
 class MarginalLikelihood(StoredPart, kind="spectrum"):
     """The evidence as a function of the two precisions, which may be columns of values.
 
@@ -67,16 +42,36 @@ class MarginalLikelihood(StoredPart, kind="spectrum"):
 
     def __init__(self, root: Array, rotated: Array, scatter: Scatter, n: float) -> None:
         """`root` and `rotated` are those of `scatter`, in the coordinates of the prior."""
-        found = _by_eigenvectors(root, rotated, scatter) if len(root) > QUICK_SVD else None
-        if found is None:
-            left, singular, axes = graded_svd(root)
-            found = singular, axes, left.T @ rotated
-        self.singular, self.axes, self.targets = found
+        found = svd_by_eigenvectors(root, scatter.likely_rank)
+        left, self.singular, self.axes = found or graded_svd(root)
+        self.targets, blank = rotated @ left, np.flatnonzero(~left.any(axis=0))
+        if len(blank):  # one of these axes stands for all that X cannot fit
+            for _ in range(2):
+                rest = rotated - left @ self.targets
+                self.targets += rest @ left
+            self.targets[blank[0]] = np.linalg.norm(rest)
         self.eigenvalues, self.leftover, self.n = self.singular**2, scatter.leftover[0], n
 
     def weights(self, alpha: Any, beta: Any) -> Array:
         """The posterior mean, along the axes."""
         return self.singular * self.targets / (alpha / beta + self.eigenvalues)
+
+    def covariance(self, alpha: float, beta: float) -> Array:
+        """That of the posterior. Across the axes the data say nothing, and the prior stands."""
+        axes, along = self.axes, 1 / (alpha + beta * self.eigenvalues)
+        if len(axes) == (d := axes.shape[1]):
+            return gram(axes, along)
+        result = gram(axes, along - 1 / alpha)
+        result.flat[:: d + 1] += 1 / alpha
+        # That cancels for a column that lies almost within the axes, as a very large one does.
+        within = np.flatnonzero(np.einsum("ij,ij->j", axes, axes) > 1 - 1e-4)
+        across = np.equal.outer(within, np.arange(d)).astype(float)
+        for _ in range(2):
+            across -= matmul(matmul(across, axes.T), axes)
+        rows = matmul(axes[:, within].T * along, axes) + across / alpha
+        rows[:, within] = (rows[:, within] + rows[:, within].T) / 2
+        result[within], result[:, within] = rows, rows.T
+        return result
 
     def residual_squares(self, alpha: Any, beta: Any) -> Any:
         unfitted = self.targets / (1 + beta / alpha * self.eigenvalues)

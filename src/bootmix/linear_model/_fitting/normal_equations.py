@@ -1,4 +1,4 @@
-"""Least squares by a Cholesky factor of X'X or X X', refined where squaring has cost digits."""
+"""Least squares by a Cholesky factor of X'X, refined where squaring has cost digits."""
 
 from functools import partial
 from typing import NamedTuple
@@ -149,31 +149,6 @@ class NormalEquations:
         order = np.r_[:d, columns, d : len(self.origin)]
         self.Y = np.hstack([self.X[:, columns], self.Y])
         self.origin, self.offset = self.origin[order], self.offset[order]
-
-
-def solve_dual(
-    rows: Array, targets: Array, level: Array, ridge: float, floor: float = 0
-) -> tuple[Array, Array] | None:
-    """The coefficients of least norm and the penalised squares, for no more rows than columns.
-
-    Centring has taken the unit vector `level` out of the columns of `rows` and `targets`. The
-    result is None if the rows are near collinear, or an eigenvalue of X X' may be below `floor`.
-    """
-    root, single = products.row_gram(rows, mirror=False), rows.dtype == np.float32
-    # The direction that centring emptied gets a typical eigenvalue, which changes no solution.
-    kernels.scatter.add_outer(root, level, root.trace() / len(root), ridge)
-    scale = np.sqrt(root.diagonal())
-    condition = kernels.blocks.inverse_norm(root, scale) if cholesky(root) else np.inf
-    most = REFINED_SINGLE_LIMIT if single else REFINED_LIMIT
-    if not (condition < most and scale.min() ** 2 > floor * condition):
-        return None
-    dual = solve_upper(root, solve_upper(root, targets, transposed=True))
-    coef = products.matmul(rows.T, dual)
-    if condition > (SINGLE_LIMIT if single else CONDITION_LIMIT):
-        residuals = targets - products.matmul(rows, coef) - ridge * dual
-        step = solve_upper(root, solve_upper(root, residuals, transposed=True))
-        dual, coef = dual + step, coef + products.matmul(rows.T, step)
-    return coef, ridge * column_squares(coef) + column_squares(ridge * dual)
 
 
 def rounding_noise(m: int, d: int, resolution: float) -> float:

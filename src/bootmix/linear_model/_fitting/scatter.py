@@ -16,6 +16,7 @@ from bootmix.linear_model._fitting.collinear import factor_collinear, with_ridge
 from bootmix.linear_model._fitting.data import is_wide, raise_not_finite, varies, weighted_rows
 from bootmix.linear_model._fitting.normal_equations import Factor, NormalEquations, rounding_noise
 from bootmix.linear_model._fitting.scaling import CONDITION_LIMIT, raise_out_of_range
+from bootmix.linear_model._fitting.spectrum import graded_svd
 
 
 @dataclass(frozen=True)
@@ -245,15 +246,3 @@ def _by_householder(x: Rows, y: Rows, origin: Array, intercept: bool) -> Factor:
     root, rotated = root[first:, first:], rotated[first:]
     squares = np.r_[np.square(root).sum(axis=0), np.square(rotated).sum(axis=0) + leftover]
     return Factor(root, rotated, leftover, offset, squares)
-
-
-def graded_svd(root: Array) -> tuple[Array, Array, Array]:
-    """The thin SVD, accurate for columns in any units, with 0 for what is only rounding error."""
-    size = np.sqrt(np.einsum("ij,ij->j", root, root))
-    if size.max() <= 1e6 * size.min(where=size > 0, initial=np.inf):
-        left, singular, right = np.linalg.svd(root, full_matrices=False)
-        return left, np.where(singular > 1e-15 * singular[0], singular, 0), right
-    tall = len(root) >= root.shape[1]
-    values, u, v, scales, *_ = lapack.dgejsv(root if tall else root.T, joba=2)  # Jacobi's method
-    left, singular, right = u if tall else v, values * (scales[0] / scales[1]), (v if tall else u).T
-    return left, np.where(singular > 1e-14 * (np.abs(right) @ size), singular, 0), right

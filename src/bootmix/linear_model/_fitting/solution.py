@@ -15,11 +15,14 @@ from bootmix._execution.triangles import invert_upper, solve_upper
 from bootmix.linear_model._fitting import scaling
 from bootmix.linear_model._fitting.collinear import null_space, solve_collinear_rows
 from bootmix.linear_model._fitting.data import is_wide, weighted_rows
-from bootmix.linear_model._fitting.normal_equations import QUICK_QR, solve_dual
+from bootmix.linear_model._fitting.dual import solve_dual
+from bootmix.linear_model._fitting.normal_equations import QUICK_QR
 from bootmix.linear_model._fitting.scaling import PENALISED_LIMIT
-from bootmix.linear_model._fitting.scatter import Scatter, graded_svd, reduce_rows
+from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
+from bootmix.linear_model._fitting.spectrum import graded_svd, svd_by_eigenvectors
 
-SINGLE_ROUNDING = 1e-6  # of cross-products in float32, relative to their diagonal
+# The errors of cross-products in float32 and float64, relative to their diagonal.
+SINGLE_ROUNDING, DOUBLE_ROUNDING = 1e-6, 4e-15
 
 
 class LeastSquaresFit(StoredPart, kind="least squares"):
@@ -115,9 +118,11 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
         # The sandwich L L' X'X L L' is L (I - ridge L'L) L'.
         shrunk, axes = np.linalg.eigh(self.ridge * self.inverse_root.T @ self.inverse_root)
         kept, directions = np.maximum(1 - shrunk, 0), self.inverse_root @ axes
-        if self.scatter.single:  # its rounding would pass for data where X is collinear
-            rounding = SINGLE_ROUNDING * (self.scatter.column_squares() - self.ridge)
-            kept[kept < rounding @ directions**2] = 0
+        # Where X is collinear or constant, the rounding of X'X would pass for data.
+        squares = self.scatter.column_squares()
+        rounding = DOUBLE_ROUNDING * squares
+        rounding += self.scatter.single * SINGLE_ROUNDING * (squares - self.ridge)
+        kept[kept < rounding @ directions**2] = 0
         return directions * np.sqrt(kept), kept.sum()
 
     @serial_blas()
@@ -206,7 +211,9 @@ class WideRidgeFit(LeastSquaresFit, kind="wide ridge"):
             # The rows of `lifted` are X' times each axis. The SVD finds them without cancellation.
             lifted: Array | None = None
             if squares[-1] > PENALISED_LIMIT * (self.ridge + squares[first:].min(initial=np.inf)):
-                axes, singular, right = graded_svd(root.astype(float, copy=False))
+                root, rank = root.astype(float, copy=False), self.scatter.likely_rank
+                found = svd_by_eigenvectors(root, rank) if len(root) < root.shape[1] else None
+                axes, singular, right = found or graded_svd(root)
                 singular[len(singular) - (first and self.scatter.single) :] = 0
                 squares, lifted = singular**2, singular[:, None] * right
             self.axes, self.lifted, self.squares = axes, lifted, np.maximum(squares, 0)
