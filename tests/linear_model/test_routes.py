@@ -11,7 +11,7 @@ from sklearn import linear_model as theirs
 
 from bootmix import linear_model as ours
 from bootmix.linear_model import BayesianLinearRegression, BayesianRidge, LinearRegression, Ridge
-from bootmix.linear_model._fitting import scatter, solution
+from bootmix.linear_model._fitting import evidence, scatter, solution
 
 
 def conditioned(n, d, condition=3, noise=1, dtype=float, targets=()):
@@ -188,3 +188,99 @@ def test_the_engine_names_what_was_left_to_scikit_learn():
     assert model.engine_reason_ == "`solver='lsqr'` is not compiled, so scikit-learn made the fit."
     assert "X is sparse" in LinearRegression().fit(sparse.csr_array(X), y).engine_reason_
     assert model.set_params(solver="auto").fit(X, y).engine_reason_ is None
+
+
+def test_a_constant_column_has_no_sampling_error():
+    X, y = conditioned(500, 5)
+    X[:, 1] = 3.7
+    for ridge in np.geomspace(1e-10, 1e-6, 9):
+        assert Ridge(ridge).fit(X, y).coef_stderr_[1] < 1e-9
+
+
+@pytest.mark.parametrize("ridge", [0, 1e-3])
+@pytest.mark.parametrize("noise", [1, 1e-5])
+def test_columns_that_are_all_nearly_alike(monkeypatch, ridge, noise):
+    if noise == 1:
+        monkeypatch.setattr(scatter, "_by_householder", None)
+    X, _ = conditioned(600, 60)
+    X += 3e3 * np.cos(np.arange(600))[:, None]
+    y = X @ np.sin(np.arange(120).reshape(60, 2)) + noise * conditioned(600, 2)[0]
+    weights = np.linspace(0, 2, 600)
+    model, (coef, solver, squares) = Ridge(ridge).fit(X, y, weights), by_svd(X, y, ridge, weights)
+    assert error(model.coef_, coef) < 1e-9
+    assert_allclose(model._solution.residual_squares, squares, rtol=1e-4 if noise < 1 else 1e-8)
+    spread = model._solution.spread[0]
+    assert error(spread @ spread.T, solver @ solver.T) < (1e-5 if ridge else 1e-7)
+
+
+def test_many_columns_of_low_rank(no_householder):
+    X, y = conditioned(500, 6)
+    X = X @ conditioned(6, 80)[0]
+    model, (coef, solver, _) = LinearRegression().fit(X, y), by_svd(X, y)
+    assert model.rank_ == 6
+    assert error(model.coef_, coef) < 1e-12
+    root = model._solution.inverse_root
+    assert error(root @ root.T, solver @ solver.T) < 1e-10
+
+
+@pytest.mark.parametrize(
+    ("ridge", "repeats", "unit"), [(1e-9, 5, 1), (1e-20, 5, 1), (1e-6, 5, 1e3), (1, 0, 1e5)]
+)
+def test_wide_ridge_with_repeated_rows_or_a_large_column(monkeypatch, ridge, repeats, unit):
+    monkeypatch.setattr(solution.WideRidgeFit, "_solve_along_axes", None)
+    X, y = conditioned(60, 300, targets=(2,))
+    X[:repeats], X[:, 3] = X[10 : 10 + repeats], unit * X[:, 3]
+    weights = np.linspace(0.5, 2, 60)
+    model, (coef, _, squares) = Ridge(ridge).fit(X, y, weights), by_svd(X, y, ridge, weights)
+    assert error(model.coef_, coef) < 1e-10
+    assert_allclose(model._solution.residual_squares, squares, rtol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(300, 60), (40, 60), (60, 60)])
+@pytest.mark.parametrize("flaw", ["units", "near copy", "repeats"])
+def test_eigenvectors_give_the_posterior_of_awkward_data(monkeypatch, shape, flaw):
+    X, y = conditioned(*shape)
+    if flaw == "units":
+        X *= np.geomspace(1e-4, 1e4, 60)[np.arange(60) * 7 % 60]
+    elif flaw == "near copy":
+        X[:, 0] = X[:, 1] + 1e-7 * X[:, 0]
+    else:
+        X[:5] = X[5:10]
+    with monkeypatch.context() as patch:
+        patch.setattr(evidence, "graded_svd", None)
+        model = BayesianLinearRegression(1e-3, 1).fit(X, y)
+    monkeypatch.setattr(evidence, "svd_by_eigenvectors", lambda *_: None)
+    exact, size = BayesianLinearRegression(1e-3, 1).fit(X, y), X.std(axis=0)
+    assert error(model.coef_ * size, exact.coef_ * size) < 1e-6
+    assert_allclose(model.log_evidence_, exact.log_evidence_, rtol=1e-8)
+    assert_allclose(model.coef_cov_.diagonal(), exact.coef_cov_.diagonal(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("gap", [1, 0.01])
+def test_wide_ridge_of_low_rank_that_fits_almost_exactly(gap):
+    X, noise = conditioned(60, 20)[0], np.sin(np.arange(60) ** 2)
+    X[19] = X[18] + gap * X[19]
+    X, y = np.tile(X, 10) * 1e3, X.sum(axis=1) + 1e-9 * noise
+    assert_allclose(Ridge(1e-8).fit(X, y)._solution.residual_squares, by_svd(X, y)[2], rtol=1e-4)
+
+
+def test_the_posterior_of_a_huge_column_in_wide_data():
+    X, y = conditioned(30, 40)
+    X[:, 3] *= 1e9
+    model, X = BayesianRidge().fit(X, y), X - X.mean(axis=0)
+    size = np.outer(X.std(axis=0), X.std(axis=0))
+    exact = np.linalg.inv((model.alpha_ * X.T @ X + model.lambda_ * np.eye(40)) / size)
+    assert error(model.sigma_ * size, exact) < 1e-6
+    assert_array_equal(model.sigma_, model.sigma_.T)
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-9), BayesianRidge()], ids=str)
+@pytest.mark.parametrize("shape", [(1500, 200), (200, 700)])
+def test_threads_do_not_change_the_bits_of_ill_conditioned_fits(use_threads, model, shape):
+    (X, y), results = conditioned(*shape), []
+    X[:, :90] += 1e4 * np.cos(np.arange(len(X)))[:, None]
+    X[:5] = X[5:10]
+    for threads in 1, 3:
+        with use_threads(threads):
+            results.append(pickle.dumps(model.fit(X, y)))
+    assert results[0] == results[1]

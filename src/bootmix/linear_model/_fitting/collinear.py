@@ -13,12 +13,15 @@ from bootmix._core.blas import serial_blas
 from bootmix._execution import products
 from bootmix._execution.triangles import cholesky, solve_upper
 from bootmix.linear_model._fitting.normal_equations import (
+    QUICK_QR,
     REFINED_LIMIT,
+    REFINED_RIDGE_LIMIT,
     Factor,
     NormalEquations,
     column_squares,
     rounding_noise,
 )
+from bootmix.linear_model._fitting.scaling import CONDITION_LIMIT
 
 
 @serial_blas()
@@ -54,11 +57,12 @@ def factor_collinear(sums: NormalEquations, resolution: float) -> Factor | None:
     whole, targets = np.zeros((d, d)), np.zeros((d, t))
     whole[:rank, kept], whole[:rank, others] = root, rotated[:, :k]
     targets[:rank], leftover, m = rotated[:, k:], leftover[k:], len(near)
-    if m > d // 2:
-        return None
     if m:
-        rest = _residual_factor(sums, kept, coef, np.r_[near, k : k + t])
-        if not np.linalg.svdvals(rest[:m, :m] / terms[near])[-1] > 3 * noise:
+        rest = _residual_factor(sums, kept, coef, np.r_[near, k : k + t], m)
+        if (
+            rest is None
+            or not kernels.blocks.inverse_norm(rest[:m, :m], 3 * noise * terms[near]) < 1
+        ):
             return None
         whole[rank : rank + m, others[near]], targets[rank : rank + m] = rest[:m, :m], rest[:m, m:]
         kept, leftover = np.r_[kept, others[near]], column_squares(rest[m:, m:])
@@ -66,19 +70,34 @@ def factor_collinear(sums: NormalEquations, resolution: float) -> Factor | None:
     return Factor(whole, targets, leftover, offset, sums.squares, kept)
 
 
-def _residual_factor(sums: NormalEquations, kept: Array, coef: Array, targets: Array) -> Array:
-    """R from the QR of the weighted residuals of these targets."""
-    d, width = sums.X.shape[1], len(targets)
-    table, factor = np.zeros((d, width)), np.zeros((width, width))
-    table[kept] = coef[:, targets]
-    level = sums.offset[d + targets] - sums.offset[:d] @ table
-    for start in range(0, len(sums.X), length := max(2**16 // width, 4 * width)):
-        rows = slice(start, start + length)
-        residuals = sums.Y[rows, targets] - sums.origin[d + targets] - level
-        residuals -= products.matmul(sums.X[rows], table, centre=sums.origin[:d])
-        residuals *= 1 if sums.weights is None else np.sqrt(sums.weights[rows, None])
+def _residual_factor(
+    sums: NormalEquations, kept: Array, coef: Array, targets: Array, m: int
+) -> Array | None:
+    """R from the QR of the weighted residuals of these targets, of which `m` are columns of X.
+
+    Beyond its first `m` rows, only the length of each column counts. The result is None if a QR
+    of all of X would cost no more.
+    """
+    width, coef = len(targets), coef[:, targets]
+    if m > QUICK_QR:
+        factor = np.zeros((width, width))
+        for _, weights, residuals in sums.residuals(kept, coef, targets):
+            factor += products.gram(residuals, weights, mirror=False)
+        scale = np.sqrt(factor.diagonal())
+        if (
+            cholesky(factor, m)
+            and kernels.blocks.inverse_norm(factor[:m, :m], scale[:m]) < CONDITION_LIMIT
+            and ((leftover := factor.diagonal()[m:]) >= 1e-6 * scale[m:] ** 2).all()
+        ):
+            factor[m:, m:] = np.diag(np.sqrt(leftover))
+            return factor
+    if m > sums.X.shape[1] // 2:
+        return None
+    factor = np.zeros((width, width))
+    for _, weights, residuals in sums.residuals(kept, coef, targets):
+        residuals *= 1 if weights is None else np.sqrt(weights[:, None])
         factor = np.asarray(np.linalg.qr(np.vstack([factor, residuals]), mode="r"))
-    return factor
+    return np.ascontiguousarray(factor)
 
 
 def null_space(root: Array, independent: Array) -> tuple[Array, Array]:
@@ -103,7 +122,7 @@ def with_ridge(factor: Factor, ridge: float) -> Factor | None:
     root = products.gram(np.vstack([factor.root[: len(kept)], null]), mirror=False)
     root.flat[:: d + 1] += ridge
     scale = np.sqrt(root.diagonal())
-    if not (cholesky(root) and kernels.blocks.inverse_norm(root, scale) < 100 * REFINED_LIMIT):
+    if not (cholesky(root) and kernels.blocks.inverse_norm(root, scale) < REFINED_RIDGE_LIMIT):
         return None
     rotated, coef = np.zeros((2, *factor.rotated.shape))
     for _ in range(3):  # the later times refine it

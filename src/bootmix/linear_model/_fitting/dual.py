@@ -50,7 +50,7 @@ def solve_dual(
     """The coefficients of least norm and the penalised squares.
 
     Centring has taken the unit vector `level` out of the columns of `rows` and `targets`. The
-    result is None if the rows are too near collinear, or an eigenvalue of X X' may be below `floor`.
+    result is None if the rows are near collinear, or an eigenvalue of X X' may be below `floor`.
     """
     factor, single = RowFactor.of(rows, level, ridge), rows.dtype == np.float32
     if floor and not factor.scale.min() ** 2 > floor * factor.condition:
@@ -78,20 +78,22 @@ def _iterate(
     size = np.sqrt(column_squares(rows))
     typical = len(size) * np.median(size[size > 0]) ** 2  # |X|^2, but for a few large columns
     null = _vanishing_sums(factor, rows, size) if 0 < 1e7 * ridge < typical else rows[:, :0]
-    unfitted = null @ (null.T @ targets)
+    if factor.ridge > ridge and not null.size:
+        return None
     dual, coef = np.zeros(targets.shape), np.zeros((len(size), targets.shape[1]))
-    residuals = targets = targets - unfitted
+    residuals = targets
     for _ in range(10):
-        step = factor.solve(residuals)
+        gap = residuals - ridge * dual
+        step = factor.solve(gap - null @ (null.T @ gap))
         step -= null @ (null.T @ step)
         dual += step
         coef += (change := matmul(rows.T, step))
-        squares = column_squares(coef)
+        squares, residuals = column_squares(coef), targets - matmul(rows, coef)
         if (column_squares(change) <= 1e-20 * squares).all():
             cancelled = (typical * column_squares(dual) > 1e14 * squares).any()
-            misfit = column_squares(ridge * dual + unfitted)
+            # Where the rows are independent, the dual gives the residuals without cancellation.
+            misfit = column_squares(residuals if null.size else ridge * dual)
             return None if cancelled else (coef, ridge * squares + misfit)
-        residuals = targets - matmul(rows, coef) - ridge * dual
     return None
 
 

@@ -1,5 +1,6 @@
 """Least squares by a Cholesky factor of X'X, refined where squaring has cost digits."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -16,10 +17,13 @@ from bootmix.linear_model._fitting.scaling import CONDITION_LIMIT, PENALISED_LIM
 # Limits on the norm of the inverse of the cross-products, once they have a unit diagonal. Up to
 # this one, refinement restores every digit of the solution, and the factor keeps eight.
 REFINED_LIMIT = 1e8
+# A ridge fit, whose standard errors give no tests, may keep six.
+REFINED_RIDGE_LIMIT = 1e10
 # In float32 the factor keeps four digits up to the first, and refinement works up to the second.
 SINGLE_LIMIT, REFINED_SINGLE_LIMIT = 1e3, 1e5
 NARROW = 8  # fewer columns of X and Y than this do not fill the vectors of `products.gram`
 QUICK_QR = 32  # up to this many columns, a QR factorisation costs little more than refinement
+MANY_TARGETS = 32  # from this many on, large products give the residuals sooner than tiles do
 
 
 class Factor(NamedTuple):
@@ -89,6 +93,10 @@ class NormalEquations:
         scale = np.sqrt(squares[:d] + ridge)
         found = not swamped and cholesky(root)
         condition = kernels.blocks.inverse_norm(root, scale) if found else np.inf
+        if may_fail and ridge and most <= condition < REFINED_RIDGE_LIMIT:
+            # Refinement needs data, and not the penalty alone, to hold every direction.
+            held = kernels.blocks.inverse_norm(root, np.full(d, ridge**0.5)) < 1.8
+            most = REFINED_RIDGE_LIMIT if held else most
         if not condition < most:
             if may_fail:
                 kernels.scatter.add_outer(self.xx, self.totals[:d], -intercept / self.count, 0)
@@ -124,16 +132,12 @@ class NormalEquations:
 
         `root` is the factor for these `columns` of X.
         """
-        d, t = len(self.xx), len(leftover)
-        rows, table, mean = Rows(self.X, self.weights), np.zeros((t, d + 1)), self.offset[:d]
-        kernel = partial(kernels.scatter.block_residuals, rows, Rows(self.Y), self.origin, table)
+        d = len(self.xx)
+        mean = self.offset[:d][columns]
         for _ in range(3):
             coef = solve_upper(root, rotated)
-            table[:, :d][:, columns] = coef.T
-            table[:, d] = self.offset[d:] - np.einsum("tj,j->t", table[:, :d], mean)
-            sums = rows.sum(kernel, t * (d + 2), 1e-9 * (d + 1) * (1 + 0.1 * t))
-            total, squares, slopes = sums[:t], sums[t : 2 * t], sums[2 * t :].reshape(t, d).T
-            gradient = (slopes - mean[:, None] * total)[columns] - ridge * coef
+            total, squares, slopes = self._residual_sums(columns, coef)
+            gradient = slopes - mean[:, None] * total - ridge * coef
             step, shift = solve_upper(root, gradient, True), total * (self.intercept / self.count)
             rotated += step
             self.offset[d:] += shift
@@ -142,6 +146,40 @@ class NormalEquations:
             # The gain has the factor's own error, which must not show in what is left.
             if not self.single or (gain <= 10 * leftover + 1e-24 * self.squares[d:]).all():
                 break
+
+    def _residual_sums(self, columns: Array | slice, coef: Array) -> tuple[Array, Array, Array]:
+        """The weighted sums of the residuals, of their squares, and of X' times them."""
+        d, t = len(self.xx), coef.shape[1]
+        if t < MANY_TARGETS:
+            rows, table = Rows(self.X, self.weights), np.zeros((t, d + 1))
+            table[:, :d][:, columns] = coef.T
+            table[:, d] = self.offset[d:] - np.einsum("tj,j->t", table[:, :d], self.offset[:d])
+            kernel = partial(
+                kernels.scatter.block_residuals, rows, Rows(self.Y), self.origin, table
+            )
+            sums = rows.sum(kernel, t * (d + 2), 1e-9 * (d + 1) * (1 + 0.1 * t))
+            return sums[:t], sums[t : 2 * t], sums[2 * t :].reshape(t, d).T[columns]
+        total, squares, slopes = np.zeros(t), np.zeros(t), np.zeros(coef.shape)
+        for X, weights, residuals in self.residuals(columns, coef):
+            weighted = residuals if weights is None else residuals * weights[:, None]
+            total += weighted.sum(axis=0)
+            squares += np.einsum("it,it->t", weighted, residuals)
+            slopes += products.cross(weighted, X, centre=self.origin[:d][columns]).T
+        return total, squares, slopes
+
+    def residuals(
+        self, columns: Array | slice, coef: Array, targets: Array | slice = slice(None)
+    ) -> Iterator[tuple[Array, Array | None, Array]]:
+        """By block of rows: these `columns` of X, the weights, and the `targets`' residuals."""
+        (n, d), t = self.X.shape, coef.shape[1]
+        x_origin, y_origin = self.origin[:d][columns], self.origin[d:][targets]
+        level = self.offset[d:][targets] - np.einsum("j,jt->t", self.offset[:d][columns], coef)
+        for start in range(0, n, length := max(2**18 // (d + t), min(4 * t, 2048), 256)):
+            rows = slice(start, start + length)
+            X, residuals = self.X[rows, columns], self.Y[rows, targets] - y_origin
+            residuals -= level
+            residuals -= products.matmul(X, coef, centre=x_origin)
+            yield X, None if self.weights is None else self.weights[rows], residuals
 
     def add_targets(self, columns: Array) -> None:
         """Put these columns of X in front of Y."""

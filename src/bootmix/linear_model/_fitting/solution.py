@@ -66,6 +66,11 @@ class LeastSquaresFit(StoredPart, kind="least squares"):
         dropped, links = null_space(self.scatter.root, kept)
         basic = solve_upper(self.scatter.root[: len(kept)].take(kept, axis=1), targets)
         coef = np.zeros((self.scatter.root.shape[1], targets.shape[1]))
+        if len(dropped) > len(kept) and np.abs(links).max() < 1e3:
+            # The shortest solution lies in the span of the rows of [I links].
+            q, r = np.linalg.qr(np.vstack([np.eye(len(kept)), links.T]))
+            coef[np.r_[kept, dropped]] = q @ solve_upper(r, basic, transposed=True)
+            return coef
         # Whatever the dropped coefficients, those of `basic - links @ dropped` fit equally well.
         q, r = np.linalg.qr(np.vstack([links, np.eye(len(dropped))]))
         coef[dropped] = solve_upper(r, q[: len(kept)].T @ basic)
