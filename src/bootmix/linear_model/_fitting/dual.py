@@ -109,7 +109,7 @@ def _vanishing_sums(factor: RowFactor, rows: Array, size: Array) -> Array:
     null = np.equal.outer(np.arange(len(rows)), dependent).astype(float)
     for _ in range(2):  # inverse iteration
         null = np.linalg.qr(factor.solve(null))[0]
-    noise = rounding_noise(*rows.shape, 0) * np.sqrt(len(dependent))
+    noise = rounding_noise(len(rows), len(size), 0) * np.sqrt(len(dependent))
     for _ in range(6):  # the same from the data, so that the factor's errors drop out
         sums = matmul(rows.T, null)
         if np.linalg.norm(sums[size > 0] / size[size > 0, None]) < noise:

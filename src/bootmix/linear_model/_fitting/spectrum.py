@@ -60,6 +60,6 @@ def _orthogonalised(A: Array, rank: int) -> tuple[Array, Array]:
             short -= matmul(long, angles)
             long += toward_short
     if 0 < k < rank:
-        further, turned[:, k:] = _orthogonalised(turned[:, k:], rank - k)
+        further, turned[:, k:] = _orthogonalised(turned[:, k:], rank - int(k))
         turn[:, k:] = matmul(turn[:, k:], further)
     return turn, turned
