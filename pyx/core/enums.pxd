@@ -56,6 +56,7 @@ cpdef enum Opcode:
 cpdef enum Criterion:
     SQUARES  # of one target, which is also Gini's index for two classes
     SEVERAL_SQUARES
+    POISSON_DEVIANCE  # of one target
     GINI
     ENTROPY
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport log2
+from libc.math cimport log, log2
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from trees.nodes cimport Node
@@ -100,14 +100,17 @@ cdef inline void record(
         for i in range(n):
             sums[i] += tree.values[tree.nodes[found[i]].leaf]
         return
+    if width == 2 and not out.votes and not out.skipped:
+        for i in range(n):
+            values = tree.values + 2 * tree.nodes[found[i]].leaf
+            sums[2 * i], sums[2 * i + 1] = sums[2 * i] + values[0], sums[2 * i + 1] + values[1]
+        return
     for i in range(n):
         if out.skipped and out.skipped[at + i]:
             continue
         values = tree.values + tree.nodes[found[i]].leaf * width
         if out.votes:
             sums[i * width + likeliest(values, width)] += 1
-        elif width == 2:
-            sums[2 * i], sums[2 * i + 1] = sums[2 * i] + values[0], sums[2 * i + 1] + values[1]
         else:
             for k in range(width):
                 sums[i * width + k] += values[k]
@@ -242,6 +245,7 @@ def impurity_decreases(
     """Add to each feature's entry of `out` the weighted fall in impurity at its splits.
 
     For squared error and for Gini's index, that is the sum of squares between the two children.
+    The formula for `entropy` holds for Poisson's deviance too.
     """
     cdef Py_ssize_t node, k, top = -1, width = values.shape[1]
     # A stack of subtrees, each as its mean values and then its weight.
@@ -272,11 +276,11 @@ def impurity_decreases(
 
 def pool_leaves(
     const Node[::1] nodes, double[:, ::1] values, double[::1] weights, int32_t[::1] counts,
-    double[::1] squares,
+    double[::1] squares, bint poisson=False,
 ):
     """Set each inner node's entries from those of its children, and return the tree's depth."""
     cdef int32_t[::1] heights = np.zeros(nodes.shape[0], np.int32)
-    cdef Py_ssize_t node, left, right, k
+    cdef Py_ssize_t node, left, right, child, k
     cdef double share, gap
     for node in range(nodes.shape[0] - 1, -1, -1):
         if nodes[node].leaf >= 0:
@@ -289,5 +293,10 @@ def pool_leaves(
         for k in range(values.shape[1]):
             gap = values[right, k] - values[left, k]
             values[node, k] = values[left, k] + share * gap
-            squares[node] += weights[left] * share * gap * gap
+            if not poisson:
+                squares[node] += weights[left] * share * gap * gap
+        if poisson:
+            for child in left, right:
+                gap = log(values[child, 0] / values[node, 0])
+                squares[node] += weights[child] * values[child, 0] * gap
     return heights[0]

@@ -35,7 +35,8 @@ CASES = {
     "two targets": (RandomForestRegressor(max_leaf_nodes=20), HOLED, np.c_[Y, X[:, 0]], None),
     "gini": (RandomForestClassifier(class_weight="balanced_subsample"), HOLED, LABELS, None),
     "entropy": (RandomForestClassifier(criterion="entropy", max_samples=1.5), X, LABELS, None),
-    "poisson": (RandomForestRegressor(criterion="poisson", max_leaf_nodes=9), HOLED, Y, "poisson"),
+    "poisson": (RandomForestRegressor(criterion="poisson", max_leaf_nodes=9), HOLED, Y, None),
+    "two counts": (RandomForestRegressor(criterion="poisson"), X, np.c_[Y, Y.round()], "poisson"),
     "pruned": (RandomForestClassifier(ccp_alpha=0.01), X, Y > 14, "ccp_alpha"),
     "monotonic": (RandomForestRegressor(monotonic_cst=[1] * 6), X, Y, "monotonic_cst"),
     "two labels": (RandomForestClassifier(), X, np.c_[LABELS, Y > 14], "several columns"),
@@ -77,6 +78,21 @@ def test_every_method_agrees_with_scikit_learn_on_the_same_trees(case):
     assert len(ours) == len(list(ours)) == 6 and ours[0] is ours.estimators_[0]
 
 
+@pytest.mark.parametrize("unit", [1, 2.0**200])
+@pytest.mark.parametrize("decrease", [0, 0.05])
+def test_a_poisson_tree_is_that_of_scikit_learn(unit, decrease):
+    counts = unit * np.random.default_rng(0).poisson(np.exp(Y / 3 - 5))
+    settings = {"criterion": "poisson", "min_samples_leaf": 12}
+    settings["min_impurity_decrease"] = decrease * unit
+    forest = RandomForestRegressor(1, bootstrap=False, random_state=0, **settings)
+    peer = DecisionTreeRegressor(random_state=0, **settings).fit(HOLED, counts, WEIGHTS)
+    ours = forest.fit(HOLED, counts, WEIGHTS)[0]
+    for name in "value", "impurity", "weighted_n_node_samples":
+        assert_allclose(getattr(ours.tree_, name), getattr(peer.tree_, name))
+    assert_allclose(forest.feature_importances_, peer.feature_importances_)
+    assert forest.set_params(min_samples_leaf=1).fit(HOLED, counts / 7).predict(NEW).min() > 0
+
+
 def test_a_forest_is_as_good_as_that_of_scikit_learn():
     ours, peer = (
         kind(60, max_features=2, random_state=0).fit(HOLED, Y)
@@ -110,7 +126,7 @@ def out_of_bag(model, rows):
     return (np.sum(each.T * unseen.T, axis=-1) / unseen.sum(axis=0)).T
 
 
-@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
+@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error"])
 def test_out_of_bag_scores_and_intervals_follow_their_definitions(criterion):
     model = RandomForestRegressor(30, criterion=criterion, oob_score=mean_absolute_error)
     expected = out_of_bag(model.set_params(random_state=0).fit(X, Y), X)

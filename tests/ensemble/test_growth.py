@@ -32,6 +32,7 @@ METHODS = {
 CRITERIA = {
     "one target": (DecisionTreeRegressor, "squared_error", 1),
     "two targets": (DecisionTreeRegressor, "squared_error", 2),
+    "poisson target": (DecisionTreeRegressor, "poisson", 1),
     "two classes": (DecisionTreeClassifier, "gini", 2),
     "gini": (DecisionTreeClassifier, "gini", 4),
     "entropy": (DecisionTreeClassifier, "entropy", 3),
@@ -45,6 +46,8 @@ def mixed_data(case, n, d, missing, seed):
     X = np.float32(rng.integers(levels, size=(n, d)) / levels)
     y = 2 * X[:, :3].sum(axis=1, keepdims=True) + rng.random((n, width))
     X[(rng.random((n, d)) < missing) & (np.arange(d) % 3 != 1)] = np.nan
+    if case == "poisson target":
+        y = (y - 2.5).clip(0)
     if kind is DecisionTreeRegressor:
         return X, y, y
     labels = (y[:, 0] * 1.5).astype(int) % width

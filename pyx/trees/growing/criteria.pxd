@@ -3,14 +3,14 @@
 # Each lane of a vector holds a split by another feature. A gain rises with the decrease in
 # impurity, and compares only the splits of one node.
 
-from libc.math cimport M_LN2
+from libc.math cimport M_LN2, log
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 from core.elementary cimport log_positive
-from core.enums cimport GINI, SEVERAL_SQUARES, SQUARES, Criterion
-from core.vector cimport VEC, lanes_of, splat, vec, vmax, vmin
-from trees.growing.lanes cimport inlined, lane_of
+from core.enums cimport GINI, POISSON_DEVIANCE, SEVERAL_SQUARES, SQUARES, Criterion
+from core.vector cimport VEC, bits_of, from_bits, lanes_of, splat, vec, vmax, vmin, where_less
+from trees.growing.lanes cimport inlined, lane_of, where_equal
 
 
 cdef extern from *:
@@ -19,7 +19,7 @@ cdef extern from *:
     """
     ctypedef struct Row:
         double weight
-        double target  # for SQUARES
+        double target  # where there is one
         Py_ssize_t index  # in its place: the class, or where the row's several targets start
 
 
@@ -35,6 +35,7 @@ cdef struct Sample:
     double weight
     double* values  # the means, or the weight of each class
     double class_squares  # the sum of the squares of those weights
+    double n_positive  # for POISSON_DEVIANCE, the number of targets above 0
     const double* x_log_x  # a table of it up to `n_draws` if the weights are counts, or NULL
     double n_draws
 
@@ -73,17 +74,24 @@ cdef inline bint summarise(Sample* sample, const uint32_t* members) noexcept nog
             total += row.weight * (target - first)
             mixed |= target != first
         sample.values[k] = first + total / weight
-    sample.weight = weight
+    sample.weight, sample.n_positive = weight, 0
+    for i in range(n if sample.criterion == POISSON_DEVIANCE else 0):
+        sample.n_positive += rows[members[i]].weight * rows[members[i]].target > 0
     return mixed
 
 
 cdef inline double squared_deviations(const Sample* sample, const uint32_t* members) noexcept nogil:
+    """For POISSON_DEVIANCE, half the deviance takes their place."""
     cdef Py_ssize_t i, k
     cdef double gap, squares = 0
     cdef bint several = sample.criterion == SEVERAL_SQUARES
     cdef Row row
     for i in range(sample.n):
         row = sample.rows[members[i]]
+        if sample.criterion == POISSON_DEVIANCE:
+            if row.target > 0:
+                squares += row.weight * row.target * log(row.target / sample.values[0])
+            continue
         for k in range(sample.width):
             gap = (sample.targets[row.index + k] if several else row.target) - sample.values[k]
             squares += row.weight * gap * gap
@@ -129,6 +137,13 @@ cdef inline inlined move_left(
     if criterion == SQUARES:  # `left` sums the deviations from the node's mean
         sides.left += weight * deviation
         return
+    if criterion == POISSON_DEVIANCE:  # `left` sums the targets, and `right` counts those above 0
+        for lane in range(VEC):
+            found[lane] = rows[0 if same_row else lane].target
+        left = weight * lanes_of(found)
+        sides.left += left
+        sides.right += where_less(splat(0), left, splat(1), splat(0))
+        return
     if criterion == SEVERAL_SQUARES:  # `left` sums the squares of such sums
         sides.left = splat(0)
         for k in range(sample.width):
@@ -157,14 +172,25 @@ cdef inline inlined move_left(
         sides.left += x_log_x(table, last, right - weight) - x_log_x(table, last, right)
 
 
+cdef inline vec half_deviance(vec total, vec expected) noexcept nogil:
+    return total * log_positive(vmax(total / expected, splat(1e-300)))
+
+
 cdef inline inlined find_gain(
     vec* gain, const Sides* sides, const Sample* sample, Criterion criterion
 ) noexcept nogil:
     cdef vec taken = sides.taken, rest = vmax(sample.weight - taken, splat(sample.weight * 1e-16))
+    cdef double mean = sample.values[0]
+    cdef vec fewer
     if criterion == SQUARES:
         gain[0] = sides.left * sides.left / (taken * rest)
     elif criterion == SEVERAL_SQUARES:
         gain[0] = sides.left / (taken * rest)
+    elif criterion == POISSON_DEVIANCE:  # NaN where a side would predict 0
+        gain[0] = half_deviance(sides.left, taken * mean)
+        gain[0] += half_deviance(sample.weight * mean - sides.left, rest * mean)
+        fewer = vmin(sides.right, sample.n_positive - sides.right)
+        gain[0] = from_bits(bits_of(gain[0]) | where_equal(fewer, splat(0)))
     elif criterion == GINI:
         gain[0] = (sides.left * rest + sides.right * taken) / (taken * rest)
     else:
@@ -176,6 +202,8 @@ cdef inline double decrease_of(const Sample* sample, double gain) noexcept nogil
     """By how much a split lowers the weight times the impurity."""
     if sample.criterion <= SEVERAL_SQUARES:
         return gain * sample.weight / sample.width
+    if sample.criterion == POISSON_DEVIANCE:
+        return gain
     if sample.criterion == GINI:
         return gain - sample.class_squares / sample.weight
     return (gain + lane_of(computed_x_log_x(splat(sample.weight)), 0)) / M_LN2

@@ -13,7 +13,7 @@ from trees.nodes cimport Node
 
 
 cdef struct Leaf:
-    double weight, squares  # the second sums the squared deviations
+    double weight, squares  # the second sums the squared deviations, or is half a deviance
     int32_t n_rows
 
 

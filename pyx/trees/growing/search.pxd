@@ -7,7 +7,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from core.enums cimport GINI, SQUARES, Criterion
+from core.enums cimport GINI, POISSON_DEVIANCE, SQUARES, Criterion
 from core.streams cimport Stream
 from core.variates cimport index_below
 from core.vector cimport (
@@ -281,6 +281,7 @@ cdef inline void split_pair(Search* search) noexcept nogil:
     cdef Py_ssize_t turn
     cdef int32_t feature
     cdef uint64_t a, b
+    cdef bint needs_gain = data.limits.max_leaves or data.limits.min_decrease > 0
     cdef Order order
     for turn in range(data.d):
         feature = draw_feature(work, &work.stream, data.d, turn)
@@ -288,7 +289,7 @@ cdef inline void split_pair(Search* search) noexcept nogil:
             a = rank_of(data, rows[0], work.columns[feature]) << 32 | rows[0]
             b = rank_of(data, rows[1], work.columns[feature]) << 32 | rows[1]
             work.best_list[0], work.best_list[1] = min(a, b), max(a, b)
-            if data.limits.max_leaves or data.limits.min_decrease > 0 or work.sample.min_weight > 0:
+            if needs_gain or work.sample.min_weight > 0 or data.criterion == POISSON_DEVIANCE:
                 order.lists[0] = work.best_list
                 try_lists(search, &order, &feature, 1)
             else:

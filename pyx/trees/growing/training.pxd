@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from core.enums cimport GINI, SQUARES, Criterion
+from core.enums cimport GINI, POISSON_DEVIANCE, SQUARES, Criterion
 from core.streams cimport Stream
 from core.vector cimport VEC, splat, vec
 from trees.growing.criteria cimport Row, Sample, computed_x_log_x
@@ -197,7 +197,7 @@ cdef inline Py_ssize_t weigh_rows(
     cdef bint has_weight
     for i in range(data.n):
         rows[i].weight = 0
-        if data.criterion == SQUARES:
+        if data.criterion in (SQUARES, POISSON_DEVIANCE):
             rows[i].target = data.targets[i]
         elif data.criterion >= GINI:
             rows[i].index = <Py_ssize_t> data.targets[i]

@@ -141,7 +141,7 @@ class RandomForest(base.BaggedEnsemble):
         """Each column's share of the fall in impurity, averaged over the trees that split."""
         if not isinstance(members := self._current_members(), Forest):
             return super().feature_importances_
-        entropy = members.settings()["criterion"] in ("entropy", "log_loss")
+        entropy = members.settings()["criterion"] in ("entropy", "log_loss", "poisson")
         total = np.sum([tree.importances(entropy) for tree in members.trees], axis=0)
         return total / (total.sum() or 1)
 

@@ -28,7 +28,7 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
     n_estimators : int, default 100
         The number of trees.
     criterion : {"squared_error", "absolute_error", "poisson"}, default "squared_error"
-        The loss that splits reduce. Only the default is compiled.
+        The loss that splits reduce. The default is compiled, and so is "poisson" for one target.
     max_depth : int, optional
         The most splits between the root and a leaf.
     min_samples_split, min_samples_leaf : int or float, default 2 and 1

@@ -5,7 +5,7 @@ unless it is a leaf, a `feature`, a `threshold`, `missing_left`, and the nodes `
 """
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, xlogy
 
 from reference.streams import Stream
 
@@ -15,6 +15,8 @@ def impurity(targets, weights, criterion):
     mean = np.average(targets, axis=0, weights=weights)
     if criterion == "entropy":
         return weights.sum() * entr(mean).sum()
+    if criterion == "poisson":  # a side may not predict 0
+        return np.sum(weights @ xlogy(targets, targets / mean)) if mean.all() else np.inf
     return np.sum(weights @ (targets - mean) ** 2)
 
 
@@ -32,7 +34,7 @@ def splits(X, targets, weights, criterion, min_leaf, min_weight=0):
                 if all(s.sum() >= min_leaf and weights[s].sum() >= min_weight for s in sides):
                     parts = [impurity(targets[s], weights[s], criterion) for s in sides]
                     options[j, value, bool(missing_left)] = sum(parts)
-    return options
+    return {split: left for split, left in options.items() if left < np.inf}
 
 
 def grow_trees(X, targets, weights, criterion, limits, draws, columns, seed, first_unit):
@@ -52,6 +54,7 @@ def grow_tree(
     order, total = list(range(X.shape[1])), weights.sum()
     min_weight = min_weight_fraction * total
     unit = np.log(2) if criterion == "entropy" else 1 if criterion == "gini" else targets.shape[1]
+    of_leaves = "poisson" if criterion == "poisson" else "squared_error"
 
     def features_to_try(X):
         """Shuffle on until `max_features` are drawn and one of them varies."""
@@ -70,7 +73,7 @@ def grow_tree(
             "value": np.average(targets[rows], axis=0, weights=weights[rows]),
             "weight": weights[rows].sum(),
             "count": len(rows),
-            "squares": impurity(targets[rows], weights[rows], "squared_error"),
+            "squares": impurity(targets[rows], weights[rows], of_leaves),
         }
 
     def best_split(rows, depth):

@@ -27,5 +27,10 @@ def losses(
     trees: list[TreeView], X: Array, y: Array, weights: Array | None, classes: bool, n_threads: int
 ) -> Array: ...
 def pool_leaves(
-    nodes: Array, values: Array, weights: Array, counts: Array, squares: Array
+    nodes: Array,
+    values: Array,
+    weights: Array,
+    counts: Array,
+    squares: Array,
+    poisson: bool = False,
 ) -> int: ...

@@ -88,7 +88,7 @@ def fit_members(
     Only a random forest has a `weighting`.
     """
     estimator, classifies = ensemble.estimator_, is_classifier(ensemble)
-    reason = why_not_compiled(estimator, X, y)
+    reason = why_not_compiled(estimator, X, y, in_forest=weighting is not None)
     if not reason and params:
         reason = f"Trees are not compiled when `fit` passes them `{next(iter(params))}`."
     if not reason and is_classifier(estimator) != classifies:

@@ -14,7 +14,7 @@ from bootmix.ensemble._trees.tree import Tree
 
 def template_of(estimator: Any, d: int, width: int) -> Any:
     """A fit to a few rows checks the settings, and sets the attributes that members share."""
-    y = np.arange(width).repeat(2) if is_classifier(estimator) else np.zeros((1, width))
+    y = np.arange(width).repeat(2) if is_classifier(estimator) else np.ones((1, width))
     return clone(estimator).fit(np.zeros((len(y), d)), y)
 
 

@@ -40,12 +40,18 @@ def float32_rows(X: Any) -> Array:
     return check_array(X, input_name="X", **options)
 
 
-def why_not_compiled(estimator: Any, X: Any, y: Any) -> str | None:
-    """A sentence that names the setting or the data that the kernel does not cover, if any."""
+def why_not_compiled(estimator: Any, X: Any, y: Any, in_forest: bool = False) -> str | None:
+    """A sentence that names the setting or the data that the kernel does not cover, if any.
+
+    Poisson trees are compiled only `in_forest`, which has checked y for them.
+    """
     if type(estimator) not in (DecisionTreeRegressor, DecisionTreeClassifier):
         return f"The members are fitted by {type(estimator).__name__}, which is not compiled."
     for name, (_, holds) in COMPILED.items():
-        if not holds(value := getattr(estimator, name, None)):
+        value = getattr(estimator, name, None)
+        if in_forest and name == "criterion" and value == "poisson" and np.ndim(y) == 1:
+            continue
+        if not holds(value):
             setting = f"{name}={value!r}" if np.isscalar(value) else name
             return f"Trees with `{setting}` are not compiled."
     if issparse(X) or issparse(y):
@@ -94,17 +100,21 @@ class TreeGrower:
         else:
             self.width = template.n_outputs_
             self.criterion = Criterion.SQUARES if self.width == 1 else Criterion.SEVERAL_SQUARES
+            if template.criterion == "poisson":
+                self.criterion = Criterion.POISSON_DEVIANCE
         # The kernel works in units where squares neither overflow nor underflow.
         self.targets = np.require(y, np.float64, ["C", "A", "E"])
         self.unit = safe_unit(self.targets)
         if self.unit != 1:
             self.targets = self.targets / self.unit
+        # An impurity is in the unit of y times this one.
+        self.second_unit = 1.0 if self.criterion == Criterion.POISSON_DEVIANCE else self.unit
         self.weights = check_weights(weights, n)
         self.weight_unit = 1.0 if self.weights is None else safe_unit(self.weights)
         if self.weights is not None:
             self.weights = self.weights / self.weight_unit
         # Rounding is forgiven. Gini's index of two classes is twice their variance.
-        least = (1 - 1e-12) * self.limits["min_decrease"] / self.unit / self.unit
+        least = (1 - 1e-12) * self.limits["min_decrease"] / self.unit / self.second_unit
         self.limits["min_decrease"] = least / 2 if self.two_classes else least
 
     def in_own_units(self, tree: Tree) -> Tree:
@@ -112,7 +122,7 @@ class TreeGrower:
         if self.unit == self.weight_unit == 1:
             return tree
         with np.errstate(over="ignore", under="ignore"):  # only the impurities can be lost
-            squares = tree.squares * self.weight_unit * self.unit * self.unit
+            squares = tree.squares * self.weight_unit * self.unit * self.second_unit
         values, weights = tree.values * self.unit, tree.weights * self.weight_unit
         return replace(tree, values=values, weights=weights, squares=squares)
 

@@ -27,7 +27,7 @@ class Tree(StoredPart, kind="tree"):
     values: Array  # (leaf, target or class)
     weights: Array  # each leaf's total weight
     counts: Array  # each leaf's number of distinct rows
-    squares: Array  # each leaf's sum of squared deviations
+    squares: Array  # each leaf's sum of squared deviations or, for Poisson, half its deviance
 
     def __setstate__(self, state: dict[str, Array]) -> None:
         """The kernels trust a tree, so one that comes from outside is checked."""
@@ -70,7 +70,8 @@ class Tree(StoredPart, kind="tree"):
         nodes, leaf, width = self.nodes, self.nodes["leaf"] >= 0, self.values.shape[1]
         by_leaf = self.values, self.weights, self.counts, self.squares
         values, weights, counts, squares = (array[nodes["leaf"].clip(0)] for array in by_leaf)
-        depth = descend.pool_leaves(nodes, values, weights, counts, squares)
+        poisson = template.criterion == "poisson"
+        depth = descend.pool_leaves(nodes, values, weights, counts, squares, poisson)
         impurity = squares / weights / width
         if hasattr(template, "classes_"):
             logs = np.log2(values, out=np.zeros_like(values), where=values > 0)
