@@ -87,6 +87,7 @@ class PermutedPlan(Plan):
             np.array([program.offsets.get(node, -1) for node in nodes], np.int64)
             for nodes in (rows, counts, [part.size for part in parts])
         ]
+        self.least_batch = 0
         self.seconds = program.seconds + 1e-9 * (50 + sum(part.room for part in parts))
 
     def _counted(self, path: Path, parts: list[Part]) -> Path:
