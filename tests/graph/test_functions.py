@@ -202,6 +202,22 @@ def test_a_sum_multiplies_by_reciprocals_only_where_that_is_harmless(density, n_
     assert quick.count(ops.QUOTIENT) == n_quotients
 
 
+@pytest.mark.parametrize(
+    "density",
+    [
+        lambda x: np.sum((Y * x[0] / x[1]) ** 2),
+        lambda x: np.sum(np.exp(-np.abs(Y * x[0] / x[1]))),
+        lambda x: np.where(np.sum(np.abs(Y * x[0] / x[1])) < 1e6, 1.0, 2.0),
+        lambda x: 1.0 if np.sum(np.abs(Y * x[0] / x[1])) < 1e6 else 2.0,
+    ],
+    ids=["squares", "tails", "a choice", "a branch"],
+)
+@np.errstate(all="ignore")
+def test_a_divisor_may_be_too_small_to_have_a_reciprocal(density):
+    points = np.array([[1, 2], [1e-310, 1e-310], [0, -3e-309], [1, 0], [1, np.inf], [1e306, 1e308]])
+    assert_allclose(compiled(density, points[0]).values(points), list(map(density, points)), 1e-13)
+
+
 UNARY = [np.sin, np.cos, np.tanh, np.abs, np.negative, np.square, special.expit, special.log_expit]
 UNARY += [lambda a: np.log(a * a + 0.1), lambda a: np.log1p(a * a), lambda a: np.exp(-a * a)]
 UNARY += [lambda a: special.gammaln(1 + np.abs(a)), lambda a: 2 ** np.sin(a), lambda a: a / 3]

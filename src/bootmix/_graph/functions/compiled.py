@@ -16,6 +16,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.muting import muted
 from bootmix._core.threads import thread_count
 from bootmix._graph.functions.budget import Budget
+from bootmix._graph.functions.reciprocals import overflow_checks
 from bootmix._graph.functions.recording import Call, CallOnRows, PointRecorder
 from bootmix._graph.functions.shortcuts import with_shortcuts
 from bootmix._graph.graph import MOST_NODES
@@ -201,8 +202,9 @@ class CompiledFunction:
 
     def _lowered(self, path: Path) -> Program:
         quick = path.with_roots(with_shortcuts(path.graph, path.roots))
+        conditions = quick.conditions + overflow_checks(path.graph, quick.roots)
         in_stages = bool(self.n_slopes)
-        return Program(path.graph, quick.outputs, quick.conditions, {}, self.columns, in_stages)
+        return Program(path.graph, quick.outputs, conditions, {}, self.columns, in_stages)
 
     def _attach(self, path: Path, parent: int, guard: int) -> Program:
         program, inputs = self._lowered(path), self.recorder.inputs

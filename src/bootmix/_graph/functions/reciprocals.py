@@ -7,13 +7,14 @@ the sum could jump, or could meet a pole, because of it: `np.log(1 - x / limit)`
 import numpy as np
 
 from bootmix._graph import operations as ops
-from bootmix._graph.graph import FLOAT, Graph
-from bootmix._graph.nodes import Node, value_of
-from bootmix._graph.scheduling import SCATTERS
+from bootmix._graph.graph import FLOAT, Graph, is_number
+from bootmix._graph.nodes import Node, in_order, value_of
+from bootmix._graph.scheduling import SCATTERS, Condition
 
 SUMS = ops.SUM, ops.SUM_LOG1PS, *SCATTERS
 CONTINUOUS = {np.add, np.subtract, np.multiply, np.negative, np.absolute, np.exp}
 DEEPEST = 4  # that the reason for a sign may lie
+TOO_SMALL = "it divides by a number that is too small to have a reciprocal"
 
 
 def has_reciprocal(node: Node) -> bool:
@@ -45,6 +46,19 @@ def with_reciprocals(g: Graph, found: dict[Node, Node], op: ops.Operation, summa
             else:
                 found[node] = node
     return found[summand]
+
+
+def overflow_checks(g: Graph, roots: list[Node]) -> list[Condition]:
+    """The reciprocal of a subnormal number may overflow, though the quotients would not.
+
+    Only then is its product with that number infinite. For 0 and infinity the product is NaN.
+    """
+    used = dict.fromkeys(x for node in in_order(roots) if node.length for x in node.inputs)
+    return [
+        Condition(g.apply(np.not_equal, g.multiply(x, x.inputs[1]), np.inf), TOO_SMALL)
+        for x in used
+        if x.op is ops.DIVIDE and not (x.length or x.constant) and is_number(x.inputs[0], 1)
+    ]
 
 
 def _forgiving(node: Node) -> range:
