@@ -42,6 +42,7 @@ kernels = {
   'linear/predict': fused,
   'linear/gradient': fused,
   'mixture/factors': fused,
+  'trees/descend': unfused,
   'trees/sorting': unfused,
   'linear/logistic': fused,
   'linear/refit': fused,
@@ -87,7 +88,7 @@ py.extension_module(
 # These have no vector code, so they are built once.
 foreach path : [
   'core/enums', 'core/machine', 'core/matrix', 'core/merge', 'mcmc/ensemble', 'mcmc/finite',
-  'mcmc/gibbs', 'trees/choices', 'trees/descend',
+  'mcmc/gibbs', 'trees/choices',
 ]
   name = path.split('/')[1]
   py.extension_module(

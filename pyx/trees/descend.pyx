@@ -6,8 +6,14 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport log, log2
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from trees.crown cimport (
+    PANEL, PANEL_STRIDE, Crown, CrownSplit, find_panel_leaves, list_crown, measure_crown,
+)
 from trees.nodes cimport Node
-from trees.rows cimport HAS_INFINITY, HAS_NAN, Matrix, is_tile, load_rows, spread_sparse, survey
+from trees.rows cimport (
+    HAS_INFINITY, HAS_NAN, Matrix, is_tile, load_panels, load_rows, prefetch, spread_sparse,
+    survey,
+)
 from trees.walkers cimport BLOCK, Tile, Tree, find_leaves
 
 
@@ -22,21 +28,48 @@ cdef struct Output:
 
 
 cdef class TreeView:
-    """A tree's arrays, checked for their types and kept alive while a kernel reads them."""
+    """A tree's arrays, checked for their types and kept alive while a kernel reads them.
+
+    The leaves' `counts` of rows tell which paths are common, and affect only the speed.
+    """
 
     cdef const Node[::1] nodes
     cdef const double[:, ::1] values
     cdef Tree tree
+    cdef object counts
+    cdef bytearray crown_splits
     cdef readonly tuple arrays
     cdef readonly Py_ssize_t n_nodes, width, last_column
 
-    def __init__(self, nodes, values):
+    def __init__(self, nodes, values, counts=None):
         cdef Py_ssize_t i
         self.nodes, self.values = self.arrays = nodes, values
         self.n_nodes, self.width = self.nodes.shape[0], self.values.shape[1]
         for i in range(self.n_nodes):
             self.last_column = max(self.last_column, <Py_ssize_t> <uint32_t> self.nodes[i].feature)
-        self.tree = Tree(&self.nodes[0], &self.values[0, 0], (len(values) - 1).bit_length())
+        self.tree.nodes, self.tree.values = &self.nodes[0], &self.values[0, 0]
+        self.tree.n_nodes, self.tree.balanced_depth = self.n_nodes, (len(values) - 1).bit_length()
+        self.counts = counts
+
+    cdef double crown_depth(self) except -1:
+        """The mean number of splits that a row meets in the crown, which is chosen on first use."""
+        if self.crown_splits is not None:
+            return self.tree.crown.depth_within
+        cdef double[::1] reach = np.empty(self.n_nodes)
+        cdef const double[::1] counts = (
+            np.ones(self.values.shape[0]) if self.counts is None
+            else np.ascontiguousarray(self.counts, np.float64)
+        )
+        if counts.shape[0] != self.values.shape[0]:
+            raise ValueError("A tree needs one count for each leaf.")
+        cdef Crown crown = measure_crown(self.tree.nodes, self.n_nodes, &counts[0], &reach[0])
+        cdef bytearray splits = bytearray(crown.n_splits * sizeof(CrownSplit))
+        crown.splits = <CrownSplit*> <char*> splits
+        if not list_crown(self.tree.nodes, self.n_nodes, &reach[0], <CrownSplit*> crown.splits):
+            crown = Crown(NULL, 0, 0, 0)
+        if self.crown_splits is None:  # NumPy may have let another thread get there first
+            self.tree.crown, self.crown_splits = crown, splits
+        return crown.depth_within
 
 
 cdef class RowsView:
@@ -138,28 +171,80 @@ cdef void descend_tile(
         t += together
 
 
+cdef inline void prefetch_part(
+    const void* array, Py_ssize_t n_bytes, Py_ssize_t part, Py_ssize_t n_parts
+) noexcept nogil:
+    """Fetch one of the array's equal parts, unless it is more than a panel's rows would read."""
+    cdef Py_ssize_t line, n_lines = n_bytes // 64
+    if n_lines <= PANEL // 2 * n_parts:
+        for line in range(n_lines * part // n_parts, n_lines * (part + 1) // n_parts):
+            prefetch(<const char*> array + 64 * line)
+
+
+cdef void descend_panels(
+    const Tree* trees, Py_ssize_t n_trees, Tile tile, Output out, Py_ssize_t first_row
+) noexcept nogil:
+    """As `descend_tile`, for rows as `load_panels` leaves them. Each tree fetches the next."""
+    cdef int32_t found[PANEL]
+    cdef Py_ssize_t t, k, n, n_panels = (tile.n - 1) // PANEL + 1
+    cdef Crown crown
+    cdef Tree ahead
+    for t in range(n_trees):
+        crown, ahead = trees[t].crown, trees[min(t + 1, n_trees - 1)]
+        for k in range(n_panels):
+            prefetch_part(ahead.nodes, ahead.n_nodes * sizeof(Node), k, n_panels)
+            prefetch_part(ahead.values, ahead.n_nodes // 2 * out.width * 8, k, n_panels)
+            n = min(<Py_ssize_t> PANEL, tile.n - k * PANEL)
+            find_panel_leaves(
+                trees[t].nodes, crown.splits, crown.n_splits, <int> min(crown.depth_below, 32) + 1,
+                tile.x + k * PANEL_STRIDE * tile.d, n, tile.has_nan, found,
+            )
+            record(trees[t], found, n, out, t, first_row + k * PANEL)
+
+
+cdef bint panels_pay(list[TreeView] views, const Matrix* X, Py_ssize_t tile_rows) except -1:
+    """Whether the trees' crowns save more than it costs to transpose the rows."""
+    cdef TreeView view
+    cdef double depth = 0
+    if X.starts or min(X.n, tile_rows) < PANEL:
+        return False
+    for view in views:
+        depth += view.crown_depth()
+    return depth >= X.d + X.d * PANEL // tile_rows + 8  # small tiles use a crown less often
+
+
 cdef bint descend_all(
     list[TreeView] views, RowsView rows, Py_ssize_t first_row, Output out, float[:, :, ::1] tiles
 ):
     """Each thread has one of the `tiles`, which hold zeros if the rows are sparse."""
+    cdef const Matrix* X = &rows.matrix
+    cdef bint in_panels = not out.skipped and panels_pay(views, X, tiles.shape[1])
     cdef bytearray memory = view_trees(views)
     cdef const Tree* trees = <const Tree*> <char*> memory
-    cdef const Matrix* X = &rows.matrix
     cdef Py_ssize_t part, start, n, n_trees = len(views), n_threads = tiles.shape[0]
     cdef Py_ssize_t n_parts = min(X.n, ((X.n - 1) // (tiles.shape[1] * n_threads) + 1) * n_threads)
     cdef bint in_place = is_tile(X)
     cdef float* tile
     cdef int found, faults = 0
+    cdef Py_ssize_t n_panels = X.n // n_parts // PANEL + 1
+    cdef float[:, ::1] panels
+    if in_panels:  # with room to start at a cache line
+        panels = np.zeros((n_threads, n_panels * PANEL_STRIDE * X.d + 16), np.float32)
     for part in prange(n_parts, nogil=True, num_threads=n_threads, schedule="dynamic"):
         start, tile = X.n * part // n_parts, &tiles[threadid(), 0, 0]
         n = X.n * (part + 1) // n_parts - start
-        if in_place:
+        if in_panels:
+            tile = <float*> ((<size_t> &panels[threadid(), 0] + 63) // 64 * 64)
+            found = load_panels(X, start, n, &tiles[threadid(), 0, 0], tile)
+        elif in_place:
             tile = <float*> X.cells + start * X.d
             found = survey(tile, n * X.d)
         else:
             found = load_rows(X, start, n, tile)
         faults |= found & HAS_INFINITY
-        descend_tile(trees, n_trees, Tile(tile, n, X.d, found & HAS_NAN), out, first_row + start)
+        (descend_panels if in_panels else descend_tile)(
+            trees, n_trees, Tile(tile, n, X.d, found & HAS_NAN), out, first_row + start
+        )
         if X.starts:
             spread_sparse(X, start, n, True, tile)
     return not faults

@@ -3,6 +3,8 @@
 from cython cimport floating
 from libc.math cimport INFINITY, fabsf
 
+from trees.crown cimport PANEL, PANEL_STRIDE
+
 
 cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void* address)
@@ -98,4 +100,21 @@ cdef inline int load_rows(
             copy_dense(X, <const float*> first, count, tile + i * X.d)
         found |= survey(tile + i * X.d, count * X.d)
         i += count
+    return found
+
+
+cdef inline int load_panels(
+    const Matrix* X, Py_ssize_t start, Py_ssize_t n, float* scratch, float* panels
+) noexcept nogil:
+    """As `load_rows` for a dense matrix, but into (panel, column, row)."""
+    cdef Py_ssize_t i, j, count, d = X.d, done = 0
+    cdef float* out
+    cdef int found = 0
+    while done < n:  # a cache line of each column at a time
+        count, out = min(16, n - done), panels + done // PANEL * PANEL_STRIDE * d + done % PANEL
+        found |= load_rows(X, start + done, count, scratch)
+        for j in range(d):
+            for i in range(count):
+                out[j * PANEL_STRIDE + i] = scratch[i * d + j]
+        done += count
     return found

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int32_t, uint32_t
 
+from trees.crown cimport Crown
 from trees.nodes cimport Node
 
 
@@ -25,6 +26,8 @@ cdef struct Tree:
     const Node* nodes
     const double* values  # (leaf, width)
     int balanced_depth  # of a balanced tree with as many leaves; few rows stop much sooner
+    Py_ssize_t n_nodes
+    Crown crown
 
 
 cdef struct Tile:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
+from bootmix._core import kernels
 from bootmix._core.kernels import descend
 from bootmix.ensemble import BaggingRegressor, RandomForestRegressor
 from bootmix.ensemble._trees import descent
@@ -93,6 +94,26 @@ def test_predictions_and_leaves_equal_their_twins(problem, layout, first, flags,
     leaves = np.full(skipped.shape, -1)
     assert descend.apply(views, rows, first, scratch, leaves)
     assert_array_equal(leaves[:, first:], twin.apply(trees, X))
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+@pytest.mark.parametrize("n", [256, 257, 700])
+def test_crowns_of_any_shape_lead_to_the_same_leaves(variant, n, missing):
+    trees, views, X, rng = problem(n, n, 2, missing)
+    leaves, sums = twin.apply(trees, X), twin.add_predictions(trees, X, False, np.zeros((7, n)))
+    for spread, n_threads in (0, 1), (3, 2), (30, 1):  # uneven counts make lopsided crowns
+        crowned = [
+            kernels.descend.TreeView(nodes, values, rng.lognormal(3, spread, len(values)))
+            for nodes, values in 3 * [view.arrays for view in views]
+        ]
+        tiles = np.empty((n_threads, 600, D), np.float32)
+        found, out = np.full((21, n), -1), np.zeros((21, n, 2))
+        assert kernels.descend.apply(crowned, X, 0, tiles, found)
+        assert kernels.descend.add_predictions(crowned, X, 0, tiles, False, None, out)
+        assert_array_equal(found, np.tile(leaves, (3, 1)))
+        assert_array_equal(out, np.tile(sums, (3, 1, 1)))
+        assert kernels.descend.apply(crowned, X[:40], 0, tiles, found)  # too few for a panel
+        assert_array_equal(found[:7], leaves)
 
 
 @given(problem=problems, classes=st.booleans(), weighted=st.booleans())

@@ -29,6 +29,7 @@ def _load(name: str, variant: str) -> ModuleType:
 if TYPE_CHECKING:
     from . import allocations as allocations
     from . import blocks as blocks
+    from . import descend as descend
     from . import diagnostics as diagnostics
     from . import em as em
     from . import enumeration as enumeration

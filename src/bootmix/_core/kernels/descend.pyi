@@ -7,7 +7,7 @@ class TreeView:
     n_nodes: int
     width: int
     last_column: int
-    def __init__(self, nodes: Array, values: Array) -> None: ...
+    def __init__(self, nodes: Array, values: Array, counts: Array | None = None) -> None: ...
 
 def add_predictions(
     trees: list[TreeView],

@@ -55,7 +55,7 @@ class Tree(StoredPart, kind="tree"):
         if self.columns.tobytes() != np.arange(len(self.columns), dtype=np.int32).tobytes():
             nodes = nodes.copy()
             nodes["feature"] = self.columns[nodes["feature"]]
-        return descend.TreeView(nodes, self.values)
+        return descend.TreeView(nodes, self.values, self.counts)
 
     def importances(self, entropy: bool) -> Array:
         """Each feature's share of the fall in impurity, or zeros if there is none."""
@@ -115,7 +115,8 @@ def view_of_estimator(estimator: Any, columns: Array) -> descend.TreeView | None
     nodes["threshold"], nodes["right"] = np.where(inner, below, np.nan), rights
     nodes["leaf"] = np.where(theirs.missing_go_to_left[order], -1, -2)
     nodes["leaf"][~inner] = np.arange(len(leaves))
-    return descend.TreeView(nodes, theirs.value[leaves].reshape(len(leaves), -1))
+    values = theirs.value[leaves].reshape(len(leaves), -1)
+    return descend.TreeView(nodes, values, theirs.n_node_samples[leaves])
 
 
 def _preorder(left: Array, right: Array) -> Array:
