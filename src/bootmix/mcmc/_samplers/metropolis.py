@@ -134,6 +134,8 @@ class MetropolisSampler(Sampler):
     def __init__(self, target: Target, start: Start, proposal: Any, seed: Seed) -> None:
         starts, self.parameters = start.points, start.parameters
         (n_chains, d), values = starts.shape, target.check_starts(starts)
+        if start.first_step and target.engine.compiled:  # to the last bit of the run before
+            values = target.engine.compiled.values(starts).ravel()
         self.target = self.density = target
         self.tuning = Tuning(factor=None, mode=Adaptation.FROZEN, first_step=0)
         fields = {"log_density": values, "accepted": 0, "x": starts, "scales": np.ones((1, d))}
