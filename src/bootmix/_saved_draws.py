@@ -18,15 +18,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SavedDraws(Stored):
-    """The result of `read_checkpoint`.
+    """The draws that `read_checkpoint` found in a checkpoint file.
 
     Attributes
     ----------
     function : str
-        Such as "bootstrap" or "gibbs".
+        The function that wrote the file, such as "bootstrap" or "gibbs".
     settings : dict
+        The settings of that call, as the file records them.
     draws : ndarray
-        Laid out as `bootstrap_distribution` or `Trace.draws` is. A mixture's are not relabelled.
+        The draws saved so far, without any warm-up. They are laid out as in
+        `bootstrap_distribution` or `Trace.draws`. A mixture's components are not relabelled.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import bootmix
+    >>> from bootmix.stats import bootstrap
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result = bootstrap(([1, 2, 4, 8],), sum, rng=0, checkpoint=f"{folder}/sum")
+    ...     saved = bootmix.read_checkpoint(f"{folder}/sum")
+    >>> saved.function, saved.draws.shape
+    ('bootstrap', (9999,))
     """
 
     _stored = "details"
@@ -39,9 +52,14 @@ class SavedDraws(Stored):
     __repr__ = describe
 
     def to_trace(self) -> "Trace":
-        """A sampler's draws as a `Trace`, with their names, labels and statistics.
+        """Turn a sampler's saved draws into a `Trace`, with their names, labels and statistics.
 
-        A mixture's draws are relabelled, and each walker of an `EnsembleSampler` is a chain.
+        A mixture's draws are relabelled, and each walker of an `EnsembleSampler` becomes a chain.
+
+        Returns
+        -------
+        bootmix.mcmc.Trace
+            The draws saved so far, ready for summaries, diagnostics and plots.
 
         Raises
         ------
@@ -64,12 +82,23 @@ class SavedDraws(Stored):
 
 
 def read_checkpoint(path: str | os.PathLike[str]) -> SavedDraws:
-    """The draws that a job has saved so far. It may still be running.
+    """Read the draws that a job has saved so far, even while it is still running.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file that was given as `checkpoint` to `bootstrap` or to a sampler.
 
     Returns
     -------
     SavedDraws
-        Its `to_trace()` makes a `Trace` of a sampler's draws.
+        The draws and the job's settings. Its `to_trace` method makes a `Trace` of a sampler's
+        draws.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a checkpoint, or nothing has been saved in it yet.
 
     Examples
     --------

@@ -4,22 +4,26 @@ from typing import Any
 
 
 def to_sklearn(estimator: Any) -> Any:
-    """A copy that needs only scikit-learn, for ONNX export or for a server without bootmix.
+    """Convert a model to one that needs only scikit-learn.
 
-    Each bootmix estimator becomes its fitted namesake, wherever it is: alone, in a pipeline or a
-    search, or among the members of an ensemble. `Bumping` becomes its best estimator, an averaging
-    estimator a Voting one with its weights, and `LinearBMA` and `BayesianLinearRegression` a
-    `LinearRegression` with their coefficients. The original is not changed.
+    Use it to export a model to ONNX, or to serve it where bootmix is not installed. Each bootmix
+    estimator becomes the fitted scikit-learn estimator of the same name, whether it stands alone or
+    is inside a pipeline, a search or an ensemble. The original is not changed.
+
+    Some estimators have no namesake. `Bumping` becomes its best estimator, and an averaging
+    estimator becomes a voting estimator with the same weights. `LinearBMA` and
+    `BayesianLinearRegression` become a `LinearRegression` with their coefficients.
 
     Parameters
     ----------
-    estimator : object
-        One that is not fitted gives its namesake, not fitted, with the same settings.
+    estimator : estimator object
+        The model to convert. If it is not fitted, the result is its namesake with the same
+        settings, also not fitted.
 
     Returns
     -------
-    object
-        It makes the same predictions, and lacks what bootmix adds, such as standard errors.
+    estimator object
+        A copy that makes the same predictions. It lacks what bootmix adds, such as standard errors.
 
     Raises
     ------

@@ -13,7 +13,29 @@ LOCATIONS = ("estimate", "mean", "mode", "low", "high")  # how such a column's h
 
 
 class ConfidenceInterval(NamedTuple):
-    """The ends of an interval: numbers, or arrays with the shape of the statistic."""
+    """A named tuple that holds the two ends of an interval.
+
+    Parameters
+    ----------
+    low : float or ndarray
+        The lower end. An array has the shape of the statistic.
+    high : float or ndarray
+        The upper end, with the same shape.
+
+    Attributes
+    ----------
+    low, high : float or ndarray
+        The ends, as given.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.stats import bootstrap
+    >>> interval = bootstrap((range(51),), np.mean, rng=0).confidence_interval
+    >>> low, high = interval
+    >>> print(round(interval.low), round(high))
+    21 29
+    """
 
     low: Any
     high: Any
@@ -30,9 +52,33 @@ def describe(result: Any) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(Stored):
-    """A table that prints. `terms` names its rows, and `columns` maps each heading to an array.
+    """A table of estimates that prints neatly, as the `summary` methods return it.
 
-    If some rows have labels besides, `labels` has each row's label, or else its term.
+    Parameters
+    ----------
+    title : str
+        The line above the table.
+    terms : list of str
+        The name of each row.
+    columns : dict of str to ndarray
+        For each heading, an array with a value for each row.
+    footer : str
+        The text below the table.
+    labels : list of str, optional
+        Where some rows have a label besides their term, the label of every row. A row without one
+        repeats its term.
+
+    Attributes
+    ----------
+    title, terms, columns, footer, labels
+        The parameters, as given.
+
+    Examples
+    --------
+    >>> from bootmix.linear_model import LinearRegression
+    >>> table = LinearRegression().fit([[0], [1], [2], [3]], [1, 3, 4, 8]).summary()
+    >>> print(table.terms[-1], table.columns["estimate"][-1].round(1))
+    x0 2.2
     """
 
     title: str
@@ -54,7 +100,12 @@ class Summary(Stored):
         return "\n".join([self.title, *lines, self.footer]).rstrip()
 
     def to_frame(self) -> Any:
-        """As a pandas DataFrame, indexed by the terms. Any labels are in the column "label".
+        """Convert the table to a pandas DataFrame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns, indexed by the terms. Any labels are in a column named "label".
 
         Examples
         --------

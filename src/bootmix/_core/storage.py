@@ -62,7 +62,38 @@ class StoredPart:
 
 
 def restore_part(package: str, kind: str, number: int) -> Any:
-    """Pickles call this to remake an inner part of a model, such as a tree. Programs need not."""
+    """Make an empty inner part of a model, such as a tree, for `pickle` to fill in.
+
+    Pickles name this function so that they need not name bootmix's private classes. You do not need
+    to call it, but a loader that admits only listed names must admit this one.
+
+    Parameters
+    ----------
+    package : str
+        The subpackage of bootmix that defines the part, such as "ensemble".
+    kind : str
+        The name under which that kind of part is stored.
+    number : int
+        The number of the format in which it was stored.
+
+    Returns
+    -------
+    object
+        The part, with no attributes set.
+
+    Raises
+    ------
+    ValueError
+        If the format is newer than this release of bootmix can read.
+
+    Examples
+    --------
+    >>> import pickle
+    >>> from bootmix.inference import laplace_approximation
+    >>> stored = pickle.dumps(laplace_approximation(lambda x: -x @ x, [1.0]))
+    >>> b"restore_part" in stored, pickle.loads(stored).names
+    (True, ['x[0]'])
+    """
     _check_format(number, kind)
     import_module(f"bootmix.{package}")
     return object.__new__(PART_CLASSES[kind])

@@ -22,18 +22,25 @@ _chosen: ContextVar[tuple[Executor, int | None] | None] = ContextVar("executor",
 
 @contextmanager
 def use_executor(executor: Executor | None, n_workers: int | None = None) -> Iterator[None]:
-    """Within the block, send resamples, chains, trees, restarts and subsets to an executor.
+    """Send independent work to an executor, for the length of a ``with`` block.
 
-    The results have the bits of a local run on the same CPU variant.
+    Resamples, chains, trees, restarts and subsets are shared among the executor's workers. The
+    results are bit-identical to those of a local run on the same CPU variant.
 
     Parameters
     ----------
     executor : concurrent.futures.Executor or None
-        Such as the standard pools, those of `mpi4py.futures`, or Dask's ``client.get_executor()``.
-        None keeps the work here. The executor is left running.
+        Where to send the work: one of the standard library's pools, one from `mpi4py.futures`, or
+        Dask's ``client.get_executor()``. None keeps the work in this process. The executor is left
+        running when the block ends.
     n_workers : int, optional
-        How many tasks to send at once. Those executors are asked; for any other, the default is
-        the number of CPUs here.
+        How many tasks to send at once. For the executors above, the default is their number of
+        workers. For any other, it is the number of CPUs on this machine.
+
+    Yields
+    ------
+    None
+        The block needs no ``as`` clause.
 
     Examples
     --------

@@ -14,7 +14,21 @@ from bootmix._validation.settings import whole_number
 
 @dataclass(frozen=True, eq=False)
 class BetaBinomialResult(Stored):
-    """The result of `beta_binomial`: the posterior is Beta(a, b)."""
+    """The result of `beta_binomial`: a Beta(a, b) posterior for each proportion.
+
+    Attributes
+    ----------
+    a : float or ndarray
+        The first shape, which is the prior's plus the number of successes.
+    b : float or ndarray
+        The second shape, which is the prior's plus the number of failures.
+
+    Examples
+    --------
+    >>> from bootmix.inference import beta_binomial
+    >>> beta_binomial(7, 10)
+    BetaBinomialResult(a=8.0, b=4.0)
+    """
 
     a: Any
     b: Any
@@ -27,13 +41,43 @@ class BetaBinomialResult(Stored):
 
     @property
     def posterior(self) -> Any:
-        """The proportion's posterior, as a frozen `scipy.stats.beta`."""
+        """The posterior distribution of the proportion.
+
+        Returns
+        -------
+        frozen scipy.stats.beta
+            A distribution with methods such as `mean`, `interval` and `sf`.
+
+        Examples
+        --------
+        >>> from bootmix.inference import beta_binomial
+        >>> low, high = beta_binomial(7, 10).posterior.interval(0.95)
+        >>> print(low.round(2), high.round(2))
+        0.39 0.89
+        """
         from scipy import stats  # slow to import
 
         return stats.beta(self.a, self.b)
 
     def predictive(self, n: int) -> Any:
-        """The successes in `n` further trials, as a frozen `scipy.stats.betabinom`."""
+        """Predict the number of successes in further trials.
+
+        Parameters
+        ----------
+        n : int
+            The number of further trials.
+
+        Returns
+        -------
+        frozen scipy.stats.betabinom
+            The distribution of the successes, which allows for the uncertainty in the proportion.
+
+        Examples
+        --------
+        >>> from bootmix.inference import beta_binomial
+        >>> print(beta_binomial(7, 10).predictive(30).mean().round(1))
+        20.0
+        """
         from scipy import stats
 
         n = whole_number(n, 0, "`n` must be a non-negative integer.")
@@ -46,9 +90,10 @@ def beta_binomial(successes: Any, trials: Any, prior: Any = (1, 1)) -> BetaBinom
     Parameters
     ----------
     successes, trials : int or array_like of int
-        Arrays give a separate posterior for each proportion.
-    prior : (a, b), default (1, 1)
-        The prior's shapes; the default is uniform.
+        The number of successes, and the number of trials in which they were seen. Arrays broadcast,
+        and give a separate posterior for each proportion.
+    prior : pair of float, default (1, 1)
+        The shapes (a, b) of the beta prior. The default is uniform.
 
     Returns
     -------

@@ -27,14 +27,28 @@ class EMResult(Stored):
     estimate : object
         The parameters, as `m_step` returns them.
     log_likelihood : float
-        At the estimate.
+        The log-likelihood at the estimate.
     log_likelihood_trace : ndarray
-        At `theta0` and after each iteration.
+        The log-likelihood at `theta0` and after each iteration.
     converged : bool
+        Whether EM met the tolerance `tol` within `max_iter` iterations.
     n_iter : int
-        Iterations. An accelerated one takes up to three EM steps.
+        The number of iterations. An accelerated one takes up to three EM steps.
     n_steps : int
-        Calls of `e_step`.
+        The number of calls of `e_step`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.inference import expectation_maximization
+    >>> result = expectation_maximization(
+    ...     lambda p: 125 * p / (2 + p),
+    ...     lambda hidden: (hidden + 34) / (hidden + 72),
+    ...     0.5,
+    ...     log_likelihood=lambda p: 125 * np.log(2 + p) + 38 * np.log(1 - p) + 34 * np.log(p),
+    ... )
+    >>> print(result.converged, result.log_likelihood_trace[:3].round(2))
+    True [64.63 67.32 67.38]
     """
 
     estimate: Any
@@ -59,6 +73,9 @@ def expectation_maximization(
 ) -> EMResult:
     """Maximise the likelihood of a latent-variable or missing-data model by EM.
 
+    You supply the two steps. This function alternates them, checks that the likelihood never falls,
+    and decides when to stop.
+
     Parameters
     ----------
     e_step : callable
@@ -66,12 +83,15 @@ def expectation_maximization(
     m_step : callable
         ``m_step(expectations)`` returns the next `theta`.
     theta0 : object
-        The start. To accelerate, it must be a number, an array, or tuples, lists or dicts of them.
+        The parameters to start from. With ``accelerate=True`` they must be a number, an array, or
+        tuples, lists or dicts of those.
     log_likelihood : callable
-        ``log_likelihood(theta)`` of the observed data. An array is summed.
+        ``log_likelihood(theta)`` returns the log-likelihood of the observed data. If it returns an
+        array, the terms are summed.
     tol : float, default 1e-8
         Stop when an iteration changes the log-likelihood by no more than this.
     max_iter : int, default 1000
+        The most iterations to run.
     accelerate : bool, default False
         Use SQUAREM (Varadhan and Roland 2008), which extrapolates from two EM steps and keeps the
         jump only if it beats them. A jump may leave the parameter space; there `log_likelihood`

@@ -33,15 +33,17 @@ NEAR_AN_EDGE = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LaplaceResult(NamedResult, Stored):
-    """The result of `laplace_approximation`.
+    """The result of `laplace_approximation`: a Gaussian at the mode of a density.
 
-    `mode` holds all the parameters in the order of `names`, and ``result[name]`` is one block of it
-    in its own shape.
+    `mode` holds all the parameters in the order of `names`. ``result[name]`` gives the mode of one
+    named parameter, in its own shape.
 
     Attributes
     ----------
     mode : ndarray of shape (d,)
+        The highest point that the search found, which is the Gaussian's mean.
     names : list of str
+        A name for each parameter, such as "beta[2]".
     covariance : ndarray of shape (d, d)
         The inverse of minus the Hessian at the mode.
     log_normalizer : float
@@ -49,10 +51,18 @@ class LaplaceResult(NamedResult, Stored):
         leaves out the Gaussian's mass beyond a bound, or an edge where the density stops abruptly.
         Over a simplex, the integral is with respect to all its items but the last.
     converged : bool
+        Whether the search reached a maximum.
     engine : {"compiled", "python"}
         Where the log density was evaluated.
     engine_reason : str or None
-        Why that was in Python.
+        Why the log density ran in Python, if it did.
+
+    Examples
+    --------
+    >>> from bootmix.inference import laplace_approximation
+    >>> result = laplace_approximation(lambda mu: -((mu - 3) ** 2) / 8, {"mu": 0})
+    >>> print(result["mu"].round(2), result.covariance.round(2))
+    3.0 [[4.]]
     """
 
     _stored = "sd layout"
@@ -90,24 +100,31 @@ def laplace_approximation(
     kwargs: Mapping[str, Any] | None = None,
     engine: str = "auto",
 ) -> LaplaceResult:
-    """Fit a Gaussian at the mode of an unnormalised density (Bishop 2006, 4.4).
+    """Approximate an unnormalised density by a Gaussian at its mode.
+
+    This is Laplace's method (Bishop 2006, section 4.4). If the density is a likelihood times a
+    prior, it approximates both the posterior and the model's evidence.
 
     Parameters
     ----------
     log_density : callable
-        Returns a number: NaN or minus infinity outside the support. It is called as
-        ``f(x, *args, **kwargs)``, or with a dict for `x0`, as ``f(*args, **parameters, **kwargs)``.
+        Returns the log of the density as one number, which is NaN or minus infinity outside the
+        support. It is called as ``f(x, *args, **kwargs)``. If `x0` is a dict, it is called as
+        ``f(*args, **parameters, **kwargs)``.
     x0 : float, array_like or dict
         Where the search for the mode starts. A dict of numbers and arrays names the parameters.
-    bounds : optional
-        A pair (low, high) with None for no bound, a pair for each parameter, "simplex" or
-        "ordered". With a dict for `x0`, a dict of those for any of its names.
+    bounds : pair, sequence of pairs, {"simplex", "ordered"} or dict, optional
+        Limits on the parameters: one pair ``(low, high)`` for all of them, with None for no bound,
+        or a pair for each. "simplex" means positive numbers that sum to 1, and "ordered" means
+        increasing numbers. If `x0` is a dict, pass a dict of those for any of its names.
     args : tuple, optional
+        More positional arguments for `log_density`, such as the data.
     kwargs : dict, optional
-        More arguments for `log_density`, such as the data.
+        More keyword arguments for `log_density`.
     engine : {"auto", "compiled", "python"}, default "auto"
-        Where `log_density` runs. One in plain NumPy and SciPy is compiled with its exact gradient,
-        and "compiled" raises an error if it cannot be.
+        Where `log_density` runs. Under "auto", a function in plain NumPy and SciPy can be compiled
+        with its exact gradient, and any other runs in Python. "compiled" raises an error if it
+        cannot be compiled, and "python" never compiles it.
 
     Returns
     -------

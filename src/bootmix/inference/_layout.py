@@ -116,7 +116,20 @@ class NamedResult:
 
     @property
     def names(self) -> list[str]:
-        """A name for each parameter, such as "beta[2]"."""
+        """The name of each parameter, in the order of the result's vectors.
+
+        Returns
+        -------
+        list of str
+            An item of an array is named with its index, such as "beta[2]".
+
+        Examples
+        --------
+        >>> from bootmix.inference import laplace_approximation
+        >>> start = {"a": 1, "b": [1, 1]}
+        >>> laplace_approximation(lambda a, b: -a**2 - b @ b, start).names
+        ['a', 'b[0]', 'b[1]']
+        """
         return self._named()[0].parameters.names
 
     def __getitem__(self, name: str) -> Any:
@@ -131,5 +144,19 @@ class NamedResult:
         return name in self._named()[0].blocks or name in self.names
 
     def to_frame(self) -> Any:
-        """The table that the result prints, as a pandas DataFrame with a row for each parameter."""
+        """Convert the table that the result prints to a pandas DataFrame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each parameter, indexed by `names`.
+
+        Examples
+        --------
+        >>> from bootmix.inference import laplace_approximation
+        >>> result = laplace_approximation(lambda mu: -((mu - 3) ** 2) / 8, {"mu": 0})
+        >>> print(result.to_frame().round(2))
+            mode   sd
+        mu   3.0  2.0
+        """
         return import_module("pandas").DataFrame(self._columns(), index=self.names)

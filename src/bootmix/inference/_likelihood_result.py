@@ -21,34 +21,52 @@ from bootmix.inference._log_likelihood import LogLikelihood
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LikelihoodResult(NamedResult, Stored):
-    """The result of `maximum_likelihood`. It holds the model and the data, for profiling.
+    """The result of `maximum_likelihood`. Print it to see a table of estimates and intervals.
 
-    Its vectors hold all the parameters in the order of `names`, and ``result[name]`` is one block
-    of the estimate in its own shape. If the log-likelihood is one number, then `bic`,
+    Its vectors hold all the parameters in the order of `names`. ``result[name]`` gives the estimate
+    of one named parameter, in its own shape. The result keeps the model and the data, which profile
+    intervals need.
+
+    If the log-likelihood is one number and not a term for each observation, then `bic`,
     `n_observations`, `fisher_information` and the sandwich errors and covariance are NaN.
 
     Attributes
     ----------
     estimate : ndarray of shape (d,)
+        The parameters at the maximum.
     names : list of str
+        A name for each parameter, such as "beta[2]".
     standard_error : ndarray of shape (d,)
-        From the observed information.
+        The standard errors from the observed information.
     sandwich_standard_error : ndarray of shape (d,)
-        Valid even if the model is wrong.
+        Standard errors that stay valid if the model is wrong, for independent observations.
     log_likelihood, aic, bic : float
+        The log-likelihood at the estimate, and the Akaike and Bayesian information criteria.
     score : ndarray of shape (d,)
         The gradient of the log-likelihood at the estimate: near zero, except at a boundary.
     observed_information : ndarray of shape (d, d)
-        Minus its Hessian.
+        Minus the Hessian of the log-likelihood at the estimate.
     fisher_information : ndarray of shape (d, d)
         The outer-product estimate: the sum over observations of score times score.
     covariance, sandwich_covariance : ndarray of shape (d, d)
+        The covariance of the estimate, from the observed information and by the sandwich formula.
     n_observations : int
+        The number of terms that the log-likelihood returned.
     converged : bool
+        Whether the search reached a maximum.
     engine : {"compiled", "python"}
         Where the log-likelihood was evaluated.
     engine_reason : str or None
-        Why that was in Python.
+        Why the log-likelihood ran in Python, if it did.
+
+    Examples
+    --------
+    >>> from scipy.stats import poisson
+    >>> from bootmix.inference import maximum_likelihood
+    >>> counts = [2, 5, 3, 6]
+    >>> fit = maximum_likelihood(lambda k, rate: poisson.logpmf(k, rate), {"rate": 1}, counts)
+    >>> print(fit["rate"].round(2), fit.standard_error.round(2), fit.n_observations)
+    4.0 [1.] 4
     """
 
     _stored = "model bounds correlation"
@@ -106,24 +124,37 @@ class LikelihoodResult(NamedResult, Stored):
     def confidence_interval(
         self, confidence_level: float = 0.95, method: str = "wald", *, parameters: Any = None
     ) -> ConfidenceInterval:
-        """An interval for each parameter, within its bounds.
+        """Compute a confidence interval for each parameter, within its bounds.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
+            The level of each interval, strictly between 0 and 1.
         method : {"wald", "sandwich", "profile"}, default "wald"
             "wald" and "sandwich" are the estimate plus or minus z standard errors. They warn if
             they had to stop at a bound and the likelihood is far from quadratic. "profile" holds
             the values that a likelihood-ratio test accepts. It warns if it cannot reach an end, or
             finds a higher likelihood than the fit's.
-        parameters : int, str or a sequence of them, optional
-            Only these, each given by its position, its name or the name of its block. No other is
-            profiled.
+        parameters : int, str or sequence of int or str, optional
+            The parameters to give intervals for, each by its position, by its name such as
+            "beta[2]", or by the name of its array such as "beta". The default is all. No other
+            parameter is profiled, which saves time.
 
         Returns
         -------
         ConfidenceInterval
             `low` and `high` are vectors, with the parameters in the order that was asked for.
+
+        Examples
+        --------
+        >>> from scipy.stats import poisson
+        >>> from bootmix.inference import maximum_likelihood
+        >>> counts = [2, 5, 3, 6]
+        >>> fit = maximum_likelihood(lambda k, rate: poisson.logpmf(k, rate), {"rate": 1}, counts)
+        >>> print(*(end.round(2) for end in fit.confidence_interval()))
+        [2.04] [5.96]
+        >>> print(*(end.round(1) for end in fit.confidence_interval(method="profile")))
+        [2.3] [6.3]
         """
         z = ndtri((1 + check_confidence_level(confidence_level)) / 2)
         if method not in ("wald", "sandwich", "profile"):

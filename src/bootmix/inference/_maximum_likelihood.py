@@ -50,6 +50,9 @@ def maximum_likelihood(
 ) -> LikelihoodResult:
     """Estimate a model's parameters and their uncertainty by maximum likelihood.
 
+    The search finds a local maximum near `theta0`. The parameters need no scaling, and you need not
+    supply derivatives.
+
     Parameters
     ----------
     log_likelihood : callable
@@ -59,22 +62,28 @@ def maximum_likelihood(
     theta0 : float, array_like or dict
         Where the search starts. A dict of numbers and arrays names the parameters.
     data : object, optional
-        Passed on as it is, except that a list of numbers becomes an array. With a dict for
-        `theta0`, a tuple is spread over several arguments if the function takes so many.
-    bounds : optional
-        A pair (low, high) with None for no bound, a pair for each parameter, "simplex" or
-        "ordered". With a dict for `theta0`, a dict of those for any of its names.
+        The data for `log_likelihood`, which gets it as it is, except that a list of numbers becomes
+        an array. If `theta0` is a dict, a tuple is spread over several arguments, provided that the
+        function takes that many.
+    bounds : pair, sequence of pairs, {"simplex", "ordered"} or dict, optional
+        Limits on the parameters: one pair ``(low, high)`` for all of them, with None for no bound,
+        or a pair for each. "simplex" means positive numbers that sum to 1, and "ordered" means
+        increasing numbers. If `theta0` is a dict, pass a dict of those for any of its names.
     args : tuple, optional
+        More positional arguments for `log_likelihood`, `score` and `hessian`.
     kwargs : dict, optional
-        More arguments for `log_likelihood`, `score` and `hessian`.
+        More keyword arguments for those functions.
     score : callable, optional
-        Takes the same arguments, and returns each observation's gradient, as (n, d) or as a dict
-        of the named blocks. For a log-likelihood that is one number, it returns (d,).
+        The gradient of the log-likelihood. It takes the same arguments, and returns each
+        observation's gradient, as an array of shape (n, d) or as a dict by name. For a
+        log-likelihood that is one number, it returns shape (d,).
     hessian : callable, optional
-        Takes the same arguments, and returns that of the total log-likelihood, as (d, d).
+        The Hessian of the total log-likelihood. It takes the same arguments, and returns an array
+        of shape (d, d).
     engine : {"auto", "compiled", "python"}, default "auto"
-        Where `log_likelihood` runs. One in plain NumPy and SciPy is compiled with its exact
-        gradient, and "compiled" raises an error if it cannot be.
+        Where `log_likelihood` runs. Under "auto", a function in plain NumPy and SciPy can be
+        compiled with its exact gradient, and any other runs in Python. "compiled" raises an error
+        if it cannot be compiled, and "python" never compiles it.
 
     Returns
     -------

@@ -23,7 +23,7 @@ class Probabilities(NamedTuple):
 
 
 def model_probabilities(results: Mapping[Any, Any], *, prior: Any = None) -> dict[Any, float]:
-    """The posterior probability of each model, from the evidences of their fits to the same data.
+    """Compute each model's posterior probability from the evidences of fits to the same data.
 
     Parameters
     ----------

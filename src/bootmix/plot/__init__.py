@@ -1,4 +1,7 @@
-"""One picture for each call. Each takes `ax=` and returns the axes. It needs `bootmix[plot]`."""
+"""Plots of bootmix's results. They need Matplotlib, which ``bootmix[plot]`` installs.
+
+Each function draws one plot, on new axes or on those passed as `ax`, and returns the axes.
+"""
 
 from bootmix._core.storage import publish as _publish
 from bootmix.plot._chains import autocorrelation, trace

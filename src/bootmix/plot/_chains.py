@@ -17,21 +17,28 @@ MOST_PANELS = 100
 
 
 def trace(chains: Any, parameter: Any = 0, *, discard: int = 0, ax: Any = None) -> Any:
-    """Each chain's draws in order, with a tick below each divergence.
+    """Plot each chain's draws in order, with a tick below each divergence.
+
+    Chains that have converged overlap, and show no trend and no long flat stretch.
 
     Parameters
     ----------
     chains : Trace or EnsembleSampler
-    parameter : int, str or a list of them, default 0
-        Its number, one of `Trace.names` or of the sampler's `parameter_names`, or its label. A
-        block or a list gives a panel for each of its parameters.
+        The result of a sampler in `bootmix.mcmc`, or an ensemble sampler that has been run.
+    parameter : int, str or list of int or str, default 0
+        The parameter to show, by its position, by its label, or by one of `Trace.names` or of the
+        sampler's `parameter_names`. A list, or the name of an array of parameters, gives a panel
+        for each.
     discard : int, default 0
         How many draws to leave out at the start of each chain.
-    ax : matplotlib.axes.Axes, or one for each panel, optional
+    ax : matplotlib.axes.Axes or sequence of Axes, optional
+        The axes to draw on, one for each panel. By default, a new figure is made.
 
     Returns
     -------
-    Axes, or an array of them for a list or a block of several parameters
+    matplotlib.axes.Axes or ndarray of Axes
+        The axes that were drawn on. They are an array if `parameter` is a list or picks several
+        parameters.
 
     Examples
     --------
@@ -57,7 +64,30 @@ def trace(chains: Any, parameter: Any = 0, *, discard: int = 0, ax: Any = None) 
 def autocorrelation(
     chains: Any, parameter: Any = 0, *, max_lag: int = 50, discard: int = 0, ax: Any = None
 ) -> Any:
-    """Each chain's autocorrelation, up to `max_lag`. The other arguments are those of `trace`.
+    """Plot each chain's autocorrelation against the lag.
+
+    The sooner it falls to zero, the more information each draw adds.
+
+    Parameters
+    ----------
+    chains : Trace or EnsembleSampler
+        The result of a sampler in `bootmix.mcmc`, or an ensemble sampler that has been run.
+    parameter : int, str or list of int or str, default 0
+        The parameter to show, by its position, by its label, or by one of `Trace.names` or of the
+        sampler's `parameter_names`. A list, or the name of an array of parameters, gives a panel
+        for each.
+    max_lag : int, default 50
+        The greatest lag to show.
+    discard : int, default 0
+        How many draws to leave out at the start of each chain.
+    ax : matplotlib.axes.Axes or sequence of Axes, optional
+        The axes to draw on, one for each panel. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes or ndarray of Axes
+        The axes that were drawn on. They are an array if `parameter` is a list or picks several
+        parameters.
 
     Examples
     --------

@@ -31,28 +31,33 @@ DIVERGENCE: dict[str, Any] = {"color": "C3", "linestyle": "", "marker": "o", "ma
 def corner(
     chains: Any, parameters: Any = None, *, truths: Any = None, discard: int = 0, ax: Any = None
 ) -> Array:
-    """A histogram of each parameter, and the draws of each pair, with any divergences in red.
+    """Plot a histogram of each parameter and the draws of each pair, with divergences in red.
 
     The contours hold 50% and 90% of the draws. Above each histogram are its mean and standard
-    deviation. The axes leave out a long tail's last 0.5%, unless it has a divergence or a truth.
+    deviation. The axes leave out the last 0.5% of a long tail, unless a divergence or a true value
+    lies there.
 
     Parameters
     ----------
     chains : Trace or EnsembleSampler
+        The result of a sampler in `bootmix.mcmc`, or an ensemble sampler that has been run.
     parameters : list of int or str, optional
-        Numbers, names, blocks or labels, which pick up to 20 parameters. The default is all that
-        vary or, if those are over 10, the first 10 of the smallest blocks.
+        Up to 20 parameters to show, by position, name or label. The name of an array picks all its
+        items. The default is all the parameters that vary. If those are more than 10, it is the
+        first 10, taking the smallest arrays first.
     truths : dict or array_like, optional
-        Values to mark: by name, block or label, or one for each parameter that is shown, or for
-        each that there is. NaN marks nothing.
+        Values to mark with dashed lines. A dict gives them by name or label. An array has a value
+        for each parameter that is shown, or for each in the model. NaN marks nothing.
     discard : int, default 0
         How many draws to leave out at the start of each chain.
-    ax : square array of matplotlib.axes.Axes, optional
+    ax : ndarray of matplotlib.axes.Axes, optional
+        A square grid of axes, with a row and a column for each parameter that is shown. By default,
+        a new figure is made.
 
     Returns
     -------
-    ndarray of Axes, of shape (parameter, parameter)
-        Those above the diagonal are hidden.
+    ndarray of matplotlib.axes.Axes
+        The square grid of axes. Those above the diagonal are hidden.
 
     Examples
     --------

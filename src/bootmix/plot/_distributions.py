@@ -12,15 +12,22 @@ from bootmix.stats._results import BootstrapResult
 
 
 def bootstrap_distribution(result: Any, which: int | str = 0, *, ax: Axes | None = None) -> Axes:
-    """A histogram of the resamples' statistics, with the estimate and its interval.
+    """Plot a histogram of a bootstrap distribution, with the estimate and its interval.
 
     Parameters
     ----------
-    result
-        Of `bootstrap` (SciPy's too) or `bootstrap_regression`, whose interval here is at 95%.
+    result : BootstrapResult or RegressionBootstrapResult
+        The result of `bootstrap`, bootmix's or SciPy's, or of `bootstrap_regression`. For a
+        regression, the interval is drawn at 95%.
     which : int or str, default 0
-        The element of a statistic that has several, or the coefficient.
+        The entry of the statistic, or the coefficient, to show, by its position or its name.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

@@ -37,20 +37,23 @@ def intervals(
     discard: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """A forest plot, with a line for each entry, group, coefficient or parameter.
+    """Draw a forest plot, with an estimate and its interval on each line.
+
+    There is a line for each entry, group, coefficient or parameter, up to 300 in all.
 
     Parameters
     ----------
-    result
+    result : result object, estimator or dict
         A result of `bootstrap`, `bootstrap_regression` or `maximum_likelihood`; a fitted linear
-        model or its summary; a `Trace` or an `EnsembleSampler`; or a dict of any of these. The
-        result of `permutation_test` shows the observed value beside the range of the permutations.
-    which : int, str or a list of them, optional
-        The lines to show, by number or by name. For `bootstrap`'s result, a group, a name or a
-        column picks every line that has it, and a tuple those that have all its items. A trace
-        also takes the names of its blocks.
+        model or its summary; a `Trace` or an `EnsembleSampler`; or a dict of any of these. For a
+        result of `permutation_test`, the observed value is shown beside the range of the
+        permutations.
+    which : int, str, tuple or list, optional
+        The lines to show, by position or by name. For a result of `bootstrap`, a group, a name or a
+        column picks every line that has it, and a tuple picks the lines that have all its items.
+        For a trace, the name of an array picks all its items.
     confidence_level : float, default 0.95
-        For a result that has no level of its own. `bootstrap`'s result and a summary have one.
+        The level of the intervals. A result of `bootstrap` and a summary keep their own level.
     simultaneous : bool, default False
         For `bootstrap`'s result, show `simultaneous_interval()` too, as a thinner line.
     reference : float, optional
@@ -58,7 +61,12 @@ def intervals(
     discard : int, default 0
         How many draws to leave out at the start of each chain.
     ax : matplotlib.axes.Axes, optional
-        By default the figure is new, and tall enough for its lines.
+        The axes to draw on. By default, a new figure is made, tall enough for its lines.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

@@ -18,17 +18,25 @@ from bootmix.plot._wrappers import Unwrapped, unwrap
 def mixture_density(
     model: Any, X: Any = None, *, feature: int | str = 0, ax: Axes | None = None
 ) -> Axes:
-    """One feature's density under a mixture, and each component's part in it.
+    """Plot one feature's density under a Gaussian mixture, and each component's part in it.
 
     Parameters
     ----------
     model : GaussianMixture or BayesianGaussianMixture
-        Fitted; scikit-learn's will do. It may be inside a pipeline, `Bumping` or a search. The
-        picture is then of the features that the mixture sees, and X is transformed to them.
+        A fitted mixture, bootmix's or scikit-learn's. It may be inside a pipeline, `Bumping` or a
+        search. The plot then shows the features that the mixture sees, and `X` is transformed to
+        them.
     X : array_like of shape (n_samples, n_features), optional
-        If given, its histogram is drawn too.
+        Data to draw as a histogram behind the curves.
     feature : int or str, default 0
+        The feature to show, by its position or its name.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -61,9 +69,27 @@ def mixture_ellipses(
     confidence_level: float = 0.95,
     ax: Axes | None = None,
 ) -> Axes:
-    """For two `features`, the ellipse that holds `confidence_level` of each component.
+    """Draw an ellipse for each component of a Gaussian mixture, in the plane of two features.
 
-    `model`, `X` and `ax` are as in `mixture_density`.
+    Parameters
+    ----------
+    model : GaussianMixture or BayesianGaussianMixture
+        A fitted mixture, bootmix's or scikit-learn's. It may be inside a pipeline, `Bumping` or a
+        search. The plot then shows the features that the mixture sees, and `X` is transformed to
+        them.
+    X : array_like of shape (n_samples, n_features), optional
+        Data to draw as points behind the ellipses.
+    features : pair of int or str, default (0, 1)
+        The features on the horizontal and vertical axes, by position or by name.
+    confidence_level : float, default 0.95
+        The share of a component's probability that its ellipse holds.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -97,9 +123,23 @@ def mixture_ellipses(
 
 
 def em_log_likelihood(fit: Any, *, ax: Axes | None = None) -> Axes:
-    """The log-likelihood at each iteration, of a `GaussianMixture` or `expectation_maximization`.
+    """Plot the log-likelihood at each iteration of EM.
 
-    For a `BayesianGaussianMixture`, it is the variational lower bound.
+    A curve that is still rising at its end means that the fit stopped too soon.
+
+    Parameters
+    ----------
+    fit : GaussianMixture, BayesianGaussianMixture or EMResult
+        A fitted mixture, which may be inside a pipeline, `Bumping` or a search, or the result of
+        `expectation_maximization`. For a `BayesianGaussianMixture`, the curve is the variational
+        lower bound.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

@@ -21,24 +21,33 @@ from bootmix.plot._wrappers import Unwrapped, unwrap
 def model_comparison(
     models: Any, X: Any = None, y: Any = None, *, xlabel: str = "model", ax: Axes | None = None
 ) -> Axes:
-    """Each model's log evidence or, given data, its BIC. The best is marked.
+    """Plot each model's log evidence or, given data, its BIC, and mark the best.
 
-    For an averaging estimator whose members do not all have that, it shows their weights instead,
-    each labelled with the member's cross-validated loss if the weights come from stacking.
+    For an averaging estimator whose members do not all have that score, the plot shows their
+    weights instead. If the weights come from stacking, each is labelled with the member's
+    cross-validated loss.
 
-    For your own models, it shows their posterior probabilities with any Monte Carlo error, or the
-    scores in a table from `arviz.compare`.
+    For your own models, the plot shows their posterior probabilities with any Monte Carlo error, or
+    the scores in a table from `arviz.compare`.
 
     Parameters
     ----------
     models : dict, list, DataFrame, AveragingRegressor or AveragingClassifier
-        Fitted models, by name or by number. Each, or the averaging estimator, may be inside a
-        pipeline, `Bumping` or a search. Or a dict that `inference.model_probabilities` takes or
-        returns, or the table of `arviz.compare`.
+        The fitted models, as a dict by name, as a list, or as the members of an averaging
+        estimator. A model or the averaging estimator may be inside a pipeline, `Bumping` or a
+        search. You may also pass a dict that `bootmix.inference.model_probabilities` takes or
+        returns, or the table from `arviz.compare`.
     X, y : array_like, optional
-        The data for `bic`. A mixture needs no y.
+        The data on which to compute each model's BIC. A mixture needs no `y`.
     xlabel : str, default "model"
+        The label of the horizontal axis.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -108,7 +117,21 @@ def _weights(average: Any, ax: Axes) -> Axes:
 
 
 def inclusion_probabilities(model: Any, *, most: int = 30, ax: Axes | None = None) -> Axes:
-    """How probable it is that each predictor is in a `LinearBMA`'s model, for the `most` likeliest.
+    """Plot the posterior probability that each predictor belongs in a linear model.
+
+    Parameters
+    ----------
+    model : LinearBMA
+        The fitted model average. It may be inside a pipeline, `Bumping` or a search.
+    most : int, default 30
+        The most predictors to show. The likeliest come first.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -131,13 +154,22 @@ def inclusion_probabilities(model: Any, *, most: int = 30, ax: Axes | None = Non
 
 
 def bias_variance(results: Any, *, xlabel: str = "model", ax: Axes | None = None) -> Axes:
-    """Stack the noise, squared bias and variance of each result of `ensemble.bias_variance`.
+    """Plot each model's noise, squared bias and variance as a stacked bar.
 
     Parameters
     ----------
-    results : result, or a dict or list of them
+    results : BiasVarianceResult, or dict or list of BiasVarianceResult
+        What `bootmix.ensemble.bias_variance` returned. The keys of a dict label the bars. Unless
+        every result knows its noise, the noise and the squared bias are drawn as one.
     xlabel : str, default "model"
+        The label of the horizontal axis.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

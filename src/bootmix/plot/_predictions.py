@@ -27,27 +27,37 @@ def predictive_band(
     kwargs: dict[str, Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The median of your own model's predictions at each x, with a pointwise band about it.
+    """Plot the median of your own model's predictions at each x, with a pointwise band.
 
     Parameters
     ----------
     x : array_like of shape (n,) or (n, 1)
-        Numbers or dates, in any order.
-    predictions : array_like of shape (chain, draw, n) or (draw, n), a dict of those, or Trace
-        What `Trace.map` returns, or the trace to call it on. Each entry of a dict has its own
-        band, named by its key. If an array is passed alone, it is drawn against 0, 1, 2 and so on.
+        Where the predictions are made. These are numbers or dates, in any order.
+    predictions : array_like, dict of array_like or Trace, optional
+        What `Trace.map` returns, of shape (chain, draw, n) or (draw, n), or the trace to call it
+        on. Each entry of a dict has its own band, named by its key. If this is left out, the first
+        argument is taken as the predictions, and is drawn against 0, 1, 2 and so on.
     f : callable, optional
-        With a trace, the function to map, which returns a prediction at each x. If it takes one
-        more argument than it would be given, x is put first among its `args`.
+        With a trace, the function to map over its draws, which returns a prediction at each x. If
+        it takes one more argument than it would be given, `x` is put first among its `args`.
     y : array_like, optional
         If given, the observed data is drawn too.
     x_observed : array_like, optional
         Where y was observed, if that was not at x.
-    confidence_level : float or a list of them, default 0.95
-        The share of the draws that a band holds, with equal tails.
-    args, kwargs
-        As for `Trace.map`.
+    confidence_level : float or list of float, default 0.95
+        The share of the draws that a band holds, with equal tails. A list gives nested bands.
+    args : tuple, optional
+        More positional arguments for `f`. They come before named parameters, or after a vector of
+        parameters.
+    kwargs : dict, optional
+        More keyword arguments for `f`.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

@@ -30,24 +30,34 @@ def regression_band(
     basis: Callable[[Any], Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The fitted curve, with pointwise bands for the curve and, where known, for a new observation.
+    """Plot a fitted curve with its pointwise band.
+
+    If the model estimates the noise, a wider band shows where a new observation should fall.
 
     Parameters
     ----------
-    model
-        A fitted regressor with ``predict(X, return_std=True)``, whose bands are Student's for
-        least squares and otherwise Gaussian; a `PoissonRegressor`, drawn for one unit of
-        exposure; or the result of `bootstrap_regression`. A regressor may be inside a pipeline,
-        `Bumping` or a search, or end a `StackingRegressor`, whose members'
-        predictions are then taken as exact.
+    model : regressor or RegressionBootstrapResult
+        A fitted regressor that has ``predict(X, return_std=True)``, a `PoissonRegressor`, or the
+        result of `bootstrap_regression`. Bands from `return_std` use Student's t for least squares,
+        and otherwise the Gaussian. A Poisson model is drawn for one unit of exposure. A regressor
+        may be inside a pipeline, `Bumping` or a search. It may also be the last step of a
+        `StackingRegressor`, whose members' predictions are then taken as exact.
     x : array_like of shape (n,) or (n, 1)
-        The picture covers its range.
+        Values of the one predictor. The plot covers their range.
     y : array_like of shape (n,), optional
-        If given, the data is drawn too.
+        The response at each x. If it is given, the data are drawn too.
     confidence_level : float, default 0.95
+        The level of the bands at each x.
     basis : callable, optional
-        Turns a column of x into the model's X, as a transformer's `transform` does.
+        A function that turns a column of x into the model's features, such as a transformer's
+        `transform`. A pipeline needs none.
     ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -105,16 +115,31 @@ def posterior_curves(
     rng: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Curves drawn from a regression's posterior. The other arguments are as in `regression_band`.
+    """Plot curves drawn from the posterior of a Bayesian linear regression.
 
     Parameters
     ----------
-    model
-        A fitted `BayesianLinearRegression`, alone or inside a pipeline, `Bumping` or a search; or
-        the `Trace` of `sample_linear_regression`.
+    model : BayesianLinearRegression or Trace
+        The fitted model, which may be inside a pipeline, `Bumping` or a search, or the trace from
+        `sample_linear_regression`.
+    x : array_like of shape (n,) or (n, 1)
+        Values of the one predictor. The plot covers their range.
+    y : array_like of shape (n,), optional
+        The response at each x. If it is given, the data are drawn too.
     n_curves : int, default 30
+        How many curves to draw.
+    basis : callable, optional
+        A function that turns a column of x into the model's features, such as a transformer's
+        `transform`. A pipeline needs none.
     rng : int or Generator, optional
-        By default the curves differ at each call.
+        The seed for the draws. By default, the curves differ at each call.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default, a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------

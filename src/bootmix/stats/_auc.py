@@ -9,22 +9,25 @@ from bootmix.stats._resampling.samples import aligned_pair
 
 
 def auc(y_true: ArrayLike, y_score: ArrayLike, axis: int = 0) -> Any:
-    """The chance that a positive outscores a negative, with ties as halves.
+    """Compute the area under the ROC curve.
 
-    With ``paired=True``, `bootstrap` runs it compiled, and `sklearn.metrics.roc_auc_score` too.
+    This is the chance that a random positive has a higher score than a random negative, where a tie
+    counts as a half. With ``paired=True``, `bootstrap` runs it compiled, as it does
+    `sklearn.metrics.roc_auc_score`.
 
     Parameters
     ----------
     y_true : array_like
-        Two values, such as 0 and 1. The greater is the positive class.
+        The true classes, as two values such as 0 and 1. The greater is the positive class.
     y_score : array_like
-        Of the same length along `axis`. Their other axes broadcast.
+        The scores, as many as the classes along `axis`. The other axes of the two broadcast.
     axis : int, default 0
+        The axis of the observations.
 
     Returns
     -------
     float or ndarray
-        NaN where there is only one class, or NaN in the data.
+        The area. It is NaN where there is only one class, or where the data hold NaN.
 
     Examples
     --------

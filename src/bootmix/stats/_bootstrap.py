@@ -48,7 +48,11 @@ def bootstrap(
     progress: bool = False,
     checkpoint: Any = None,
 ) -> BootstrapResult:
-    """Bootstrap a confidence interval for a statistic. A drop-in for `scipy.stats.bootstrap`.
+    """Compute a bootstrap confidence interval for a statistic.
+
+    The data are resampled with replacement many times, and the spread of the statistic over the
+    resamples shows how uncertain it is. This is a drop-in for `scipy.stats.bootstrap`. The
+    arguments from `scheme` onwards are bootmix's additions.
 
     Parameters
     ----------
@@ -65,45 +69,53 @@ def bootstrap(
     batch : int, optional
         The most resamples that one call of a Python statistic gets. It never changes the result.
     vectorized : bool, optional
-        Whether `statistic` takes N-D arrays and an `axis`. By default, whether it has a
-        parameter of that name.
+        Whether `statistic` takes N-D arrays and an `axis` argument. By default, that is assumed if
+        it has a parameter named `axis`.
     paired : bool, default False
         Draw the same rows from every sample, instead of resampling them independently.
     axis : int, default 0
         The axis of the observations. Slices along the other axes share their resamples.
         If paired samples go to the statistic whole, a vector's observations are its only axis.
     confidence_level : float, default 0.95
-        Strictly between 0 and 1.
+        The level of the interval, strictly between 0 and 1.
     alternative : {"two-sided", "less", "greater"}, default "two-sided"
         "less" gives an interval from minus infinity, and "greater" one to infinity.
     method : {"BCa", "percentile", "basic", "normal", "studentized"}, default "BCa"
-        "normal" is the estimate plus or minus z standard errors, and "studentized" the bootstrap-t.
-    bootstrap_result : BootstrapResult or list of them, optional
-        An earlier result, bootmix's or SciPy's, whose distribution is kept and extended. Those in
-        a list are merged, and must come from these data with different seeds.
+        How to make the interval. "percentile" takes quantiles of the bootstrap distribution,
+        "basic" reflects those about the estimate, and "BCa" corrects them for bias and skewness.
+        "normal" is the estimate plus or minus z standard errors, and "studentized" is the
+        bootstrap-t.
+    bootstrap_result : BootstrapResult or list of BootstrapResult, optional
+        An earlier result, bootmix's or SciPy's, whose distribution is kept and extended. With
+        ``n_resamples=0`` it gives another interval from the same resamples. The results in a list
+        are merged, and must come from these data with different seeds.
     rng : int, Generator, BitGenerator or SeedSequence, optional
-        The source of the seed. If neither this nor `random_state` is passed, it is NumPy's
-        global state, which ``np.random.seed`` sets.
+        The seed, or a generator to take it from. One seed gives one result, for any number of
+        threads. If neither this nor `random_state` is passed, the seed comes from NumPy's global
+        state, which ``np.random.seed`` sets.
     random_state : int, RandomState or Generator, optional
         SciPy's older name for `rng`.
     scheme : Stratified, Clustered, Counted, Block, Bayesian or Parametric, optional
-        How to resample, if not row by row. Samples that are not paired take a list, one each.
+        How to resample. By default, rows are drawn independently. For samples that are not paired,
+        pass a list with a scheme for each.
     standard_error : callable, optional
         For "studentized", a function of the same samples that gives the statistic's standard
         error. By default that comes from the derivatives of a smooth statistic.
-    by : array_like, list of them or DataFrame, optional
+    by : array_like, list of array_like or DataFrame, optional
         One or several columns with a label for each row. Each group of rows is bootstrapped
-        apart, and the result has a leading axis of groups. With `rows=True` it may name columns.
+        separately, and the result has a leading axis of groups. With ``rows=True`` it may name
+        columns.
     rows : bool, default False
         Take `data` as one pandas or Polars DataFrame, resample its rows, and pass the statistic a
         DataFrame.
     engine : {"auto", "compiled", "python"}, default "auto"
-        "python" calls the statistic on every resample, and "compiled" raises if the statistic
-        cannot be compiled. If it can, but might then give other answers, it warns and uses Python.
+        Where the statistic runs. "auto" compiles it where it can, and "python" calls it on every
+        resample. "compiled" raises an error if the statistic cannot be compiled. If it can be, but
+        might then give other answers, "compiled" warns and uses Python.
     progress : bool, default False
         Show a progress bar.
-    checkpoint : path, optional
-        Save the work in this file, and resume from it when called again.
+    checkpoint : str or path-like, optional
+        A file in which to save the work as it goes. The same call resumes from that file.
 
     Returns
     -------
@@ -121,14 +133,29 @@ def bootstrap(
         statistic, if independent samples share cluster labels, if `bootstrap_result` comes without
         its `scheme`, if the statistic underflows or overflows, or if a group is too small.
 
+    See Also
+    --------
+    jackknife : Bias and standard error, with no random draws.
+    permutation_test : A test of whether samples differ, or are related.
+
     Examples
     --------
+    A 95% interval for the mean time between failures:
+
     >>> import numpy as np
     >>> from bootmix.stats import bootstrap
     >>> hours = [3, 5, 7, 18, 43, 85, 91, 98, 100, 130, 230, 487]
     >>> result = bootstrap((hours,), np.mean, rng=0)
     >>> print(np.round(result.confidence_interval), result.engine)
     [ 57. 231.] compiled
+
+    A function of your own is compiled too:
+
+    >>> def variation(x):
+    ...     return x.std() / x.mean()
+    >>> result = bootstrap((hours,), variation, rng=0)
+    >>> print(result.estimate.round(2), result.engine)
+    1.21 compiled
     """
     if vectorized not in (True, False, None):
         raise ValueError("`vectorized` must be `True`, `False`, or `None`.")

@@ -10,7 +10,9 @@ from bootmix.stats._resampling.samples import aligned_pair
 
 
 def correlation(x: ArrayLike, y: ArrayLike, axis: int = 0) -> Any:
-    """Pearson's correlation of `x` and `y`. With ``paired=True``, `bootstrap` runs it compiled.
+    """Compute Pearson's correlation of two samples.
+
+    With ``paired=True``, `bootstrap` runs it compiled.
 
     Parameters
     ----------
@@ -22,7 +24,7 @@ def correlation(x: ArrayLike, y: ArrayLike, axis: int = 0) -> Any:
     Returns
     -------
     float or ndarray
-        NaN where either sample is constant or holds NaN.
+        The correlation. It is NaN where either sample is constant or holds NaN.
 
     Examples
     --------

@@ -22,11 +22,12 @@ def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False)
     Parameters
     ----------
     data : sequence of array_like
-        The samples, such as ``(x,)`` or ``(x, y)``, with their rows along the first axis.
-        As for `bootstrap`, they may hold text, and paired ones may differ in shape.
+        The samples, such as ``(x,)`` or ``(x, y)``, with their rows along the first axis. They may
+        hold text, and paired samples may differ in shape, as a matrix ``X`` and a vector ``y`` do.
     statistic : callable
-        As for `bootstrap`. Most that it compiles have a closed form here, and cost O(n) or
-        O(n log n) in all. Any other is evaluated n times.
+        Takes one argument per sample and returns a number, an array, or a dict of those. Most
+        statistics that `bootstrap` compiles have a closed form here, and cost O(n) or O(n log n) in
+        all. Any other is evaluated n times.
     paired : bool, default False
         Leave the same row out of every sample. Otherwise the samples are independent, and
         their biases and variances add.

@@ -35,7 +35,7 @@ class PermutationTestResult(Stored):
     statistic : float or ndarray
         The statistic on the data.
     pvalue : float or ndarray
-        For the alternative that was asked for.
+        The p-value, for the alternative that was asked for.
     null_distribution : ndarray
         The statistic on each permutation, along the first axis.
     exact : bool
@@ -43,9 +43,18 @@ class PermutationTestResult(Stored):
     engine : {"compiled", "python"}
         Where the statistic was evaluated.
     engine_reason : str or None
-        Why that was in Python.
+        Why the statistic ran in Python, if it did.
     names, columns : list or None
-        As for `BootstrapResult`, the names of a dict's entries and of a DataFrame's columns.
+        `names` has the name of each entry if the statistic returns a dict or a pandas Series.
+        `columns` has the names of a DataFrame's columns if the statistic reduces each of them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.stats import permutation_test
+    >>> result = permutation_test(([1, 2, 3],), np.mean, permutation_type="samples")
+    >>> print(result.statistic, result.pvalue, result.null_distribution.shape, result.exact)
+    2.0 0.25 (8,) True
     """
 
     _stored = "alternative"
@@ -68,7 +77,12 @@ class PermutationTestResult(Stored):
         return tabulate(title, *self._table(), self.engine_reason or "")
 
     def to_frame(self) -> Any:
-        """As a pandas DataFrame, with a row for each entry of the statistic.
+        """Convert the result to a pandas DataFrame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each entry of the statistic, with the columns "observed" and "p-value".
 
         Examples
         --------
@@ -102,7 +116,10 @@ def permutation_test(
     engine: str = "auto",
     progress: bool = False,
 ) -> PermutationTestResult:
-    """Test a statistic against its permutations. A drop-in for `scipy.stats.permutation_test`.
+    """Test a null hypothesis by comparing a statistic with its values on permuted data.
+
+    This is a drop-in for `scipy.stats.permutation_test`. The arguments from `scheme` onwards are
+    bootmix's additions.
 
     Parameters
     ----------
@@ -112,32 +129,36 @@ def permutation_test(
         Takes one argument per sample and returns a number or an array. Most functions made of
         NumPy, `scipy.stats`, `sklearn.metrics` and pandas run compiled, with no edit.
     permutation_type : {"independent", "samples", "pairings"}, default "independent"
-        "independent" deals the pooled rows out to the samples again. "samples" exchanges paired
-        observations between the samples, or flips the signs of a single sample. "pairings"
-        reorders each sample by itself.
+        What is permuted. "independent" pools the rows and splits them among the samples afresh, to
+        test whether the samples come from one distribution. "samples" exchanges paired observations
+        between the samples, or flips the signs of a single sample. "pairings" reorders each sample
+        by itself, to test for association.
     vectorized : bool, optional
-        Whether `statistic` takes N-D arrays and an `axis`. By default, whether it has a
-        parameter of that name.
+        Whether `statistic` takes N-D arrays and an `axis` argument. By default, that is assumed if
+        it has a parameter named `axis`.
     n_resamples : int or inf, default 9999
         How many permutations to draw. If there are no more than this, each is taken once and the
         test is exact.
     batch : int, optional
         The most permutations that one call of a Python statistic gets. It never changes the result.
     alternative : {"two-sided", "less", "greater"}, default "two-sided"
-        The two-sided p-value is twice the lesser of the others, and at most 1.
+        Which values of the statistic count against the null hypothesis. The two-sided p-value is
+        twice the lesser of the other two, and at most 1.
     axis : int, default 0
         The axis of the observations. Slices along the other axes share their permutations.
     rng : int, Generator, BitGenerator or SeedSequence, optional
-        The source of the seed. If neither this nor `random_state` is passed, it is NumPy's
-        global state, which ``np.random.seed`` sets.
+        The seed, or a generator to take it from. One seed gives one result, for any number of
+        threads. If neither this nor `random_state` is passed, the seed comes from NumPy's global
+        state, which ``np.random.seed`` sets.
     random_state : int, RandomState or Generator, optional
         SciPy's older name for `rng`.
     scheme : Stratified or Clustered, optional
         Permute within strata, or permute whole clusters. With "independent", the labels are those
         of all the samples one after another, or `scheme` is a list with one for each sample.
     engine : {"auto", "compiled", "python"}, default "auto"
-        "python" calls the statistic on every permutation, and "compiled" raises if the statistic
-        cannot be compiled. A seed gives both the same permutations.
+        Where the statistic runs. "auto" compiles it where it can, "python" calls it on every
+        permutation, and "compiled" raises an error if it cannot be compiled. A seed gives the same
+        permutations under each.
     progress : bool, default False
         Show a progress bar.
 

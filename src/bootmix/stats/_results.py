@@ -24,7 +24,7 @@ class Provenance:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BootstrapResult(Stored):
-    """The result of `bootstrap`.
+    """The result of `bootstrap`. Print it to see a table of estimates and intervals.
 
     Attributes
     ----------
@@ -41,13 +41,21 @@ class BootstrapResult(Stored):
     engine : {"compiled", "python"}
         Where the statistic was evaluated.
     engine_reason : str or None
-        Why that was in Python.
+        Why the statistic ran in Python, if it did.
     groups : ndarray or None
         With `by`, the label of each group along the first axis. Several columns give tuples.
     names : list or None
         If the statistic returns a dict or a pandas Series, the name of each entry along its axis.
     columns : list or None
         If the statistic reduces each column of a DataFrame, their names along the last axis.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.stats import bootstrap
+    >>> result = bootstrap((range(50),), np.mean, rng=0)
+    >>> print(result.estimate, result.standard_error.round(), result.bootstrap_distribution.shape)
+    24.5 2.0 (9999,)
     """
 
     _stored = (
@@ -85,7 +93,7 @@ class BootstrapResult(Stored):
         return tabulate(f"Bootstrap of {count:,} resamples, {self._kind}", terms, columns, footer)
 
     def to_frame(self) -> Any:
-        """A pandas DataFrame with a row for each entry of the statistic.
+        """Convert the result to a pandas DataFrame, with a row for each entry of the statistic.
 
         Returns
         -------
@@ -156,7 +164,7 @@ class BootstrapResult(Stored):
         return {"greater": greater, "less": less}.get(alternative, both).reshape(shape)[()]
 
     def simultaneous_interval(self) -> ConfidenceInterval:
-        """Intervals that hold all the entries at once, at this result's confidence level.
+        """Compute intervals that cover all the entries at once, at this result's confidence level.
 
         Each is `confidence_interval`, lengthened by the sup-t method, which takes account of how
         the entries are correlated. An entry that has no interval is left out.
@@ -203,12 +211,20 @@ class JackknifeResult(Stored):
     estimate : float or ndarray
         The statistic on the data.
     bias, standard_error : float or ndarray
-        The jackknife's estimates of them.
+        The jackknife's estimates of the statistic's bias and standard error.
     values : ndarray
         The statistic with each row left out, along the last axis. Independent samples follow
         one another.
     names : list or None
         If the statistic returns a dict or a pandas Series, the name of each entry along its axis.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.stats import jackknife
+    >>> result = jackknife(([1, 2, 3, 6],), np.mean)
+    >>> print(result.standard_error.round(2), result.values.round(2))
+    1.08 [3.67 3.33 3.   2.  ]
     """
 
     estimate: Any

@@ -11,9 +11,13 @@ from bootmix.stats._resampling.base import Resampler, Scheme, WeightingResampler
 
 @dataclass(frozen=True)
 class Bayesian(Scheme):
-    """Keep the rows, and give them Dirichlet weights (Rubin 1981).
+    """The Bayesian bootstrap, which gives the rows random weights instead of redrawing them.
 
-    A statistic that does not run compiled must take `weights`, which sum to 1.
+    Pass it as the `scheme` of `bootstrap`. The weights have a flat Dirichlet distribution (Rubin
+    1981), so the bootstrap distribution is a posterior. Use ``method="percentile"`` for its
+    credible interval; "BCa" and "studentized" do not apply.
+
+    A statistic that does not run compiled must take an argument `weights`, which sum to 1.
 
     Examples
     --------

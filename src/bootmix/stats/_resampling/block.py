@@ -15,23 +15,37 @@ FEWEST_BLOCKS = 12  # with which a 95% interval for a normal mean covers about 9
 
 @dataclass(frozen=True)
 class Block(Scheme):
-    """Draw runs of neighbouring rows, for a stationary time series.
+    """The block bootstrap, which draws runs of neighbouring rows from a stationary time series.
+
+    Pass it as the `scheme` of `bootstrap`. Each block keeps the dependence among its rows. If the
+    series holds fewer than 12 blocks, the interval tends to be too short, and `bootstrap` warns.
 
     Parameters
     ----------
-    length : float, optional
-        The runs' length, or for "stationary" their mean length. By default it is `length_for` the
-        data, or the greatest among paired samples, of which text and times are left out.
+    length : int or float, optional
+        The length of a block, which is a whole number, or for "stationary" the mean length. By
+        default `length_for` chooses it from the data. Paired samples take the greatest of their
+        lengths, leaving out any text and times.
     kind : {"circular", "moving", "stationary"}, default "circular"
-        Runs wrap round the end; stay inside the series; or wrap and have geometric lengths.
+        "circular" blocks wrap round from the end of the series to its start, and "moving" blocks
+        stay inside it. "stationary" blocks wrap round and have random, geometric lengths.
+
+    Attributes
+    ----------
+    length, kind
+        The parameters, as given.
 
     Examples
     --------
+    Neighbouring values of a moving average are alike, and the plain bootstrap misses that:
+
     >>> import numpy as np
     >>> from bootmix.stats import Block, bootstrap
-    >>> x = np.tile([0, 1], 50)
-    >>> print(bootstrap((x,), np.mean, scheme=Block(4), method="percentile").standard_error)
-    0.0
+    >>> x = np.convolve(np.random.default_rng(0).normal(size=1000), np.ones(5), "valid")
+    >>> plain = bootstrap((x,), np.mean, rng=0)
+    >>> blocks = bootstrap((x,), np.mean, scheme=Block(20), rng=0)
+    >>> print(round(blocks.standard_error / plain.standard_error))
+    2
     """
 
     _suits_any_sample = True
@@ -50,7 +64,29 @@ class Block(Scheme):
             raise ValueError(f"`length` must be None or a {noun} of 1 or more, not {length!r}.")
 
     def length_for(self, series: Any) -> float:
-        """The given length, or that of Politis and White (2004), with the correction of 2009."""
+        """Find the block length that this scheme would use for a series.
+
+        Parameters
+        ----------
+        series : array_like of shape (n,)
+            At least 10 finite values, in the order of time.
+
+        Returns
+        -------
+        int or float
+            `length`, if one was given. Otherwise, the length that the rule of Politis and White
+            (2004) chooses, with its correction of 2009. It is rounded unless `kind` is
+            "stationary".
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.stats import Block
+        >>> noise = np.random.default_rng(0).normal(size=1000)
+        >>> smooth = np.convolve(noise, np.ones(5), "valid")
+        >>> Block().length_for(noise) < Block().length_for(smooth)
+        True
+        """
         if self.length is not None:
             return self.length
         x = numeric_array(series, "The series").astype(np.float64)

@@ -20,19 +20,27 @@ FEWEST_EFFECTIVE_CLUSTERS = 20
 
 @dataclass(frozen=True, eq=False)
 class Clustered(Scheme):
-    """Draw whole clusters. One that is drawn twice counts twice, and resamples vary in length.
+    """The cluster bootstrap, which draws whole groups of rows, such as all those of one user.
 
-    With under 30 clusters the interval tends to be too short, and `bootstrap` warns.
+    Pass it as the `scheme` of `bootstrap` when the rows of a cluster are not independent. A cluster
+    that is drawn twice counts twice, so resamples vary in length. With under 30 clusters the
+    interval tends to be too short, and `bootstrap` warns. As the `scheme` of `permutation_test`, it
+    permutes whole clusters.
 
     Parameters
     ----------
-    labels : array_like
+    labels : array_like of shape (n,)
         Each row's cluster.
-    strata : array_like, optional
-        Each row's stratum, as in a survey. A stratum of n clusters then has n - 1 of them drawn,
-        and each draw weighs n / (n - 1) (Rao and Wu 1988). The same label in two strata names two
-        clusters. A statistic that does not run compiled must take `weights`, which are 1 on the
-        data and multiply any survey weights.
+    strata : array_like of shape (n,), optional
+        Each row's stratum, as in a survey. From a stratum of m clusters, m - 1 are then drawn, and
+        each draw has the weight m / (m - 1) (Rao and Wu 1988). The same label in two strata names
+        two clusters. A statistic that does not run compiled must take an argument `weights`, which
+        are 1 on the data and should multiply any survey weights.
+
+    Attributes
+    ----------
+    labels, strata
+        The parameters, as given.
 
     Examples
     --------

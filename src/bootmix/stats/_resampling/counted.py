@@ -19,16 +19,23 @@ MINIATURE_ROWS = 4096
 
 @dataclass(frozen=True, eq=False)
 class Counted(Scheme):
-    """Let each row stand for a count of equal rows, at a cost that follows the rows as given.
+    """A scheme for aggregated data, in which each row stands for a count of equal rows.
 
-    The estimate and the distribution are those of ``np.repeat(x, counts)``. A statistic that does
-    not run compiled gets the table as it is, and must take `weights`, which are the counts of a
-    resample, as integers.
+    Pass it as the `scheme` of `bootstrap`. The estimate and the distribution are those of
+    ``np.repeat(x, counts)``, but the cost depends on the number of rows as given.
+
+    A statistic that does not run compiled gets the rows as given, and must take an argument
+    `weights`, which holds the counts of a resample as integers.
 
     Parameters
     ----------
+    counts : array_like of shape (n,)
+        How many times each row was observed: a whole number, which may be 0.
+
+    Attributes
+    ----------
     counts : array_like
-        A whole number for each row, which may be 0.
+        The counts, as given.
 
     Examples
     --------

@@ -14,9 +14,22 @@ from bootmix.stats._resampling.base import Resampler, Scheme
 
 @dataclass(frozen=True, eq=False)
 class Parametric(Scheme):
-    """Draw new rows from a fitted model: a frozen SciPy distribution, or a function ``(rng, n)``.
+    """The parametric bootstrap, which draws new rows from a fitted model.
 
-    For paired samples, a draw is a tuple with an array for each, or a matrix with a column each.
+    Pass it as the `scheme` of `bootstrap`, with a `method` other than "BCa". It cannot be combined
+    with ``rows=True`` or with `by`.
+
+    Parameters
+    ----------
+    model : SciPy distribution or callable
+        A distribution with its fitted parameters, such as ``expon(scale=50)``, or a function
+        ``model(rng, n)`` that draws n rows with the NumPy generator `rng`. For paired samples, a
+        draw is a tuple with an array for each sample, or a matrix with a column for each.
+
+    Attributes
+    ----------
+    model : SciPy distribution or callable
+        The model, as given.
 
     Examples
     --------

@@ -18,10 +18,24 @@ MOST_LONE_ROWS = 0.1  # as a share of all rows; it takes about 5% off the standa
 
 @dataclass(frozen=True, eq=False)
 class Stratified(Scheme):
-    """Resample within each stratum, so that each keeps its size and its places among the rows.
+    """The stratified bootstrap, which resamples within each stratum.
+
+    Pass it as the `scheme` of `bootstrap` when the design of the study fixed the size of each
+    stratum. Each keeps its size and its places among the rows. As the `scheme` of
+    `permutation_test`, it permutes within strata.
 
     Resampling n rows gives (n - 1) / n of their variance, so for strata of under 100 rows the
     standard error and the interval are widened to match. The distribution is left as drawn.
+
+    Parameters
+    ----------
+    labels : array_like of shape (n,)
+        Each row's stratum.
+
+    Attributes
+    ----------
+    labels : array_like
+        The labels, as given.
 
     Examples
     --------
