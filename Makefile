@@ -11,7 +11,7 @@ KERNEL_TESTS := tests/graph tests/stats/test_generated.py tests/stats/test_plann
     tests/mixture tests/linear_model tests/ensemble \
     $(wildcard tests/mcmc/test_[dem]*.py) tests/hardening/test_inputs.py tests/execution/test_checkpoints.py
 
-.PHONY: demo test lint sanitize soak bench dist clean
+.PHONY: demo test lint docs sanitize soak bench dist clean
 
 demo: .venv/with-plot
 	$(BIN)/python docs/examples/tour.py build/figures
@@ -24,6 +24,11 @@ lint: .venv/with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $$(find pyx -name "*.pyx" -o -name "*.px[di]") src/bootmix/_core/kernels/*.pxd
 	$(BIN)/mypy
+
+# The manual, as a site. It is built afresh, because Sphinx warns only of the pages that it reads.
+docs: .venv/with-docs
+	rm -rf build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --jobs auto docs build/docs
 
 # The kernels' tests, on a second build with bounds checks, AddressSanitizer and UBSan. Needs GCC.
 sanitize: .venv/with-dev
@@ -49,7 +54,7 @@ bench: .venv/with-bench
 	$(BIN)/python bench/run.py $(ARGS)
 
 clean:
-	rm -rf .venv build dist
+	rm -rf .venv build dist docs/api/generated
 
 .venv/built: pyproject.toml
 	$(PYTHON) -m venv .venv
