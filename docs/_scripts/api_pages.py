@@ -1,6 +1,7 @@
 """Find the public functions, classes and methods, and write their pages for Sphinx."""
 
 import inspect
+import re
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -107,6 +108,12 @@ def write_pages(app):
             path.write_text(text)
 
 
+def _unlink_properties(app, what, name, thing, options, lines):
+    """numpydoc links an attribute that is a property to an entry that these pages do not have."""
+    lines[:] = [re.sub(r":obj:`(\w+) <\1>`", r"**\1**", line) for line in lines]
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", _unlink_properties, priority=600)  # after numpydoc
     app.connect("config-inited", lambda app, config: write_pages(app))
     return {"parallel_read_safe": True}

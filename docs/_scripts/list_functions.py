@@ -21,11 +21,11 @@ INTRODUCTION = """\
 
 # Functions that compile
 
-Your statistic or log density may call the functions on this page and still run compiled. The page is
-generated from the tables that bootmix itself uses.
+Your statistic or log density may call the functions on this page and still run compiled. The page
+is generated from the tables that bootmix itself uses.
 
-- Only a call on values that depend on the resample or on the parameters needs to be listed. A call on
-  fixed data is made once, by the library itself.
+- Only a call on values that depend on the resample or on the parameters needs to be listed. A call
+  on fixed data is made once, by the library itself.
 - A listed function may not compile with every argument, and some compile only in a log density.
   Your function then runs in Python, and the result's `engine_reason` names the call.
 - Some of the classes must be built from fixed data, and can then be evaluated at computed points.
@@ -96,8 +96,8 @@ def paragraphs():
     functions, methods = functions_by_module()
     yield "## Operators and ufuncs"
     yield (
-        "Arithmetic, comparisons, indexing and assignment compile. So do the ufuncs of NumPy and of "
-        "`scipy.special`, such as `np.exp` and `gammaln`, and these methods of ufuncs: "
+        "Arithmetic, comparisons, indexing and assignment compile. So do the ufuncs of NumPy and "
+        "of `scipy.special`, such as `np.exp` and `gammaln`, and these methods of ufuncs: "
         f"{listed(methods['numpy.ufunc'])}. You may also use `np.r_`, `np.c_`, and NumPy's types "
         "of numbers, such as `np.float32`."
     )
@@ -129,8 +129,8 @@ def paragraphs():
     yield "## Derivatives of ufuncs"
     yield (
         "The gradient of a log density uses a formula for each of these ufuncs. For any other, and "
-        "for an argument with no closed form, such as the shape in `gammainc`, it takes differences "
-        "of that one function, which give about ten digits."
+        "for an argument with no closed form, such as the shape in `gammainc`, it takes "
+        "differences of that one function, which give about ten digits."
     )
     for library in ("numpy", "scipy.special"):
         yield f"**{library}**: {ufuncs(partials.TABLE, library)}"
