@@ -4,6 +4,8 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+from docutils import nodes
+
 sys.path.insert(0, str(Path(__file__).parent / "_scripts"))
 
 project = "bootmix"
@@ -17,6 +19,7 @@ extensions = [
     "api_pages",
 ]
 myst_heading_anchors = 4
+smartquotes = False  # a quoted option, such as "gini", must stay as it is typed
 default_role = "literal"  # docstrings put code between single backticks, as the pages do
 
 # _scripts/api_pages.py writes the pages of the reference, with each class's methods.
@@ -40,3 +43,15 @@ html_theme_options = {
     "show_toc_level": 2,
     "footer_start": ["sphinx-version"],
 }
+
+
+def trim_examples(app, doctree):
+    """Drop the blank line that doctest needs before an example's closing fence."""
+    for block in doctree.findall(nodes.literal_block):
+        if (text := block.astext()).endswith("\n"):
+            block.rawsource = text.rstrip()
+            block[:] = [nodes.Text(block.rawsource)]
+
+
+def setup(app):
+    app.connect("doctree-read", trim_examples)
