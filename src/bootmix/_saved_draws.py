@@ -112,7 +112,9 @@ def read_checkpoint(path: str | os.PathLike[str]) -> SavedDraws:
     """
     header, records, _ = decode(Path(path).read_bytes(), Path(path))
     if header is None:
-        raise ValueError(f"Nothing has been saved in {path} yet.")
+        raise ValueError(
+            f"Nothing has been saved in {path} yet. Read it again once the job has run for longer."
+        )
     function, settings, shape = header["function"], header["settings"], header["shape"]
     kept = [one for one in records if not one.series and one.stop > settings.get("n_warmup", 0)]
     none, axis = np.empty(0, header["dtype"]).reshape(shape), shape.index(-1)

@@ -22,7 +22,7 @@ def draw_seed(rng: Any, random_state: Any = None) -> Seed:
     """Take 16 bytes from `rng`, or else from `random_state`, or else from NumPy's global state."""
     source: Any
     if rng is not None:
-        source = rng if isinstance(rng, np.random.RandomState) else np.random.default_rng(rng)
+        source = rng if isinstance(rng, np.random.RandomState) else generator(rng)
     elif random_state is None or random_state is np.random:
         source = np.random
     elif isinstance(random_state, Integral):
@@ -39,6 +39,16 @@ def draw_seed(rng: Any, random_state: Any = None) -> Seed:
     else:
         high, low = divmod(int.from_bytes(source.bytes(16), "little"), 2**64)
     return Seed(low=low, high=high)
+
+
+def generator(rng: Any) -> np.random.Generator:
+    """`np.random.default_rng`, whose own errors do not name the argument."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"`rng` must be None, a non-negative integer or a NumPy Generator: {error}"
+        ) from None
 
 
 def keyed_generator(seed: Seed, *key: int) -> np.random.Generator:

@@ -53,7 +53,10 @@ def decode(data: bytes, path: Path) -> Contents:
         raise ValueError(f"{path} is not a bootmix checkpoint. Choose another path.")
     if not data.startswith(PREAMBLE):
         version = int.from_bytes(data[len(MAGIC) : len(PREAMBLE)], "little")
-        raise ValueError(f"{path} has checkpoint format {version}, which needs a later bootmix.")
+        raise ValueError(
+            f"{path} has checkpoint format {version}, which needs a later bootmix. Upgrade bootmix "
+            "to open it."
+        )
 
     header, end = None, len(PREAMBLE)
     by_series: dict[int, list[Record]] = {}

@@ -38,7 +38,10 @@ def locked(path: Path) -> Iterator[int]:
                 f"Another job is writing the checkpoint {path}. Give each job a path of its own."
             ) from None
         except OSError as error:
-            error.add_note(f"A checkpoint needs a file system with locks, unlike that of {path}.")
+            error.add_note(
+                f"A checkpoint needs a file system with locks, unlike that of {path}. Choose a "
+                "`checkpoint` path on another file system, such as a local disk."
+            )
             raise
         yield descriptor
     finally:

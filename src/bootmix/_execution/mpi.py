@@ -31,7 +31,11 @@ class Shards:
                     return side
             try:
                 if left[0] != right[0]:
-                    raise RuntimeError("The ranks are out of step, so their arithmetic differs.")
+                    raise RuntimeError(
+                        "The ranks are out of step, so their arithmetic differs. Make the same "
+                        "calls on every rank of `comm`, with the same libraries and the same "
+                        "BOOTMIX_SIMD."
+                    )
                 return left[0], merge(left[1], right[1])
             except Exception as error:
                 return Failure.of(error, "on comparing the ranks")

@@ -33,7 +33,9 @@ def _rectangular(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
     except ValueError as error:
-        raise ValueError(f"{name} is ragged: its rows differ in length.") from error
+        raise ValueError(
+            f"{name} is ragged: its rows differ in length. Give every row the same length."
+        ) from error
     _refuse_mask(values, name, array.ndim)
     return array
 
@@ -54,7 +56,10 @@ def _as_numbers(array: Array, values: Any, name: str, allow_complex: bool) -> Ar
             array = np.where(values.isna(), np.nan, array)
         for item in array.flat:
             if isinstance(item, list | tuple | np.ndarray):
-                raise ValueError(f"{name} is ragged: its items are sequences, not numbers.")
+                raise ValueError(
+                    f"{name} is ragged: its items are sequences, not numbers. Pass a rectangular "
+                    "array of numbers."
+                )
             if not isinstance(item, Number | np.bool_):
                 raise TypeError(f"{name} must be numeric, but holds {item!r:.60}.")
         array = np.array(array.tolist())  # finds the type, unless that is Decimal or Fraction
@@ -73,7 +78,7 @@ def finite_array(values: Any, name: str, *shapes: tuple[int, ...]) -> Array:
         allowed = " or ".join(map(str, dict.fromkeys(shapes)))
         raise ValueError(f"{name} must have shape {allowed}, not {array.shape}.")
     if not np.isfinite(array).all():
-        raise ValueError(f"{name} contains NaN or infinity.")
+        raise ValueError(f"{name} contains NaN or infinity. Remove or replace those values.")
     return array
 
 

@@ -34,7 +34,7 @@ def number_labels(labels: Any, name: str, n: int, allow_missing: bool = False) -
         missing = any(map(_is_missing, numbers))
     if missing or np.ma.is_masked(labels):
         if not allow_missing:
-            raise ValueError(f"{name} has missing labels.")
+            raise ValueError(f"{name} has missing labels. Drop those rows, or give them a label.")
         alone = np.array([_is_missing(label) for label in values.tolist()]) | np.ma.getmask(labels)
         return number_labels(np.where(alone, n + np.arange(n), numbered), name, n)
     return numbered

@@ -14,6 +14,6 @@ def require_memory(n_bytes: int, cause: str) -> None:
     allowed = resource.getrlimit(resource.RLIMIT_AS)[0]  # `ulimit -v`, or -1
     if n_bytes > (most := allowed if 0 < allowed < installed else installed):
         raise ValueError(
-            f"{cause} needs {n_bytes / 2**30:.3g} GiB of memory, "
-            f"and this process can have {most / 2**30:.3g} GiB."
+            f"{cause} needs {n_bytes / 2**30:.3g} GiB of memory, and this process can have "
+            f"{most / 2**30:.3g} GiB. Reduce that size, or allow the process more memory."
         )

@@ -114,7 +114,9 @@ def beta_binomial(successes: Any, trials: Any, prior: Any = (1, 1)) -> BetaBinom
             f"`successes` has shape {successes.shape} and `trials` {trials.shape}; they must match."
         ) from None
     if (successes > trials).any():
-        raise ValueError("`successes` cannot exceed `trials`.")
+        raise ValueError(
+            "`successes` cannot exceed `trials`. Pass the successes first, and then the trials."
+        )
     prior = numeric_array(prior, "`prior`")
     if prior.shape != (2,) or not (prior.min() >= 0 and prior.max() < np.inf):
         raise ValueError("`prior` must be a pair of finite, non-negative shapes.")
@@ -122,7 +124,8 @@ def beta_binomial(successes: Any, trials: Any, prior: Any = (1, 1)) -> BetaBinom
     if not (np.all(a) and np.all(b)):
         raise ValueError(
             "A `prior` shape of 0 needs a success in the data if it is the first, and a failure "
-            "if it is the second."
+            "if it is the second. Otherwise the posterior is improper, so use positive shapes "
+            "such as (0.5, 0.5)."
         )
     return BetaBinomialResult(a if np.ndim(a) else float(a), b if np.ndim(b) else float(b))
 

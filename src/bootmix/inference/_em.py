@@ -187,13 +187,15 @@ class _EMSequence:
             raise ValueError(
                 f"`log_likelihood` is {self.value} after EM step {self.n_steps}, at "
                 f"{self.theta!r:.200}. A step is faulty, the fit has collapsed, or the data is so "
-                "large or small that its squares overflow or underflow."
+                "large or small that its squares overflow or underflow. Check `e_step` and "
+                "`m_step`, try another `theta0`, or rescale the data."
             )
         if self.value < before - 1e-11 * (1 + abs(before)) and not self.first_fall:
             self.first_fall = (
                 f"The log-likelihood fell from {before:.12g} to {self.value:.12g} at EM step "
-                f"{self.n_steps}. EM cannot do that, so `e_step`, `m_step` or `log_likelihood` "
-                "is faulty, or loses its digits to rounding, as with data far from zero."
+                f"{self.n_steps}. EM cannot do that, so `e_step`, `m_step` or `log_likelihood` is "
+                "faulty, or loses its digits to rounding, as with data far from zero. Check that "
+                "all three describe one model, or centre the data."
             )
 
     def is_moving(self) -> bool:

@@ -29,7 +29,7 @@ def read_evidence(result: Any, name: Any) -> Evidence:
     if not (found.log_evidence < math.inf and found.error >= 0):
         raise ValueError(
             f"{noun} has a log evidence of {found.log_evidence} +/- {found.error}, which cannot be "
-            "compared. See to any warning that its fit gave."
+            "compared. Fit it again, following the advice in any warning that its fit gave."
         )
     return found
 
@@ -64,7 +64,10 @@ def _evidence(result: Any, noun: str) -> Evidence | None:
 def require_comparable(evidences: dict[Any, Evidence]) -> None:
     if pair := _differing({name: one.outcome for name, one in evidences.items() if one.outcome}):
         one, other = (f"{name!r} is for {evidences[name].outcome}" for name in pair)
-        raise ValueError(f"The evidence of {one}, and that of {other}, so they cannot be compared.")
+        raise ValueError(
+            f"The evidence of {one}, and that of {other}, so they cannot be compared. Fit every "
+            "model to the same outcome."
+        )
     priors = {name: one.improper_prior for name, one in evidences.items()}
     if pair := _differing(dict(sorted(priors.items(), key=lambda item: not item[1]))):
         raise ValueError(

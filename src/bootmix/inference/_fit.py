@@ -61,18 +61,22 @@ class Fit:
         if not maximum.is_quadratic:
             messages.append(
                 "The function is far from quadratic at its maximum, as at a kink or on a plateau, "
-                f"so the variances from the {matrix} cannot be trusted."
+                f"so the variances from the {matrix} cannot be trusted. Use the bootstrap, or "
+                "sample the posterior."
             )
         if fixed := listed(~self.free):
             messages.append(
                 f"The maximum is at a boundary of parameters {fixed}, where the normal "
-                "approximation fails, so their variances are NaN."
+                "approximation fails, so their variances are NaN. Widen `bounds` if they are too "
+                "tight. After `maximum_likelihood`, `confidence_interval(method='profile')` needs "
+                "no variance."
             )
         if maximum.singular:
             unknown = listed(~self.identified & self.free)
             messages.append(
                 f"The {matrix} is singular: parameters {unknown} are not identified, so their "
-                "variances are NaN. If a predictor has a large offset, centre it."
+                "variances are NaN. If a predictor has a large offset, centre it. Otherwise, "
+                "remove or fix a parameter that the others make redundant."
             )
         sd = self.standard_errors(self.root)
         if extreme := listed((sd < 1e-150) | (sd > 1e150)):

@@ -157,7 +157,9 @@ def laplace_approximation(
         found = parameters.call(log_density, x.copy(), call.args, call.kwargs)
         value = numeric_array(found, "The result of `log_density`")
         if value.size != 1:
-            raise ValueError(f"`log_density` must return one number, not shape {value.shape}.")
+            raise ValueError(
+                f"`log_density` must return one number, not shape {value.shape}. Sum its terms."
+            )
         return float(value.item())
 
     def search(objective: Objective) -> tuple[Fit, float, list[str]]:
@@ -170,7 +172,10 @@ def laplace_approximation(
 
     with np.errstate(all="ignore"):
         if not np.isfinite(height(start)):
-            raise ValueError(f"`log_density` is {height(start)} at `x0`.")
+            raise ValueError(
+                f"`log_density` is {height(start)} at `x0`. Start at a point where it is finite, "
+                "and check the data for NaN."
+            )
         in_python = Objective(height, low, high)
         fit, log_normalizer, messages = run_search(search, chosen, call, in_python, start)
         sd = fit.standard_errors(fit.root)

@@ -66,7 +66,10 @@ class LogLikelihood(StoredPart, kind="likelihood"):
     def _joined(self, scores: Mapping[str, Any]) -> Array:
         blocks = self.layout.blocks
         if set(scores) != set(blocks):
-            raise ValueError(f"`score` must return {list(blocks)}, not {list(scores)}.")
+            raise ValueError(
+                f"`score` must return {list(blocks)}, not {list(scores)}. Its dict needs the same "
+                "keys as `theta0`."
+            )
         with suppress(ValueError):
             return np.hstack([np.reshape(scores[k], (-1, math.prod(blocks[k]))) for k in blocks])
         shapes = {name: np.shape(scores[name]) for name in blocks}
@@ -107,9 +110,9 @@ class LogLikelihood(StoredPart, kind="likelihood"):
             is_fixed = objective.low[i] == objective.high[i]
             if slack < np.inf and not (is_fixed or abs(given * steps[i] - chords.mean()) <= slack):
                 raise ValueError(
-                    f"`score` is not the gradient of `log_likelihood`: at `theta0` it sums to "
+                    "`score` is not the gradient of `log_likelihood`: at `theta0` it sums to "
                     f"{given:.4g} for parameter {labels[i]!r}, where the slope is "
-                    f"{chords.mean() / steps[i]:.4g}."
+                    f"{chords.mean() / steps[i]:.4g}. Correct `score`, or leave it out."
                 )
 
     def gradient(self, theta: Array) -> Array:

@@ -129,7 +129,8 @@ def maximum_likelihood(
         if (score or hessian) and _curvatures_differ(fit.maximum):
             messages.append(
                 f"`{'hessian' if hessian else 'score'}` does not match the curvature of "
-                "`log_likelihood` at the estimate. The standard errors come from it."
+                "`log_likelihood` at the estimate. The standard errors come from it. Correct it, "
+                "or leave it out."
             )
         return fit, messages, _from_scores(fit, model.scores_at(fit, n, chosen), model.is_summed)
 

@@ -75,13 +75,16 @@ def weigh_models(results: Mapping[Any, Any], prior: Any) -> Probabilities:
     if not isinstance(results, Mapping):
         raise TypeError(f"`results` must be a dict of names and results, not {results!r:.60}.")
     if not results:
-        raise ValueError("`results` is empty.")
+        raise ValueError("`results` is empty. Pass a dict with a name and a fit for each model.")
     evidences = {name: read_evidence(result, name) for name, result in results.items()}
     require_comparable(evidences)
     logs, errors = np.array([one[:2] for one in evidences.values()]).T
     logs = logs + _log_prior(prior, list(results))
     if logs.max() == -np.inf:
-        raise ValueError("Every model has an evidence or a prior probability of zero.")
+        raise ValueError(
+            "Every model has an evidence or a prior probability of zero. Check `results` for log "
+            "evidences of minus infinity, and `prior` for zeros."
+        )
     found = _with_ranges(logs - logs.max(), errors)
     doubts = np.maximum(found.high - found.estimate, found.estimate - found.low)
     if doubts[worst := doubts.argmax()] > MOST_DOUBT:

@@ -61,7 +61,9 @@ def require(thing: Any, attribute: str, what: str) -> None:
     if isinstance(thing, BaseEstimator):
         check_is_fitted(thing)
     if not hasattr(thing, attribute):
-        raise TypeError(f"This picture needs {what}, not a {type(thing).__name__}.")
+        raise TypeError(
+            f"This picture needs {what}, not a {type(thing).__name__}. Check the first argument."
+        )
 
 
 def position(choice: Any, names: Sequence[str], argument: str) -> int:

@@ -53,7 +53,10 @@ def predictive_scores(table: Any, xlabel: str, ax: Axes | None) -> Axes:
     """The table of `arviz.compare`. The errors of the differences are those that decide."""
     column = next((name for name in SCORES if name in table.columns), None)
     if column is None or not ({"se", "dse"} <= set(table.columns) and len(table)):
-        raise TypeError("A table must come from `arviz.compare`, and have its columns.")
+        raise TypeError(
+            "A table must come from `arviz.compare`, and have its columns. Pass that table as "
+            "`models`, with its scores, 'se' and 'dse'."
+        )
     scale = table["scale"].iloc[0] if "scale" in table.columns else "log"
     scores, errors, gap_errors = (table[name].to_numpy(float) for name in (column, "se", "dse"))
     best, places = (scores if scale == "log" else -scores).argmax(), np.arange(len(scores))

@@ -30,7 +30,10 @@ class Draws:
             self.names = self.names if labels else list(chains.names)
         discard = whole_number(discard, 0, "`discard` must be a non-negative integer.")
         if discard >= values.shape[1]:
-            raise ValueError(f"`discard={discard}` leaves none of the {values.shape[1]} draws.")
+            raise ValueError(
+                f"`discard={discard}` leaves none of the {values.shape[1]} draws. Lower `discard`, "
+                "or run the chains for longer."
+            )
         self.values: Array = values[:, discard:]
         self.diverging = np.asarray(stats.get("diverging", np.zeros(values.shape[:2])), bool)
         self.diverging = self.diverging[:, discard:]

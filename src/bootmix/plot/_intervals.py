@@ -79,9 +79,14 @@ def intervals(
     level = check_confidence_level(confidence_level)
     results = result if isinstance(result, Mapping) else {None: result}
     if not results:
-        raise ValueError("`result` is an empty dict.")
+        raise ValueError(
+            "`result` is an empty dict. Pass a result, or a dict of names and results."
+        )
     if simultaneous and not all(isinstance(one, BootstrapResult) for one in results.values()):
-        raise TypeError("`simultaneous=True` needs the result of `bootstrap`.")
+        raise TypeError(
+            "`simultaneous=True` needs the result of `bootstrap`. Leave it out for any other "
+            "`result`."
+        )
     names, columns, kinds = [], [], []
     for key, one in results.items():
         lines, chosen = _chosen_lines(one, which, level, discard)
@@ -189,7 +194,10 @@ def _lines(result: Any, level: float) -> Lines:
         for ending in (("estimate", "mean"), "low", "high")
     ]
     if None in headings:
-        raise TypeError(f"The summary {result.title!r:.60} has no intervals.")
+        raise TypeError(
+            f"The summary {result.title!r:.60} has no intervals. Pass a `result` that has an "
+            "estimate and its low and high ends."
+        )
     values = np.array([result.columns[heading] for heading in headings])
     kind = f"{headings[0]} and {str(headings[1]).removesuffix('low')}interval"
     return Lines(result.labels or result.terms, values, kind)

@@ -190,10 +190,16 @@ def _rows(inner: Unwrapped, X: Any, names: list[str]) -> Array:
     X, d = inner.transform(X), len(names)
     given = [str(name) for name in getattr(X, "columns", names)]
     if hasattr(inner.model, "feature_names_in_") and given != names:
-        raise ValueError(f"X has the columns {given}, but the mixture's features are {names}.")
+        raise ValueError(
+            f"X has the columns {given}, but the mixture's features are {names}. Pass the columns "
+            "that it was fitted to, in that order."
+        )
     options = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "input_name": "X"}
     rows: Array = check_array(X, ensure_2d=d > 1, **options)
     rows = rows.reshape(len(rows), -1)
     if rows.shape[1] != d:
-        raise ValueError(f"X has {rows.shape[1]} features, but the mixture has {d}.")
+        raise ValueError(
+            f"X has {rows.shape[1]} features, but the mixture has {d}. Pass all the columns that "
+            "it was fitted to."
+        )
     return rows

@@ -87,7 +87,9 @@ def model_comparison(
         else:
             require(model, "bic", "models with `bic`, or no data, for their evidence")
             if y is None and get_tags(model).target_tags.required:
-                raise TypeError(f"The BIC of a {type(model).__name__} needs `y`.")
+                raise TypeError(
+                    f"The BIC of a {type(model).__name__} needs `y`. Pass the targets after `X`."
+                )
             rows = member.transform(X)
             values.append(model.bic(rows) if y is None else model.bic(rows, y))
 

@@ -71,7 +71,10 @@ def predictive_band(
     """
     levels = sorted(map(check_confidence_level, as_list(confidence_level)), reverse=True)
     if isinstance(x, str | Mapping | Trace):
-        raise TypeError(f"This picture needs an array first, not a {type(x).__name__}.")
+        raise TypeError(
+            f"This picture needs an array first, not a {type(x).__name__}. Pass the values of `x`, "
+            "and then `predictions`."
+        )
     if predictions is None:
         predictions = np.atleast_1d(numeric_array(x, "`predictions`"))
         x = np.arange(predictions.shape[-1])
@@ -132,14 +135,20 @@ def _quantiles(predictions: Any, n: int, shares: list[float]) -> Array:
             f"each x, not {values.shape}."
         )
     if not np.isfinite(values).all():
-        raise ValueError("`predictions` contains NaN or infinity.")
+        raise ValueError(
+            "`predictions` contains NaN or infinity. Check that the model is defined at every "
+            "`x`, for every draw."
+        )
     return np.quantile(values.reshape(-1, n).astype(float), shares, axis=0, overwrite_input=True)
 
 
 def _observed(grid: Array, x: Any, y: Any) -> tuple[Array, Array] | None:
     if y is None:
         if x is not None:
-            raise ValueError("`x_observed` needs `y`.")
+            raise ValueError(
+                "`x_observed` needs `y`. Pass the observed values as `y`, or leave out "
+                "`x_observed`."
+            )
         return None
     x, y = grid if x is None else _variable(x, "`x_observed`"), _variable(y, "`y`")
     if len(x) != len(y):

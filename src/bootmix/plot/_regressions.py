@@ -13,6 +13,7 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from bootmix._core.arrays import Array
+from bootmix._core.seeds import generator
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.settings import check_confidence_level, whole_number
 from bootmix.ensemble import BaggingRegressor, RandomForestRegressor
@@ -83,7 +84,10 @@ def regression_band(
         require(model, "predict", "a regressor or the result of `bootstrap_regression`")
         options = inspect.signature(model.predict).parameters
         if "return_std" not in options:
-            raise TypeError(f"{type(model).__name__} gives no `return_std`, and so no band.")
+            raise TypeError(
+                f"{type(model).__name__} gives no `return_std`, and so no band. Pass a `model` "
+                "whose `predict` takes it, or the result of `bootstrap_regression`."
+            )
         mean, std = model.predict(rows, return_std=True)
         is_bagged = isinstance(model, BaggingRegressor | RandomForestRegressor)
         stds = {"the curve" if is_bagged else "the prediction": std}
@@ -91,7 +95,10 @@ def regression_band(
             curve = model.predict(rows, return_std=True, include_noise=False)[1]
             stds = {"a new y": std, "the curve": curve}
         if mean.size != len(grid):
-            raise ValueError(f"This picture is for one target, but the model has {mean.shape[1]}.")
+            raise ValueError(
+                f"This picture is for one target, but the model has {mean.shape[1]}. Fit `model` "
+                "to one column of y."
+            )
         dof = getattr(getattr(model, "_solution", None), "residual_dof", 0) or np.inf
         mean, t = mean.ravel(), stdtrit(dof, (1 + level) / 2)
         bands = {name: (mean - t * s.ravel(), mean + t * s.ravel()) for name, s in stds.items()}
@@ -150,7 +157,7 @@ def posterior_curves(
     10
     """
     n_curves = whole_number(n_curves, 1, "`n_curves` must be a positive integer.")
-    inner, rng = unwrap(model), np.random.default_rng(rng)
+    inner, rng = unwrap(model), generator(rng)
     model, (grid, rows) = inner.model, _grid(inner, x, basis)
     if "noise_variance" in getattr(model, "blocks", ()):
         chosen = tuple(rng.integers(size, size=n_curves) for size in model.draws.shape[:2])

@@ -40,7 +40,10 @@ def auc(y_true: ArrayLike, y_score: ArrayLike, axis: int = 0) -> Any:
     positive, missing = y == y.max(axis=-1, keepdims=True), np.isnan(y) | np.isnan(score)
     either = positive | (y == y.min(axis=-1, keepdims=True))
     if not (either.all(axis=-1) | missing.any(axis=-1)).all():
-        raise ValueError("`y_true` must hold two classes. Are the arguments swapped?")
+        raise ValueError(
+            "`y_true` must hold two classes, but has more than two distinct values. Are the "
+            "arguments swapped? The classes come first, and the scores second."
+        )
 
     order = np.argsort(score, axis=-1)
     score, positive = (np.take_along_axis(a, order, axis=-1) for a in (score, positive))

@@ -170,7 +170,10 @@ def bootstrap(
     samples = check_frame(data, counted) if rows else check_samples(data, axis, paired, counted)
     method = choice(method, METHODS, "`method` must be in")
     if standard_error is not None and method != "studentized":
-        raise ValueError("`standard_error` needs method='studentized'.")
+        raise ValueError(
+            "`standard_error` needs method='studentized'. Pass that `method`, or leave out "
+            "`standard_error`."
+        )
     if standard_error is not None and not callable(standard_error):
         raise ValueError(f"`standard_error` must be a function, not {standard_error!r:.60}.")
     alternative = choice(alternative, ALTERNATIVES, "`alternative` must be one of")
@@ -185,7 +188,8 @@ def bootstrap(
         if isinstance(resampler, ModelResampler) and (rows or by is not None):
             raise ValueError(
                 "`Parametric` draws new values from one model, so it cannot be combined with "
-                "`rows=True` or with `by`."
+                "`rows=True` or with `by`. Pass the columns as paired samples, and make one call "
+                "for each group."
             )
         if method == "studentized" and resampler.kind == "DIRICHLET":
             raise ValueError(

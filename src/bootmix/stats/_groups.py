@@ -203,8 +203,9 @@ class GroupJob:
         if len(small := np.flatnonzero(flags & Flag.TOO_SMALL)):
             yield (
                 f"{self._some(small)} too small for an interval, which is NaN there. A group needs "
-                "two or more rows or clusters, more rows than strata, two or more clusters in each "
-                "stratum of `Clustered`, and more rows than a block has."
+                "two or more rows or clusters, more rows than strata, two or more clusters in "
+                "each stratum of `Clustered`, and more rows than a block has. Merge or drop the "
+                "small groups in `by`."
             )
         if len(doubted := np.flatnonzero(flags & Flag.DOUBTED)):
             messages = " ".join(self.one(doubted[0]).messages)

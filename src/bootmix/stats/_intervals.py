@@ -73,9 +73,9 @@ class Distribution:
             undefined = np.isnan(self.acceleration)
             if not np.isnan(ends[:, undefined]).all():
                 _warn_degenerate(
-                    "The BCa acceleration is undefined, because the jackknife values are all equal "
-                    "or not finite. It is taken as 0, which gives the bias-corrected percentile "
-                    "interval."
+                    "The BCa acceleration is undefined, because the jackknife values are all "
+                    "equal or not finite. It is taken as 0, which gives the bias-corrected "
+                    "percentile interval. To avoid the jackknife, pass method='percentile'."
                 )
         if _has_nan(ends):
             _warn_degenerate(self._why_no_interval(method) + self._where(np.isnan(ends)))
@@ -148,7 +148,7 @@ class Distribution:
                 "the data are huge or tiny, scale them so that their size is nearer to 1."
             )
         elif self.values.shape[1] == 1:
-            reason = "It needs more than one resample."
+            reason = "It needs more than one resample. Raise `n_resamples`."
         else:
             reason = (
                 "The bootstrap distribution is constant, lies wholly on one side of the estimate, "

@@ -28,7 +28,9 @@ class Naming:
             return
         if isinstance(result, Mapping):
             if not result:
-                raise ValueError("`statistic` returned an empty dict.")
+                raise ValueError(
+                    "`statistic` returned an empty dict. Return at least one named value."
+                )
             self.keys, self.names = list(result), []
             for key, value in result.items():
                 own = np.shape(value)[: np.ndim(value) - n_batch_axes]
@@ -53,8 +55,9 @@ class Naming:
         if not isinstance(result, Mapping) or result.keys() != set(self.keys):
             found = list(result) if isinstance(result, Mapping) else type(result).__name__
             raise ValueError(
-                f"`statistic` must return a dict with the same keys every time. On the data they "
-                f"were {self.keys!r:.200}, but on a resample it returned {found!r:.200}."
+                "`statistic` must return a dict with the same keys every time. On the data they "
+                f"were {self.keys!r:.200}, but on a resample it returned {found!r:.200}. Return "
+                "NaN for an entry that is undefined."
             )
         values = []
         for key in self.keys:

@@ -38,12 +38,15 @@ class PreviousResults:
 
     def _read(self, n_resamples: int) -> None:
         if not all(hasattr(result, "bootstrap_distribution") for result in self.results):
-            raise ValueError("`bootstrap_result` must have attribute `bootstrap_distribution'")
+            raise ValueError(
+                "`bootstrap_result` must have attribute `bootstrap_distribution'. Pass what an "
+                "earlier call of `bootstrap` returned."
+            )
         self.results = [r for r in self.results if np.size(r.bootstrap_distribution)]
         if not (self.results or n_resamples):
             raise ValueError(
                 "Either `bootstrap_result.bootstrap_distribution.size` or `n_resamples` must be "
-                "positive."
+                "positive. With `n_resamples=0`, pass an earlier result as `bootstrap_result`."
             )
         self.sources = [getattr(r, "_provenance", None) for r in self.results]
         self.had_scheme = any(getattr(result, "_has_scheme", False) for result in self.results)
@@ -78,14 +81,18 @@ class PreviousResults:
     def require_groups(self, labels: Array) -> None:
         for result in self.results:
             if not np.array_equal(getattr(result, "groups", None), labels):  # type: ignore[arg-type]
-                raise ValueError("`bootstrap_result` does not have the groups that `by` gives.")
+                raise ValueError(
+                    "`bootstrap_result` does not have the groups that `by` gives. Pass the same "
+                    "`by` as before, or leave out `bootstrap_result`."
+                )
 
     def require_names(self, names: list[Any] | None) -> None:
         for own in (getattr(result, "names", None) for result in self.results):
             if own and names and own != names:
                 raise ValueError(
                     f"`bootstrap_result` is for a statistic with the names {own!r:.200}, in that "
-                    f"order, and not {names!r:.200}."
+                    f"order, and not {names!r:.200}. Pass the same `statistic` as before, or leave "
+                    "out `bootstrap_result`."
                 )
 
     def compare(
@@ -115,8 +122,9 @@ class PreviousResults:
             size += part.shape[-1]
             if part.shape[:-1] != shape:
                 raise ValueError(
-                    f"`bootstrap_result` is for a statistic of shape {part.shape[:-1]}, "
-                    f"not {shape}."
+                    f"`bootstrap_result` is for a statistic of shape {part.shape[:-1]}, not "
+                    f"{shape}. Pass the same `statistic` and `data` as before, or leave out "
+                    "`bootstrap_result`."
                 )
         # The interval may need as much again, for a copy in float64 or for finding its ends.
         require_memory(2 * estimate.nbytes * size, f"`n_resamples={n_resamples:.6g}`")
@@ -144,11 +152,17 @@ class PreviousResults:
                     "bootmix's results have one; pass any other on its own."
                 )
             if source[0] != self.data:
-                raise ValueError(f"{which} is from different data, or another scheme or pairing.")
+                raise ValueError(
+                    f"{which} is from different data, or another scheme or pairing. Merge only "
+                    "results that have the `data`, `scheme` and `paired` of this call."
+                )
             if np.shape(result.estimate) != estimate.shape or not agree_to_rounding(
                 estimate, result.estimate, spread_of_draws(result.bootstrap_distribution)[..., 0]
             ):
-                raise ValueError(f"{which} is for another statistic: its estimate differs.")
+                raise ValueError(
+                    f"{which} is for another statistic: its estimate differs. Merge only results "
+                    "of the same `statistic`."
+                )
         streams = sorted((s, i) for i, source in enumerate(self.sources) for s in source[1])
         for (one, first), (other, second) in pairwise(streams):
             if one[:2] == other[:2] and other[2] <= one[3]:

@@ -155,7 +155,10 @@ def engine_of_errors(engine: Engine, function: Any, samples: Any, **options: Any
             f"but gave {own or errors.estimate.shape} for {names or engine.estimate.shape}."
         )
     if (errors.estimate < 0).any():
-        raise ValueError("`standard_error` returned a negative number for the data.")
+        raise ValueError(
+            "`standard_error` returned a negative number for the data. It must return the "
+            "statistic's standard error, which is 0 or more."
+        )
     return errors
 
 
@@ -179,7 +182,10 @@ def draw_studentized(
         fill_checked(errors, seed, own, units, "standard errors" if progress else None, saved, 1)
     own, centre = own[..., units.start :], estimate.astype(distribution.dtype)[..., None]
     if (own < 0).any():
-        raise ValueError("`standard_error` returned a negative number for a resample.")
+        raise ValueError(
+            "`standard_error` returned a negative number for a resample. It must return the "
+            "statistic's standard error, which is 0 or more."
+        )
     with np.errstate(all="ignore"):
         values = distribution[..., units.start :]
         distances = values - centre.astype(np.float64)

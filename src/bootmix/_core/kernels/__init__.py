@@ -15,7 +15,10 @@ with unbound():
 
 variant = os.environ.get("BOOTMIX_SIMD") or VARIANTS[-1]
 if variant not in VARIANTS:
-    raise ImportError(f"BOOTMIX_SIMD is {variant!r}, but this CPU runs only {', '.join(VARIANTS)}.")
+    raise ImportError(
+        f"BOOTMIX_SIMD is {variant!r}, but this CPU runs only {', '.join(VARIANTS)}. Set that "
+        "environment variable to one of those, or unset it."
+    )
 
 
 @cache

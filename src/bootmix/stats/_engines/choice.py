@@ -50,7 +50,7 @@ def choose_engine(
     if len(resamplers) > 1 and _needs_pairs(function):
         warn(
             "Without `paired=True` the samples are resampled apart, which destroys their "
-            "correlation.",
+            "correlation. Pass `paired=True` to draw the same rows from each.",
             category=UserWarning,
         )
     numeric = all(map(fits_float64, samples.arrays))
@@ -135,7 +135,10 @@ def choose_permuted_engine(
 def _leave_to_python(python: PythonEngine, reason: str, wanted: str) -> None:
     python.reason = f"The statistic runs in Python because {reason}."
     if wanted == "compiled":
-        raise ValueError(f"`engine` is 'compiled', but the statistic cannot be: {reason}.")
+        raise ValueError(
+            f"`engine` is 'compiled', but the statistic cannot be: {reason}. Change that, or pass "
+            "engine='auto' to let it run in Python."
+        )
 
 
 def _recorded(

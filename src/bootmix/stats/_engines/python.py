@@ -300,7 +300,10 @@ def _real_array(values: Any) -> Array:
     try:
         array = np.asarray(values)
     except ValueError as error:
-        raise ValueError("`statistic` must return the same shape every time.") from error
+        raise ValueError(
+            "`statistic` must return the same shape every time. Return NaN for an entry that is "
+            "undefined."
+        ) from error
     if array.dtype == object and all(isinstance(item, Real) for item in array.flat):
         array = array.astype(np.float64)
     if array.dtype.kind not in "biuf":

@@ -301,5 +301,8 @@ def _recorded_again(
 ) -> RecordedFormula:
     formula = kind(python, draws, trusted)
     if formula.refusal:
-        raise RuntimeError(f"The statistic is not the same here: {formula.refusal}.")
+        raise RuntimeError(
+            f"The statistic is not the same here: {formula.refusal}. Check that the workers have "
+            "the same code and libraries as the caller, or pass engine='python'."
+        )
     return formula

@@ -141,7 +141,10 @@ def make_resamplers(scheme: Any, samples: Samples) -> list[Resampler]:
                 f"bootmix's schemes, not {one!r:.60}."
             )
     if len(schemes) > len(sizes) == 1:
-        raise ValueError("`scheme` takes one scheme for a sample; they cannot be combined.")
+        raise ValueError(
+            "`scheme` takes one scheme for a sample; they cannot be combined. For clusters within "
+            "strata, use `Clustered(labels, strata=...)`."
+        )
     if len(schemes) != len(sizes) or not (listed or len(sizes) == 1 or scheme._suits_any_sample):
         raise ValueError(
             f"`data` has {len(sizes)} independent samples. Give `scheme` a list with one for each "

@@ -109,10 +109,15 @@ class BlockResampler(Resampler):
         self.kind = scheme.kind.upper()
         series = [x for array in arrays if is_numeric(array) for x in array.reshape(-1, self.n)]
         if scheme.length is None and not series:
-            raise ValueError("`Block` needs its `length` when no sample is numeric.")
+            raise ValueError(
+                "`Block` needs its `length` when no sample is numeric. Pass one, as in `Block(10)`."
+            )
         self.length = scheme.length or max(map(scheme.length_for, series))
         if self.length >= self.n:
-            raise ValueError(f"A block `length` of {self.length} needs more than {self.n} rows.")
+            raise ValueError(
+                f"A block `length` of {self.length} needs more than {self.n} rows. Choose a "
+                "`length` well below the number of rows."
+            )
         self.n_groups = int(self.n / self.length)  # which do not overlap
         self.group_of = np.arange(self.n) * self.n_groups // self.n
         if self.n_groups < 3:

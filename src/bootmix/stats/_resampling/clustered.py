@@ -75,7 +75,8 @@ class ClusterResampler(Resampler):
         self.most_rows = self.size * int(self.sizes.max())
         if self.size < 2:
             raise ValueError(
-                "`Clustered` needs two or more clusters, but its labels are all alike."
+                "`Clustered` needs two or more clusters, but its labels are all alike. Pass each "
+                "row's cluster as `labels`."
             )
 
     def __getstate__(self) -> dict[str, Any]:

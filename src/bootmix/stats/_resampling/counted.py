@@ -106,7 +106,9 @@ def _checked(given: Any, n: int) -> Array:
     if counts.shape != (n,):
         raise ValueError(f"{name} must have one count for each of {n} rows, not {counts.shape}.")
     if np.ma.is_masked(given) or not np.isfinite(counts).all():
-        raise ValueError(f"{name} has missing or infinite values.")
+        raise ValueError(
+            f"{name} has missing or infinite values. Drop those rows, or give them a count of 0."
+        )
     if counts.min() < 0:
         raise ValueError(
             f"{name} must not be negative, but row {counts.argmin()} has {counts.min():g}."

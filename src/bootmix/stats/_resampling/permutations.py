@@ -76,7 +76,7 @@ class Permutations:
         if self.count == 1:
             raise ValueError(
                 "Nothing can be permuted under this `scheme`: no stratum has rows or clusters "
-                "that could change places."
+                "that could change places. Merge strata, or check the labels in `scheme`."
             )
         self.total = int(self.count) if self.count <= min(n_resamples, MOST_COUNTED) else 0
 

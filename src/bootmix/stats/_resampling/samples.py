@@ -159,7 +159,10 @@ def _check_sizes(arrays: list[Array], paired: bool, is_counted: bool) -> None:
                 f"Sample {index} {found}."
             )
     if max(sizes) > MAX_ROWS:
-        raise ValueError(f"A sample may have up to {MAX_ROWS:,} rows, not {max(sizes):,}.")
+        raise ValueError(
+            f"A sample may have up to {MAX_ROWS:,} rows, not {max(sizes):,}. If rows of `data` "
+            "repeat, give `bootstrap` each once, with `scheme=Counted(counts)`."
+        )
     if paired and len(set(sizes)) > 1:
         raise ValueError(
             "When `paired is True`, all samples must have the same length along `axis`. "

@@ -64,7 +64,10 @@ class StratifiedResampler(Resampler):
         self.sizes = np.bincount(numbers)
         self.edges = np.r_[0, self.sizes.cumsum()]
         if len(self.edges) > self.n:
-            raise ValueError("Every stratum has one row, so every resample would be the data.")
+            raise ValueError(
+                "Every stratum has one row, so every resample would be the data. Give "
+                "`Stratified` labels that several rows share, or leave out `scheme`."
+            )
 
     def rows(self, seed: Seed, units: Array) -> Array:
         return self.order[super().rows(seed, units)[:, self.position_of]]
