@@ -35,37 +35,46 @@ class AveragingRegressor(RegressorMixin, Averaging):  # type: ignore[misc]
 
     Parameters
     ----------
-    estimators : list of (name, estimator)
-        Pipelines will do, and "drop" leaves one out.
+    estimators : list of (str, regressor)
+        The members and their names. A member may be a pipeline, or "drop" to leave it out.
     weights : {"stacking", "uniform", "bic", "evidence"}, default "stacking"
-        The non-negative weights with a sum of 1 that minimise the cross-validated squared error;
-        equal weights; or posterior model probabilities, from the members' `bic` or `log_evidence_`.
+        How to weigh the members. "stacking" finds the non-negative weights with a sum of 1 that
+        minimise the cross-validated squared error, and "uniform" makes them equal. "bic" and
+        "evidence" give posterior model probabilities, from the members' `bic` or `log_evidence_`.
     cv : int, splitter, iterable of splits or "loo", default 5
-        For stacking. Leave-one-out needs no refits for bootmix's linear models. Given `groups`,
-        an int or "loo" holds them out whole.
-    prior : array_like, optional
-        Each model's prior probability, for "bic" and "evidence".
+        The folds for stacking. Leave-one-out, "loo", needs no refits for bootmix's linear models.
+        If `fit` is given `groups`, an int or "loo" holds them out whole.
+    prior : array_like of shape (n_estimators,), optional
+        Each model's prior probability, for "bic" and "evidence". By default they are equal.
     n_jobs : int, optional
-        For fitting the members, as in scikit-learn.
+        The number of jobs that fit the members. The default is one, and -1 means all processors.
 
     Attributes
     ----------
-    weights_ : ndarray
-    estimators_, named_estimators_ : list, Bunch
-        The members that were not dropped, fitted to all the rows.
-    cv_losses_ : ndarray or None
-        With stacking, each member's own cross-validated loss.
+    weights_ : ndarray of shape (n_members,)
+        The weight of each member that was not dropped. The weights add up to 1.
+    estimators_ : list of estimators
+        Those members, fitted to all the rows.
+    named_estimators_ : sklearn.utils.Bunch
+        The same members, by name.
+    cv_losses_ : ndarray of shape (n_members,) or None
+        With stacking, each member's own cross-validated mean squared error.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
     engine_ : {"compiled", "python"}
-        "python" if any member's fit was not compiled.
+        It is "python" if any member's fit was not compiled.
     engine_reason_ : str or None
-        The member, setting or data that caused that.
+        The member, setting or data that was not compiled.
 
     Examples
     --------
     >>> from bootmix.ensemble import AveragingRegressor
     >>> from bootmix.linear_model import Ridge
-    >>> members = [("light", Ridge(0.01)), ("heavy", Ridge(100))]
-    >>> AveragingRegressor(members, cv="loo").fit([[0], [1], [2], [3]], [0, 1, 2, 3]).weights_
+    >>> model = AveragingRegressor([("light", Ridge(0.01)), ("heavy", Ridge(100))], cv="loo")
+    >>> X, y = [[0], [1], [2], [3]], [0, 1, 2, 3]
+    >>> model.fit(X, y).weights_
     array([1., 0.])
     """
 
@@ -73,11 +82,33 @@ class AveragingRegressor(RegressorMixin, Averaging):  # type: ignore[misc]
 
     @filters_kept()
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The weighted mean and, with `return_std`, the standard deviation of the mixture.
+        """Predict y by the weighted mean of the members' predictions.
 
-        That adds the spread between the models to each one's own predictive variance, noise
-        included. With stacking, a member other than bootmix's linear models adds at least its
-        cross-validated squared error.
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+        return_std : bool, default False
+            Whether to return the standard deviation of the mixture of the members too. That adds
+            the spread between them to each one's own predictive variance, noise included. With
+            stacking, a member other than bootmix's linear models adds at least its cross-validated
+            squared error.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The predictions.
+        std : ndarray of shape (n_samples,)
+            The standard deviations, only with `return_std`.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingRegressor
+        >>> from bootmix.linear_model import Ridge
+        >>> model = AveragingRegressor([("light", Ridge(0.01)), ("heavy", Ridge(100))], cv="loo")
+        >>> X, y = [[0], [1], [2], [3]], [0, 1, 2, 3]
+        >>> model.fit(X, y).predict([[4]]).round(1)
+        array([4.])
         """
         weights, means, stds = [], [], []
         for i, model, weight in self._with_weight(X):
@@ -94,7 +125,32 @@ class AveragingRegressor(RegressorMixin, Averaging):  # type: ignore[misc]
         return mean, np.hypot.reduce(parts, axis=0)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R²."""
+        """Compute the coefficient of determination, R², of the predictions.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+        y : array_like
+            Their true targets, in the shape of the predictions.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weight of each row in the score.
+
+        Returns
+        -------
+        float
+            R², which is 1 for perfect predictions and 0 for the mean of y. With several targets, it
+            is the mean over them.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingRegressor
+        >>> from bootmix.linear_model import Ridge
+        >>> model = AveragingRegressor([("light", Ridge(0.01)), ("heavy", Ridge(100))], cv="loo")
+        >>> X, y = [[0], [1], [2], [3]], [0, 1, 2, 3]
+        >>> print(round(model.fit(X, y).score(X, y), 2))
+        1.0
+        """
         return r_squared(y, self.predict(X), sample_weight)
 
     def _targets(self, y: Array) -> Array:
@@ -113,7 +169,43 @@ class AveragingRegressor(RegressorMixin, Averaging):  # type: ignore[misc]
 class AveragingClassifier(ClassifierMixin, Averaging):  # type: ignore[misc]
     """A weighted mean of classifiers' probabilities.
 
-    It has the parameters and attributes of `AveragingRegressor`; stacking minimises the log loss.
+    Parameters
+    ----------
+    estimators : list of (str, classifier)
+        The members and their names. Each needs `predict_proba`. A member may be a pipeline, or
+        "drop" to leave it out.
+    weights : {"stacking", "uniform", "bic", "evidence"}, default "stacking"
+        How to weigh the members. "stacking" finds the non-negative weights with a sum of 1 that
+        minimise the cross-validated log loss, and "uniform" makes them equal. "bic" and "evidence"
+        give posterior model probabilities, from the members' `bic` or `log_evidence_`.
+    cv : int, splitter, iterable of splits or "loo", default 5
+        The folds for stacking. "loo" leaves out one row at a time. If `fit` is given `groups`, an
+        int or "loo" holds them out whole.
+    prior : array_like of shape (n_estimators,), optional
+        Each model's prior probability, for "bic" and "evidence". By default they are equal.
+    n_jobs : int, optional
+        The number of jobs that fit the members. The default is one, and -1 means all processors.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_members,)
+        The weight of each member that was not dropped. The weights add up to 1.
+    estimators_ : list of estimators
+        Those members, fitted to all the rows.
+    named_estimators_ : sklearn.utils.Bunch
+        The same members, by name.
+    cv_losses_ : ndarray of shape (n_members,) or None
+        With stacking, each member's own cross-validated log loss.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in order.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
+    engine_ : {"compiled", "python"}
+        It is "python" if any member's fit was not compiled.
+    engine_reason_ : str or None
+        The member, setting or data that was not compiled.
 
     Examples
     --------
@@ -128,16 +220,69 @@ class AveragingClassifier(ClassifierMixin, Averaging):  # type: ignore[misc]
 
     @filters_kept()
     def predict_proba(self, X: Any) -> Array:
-        """Each class's probability."""
+        """Compute the weighted mean of the members' probabilities.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each class, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingClassifier
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> members = [("light", LogisticRegression(C=10)), ("heavy", LogisticRegression(C=0.1))]
+        >>> model = AveragingClassifier(members, "uniform").fit([[-1], [1]], ["no", "yes"])
+        >>> model.predict_proba([[1]]).round(1)
+        array([[0.3, 0.7]])
+        """
         shares = [weight * model.predict_proba(X) for _, model, weight in self._with_weight(X)]
         return np.sum(shares, axis=0)
 
     def predict(self, X: Any) -> Array:
-        """The likeliest class."""
+        """Predict the class with the greatest mean probability.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            A label from `classes_` for each row.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingClassifier
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> members = [("light", LogisticRegression(C=10)), ("heavy", LogisticRegression(C=0.1))]
+        >>> model = AveragingClassifier(members, "uniform").fit([[-1], [1]], ["no", "yes"])
+        >>> model.predict([[2]]).tolist()
+        ['yes']
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    classes_ = property(lambda self: self.estimators_[0].classes_)
+    @property
+    def classes_(self) -> Any:
+        """The labels, in the order of the columns of `predict_proba`.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingClassifier
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> members = [("light", LogisticRegression(C=10)), ("heavy", LogisticRegression(C=0.1))]
+        >>> model = AveragingClassifier(members, "uniform").fit([[-1], [1]], ["no", "yes"])
+        >>> model.classes_.tolist()
+        ['no', 'yes']
+        """
+        return self.estimators_[0].classes_
 
     def _targets(self, y: Array) -> Array:
         check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))

@@ -49,9 +49,35 @@ class Averaging(Stored, ReportsEngine, MetaEstimatorMixin, BaseEstimator):  # ty
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
     ) -> Self:
-        """Fit every member to all the rows, and weigh them. Stacking holds `groups` out whole.
+        """Fit every member to all the rows, and find the members' weights.
 
-        With metadata routing, `params` go to the members and the splitter, as they request.
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The training rows, in any form that the members take.
+        y : array_like of shape (n_samples,)
+            The targets or the classes.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weight of each row, in the members' fits and in the loss that stacking minimises.
+        groups : array_like of shape (n_samples,), optional
+            The label of each row's group. Stacking holds each group out whole.
+        **params : dict
+            Metadata for the members and the splitter, if scikit-learn's metadata routing is
+            enabled.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingRegressor
+        >>> from bootmix.linear_model import Ridge
+        >>> model = AveragingRegressor([("light", Ridge(0.01)), ("heavy", Ridge(100))], cv="loo")
+        >>> X, y = [[0], [1], [2], [3]], [0, 1, 2, 3]
+        >>> model.fit(X, y).weights_
+        array([1., 0.])
         """
         check.check_settings(self, SETTINGS)
         members, prior = self._checked_members()
@@ -93,7 +119,21 @@ class Averaging(Stored, ReportsEngine, MetaEstimatorMixin, BaseEstimator):  # ty
         return self
 
     def get_metadata_routing(self) -> Any:
-        """The routes to the members and to the splitter."""
+        """Describe how metadata reaches the members and the splitter.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRouter
+            The routes, which scikit-learn reads when its metadata routing is enabled.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingRegressor
+        >>> from bootmix.linear_model import Ridge
+        >>> model = AveragingRegressor([("light", Ridge(0.01)), ("heavy", Ridge(100))], cv="loo")
+        >>> type(model.get_metadata_routing()).__name__
+        'MetadataRouter'
+        """
         members = [member for member in self._named().values() if hasattr(member, "fit")]
         router, to_member = MetadataRouter(owner=self), routing.mapping([("fit", "fit")])
         router.add(method_mapping=to_member, **{f"member_{i}": m for i, m in enumerate(members)})
@@ -106,6 +146,26 @@ class Averaging(Stored, ReportsEngine, MetaEstimatorMixin, BaseEstimator):  # ty
         return routing.add_own_requests(router, self, defaults)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the settings of the average, and those of its members.
+
+        Parameters
+        ----------
+        deep : bool, default True
+            Whether to include each member under its name, and its settings as ``name__setting``.
+
+        Returns
+        -------
+        dict
+            The value of each setting.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingRegressor
+        >>> from bootmix.linear_model import Ridge
+        >>> model = AveragingRegressor([("light", Ridge(0.01)), ("heavy", Ridge(100))], cv="loo")
+        >>> model.get_params()["heavy__alpha"]
+        100
+        """
         params: dict[str, Any] = super().get_params(deep=False)
         for name, member in self._named().items() if deep else []:
             inner = member.get_params() if hasattr(member, "get_params") else {}
@@ -113,17 +173,75 @@ class Averaging(Stored, ReportsEngine, MetaEstimatorMixin, BaseEstimator):  # ty
         return params
 
     def set_params(self, **params: Any) -> Self:
+        """Change the settings of the average, or replace or change its members.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values, under the names that `get_params` gives. A member that is set to "drop"
+            is left out.
+
+        Returns
+        -------
+        self
+            This estimator.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingRegressor
+        >>> from bootmix.linear_model import Ridge
+        >>> model = AveragingRegressor([("light", Ridge(0.01)), ("heavy", Ridge(100))], cv="loo")
+        >>> model.set_params(light="drop", heavy__alpha=10).estimators
+        [('light', 'drop'), ('heavy', Ridge(alpha=10))]
+        """
         self.estimators = params.pop("estimators", self.estimators)
         if params.keys() & self._named().keys():
             self.estimators = [(name, params.pop(name, old)) for name, old in self.estimators]
         return super().set_params(**params)
 
-    n_features_in_ = property(lambda self: self.estimators_[0].n_features_in_)
-    feature_names_in_ = property(lambda self: self.estimators_[0].feature_names_in_)
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of X, as the first member saw it.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingRegressor
+        >>> from bootmix.linear_model import Ridge
+        >>> model = AveragingRegressor([("light", Ridge(0.01)), ("heavy", Ridge(100))], cv="loo")
+        >>> X, y = [[0], [1], [2], [3]], [0, 1, 2, 3]
+        >>> model.fit(X, y).n_features_in_
+        1
+        """
+        return self.estimators_[0].n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """The names of the columns of X, if the first member saw any.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from bootmix.ensemble import AveragingRegressor
+        >>> from bootmix.linear_model import Ridge
+        >>> model = AveragingRegressor([("light", Ridge(0.01)), ("heavy", Ridge(100))], cv="loo")
+        >>> model.fit(pd.DataFrame({"age": [0, 1, 2, 3]}), [0, 1, 2, 3]).feature_names_in_.tolist()
+        ['age']
+        """
+        return self.estimators_[0].feature_names_in_
 
     @property
     def engine_reason_(self) -> str | None:
-        """Why `engine_` is "python", or None."""
+        """The reason why `engine_` is "python", or None if every member's fit was compiled.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import AveragingRegressor
+        >>> from bootmix.linear_model import Ridge
+        >>> model = AveragingRegressor([("light", Ridge(0.01)), ("heavy", Ridge(100))], cv="loo")
+        >>> X, y = [[0], [1], [2], [3]], [0, 1, 2, 3]
+        >>> print(model.fit(X, y).engine_reason_)
+        None
+        """
         check_is_fitted(self)
         return next(filter(None, map(why_python, self.estimators_)), None)
 
@@ -164,11 +282,20 @@ class Averaging(Stored, ReportsEngine, MetaEstimatorMixin, BaseEstimator):  # ty
         members = {name: named[name] for name, keep in zip(named, kept, strict=True) if keep}
         for name, member in members.items():
             if is_classifier(self) and not hasattr(member, "predict_proba"):
-                raise ValueError(f"{name!r} must be a classifier with `predict_proba`.")
+                raise ValueError(
+                    f"{name!r} must be a classifier with `predict_proba`. "
+                    "Replace it in `estimators`, or wrap it in CalibratedClassifierCV."
+                )
             if is_regressor(self) and not (hasattr(member, "fit") and is_regressor(member)):
-                raise ValueError(f"{name!r} must be a regressor.")
+                raise ValueError(
+                    f"{name!r} must be a regressor. "
+                    "Replace it in `estimators`, or use AveragingClassifier for classifiers."
+                )
         if self.prior is not None and self.weights not in ("bic", "evidence"):
-            raise ValueError("`prior` applies only to weights='bic' and weights='evidence'.")
+            raise ValueError(
+                "`prior` applies only to weights='bic' and weights='evidence'. "
+                "Choose one of those, or leave `prior` out."
+            )
         prior = kept * 1.0 if self.prior is None else numeric_array(self.prior, "`prior`") * 1.0
         if prior.shape != kept.shape or not (prior.min() >= 0 and 0 < prior[kept].sum() < np.inf):
             raise ValueError(f"`prior` must be {len(kept)} non-negative numbers, not all zero.")
@@ -211,7 +338,8 @@ def _log_evidences(named: Bunch, method: str, X: Any, y: Array, weights: Array |
             )
         if method == "bic" and getattr(getattr(model, "_solution", None), "residual_dof", 1) < 1e-6:
             raise ValueError(
-                f"{name!r} has as many coefficients as rows, so its BIC means nothing."
+                f"{name!r} has as many coefficients as rows, so its BIC means nothing. "
+                "Drop it from `estimators`, or use weights='stacking'."
             )
         arguments = (rows, y) if weights is None else (rows, y, weights)
         logs.append(-model.bic(*arguments) / 2 if method == "bic" else model.log_evidence_)

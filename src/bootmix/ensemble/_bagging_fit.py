@@ -45,15 +45,45 @@ class Bagging(base.BaggedEnsemble):
 
     @filters_kept()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
-        """Fit each member to a resample. `sample_weight` gives the rows' chances of being drawn."""
+        """Fit each member to its own resample of the data.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array_like of shape (n_samples,)
+            The targets or the classes. A regressor also takes a column for each of several targets.
+        sample_weight : array_like of shape (n_samples,), optional
+            Each row's chance of being drawn is proportional to its weight.
+        **fit_params : dict
+            Metadata for the members' `fit`, if scikit-learn's metadata routing is enabled.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import BaggingRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> len(BaggingRegressor(n_estimators=20, random_state=0).fit(X, y))
+        20
+        """
         check.check_settings(self, SETTINGS)
         check_metadata(self, "fit", fit_params)
         if fit_params:
             fit_params = dict(process_routing(self, "fit", **fit_params).estimator.fit)
         if self.oob_score and not self.bootstrap:
-            raise ValueError("Out of bag estimation only available if bootstrap=True")
+            raise ValueError(
+                "Out of bag estimation only available if bootstrap=True. "
+                "Set that, or set oob_score=False."
+            )
         if self.oob_score and self.warm_start:
-            raise ValueError("Out of bag estimate only available if warm_start=False")
+            raise ValueError(
+                "Out of bag estimate only available if warm_start=False. "
+                "Set that, or set oob_score=False."
+            )
         earlier = self._members if self.warm_start and hasattr(self, "_members") else None
         refuse_masked_or_nat(X, "X", readers=[self.estimator])
         refuse_masked_or_nat(y, "y")
@@ -85,7 +115,18 @@ class Bagging(base.BaggedEnsemble):
 
     @property
     def estimators_(self) -> list[Any]:
-        """The fitted members. Assign a list to change them; an edit in place may have no effect."""
+        """The list of fitted members.
+
+        Assign a list to change them. Editing one in place may have no effect until you do.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import BaggingRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> model = BaggingRegressor(random_state=0).fit(X, y)
+        >>> model.estimators_[0].predict([[9]])
+        array([5.])
+        """
         check_is_fitted(self, "_members")
         if (members := self._members).follows_edits and not members.is_lent:
             self._lend(members.estimators).reason = members.reason
@@ -103,7 +144,19 @@ class Bagging(base.BaggedEnsemble):
         return lent
 
     def get_metadata_routing(self) -> Any:
-        """scikit-learn's routes to the members, and what `set_predict_request` and its kin ask."""
+        """Describe how metadata reaches the members and the ensemble's own methods.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRouter
+            The routes, which scikit-learn reads when its metadata routing is enabled.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import BaggingRegressor
+        >>> type(BaggingRegressor().get_metadata_routing()).__name__
+        'MetadataRouter'
+        """
         own = [(method, "sample_weight") for method in ("fit", "score")]
         own += [(method, "return_std") for method in ("predict", "predict_proba")]
         router = super().get_metadata_routing()
@@ -116,7 +169,8 @@ class Bagging(base.BaggedEnsemble):
         if n_draws > (2**31 - 1 if self.bootstrap else available):
             raise ValueError(
                 f"Effective max_samples={n_draws} must be below 2**31, and <= n_samples="
-                f"{available} to be able to sample without replacement."
+                f"{available} to be able to sample without replacement. "
+                "Lower `max_samples`."
             )
         require_memory(12 * n_draws, f"`max_samples={self.max_samples}`")
         if weights is not None and not self.bootstrap:
@@ -127,7 +181,10 @@ class Bagging(base.BaggedEnsemble):
             )
         k = self.max_features * (1 if isinstance(self.max_features, Integral) else d)
         if int(k) > d:
-            raise ValueError("max_features must be <= n_features")
+            raise ValueError(
+                "max_features must be <= n_features. "
+                f"It is {self.max_features}, but X has {d} columns."
+            )
         seed = self._seed(warm)
         chances = None if weights is None else weights / weights.sum()
         with_replacement = bool(self.bootstrap), bool(self.bootstrap_features)

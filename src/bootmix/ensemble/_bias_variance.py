@@ -23,19 +23,42 @@ from bootmix.ensemble._members.scales import warn_of_lost_splits, warn_of_lost_s
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BiasVarianceResult(Stored):
-    """The result of `bias_variance`. The first four are means over the test rows.
+    """The result of `bias_variance`: a squared test error and its parts.
+
+    You do not need to build one yourself.
+
+    Parameters
+    ----------
+    error : float
+        The squared error against `y_test`, averaged over the fits and the test rows.
+    squared_bias : float
+        The mean squared bias of `mean_prediction`. Without the true function it includes the noise,
+        and `error` is exactly `squared_bias` plus `variance`.
+    variance : float
+        The mean of `prediction_variance`.
+    noise : float or None
+        The mean squared difference between `y_test` and the true function, if that was given.
+    mean_prediction : ndarray
+        The mean of the fits' predictions for each test row.
+    prediction_variance : ndarray
+        The variance of the fits' predictions for each test row.
 
     Attributes
     ----------
-    error : float
-        The squared error against `y_test`, averaged over the fits.
-    squared_bias : float
-        Of the mean prediction. Without the true function it includes the noise, and `error` is
-        exactly `squared_bias` plus `variance`.
-    variance : float
-    noise : float or None
+    error, squared_bias, variance, noise : float
+        The means over the test rows, as above.
     mean_prediction, prediction_variance : ndarray
-        For each test row.
+        The values for each test row, in the shape of `y_test`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from bootmix.ensemble import bias_variance
+    >>> from bootmix.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> result = bias_variance(Ridge(), X[:300], y[:300], X[300:], y[300:], rng=0)
+    >>> round(result.error / (result.squared_bias + result.variance), 6)
+    1.0
     """
 
     error: float
@@ -71,23 +94,33 @@ def bias_variance(
 ) -> BiasVarianceResult:
     """Split a regressor's squared test error, by fitting it to bootstrap samples of (X, y).
 
-    Resamples of the rows stand in for new training sets. They all share this one's luck, so their
-    `squared_bias` includes its error, which for a linear fit is about one more `variance`.
+    Resamples of the rows stand in for new training sets. They all come from this one, so
+    `squared_bias` includes its sampling error. For a linear fit that is about one more `variance`.
 
     Parameters
     ----------
     estimator : regressor
-    X, y, X_test, y_test : array_like
+        The estimator, of which a copy is fitted to each resample.
+    X : array_like of shape (n_samples, n_features)
+        The training rows.
+    y : array_like of shape (n_samples,) or (n_samples, n_targets)
+        Their targets.
+    X_test : array_like of shape (n_test, n_features)
+        The rows on which each fit is tested.
+    y_test : array_like of shape (n_test,) or (n_test, n_targets)
+        Their targets.
     true_function : callable or array_like, optional
         The mean of y, as a function of `X_test` or as its values there. It separates the noise
         from the bias.
     resample : {"rows", "noise"}, default "rows"
-        "noise" keeps X, and adds its errors, with random signs, to a callable `true_function`.
-        That gives the bias itself.
+        What to resample. "noise" keeps X, and adds the training rows' errors, with random signs,
+        to a callable `true_function`. That gives the bias itself.
     n_resamples : int, default 200
+        The number of fits, which must be at least 2.
     rng : int, Generator, BitGenerator or SeedSequence, optional
-        It also seeds each fit. If it is not passed, ``np.random.seed`` governs.
+        The seed of the resamples and the fits. If it is not passed, ``np.random.seed`` governs.
     progress : bool, default False
+        Show a progress bar.
 
     Returns
     -------
@@ -160,5 +193,8 @@ def _finite(values: Any, name: str, shape: tuple[int, ...] | None = None) -> Arr
     if not (array.ndim and array.size):
         raise ValueError(f"{name} must be an array that is not empty.")
     if shape and (len(array), array.size) != (shape[0], math.prod(shape)):
-        raise ValueError(f"{name} has shape {array.shape}, but its targets have {shape}.")
+        raise ValueError(
+            f"{name} has shape {array.shape}, but its targets have {shape}. "
+            "It must give one value for each target."
+        )
     return array.reshape(shape or array.shape)

@@ -18,6 +18,7 @@ from bootmix._validation import settings as check
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix._validation.limits import require_memory
 from bootmix.ensemble._candidates import CandidateFitter, CandidateSearch, call_scorer
+from bootmix.ensemble._delegated_docs import delegated_doc
 from bootmix.ensemble._members import routing, scales
 from bootmix.ensemble._members.parallel import filters_kept
 from bootmix.ensemble._trees.grower import float32_rows, why_not_compiled
@@ -46,7 +47,7 @@ def _delegate(name: str) -> Any:
             keywords |= requested or named
         return getattr(self.best_estimator_, name)(*args, **keywords)
 
-    method.__name__, method.__doc__ = name, f"`{name}` of the best estimator."
+    method.__name__, method.__doc__ = name, delegated_doc(name)
     return available_if(
         lambda self: hasattr(getattr(self, "best_estimator_", self.estimator), name)
     )(method)
@@ -62,16 +63,32 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     estimator : object
-        The search is compiled for decision trees and for bootmix's `GaussianMixture`.
+            The estimator to fit. The search is compiled for decision trees and for bootmix's
+        `GaussianMixture`.
     n_resamples : int, default 100
+        The number of resamples. The original data is always fitted too.
     scoring : str or callable, optional
-        As in scikit-learn; by default the estimator's `score`.
+        The name of one of scikit-learn's scorers, or a function ``scoring(estimator, X, y)`` for
+        which higher is better. The default is the estimator's own `score`.
     random_state : int or RandomState, optional
+        The seed of the resamples.
 
     Attributes
     ----------
-    best_estimator_, best_index_, best_score_
-        Of equal scores, the first wins.
+    best_estimator_ : estimator
+        The fit that scored best. Of equal scores, the first wins.
+    best_index_ : int
+        Its position in `scores_`.
+    best_score_ : float
+        Its score.
+    scorer_ : callable
+        The scorer that was used.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, if the estimator is a classifier.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
     scores_ : ndarray of shape (n_resamples + 1,)
         Higher is better. Index 0 is the fit to the original data, and NaN marks a fit that failed.
     engine_ : {"compiled", "python"}
@@ -103,9 +120,38 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     @filters_kept()
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
-        """Search. `sample_weight` goes to every fit and every score, unless they decline it.
+        """Fit the estimator to the data and to each resample, and keep the best fit.
 
-        With metadata routing, `params` go to the estimator and the scorer, as they request.
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The training rows, in any form that the estimator takes.
+        y : array_like, optional
+            The targets or the classes, if the estimator needs any.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weight of each row. It goes to every fit and every score, unless they decline it.
+        **params : dict
+            Metadata for the estimator and the scorer, if scikit-learn's metadata routing is
+            enabled.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Warns
+        -----
+        sklearn.exceptions.FitFailedWarning
+            If the fits to some resamples failed or scored NaN.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> from bootmix.ensemble import Bumping
+        >>> X, y = [[0], [1], [8], [9]] * 10, [0, 0, 1, 1] * 10
+        >>> model = Bumping(DecisionTreeClassifier(max_depth=1), 10, random_state=0).fit(X, y)
+        >>> model.scores_.shape, model.best_score_
+        ((11,), 1.0)
         """
         check.check_settings(self, SETTINGS)
         routing.check_metadata(self, "fit", params)
@@ -157,14 +203,53 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     @filters_kept()
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
-        """The best estimator's score, by `scoring`."""
+        """Score the best estimator by `scoring`.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to score.
+        y : array_like, optional
+            Their targets or classes, if the scorer needs any.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weight of each row in the score.
+        **params : dict
+            Metadata for the scorer, if scikit-learn's metadata routing is enabled.
+
+        Returns
+        -------
+        float
+            The score. Higher is better.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> from bootmix.ensemble import Bumping
+        >>> X, y = [[0], [1], [8], [9]] * 10, [0, 0, 1, 1] * 10
+        >>> model = Bumping(DecisionTreeClassifier(max_depth=1), 10, random_state=0).fit(X, y)
+        >>> float(model.score([[2], [7]], [0, 1]))
+        1.0
+        """
         check_is_fitted(self)
         routing.check_metadata(self, "score", params)
         keywords = routing.score_params(self.scorer_, sample_weight, params)
         return call_scorer(self.scorer_, self.best_estimator_, X, y, keywords)
 
     def get_metadata_routing(self) -> Any:
-        """The routes to the estimator and to the scorer."""
+        """Describe how metadata reaches the estimator and the scorer.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRouter
+            The routes, which scikit-learn reads when its metadata routing is enabled.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> from bootmix.ensemble import Bumping
+        >>> type(Bumping(DecisionTreeClassifier()).get_metadata_routing()).__name__
+        'MetadataRouter'
+        """
         scorer = check_scoring(self.estimator, self.scoring, allow_none=True)
         fits = ("fit", "fit_transform", "fit_predict")
         to_estimator = [(name, "fit") for name in fits] + [(name, name) for name in ROUTED_METHODS]
@@ -190,23 +275,139 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     transform, inverse_transform = map(_delegate, ["transform", "inverse_transform"])
     get_feature_names_out = _delegate("get_feature_names_out")
     score_samples, sample, bic, aic = map(_delegate, ["score_samples", "sample", "bic", "aic"])
-    classes_ = property(lambda self: self.best_estimator_.classes_)
-    n_features_in_ = property(lambda self: self.best_estimator_.n_features_in_)
-    feature_names_in_ = property(lambda self: self.best_estimator_.feature_names_in_)
+
+    @property
+    def classes_(self) -> Any:
+        """The labels of the best estimator, if it is a classifier.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> from bootmix.ensemble import Bumping
+        >>> X, y = [[0], [1], [8], [9]] * 10, [0, 0, 1, 1] * 10
+        >>> model = Bumping(DecisionTreeClassifier(max_depth=1), 10, random_state=0).fit(X, y)
+        >>> model.classes_
+        array([0, 1])
+        """
+        return self.best_estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of X, as the best estimator saw it.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> from bootmix.ensemble import Bumping
+        >>> X, y = [[0], [1], [8], [9]] * 10, [0, 0, 1, 1] * 10
+        >>> model = Bumping(DecisionTreeClassifier(max_depth=1), 10, random_state=0).fit(X, y)
+        >>> model.n_features_in_
+        1
+        """
+        return self.best_estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """The names of the columns of X, if the best estimator saw any.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> from bootmix.ensemble import Bumping
+        >>> X, y = pd.DataFrame({"age": [0, 1, 8, 9]}), [0, 0, 1, 1]
+        >>> Bumping(DecisionTreeClassifier(), random_state=0).fit(X, y).feature_names_in_.tolist()
+        ['age']
+        """
+        return self.best_estimator_.feature_names_in_
 
     @available_if(lambda self: hasattr(self.estimator, "transform"))  # type: ignore[untyped-decorator]
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Any:
-        """Search, then transform X."""
+        """Find the best fit, and transform X with it.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The training rows, in any form that the estimator takes.
+        y : array_like, optional
+            The targets or the classes, if the estimator needs any.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weight of each row. It goes to every fit and every score, unless they decline it.
+        **params : dict
+            Metadata for the estimator and the scorer, if scikit-learn's metadata routing is
+            enabled.
+
+        Returns
+        -------
+        array_like of shape (n_samples, n_features_out)
+            What the best estimator's `transform` gives for X.
+
+        Examples
+        --------
+        >>> from sklearn.decomposition import PCA
+        >>> from bootmix.ensemble import Bumping
+        >>> X = [[0, 1], [1, 3], [2, 4], [3, 8]] * 10
+        >>> model = Bumping(PCA(1), 5, random_state=0)
+        >>> model.fit_transform(X).shape
+        (40, 1)
+        """
         return self._fit_then("transform", X, y, sample_weight, params)
 
     @available_if(lambda self: hasattr(self.estimator, "fit_predict"))  # type: ignore[untyped-decorator]
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Any:
-        """Search, then predict for X."""
+        """Find the best fit, and predict X with it.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The training rows, in any form that the estimator takes.
+        y : array_like, optional
+            The targets or the classes, if the estimator needs any.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weight of each row. It goes to every fit and every score, unless they decline it.
+        **params : dict
+            Metadata for the estimator and the scorer, if scikit-learn's metadata routing is
+            enabled.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            What the best estimator's `predict` gives for X.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import Bumping
+        >>> from bootmix.mixture import GaussianMixture
+        >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]] * 10
+        >>> labels = Bumping(GaussianMixture(2), 5, random_state=0).fit_predict(X)
+        >>> labels[:6] == labels[0]
+        array([ True,  True,  True, False, False, False])
+        """
         return self._fit_then("predict", X, y, sample_weight, params)
 
     @available_if(lambda self: hasattr(self.estimator, "set_output"))  # type: ignore[untyped-decorator]
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Set the container that `transform` returns."""
+        """Choose the container that `transform` and `fit_transform` return.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, optional
+            The estimator's own container, or a DataFrame of that library. None changes nothing.
+
+        Returns
+        -------
+        self
+            This estimator.
+
+        Examples
+        --------
+        >>> from sklearn.decomposition import PCA
+        >>> from bootmix.ensemble import Bumping
+        >>> X = [[0, 1], [1, 3], [2, 4], [3, 8]] * 10
+        >>> model = Bumping(PCA(1), 5, random_state=0)
+        >>> model.set_output(transform="pandas").fit_transform(X).columns.tolist()
+        ['pca0']
+        """
         for model in (self.estimator, getattr(self, "best_estimator_", self.estimator)):
             model.set_output(transform=transform)
         return self

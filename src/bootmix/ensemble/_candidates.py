@@ -56,7 +56,10 @@ class CandidateFitter:
         self.one_of_each: Array = np.empty(0, np.int32)
         if not routing.takes_weights(self.estimator):
             if fitting.is_pairwise(self.estimator):
-                raise ValueError("With a precomputed X, `estimator` must take `sample_weight`.")
+                raise ValueError(
+                    "With a precomputed X, `estimator` must take `sample_weight`. "
+                    "Use one that does, or pass the features themselves as X."
+                )
             if is_classifier(self.estimator) and np.ndim(self.y) == 1:
                 classes = np.unique(self.y, return_index=True, return_inverse=True)
                 _, self.one_of_each, self.labels = classes

@@ -41,11 +41,17 @@ def make_folds(
     if folds is None:
         folds = _split(cv, X, y, params, is_standard)
         if not folds:
-            raise ValueError("`cv` gave no splits. A generator of them can be used only once.")
+            raise ValueError(
+                "`cv` gave no splits. A generator of them can be used only once. "
+                "Pass a list of splits, or a splitter."
+            )
         folds = folds if kept is None else _restricted(folds, kept, len(y))
     folds = [(train, test) for train, test in folds if len(test)]
     if not folds:
-        raise ValueError("`cv` tests no row that has any `sample_weight`.")
+        raise ValueError(
+            "`cv` tests no row that has any `sample_weight`. "
+            "Put rows of positive weight in its test sets."
+        )
     if params.get("groups") is not None and not _requests_groups(cv):
         labels = y if kept is None else y[kept]
         if classifies and has_grouped_form(cv) and (lost := _untrained_classes(folds, labels)):

@@ -79,7 +79,7 @@ class RandomForest(base.BaggedEnsemble):
         Parameters
         ----------
         X : array_like or sparse matrix of shape (n_samples, n_features)
-            It is read as float32, and may hold NaN unless it is sparse.
+            The training rows. They are read as float32, and may hold NaN unless X is sparse.
         y : array_like of shape (n_samples,) or (n_samples, n_outputs)
             The targets or the classes.
         sample_weight : array_like of shape (n_samples,), optional
@@ -89,6 +89,13 @@ class RandomForest(base.BaggedEnsemble):
         -------
         self
             The fitted forest.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import RandomForestRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> RandomForestRegressor(random_state=0).fit(X, y).engine_
+        'compiled'
         """
         self._check_settings()
         earlier = self._current_members() if self.warm_start and hasattr(self, "_members") else None
@@ -117,7 +124,17 @@ class RandomForest(base.BaggedEnsemble):
 
     @property
     def estimators_(self) -> list[Any]:
-        """The fitted trees, as scikit-learn's. Change or assign the list to change the forest."""
+        """The list of fitted trees, which are scikit-learn's.
+
+        Change the list, or assign another, to change the forest.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import RandomForestRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> RandomForestRegressor(random_state=0).fit(X, y).estimators_[0].predict([[9]])
+        array([5.])
+        """
         return self._current_members().estimators
 
     @estimators_.setter
@@ -130,15 +147,36 @@ class RandomForest(base.BaggedEnsemble):
 
     @property
     def estimators_samples_(self) -> list[Array]:
-        """The rows that each tree drew. They are drawn again at each call."""
+        """The rows that each tree drew, as a list of arrays.
+
+        They are not stored, so each reading draws them again from the same seed.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import RandomForestRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> RandomForestRegressor(random_state=0).fit(X, y).estimators_samples_[0].shape
+        (40,)
+        """
         self._current_members()
         if not self._as_drawn:
-            raise AttributeError("`estimators_samples_` is unknown once `estimators_` is changed.")
+            raise AttributeError(
+                "`estimators_samples_` is unknown once `estimators_` is changed. "
+                "Read it before the change, or fit again."
+            )
         return super().estimators_samples_
 
     @property
     def feature_importances_(self) -> Array:
-        """Each column's share of the fall in impurity, averaged over the trees that split."""
+        """Each column's share of the fall in impurity, averaged over the trees that split.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import RandomForestRegressor
+        >>> X, y = [[0, 7], [1, 7]] * 10, [1, 5] * 10
+        >>> RandomForestRegressor(random_state=0).fit(X, y).feature_importances_
+        array([1., 0.])
+        """
         if not isinstance(members := self._current_members(), Forest):
             return super().feature_importances_
         entropy = members.settings()["criterion"] in ("entropy", "log_loss", "poisson")
@@ -147,7 +185,7 @@ class RandomForest(base.BaggedEnsemble):
 
     @filters_kept()
     def apply(self, X: Any) -> Array:
-        """The leaf that each row reaches in each tree.
+        """Find the leaf that each row reaches in each tree.
 
         Parameters
         ----------
@@ -158,6 +196,14 @@ class RandomForest(base.BaggedEnsemble):
         -------
         ndarray of shape (n_samples, n_estimators)
             The numbers of the nodes, as the trees in `estimators_` have them.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import RandomForestRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> RandomForestRegressor(3, random_state=0).fit(X, y).apply([[0], [9]])
+        array([[1, 1, 1],
+               [2, 2, 2]])
         """
         if isinstance(members := self._current_members(), Forest):
             return members.descent.leaves(self._new_rows(X))
@@ -194,12 +240,17 @@ class RandomForest(base.BaggedEnsemble):
                 "`bootstrap=True` or set `max_sample=None`."
             )
         if self.oob_score and not self.bootstrap:
-            raise ValueError("Out of bag estimation only available if bootstrap=True")
+            raise ValueError(
+                "Out of bag estimation only available if bootstrap=True. "
+                "Set that, or set oob_score=False."
+            )
 
     def _training_data(self, X: Any, y: Any, warm: bool) -> tuple[Any, Array]:
         """y has two dimensions only if it has several columns."""
         if issparse(y):
-            raise ValueError("sparse multilabel-indicator for y is not supported.")
+            raise ValueError(
+                "sparse multilabel-indicator for y is not supported. Pass `y.toarray()`."
+            )
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
         X, y = validated(self, X, y, multi_output=True, reset=not warm, **base.ROWS)
@@ -216,14 +267,19 @@ class RandomForest(base.BaggedEnsemble):
             )
             y = y[:, 0]
         if warm and y.size // len(y) != self.n_outputs_:
-            raise ValueError(f"A warm start needs a y with the same {self.n_outputs_} columns.")
+            raise ValueError(
+                f"A warm start needs a y with the same {self.n_outputs_} columns. "
+                "Check y, or set warm_start=False."
+            )
         self.n_outputs_: int = y.size // len(y)
         return X, y
 
     def _plan_draws(self, n: int, d: int, weights: Array | None, warm: bool) -> MemberDraws:
         n_draws = self._count_draws(n, weights, n)
         if n_draws >= 2**31:
-            raise ValueError(f"Effective max_samples={n_draws} must be below 2**31.")
+            raise ValueError(
+                f"Effective max_samples={n_draws} must be below 2**31. Lower `max_samples`."
+            )
         require_memory(12 * n_draws, f"`max_samples={self.max_samples}`")
         chances = weights / weights.sum() if weights is not None and self.bootstrap else None
         return MemberDraws(self._seed(warm), n, n_draws, d, d, bool(self.bootstrap), False, chances)

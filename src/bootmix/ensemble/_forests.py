@@ -15,13 +15,14 @@ from bootmix._validation.arrays import check_weights, finite_array
 from bootmix.ensemble._bagged.intervals import OutOfBagErrors
 from bootmix.ensemble._forest_fit import SETTINGS, RandomForest, criterion_among, either
 from bootmix.ensemble._members.scales import r_squared
+from bootmix.linear_model._versions import documents_installed_settings
 
 
+@documents_installed_settings
 class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # type: ignore[misc]
     """A random forest of exact trees. A drop-in for `sklearn.ensemble.RandomForestRegressor`.
 
-    The trees are grown by a compiled kernel on all threads. It adds `predict_interval` and
-    ``predict(X, return_std=True)``.
+    A compiled kernel grows the trees on all threads. It adds `predict_interval` and `return_std`.
 
     Parameters
     ----------
@@ -31,8 +32,10 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
         The loss that splits reduce. The default is compiled, and so is "poisson" for one target.
     max_depth : int, optional
         The most splits between the root and a leaf.
-    min_samples_split, min_samples_leaf : int or float, default 2 and 1
-        The fewest distinct rows in a node that is split, and in a leaf. A float is a fraction.
+    min_samples_split : int or float, default 2
+        The fewest distinct rows in a node that is split. A float is a fraction of the rows.
+    min_samples_leaf : int or float, default 1
+        The fewest distinct rows in a leaf. A float is a fraction of the rows.
     min_weight_fraction_leaf : float, default 0
         The least share of the total weight in a leaf.
     max_features : {"sqrt", "log2"}, int, float or None, default 1.0
@@ -50,7 +53,7 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
     random_state : int or RandomState, optional
         The seed. It gives the same forest on any number of threads.
     verbose : int, default 0
-        Report on the fit.
+        If positive, report on the fit.
     warm_start : bool, default False
         Keep the trees of the last fit, and add to them.
     ccp_alpha : float, default 0
@@ -59,23 +62,33 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
         The size of a resample, by default the number of rows. A float is a fraction.
     monotonic_cst : array_like of int, optional
         For each column, 1 or -1 if predictions must rise or fall with it, or else 0. Not compiled.
+    categorical_features : array_like or "from_dtype", optional
+        The categorical columns, as a mask, numbers or names (scikit-learn 1.10). Not compiled.
 
     Attributes
     ----------
-    estimator_, estimators_
-        A tree with the settings, and the list of fitted trees. All are scikit-learn's.
+    estimator_ : estimator
+        An unfitted tree of scikit-learn's, with the forest's settings.
+    estimators_ : list of estimators
+        The fitted trees, which are scikit-learn's.
     estimators_samples_ : list of ndarray
         The rows that each tree drew.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the fall in impurity.
-    oob_score_, oob_prediction_
-        With `oob_score`. A row that every tree drew is NaN, and is not scored.
-    n_features_in_, feature_names_in_, n_outputs_
-        The number of columns of X, their names if it had any, and the number of columns of y.
+    oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+        With `oob_score`, the out-of-bag predictions. A row that every tree drew is NaN.
+    oob_score_ : float
+        With `oob_score`, the score of those predictions that are not NaN.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
+    n_outputs_ : int
+        The number of columns of y.
     engine_ : {"compiled", "python"}
-        "python" if scikit-learn grew the trees.
+        It is "python" if scikit-learn grew the trees.
     engine_reason_ : str or None
-        The setting or the data that caused that.
+        The setting or the data for which scikit-learn grew them.
 
     Examples
     --------
@@ -95,7 +108,7 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
     _errors: OutOfBagErrors | None
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The mean of the trees' predictions.
+        """Predict y by the mean of the trees' predictions.
 
         Parameters
         ----------
@@ -109,8 +122,15 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
         -------
         mean : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predictions.
-        std : ndarray of the same shape
-            Only with `return_std`.
+        std : ndarray
+            The standard errors, in the same shape, only with `return_std`.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import RandomForestRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> RandomForestRegressor(random_state=0).fit(X, y).predict([[0], [9]]).round(2)
+        array([1., 5.])
         """
         mean, errors = self._predictions(X, return_std)
         if self._width == 1:
@@ -118,7 +138,7 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
         return (mean, errors) if return_std else mean
 
     def predict_interval(self, X: Any, confidence_level: float = 0.9) -> ConfidenceInterval:
-        """Intervals for new values of y: the predictions plus quantiles of the out-of-bag errors.
+        """Compute intervals for new values of y, from quantiles of the out-of-bag errors.
 
         Every fit with ``bootstrap=True`` records those errors, with or without `oob_score`. The
         intervals all have one width, so they hold their level on average over rows like the
@@ -133,8 +153,17 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
 
         Returns
         -------
-        ConfidenceInterval
+        bootmix.ConfidenceInterval
             The named pair (low, high). Each has the shape of the predictions.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_friedman1
+        >>> from bootmix.ensemble import RandomForestRegressor
+        >>> X, y = make_friedman1(200, noise=1, random_state=0)
+        >>> low, high = RandomForestRegressor(random_state=0).fit(X, y).predict_interval(X[:2])
+        >>> low < high
+        array([ True,  True])
         """
         level, mean = check.check_confidence_level(confidence_level), self.predict(X)
         if not self._as_drawn or self._errors is None:
@@ -146,17 +175,28 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
         return ConfidenceInterval(mean + low, mean + high)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R², of the predictions for X against y.
+        """Compute the coefficient of determination, R², of the predictions.
 
         Parameters
         ----------
-        X, y, sample_weight : array_like
-            As in `fit`.
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+        y : array_like
+            Their true targets, in the shape of the predictions.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weight of each row in the score.
 
         Returns
         -------
         float
-            Its mean over the outputs.
+            R², averaged over the outputs. Perfect predictions score 1, and the mean of y scores 0.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import RandomForestRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> print(round(RandomForestRegressor(random_state=0).fit(X, y).score(X, y), 2))
+        1.0
         """
         return r_squared(y, self.predict(X), sample_weight)
 
@@ -164,11 +204,13 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
         y = finite_array(y, "y")
         if self.criterion == "poisson" and y.min() < 0:
             raise ValueError(
-                "Some value(s) of y are negative which is not allowed for Poisson regression."
+                "Some value(s) of y are negative which is not allowed for Poisson regression. "
+                "Choose another `criterion`."
             )
         if self.criterion == "poisson" and not y.any():
             raise ValueError(
-                "Sum of y is not strictly positive which is necessary for Poisson regression."
+                "Sum of y is not strictly positive which is necessary for Poisson regression. "
+                "Every y is 0, so check y or choose another `criterion`."
             )
         self._width = self.n_outputs_
         return y
@@ -188,6 +230,7 @@ class RandomForestRegressor(RandomForest, ensemble.RandomForestRegressor):  # ty
         self._errors = errors
 
 
+@documents_installed_settings
 class RandomForestClassifier(RandomForest, ensemble.RandomForestClassifier):  # type: ignore[misc]
     """A random forest of exact trees. A drop-in for `sklearn.ensemble.RandomForestClassifier`.
 
@@ -202,8 +245,10 @@ class RandomForestClassifier(RandomForest, ensemble.RandomForestClassifier):  # 
         The impurity that splits reduce.
     max_depth : int, optional
         The most splits between the root and a leaf.
-    min_samples_split, min_samples_leaf : int or float, default 2 and 1
-        The fewest distinct rows in a node that is split, and in a leaf. A float is a fraction.
+    min_samples_split : int or float, default 2
+        The fewest distinct rows in a node that is split. A float is a fraction of the rows.
+    min_samples_leaf : int or float, default 1
+        The fewest distinct rows in a leaf. A float is a fraction of the rows.
     min_weight_fraction_leaf : float, default 0
         The least share of the total weight in a leaf.
     max_features : {"sqrt", "log2"}, int, float or None, default "sqrt"
@@ -221,7 +266,7 @@ class RandomForestClassifier(RandomForest, ensemble.RandomForestClassifier):  # 
     random_state : int or RandomState, optional
         The seed. It gives the same forest on any number of threads.
     verbose : int, default 0
-        Report on the fit.
+        If positive, report on the fit.
     warm_start : bool, default False
         Keep the trees of the last fit, and add to them.
     class_weight : {"balanced", "balanced_subsample"}, dict or list of dicts, optional
@@ -233,25 +278,37 @@ class RandomForestClassifier(RandomForest, ensemble.RandomForestClassifier):  # 
         The size of a resample, by default the number of rows. A float is a fraction.
     monotonic_cst : array_like of int, optional
         For each column, 1 or -1 if predictions must rise or fall with it, or else 0. Not compiled.
+    categorical_features : array_like or "from_dtype", optional
+        The categorical columns, as a mask, numbers or names (scikit-learn 1.10). Not compiled.
 
     Attributes
     ----------
-    estimator_, estimators_
-        A tree with the settings, and the list of fitted trees. All are scikit-learn's.
+    estimator_ : estimator
+        An unfitted tree of scikit-learn's, with the forest's settings.
+    estimators_ : list of estimators
+        The fitted trees, which are scikit-learn's.
     estimators_samples_ : list of ndarray
         The rows that each tree drew.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's share of the fall in impurity.
-    classes_, n_classes_
-        The labels and their number. With several outputs, each is a list.
-    oob_score_, oob_decision_function_
-        With `oob_score`. A row that every tree drew is NaN, and is not scored.
-    n_features_in_, feature_names_in_, n_outputs_
-        The number of columns of X, their names if it had any, and the number of columns of y.
+    classes_ : ndarray of shape (n_classes,), or a list of them
+        The labels, in order. With several outputs, there is an array for each.
+    n_classes_ : int or list of int
+        The number of classes of each output.
+    oob_decision_function_ : ndarray
+        With `oob_score`, the out-of-bag probabilities. A row that every tree drew is NaN.
+    oob_score_ : float
+        With `oob_score`, the score on the rows that are not NaN.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
+    n_outputs_ : int
+        The number of columns of y.
     engine_ : {"compiled", "python"}
-        "python" if scikit-learn grew the trees.
+        It is "python" if scikit-learn grew the trees.
     engine_reason_ : str or None
-        The setting or the data that caused that.
+        The setting or the data for which scikit-learn grew them.
 
     Examples
     --------
@@ -274,7 +331,7 @@ class RandomForestClassifier(RandomForest, ensemble.RandomForestClassifier):  # 
     }
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The class with the greatest mean probability.
+        """Predict the class with the greatest mean probability.
 
         Parameters
         ----------
@@ -287,8 +344,15 @@ class RandomForestClassifier(RandomForest, ensemble.RandomForestClassifier):  # 
         -------
         labels : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The classes.
-        std : ndarray of the same shape
-            Only with `return_std`.
+        std : ndarray
+            The standard errors, in the same shape, only with `return_std`.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import RandomForestClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 10, ["low", "low", "high", "high"] * 10
+        >>> RandomForestClassifier(random_state=0).fit(X, y).predict([[0], [9]]).tolist()
+        ['low', 'high']
         """
         shares, errors = self._predictions(X, return_std)
         if self.n_outputs_ == 1:
@@ -303,7 +367,7 @@ class RandomForestClassifier(RandomForest, ensemble.RandomForestClassifier):  # 
         return labels, errors[..., 0]
 
     def predict_proba(self, X: Any, return_std: bool = False) -> Any:
-        """Each class's mean share of the leaves that a row reaches.
+        """Compute each class's mean share of the leaves that a row reaches.
 
         Parameters
         ----------
@@ -316,9 +380,16 @@ class RandomForestClassifier(RandomForest, ensemble.RandomForestClassifier):  # 
         Returns
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
-            With several outputs, a list of such arrays.
-        std : ndarray or list, of the same shape
-            Only with `return_std`.
+            A column for each class in `classes_`. With several outputs, a list of such arrays.
+        std : ndarray or list
+            The standard errors, in the same shape, only with `return_std`.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import RandomForestClassifier
+        >>> X, y = [[0], [1], [8], [9]] * 10, ["low", "low", "high", "high"] * 10
+        >>> RandomForestClassifier(random_state=0).fit(X, y).predict_proba([[9]])
+        array([[1., 0.]])
         """
         shares, errors = self._predictions(X, return_std)
         if return_std:
@@ -337,7 +408,10 @@ class RandomForestClassifier(RandomForest, ensemble.RandomForestClassifier):  # 
         found = [np.unique(column, return_inverse=True) for column in y.reshape(len(y), -1).T]
         classes, counts = [own for own, _ in found], [len(own) for own, _ in found]
         if warm and not all(map(np.array_equal, classes, self._classes_by_output())):
-            raise ValueError(f"A warm start needs the same classes, {self.classes_}.")
+            raise ValueError(
+                f"A warm start needs the same classes, {self.classes_}. "
+                "y has others, so set warm_start=False."
+            )
         if self.oob_score and y.ndim == 2 and max(counts) > 2:
             raise ValueError(
                 "The type of target cannot be used to compute OOB estimates: with several "

@@ -44,31 +44,52 @@ class LinearBMA(Stored, ReportsEngine, RegressorMixin, BaseEstimator):  # type: 
     Parameters
     ----------
     criterion : {"bic", "g-prior"}, default "bic"
-        Weigh least-squares fits by exp(-BIC / 2), or use the exact posterior under Zellner's prior.
+        Whether to weigh least-squares fits by exp(-BIC / 2), or to use the exact posterior under
+        Zellner's g-prior.
     model_prior : {"uniform", "beta-binomial"}, default "uniform"
-        Every subset is equally likely, or every size is.
+        Whether every subset is equally likely beforehand, or every size of subset is.
     g : float, optional
-        Of the g-prior, and unused by BIC; by default the number of rows.
+        The scale of the g-prior. The default is the number of rows. BIC ignores it.
     method : {"auto", "enumerate", "gibbs"}, default "auto"
-        "auto" enumerates up to 25 columns, and samples beyond that. "enumerate" takes up to 36.
-    n_draws, n_chains : int, default 10,000 and 4
-        For the sampler: the sweeps that each chain keeps, after a tenth as many.
+        Whether to enumerate the subsets or to sample them. "auto" enumerates up to 25 columns, and
+        samples beyond that. "enumerate" takes up to 36.
+    n_draws : int, default 10000
+        The sweeps that each chain of the sampler keeps, after a tenth as many for warm-up.
+    n_chains : int, default 4
+        The number of the sampler's chains.
     n_top : int, default 10
-        How many models to report.
+        How many of the likeliest models to report.
     random_state : int or RandomState, optional
+        The seed of the sampler.
 
     Attributes
     ----------
     inclusion_probabilities_ : ndarray of shape (n_features,)
-    coef_, coef_sd_, coef_cov_, intercept_
-        Over all models, in which an absent column's coefficient is 0.
-    top_models_ : boolean ndarray of shape (n_top, n_features)
-        The likeliest first.
+        The posterior probability that each column is in the model.
+    coef_ : ndarray of shape (n_features,)
+        The posterior mean of the coefficients over all models. An absent column's coefficient is 0.
+    coef_sd_ : ndarray of shape (n_features,)
+        Their posterior standard deviations.
+    coef_cov_ : ndarray of shape (n_features, n_features)
+        Their posterior covariance.
+    intercept_ : float
+        The posterior mean of the intercept.
+    top_models_ : ndarray of bool, of shape (n_top, n_features)
+        The columns of the likeliest models, with the likeliest first.
     top_probabilities_ : ndarray of shape (n_top,)
+        The posterior probabilities of those models.
     noise_variance_ : float
-    method_ : str
-    engine_, engine_reason_
-        "compiled" and None, since every setting is compiled.
+        The variance of the noise, averaged over the models.
+    method_ : {"enumerate", "gibbs"}
+        The method that was used.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
+    engine_ : str
+        Always "compiled".
+    engine_reason_ : None
+        Always None, since every setting is compiled.
 
     Examples
     --------
@@ -105,7 +126,29 @@ class LinearBMA(Stored, ReportsEngine, RegressorMixin, BaseEstimator):  # type: 
 
     @serial_blas()
     def fit(self, X: Any, y: Any) -> Self:
-        """Average over the subsets."""
+        """Find the posterior over the subsets of the columns, and average their fits.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The training rows, of which there must be at least 4.
+        y : array_like of shape (n_samples,)
+            The targets.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.ensemble import LinearBMA
+        >>> X = np.random.default_rng(0).normal(size=(200, 4))
+        >>> model = LinearBMA().fit(X[:, :3], X[:, 0] + X[:, 3])
+        >>> model.method_
+        'enumerate'
+        """
         check.check_settings(self, SETTINGS)
         X, y = regression_data(self, X, y, ensure_min_samples=4)
         n, p = X.shape
@@ -137,7 +180,14 @@ class LinearBMA(Stored, ReportsEngine, RegressorMixin, BaseEstimator):  # type: 
 
     @property
     def engine_reason_(self) -> None:
-        """None, since every setting is compiled."""
+        """Always None, since every setting is compiled.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import LinearBMA
+        >>> print(LinearBMA().fit([[0], [1], [2], [3]], [1, 3, 4, 8]).engine_reason_)
+        None
+        """
         check_is_fitted(self)
 
     def _set_moments(
@@ -171,9 +221,34 @@ class LinearBMA(Stored, ReportsEngine, RegressorMixin, BaseEstimator):  # type: 
             )
 
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
-        """The averaged prediction and, with `return_std`, its standard deviation.
+        """Predict y by the average over all the models.
 
-        That includes the spread between models and, unless ``include_noise=False``, the noise.
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+        return_std : bool, default False
+            Whether to return a standard deviation too. It includes the spread between the models.
+        include_noise : bool, default True
+            If True, the standard deviation is that of a new observation. If False, it is that of
+            the fitted curve alone.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The predictions.
+        std : ndarray of shape (n_samples,)
+            The standard deviations, only with `return_std`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.ensemble import LinearBMA
+        >>> X = np.random.default_rng(0).normal(size=(200, 4))
+        >>> model = LinearBMA().fit(X[:, :3], X[:, 0] + X[:, 3])
+        >>> mean, std = model.predict([[2, 0, 0]], return_std=True)
+        >>> print(mean.round(), std.round())
+        [2.] [1.]
         """
         X = new_rows(self, X)
         mean = X @ self.coef_ + self.intercept_
@@ -189,7 +264,24 @@ class LinearBMA(Stored, ReportsEngine, RegressorMixin, BaseEstimator):  # type: 
         return mean, np.hypot(of_slopes, of_rest)
 
     def summary(self) -> Summary:
-        """A printable table of the columns, with their part in the three likeliest models."""
+        """Tabulate each column's inclusion probability and coefficient.
+
+        The table also shows which columns are in each of the three likeliest models.
+
+        Returns
+        -------
+        bootmix.Summary
+            A table that prints, and has `terms`, `columns` and `to_frame`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.ensemble import LinearBMA
+        >>> X = np.random.default_rng(0).normal(size=(200, 4))
+        >>> model = LinearBMA().fit(X[:, :3], X[:, 0] + X[:, 3])
+        >>> list(model.summary().columns)
+        ['inclusion', 'mean', 'sd', 'model 1', 'model 2', 'model 3']
+        """
         check_is_fitted(self)
         columns = {"inclusion": self.inclusion_probabilities_}
         columns |= {"mean": self.coef_, "sd": self.coef_sd_}

@@ -38,7 +38,10 @@ def held_out(
         calls = (partial(_predict_fold, model, X, y, params, *fold) for fold in folds)
         predictions[np.isnan(predictions)] = np.concatenate(call_each(calls, n_jobs))
     if not np.isfinite(predictions).all():
-        raise ValueError(f"{model} predicted NaN or infinity for held-out rows.")
+        raise ValueError(
+            f"{model} predicted NaN or infinity for held-out rows. "
+            "Stacking cannot weigh it, so mend it or drop it from `estimators`."
+        )
     return predictions
 
 

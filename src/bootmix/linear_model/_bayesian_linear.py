@@ -49,28 +49,45 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
     Parameters
     ----------
     weight_precision : float, optional
-        If None it maximises the evidence; but a given `prior_cov` is then used as it stands.
+        The precision of the prior. By default it maximises the evidence, but it is 1 if you give
+        `prior_cov`.
     noise_precision : float, optional
-        One over the noise variance. If None it maximises the evidence.
-    prior_mean : float or array of shape (n_features,), default 0
-    prior_cov : float, array of variances, or matrix, default the identity
+        One over the variance of the noise. By default it maximises the evidence.
+    prior_mean : float or array_like of shape (n_features,), optional
+        The mean of the prior on the coefficients. The default is 0.
+    prior_cov : float or array_like, optional
+        The covariance of that prior, before it is divided by `weight_precision`. Give one variance,
+        a variance for each column, or a matrix. The default is the identity.
     fit_intercept : bool, default True
+        Whether to fit an intercept.
 
     Attributes
     ----------
-    coef_, intercept_ : ndarray, float
-        The posterior mean.
+    coef_ : ndarray of shape (n_features,)
+        The posterior mean of the coefficients.
+    intercept_ : float
+        The posterior mean of the intercept.
     coef_cov_ : ndarray of shape (n_features, n_features)
-        The posterior covariance.
-    weight_precision_, noise_precision_ : float
+        The posterior covariance of the coefficients.
+    weight_precision_ : float
+        The precision of the prior, whether it was given or estimated.
+    noise_precision_ : float
+        The precision of the noise, whether it was given or estimated.
     effective_dof_ : float
         How many coefficients the data determine, not counting the intercept.
     log_evidence_ : float
         The log marginal likelihood, with every constant. An intercept's prior has density 1, so
         compare models that all have one, or that all lack one.
     n_iter_ : int
-    engine_, engine_reason_ : str, None
-        Always "compiled" and None, since no setting leaves the fit to other code.
+        The number of iterations that it took to maximise the evidence.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
+    engine_ : str
+        Always "compiled".
+    engine_reason_ : None
+        Always None, since every setting is compiled.
 
     Examples
     --------
@@ -97,15 +114,62 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         self.fit_intercept = fit_intercept
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
-        """Find the posterior. A row of `sample_weight` 2 counts as two rows.
+        """Find the posterior of the coefficients, and any precision that was not given.
 
-        With an mpi4py `comm`, every rank calls this on its own rows, and gets the fit to them all.
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The training rows.
+        y : array_like of shape (n_samples,)
+            The targets.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+        comm : mpi4py.MPI.Intracomm, optional
+            Every rank calls this method on its own rows, and gets the fit to the rows of all ranks.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> BayesianLinearRegression(5, 1).fit(X, y).coef_.round(2)
+        array([1.1])
         """
         with shards_of(comm) as shards:
             return self._fit(X, y, sample_weight, None, shards)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
-        """Add rows. The result is that of one `fit` on all rows so far, precisions included."""
+        """Add rows to the fit.
+
+        The result is that of one `fit` on all the rows so far, precisions included.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The new rows.
+        y : array_like of shape (n_samples,)
+            The targets.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+        comm : mpi4py.MPI.Intracomm, optional
+            Every rank calls this method on its own rows, and gets the fit to the rows of all ranks.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLinearRegression
+        >>> model = BayesianLinearRegression(5, 1).partial_fit([[0], [1]], [1, 3])
+        >>> model.partial_fit([[2], [3]], [4, 8]).coef_.round(2)
+        array([1.1])
+        """
         with shards_of(comm) as shards:
             return self._fit(X, y, sample_weight, getattr(self, "_scatter", None), shards)
 
@@ -117,9 +181,35 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         *,
         include_noise: bool = True,
     ) -> Any:
-        """The predictive mean, with its standard deviation or covariance if asked for.
+        """Predict y, with its standard deviation or covariance if you ask for one.
 
-        These include the noise. With ``include_noise=False`` they are those of the curve.
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+        return_std : bool, default False
+            Whether to return a standard deviation for each row too.
+        return_cov : bool, default False
+            Whether to return the covariance of the rows' predictions instead of those deviations.
+        include_noise : bool, default True
+            If True, the uncertainty is that of new observations. If False, it is that of the curve.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The predictions.
+        std : ndarray of shape (n_samples,)
+            The standard deviations, only with `return_std`.
+        cov : ndarray of shape (n_samples, n_samples)
+            The covariance, only with `return_cov`.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> mean, std = BayesianLinearRegression(5, 1).fit(X, y).predict([[4]], return_std=True)
+        >>> print(mean.round(2), std.round(2))
+        [6.75] [1.37]
         """
         if return_std and return_cov:
             raise ValueError("At most one of `return_std` and `return_cov` can be requested.")
@@ -134,7 +224,29 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         return mean
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Array:
-        """Curves from the posterior, without noise, as (row of X, draw)."""
+        """Draw curves from the posterior, without noise.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_rows, n_features)
+            The rows at which to evaluate the curves.
+        n_samples : int, default 1
+            The number of curves.
+        random_state : int, RandomState or Generator, optional
+            The seed of the draws.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_samples)
+            A column for each curve.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> BayesianLinearRegression(5, 1).fit(X, y).sample_y(X, 100, random_state=0).shape
+        (4, 100)
+        """
         X = new_rows(self, X)
         n_samples = whole_number(n_samples, 1, "`n_samples` must be a positive integer.")
         is_generator = isinstance(random_state, np.random.Generator)
@@ -144,9 +256,28 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
         return self._mean(X)[:, None] + root @ rng.standard_normal((root.shape[1], n_samples))
 
     def equivalent_kernel(self, X: Any, X_other: Any = None) -> Array:
-        """The weight that the prediction at each row of X gives an observation at each of X_other.
+        """Compute the weight that each prediction gives to each observation.
 
         With a prior mean of zero, ``equivalent_kernel(X, X_train) @ y_train`` is ``predict(X)``.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+        X_other : array_like of shape (n_other, n_features), optional
+            The rows of the observations. The default is X.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_other)
+            The weights, with a row for each prediction.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> BayesianLinearRegression(5, 1).fit(X, y).equivalent_kernel([[4]], X).round(3)
+        array([[-0.125,  0.125,  0.375,  0.625]])
         """
         root = self._curve_root(new_rows(self, X))
         other = root if X_other is None else self._curve_root(new_rows(self, X_other))
@@ -155,6 +286,15 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
 
     @property
     def coef_cov_(self) -> Array:
+        """The posterior covariance of the coefficients, of shape (n_features, n_features).
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> BayesianLinearRegression(5, 1).fit(X, y).coef_cov_.round(2)
+        array([[0.1]])
+        """
         check_is_fitted(self)
         root = self._coef_root(np.eye(self.n_features_in_))
         return root @ root.T
@@ -193,7 +333,10 @@ class BayesianLinearRegression(Stored, RegressorScore, RegressorMixin, BaseEstim
     ) -> Self:
         check.check_settings(self, SETTINGS)
         if previous and previous.intercept != self.fit_intercept:
-            raise ValueError("`fit_intercept` cannot change between calls of `partial_fit`.")
+            raise ValueError(
+                "`fit_intercept` cannot change between calls of `partial_fit`. "
+                "Set it back, or call `fit` to start again."
+            )
         X, y, weights = shard_data(self, X, y, sample_weight, shards, reset=not previous)
         shards.agree({"the rows fitted so far": previous and previous.root})
         prior = Prior(self.weight_precision, self.prior_mean, self.prior_cov, X.shape[1])

@@ -42,26 +42,38 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
     Parameters
     ----------
     weight_precision : float, optional
-        If None it is set by the evidence, at MacKay's fixed point; but a given `prior_cov` is
-        then used as it stands.
-    prior_mean : float or array of shape (n_features,), default 0
-    prior_cov : float, array of variances, or matrix, default the identity
+        The precision of the prior. By default the evidence sets it, at MacKay's fixed point, but it
+        is 1 if you give `prior_cov`.
+    prior_mean : float or array_like of shape (n_features,), optional
+        The mean of the prior on the coefficients. The default is 0.
+    prior_cov : float or array_like, optional
+        The covariance of that prior, before it is divided by `weight_precision`. Give one variance,
+        a variance for each column, or a matrix. The default is the identity.
     fit_intercept : bool, default True
+        Whether to fit an intercept.
 
     Attributes
     ----------
     coef_ : ndarray of shape (1, n_features)
-        The posterior mode.
+        The posterior mode of the coefficients.
     intercept_ : ndarray of shape (1,)
+        The posterior mode of the intercept.
     coef_cov_ : ndarray of shape (n_features, n_features)
-        The posterior covariance.
+        The posterior covariance of the coefficients.
     weight_precision_ : float
+        The precision of the prior, whether it was given or estimated.
     log_evidence_ : float
         Laplace's approximation of the log marginal likelihood. An intercept's prior has density 1.
     classes_ : ndarray of shape (2,)
+        The labels, in order. The coefficients are for the log-odds of the second.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
     engine_ : str
         Always "compiled".
     engine_reason_ : None
+        Always None, since every setting is compiled.
 
     Examples
     --------
@@ -86,9 +98,30 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
         self.fit_intercept = fit_intercept
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
-        """Find the posterior. A row of `sample_weight` 2 counts as two rows.
+        """Find the posterior mode, and the Gaussian approximation around it.
 
-        With an mpi4py `comm`, every rank calls this on its own rows, and gets the fit to them all.
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The training rows.
+        y : array_like of shape (n_samples,)
+            The class of each row. There must be two classes.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+        comm : mpi4py.MPI.Intracomm, optional
+            Every rank calls this method on its own rows, and gets the fit to the rows of all ranks.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLogisticRegression
+        >>> model = BayesianLogisticRegression(1).fit([[-2], [-1], [1], [2]], [0, 0, 1, 1])
+        >>> model.coef_.round(1)
+        array([[1.]])
         """
         with shards_of(comm) as shards, serial_blas():
             return self._fit(X, y, sample_weight, shards)
@@ -98,7 +131,10 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
         X, y, weights = shard_data(self, X, y, sample_weight, shards)
         (classes, labels), d = encode_classes(y, shards, weights), X.shape[1]
         if np.count_nonzero(shards.sum(np.bincount(labels, weights, len(classes)))) < 2:
-            raise ValueError("Only one class has any `sample_weight`; two need some.")
+            raise ValueError(
+                "Only one class has any `sample_weight`; two need some. "
+                "Give rows of both classes a positive weight."
+            )
         if len(classes) > 2:
             raise ValueError(
                 f"Only binary classification is supported, but y has {len(classes)} classes. Wrap "
@@ -129,7 +165,28 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
         return self
 
     def decision_function(self, X: Any) -> Array:
-        """mean / sqrt(1 + pi variance / 8), from the posterior of the linear predictor."""
+        """Compute the log-odds of the second class, shrunk for the posterior's uncertainty.
+
+        The result is ``mean / sqrt(1 + pi * variance / 8)``, from the posterior mean and variance
+        of the linear predictor.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The log-odds.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLogisticRegression
+        >>> model = BayesianLogisticRegression(1).fit([[-2], [-1], [1], [2]], [0, 0, 1, 1])
+        >>> model.decision_function([[-3], [3]]).round(1)
+        array([-1.7,  1.7])
+        """
         X = new_rows(self, X)
         root, d = self._root, X.shape[1]
         slopes, level, factor = root[:d], root[d:].sum(axis=0), np.sqrt(np.pi / 8)
@@ -147,15 +204,71 @@ class BayesianLogisticRegression(Stored, ClassifierScore, ClassifierMixin, BaseE
         return result
 
     def predict_proba(self, X: Any) -> Array:
-        """The sigmoid of `decision_function`, which approximates the mean over the posterior."""
+        """Approximate each class's probability, averaged over the posterior.
+
+        The approximation is the sigmoid of `decision_function`.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each class, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLogisticRegression
+        >>> model = BayesianLogisticRegression(1).fit([[-2], [-1], [1], [2]], [0, 0, 1, 1])
+        >>> model.predict_proba([[3]]).round(2)
+        array([[0.16, 0.84]])
+        """
         return expit(np.outer(self.decision_function(X), [-1, 1]))
 
     def predict_log_proba(self, X: Any) -> Array:
-        """The log of `predict_proba`."""
+        """Compute the log of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each class, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLogisticRegression
+        >>> model = BayesianLogisticRegression(1).fit([[-2], [-1], [1], [2]], [0, 0, 1, 1])
+        >>> model.predict_log_proba([[0]]).round(2)
+        array([[-0.69, -0.69]])
+        """
         return log_expit(np.outer(self.decision_function(X), [-1, 1]))
 
     def predict(self, X: Any) -> Array:
-        """The likelier class."""
+        """Predict the likelier class of each row.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            A label from `classes_` for each row.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianLogisticRegression
+        >>> model = BayesianLogisticRegression(1).fit([[-2], [-1], [1], [2]], [0, 0, 1, 1])
+        >>> model.predict([[-3], [3]])
+        array([0, 1])
+        """
         second = self.decision_function(X) > 0
         return self.classes_[second.astype(int)]
 

@@ -131,20 +131,70 @@ class RidgeIteration:
 class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type: ignore[misc]
     """Ridge with estimated precisions. A drop-in for `sklearn.linear_model.BayesianRidge`.
 
-    It makes the same iterations, but none of them touches the data. The standard deviation from
-    ``predict(X, return_std=True)`` includes the noise. As in scikit-learn, `alpha_` is the
-    precision of the noise and `lambda_` that of the weights.
+    It makes scikit-learn's iterations, but reduces the data once, so that no iteration reads the
+    rows. As in scikit-learn, "alpha" refers to the precision of the noise and "lambda" to that of
+    the coefficients. Each precision has a gamma hyperprior.
 
     scikit-learn's start, `tol` and default hyperpriors suppose slopes and noise of about 1. Where
-    the data's units are so far from that as to spoil the answer, the iterations are made again
-    with those three measured in the units of the data.
+    the data's units are so far from that as to spoil the answer, the iterations are made again with
+    those three measured in the units of the data.
+
+    Parameters
+    ----------
+    max_iter : int, default 300
+        The most iterations.
+    tol : float, default 1e-3
+        The fit stops when the absolute changes of the coefficients add up to less than this.
+    alpha_1 : float, default 1e-6
+        The shape of the hyperprior on the precision of the noise.
+    alpha_2 : float, default 1e-6
+        The rate of that hyperprior.
+    lambda_1 : float, default 1e-6
+        The shape of the hyperprior on the precision of the coefficients.
+    lambda_2 : float, default 1e-6
+        The rate of that hyperprior.
+    alpha_init : float, optional
+        The starting precision of the noise. The default is 1 over the variance of y.
+    lambda_init : float, optional
+        The starting precision of the coefficients. The default is 1.
+    compute_score : bool, default False
+        Whether to record `scores_`.
+    fit_intercept : bool, default True
+        Whether to fit an intercept, which is never penalised.
+    copy_X : bool, default True
+        Whether scikit-learn's solvers must leave X unchanged. A compiled fit never changes X.
+    verbose : bool, default False
+        Whether to print the number of iterations when the fit converges.
 
     Attributes
     ----------
+    coef_ : ndarray of shape (n_features,)
+        The posterior mean of the coefficients.
+    intercept_ : float
+        The intercept, which is 0 without `fit_intercept`.
+    sigma_ : ndarray of shape (n_features, n_features)
+        The posterior covariance of the coefficients.
+    alpha_ : float
+        The precision of the noise.
+    lambda_ : float
+        The precision of the prior on the coefficients.
+    scores_ : ndarray of shape (n_iter + 1,)
+        The log evidence plus the log hyperpriors, at the start and after each iteration. Without
+        `compute_score` it is an empty list.
+    n_iter_ : int
+        The number of iterations.
+    X_offset_ : ndarray of shape (n_features,)
+        The means that were subtracted from the columns, or zeros without `fit_intercept`.
+    X_scale_ : ndarray of shape (n_features,)
+        All ones, since the columns are not scaled.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
     engine_ : {"compiled", "python"}
-        "python" if the fit was left to scikit-learn.
+        It is "python" if the fit was left to scikit-learn.
     engine_reason_ : str or None
-        The setting that caused that.
+        The setting or the data for which the fit was left to scikit-learn.
 
     Warns
     -----
@@ -161,7 +211,28 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
     _stored = "intercept_share log_marginal count"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the precisions and the posterior."""
+        """Estimate the two precisions, and find the posterior of the coefficients.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The training rows.
+        y : array_like of shape (n_samples,)
+            The targets.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianRidge
+        >>> BayesianRidge().fit([[0], [1], [2], [3]], [1, 3, 4, 8]).coef_.round(2)
+        array([2.15])
+        """
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
         if not check.choose_engine(self, SUPPORTED):
@@ -192,10 +263,32 @@ class BayesianRidge(Stored, RegressorScore, linear_model.BayesianRidge):  # type
         return self
 
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
-        """Predict y and, with `return_std`, a standard deviation.
+        """Predict y, with a standard deviation if you ask for one.
 
-        As in scikit-learn, that includes the noise and takes the intercept as known. With
-        ``include_noise=False`` it is that of the curve, with the intercept's uncertainty.
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+        return_std : bool, default False
+            Whether to return a standard deviation for each row too.
+        include_noise : bool, default True
+            If True, the standard deviation includes the noise and takes the intercept as known, as
+            in scikit-learn. If False, it is that of the curve, with the intercept's uncertainty.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The predictions.
+        std : ndarray of shape (n_samples,)
+            The standard deviations, only with `return_std`.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import BayesianRidge
+        >>> model = BayesianRidge().fit([[0], [1], [2], [3]], [1, 3, 4, 8])
+        >>> mean, std = model.predict([[4]], return_std=True)
+        >>> print(mean.round(1), std.round(1))
+        [9.4] [1.2]
         """
         mean = linear_predictor(self, X, super().predict)
         if not return_std:

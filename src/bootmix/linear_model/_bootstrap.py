@@ -53,16 +53,20 @@ def bootstrap_regression(
     Parameters
     ----------
     X : array_like of shape (n_samples, n_features)
+        The rows. The columns of a DataFrame give the coefficients their names.
     y : array_like of shape (n_samples,)
+        The targets, the two classes or the counts, according to `family`.
     method : {"pairs", "bayesian", "residual", "wild", "parametric"}, default "pairs"
-        "pairs" resamples rows, and "bayesian" gives them Dirichlet weights. The others keep X and
-        add new errors to the fit: "residual" resamples the centred residuals, scaled to the
-        unbiased noise variance; "wild" flips their signs at random; "parametric" draws Gaussian
-        noise of that variance.
+        How to resample. "pairs" resamples rows, and "bayesian" gives them Dirichlet weights. The
+        others keep X and add new errors to the fit: "residual" resamples the centred residuals,
+        scaled to the unbiased noise variance; "wild" flips their signs at random; "parametric"
+        draws Gaussian noise of that variance.
     family : {"gaussian", "logistic", "poisson"}, default "gaussian"
-        "gaussian" is least squares. "logistic" takes two classes and models the log-odds of the
-        greater, and "poisson" models the log of the mean. Both need "pairs" or "bayesian".
+        The model. "gaussian" is least squares. "logistic" takes two classes and models the log-odds
+        of the greater, and "poisson" models the log of the mean. Those two need the method "pairs"
+        or "bayesian".
     fit_intercept : bool, default True
+        Whether to fit an intercept.
     alpha : float, default 0
         The ridge penalty, which adds ``alpha * sum(coef ** 2)`` to the squared error or deviance.
     groups : array_like of shape (n_samples,), optional
@@ -77,8 +81,9 @@ def bootstrap_regression(
         For family="poisson", the log of each row's exposure. It stays with its row in every
         resample, and `band` gives the means for one unit of exposure.
     n_resamples : int, default 9999
+        The number of resamples, which must be at least 2.
     rng : int, Generator, BitGenerator or SeedSequence, optional
-        If it is not passed, ``np.random.seed`` governs.
+        The seed of the resamples. If it is not passed, ``np.random.seed`` governs them.
     progress : bool, default False
         Show a progress bar.
 
@@ -195,7 +200,10 @@ def _response(y: Array, family: str) -> Array:
     if family == "logistic":
         classes, numbers = np.unique(y, return_inverse=True)
         if len(classes) != 2:
-            raise ValueError(f"With family='logistic', y must have 2 classes, not {len(classes)}.")
+            raise ValueError(
+                f"With family='logistic', y must have 2 classes, not {len(classes)}. "
+                "Compare one class with the rest, as in `y == label`."
+            )
         return numbers.astype(np.float64)
     counts = numeric_array(y, "y").astype(np.float64)
     if counts.min() < 0 or not counts.any():
@@ -240,5 +248,9 @@ def _number_groups(groups: Any, n: int, method: str) -> Array:
         )
     numbered = number_labels(groups, "`groups`", n)
     if not numbered.any():
-        raise ValueError("`groups` must have two or more clusters.")
+        raise ValueError(
+            "`groups` must have two or more clusters. "
+            "All the rows that have any weight share one label, so check the labels or "
+            "leave `groups` out."
+        )
     return numbered

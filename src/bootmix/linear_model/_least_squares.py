@@ -10,8 +10,8 @@ from sklearn import linear_model
 from bootmix._core.arrays import Array
 from bootmix._core.results import Summary
 from bootmix._validation import settings as check
-from bootmix._validation.arrays import check_weights, numeric_array, refuse_masked_or_nat
-from bootmix.linear_model._fitting.data import new_rows, regression_data
+from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
+from bootmix.linear_model._fitting.data import check_targets, new_rows, regression_data
 from bootmix.linear_model._fitting.sandwich import Residuals
 from bootmix.linear_model._fitting.scaling import divided, row_norms, storage_type
 from bootmix.linear_model._fitting.solution import LeastSquaresFit, WideRidgeFit, least_squares
@@ -27,21 +27,36 @@ SUPPORTED = {
 }
 
 
-def _targets(y: Any, shape: tuple[int, ...]) -> Array:
-    y = numeric_array(y, "y")
-    if y.size != np.prod(shape) or y.shape[:1] != shape[:1] or not np.isfinite(y).all():
-        raise ValueError(f"y must be finite and of shape {shape}; its shape is {y.shape}.")
-    return y.reshape(shape)
-
-
 class _LeastSquares(RobustMixin, RegressorScore):
     _solution: LeastSquaresFit | None
 
     def predict(self, X: Any, return_std: bool = False, *, include_noise: bool = True) -> Any:
-        """Predict y and, with `return_std`, give a standard deviation as well.
+        """Predict y, with a standard deviation if you ask for one.
 
-        That includes the noise, so it is the spread of a new observation. With
-        ``include_noise=False`` it is the standard error of the fitted curve.
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+        return_std : bool, default False
+            Whether to return a standard deviation for each row too.
+        include_noise : bool, default True
+            If True, the standard deviation is that of a new observation. If False, it is that of
+            the fitted curve alone.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions.
+        std : ndarray
+            The standard deviations, in the same shape, only with `return_std`.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> mean, std = LinearRegression().fit(X, y).predict([[4]], return_std=True)
+        >>> print(mean.round(2), std.round(2))
+        [9.5] [1.5]
         """
         mean = linear_predictor(self, X, super().predict)  # type: ignore[misc]
         if not return_std:
@@ -52,27 +67,70 @@ class _LeastSquares(RobustMixin, RegressorScore):
 
     @property
     def coef_stderr_(self) -> Array:
-        """Standard errors, for errors that are independent and of one variance."""
+        """The standard errors of `coef_`, if the noise is independent and has one variance.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> LinearRegression().fit(X, y).coef_stderr_.round(2)
+        array([0.42])
+        """
         solution = self._own_fit()
         errors = solution.units.of_coef(self._std(row_norms(solution.spread[0])))
         return errors.T.reshape(self.coef_.shape)
 
     @property
     def intercept_stderr_(self) -> Any:
+        """The standard error of `intercept_`, if the noise is independent and has one variance.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> print(LinearRegression().fit(X, y).intercept_stderr_.round(2))
+        0.79
+        """
         error = self._std(self._curve_spread(np.zeros((1, self.n_features_in_))))[0]
         error = np.ldexp(error, self._own_fit().units.y)
         return error if np.ndim(self.intercept_) else error[0]
 
     @property
     def log_likelihood_(self) -> float:
-        """Gaussian, on the training data, at the likeliest noise variance."""
+        """The Gaussian log-likelihood of the training data, at the likeliest noise variance.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> round(LinearRegression().fit(X, y).log_likelihood_, 2)
+        -4.08
+        """
         solution = self._own_fit()
         return float(self._normal_log_likelihood(solution.residual_squares, solution.scatter.count))
 
     def summary(self, confidence_level: float = 0.95) -> Summary:
-        """A printable table of the coefficients, with t tests and intervals.
+        """Tabulate the coefficients, with t tests and intervals.
 
-        Those are NaN under a penalty, and for a term that is not identified. The footer says why.
+        Tests and intervals are NaN under a penalty, and for a term that is not identified. The
+        footer says why.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            The confidence level of the intervals.
+
+        Returns
+        -------
+        bootmix.Summary
+            A table that prints, and has `terms`, `columns` and `to_frame`.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> LinearRegression().fit(X, y).summary().columns["p"].round(2)
+        array([0.47, 0.04])
         """
         solution = self._own_fit()
         deviations = np.ldexp(np.sqrt(solution.noise_variance), solution.units.y)
@@ -118,7 +176,7 @@ class _LeastSquares(RobustMixin, RegressorScore):
             np.ldexp(solution.intercept, solution.units.y),
         )
         fitted, rounding = predictor_and_rounding(X, coef.T, level)
-        return Residuals(X, _targets(y, fitted.shape) - fitted, np.ones(len(X)), rounding)
+        return Residuals(X, check_targets(y, fitted.shape) - fitted, np.ones(len(X)), rounding)
 
     def _curve_spread(self, X: Array) -> Array:
         """The standard error of the fit at each row, over the noise's standard deviation."""
@@ -156,7 +214,7 @@ class _LeastSquares(RobustMixin, RegressorScore):
     def _log_likelihoods(self, X: Any, y: Any) -> Array:
         solution, X = self._own_fit(), new_rows(self, X)
         fitted = divided(X, solution.units.x) @ solution.coef + solution.intercept
-        residuals = divided(_targets(y, fitted.shape), solution.units.y) - fitted
+        residuals = divided(check_targets(y, fitted.shape), solution.units.y) - fitted
         return self._normal_log_likelihood(np.square(residuals), 1)
 
     def _n_parameters(self) -> float:
@@ -181,19 +239,49 @@ class _LeastSquares(RobustMixin, RegressorScore):
 
 
 class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: ignore[misc]
-    """Least squares. A drop-in for `sklearn.linear_model.LinearRegression`.
+    """Least squares with standard errors. A drop-in for `sklearn.linear_model.LinearRegression`.
 
-    It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic`, `summary`,
-    `robust_summary` and ``predict(X, return_std=True)``, whose standard deviation includes the
-    noise. A row of `sample_weight` 2 counts as two rows. Collinear columns get the coefficients of
-    least norm.
+    It adds standard errors, `log_likelihood_`, `bic`, `aic`, `summary`, `robust_summary` and
+    ``predict(X, return_std=True)``. A fit that is left to scikit-learn, as one to a sparse X is,
+    has none of these. Collinear columns get the coefficients of least norm.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default True
+        Whether to fit an intercept.
+    copy_X : bool, default True
+        Whether scikit-learn's solvers must leave X unchanged. A compiled fit never changes X.
+    tol : float, default 1e-6
+        The tolerance of scikit-learn's solvers. Any other value leaves the fit to scikit-learn.
+    n_jobs : int, optional
+        The number of jobs for scikit-learn's solvers. A compiled fit ignores it.
+    positive : bool, default False
+        Whether to keep the coefficients non-negative. True leaves the fit to scikit-learn.
 
     Attributes
     ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept, which is 0 without `fit_intercept`.
+    coef_stderr_ : ndarray
+        The standard errors of `coef_`, in its shape.
+    intercept_stderr_ : float or ndarray
+        The standard error of `intercept_`, in its shape.
+    log_likelihood_ : float
+        The log-likelihood of the training data.
+    rank_ : int
+        The rank of the centred, weighted X.
+    singular_ : ndarray
+        Its singular values.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
     engine_ : {"compiled", "python"}
-        "python" if the fit was left to scikit-learn.
+        It is "python" if the fit was left to scikit-learn.
     engine_reason_ : str or None
-        The setting or the data that caused that.
+        The setting or the data for which the fit was left to scikit-learn.
 
     Examples
     --------
@@ -204,7 +292,29 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: i
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit by least squares."""
+        """Fit by least squares.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array_like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> LinearRegression().fit(X, y).coef_.round(2)
+        array([2.2])
+        """
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
         self.__dict__.pop("singular_", None)
@@ -217,7 +327,15 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: i
 
     @cached_property
     def singular_(self) -> Array:
-        """The singular values of the centred, weighted X."""
+        """The singular values of the centred, weighted X.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> LinearRegression().fit(X, y).singular_.round(2)
+        array([2.24])
+        """
         solution = self._own_fit()
         values = np.linalg.svdvals(np.ldexp(solution.scatter.root, solution.units.x))
         return values.astype(storage_type(self.coef_.dtype, values[0]))
@@ -226,17 +344,55 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: i
 class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
     """Least squares with an L2 penalty. A drop-in for `sklearn.linear_model.Ridge`.
 
-    It has the additions of `LinearRegression`; the standard deviation from `predict` includes the
-    noise. Standard errors give the sampling spread of the shrunken coefficients, not their bias,
-    so `summary` gives no tests or intervals. The number of parameters is the trace of the hat
-    matrix.
+    It has the additions of `LinearRegression`. Standard errors give the sampling spread of the
+    shrunken coefficients and leave out their bias, so `summary` gives no tests or intervals. `aic`
+    and `bic` count the coefficients by the trace of the hat matrix.
+
+    Parameters
+    ----------
+    alpha : float or array_like of shape (n_targets,), default 1.0
+        The penalty adds ``alpha * sum(coef ** 2)`` to the sum of squared errors. An array, with a
+        value for each target, leaves the fit to scikit-learn.
+    fit_intercept : bool, default True
+        Whether to fit an intercept, which is never penalised.
+    copy_X : bool, default True
+        Whether scikit-learn's solvers must leave X unchanged. A compiled fit never changes X.
+    max_iter : int, optional
+        The most iterations of scikit-learn's iterative solvers. A compiled fit ignores it.
+    tol : float, default 1e-4
+        The tolerance of those solvers. A compiled fit ignores it.
+    solver : str, default "auto"
+        The solvers "auto", "cholesky" and "svd" all give the compiled fit. "lsqr", "sparse_cg",
+        "sag", "saga" and "lbfgs" are left to scikit-learn, as is a sparse X.
+    positive : bool, default False
+        Whether to keep the coefficients non-negative. True leaves the fit to scikit-learn.
+    random_state : int or RandomState, optional
+        The seed of the solvers "sag" and "saga".
 
     Attributes
     ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept, which is 0 without `fit_intercept`.
+    coef_stderr_ : ndarray
+        The standard errors of `coef_`, in its shape.
+    intercept_stderr_ : float or ndarray
+        The standard error of `intercept_`, in its shape.
+    log_likelihood_ : float
+        The log-likelihood of the training data.
+    n_iter_ : ndarray of shape (n_targets,) or None
+        The iterations of a solver that counts them. It is None for a compiled fit.
+    solver_ : str
+        The name of the solver. A compiled fit reports "auto" as "cholesky".
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
     engine_ : {"compiled", "python"}
-        "python" if the fit was left to scikit-learn.
+        It is "python" if the fit was left to scikit-learn.
     engine_reason_ : str or None
-        The setting or the data that caused that.
+        The setting or the data for which the fit was left to scikit-learn.
 
     Examples
     --------
@@ -246,7 +402,28 @@ class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit by penalised least squares."""
+        """Fit by penalised least squares.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array_like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import Ridge
+        >>> Ridge().fit([[0], [1], [2], [3]], [1, 3, 4, 8]).coef_.round(2)
+        array([1.83])
+        """
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
         self._solution = None

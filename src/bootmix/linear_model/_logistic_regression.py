@@ -3,34 +3,22 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import column_or_1d
 
 from bootmix._core import kernels
-from bootmix._core.arrays import Array, precision
-from bootmix._core.blas import serial_blas
+from bootmix._core.arrays import Array
 from bootmix._core.results import Summary
 from bootmix._core.threads import thread_count
 from bootmix._core.warning import warn
-from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
-from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
-from bootmix.linear_model._fitting.data import encode_classes, new_rows, training_data
-from bootmix.linear_model._fitting.likelihood.newton import SEPARATED, warn_if_unsound
-from bootmix.linear_model._fitting.likelihood.penalised import MOST_COEFFICIENTS, PenalisedLogistic
-from bootmix.linear_model._fitting.sandwich import Residuals
-from bootmix.linear_model._fitting.scaling import storage_type
-from bootmix.linear_model._output.likelihood import LikelihoodMixin
+from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix.linear_model._fitting.likelihood.newton import SEPARATED
+from bootmix.linear_model._logistic_fit import DEFAULTS, LogisticFitting
 from bootmix.linear_model._output.prediction import ClassifierScore, linear_predictor
-from bootmix.linear_model._output.robust import predictor_and_rounding
-from bootmix.linear_model._output.summary import SummaryNotes, likelihood_notes
-
-# The settings in scikit-learn's signature. It may have `alpha`, which is 1 / C, or `penalty`.
-DEFAULTS = linear_model.LogisticRegression().get_params()
-UNPENALISED = "alpha=0" if "alpha" in DEFAULTS else "C=np.inf"
+from bootmix.linear_model._versions import documents_installed_settings
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 SUPPORTED = {
@@ -49,26 +37,91 @@ SUPPORTED = {
 }
 
 
-class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.LogisticRegression):  # type: ignore[misc]
+@documents_installed_settings
+class LogisticRegression(LogisticFitting, ClassifierScore, linear_model.LogisticRegression):  # type: ignore[misc]
     """Logistic regression with standard errors. A drop-in for scikit-learn's.
 
-    It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic`, `summary` and
-    `robust_summary`. Standard errors come from the inverse Hessian of the penalised loss, so
-    ``C=np.inf`` gives the classical ones, and is needed for tests and intervals. Weights count as
-    rows, class weights too. With three or more classes, the coefficients sum to zero over the
-    classes. A model of over 512 coefficients gives its errors through ``summary(X=X, y=y)``.
+    It adds standard errors, `log_likelihood_`, `bic`, `aic`, `summary` and `robust_summary`. A fit
+    that is left to scikit-learn, as one to a sparse X is, has none of these.
+
+    Standard errors come from the inverse Hessian of the penalised loss, so ``C=np.inf`` gives the
+    classical ones, and is needed for tests and intervals. With three or more classes, the
+    coefficients sum to zero over the classes. A model of over 512 coefficients gives its errors
+    through ``summary(X=X, y=y)``.
+
+    The settings are those of the installed scikit-learn. Version 1.10 adds `alpha`, which is 1 / C,
+    and removes `penalty` and `n_jobs`. It deprecates `C`, `dual` and `intercept_scaling`, and its
+    default solver is "auto".
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet"} or None, optional
+        Deprecated by scikit-learn. Set `l1_ratio` for the kind of penalty, or ``C=np.inf`` for
+        none.
+    alpha : float, default 1.0
+        The strength of the penalty, which is 1 / C. With 0 there is no penalty.
+    C : float, default 1.0
+        One over the strength of the penalty. The default penalty adds ``sum(coef ** 2) / (2 * C)``
+        to the summed log loss, so ``np.inf`` removes it.
+    l1_ratio : float, default 0.0
+        The share of the penalty that is L1 and not L2. Above 0, the fit is left to scikit-learn.
+    dual : bool, default False
+        Whether the solver "liblinear" works on the dual problem.
+    tol : float, default 1e-4
+        The tolerance at which the solver stops.
+    fit_intercept : bool, default True
+        Whether to fit an intercept, which only the solver "liblinear" penalises.
+    intercept_scaling : float, default 1
+        The value of the constant column that "liblinear" adds for the intercept.
+    class_weight : dict or "balanced", optional
+        A weight for each label, which multiplies `sample_weight` and so counts as rows too.
+        "balanced" gives every class the same total weight.
+    random_state : int or RandomState, optional
+        The seed of the solvers "liblinear", "sag" and "saga".
+    solver : str, default "lbfgs"
+        The default, "lbfgs", "newton-cg" and "newton-cholesky" are compiled. The last computes the
+        standard errors during `fit` at any size. "liblinear", "sag" and "saga" are left to
+        scikit-learn.
+    max_iter : int, default 100
+        The most iterations, as `n_iter_` counts them.
+    verbose : int, default 0
+        If positive, a compiled fit prints its method and its number of iterations.
+    warm_start : bool, default False
+        Whether `fit` starts from the coefficients of the last fit.
+    n_jobs : int, optional
+        Deprecated by scikit-learn, which ignores it. Setting it leaves the fit to scikit-learn.
 
     Attributes
     ----------
-    engine_ : str
-        "compiled", or "python" if the fit was left to scikit-learn.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in order.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The coefficients. For two classes they are those of the log-odds of the second.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercepts, which are 0 without `fit_intercept`.
+    coef_stderr_ : ndarray
+        The standard errors of `coef_`, in its shape.
+    intercept_stderr_ : ndarray
+        The standard errors of `intercept_`, in its shape.
+    log_likelihood_ : float
+        The log-likelihood of the training data, without the penalty.
+    n_iter_ : ndarray of shape (1,)
+        The number of iterations. A compiled fit counts several steps of L-BFGS as one.
+    solver_ : str
+        For a compiled fit, "newton-cholesky" if it computed the Hessian, and otherwise "lbfgs".
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
+    engine_ : {"compiled", "python"}
+        It is "python" if the fit was left to scikit-learn.
     engine_reason_ : str or None
-        The setting or the data for which it was left to scikit-learn.
+        The setting or the data for which the fit was left to scikit-learn.
 
     Warns
     -----
     sklearn.exceptions.ConvergenceWarning
-        If it has not converged or, without a penalty, the classes are separated.
+        If the fit has not converged or, without a penalty, the classes are separated.
 
     Examples
     --------
@@ -81,7 +134,31 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """Fit by penalised maximum likelihood. `params` are for scikit-learn's callbacks."""
+        """Fit by penalised maximum likelihood.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array_like of shape (n_samples,)
+            The class of each row.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+        **params : dict
+            Metadata for scikit-learn's callbacks. Passing any leaves the fit to scikit-learn.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> LogisticRegression().fit(X, y).engine_
+        'compiled'
+        """
         self._solution = self._totals = None
         strength, reason = self._strength(), self._why_not_compiled(X, SUPPORTED)
         # scikit-learn has no public way to ask whether an estimator has callbacks.
@@ -101,11 +178,50 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
         return self
 
     def decision_function(self, X: Any) -> Array:
-        """The logits. A row of them that would overflow is scaled down to about 1e300."""
+        """Compute the logits, which are the linear predictors of the classes.
+
+        A row of logits that would overflow is scaled down to about 1e300.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            For two classes, the log-odds of the second. Otherwise a column for each class.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> model = LogisticRegression(C=float("inf")).fit(X, y)
+        >>> model.decision_function([[0], [1]]).round(1)
+        array([-1.1,  1.1])
+        """
         return linear_predictor(self, X, super().decision_function, saturate=True)
 
     def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
+        """Predict the likeliest class of each row.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            A label from `classes_` for each row.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> LogisticRegression().fit(X, y).predict([[0], [1]])
+        array([0, 1])
+        """
         if (logits := self._plain_logits(X)) is None:
             return super().predict(X)
         best = np.empty(len(logits), np.intp)
@@ -113,7 +229,26 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
         return self.classes_.take(best)
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, as (row, class) in the order of `classes_`."""
+        """Compute the probability of each class.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each class, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> model = LogisticRegression(C=float("inf")).fit(X, y)
+        >>> model.predict_proba([[1]]).round(2)
+        array([[0.25, 0.75]])
+        """
         if (logits := self._plain_logits(X)) is None:
             return super().predict_proba(X)
         out = np.empty((len(logits), max(logits.shape[1], 2)), logits.dtype)
@@ -121,7 +256,26 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
         return out
 
     def predict_log_proba(self, X: Any) -> Array:
-        """The log of each class's probability, finite even where that probability rounds to 0."""
+        """Compute the log of each class's probability, finite even where that rounds to 0.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A column for each class, in the order of `classes_`.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> model = LogisticRegression(C=float("inf")).fit(X, y)
+        >>> model.predict_log_proba([[1]]).round(2)
+        array([[-1.39, -0.29]])
+        """
         chances = self.predict_proba(X)
         if chances.all():
             return np.log(chances)
@@ -130,10 +284,30 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
 
     @property
     def coef_stderr_(self) -> Array:
+        """The standard errors of `coef_`, from the inverse Hessian of the penalised loss.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> model = LogisticRegression(C=float("inf")).fit(X, y)
+        >>> model.coef_stderr_.round(2)
+        array([[1.63]])
+        """
         return self._own_fit().errors[:, :-1]
 
     @property
     def intercept_stderr_(self) -> Array:
+        """The standard errors of `intercept_`, from the inverse Hessian of the penalised loss.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> model = LogisticRegression(C=float("inf")).fit(X, y)
+        >>> model.intercept_stderr_.round(1)
+        array([1.2])
+        """
         return self._own_fit().errors[:, -1]
 
     def summary(
@@ -144,22 +318,26 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
         y: Any = None,
         sample_weight: Any = None,
     ) -> Summary:
-        """A printable table of the coefficients, with Wald tests and intervals.
+        """Tabulate the coefficients, with Wald tests and intervals.
 
-        Those are NaN under a penalty, the default one included, and for a term that is not
-        identified or that separation sends to infinity. The footer says why.
+        Tests and intervals are NaN under a penalty, the default one included, and for a term that
+        is not identified or that separation sends to infinity. The footer says why.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
-            That of the intervals.
-        X, y, sample_weight : array_like, optional
-            The data of the fit. A model of over 512 coefficients needs them for its Hessian.
+            The confidence level of the intervals.
+        X : array_like of shape (n_samples, n_features), optional
+            The rows of the fit. A model of over 512 coefficients needs them to compute its Hessian.
+        y : array_like of shape (n_samples,), optional
+            The y of the fit, if you pass X.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weights of the fit, if you pass X.
 
         Returns
         -------
         bootmix.Summary
-            It prints, and has `to_frame`.
+            A table that prints, and has `terms`, `columns` and `to_frame`.
 
         Raises
         ------
@@ -169,23 +347,12 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
         Examples
         --------
         >>> from bootmix.linear_model import LogisticRegression
-        >>> X, y = [[0], [0], [0], [1], [1], [1]], [0, 0, 1, 0, 1, 1]
-        >>> LogisticRegression().fit(X, y).summary(X=X, y=y).terms
-        ['intercept', 'x0']
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> model = LogisticRegression(C=float("inf")).fit(X, y)
+        >>> model.summary().columns["p"].round(2)
+        array([0.34, 0.18])
         """
         return self._with_errors(X, y, sample_weight)._summary(confidence_level)
-
-    def _summary(self, confidence_level: float) -> Summary:
-        solution = self._own_fit()
-        footer = f"n = {solution.count:.10g}, log-likelihood {solution.log_likelihood:.6g}"
-        notes = self._notes()
-        if self.class_weight is not None:
-            notes.add(
-                "`class_weight` counts as rows, so the errors are not those of your sample. "
-                "Bootstrap the fit for those, or call `robust_summary`.",
-                False,
-            )
-        return self._table(np.inf, self._outputs(), confidence_level, footer, notes)
 
     def _plain_logits(self, X: Any) -> Array | None:
         """The logits as (row, column), unless they are of a kind that the kernels do not take."""
@@ -195,46 +362,6 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
         table = np.ascontiguousarray(logits).reshape(len(logits), -1)
         return None if table.shape[1] == 2 else table
 
-    def _outputs(self) -> Array:
-        return self.classes_[-len(self.coef_) :]
-
-    def _penalty_remedy(self) -> str | None:
-        return None if self._strength() == 0 else UNPENALISED
-
-    def _fit_weights(self, y: Any, weights: Array) -> Array:
-        y = column_or_1d(y)
-        combined = self._weights(weights, self.classes_, y, np.searchsorted(self.classes_, y))
-        return weights if combined is None else combined
-
-    def _residuals(self, X: Any, y: Any, **extra: Any) -> Residuals:
-        X = new_rows(self, X)
-        logits, rounding = predictor_and_rounding(X, self.coef_, self.intercept_)
-        chances = softmax(np.c_[np.zeros(len(X)), logits][:, -len(self.classes_) :], axis=1)
-        values = self._indicators(y, len(X)) - chances
-        if len(self.classes_) > 2:
-            return Residuals(X, values, np.ones(len(X)), rounding.max(keepdims=True), chances)
-        return Residuals(X, values[:, 1:], np.maximum(chances.prod(axis=1), 1e-50), rounding)
-
-    def _indicators(self, y: Any, n: int) -> Array:
-        """As (row, class), whether the row is of that class."""
-        refuse_masked_or_nat(y, "y")
-        y = column_or_1d(y)
-        if len(y) != n or not np.isin(y, self.classes_).all():
-            raise ValueError(f"y must hold one of {self.classes_} for each of the rows of X.")
-        return y[:, None] == self.classes_
-
-    def _notes(self) -> SummaryNotes:
-        solution, strength = self._own_fit(), self._strength() or 0
-        return likelihood_notes(
-            solution,
-            self.coef_,
-            self.fit_intercept,
-            strength,
-            UNPENALISED,
-            "classes",
-            self._least_norm,
-        )
-
     def _fits_exactly(self, X: Any, y: Any, sample_weight: Any) -> bool:
         wrong = self.predict(X) != column_or_1d(y)
         return not np.any(wrong if sample_weight is None else wrong * np.asarray(sample_weight))
@@ -242,104 +369,3 @@ class LogisticRegression(LikelihoodMixin, ClassifierScore, linear_model.Logistic
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle made beside an earlier scikit-learn lacks the later settings.
         super().__setstate__(DEFAULTS | state)
-
-    def _strength(self) -> float | None:
-        """The L2 penalty's strength, or None if scikit-learn must judge the settings."""
-        penalty, alpha = getattr(self, "penalty", "deprecated"), getattr(self, "alpha", 1)
-        if penalty not in ("deprecated", "l2"):
-            return 0 if penalty is None and check.equal_to(1)[1](self.C) else None
-        if "alpha" in DEFAULTS and check.equal_to("deprecated")[1](self.C):
-            return alpha if check.NON_NEGATIVE[1](alpha) else None
-        positive = check.POSITIVE[1](self.C) or check.equal_to(np.inf)[1](self.C)
-        return 1 / self.C if positive and check.equal_to(1)[1](alpha) else None
-
-    def _log_likelihoods(self, X: Any, y: Any) -> Array:
-        logits = new_rows(self, X) @ self.coef_.T.astype(float) + self.intercept_
-        logits = np.c_[np.zeros(len(logits)), logits][:, -len(self.classes_) :]
-        return log_softmax(logits, axis=1)[self._indicators(y, len(logits))]
-
-    def _weights(
-        self, weights: Array | None, classes: Array, y: Array, labels: Array
-    ) -> Array | None:
-        if (weighting := self.class_weight) is None:
-            return weights
-        if isinstance(weighting, dict):
-            by_class = compute_class_weight(weighting, classes=classes, y=y)
-        else:  # "balanced", where a class of no weight must not divide by zero
-            totals = np.bincount(labels, weights, len(classes))
-            by_class = totals.sum() / (len(classes) * np.where(totals > 0, totals, np.inf))
-        return check_weights(by_class[labels] * (1 if weights is None else weights), len(y))
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        X, y = training_data(self, X, y)
-        weights = check_weights(sample_weight, len(X))
-        classes, labels = _encode(y)  # with any of no weight, as in scikit-learn
-        if getattr(self, "penalty", "deprecated") != "deprecated":
-            message = (
-                "'penalty' was deprecated in version 1.8 of scikit-learn. Leave it out, and use "
-                "C=np.inf instead of penalty=None."
-            )
-            warn(message, FutureWarning)
-        rows, k = Rows(X, self._weights(weights, classes, y, labels)), len(classes)
-        warm = self.warm_start and hasattr(self, "coef_")
-        problem = self._problem(rows, labels, k, self._start(k, rows.d) if warm else None)
-        with_errors = problem.precise or (k - 1) * (rows.d + 1) <= MOST_COEFFICIENTS
-        with serial_blas():
-            outcome = problem.fit(with_errors)
-        if outcome.converged or np.bincount(labels, rows.weights, k).all():
-            separation = SEPARATED if outcome.separated else None
-            warn_if_unsound(
-                outcome.method, outcome.n_iter, outcome.converged, separation, self.solver
-            )
-        else:
-            message = (
-                "A class has no weight, so the fit cannot converge. Give it some in "
-                "`sample_weight` and `class_weight`, or drop its rows."
-            )
-            warn(message, ConvergenceWarning)
-        table = outcome.table.astype(storage_type(X.dtype, outcome.table))
-        self.classes_ = classes
-        self.coef_, self.intercept_ = table[:, :-1].copy(), table[:, -1].copy()
-        self.n_iter_ = np.array([outcome.n_iter], np.int32)
-        self.solver_ = "newton-cholesky" if with_errors else "lbfgs"
-        self._keep(problem, outcome)
-
-    def _problem(self, rows: Rows, labels: Array, k: int, start: Array | None) -> PenalisedLogistic:
-        strengths = np.full(rows.d, float(self._strength() or 0))
-        model = rows, labels, k, bool(self.fit_intercept), strengths, start
-        eps, precise = precision(rows.X.dtype).eps, self.solver == "newton-cholesky"
-        return PenalisedLogistic(*model, self.tol, int(self.max_iter), eps, precise)
-
-    def _problem_on(
-        self, X: Array, y: Any, weights: Array | None, **extra: Any
-    ) -> PenalisedLogistic:
-        labels, k = self._indicators(y, len(X)).argmax(axis=1).astype(np.int32), len(self.classes_)
-        rows = Rows(X, self._weights(weights, self.classes_, column_or_1d(y), labels))
-        return self._problem(rows, labels, k, self._start(k, rows.d))
-
-    def _start(self, k: int, d: int) -> Array:
-        """The fitted logits against the first class: coefficients, then the intercept."""
-        shape = (k if k > 2 else 1, d)
-        if self.coef_.shape != shape:
-            raise ValueError(
-                f"Initialization coef is of shape {self.coef_.shape}, expected shape {shape}"
-            )
-        table = np.c_[self.coef_, self.intercept_].astype(np.float64)
-        return table if len(table) == 1 else table[1:] - table[0]
-
-
-def _encode(y: Array) -> tuple[Array, Array]:
-    """`encode_classes`, without a sort or any further check if y holds a few small integers."""
-    if y.dtype.kind in "biuf" and y.min() >= -128 and y.max() < 1024:
-        codes = y.astype(np.int32)
-        if y.dtype.kind != "f" or (codes == y).all():
-            least = codes.min()
-            if least:
-                codes -= least
-            present = np.ones(2, bool) if codes.max() == 1 else np.bincount(codes) > 0
-            classes = (present.nonzero()[0] + least).astype(y.dtype)
-            if 2 <= len(classes) <= max(20, len(y) // 4):
-                if len(classes) < len(present):
-                    codes = (present.cumsum(dtype=np.int32) - 1)[codes]
-                return classes, codes
-    return encode_classes(y)

@@ -5,40 +5,27 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
-from scipy.special import gammaln, kl_div, logsumexp
+from scipy.special import kl_div, logsumexp
 from sklearn import linear_model
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import assert_all_finite, check_array
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
 
-from bootmix._core.arrays import Array, precision
-from bootmix._core.blas import serial_blas
+from bootmix._core.arrays import Array
 from bootmix._core.results import Summary
 from bootmix._core.warning import warn
-from bootmix._execution.rows import Rows
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import (
     check_weights,
-    numeric_array,
     refuse_masked_or_nat,
 )
-from bootmix._validation.estimators import validated
 from bootmix.linear_model._fitting.data import (
-    FLOATS,
     check_offsets,
     new_rows,
-    regression_data,
     weighted_rows,
 )
-from bootmix.linear_model._fitting.likelihood.newton import warn_if_unsound
-from bootmix.linear_model._fitting.likelihood.penalised import MOST_COEFFICIENTS, PenalisedPoisson
-from bootmix.linear_model._fitting.sandwich import Residuals
-from bootmix.linear_model._fitting.scaling import storage_type
-from bootmix.linear_model._output.likelihood import LikelihoodMixin
-from bootmix.linear_model._output.prediction import fused_predictor, row_deviations
-from bootmix.linear_model._output.robust import predictor_and_rounding
-from bootmix.linear_model._output.summary import SummaryNotes, likelihood_notes
+from bootmix.linear_model._output.prediction import row_deviations
+from bootmix.linear_model._poisson_fit import NO_OFFSET, PoissonFitting, check_counts
+from bootmix.linear_model._versions import documents_installed_settings
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 SUPPORTED = {
@@ -50,31 +37,66 @@ SUPPORTED = {
     "warm_start": check.BOOLEAN,
     "verbose": check.VERBOSITY,
 }
-SEPARATED = (
-    "The counts show separation: X singles out rows whose y are all 0, so the likelihood has no "
-    "maximum and some coefficients and standard errors mean nothing. Drop those rows, or add a "
-    "penalty."
-)
-NO_OFFSET = "This model was fitted with an `offset`, so pass the `offset` of these rows too."
 
 
-class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type: ignore[misc]
+@documents_installed_settings
+class PoissonRegressor(PoissonFitting, linear_model.PoissonRegressor):  # type: ignore[misc]
     """Poisson regression with standard errors. A drop-in for scikit-learn's.
 
-    It adds `coef_stderr_`, `intercept_stderr_`, `log_likelihood_`, `bic`, `aic`, `summary`,
-    `robust_summary`, `predict(X, return_std=True)`, and an `offset` for exposure.
+    It adds standard errors, `log_likelihood_`, `bic`, `aic`, `summary`, `robust_summary`,
+    ``predict(X, return_std=True)``, and an `offset` for exposure. A fit to a sparse X is left to
+    scikit-learn, and keeps only the `offset`.
 
     Standard errors come from the inverse Hessian of the penalised loss, so ``alpha=0`` gives the
     classical ones, and is needed for tests and intervals. They take the variance of y to be its
-    mean, which `robust_summary` does not. Weights count as rows. A model of over 512 coefficients
-    gives its errors through ``summary(X=X, y=y)``.
+    mean, which `robust_summary` does not. A model of over 512 coefficients gives its errors through
+    ``summary(X=X, y=y)``.
+
+    The settings are those of the installed scikit-learn. Version 1.10 adds `l1_ratio`, and its
+    default solver is "auto".
+
+    Parameters
+    ----------
+    alpha : float, default 1.0
+        The penalty adds ``alpha * sum(coef ** 2)`` to the mean deviance of the rows.
+    l1_ratio : float, default 0.0
+        The share of the penalty that is L1 and not L2. Only scikit-learn's solvers apply it.
+    fit_intercept : bool, default True
+        Whether to fit an intercept, which is never penalised.
+    solver : str, default "lbfgs"
+        Both "lbfgs" and "newton-cholesky" are compiled. The second computes the standard errors
+        during `fit` at any size. Any other solver is left to scikit-learn.
+    max_iter : int, default 100
+        The most iterations, as `n_iter_` counts them.
+    tol : float, default 1e-4
+        The tolerance at which the solver stops.
+    warm_start : bool, default False
+        Whether `fit` starts from the coefficients of the last fit.
+    verbose : int, default 0
+        If positive, a compiled fit prints its method and its number of iterations.
 
     Attributes
     ----------
-    engine_ : str
-        "compiled", or "python" if the fit was left to scikit-learn.
+    coef_ : ndarray of shape (n_features,)
+        The coefficients of the log of the mean.
+    intercept_ : float
+        The intercept, which is 0 without `fit_intercept`.
+    coef_stderr_ : ndarray of shape (n_features,)
+        The standard errors of `coef_`.
+    intercept_stderr_ : float
+        The standard error of `intercept_`.
+    log_likelihood_ : float
+        The log-likelihood of the training data, without the penalty.
+    n_iter_ : int
+        The number of iterations. A compiled fit counts several steps of L-BFGS as one.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
+    engine_ : {"compiled", "python"}
+        It is "python" if the fit was left to scikit-learn.
     engine_reason_ : str or None
-        The setting or the data for which it was left to scikit-learn.
+        The setting or the data for which the fit was left to scikit-learn.
 
     Warns
     -----
@@ -93,10 +115,33 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
 
     _stored = "solution totals has_offset"
 
-    alpha: float
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
-        """Fit by penalised maximum likelihood. `offset` is the log of each row's exposure."""
+        """Fit by penalised maximum likelihood.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array_like of shape (n_samples,)
+            The counts. They must not be negative, and need not be whole numbers.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+        offset : float or array_like of shape (n_samples,), optional
+            The log of each row's exposure, such as its time at risk. It is added to the linear
+            predictor.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import PoissonRegressor
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 3, 5]
+        >>> PoissonRegressor(alpha=0).fit(X, y).coef_.round(2)
+        array([0.69])
+        """
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
         self._solution, self._totals, self._has_offset = None, None, offset is not None
@@ -113,10 +158,33 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
     def predict(
         self, X: Any, return_std: bool = False, *, include_noise: bool = True, offset: Any = None
     ) -> Any:
-        """The expected counts. Without an `offset`, they are those for one unit of exposure.
+        """Predict the expected counts, with a standard deviation if you ask for one.
 
-        `return_std` adds the standard deviation of a new Poisson count or, without
-        `include_noise`, that of the expected count alone, by the delta method.
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+        return_std : bool, default False
+            Whether to return a standard deviation for each row too.
+        include_noise : bool, default True
+            If True, the standard deviation is that of a new Poisson count. If False, it is that of
+            the expected count alone, by the delta method.
+        offset : float or array_like of shape (n_samples,), optional
+            The log of each row's exposure. By default the counts are for one unit of exposure.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The predictions.
+        std : ndarray of shape (n_samples,)
+            The standard deviations, only with `return_std`.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import PoissonRegressor
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 3, 5]
+        >>> PoissonRegressor(alpha=0).fit(X, y).predict([[0], [1]]).round(2)
+        array([2., 4.])
         """
         means = self._log_means(X, offset)
         np.exp(means, out=means)
@@ -127,7 +195,31 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
         return means, np.hypot(std, np.sqrt(means)) if include_noise else std
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """D², the share of the deviance that X explains. The null model keeps the `offset`."""
+        """Compute D², the share of the deviance that X explains.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+        y : array_like of shape (n_samples,)
+            Their true counts.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weight of each row in the score.
+        offset : float or array_like of shape (n_samples,), optional
+            The log of each row's exposure. The null model keeps it too.
+
+        Returns
+        -------
+        float
+            D², which is 1 for perfect predictions and 0 for a model with only an intercept.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import PoissonRegressor
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 3, 5]
+        >>> print(round(PoissonRegressor(alpha=0).fit(X, y).score(X, y), 2))
+        0.47
+        """
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
         if offset is None:
@@ -138,7 +230,7 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
         fitted = self._log_means(X, offset)
         n, weights = len(fitted), check_weights(sample_weight, len(fitted))
         weights, y, fitted, offset = weighted_rows(
-            weights, _counts(y, n), fitted, check_offsets(offset, n)
+            weights, check_counts(y, n), fitted, check_offsets(offset, n)
         )
         weights = np.ones(len(y)) if weights is None else weights
         null = weights @ y * np.exp(offset - logsumexp(offset, b=weights))
@@ -146,18 +238,88 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
 
     @property
     def coef_stderr_(self) -> Array:
+        """The standard errors of `coef_`, if the variance of y equals its mean.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import PoissonRegressor
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 3, 5]
+        >>> PoissonRegressor(alpha=0).fit(X, y).coef_stderr_.round(2)
+        array([0.61])
+        """
         return self._own_fit().errors[0, :-1]
 
     @property
     def intercept_stderr_(self) -> float:
+        """The standard error of `intercept_`, if the variance of y equals its mean.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import PoissonRegressor
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 3, 5]
+        >>> print(round(PoissonRegressor(alpha=0).fit(X, y).intercept_stderr_, 2))
+        0.5
+        """
         return self._own_fit().errors[0, -1]
 
     def bic(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """-2 log-likelihood of the fitted model on (X, y), plus log(n) for each parameter."""
+        """Compute the Bayesian information criterion on these rows. Lower is better.
+
+        It is -2 times the log-likelihood of the fitted model, plus log(n) for each parameter.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows. A model of over 512 coefficients takes only the data of its fit.
+        y : array_like of shape (n_samples,)
+            Their classes or counts.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+        offset : float or array_like of shape (n_samples,), optional
+            The log of each row's exposure. It is required if the model was fitted with one.
+
+        Returns
+        -------
+        float
+            The criterion.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import PoissonRegressor
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 3, 5]
+        >>> round(PoissonRegressor(alpha=0).fit(X, y).bic(X, y), 1)
+        15.8
+        """
         return self._criterion(True, X, y, sample_weight, offset=offset)
 
     def aic(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """-2 log-likelihood of the fitted model on (X, y), plus 2 for each parameter."""
+        """Compute Akaike's information criterion on these rows. Lower is better.
+
+        It is -2 times the log-likelihood of the fitted model, plus 2 for each parameter.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows. A model of over 512 coefficients takes only the data of its fit.
+        y : array_like of shape (n_samples,)
+            Their classes or counts.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+        offset : float or array_like of shape (n_samples,), optional
+            The log of each row's exposure. It is required if the model was fitted with one.
+
+        Returns
+        -------
+        float
+            The criterion.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import PoissonRegressor
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 3, 5]
+        >>> round(PoissonRegressor(alpha=0).fit(X, y).aic(X, y), 1)
+        17.0
+        """
         return self._criterion(False, X, y, sample_weight, offset=offset)
 
     def summary(
@@ -169,22 +331,28 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
         sample_weight: Any = None,
         offset: Any = None,
     ) -> Summary:
-        """A printable table of the coefficients, with Wald tests and intervals.
+        """Tabulate the coefficients, with Wald tests and intervals.
 
-        Those are NaN under a penalty, the default one included, and for a term that is not
-        identified or that separation sends to infinity. The footer says why.
+        Tests and intervals are NaN under a penalty, the default one included, and for a term that
+        is not identified or that separation sends to infinity. The footer says why.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
-            That of the intervals.
-        X, y, sample_weight, offset : array_like, optional
-            The data of the fit. A model of over 512 coefficients needs them for its Hessian.
+            The confidence level of the intervals.
+        X : array_like of shape (n_samples, n_features), optional
+            The rows of the fit. A model of over 512 coefficients needs them to compute its Hessian.
+        y : array_like of shape (n_samples,), optional
+            The y of the fit, if you pass X.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weights of the fit, if you pass X.
+        offset : float or array_like of shape (n_samples,), optional
+            The offset of the fit, if you pass X.
 
         Returns
         -------
         bootmix.Summary
-            It prints, and has `to_frame`.
+            A table that prints, and has `terms`, `columns` and `to_frame`.
 
         Raises
         ------
@@ -194,17 +362,11 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
         Examples
         --------
         >>> from bootmix.linear_model import PoissonRegressor
-        >>> X, y = [[0], [0], [0], [1], [1], [1]], [0, 0, 1, 0, 1, 1]
-        >>> PoissonRegressor().fit(X, y).summary(X=X, y=y).terms
-        ['intercept', 'x0']
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 3, 5]
+        >>> PoissonRegressor(alpha=0).fit(X, y).summary().columns["p"].round(2)
+        array([0.17, 0.26])
         """
         return self._with_errors(X, y, sample_weight, offset=offset)._summary(confidence_level)
-
-    def _summary(self, confidence_level: float) -> Summary:
-        solution, notes = self._own_fit(), self._notes()
-        footer = f"n = {solution.count:.10g}, log-likelihood {solution.log_likelihood:.6g}"
-        notes.add("If y varies more than Poisson counts do, use `robust_summary`.", False)
-        return self._table(np.inf, self._outputs(), confidence_level, footer, notes)
 
     def robust_summary(
         self,
@@ -217,9 +379,39 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
         offset: Any = None,
         confidence_level: float = 0.95,
     ) -> Summary:
-        """A table like `summary`'s, with errors that allow for overdispersion or for clusters.
+        """Tabulate the coefficients, with errors that allow for overdispersion or clusters.
 
-        The arguments are those of `LinearRegression.robust_summary`, and the `offset` of the fit.
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows of the fit, which must have no penalty.
+        y : array_like
+            The y of the fit.
+        groups : array_like of shape (n_samples,), optional
+            The label of each row's cluster. Tests then use a t distribution on one degree of
+            freedom fewer than the clusters.
+        cov_type : {"HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3"}, optional
+            The estimator of the covariance. Those that begin with "CR" need `groups`. The default
+            is "HC3" or, with `groups`, "CR3".
+        sample_weight : array_like of shape (n_samples,), optional
+            The weights of the fit. If all are whole numbers, they count as rows. Otherwise each row
+            is one observation, as with sampling weights.
+        offset : float or array_like of shape (n_samples,), optional
+            The offset of the fit, if it had one.
+        confidence_level : float, default 0.95
+            The confidence level of the intervals.
+
+        Returns
+        -------
+        bootmix.Summary
+            A table that prints, and has `to_frame`. A term that cannot be estimated without one of
+            the rows or clusters, such as a cluster's fixed effect, has NaN for its test and
+            interval.
+
+        Raises
+        ------
+        ValueError
+            If the fit is penalised or was made on other data, or `groups` does not suit `cov_type`.
 
         Examples
         --------
@@ -237,102 +429,6 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
         check_is_fitted(self)
         return self._get_loss()
 
-    def _outputs(self) -> list[str]:
-        return ["y"]
-
-    def _penalty_remedy(self) -> str | None:
-        return "alpha=0" if self.alpha else None
-
-    def _notes(self) -> SummaryNotes:
-        solution = self._own_fit()
-        strength = self.alpha * solution.count
-        return likelihood_notes(
-            solution,
-            self.coef_,
-            self.fit_intercept,
-            strength,
-            "alpha=0",
-            "counts",
-            self._least_norm,
-        )
-
-    def _log_means(self, X: Any, offset: Any) -> Array:
-        if not hasattr(self, "coef_"):
-            check_is_fitted(self)
-        refuse_masked_or_nat(X, "X")
-        options = {"accept_sparse": ["csr", "csc", "coo"], "dtype": FLOATS}
-        X = validated(self, X, reset=False, ensure_all_finite=False, **options)
-        predictor = None if issparse(X) else fused_predictor(X, self.coef_, self.intercept_)
-        if predictor is None:
-            assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
-            predictor = X @ self.coef_ + self.intercept_
-        return predictor if offset is None else predictor + check_offsets(offset, len(predictor))
-
-    def _needed_offsets(self, offset: Any, n: int) -> Array:
-        if offset is None and self._has_offset:
-            raise ValueError(NO_OFFSET)
-        return check_offsets(0 if offset is None else offset, n)
-
-    def _log_likelihoods(self, X: Any, y: Any, offset: Any = None) -> Array:
-        X = new_rows(self, X)
-        logs = X @ self.coef_.astype(float) + self.intercept_ + self._needed_offsets(offset, len(X))
-        y = _counts(y, len(X))
-        return y * logs - np.exp(logs) - gammaln(y + 1)
-
-    def _residuals(self, X: Any, y: Any, **extra: Any) -> Residuals:
-        X = new_rows(self, X)
-        logs, rounding = predictor_and_rounding(X, self.coef_, self.intercept_)
-        # A row of weight zero may have any mean.
-        means = np.exp(
-            np.clip(logs[:, 0] + self._needed_offsets(extra["offset"], len(X)), -700, 700)
-        )
-        return Residuals(X, (_counts(y, len(X)) - means)[:, None], means, rounding + 1e-11)
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
-        X, y = regression_data(self, X, y)
-        n, d = X.shape
-        start = self._start(d) if self.warm_start and hasattr(self, "coef_") else None
-        problem = self._problem(X, y, check_weights(sample_weight, n), offset, start)
-        with_errors = d < MOST_COEFFICIENTS or problem.precise or self._has_offset
-        with serial_blas():
-            outcome = problem.fit(with_errors)
-        counts = weighted_rows(problem.rows.weights, problem.labels)[1][:, 0]
-        if self.fit_intercept and not (counts[:64].any() or counts.any()):
-            message = "Every y is 0, so the intercept has no finite estimate. Check y."
-            warn(message, ConvergenceWarning)
-        else:
-            separation = SEPARATED if outcome.separated else None
-            warn_if_unsound(
-                outcome.method, outcome.n_iter, outcome.converged, separation, self.solver
-            )
-        table = outcome.table[0].astype(storage_type(X.dtype, outcome.table))
-        self.coef_, self.intercept_ = table[:-1], table[-1] if self.fit_intercept else 0.0
-        self.n_iter_ = outcome.n_iter
-        self._keep(problem, outcome)
-
-    def _problem(
-        self, X: Array, y: Any, weights: Array | None, offset: Any, start: Array | None
-    ) -> PenalisedPoisson:
-        n, d = X.shape
-        labels = _counts(y, n)[:, None]
-        if offset is not None:
-            labels = np.column_stack([labels, check_offsets(offset, n)])
-        strengths = np.full(d, float(self.alpha) * (n if weights is None else weights.sum()))
-        model = Rows(X, weights), labels, 2, bool(self.fit_intercept), strengths, start
-        eps, precise = precision(X.dtype).eps, self.solver == "newton-cholesky"
-        return PenalisedPoisson(*model, self.tol, int(self.max_iter), eps, precise)
-
-    def _problem_on(
-        self, X: Array, y: Any, weights: Array | None, **extra: Any
-    ) -> PenalisedPoisson:
-        offset = self._needed_offsets(extra["offset"], len(X))
-        return self._problem(X, y, weights, offset, self._start(X.shape[1]))
-
-    def _start(self, d: int) -> Array:
-        if self.coef_.shape != (d,):
-            raise ValueError(f"`warm_start` needs X to have {len(self.coef_)} features, not {d}.")
-        return np.append(self.coef_, self.intercept_).astype(np.float64)[None]
-
     def _fit_rates(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
         """scikit-learn has no offset, but rates weighted by their exposures have the same fit."""
         check.check_settings(self, SUPPORTED)
@@ -341,20 +437,8 @@ class PoissonRegressor(LikelihoodMixin, linear_model.PoissonRegressor):  # type:
         weights = np.ones(n) if weights is None else weights
         other = copy(self)
         other.alpha = self.alpha * weights.sum() / (weights @ exposures)
-        linear_model.PoissonRegressor.fit(other, X, _counts(y, n) / exposures, weights * exposures)
+        linear_model.PoissonRegressor.fit(
+            other, X, check_counts(y, n) / exposures, weights * exposures
+        )
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(other), alpha=self.alpha)
-
-
-def _counts(y: Any, n: int) -> Array:
-    refuse_masked_or_nat(y, "y")
-    y = numeric_array(y, "y")
-    y = np.require(y if y.ndim == 1 else column_or_1d(y), np.float64, ["C", "A"])
-    if len(y) != n or not np.isfinite(y).all():
-        raise ValueError(f"y must be finite and of shape {(n,)}; its shape is {y.shape}.")
-    if y.min() < 0:
-        raise ValueError(
-            "Some value(s) of y are out of the valid range of the loss 'HalfPoissonLoss'. Counts "
-            "must be non-negative."
-        )
-    return y

@@ -67,15 +67,26 @@ class Mixture(Stored):
         Parameters
         ----------
         X : array_like of shape (n_samples, n_features)
-        y : ignored
+            The rows. They may hold NaN if `missing` is "marginalize".
+        y : None
+            Ignored. It is accepted so that the mixture works in a pipeline.
         sample_weight : array_like of shape (n_samples,), optional
             A row of weight 2 counts as two rows.
         comm : mpi4py.MPI.Intracomm, optional
-            Every rank calls this on its own rows, and gets the fit to them all.
+            Every rank calls this method on its own rows, and gets the fit to the rows of all ranks.
 
         Returns
         -------
         self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from bootmix.mixture import GaussianMixture
+        >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+        >>> model = GaussianMixture(2, random_state=0).fit(X)
+        >>> model.weights_.round(2)
+        array([0.5, 0.5])
         """
         with shards_of(comm) as shards:
             self._fit(X, sample_weight, shards)
@@ -89,72 +100,119 @@ class Mixture(Stored):
         Parameters
         ----------
         X : array_like of shape (n_samples, n_features)
-        y : ignored
+            The rows. They may hold NaN if `missing` is "marginalize".
+        y : None
+            Ignored. It is accepted so that the mixture works in a pipeline.
         sample_weight : array_like of shape (n_samples,), optional
             A row of weight 2 counts as two rows.
         comm : mpi4py.MPI.Intracomm, optional
-            Every rank calls this on its own rows, and gets the fit to them all.
+            Every rank calls this method on its own rows, and gets the fit to the rows of all ranks.
 
         Returns
         -------
         ndarray of shape (n_samples,)
+            The number of each row's component.
+
+        Examples
+        --------
+        >>> from bootmix.mixture import GaussianMixture
+        >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+        >>> GaussianMixture(2, random_state=0).fit_predict(X)
+        array([1, 1, 1, 0, 0, 0])
         """
         with shards_of(comm) as shards:
             X = self._fit(X, sample_weight, shards)
         return self._predict_rows(X, "labels")
 
     def predict(self, X: Any) -> Array:
-        """Each row's likeliest component.
+        """Find each row's likeliest component.
 
         Parameters
         ----------
         X : array_like of shape (n_samples, n_features)
+            The rows. They may hold NaN if `missing` is "marginalize".
 
         Returns
         -------
         ndarray of shape (n_samples,)
+            The number of each row's component.
+
+        Examples
+        --------
+        >>> from bootmix.mixture import GaussianMixture
+        >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+        >>> GaussianMixture(2, random_state=0).fit(X).predict([[0.9], [6.0]])
+        array([1, 0])
         """
         return self._predict(X, "labels")
 
     def predict_proba(self, X: Any) -> Array:
-        """The responsibility of each component for each row.
+        """Compute the probability that each row came from each component.
 
         Parameters
         ----------
         X : array_like of shape (n_samples, n_features)
+            The rows. They may hold NaN if `missing` is "marginalize".
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The responsibilities. Each row of them adds up to 1.
+
+        Examples
+        --------
+        >>> from bootmix.mixture import GaussianMixture
+        >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+        >>> GaussianMixture(2, random_state=0).fit(X).predict_proba([[5.2]]).round(2)
+        array([[1., 0.]])
         """
         return self._predict(X, "responsibilities")
 
     def score_samples(self, X: Any) -> Array:
-        """Each row's log density.
+        """Compute the log density of the mixture at each row.
 
         Parameters
         ----------
         X : array_like of shape (n_samples, n_features)
+            The rows. They may hold NaN if `missing` is "marginalize".
 
         Returns
         -------
         ndarray of shape (n_samples,)
+            The log densities.
+
+        Examples
+        --------
+        >>> from bootmix.mixture import GaussianMixture
+        >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+        >>> GaussianMixture(2, random_state=0).fit(X).score_samples([[1.0], [5.0]]).round(1)
+        array([ 0.2, -0.7])
         """
         return self._predict(X, "log_density")
 
     def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
-        """The mean log density of the rows.
+        """Compute the mean log density of the rows. Higher is better.
 
         Parameters
         ----------
         X : array_like of shape (n_samples, n_features)
-        y : ignored
+            The rows. They may hold NaN if `missing` is "marginalize".
+        y : None
+            Ignored. It is accepted so that the mixture works in a pipeline.
         sample_weight : array_like of shape (n_samples,), optional
             A row of weight 2 counts as two rows.
 
         Returns
         -------
         float
+            The log-likelihood for each row.
+
+        Examples
+        --------
+        >>> from bootmix.mixture import GaussianMixture
+        >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+        >>> round(GaussianMixture(2, random_state=0).fit(X).score(X), 2)
+        -0.76
         """
         log_density = self._predict(X, "log_density", np.float64)
         weights = check_weights(sample_weight, len(log_density))
@@ -163,17 +221,27 @@ class Mixture(Stored):
         return float(np.average(log_density, weights=weights))
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
-        """Draw rows from the mixture, in order of their components.
+        """Draw rows from the mixture, seeded by `random_state`.
 
         Parameters
         ----------
         n_samples : int, default 1
+            The number of rows.
 
         Returns
         -------
         X : ndarray of shape (n_samples, n_features)
+            The rows, sorted by their components.
         y : ndarray of shape (n_samples,)
             The component of each row.
+
+        Examples
+        --------
+        >>> from bootmix.mixture import GaussianMixture
+        >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+        >>> rows, components = GaussianMixture(2, random_state=0).fit(X).sample(100)
+        >>> rows.shape, components.shape
+        ((100, 1), (100,))
         """
         self._require_fit()
         if not n_samples >= 1:
@@ -202,11 +270,19 @@ class Mixture(Stored):
         Parameters
         ----------
         X : array_like of shape (n_samples, n_features)
+            The rows, with NaN in the missing cells.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features)
             A completed copy.
+
+        Examples
+        --------
+        >>> from bootmix.mixture import GaussianMixture
+        >>> model = GaussianMixture().fit([[0, 1], [1, 3], [2, 4], [3, 8]])
+        >>> model.impute([[4, float("nan")]]).round(1)
+        array([[4. , 9.5]])
         """
         self._require_fit()
         X = self._check_rows(X, np.shape(self.means_)[1])
@@ -243,7 +319,10 @@ class Mixture(Stored):
         options = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
         rows: Array = validated(self, X, reset=not width, ensure_min_samples=fewest, **options)
         if width not in (None, rows.shape[1]):
-            raise ValueError(f"X has {rows.shape[1]} features, but the mixture has {width}.")
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but the mixture has {width}. "
+                "Pass the columns of the fit, or fit again without `warm_start`."
+            )
         return rows
 
     def _fitted(self, may_be_single: bool = False, fixed: bool = True) -> Parameters:

@@ -35,57 +35,101 @@ PRIOR_SETTINGS = {
 class BayesianGaussianMixture(Mixture, mixture.BayesianGaussianMixture):  # type: ignore[misc]
     """A Gaussian mixture fitted by variational inference, which empties spare components.
 
-    It is a drop-in for `sklearn.mixture.BayesianGaussianMixture`, with the same parameters, methods
-    and fitted attributes, and with the same `random_state` it returns the same fit. It adds
-    `sample_weight` and `comm` to `fit`, `impute`, and `missing`.
+    It is a drop-in for `sklearn.mixture.BayesianGaussianMixture`, and with the same `random_state`
+    it returns the same fit. It adds the setting `missing`, the method `impute`, and the arguments
+    `sample_weight` and `comm` of `fit`. The posterior's attributes are float64 for any X.
 
     Parameters
     ----------
     n_components : int, default 1
-        The most that the fit may use.
+        The most components that the fit may use.
     covariance_type : {"full", "tied", "diag", "spherical"}, default "full"
+        Each component has its own covariance matrix ("full"), shares one matrix ("tied"), has its
+        own variance for each column ("diag"), or has one variance for all columns ("spherical").
     tol : float, default 1e-3
         The fit stops when the lower bound, which is a total over the rows, changes by less.
     reg_covar : float, default 1e-6
-        Added to each variance of a component's rows.
+        An amount added to each variance of a component's rows. It is in the squared units of X.
     max_iter : int, default 100
+        The most iterations from each start.
     n_init : int, default 1
-        The number of starts. The fit with the highest lower bound is kept.
+        The number of starts. The fit with the highest `lower_bound_` is kept.
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default "kmeans"
-    weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
-        The prior on the weights. The default is the process.
+        How a start is made: from the clusters of k-means, from the rows that k-means++ picks, from
+        random responsibilities, or from rows picked at random.
+    weight_concentration_prior_type : str, default "dirichlet_process"
+        The prior on the weights: "dirichlet_process" or "dirichlet_distribution".
     weight_concentration_prior : float, optional
-        A lower one favours fewer components. By default, 1 / n_components.
+        The concentration of that prior. A lower one favours fewer components. The default is 1 /
+        n_components.
     mean_precision_prior : float, optional
-        How many rows the prior's mean is worth. By default, 1.
+        How many rows the prior on each mean is worth. The default is 1.
     mean_prior : array_like of shape (n_features,), optional
-        By default, the mean of X.
+        The centre of the prior on each mean. The default is the mean of X.
     degrees_of_freedom_prior : float, optional
-        Of the Wishart prior on the precisions. By default, n_features.
+        The degrees of freedom of the Wishart prior on the precisions. They must exceed n_features -
+        1, and the default is n_features.
     covariance_prior : float or array_like, optional
-        The inverse of that prior's scale, in the shape of one component's covariance. By default,
-        the covariance of X.
-    random_state : int or numpy.random.RandomState, optional
+        The inverse of that prior's scale, in the shape of one component's covariance. The default
+        is the covariance of X.
+    random_state : int or RandomState, optional
+        The seed of the starts and of `sample`.
     warm_start : bool, default False
-        Whether `fit` goes on from the last fit.
+        Whether `fit` continues from the last fit, instead of making new starts.
     verbose : int, default 0
+        With 1, print the progress of each start. With 2, print times and changes in the bound too.
     verbose_interval : int, default 10
-        The iterations between printed lines.
+        The number of iterations between printed lines.
     missing : {"raise", "marginalize"}, default "raise"
-        "marginalize" takes NaN cells as missing at random, and infers them with the components.
+        What to do with NaN in X. "marginalize" takes those cells as missing at random, and infers
+        them along with the components.
 
     Attributes
     ----------
-    weights_, means_, covariances_, precisions_, precisions_cholesky_ : ndarray
-        The posterior's summary of each component, in float64.
-    weight_concentration_, mean_precision_, degrees_of_freedom_
-        The other parameters of the posterior. Those of the priors end in `_prior_`.
-    converged_, n_iter_, lower_bound_, lower_bounds_
-        The course of the best start.
+    weights_ : ndarray of shape (n_components,)
+        The expected share of each component. That of a spare component is near 0.
+    means_ : ndarray of shape (n_components, n_features)
+        The posterior mean of each component's mean.
+    covariances_ : ndarray
+        The covariances. For k components and d columns, the shape is (k, d, d) if "full", (d, d) if
+        "tied", (k, d) if "diag" and (k,) if "spherical".
+    precisions_ : ndarray
+        The inverses of the covariances, in the same shape.
+    precisions_cholesky_ : ndarray
+        The Cholesky factors of the precisions, in the same shape.
+    converged_ : bool
+        Whether the best start converged.
+    n_iter_ : int
+        The number of iterations from the best start.
+    lower_bound_ : float
+        The variational lower bound on the log evidence, without its constant terms.
+    lower_bounds_ : list of float
+        Its value at each iteration.
+    weight_concentration_ : ndarray of shape (n_components,), or a pair of them
+        The parameters of the weights' posterior. For the Dirichlet process they are a pair, which
+        gives a beta distribution for each component.
+    mean_precision_ : ndarray of shape (n_components,)
+        How many rows the posterior of each mean is worth.
+    degrees_of_freedom_ : ndarray of shape (n_components,), or float if "tied"
+        The degrees of freedom of the precisions' posterior.
+    weight_concentration_prior_ : float
+        The `weight_concentration_prior` that was used.
+    mean_precision_prior_ : float
+        The `mean_precision_prior` that was used.
+    mean_prior_ : ndarray of shape (n_features,)
+        The `mean_prior` that was used.
+    degrees_of_freedom_prior_ : float
+        The `degrees_of_freedom_prior` that was used.
+    covariance_prior_ : float or ndarray
+        The `covariance_prior` that was used.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
     engine_ : str
         Always "compiled".
     engine_reason_ : None
-        Why a fit was not compiled, which for a mixture is never so.
+        Always None, since every setting is compiled.
 
     Warns
     -----
@@ -152,7 +196,8 @@ class BayesianGaussianMixture(Mixture, mixture.BayesianGaussianMixture):  # type
         if not degrees > d - 1:
             raise ValueError(
                 f"The parameter 'degrees_of_freedom_prior' should be greater than {d - 1}, but got "
-                f"{degrees:.3f}."
+                f"{degrees:.3f}. "
+                "Raise it, or leave it as None."
             )
         self.mean_prior_, self.covariance_prior_ = mean, self._given_covariance(d)
         covariance = self.covariance_prior_
@@ -223,8 +268,10 @@ class BayesianGaussianMixture(Mixture, mixture.BayesianGaussianMixture):  # type
 def _given(values: Any, name: str, shape: tuple[int, ...]) -> Array:
     array: Array = check_array(values, dtype=[np.float64, np.float32], ensure_2d=False)
     if array.shape != shape:
+        setting = "mean_prior" if name == "means" else "covariance_prior"
         raise ValueError(
-            f"The parameter {name!r} should have the shape of {shape}, but got {array.shape}"
+            f"The parameter {name!r} should have the shape of {shape}, but got {array.shape}. "
+            f"Match `{setting}` to the columns of X."
         )
     return array
 

@@ -21,22 +21,77 @@ FINEST_SINGLE_TOL = 1e-4  # rounding in float32 could keep EM from meeting a fin
 class GaussianMixture(Mixture, mixture.GaussianMixture):  # type: ignore[misc]
     """A Gaussian mixture fitted by EM. A drop-in for `sklearn.mixture.GaussianMixture`.
 
-    It has the same parameters, methods and fitted attributes, and with the same `random_state`
-    returns the same fit, unless the k-means start has cut across the clusters and another start
-    is decisively better. It adds `sample_weight` and `comm` to `fit`, `impute`, and `missing`.
+    With the same `random_state` it returns scikit-learn's fit, unless the k-means start has cut
+    across the clusters and another start is decisively better. It adds the setting `missing`, the
+    method `impute`, and the arguments `sample_weight` and `comm` of `fit`.
 
     Parameters
     ----------
+    n_components : int, default 1
+        The number of Gaussian components.
+    covariance_type : {"full", "tied", "diag", "spherical"}, default "full"
+        Each component has its own covariance matrix ("full"), shares one matrix ("tied"), has its
+        own variance for each column ("diag"), or has one variance for all columns ("spherical").
+    tol : float, default 1e-3
+        EM stops when the mean log-likelihood of the rows changes by less than this.
+    reg_covar : float, default 1e-6
+        An amount added to every variance, which keeps the covariances positive definite. It is in
+        the squared units of X.
+    max_iter : int, default 100
+        The most iterations from each start.
+    n_init : int, default 1
+        The number of starts. The fit with the highest `lower_bound_` is kept.
+    init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default "kmeans"
+        How a start is made: from the clusters of k-means, from the rows that k-means++ picks, from
+        random responsibilities, or from rows picked at random.
+    weights_init : array_like of shape (n_components,), optional
+        The starting weights, which must add up to 1. By default `init_params` sets them.
+    means_init : array_like of shape (n_components, n_features), optional
+        The starting means. By default `init_params` sets them.
+    precisions_init : array_like, optional
+        The starting inverse covariances, in the shape of `covariances_`. By default `init_params`
+        sets them.
+    random_state : int or RandomState, optional
+        The seed of the starts and of `sample`.
+    warm_start : bool, default False
+        Whether `fit` continues from the last fit, instead of making new starts.
+    verbose : int, default 0
+        With 1, print the progress of each start. With 2, print times and changes in the bound too.
+    verbose_interval : int, default 10
+        The number of iterations between printed lines.
     missing : {"raise", "marginalize"}, default "raise"
-        "marginalize" takes NaN cells as missing at random: EM maximises the exact likelihood of
-        the cells that were seen, and predictions and scores use only those.
+        What to do with NaN in X. "marginalize" takes those cells as missing at random: EM maximises
+        the exact likelihood of the cells that were seen, and predictions and scores use only those.
 
     Attributes
     ----------
+    weights_ : ndarray of shape (n_components,)
+        The share of each component.
+    means_ : ndarray of shape (n_components, n_features)
+        The mean of each component.
+    covariances_ : ndarray
+        The covariances. For k components and d columns, the shape is (k, d, d) if "full", (d, d) if
+        "tied", (k, d) if "diag" and (k,) if "spherical".
+    precisions_ : ndarray
+        The inverses of the covariances, in the same shape.
+    precisions_cholesky_ : ndarray
+        The Cholesky factors of the precisions, in the same shape.
+    converged_ : bool
+        Whether the best start converged.
+    n_iter_ : int
+        The number of iterations from the best start.
+    lower_bound_ : float
+        The mean log-likelihood of the rows at the last E-step.
+    lower_bounds_ : list of float
+        Its value at each iteration.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if X had names and all were strings.
     engine_ : str
         Always "compiled".
     engine_reason_ : None
-        Why a fit was not compiled, which for a mixture is never so.
+        Always None, since every setting is compiled.
 
     Warns
     -----
@@ -82,33 +137,55 @@ class GaussianMixture(Mixture, mixture.GaussianMixture):  # type: ignore[misc]
         self.missing = missing
 
     def bic(self, X: Any, *, sample_weight: Any = None) -> float:
-        """The Bayesian information criterion. Lower is better.
+        """Compute the Bayesian information criterion on these rows. Lower is better.
+
+        It is -2 times the log-likelihood of the fitted model, plus log(n) for each parameter.
 
         Parameters
         ----------
         X : array_like of shape (n_samples, n_features)
+            The rows. They may hold NaN if `missing` is "marginalize".
         sample_weight : array_like of shape (n_samples,), optional
             A row of weight 2 counts as two rows.
 
         Returns
         -------
         float
+            The criterion.
+
+        Examples
+        --------
+        >>> from bootmix.mixture import GaussianMixture
+        >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+        >>> [round(GaussianMixture(k, random_state=0).fit(X).bic(X)) for k in (1, 2)]
+        [29, 18]
         """
         deviance, n = self._deviance(X, sample_weight)
         return float(deviance + self._n_parameters() * np.log(n))
 
     def aic(self, X: Any, *, sample_weight: Any = None) -> float:
-        """Akaike's information criterion. Lower is better.
+        """Compute Akaike's information criterion on these rows. Lower is better.
+
+        It is -2 times the log-likelihood of the fitted model, plus 2 for each parameter.
 
         Parameters
         ----------
         X : array_like of shape (n_samples, n_features)
+            The rows. They may hold NaN if `missing` is "marginalize".
         sample_weight : array_like of shape (n_samples,), optional
             A row of weight 2 counts as two rows.
 
         Returns
         -------
         float
+            The criterion.
+
+        Examples
+        --------
+        >>> from bootmix.mixture import GaussianMixture
+        >>> X = [[1.0], [1.2], [0.8], [5.0], [5.5], [4.5]]
+        >>> [round(GaussianMixture(k, random_state=0).fit(X).aic(X)) for k in (1, 2)]
+        [29, 19]
         """
         return float(self._deviance(X, sample_weight)[0] + 2 * self._n_parameters())
 

@@ -114,7 +114,10 @@ def for_fitting(
     if n_counted < k:
         got = f"n_components = {k}, n_samples = {n_counted}"
         which = " of non-zero weight" * (weights is not None)
-        raise ValueError(f"Expected n_samples >= n_components but got {got}{which}")
+        raise ValueError(
+            f"Expected n_samples >= n_components but got {got}{which}. "
+            "Lower `n_components`, or add rows to X."
+        )
     # The M-step takes a count of 1e-6 for empty.
     if rescale and not 1e-3 < (mean := total / n_counted) < 1e50:
         weights = (np.ones(len(X)) if weights is None else weights) / mean

@@ -169,11 +169,15 @@ def upper_factors(factors: Any, kind: str) -> Array:
 
 def _given(values: Any, name: str, shape: tuple[int, ...]) -> Array:
     subject = f"The parameter {name!r}"
+    setting = "precisions_init" if name.endswith("precision") else f"{name}_init"
     array = numeric_array(values, subject)
     if array.shape != shape:
-        raise ValueError(f"{subject} should have the shape of {shape}, but got {array.shape}")
+        raise ValueError(
+            f"{subject} should have the shape of {shape}, but got {array.shape}. "
+            f"Match `{setting}` to `n_components` and the columns of X."
+        )
     if not np.isfinite(array).all():
-        raise ValueError(f"{subject} contains NaN or infinity.")
+        raise ValueError(f"{subject} contains NaN or infinity. Make `{setting}` finite.")
     return array
 
 
@@ -190,10 +194,16 @@ def check_start(model: Any, d: int) -> dict[str, Array]:
         start["weights"] = weights = _given(weights, "weights", (k,))
         if weights.min() < 0 or weights.max() > 1:
             got = f"got max value {weights.max():.5f}, min value {weights.min():.5f}"
-            raise ValueError(f"The parameter 'weights' should be in the range [0, 1], but {got}")
+            raise ValueError(
+                f"The parameter 'weights' should be in the range [0, 1], but {got}. "
+                "Make `weights_init` non-negative, with a sum of 1."
+            )
         if abs(1 - weights.sum()) > (1e-6 if weights.dtype == np.float32 else 1e-8):
             got = f"got sum(weights) = {weights.sum():.5f}"
-            raise ValueError(f"The parameter 'weights' should be normalized, but {got}")
+            raise ValueError(
+                f"The parameter 'weights' should be normalized, but {got}. "
+                "Divide `weights_init` by its sum."
+            )
     if means is not None:
         start["means"] = _given(means, "means", (k, d))
     if precisions is None:
@@ -207,4 +217,4 @@ def check_start(model: Any, d: int) -> dict[str, Array]:
         if all(map(is_positive_definite, stacks)) if matrices else precisions.min() > 0:
             return start | {"factors": factors_of(precisions, kind)}
     needed = "symmetric, positive-definite" if matrices else "positive"
-    raise ValueError(f"{name!r} should be {needed}")
+    raise ValueError(f"{name!r} should be {needed}. Check `precisions_init`.")

@@ -45,13 +45,31 @@ class BaggedEnsemble(Stored, ReportsEngine, BaseEstimator):  # type: ignore[misc
 
     @property
     def engine_reason_(self) -> str | None:
-        """Why `engine_` is "python", or None."""
+        """The reason why `engine_` is "python", or None if the fit was compiled.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import BaggingRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> print(BaggingRegressor(random_state=0).fit(X, y).engine_reason_)
+        None
+        """
         check_is_fitted(self, "_members")
         return self._members.reason
 
     @property
     def estimators_samples_(self) -> list[Array]:
-        """The rows that each member drew. They are drawn again at each call."""
+        """The rows that each member drew, as a list of arrays.
+
+        They are not stored, so each reading draws them again from the same seed.
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import BaggingRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> BaggingRegressor(max_samples=20, random_state=0).fit(X, y).estimators_samples_[0].shape
+        (20,)
+        """
         check_is_fitted(self, "_members")
         n_bytes = 12 * sum(draws.n_draws * len(members) for draws, members in self._draws)
         require_memory(n_bytes, f"`estimators_samples_`, with `n_estimators={len(self)}`,")

@@ -44,10 +44,14 @@ def members_to_add(earlier: Members | None, n_estimators: int) -> range:
     if new.start > new.stop:
         raise ValueError(
             f"n_estimators={new.stop} must be larger or equal to len(estimators_)={new.start} "
-            "when warm_start==True"
+            "when warm_start==True. "
+            "Raise `n_estimators`, or set warm_start=False."
         )
     if not new:
-        message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+        message = (
+            "Warm-start fitting without increasing n_estimators does not fit new trees. "
+            "Raise `n_estimators`, or set warm_start=False to fit again."
+        )
         warnings.warn(message, stacklevel=4)
     return new
 

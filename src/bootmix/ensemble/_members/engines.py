@@ -14,7 +14,15 @@ class ReportsEngine:
 
     @property
     def engine_(self) -> str:
-        """Either "compiled" or, if some of the fit was left to other code, "python"."""
+        """Either "compiled" or, if some of the fit was left to other code, "python".
+
+        Examples
+        --------
+        >>> from bootmix.ensemble import BaggingRegressor
+        >>> X, y = [[0], [1], [8], [9]] * 10, [1, 1, 5, 5] * 10
+        >>> BaggingRegressor(random_state=0).fit(X, y).engine_
+        'compiled'
+        """
         return "compiled" if self.engine_reason_ is None else "python"
 
 

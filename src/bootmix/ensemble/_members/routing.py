@@ -22,7 +22,9 @@ def check_metadata(owner: Any, method: str, params: dict[str, Any]) -> None:
     if params and not is_routing():
         raise ValueError(
             f"Passing extra keyword arguments to {type(owner).__name__}.{method} is only supported "
-            f"if enable_metadata_routing=True. Extra parameters passed are: {set(params)}"
+            f"if enable_metadata_routing=True. Extra parameters passed are: {set(params)}. "
+            "Check their spelling, or call "
+            "sklearn.set_config(enable_metadata_routing=True)."
         )
     if params:
         metadata_routing.process_routing(owner, method, **params)
@@ -114,7 +116,10 @@ def weight_params(estimator: Any, weights: Array) -> dict[str, Array]:
     while isinstance(estimator, Pipeline) and not is_routing():
         prefix, estimator = f"{prefix}{estimator.steps[-1][0]}__", estimator[-1]
     if not _accepts_weights(estimator):
-        raise TypeError(f"{type(estimator).__name__} does not support sample weights.")
+        raise TypeError(
+            f"{type(estimator).__name__} does not support sample weights. "
+            "Leave `sample_weight` out, or use an estimator whose `fit` takes it."
+        )
     return {f"{prefix}sample_weight": weights}
 
 

@@ -19,7 +19,10 @@ from bootmix.ensemble._trees.grower import float32_rows
 # dearer to fetch, and so gets a larger tile.
 TILE_CELLS, TILE_ROWS = (2**17, 2**19), (16, 2**15)
 WIDE = 256  # columns
-INFINITE = "Input X contains infinity or a value too large for dtype('float32')."
+INFINITE = (
+    "Input X contains infinity or a value too large for dtype('float32'). "
+    "Trees read X as float32, so clip or rescale such values."
+)
 
 
 def _is_strided(X: Array) -> bool:
@@ -48,7 +51,10 @@ class Descent:
     ) -> None:
         """As `Forest.add_predictions`."""
         if self.widths != {out.shape[2]}:
-            raise ValueError("The trees do not match the shape of the targets.")
+            raise ValueError(
+                "The trees do not match the shape of the targets. "
+                "Put in `estimators_` only trees with the ensemble's targets or classes."
+            )
         if skipped is not None or not self._sorting_pays(len(members), X, out):
             self._run(descend.add_predictions, members, X, votes, skipped, out)
             return
@@ -95,7 +101,10 @@ class Descent:
     ) -> None:
         (n, d), sparse = X.shape, not isinstance(X, np.ndarray)
         if d <= self.last_column:
-            raise ValueError("The trees do not match the shape of X.")
+            raise ValueError(
+                "The trees do not match the shape of X. "
+                "They split on a column that X lacks, so pass the columns of their fit."
+            )
         X, views = X.tocsr() if sparse else X, self.views
         # Spreading out or transposing the columns that no tree reads would take most of the time.
         if d >= WIDE and (sparse or (self.n_splits < d / 4 and _is_strided(X))):

@@ -47,7 +47,10 @@ class Tree(StoredPart, kind="tree"):
         by_leaf = self.weights, self.counts, self.squares
         leaves &= all(np.shape(array) == self.values.shape[:1] for array in by_leaf)
         if not (len(nodes) and sound.all() and leaves and self.values.ndim == 2):
-            raise ValueError("This tree's pickle is damaged: its nodes do not form a tree.")
+            raise ValueError(
+                "This tree's pickle is damaged: its nodes do not form a tree. "
+                "Load another copy, or fit again."
+            )
 
     def view(self) -> descend.TreeView:
         """For the kernels, which number the features as X does."""

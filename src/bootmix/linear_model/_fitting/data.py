@@ -46,7 +46,10 @@ def shard_data(
         assert_all_finite(X, input_name="X")  # now, so that the error names its rank
         shards.agree_on(estimator)
         if not shards.sum(len(X) if weights is None else weights.sum()):
-            raise ValueError("No rank has any rows of non-zero weight.")
+            raise ValueError(
+                "No rank has any rows of non-zero weight. "
+                "Check X and `sample_weight` on each rank of `comm`."
+            )
     return X, y, weights
 
 
@@ -67,7 +70,8 @@ def encode_classes(
     if len(classes) < 2:
         raise ValueError(
             "This solver needs samples of at least 2 classes in the data, but the data contains "
-            f"only one class: {classes[0]!r}"
+            f"only one class: {classes[0]!r}. "
+            "Add rows of another class to X and y."
         )
     labels = y == classes[1] if len(classes) == 2 else np.searchsorted(classes[:-1], y)
     return classes, labels.astype(np.int32)
@@ -77,7 +81,10 @@ def _union(left: Array, right: Array) -> Array:
     if not (len(left) and len(right)):
         return left if len(left) else right
     if isinstance(left[0], str) != isinstance(right[0], str):
-        raise ValueError("The labels in y are text on some ranks and numbers on others.")
+        raise ValueError(
+            "The labels in y are text on some ranks and numbers on others. "
+            "Give y the same type on every rank."
+        )
     return np.union1d(left, right)
 
 
@@ -120,3 +127,14 @@ def check_offsets(offset: Any, n: int) -> Array:
     if np.isneginf(values := numeric_array(offset, "`offset`")).any():
         raise ValueError("`offset` must be finite. Drop the rows whose exposure is 0.")
     return np.broadcast_to(finite_array(values, "`offset`", (n,), ()), n)
+
+
+def check_targets(y: Any, shape: tuple[int, ...]) -> Array:
+    y = numeric_array(y, "y")
+    if y.size != np.prod(shape) or y.shape[:1] != shape[:1] or not np.isfinite(y).all():
+        raise ValueError(
+            f"y must be finite and of shape {shape}; its shape is {y.shape}. "
+            "Pass a target for each row of X, and drop the rows where it is NaN or "
+            "infinite."
+        )
+    return y.reshape(shape)

@@ -39,7 +39,10 @@ class Whitening:
                 f"{min(solution.n_parameters, d + intercept):.0f}. Add rows or raise `alpha`."
             )
         if solution.n_parameters == 0:
-            raise ValueError("X is zero on the scale of this fit, and there is no intercept.")
+            raise ValueError(
+                "X is zero on the scale of this fit, and there is no intercept. "
+                "Rescale X, lower `alpha`, or set fit_intercept=True."
+            )
         self.solution, self.units, self.weights = solution, solution.units, weights
         mean, root = solution.scatter.x_mean, solution.inverse_root
         self.p = root.shape[1] + intercept

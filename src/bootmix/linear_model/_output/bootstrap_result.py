@@ -21,22 +21,52 @@ from bootmix.linear_model._output.bootstrap_warnings import warn_of_band
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegressionBootstrapResult(Stored):
-    """The result of `bootstrap_regression`. Summaries leave out the resamples that are NaN.
+    """The result of `bootstrap_regression`, with intervals, tests and bands.
+
+    Its summaries leave out the resamples that are NaN. You do not need to build one yourself.
+
+    Parameters
+    ----------
+    coef : ndarray of shape (n_features,)
+        The coefficients fitted to the data.
+    intercept : float
+        The intercept fitted to the data.
+    standard_error : ndarray of shape (n_features,)
+        The standard deviation of each coefficient over the resamples.
+    coef_distribution : ndarray of shape (n_features, n_resamples)
+        The coefficients of each resample. They are NaN if it is rank-deficient or separated.
+    intercept_distribution : ndarray of shape (n_resamples,)
+        The intercept of each resample.
+    n_rank_deficient : int
+        The number of resamples that have a lower rank than X.
+    feature_names : list or None
+        The columns of X, if it was a DataFrame.
+    _influence, _units, _notes, _test, _unidentified : object, optional
+        Private records that `bootstrap_regression` fills in.
+    n_separated : int, default 0
+        The number of logistic or Poisson resamples that have no finite estimate.
+    family : {"gaussian", "logistic", "poisson"}, default "gaussian"
+        The kind of regression.
 
     Attributes
     ----------
-    coef, intercept : ndarray of shape (n_features,), float
-        The fit to the data.
-    standard_error : ndarray of shape (n_features,)
-    coef_distribution : ndarray of shape (n_features, n_resamples)
-        NaN for a rank-deficient or separated resample.
-    intercept_distribution : ndarray of shape (n_resamples,)
-    n_rank_deficient : int
-    n_separated : int
-        The logistic or Poisson resamples that have no finite estimate.
-    family : str
-    feature_names : list or None
-        The columns of X, if it was a DataFrame.
+    coef, intercept, standard_error : ndarray, float, ndarray
+        The fit to the data and its standard errors, as above.
+    coef_distribution, intercept_distribution : ndarray
+        The fits to the resamples.
+    n_rank_deficient, n_separated : int
+        The numbers of resamples that failed.
+    feature_names, family : list or None, str
+        The names of the columns and the kind of regression.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.linear_model import bootstrap_regression
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    >>> result = bootstrap_regression(x[:, None], 2 * x + noise, rng=0)
+    >>> print(result.coef.round(1), result.coef_distribution.shape)
+    [2.1] (1, 9999)
     """
 
     _stored = "influence units notes test unidentified"
@@ -64,10 +94,31 @@ class RegressionBootstrapResult(Stored):
         return tabulate(table.title, table.terms, columns, table.footer)
 
     def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
-        """Percentile intervals for the coefficients, or those of the restricted test.
+        """Compute a confidence interval for each coefficient.
 
-        With method="wild", `groups` and no penalty, an interval spans the null values that
-        `pvalue` does not reject. It is NaN for a coefficient that depends on a single cluster.
+        These are percentile intervals, unless you gave ``method="wild"`` and `groups` with no
+        penalty. Then an interval spans the null values that `pvalue` does not reject, and is NaN
+        for a coefficient that depends on a single cluster.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            The confidence level of the intervals.
+
+        Returns
+        -------
+        bootmix.ConfidenceInterval
+            The named pair (low, high). Each has the shape (n_features,).
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.linear_model import bootstrap_regression
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+        >>> result = bootstrap_regression(x[:, None], 2 * x + noise, rng=0)
+        >>> low, high = result.confidence_interval(0.99)
+        >>> print(low < 2, high > 2)
+        [ True] [ True]
         """
         level = check_confidence_level(confidence_level)
         if self._test is not None:
@@ -76,7 +127,7 @@ class RegressionBootstrapResult(Stored):
         return ConfidenceInterval(*np.nanquantile(self.coef_distribution, [tail, 1 - tail], axis=1))
 
     def pvalue(self, null: Any = 0, alternative: str = "two-sided") -> Array:
-        """For each coefficient, the p-value of the test that agrees with `confidence_interval`.
+        """Compute each coefficient's p-value, by the test that matches `confidence_interval`.
 
         Parameters
         ----------
@@ -123,7 +174,10 @@ class RegressionBootstrapResult(Stored):
             return [null[name] for name in names]
         if labels in (names, list(range(len(names)))):  # the second is a Series's default index
             return [value for _, value in null.items()]
-        raise ValueError(f"`null` has the labels {labels}, but the coefficients are {names}.")
+        raise ValueError(
+            f"`null` has the labels {labels}, but the coefficients are {names}. "
+            "Give one value under each of those names."
+        )
 
     def _percentile_pvalue(self, nulls: Array, alternative: str) -> Array:
         draws = self.coef_distribution[:, ~np.isnan(self.intercept_distribution)]
@@ -134,9 +188,26 @@ class RegressionBootstrapResult(Stored):
         return less if alternative == "less" else greater
 
     def summary(self, confidence_level: float = 0.95) -> Summary:
-        """A table of the coefficients, with their errors, p-values against 0 and intervals.
+        """Tabulate the coefficients, with their errors, p-values against 0 and intervals.
 
-        It prints, and has `terms`, `columns` and `to_frame()`.
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            The confidence level of the intervals.
+
+        Returns
+        -------
+        bootmix.Summary
+            A table that prints, and has `terms`, `columns` and `to_frame`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.linear_model import bootstrap_regression
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+        >>> result = bootstrap_regression(x[:, None], 2 * x + noise, rng=0)
+        >>> list(result.summary().columns)
+        ['estimate', 'std. error', 'p', '95% low', '95% high']
         """
         level = check_confidence_level(confidence_level)
         low, high = self.confidence_interval(level)
@@ -150,7 +221,27 @@ class RegressionBootstrapResult(Stored):
         return Summary(title, list(map(str, self._names())), columns, footer + self._notes)
 
     def to_frame(self, confidence_level: float = 0.95) -> Any:
-        """A pandas DataFrame of estimate, standard_error, low and high, indexed by name."""
+        """Put the coefficients, their errors and their intervals in a pandas DataFrame.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            The confidence level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each coefficient, indexed by its name.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.linear_model import bootstrap_regression
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+        >>> result = bootstrap_regression(x[:, None], 2 * x + noise, rng=0)
+        >>> list(result.to_frame().columns)
+        ['estimate', 'standard_error', 'low', 'high']
+        """
         import pandas  # type: ignore[import-untyped]
 
         low, high = self.confidence_interval(confidence_level)
@@ -163,21 +254,55 @@ class RegressionBootstrapResult(Stored):
     def band(
         self, X_new: Any, confidence_level: float = 0.95, simultaneous: bool = False
     ) -> ConfidenceInterval:
-        """(low, high) for the fitted curve, without noise, at each row of `X_new`.
+        """Compute a confidence band for the fitted curve, without the noise.
 
-        The band is made of percentile intervals or, if `simultaneous`, is the fit plus or minus
-        the multiple of its standard error that holds whole curves at that rate. It warns of
-        rows at which too few rows or clusters of the data decide the fit. A logistic band holds
-        probabilities and a Poisson band means; both are worked out on the linear predictor.
+        A logistic band holds probabilities and a Poisson band holds means. Both are worked out on
+        the linear predictor.
+
+        Parameters
+        ----------
+        X_new : array_like of shape (n_rows, n_features)
+            The rows at which to evaluate the band.
+        confidence_level : float, default 0.95
+            The confidence level of the band.
+        simultaneous : bool, default False
+            If False, the band is a percentile interval at each row. If True, it is the fit plus or
+            minus the multiple of its standard error that holds whole curves at that level.
+
+        Returns
+        -------
+        bootmix.ConfidenceInterval
+            The named pair (low, high). Each has the shape (n_rows,).
+
+        Warns
+        -----
+        RuntimeWarning
+            If, at some of the rows, too few rows or clusters of the data decide the fit.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.linear_model import bootstrap_regression
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+        >>> result = bootstrap_regression(x[:, None], 2 * x + noise, rng=0)
+        >>> low, high = result.band([[1], [2]])
+        >>> print(low.round(), high.round())
+        [2. 4.] [2. 4.]
         """
         level = check_confidence_level(confidence_level)
         names = list(getattr(X_new, "columns", [])) or None
         if names and self.feature_names and names != self.feature_names:
-            raise ValueError(f"`X_new` has the columns {names}, not {self.feature_names}.")
+            raise ValueError(
+                f"`X_new` has the columns {names}, not {self.feature_names}. "
+                "Pass the columns of X, in the same order."
+            )
         refuse_masked_or_nat(X_new, "`X_new`")
         X = check_array(X_new, dtype=FLOATS, input_name="X_new")
         if X.shape[1] != len(self.coef):
-            raise ValueError(f"`X_new` has {X.shape[1]} features, but X had {len(self.coef)}.")
+            raise ValueError(
+                f"`X_new` has {X.shape[1]} features, but X had {len(self.coef)}. "
+                "Pass the columns of X, in the same order."
+            )
         # The warning of rank-deficient resamples has said already that a few rows decide the fit.
         if self._influence is not None and not self.n_rank_deficient:
             warn_of_band(

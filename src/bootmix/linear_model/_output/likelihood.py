@@ -40,15 +40,74 @@ class LikelihoodMixin(RobustMixin):
 
     @property
     def log_likelihood_(self) -> float:
-        """On the training data, without the penalty."""
+        """The log-likelihood of the training data, without the penalty.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> model = LogisticRegression(C=float("inf")).fit(X, y)
+        >>> print(round(model.log_likelihood_, 1))
+        -4.5
+        """
         return self._totals[1] if self._totals else self._own_fit().log_likelihood
 
     def bic(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """-2 log-likelihood of the fitted model on (X, y), plus log(n) for each parameter."""
+        """Compute the Bayesian information criterion on these rows. Lower is better.
+
+        It is -2 times the log-likelihood of the fitted model, plus log(n) for each parameter.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows. A model of over 512 coefficients takes only the data of its fit.
+        y : array_like of shape (n_samples,)
+            Their classes or counts.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        float
+            The criterion.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> model = LogisticRegression(C=float("inf")).fit(X, y)
+        >>> round(model.bic(X, y), 1)
+        13.2
+        """
         return self._criterion(True, X, y, sample_weight)
 
     def aic(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """-2 log-likelihood of the fitted model on (X, y), plus 2 for each parameter."""
+        """Compute Akaike's information criterion on these rows. Lower is better.
+
+        It is -2 times the log-likelihood of the fitted model, plus 2 for each parameter.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows. A model of over 512 coefficients takes only the data of its fit.
+        y : array_like of shape (n_samples,)
+            Their classes or counts.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        float
+            The criterion.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> model = LogisticRegression(C=float("inf")).fit(X, y)
+        >>> round(model.aic(X, y), 1)
+        13.0
+        """
         return self._criterion(False, X, y, sample_weight)
 
     def _problem_on(

@@ -89,7 +89,30 @@ def row_deviations(X: Array, root: Callable[[Array], Array]) -> Array:
 
 class RegressorScore:
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R², of the predictions for X."""
+        """Compute the coefficient of determination, R², of the predictions.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+        y : array_like
+            Their true targets, in the shape of the predictions.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weight of each row in the score.
+
+        Returns
+        -------
+        float
+            R², which is 1 for perfect predictions and 0 for the mean of y. With several targets, it
+            is the mean over them.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> print(round(LinearRegression().fit(X, y).score(X, y), 2))
+        0.93
+        """
         refuse_masked_or_nat(y, "y")
         predicted = self.predict(X)  # type: ignore[attr-defined]
         size = np.abs(predicted).max()
@@ -103,6 +126,28 @@ class RegressorScore:
 
 class ClassifierScore:
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows of X whose class is predicted correctly."""
+        """Compute the accuracy, which is the share of rows whose class is predicted correctly.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows to predict.
+        y : array_like of shape (n_samples,)
+            Their true classes.
+        sample_weight : array_like of shape (n_samples,), optional
+            The weight of each row in the score.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LogisticRegression
+        >>> X, y = [[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> float(LogisticRegression().fit(X, y).score(X, y))
+        0.75
+        """
         refuse_masked_or_nat(y, "y")
         return super().score(X, y, sample_weight)  # type: ignore[misc]

@@ -32,28 +32,32 @@ class RobustMixin(SummaryMixin):
         *,
         confidence_level: float = 0.95,
     ) -> Summary:
-        """A table like `summary`'s, with errors that allow for unequal variances or for clusters.
+        """Tabulate the coefficients, with errors that allow for unequal variances or clusters.
 
         Parameters
         ----------
-        X, y : array_like
-            The data of the fit, which must have no penalty.
+        X : array_like of shape (n_samples, n_features)
+            The rows of the fit, which must have no penalty.
+        y : array_like
+            The y of the fit.
         groups : array_like of shape (n_samples,), optional
             The label of each row's cluster. Tests then use a t distribution on one degree of
             freedom fewer than the clusters.
         cov_type : {"HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3"}, optional
-            The default is "HC3" or, with `groups`, "CR3".
+            The estimator of the covariance. Those that begin with "CR" need `groups`. The default
+            is "HC3" or, with `groups`, "CR3".
         sample_weight : array_like of shape (n_samples,), optional
-            The weights of the fit. If all are whole numbers, they count as rows. Otherwise each
-            row is one observation, as with sampling weights.
+            The weights of the fit. If all are whole numbers, they count as rows. Otherwise each row
+            is one observation, as with sampling weights.
         confidence_level : float, default 0.95
-            That of the intervals.
+            The confidence level of the intervals.
 
         Returns
         -------
         bootmix.Summary
-            It prints, and has `to_frame`. A term that cannot be estimated without one of the rows
-            or clusters, such as a cluster's fixed effect, has NaN for its test and interval.
+            A table that prints, and has `to_frame`. A term that cannot be estimated without one of
+            the rows or clusters, such as a cluster's fixed effect, has NaN for its test and
+            interval.
 
         Raises
         ------
@@ -124,7 +128,10 @@ class RobustMixin(SummaryMixin):
         if groups is not None:
             groups = number_labels(groups, "`groups`", len(fit.X))
             if (n_units := int(np.count_nonzero(np.bincount(groups, copies)))) < 2:
-                raise ValueError("`groups` must have two or more clusters of non-zero weight.")
+                raise ValueError(
+                    "`groups` must have two or more clusters of non-zero weight. "
+                    "Check the labels, or leave `groups` out."
+                )
         sandwich = Sandwich(fit, weights / np.maximum(copies, 1), copies, bool(self.fit_intercept))
         result = sandwich.errors(groups, POWERS[kind])
         if not result.stationary and self._at_optimum():
@@ -134,7 +141,10 @@ class RobustMixin(SummaryMixin):
             )
         k = result.n_parameters * (1 if fit.chances is None else fit.chances.shape[1] - 1)
         if n <= k:
-            raise ValueError(f"Robust errors need more rows than the model's {k} parameters.")
+            raise ValueError(
+                f"Robust errors need more rows than the model's {k} parameters. "
+                f"X has {n:.10g}. Add rows or drop columns."
+            )
         factor = {
             "HC1": n / (n - k),
             "CR1": n_units / max(n_units - 1, 1) * (n - 1) / (n - k),

@@ -105,12 +105,60 @@ class SummaryMixin(Stored):
     _solution: Any
 
     def bic(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """-2 log-likelihood of the fitted model on (X, y), plus log(n) for each parameter."""
+        """Compute the Bayesian information criterion on these rows. Lower is better.
+
+        It is -2 times the log-likelihood of the fitted model, plus log(n) for each parameter.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows.
+        y : array_like of shape (n_samples,) or (n_samples, n_targets)
+            Their targets.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        float
+            The criterion.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> round(LinearRegression().fit(X, y).bic(X, y), 1)
+        12.3
+        """
         log_likelihood, n = self._log_likelihood_on(X, y, sample_weight)
         return float(-2 * log_likelihood + self._n_parameters() * np.log(n))
 
     def aic(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """-2 log-likelihood of the fitted model on (X, y), plus 2 for each parameter."""
+        """Compute Akaike's information criterion on these rows. Lower is better.
+
+        It is -2 times the log-likelihood of the fitted model, plus 2 for each parameter.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_samples, n_features)
+            The rows.
+        y : array_like of shape (n_samples,) or (n_samples, n_targets)
+            Their targets.
+        sample_weight : array_like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        float
+            The criterion.
+
+        Examples
+        --------
+        >>> from bootmix.linear_model import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [1, 3, 4, 8]
+        >>> round(LinearRegression().fit(X, y).aic(X, y), 1)
+        14.2
+        """
         log_likelihood, _ = self._log_likelihood_on(X, y, sample_weight)
         return float(-2 * log_likelihood + 2 * self._n_parameters())
 
@@ -140,7 +188,8 @@ class SummaryMixin(Stored):
         if getattr(self, "_solution", None) is None:
             raise AttributeError(
                 "Standard errors and likelihoods need bootmix's own solver, but this fit ran on "
-                "scikit-learn's, as sparse X, constraints, L1 and some solvers do."
+                "scikit-learn's, as sparse X, constraints, L1 and some solvers do. "
+                "`engine_reason_` names the cause. Change that, and fit again."
             )
         return self._solution
 
