@@ -195,7 +195,8 @@ def test_bad_settings_get_scikit_learns_error(settings):
         with pytest.raises(ValueError) as caught:
             estimator(**{"n_components": 2, **settings}).fit(X)
         openings.append(str(caught.value).split()[:7])
-    assert openings[0] == openings[1]
+    shorter = min(map(len, openings))  # ours may go on to give a remedy
+    assert len({" ".join(words[:shorter]).rstrip(".") for words in openings}) == 1
 
 
 def test_not_fitted():
