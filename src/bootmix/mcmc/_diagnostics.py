@@ -8,20 +8,30 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._chain_statistics import diagnose, require_draws, standardised
+from bootmix.mcmc._docstrings import with_shared_text
 
 
+@with_shared_text
 def ess(draws: Any, method: str = "bulk") -> Any:
-    """The effective sample size of (chain, draw, ...) draws, or of one chain.
+    """Estimate the effective sample size: how many independent draws the chains are worth.
 
     Parameters
     ----------
-    draws : array_like
-        Any further axes are separate quantities. NaN or infinity among the draws gives NaN.
+    {draws}
     method : {"bulk", "tail", "mean"}, default "bulk"
-        Of the normalised ranks; the lesser of those of the 5% and 95% quantiles; or of the mean.
+        What the size is for. "bulk" judges the centre of the distribution, from the normalised
+        ranks of the draws. "tail" is the lesser of the sizes for the 5% and 95% quantiles. "mean"
+        is the size for estimating the mean.
+
+    Returns
+    -------
+    float or ndarray
+        The effective sample size of each quantity, from all the chains together.
 
     Examples
     --------
+    Repeating each of 20,000 independent draws adds no information:
+
     >>> import numpy as np
     >>> from bootmix.mcmc import ess
     >>> twice_each = np.random.default_rng(0).normal(size=(4, 5000)).repeat(2, axis=1)
@@ -32,32 +42,55 @@ def ess(draws: Any, method: str = "bulk") -> Any:
     return diagnose(_checked(draws), "moments" if method == "mean" else method)[f"{method} ess"]
 
 
+@with_shared_text
 def rhat(draws: Any) -> Any:
-    """The rank-normalised split R-hat of (chain, draw, ...) draws. Above 1.01, run for longer.
+    """Measure how far the chains disagree, by the rank-normalised split R-hat.
 
-    It is the greater of the values for location and for spread. One chain is compared with itself,
-    half against half.
+    R-hat is near 1 when the chains agree. If it is above 1.01, run them for longer. Each chain is
+    split in two, so a single chain is compared with itself, half against half.
+
+    Parameters
+    ----------
+    {draws}
+
+    Returns
+    -------
+    float or ndarray
+        The R-hat of each quantity. It is the greater of the values for location and for spread.
 
     Examples
     --------
     >>> import numpy as np
     >>> from bootmix.mcmc import rhat
-    >>> print(rhat(np.random.default_rng(0).normal(size=(4, 1000))).round(2))
+    >>> draws = np.random.default_rng(0).normal(size=(4, 1000))
+    >>> print(rhat(draws).round(2))
     1.0
+    >>> draws[0] += 2
+    >>> print(rhat(draws) > 1.01)
+    True
     """
     return diagnose(_checked(draws), "rhat")["rhat"]
 
 
+@with_shared_text
 def mcse(draws: Any, method: str = "ess") -> Any:
-    """The Monte Carlo standard error of the mean of (chain, draw, ...) draws, or of one chain.
+    """Estimate the Monte Carlo standard error of the mean of the draws.
 
     Parameters
     ----------
-    draws : array_like
+    {draws}
     method : {"ess", "batch_means", "ar1", "iid"}, default "ess"
-        sd / sqrt(ESS); from the means of batches of sqrt(n) draws; sd / sqrt(N) times
-        sqrt((1 + rho) / (1 - rho)), with rho the lag-one autocorrelation; or sd / sqrt(N), for
-        plain Monte Carlo integration of independent draws.
+        How to allow for the correlation between draws. "ess" divides their standard deviation by
+        the square root of the effective sample size. "batch_means" uses the spread of the means of
+        batches, each as long as the square root of a chain's length. "iid" is ``sd / sqrt(N)`` for
+        N draws in all, which suits plain Monte Carlo integration with independent draws. "ar1"
+        multiplies that by ``sqrt((1 + rho) / (1 - rho))``, where rho is the lag-one
+        autocorrelation.
+
+    Returns
+    -------
+    float or ndarray
+        The standard error for each quantity.
 
     Examples
     --------

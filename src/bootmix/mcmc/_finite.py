@@ -15,10 +15,32 @@ from bootmix._execution.batches import KernelPace, run_batches
 from bootmix._validation.arrays import finite_array, numeric_array
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
+from bootmix.mcmc._docstrings import with_shared_text
 
 
 class MarkovChain(Stored):
-    """A chain on the states 0, ..., n - 1, which goes from i to j with probability ``P[i, j]``.
+    """A Markov chain on the states 0, ..., n - 1, given by its transition matrix.
+
+    Parameters
+    ----------
+    P : array_like of shape (n, n)
+        The chain goes from state i to state j with probability ``P[i, j]``. Each row must be
+        non-negative and sum to 1.
+
+    Attributes
+    ----------
+    P : ndarray of shape (n, n)
+        The transition matrix, which is read-only.
+    is_irreducible : bool
+        Whether every state can reach every other.
+    period : int
+        The chain's period, which is 1 if it is aperiodic. With several closed classes, it is the
+        least common multiple of their periods.
+    is_ergodic : bool
+        Whether the chain is irreducible and aperiodic.
+    stationary_distributions : ndarray of shape (n_classes, n)
+        A row for each closed class, in order of their first states. A closed class is a set of
+        states that all reach each other and that the chain cannot leave.
 
     Examples
     --------
@@ -75,8 +97,30 @@ class MarkovChain(Stored):
         return rows
 
     @scipy_seeding
+    @with_shared_text
     def simulate(self, n_steps: int, *, start: int = 0, rng: Any = None) -> Array:
-        """A path of `n_steps` states, of which the first is `start`."""
+        """Draw a path of the chain.
+
+        Parameters
+        ----------
+        n_steps : int
+            The length of the path, counting its first state.
+        start : int, default 0
+            The first state.
+        {rng}
+
+        Returns
+        -------
+        ndarray of int, of shape (n_steps,)
+            The states in the order visited.
+
+        Examples
+        --------
+        >>> from bootmix.mcmc import MarkovChain
+        >>> path = MarkovChain([[0.9, 0.1], [0.3, 0.7]]).simulate(1_000_000, rng=0)
+        >>> print((path == 0).mean().round(2))
+        0.75
+        """
         n_steps = whole_number(n_steps, 1, "`n_steps` must be a positive integer.")
         message = f"`start` must be a state from 0 to {len(self.P) - 1}."
         if whole_number(start, 0, message) >= len(self.P):

@@ -12,60 +12,99 @@ from bootmix._core.storage import Stored
 from bootmix._validation.arrays import numeric_array
 from bootmix._validation.settings import check_confidence_level, whole_number
 from bootmix.mcmc._chain_statistics import diagnose
+from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._traces import names as naming
 from bootmix.mcmc._traces.calling import UsersFunction
 from bootmix.mcmc._traces.mapping import map_draws
 from bootmix.mcmc._traces.to_arviz import inference_data, pointwise_terms
 
 
+@with_shared_text
 class Expectation(NamedTuple):
-    """A posterior mean, and its numerical (Monte Carlo) standard error."""
+    """A posterior mean with its Monte Carlo standard error, as `Trace.expectation` returns it.
+
+    It is a named tuple, so it unpacks as ``estimate, standard_error``.
+
+    Parameters
+    ----------
+    estimate : float or ndarray
+        The mean of the function over all the draws.
+    standard_error : float or ndarray
+        The error in `estimate` that comes from having only finitely many draws. It shrinks with a
+        longer run, unlike the posterior's standard deviation.
+
+    Attributes
+    ----------
+    estimate, standard_error : float or ndarray
+        The two values, as given.
+
+    Examples
+    --------
+    {example_trace}
+    >>> found = trace.expectation(lambda a, b: a + b)
+    >>> print(found.estimate.round(), found.standard_error < 0.1)
+    3.0 True
+    """
 
     estimate: Any
     standard_error: Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+@with_shared_text
 class Trace(Stored):
-    """The draws that a sampler kept.
+    """The draws that a sampler kept, with methods to summarise and transform them.
 
-    ``trace[name]`` gives a block as (chain, draw, ...), or one parameter by its name, such as
+    The draws are divided into named blocks, each a number or an array. ``trace[name]`` gives a
+    block, with shape (chain, draw, ...). It also gives one parameter by its name, such as
     "coef[2]", or by its label, as in "age" or "coef[age]".
 
-    Attributes
+    The samplers make a trace for you. Each parameter below is also a read-only attribute.
+
+    Parameters
     ----------
     draws : ndarray of shape (chain, draw, parameter)
+        The kept draws, with the blocks flattened and side by side.
     acceptance_rate : ndarray of shape (chain,)
-        After warm-up; 1 for Gibbs steps.
+        The share of each chain's proposals that were accepted after warm-up. It is 1 for Gibbs
+        steps.
     blocks : dict
-        Each block's name and shape, in the order of the parameters, all of which they must cover.
-    engine : {"compiled", "python"} or None
+        Each block's name and shape, in the order of the parameters. The blocks must cover all the
+        parameters.
+    engine : {"compiled", "python"}, optional
         Where the density was evaluated, if that is known.
-    engine_reason : str or None
-        Why that was in Python.
-    log_density : ndarray of shape (chain, draw), or None
-        What the user's function gives at each draw, if the sampler has that. From
+    engine_reason : str, optional
+        Why the density ran in Python, if it did.
+    log_density : ndarray of shape (chain, draw), optional
+        What your function gives at each draw, if the sampler has that. From
         `sequential_monte_carlo`, it is the log-likelihood plus the log prior.
-    divergences : ndarray of shape (chain,), or None
+    divergences : ndarray of shape (chain,), optional
         From `nuts`, the number of steps after warm-up that diverged.
-    sample_stats : dict of ndarrays of shape (chain, draw), or None
-        From `nuts`: "diverging", "tree_depth", "n_steps", "energy", "acceptance_rate" and
-        "step_size".
-    log_evidence, log_evidence_error : float or None
-        From `sequential_monte_carlo`, the log of the marginal likelihood and its standard error.
-    labels : dict or None
+    sample_stats : dict of ndarrays of shape (chain, draw), optional
+        From `nuts`, the arrays "diverging", "tree_depth", "n_steps", "energy", "acceptance_rate"
+        and "step_size".
+    log_evidence : float, optional
+        From `sequential_monte_carlo`, the log of the marginal likelihood.
+    log_evidence_error : float, optional
+        The standard error of `log_evidence`.
+    _ending : dict, optional
+        The private state from which a sampler continues the chains. Leave it out.
+    labels : dict, optional
         For any block that is a vector, a list with a label for each item. The regression samplers
         take them from the columns of a DataFrame.
 
+    Attributes
+    ----------
+    names : list of str
+        A name for each parameter, such as "means[0, 1]".
+
     Examples
     --------
-    >>> from bootmix.mcmc import metropolis_hastings
-    >>> trace = metropolis_hastings(lambda x: -x @ x / 2, [0, 0], 5000, rng=0)
+    {example_trace}
     >>> trace
-    Trace(4 chains of 5000 draws; x (2,))
-    >>> mean, error = trace.expectation(lambda x: x @ x)
-    >>> print(abs(mean - 2) < 4 * error)
-    True
+    Trace(4 chains of 5000 draws; a (), b ())
+    >>> print(trace["b"].shape, trace["b"].mean().round())
+    (4, 5000) 2.0
     """
 
     _stored = "ending"
@@ -122,8 +161,29 @@ class Trace(Stored):
         """A name for each parameter, such as "means[0, 1]"."""
         return naming.item_names(self.blocks)
 
+    @with_shared_text
     def summary(self, confidence_level: float = 0.95) -> Summary:
-        """A printable table of each parameter's posterior, with its diagnostics."""
+        """Tabulate each parameter's posterior, with its diagnostics.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            The posterior probability within each equal-tailed interval.
+
+        Returns
+        -------
+        Summary
+            A printable table with a row for each parameter. It gives the mean, standard deviation,
+            interval, Monte Carlo error, effective sample sizes and R-hat.
+
+        Examples
+        --------
+        {example_trace}
+        >>> print(trace.summary(0.9))
+        Trace(4 chains of 5000 draws; a (), b ())
+        ...90% low...90% high...
+        acceptance rate ...
+        """
         level = check_confidence_level(confidence_level)
         found = diagnose(self.draws, "moments", "bulk", "tail", "rhat", level=level)
         del found["mean ess"]
@@ -136,6 +196,7 @@ class Trace(Stored):
         labels = naming.item_labels(self.blocks, self.labels) if self.labels else None
         return Summary(repr(self), self.names, columns, footer, labels=labels)
 
+    @with_shared_text
     def map(
         self,
         f: Callable[..., Any],
@@ -145,38 +206,32 @@ class Trace(Stored):
         vectorized: bool = False,
         engine: str = "auto",
     ) -> Any:
-        """A derived quantity or a prediction for each draw.
+        """Compute a derived quantity or a prediction for each draw.
 
         Parameters
         ----------
         f : callable
             It is called as the density is: ``f(*args, **parameters, **kwargs)`` if the parameters
             are named, and ``f(x, *args, **kwargs)`` for a vector. It may name only the parameters
-            that it needs. If the sampler had no density, `f` is given the blocks that it names,
-            or the whole vector if it names none. It returns a number, an array or a dict of them.
-        args : tuple
-        kwargs : dict, optional
-        vectorized : bool, default False
-            Whether `f` is called once, on all the draws, which then make the first axis.
-        engine : {"auto", "compiled", "python"}, default "auto"
-            A function in plain NumPy and SciPy is compiled. Any other, such as one that draws
-            random numbers, is called once for each draw, in order. "compiled" raises an error if
-            `f` cannot be compiled.
+            that it needs. If the sampler had no density, `f` is given the blocks that it names, or
+            the whole vector if it names none. It returns a number, an array or a dict of them.
+        {map_options}
 
         Returns
         -------
-        ndarray of shape (chain, draw, ...), or a dict of those
+        ndarray of shape (chain, draw, ...), or dict
+            The value of `f` at each draw. If `f` returns a dict, this is a dict of such arrays.
 
         Examples
         --------
+        {example_trace}
         >>> import numpy as np
-        >>> from bootmix.mcmc import nuts
-        >>> trace = nuts(lambda a, b: -a**2 - b**2, {"a": 0, "b": 0}, 2000, rng=0)
         >>> trace.map(lambda x, a, b: a + b * x, args=(np.arange(5),)).shape
-        (4, 2000, 5)
+        (4, 5000, 5)
         """
         return self._map(UsersFunction(f, args, kwargs, "`f`"), vectorized, engine)
 
+    @with_shared_text
     def expectation(
         self,
         h: Callable[..., Any],
@@ -186,45 +241,100 @@ class Trace(Stored):
         vectorized: bool = False,
         engine: str = "auto",
     ) -> Any:
-        """The posterior mean of `h`, with its numerical standard error.
+        """Estimate the posterior mean of a function, with its Monte Carlo standard error.
 
-        The arguments are those of `map`, but an `h` that names no block is given the vector of all
-        the parameters, even if they have names. So is any `h` of one positional argument, unless
-        the sampler was started from a dict.
+        Parameters
+        ----------
+        h : callable
+            A function of the parameters that returns a number, an array or a dict of them. It is
+            called as ``h(*args, **parameters, **kwargs)``, with the blocks that it names. An `h`
+            that names no block is called as ``h(x, *args, **kwargs)``, with the vector of all the
+            parameters. So is any `h` of one positional argument, unless the sampler was started
+            from a dict.
+        {map_options}
 
         Returns
         -------
-        Expectation, or a dict of them if `h` returns a dict
+        Expectation or dict
+            The estimate and its standard error. If `h` returns a dict, this is a dict of them.
+
+        Examples
+        --------
+        {example_trace}
+        >>> mean, error = trace.expectation(lambda a, b: a * b)
+        >>> print(abs(mean - 2) < 4 * error)
+        True
         """
         values = self._map(UsersFunction(h, args, kwargs, "`h`"), vectorized, engine, True)
         if isinstance(values, dict):
             return {name: _expectation(own) for name, own in values.items()}
         return _expectation(values)
 
+    @with_shared_text
     def discard(self, n: int) -> Self:
-        """A trace without the first `n` draws of each chain.
+        """Leave out the first draws of each chain.
 
-        Its `divergences` count those of the draws that remain. It can be continued as this one can.
+        Parameters
+        ----------
+        n : int
+            The number of draws to leave out. At least one must remain.
+
+        Returns
+        -------
+        Trace
+            A new trace, whose `divergences` count those of the draws that remain. A sampler can
+            continue it just as it can this one.
 
         Examples
         --------
-        >>> from bootmix.mcmc import metropolis_hastings
-        >>> metropolis_hastings(lambda x: -x @ x, 0, 5000, rng=0).discard(1000).thin(10)
-        Trace(4 chains of 400 draws; x (1,))
+        {example_trace}
+        >>> trace.discard(1000).draws.shape
+        (4, 4000, 2)
         """
         n = whole_number(n, 0, "`n` must be a non-negative integer.")
         if n >= self.draws.shape[1]:
             raise ValueError(f"`n={n}` leaves none of the {self.draws.shape[1]} draws.")
         return self._cut(slice(n, None))
 
+    @with_shared_text
     def thin(self, k: int) -> Self:
-        """A trace of one draw in `k`, beginning with the first. See `discard`."""
+        """Keep one draw in `k` from each chain, beginning with the first.
+
+        Parameters
+        ----------
+        k : int
+            The spacing of the draws to keep.
+
+        Returns
+        -------
+        Trace
+            A new trace, whose `divergences` count those of the draws that remain. A sampler can
+            continue it just as it can this one.
+
+        Examples
+        --------
+        {example_trace}
+        >>> trace.thin(10).draws.shape
+        (4, 500, 2)
+        """
         return self._cut(slice(None, None, whole_number(k, 1, "`k` must be a positive integer.")))
 
+    @with_shared_text
     def to_frame(self) -> Any:
-        """A pandas DataFrame, indexed by chain and draw, with a column for each parameter.
+        """Copy the draws into a pandas DataFrame.
 
-        One that has a label is headed by it, as in "coef[age]".
+        Returns
+        -------
+        pandas.DataFrame
+            It is indexed by chain and draw, and has a column for each parameter. A parameter that
+            has a label is headed by it, as in "coef[age]".
+
+        Examples
+        --------
+        {example_trace}
+        >>> frame = trace.to_frame()
+        >>> frame.shape, list(frame.columns)
+        ((20000, 2), ['a', 'b'])
         """
         import pandas  # type: ignore[import-untyped]
 
@@ -236,6 +346,7 @@ class Trace(Stored):
             rows, index, naming.shown_names(self.blocks, self.labels), copy=True
         )
 
+    @with_shared_text
     def to_arviz(
         self,
         *,
@@ -245,18 +356,28 @@ class Trace(Stored):
         vectorized: bool = False,
         engine: str = "auto",
     ) -> Any:
-        """An InferenceData (ArviZ 0.x) or a DataTree (1.x).
-
-        The blocks are its posterior, and labels are a coordinate such as "coef_label". Its
-        `sample_stats` has this trace's, and `log_density` as "lp".
+        """Convert the trace for ArviZ's plots and model comparisons.
 
         Parameters
         ----------
-        log_likelihood : callable or array of shape (chain, draw, ...), optional
-            The log-likelihood of each observation, for ArviZ's `loo` and `compare`. The variable
-            is called "y", unless the function returns a dict of such terms.
-        args, kwargs, vectorized, engine
-            As for `map`, which calls `log_likelihood`.
+        log_likelihood : callable or array_like of shape (chain, draw, ...), optional
+            The log-likelihood of each observation, for ArviZ's `loo` and `compare`. A function is
+            called for each draw, as in `map`, and the other arguments apply to it. The variable is
+            called "y", unless the function returns a dict of such terms.
+        {map_options}
+
+        Returns
+        -------
+        arviz.InferenceData or xarray.DataTree
+            The first with ArviZ 0.x, and the second with 1.x. The blocks are its posterior, and
+            labels are a coordinate such as "coef_label". Its `sample_stats` group has this trace's,
+            and `log_density` as "lp".
+
+        Examples
+        --------
+        {example_trace}
+        >>> trace.to_arviz().posterior["a"].shape
+        (4, 5000)
         """
         lp = {} if self.log_density is None else {"lp": self.log_density}
         groups = {"posterior": {name: self[name] for name in self.blocks}}

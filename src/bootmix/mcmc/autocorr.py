@@ -16,9 +16,32 @@ __all__ = ["AutocorrError", "auto_window", "function_1d", "integrated_time", "ne
 
 
 class AutocorrError(Exception):
-    """The chain is too short to trust the estimate, which is `tau`.
+    """The error for a chain that is too short to estimate its autocorrelation time reliably.
 
     If emcee has been imported, a handler for its error of this name catches this one too.
+
+    Parameters
+    ----------
+    *args : tuple
+        The estimate `tau`, and then the message.
+    **kwargs : dict
+        Only `tau`, if you give it by name.
+
+    Attributes
+    ----------
+    tau : ndarray of shape (ndim,)
+        The estimate for each parameter, which should not be trusted.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.mcmc.autocorr import AutocorrError, integrated_time
+    >>> walk = np.random.default_rng(0).normal(size=200).cumsum()
+    >>> try:
+    ...     integrated_time(walk)
+    ... except AutocorrError as error:
+    ...     print(50 * error.tau > len(walk))
+    [ True]
     """
 
     def __new__(cls, *args: _Any, **kwargs: _Any) -> "AutocorrError":
@@ -42,12 +65,46 @@ def _joined_with(theirs: type) -> _Any:
 
 
 def next_pow_two(n: int) -> int:
-    """The least power of two that is `n` or more."""
+    """Round a number up to a power of two.
+
+    Parameters
+    ----------
+    n : int
+        The number to round up.
+
+    Returns
+    -------
+    int
+        The least power of two that is `n` or more.
+
+    Examples
+    --------
+    >>> from bootmix.mcmc.autocorr import next_pow_two
+    >>> next_pow_two(1000)
+    1024
+    """
     return 1 << max(int(_np.ceil(n)) - 1, 0).bit_length()
 
 
 def function_1d(x: _Any) -> _Any:
-    """The autocorrelation of a series at every lag."""
+    """Estimate the autocorrelation of a series at every lag.
+
+    Parameters
+    ----------
+    x : array_like of shape (n,)
+        The series.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        The autocorrelation at the lags from 0 to n - 1. The first is 1.
+
+    Examples
+    --------
+    >>> from bootmix.mcmc.autocorr import function_1d
+    >>> print(function_1d([1, -1, 1, -1]).round(2))
+    [ 1.   -0.75  0.5  -0.25]
+    """
     x = _np.atleast_1d(_numeric_array(x, "`x`")).astype(float, copy=False)
     if x.ndim != 1 or not x.size:
         raise ValueError(f"invalid dimensions for 1D autocorrelation function: {x.shape}")
@@ -56,7 +113,27 @@ def function_1d(x: _Any) -> _Any:
 
 
 def auto_window(taus: _Any, c: float) -> int:
-    """The first window that is at least `c` times the estimate in `taus` that it gives."""
+    """Choose how many lags to sum for the autocorrelation time, by Sokal's rule.
+
+    Parameters
+    ----------
+    taus : array_like of shape (n,)
+        For each window from 0 to n - 1, the estimate from summing up to that lag.
+    c : float
+        How many times its own estimate the window must be.
+
+    Returns
+    -------
+    int
+        The first window that is at least `c` times its estimate. As in emcee, it is 0 if no window
+        is that long, and n - 1 if all are.
+
+    Examples
+    --------
+    >>> from bootmix.mcmc.autocorr import auto_window
+    >>> auto_window([1, 1.5, 1.8, 1.9, 1.9, 1.9], c=2)
+    4
+    """
     within = _np.arange(len(taus)) < c * _np.asarray(taus)
     return int(within.argmin()) if within.any() else len(taus) - 1
 
@@ -64,9 +141,45 @@ def auto_window(taus: _Any, c: float) -> int:
 def integrated_time(
     x: _Any, c: float = 5, tol: float = 50, quiet: bool = False, has_walkers: bool = True
 ) -> _Any:
-    """For each parameter of a (step, walker, parameter) array, summing over a window of `c` times.
+    """Estimate the integrated autocorrelation time: the steps that make one independent draw.
 
-    A chain shorter than `tol` times raises `AutocorrError` or, if `quiet`, logs a warning.
+    Parameters
+    ----------
+    x : array_like of shape (step, walker, parameter)
+        The chain. A vector is taken for one parameter of one walker. For a matrix, see
+        `has_walkers`.
+    c : float, default 5
+        The autocorrelations are summed over the shortest window that is `c` times the estimate.
+    tol : float, default 50
+        The estimate is trusted only if the chain is at least `tol` times as long as it. Give 0 to
+        skip this check.
+    quiet : bool, default False
+        Whether to log a warning for a short chain, instead of raising an error.
+    has_walkers : bool, default True
+        Whether the second axis of a matrix holds walkers. If not, it holds parameters.
+
+    Returns
+    -------
+    ndarray of shape (ndim,)
+        The time for each parameter, in steps.
+
+    Raises
+    ------
+    AutocorrError
+        If the chain is too short and `quiet` is false.
+
+    Warns
+    -----
+    RuntimeWarning
+        If some walker never moved in a parameter, or is not finite. That parameter's time is NaN.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bootmix.mcmc.autocorr import integrated_time
+    >>> four_each = np.random.default_rng(0).normal(size=(2000, 8, 2)).repeat(4, axis=0)
+    >>> print(integrated_time(four_each).round())
+    [4. 4.]
     """
     x = _np.atleast_1d(_numeric_array(x, "`x`")).astype(float, copy=False)
     if not x.size:

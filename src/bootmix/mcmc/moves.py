@@ -6,11 +6,11 @@ from bootmix.mcmc._emcee.moves.bases import MHMove, Move, RedBlueMove
 from bootmix.mcmc._emcee.moves.builtin import (
     DEMove,
     DESnookerMove,
-    GaussianMove,
     KDEMove,
     StretchMove,
     WalkMove,
 )
+from bootmix.mcmc._emcee.moves.gaussian import GaussianMove
 
 __all__ = [
     "DEMove",

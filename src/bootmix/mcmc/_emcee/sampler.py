@@ -13,24 +13,24 @@ from bootmix._core.seeds import draw_seed
 from bootmix._core.storage import Stored
 from bootmix._graph.functions.engine import Engine
 from bootmix._validation.settings import engine_choice, whole_number
+from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._emcee.arguments import LogProbability, NamesError
-from bootmix.mcmc._emcee.backends.memory import Backend, ChainGetters
+from bootmix.mcmc._emcee.backends.memory import Backend
 from bootmix.mcmc._emcee.evaluation import Evaluator
 from bootmix.mcmc._emcee.moves.table import weighted_moves
 from bootmix.mcmc._emcee.recorded import RecordedBlobs
 from bootmix.mcmc._emcee.run import EnsembleRun
 from bootmix.mcmc._emcee.state import State, numpy_form, seed_and_step
-from bootmix.mcmc.utils import deprecated, deprecation_warning
+from bootmix.mcmc._emcee.stored_steps import StoredSteps
+from bootmix.mcmc.utils import deprecation_warning
 
 
-def _older(name: str, instead: str, getter: Any) -> Any:
-    """An attribute of emcee 2, which warns."""
-    getter.__name__, getter.__doc__ = name, f"Deprecated. Use `{instead}`."
-    return property(deprecated(instead)(getter))
+@with_shared_text
+class EnsembleSampler(Stored, StoredSteps):
+    """The affine-invariant ensemble sampler, as a drop-in for emcee 3's.
 
-
-class EnsembleSampler(Stored, ChainGetters):
-    """The affine-invariant ensemble sampler. A drop-in for emcee 3's.
+    A set of points, called walkers, explores the density together. Each proposal is made from the
+    positions of other walkers, so the sampler needs no gradient and little tuning.
 
     A density in plain NumPy and SciPy is compiled. It runs without the GIL, and on all threads if
     it is slow enough to gain, as does a Numba ``@njit`` function or a `scipy.LowLevelCallable`.
@@ -38,37 +38,58 @@ class EnsembleSampler(Stored, ChainGetters):
 
     Parameters
     ----------
-    nwalkers, ndim : int
+    nwalkers : int
+        The number of walkers. Most moves need at least twice `ndim`.
+    ndim : int
+        The number of parameters.
     log_prob_fn : callable
-        From a vector, `args` and `kwargs` to the log density, or to a tuple of it and some blobs.
-    pool : optional
-        An object whose `map` makes the calls of a set of walkers.
+        ``log_prob_fn(x, *args, **kwargs)`` returns the log density at the vector x, up to a
+        constant, or ``-np.inf`` outside the support. It may return a tuple of that and some extra
+        values, called blobs, which are stored with the chain.
+    pool : object, optional
+        An object whose `map` method calls the density for a set of walkers, such as a
+        `multiprocessing.Pool`. A compiled or vectorized density does not use it.
     moves : Move, or list of Move or of (Move, weight), optional
-        Each step uses one at random. The default is `moves.StretchMove`.
-    args : sequence, optional
-    kwargs : dict, optional
+        How walkers are moved. Each step uses one move, chosen at random by weight. The default is
+        `moves.StretchMove`.
+    {function_arguments}
     backend : backends.Backend, optional
-        Where the steps are kept. If it has some, the sampler can go on from them.
+        Where the steps are kept, by default in memory. The sampler can go on from any that it
+        holds.
     vectorize : bool, default False
-        Whether `log_prob_fn` takes the rows of many walkers at once.
+        Whether `log_prob_fn` takes a row for each of many walkers, and returns a result for each.
     blobs_dtype : dtype, optional
+        The type in which blobs are stored. By default it is that of the first blobs.
     parameter_names : list or dict, optional
-        `log_prob_fn` is then given a dict. A dict maps each name to an index, or to a list of them.
-    a, postargs, threads, live_dangerously, runtime_sortingfn
-        Arguments of emcee 2. As in emcee 3, they have no effect.
+        If given, `log_prob_fn` takes a dict in place of x. A list names each parameter, and a dict
+        maps each name to an index or a list of them. It cannot be combined with `vectorize`.
+    a, postargs, threads, live_dangerously, runtime_sortingfn : object, optional
+        Arguments of emcee 2, which have no effect. Give `a` and `live_dangerously` to the move.
     rng : int or Generator, optional
-        Without it, ``np.random.seed`` governs.
-    checkpoint : path, optional
-        The default of the option of that name in `run_mcmc` and `sample`.
+        The seed. If you leave it out, ``np.random.seed`` governs.
+    checkpoint : str or path, optional
+        A file in which `run_mcmc` and `sample` save their steps. When the script is run again, the
+        saved steps are read instead of computed.
     engine : {"auto", "compiled", "python"}, default "auto"
-        Where `log_prob_fn` runs. With "compiled", a run raises an error if it cannot be compiled.
+        Where `log_prob_fn` runs. "auto" compiles it if it can, and "compiled" raises an error if it
+        cannot.
+
+    Attributes
+    ----------
+    iteration : int
+        The number of stored steps.
+    acceptance_fraction : ndarray of shape (nwalkers,)
+        The share of the stored steps in which each walker moved.
+    engine : {"compiled", "python"} or None
+        Where the density last ran, or None before the first run. Set it to choose another engine.
+    engine_reason : str or None
+        Why the density last ran in Python, if it did.
 
     Examples
     --------
-    >>> import numpy as np
-    >>> import bootmix.mcmc as emcee
-    >>> sampler = emcee.EnsembleSampler(16, 2, lambda x: -x @ x / 2, rng=0)
-    >>> state = sampler.run_mcmc(np.random.default_rng(0).normal(size=(16, 2)), 3000)
+    {example_sampler}
+    >>> sampler = emcee.EnsembleSampler(16, 2, log_prob, rng=0)
+    >>> state = sampler.run_mcmc(start, 3000)
     >>> print(sampler.get_chain(discard=100, flat=True).std().round(1))
     1.0
     """
@@ -239,14 +260,35 @@ class EnsembleSampler(Stored, ChainGetters):
         method = getattr(self, name)
         return None if getattr(method, "__func__", None) is vars(EnsembleSampler)[name] else method
 
-    def reset(self) -> None:
-        """Forget the stored steps."""
-        self.backend.reset(self.nwalkers, self.ndim)
-
+    @with_shared_text
     def run_mcmc(self, initial_state: Any, nsteps: int, **options: Any) -> Any:
-        """Take `nsteps` and return the last `State`. None goes on from the last run.
+        """Advance the walkers, and store their steps.
 
-        The options are those of `sample`.
+        Parameters
+        ----------
+        initial_state : State, array_like of shape (nwalkers, ndim), or None
+            Where the walkers start. None goes on from the last run.
+        nsteps : int
+            The number of iterations, each of `thin_by` steps.
+        **options : dict
+            Any of these keywords.
+
+            {run_options}
+            {older_start}
+
+        Returns
+        -------
+        State or None
+            The walkers after the last step, or None if `nsteps` is 0.
+
+        {mixing_warning}
+
+        Examples
+        --------
+        {example_run}
+        >>> state = sampler.run_mcmc(None, 30)
+        >>> sampler.get_chain().shape
+        (80, 16, 2)
         """
         if initial_state is None and self._previous_state is None:
             raise ValueError("Cannot have `initial_state=None` if run_mcmc has never been called.")
@@ -266,6 +308,7 @@ class EnsembleSampler(Stored, ChainGetters):
         self._last_coords = run.state.coords.tobytes()
         return run.state
 
+    @with_shared_text
     def sample(
         self,
         initial_state: Any,
@@ -283,31 +326,34 @@ class EnsembleSampler(Stored, ChainGetters):
         *,
         checkpoint: Any = None,
     ) -> Iterator[State]:
-        """Yield the `State` after each of `iterations` iterations.
+        """Advance the walkers one iteration at a time, so that a loop can watch or stop them.
+
+        It returns to Python after each iteration, and so is slower than `run_mcmc`.
 
         Parameters
         ----------
-        initial_state : State or (nwalkers, ndim) array
-        log_prob0, rstate0, blobs0 : optional
-            Deprecated. They replace the parts of `initial_state`.
+        initial_state : State or array_like of shape (nwalkers, ndim)
+            Where the walkers start.
+        {older_start}
         iterations : int or None, default 1
-            None goes on without end, and needs ``store=False``.
-        tune : bool, default False
-            Whether to call each move's `tune` after its steps.
-        skip_initial_state_check : bool, default False
-            Whether to accept walkers that are linearly dependent.
-        thin_by : int, default 1
-            The steps in an iteration. Only the last is stored.
-        thin : int, optional
-            Deprecated. An iteration is then one step, and every `thin`-th is stored.
-        store : bool, default True
-            Whether the backend keeps the steps.
-        progress : bool or str, default False
-            Whether to show a bar, or the kind of tqdm's to show, such as "notebook".
-        progress_kwargs : dict, optional
-            For tqdm.
-        checkpoint : path, optional
-            Steps that this file holds are read instead of computed, and others are added to it.
+            The number of iterations. None goes on without end, and needs ``store=False``.
+        {run_options}
+
+        Yields
+        ------
+        State
+            The walkers after each iteration.
+
+        {mixing_warning}
+
+        Examples
+        --------
+        {example_run}
+        >>> for state in sampler.sample(state, iterations=1000):
+        ...     if sampler.iteration == 60:
+        ...         break
+        >>> sampler.get_chain().shape
+        (60, 16, 2)
         """
         if iterations is not None:
             iterations = whole_number(iterations, 0, "`iterations` must be a non-negative integer.")
@@ -330,29 +376,29 @@ class EnsembleSampler(Stored, ChainGetters):
                     run.warn_of_poor_mixing()
                 yield run.state
 
+    @with_shared_text
     def compute_log_prob(self, coords: Array) -> tuple[Array, Array | None]:
-        """The log density at each row of `coords`, and the blobs or None."""
+        """Evaluate the density at several points.
+
+        Parameters
+        ----------
+        coords : array_like of shape (n, ndim)
+            The points, which must be finite.
+
+        Returns
+        -------
+        log_prob : ndarray of shape (n,)
+            The log density at each point.
+        blobs : ndarray of shape (n, ...), or None
+            The blobs at each point, if the density returns any.
+
+        Examples
+        --------
+        {example_run}
+        >>> sampler.compute_log_prob([[1.0, 1.0], [2.0, 0.0]])
+        (array([-1., -2.]), None)
+        """
         return Evaluator(self).checked(coords)
-
-    def get_value(self, name: str, **selection: Any) -> Any:
-        """The stored steps, chosen by `discard` and `thin`; `flat` joins the walkers."""
-        return self.backend.get_value(name, **selection)
-
-    def get_last_sample(self, **unused: Any) -> Any:
-        """The last stored `State`."""
-        return self.backend.get_last_sample()
-
-    iteration = property(lambda self: self.backend.iteration)
-    acceptance_fraction = property(lambda self: self.backend.accepted / self.backend.iteration)
-    chain = _older("chain", "get_chain()", lambda self: self.get_chain().swapaxes(0, 1))
-    flatchain = _older("flatchain", "get_chain(flat=True)", lambda self: self.get_chain(flat=True))
-    lnprobability = _older("lnprobability", "get_log_prob()", lambda self: self.get_log_prob().T)
-    flatlnprobability = _older(
-        "flatlnprobability", "get_log_prob(flat=True)", lambda self: self.get_log_prob(flat=True)
-    )
-    blobs = _older("blobs", "get_blobs()", lambda self: self.get_blobs())
-    flatblobs = _older("flatblobs", "get_blobs(flat=True)", lambda self: self.get_blobs(flat=True))
-    acor = _older("acor", "get_autocorr_time()", lambda self: self.get_autocorr_time())
 
     def __getstate__(self) -> dict[str, Any]:
         self.random_state = None

@@ -8,10 +8,42 @@ import numpy as np
 
 from bootmix._core.seeds import Seed, draw_seed
 from bootmix._core.storage import Stored
+from bootmix.mcmc._docstrings import with_shared_text
 
 
+@with_shared_text
 class State(Stored):
-    """The walkers at one step. It unpacks as ``coords, log_prob, random_state[, blobs]``."""
+    """The positions of an ensemble's walkers at one step, with what is known about them.
+
+    It unpacks as ``coords, log_prob, random_state``, followed by `blobs` if there are any.
+
+    Parameters
+    ----------
+    coords : array_like of shape (nwalkers, ndim), or State
+        The positions. If this is a `State`, the next three arguments are taken from it too.
+    log_prob : ndarray of shape (nwalkers,), optional
+        The log density at each position. If it is None, a sampler computes it.
+    blobs : ndarray of shape (nwalkers, ...), optional
+        The extra values that the density returned at each position.
+    random_state : tuple, optional
+        The random state from which a sampler goes on, as `EnsembleSampler.random_state` gives it.
+    copy : bool, default False
+        Whether to copy the parts, instead of sharing them with the caller.
+
+    Attributes
+    ----------
+    coords : ndarray of shape (nwalkers, ndim)
+        The positions.
+    log_prob, blobs, random_state : object
+        The other parts as given, or None.
+
+    Examples
+    --------
+    {example_run}
+    >>> coords, log_probs, random_state = state
+    >>> coords.shape, state.log_prob.shape
+    ((16, 2), (16,))
+    """
 
     def __init__(
         self,

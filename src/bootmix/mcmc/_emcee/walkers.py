@@ -16,9 +16,29 @@ DEPENDENT = (
 
 
 def walkers_independent(coords: Array) -> bool:
-    """Whether the walkers, which are the rows of `coords`, span every direction.
+    """Test whether the walkers span every direction, so that their moves can reach everywhere.
 
-    This is emcee's test, which lets through walkers that differ only by rounding.
+    An `EnsembleSampler` applies this test to its start. It is the same as emcee's, and so lets
+    through walkers that differ only by rounding.
+
+    Parameters
+    ----------
+    coords : array_like of shape (nwalkers, ndim)
+        The positions of the walkers.
+
+    Returns
+    -------
+    bool
+        Whether the positions are finite and, once centred and scaled, have a condition number of at
+        most 1e8. That needs more walkers than parameters.
+
+    Examples
+    --------
+    >>> from bootmix.mcmc import walkers_independent
+    >>> walkers_independent([[0, 0], [1, 0], [0, 1], [1, 1]])
+    True
+    >>> walkers_independent([[0, 0], [1, 1], [2, 2], [3, 3]])
+    False
     """
     coords = np.asarray(coords)
     if len(coords) <= coords.shape[1] or not np.isfinite(coords).all():

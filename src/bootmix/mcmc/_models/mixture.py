@@ -17,6 +17,7 @@ from bootmix._validation import settings as check
 from bootmix._validation.arrays import finite_array, refuse_masked_or_nat
 from bootmix._validation.covariances import covariance_array
 from bootmix._validation.settings import whole_number
+from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._driver.chains import ChainRunner
 from bootmix.mcmc._driver.state import Kept, Sampler, Schedule, new_state, numeric_fields
 from bootmix.mcmc._models.relabel import relabel
@@ -28,6 +29,7 @@ BLOCKS = ("weights", "means", "covariances")
 
 
 @scipy_seeding
+@with_shared_text
 def sample_mixture(
     X: Any,
     n_components: int,
@@ -48,34 +50,47 @@ def sample_mixture(
     progress: bool = False,
     checkpoint: Any = None,
 ) -> Trace:
-    """Gibbs-sample a Gaussian mixture with full covariances, starting from an EM fit.
+    """Draw from the posterior of a Gaussian mixture with full covariances, by Gibbs sampling.
 
-    Label switching is undone: each draw's components are matched to the posterior's typical ones,
-    which come in order of their first coordinate. Components with different fixed values keep
-    their places.
+    The chains start from an EM fit. Label switching is undone: each draw's components are matched
+    to the posterior's typical ones, which come in order of their first coordinate. Components with
+    different fixed values keep their places.
 
     Parameters
     ----------
     X : array_like of shape (n_samples, d) or (n_samples,)
+        The observations.
     n_components : int
-    n_draws : int
-        Kept for each chain.
-    weights, means, covariances : array_like, optional
-        Hold these fixed, with shapes (k,), (k, d) and (k, d, d). In one dimension, (k,) will do.
+        The number of components, called k below.
+    {n_draws}
+    weights : array_like of shape (k,), optional
+        Hold the weights fixed at these values, which must be positive and sum to 1.
+    means : array_like of shape (k, d), optional
+        Hold the means fixed at these values. In one dimension, shape (k,) will do.
+    covariances : array_like of shape (k, d, d), optional
+        Hold the covariances fixed at these values. In one dimension, shape (k,) will do.
     weight_concentration : float, default 1
-        Of the symmetric Dirichlet prior.
-    prior_mean, prior_cov : number, vector or matrix, optional
-        The Gaussian prior of each mean: by default the mean of X, and ten times its variances.
-    covariance_dof, covariance_scale : optional
-        The inverse-Wishart prior of each covariance: by default d + 2, and the scale that makes its
-        mean each column's least variance among the sizeable components of the EM fit.
-    n_chains, n_warmup, thin, rng, progress, checkpoint
-        As for `metropolis_hastings`.
+        The concentration of the symmetric Dirichlet prior of the weights. With 1, it is uniform.
+    prior_mean : float or array_like of shape (d,), optional
+        The mean of the Gaussian prior of each component's mean, by default the mean of `X`.
+    prior_cov : float, or array_like of shape (d,) or (d, d), optional
+        The variance, variances or covariance matrix of that prior. The default is ten times the
+        variances of `X`.
+    covariance_dof : float, optional
+        The degrees of freedom of the inverse-Wishart prior of each covariance. It must be at least
+        d, and the default is d + 2.
+    covariance_scale : float, or array_like of shape (d,) or (d, d), optional
+        The scale matrix of that prior, or its diagonal. The default makes the prior's mean each
+        column's least variance among the sizeable components of the EM fit.
+    {model_chains}
+    {running}
 
     Returns
     -------
     Trace
-        With the blocks "weights", "means" and "covariances".
+        The draws, with the blocks "weights", "means" and "covariances".
+
+    {convergence_warning}
 
     Examples
     --------

@@ -17,6 +17,7 @@ from bootmix.linear_model._fitting.likelihood.families import LogisticLikelihood
 from bootmix.linear_model._fitting.prior import Prior
 from bootmix.linear_model._fitting.scatter import Scatter, reduce_rows
 from bootmix.linear_model._fitting.solution import LeastSquaresFit
+from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
 from bootmix.mcmc._driver.state import Kept, Sampler, Schedule, new_state, numeric_fields
 from bootmix.mcmc._models.regression_data import check_data, coef_labels, scaled_problem, unit_for
@@ -26,6 +27,7 @@ POLYA_GAMMA_DRAWS = 2  # their version. In 1, rows draw one at a time, with no o
 
 
 @scipy_seeding
+@with_shared_text
 def sample_linear_regression(
     X: Any,
     y: Any,
@@ -42,30 +44,39 @@ def sample_linear_regression(
     progress: bool = False,
     checkpoint: Any = None,
 ) -> Trace:
-    """Gibbs-sample a linear regression. After one pass, no step touches the data.
+    """Draw from the posterior of a linear regression, by Gibbs sampling.
+
+    The data are read once at the start, so the cost of a step does not depend on the number of
+    rows.
 
     Parameters
     ----------
     X : array_like of shape (n_samples, n_features)
+        The predictors. If it is a DataFrame, its columns become the `labels` of the coefficients.
     y : array_like of shape (n_samples,)
-    n_draws : int
-        Kept for each chain.
+        The response.
+    {n_draws}
     fit_intercept : bool, default True
-        The intercept's prior is flat. For another, add a column of ones, and set `prior_cov`.
-    prior_mean, prior_cov : number, vector or matrix, optional
-        The Gaussian prior of the coefficients. By default they are independent, with mean 0 and
-        standard deviation 100 sd(y) / sd(column).
-    noise_prior : (shape, scale), optional
-        The inverse-gamma prior of the noise variance. The default is (0.01, 0.01 s^2), with s^2 the
-        least-squares estimate; if that has no degrees of freedom, it is (1, var(y) / 2).
-    n_chains, n_warmup, thin, rng, progress, checkpoint
-        As for `metropolis_hastings`.
+        Whether the model has an intercept, whose prior is flat. For another prior, turn this off,
+        add a column of ones to `X`, and set `prior_cov`.
+    prior_mean : float or array_like of shape (n_features,), optional
+        The mean of the Gaussian prior of the coefficients, by default 0.
+    prior_cov : float, or array_like of shape (n_features,) or (n_features, n_features), optional
+        The variance, variances or covariance matrix of that prior. By default the coefficients are
+        independent, with standard deviation ``100 * sd(y) / sd(column)``.
+    noise_prior : pair of floats, optional
+        The shape and scale of the inverse-gamma prior of the noise variance. The default is
+        ``(0.01, 0.01 * s2)``, where s2 is the least-squares estimate of that variance. If the
+        estimate has no degrees of freedom, the default is ``(1, var(y) / 2)``.
+    {model_chains}
+    {running}
 
     Returns
     -------
     Trace
-        With the blocks "coef", "intercept" and "noise_variance". If X is a DataFrame, its columns
-        are the `labels` of the coefficients.
+        The draws, with the blocks "coef", "intercept" (if there is one) and "noise_variance".
+
+    {convergence_warning}
 
     Examples
     --------
@@ -166,6 +177,7 @@ class LinearSampler(Sampler):
 
 
 @scipy_seeding
+@with_shared_text
 def sample_logistic_regression(
     X: Any,
     y: Any,
@@ -182,32 +194,38 @@ def sample_logistic_regression(
     progress: bool = False,
     checkpoint: Any = None,
 ) -> Trace:
-    """Sample the posterior of a two-class logistic regression.
+    """Draw from the posterior of a two-class logistic regression.
 
     Parameters
     ----------
     X : array_like of shape (n_samples, n_features)
+        The predictors. If it is a DataFrame, its columns become the `labels` of the coefficients.
     y : array_like of shape (n_samples,)
-        Two classes; the model is for the later in sort order.
-    n_draws : int
-        Kept for each chain.
+        The labels, of two classes. The model gives the probability of the later class in sort
+        order.
+    {n_draws}
     method : {"metropolis", "gibbs"}, default "metropolis"
-        Independence Metropolis, which proposes from Laplace's approximation with Student's tails
-        (5 + n_features degrees of freedom); or exact Polya-Gamma Gibbs with over-relaxation,
-        which suits many predictors and posteriors far from Gaussian.
+        "metropolis" proposes independent points from Laplace's approximation, with Student's tails
+        of ``5 + n_features`` degrees of freedom, and warns if under 20% are accepted. "gibbs" is
+        exact Polya-Gamma Gibbs sampling with over-relaxation, which suits many predictors and
+        posteriors that are far from Gaussian.
     fit_intercept : bool, default True
-        The intercept's prior is flat. For another, add a column of ones, and set `prior_cov`.
-    prior_mean, prior_cov : number, vector or matrix, optional
-        The Gaussian prior of the coefficients. By default they are independent, with mean 0 and
-        standard deviation 2.5 / sd(column).
-    n_chains, n_warmup, thin, rng, progress, checkpoint
-        As for `metropolis_hastings`.
+        Whether the model has an intercept, whose prior is flat. For another prior, turn this off,
+        add a column of ones to `X`, and set `prior_cov`.
+    prior_mean : float or array_like of shape (n_features,), optional
+        The mean of the Gaussian prior of the coefficients, by default 0.
+    prior_cov : float, or array_like of shape (n_features,) or (n_features, n_features), optional
+        The variance, variances or covariance matrix of that prior. By default the coefficients are
+        independent, with standard deviation ``2.5 / sd(column)``.
+    {model_chains}
+    {running}
 
     Returns
     -------
     Trace
-        With the blocks "coef" and "intercept". If X is a DataFrame, its columns are the `labels` of
-        the coefficients.
+        The draws, with the blocks "coef" and, if there is one, "intercept".
+
+    {convergence_warning}
 
     Examples
     --------

@@ -12,6 +12,7 @@ from bootmix._core.kernels.gibbs import gibbs_sweeps
 from bootmix._core.seeds import Seed, scipy_seeding
 from bootmix._graph.functions.engine import Engine
 from bootmix._validation.arrays import numeric_array
+from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
 from bootmix.mcmc._driver.starts import Start, read_start
 from bootmix.mcmc._driver.state import Kept, Sampler, Schedule, new_state, numeric_fields
@@ -27,6 +28,7 @@ BLOCK = np.dtype(
 
 
 @scipy_seeding
+@with_shared_text
 def gibbs(
     conditionals: Any,
     x0: Any,
@@ -43,32 +45,44 @@ def gibbs(
     checkpoint: Any = None,
     engine: str = "auto",
 ) -> Trace:
-    """Draw from a joint distribution through its full conditionals.
+    """Draw from a joint distribution by drawing each part in turn, given all the others.
 
     Parameters
     ----------
     conditionals : sequence
-        A function for each coordinate, or pairs ``(indices, function)`` for blocks.
-        ``function(x, rng, *args)`` returns new values for its block, given the whole vector x.
-        None in its place asks for Metropolis steps. If all are Numba ``@njit`` functions, they run
-        on all threads, provided that they use only the draws of Numba's ``np.random``.
-    x0 : float, array of shape (d,) or (n_chains, d), or Trace
-        A trace continues its chains.
-    n_draws : int
-        Sweeps kept for each chain.
+        A function for each coordinate, or pairs ``(indices, function)`` for blocks of coordinates.
+        ``function(x, rng, *args)`` is given the whole vector and a Generator, and returns new
+        values for its block. Put None in place of a function to update that block by Metropolis
+        steps. If all are Numba ``@njit`` functions, they run on all threads, provided that they use
+        only the draws that Numba's ``np.random`` has.
+    x0 : float, array_like of shape (d,) or (n_chains, d), or Trace
+        Where the chains start. Give a trace to continue its chains.
+    {n_draws}
     log_density : callable, optional
-        The joint ``log_density(x, *args)``, which Metropolis steps need. One in plain NumPy and
-        SciPy is compiled.
+        The joint log density, ``log_density(x, *args)``, which Metropolis steps need. A function in
+        plain NumPy and SciPy is compiled.
     scan : {"systematic", "random"}, default "systematic"
-        A sweep updates each block in turn, or as many blocks chosen at random.
-    n_chains, n_warmup, thin, args, rng, progress, checkpoint, engine
-        As for `metropolis_hastings`.
+        Whether a step, called a sweep, updates each block in turn, or as many blocks chosen at
+        random.
+    {n_chains}
+    n_warmup : int, optional
+        The number of sweeps to discard first. The default is 1,000, or 0 when continuing a trace.
+    {thin}
+    args : tuple, default ()
+        More positional arguments for the conditionals and `log_density`, such as the data.
+    {running}
+    engine : {"auto", "compiled", "python"}, default "auto"
+        Where the functions run. "auto" uses compiled code if it can. "compiled" raises an error if
+        the density of the Metropolis steps cannot be compiled or, without such steps, if the
+        conditionals cannot.
 
     Returns
     -------
     Trace
-        With the block "x". Its `acceptance_rate` is that of the Metropolis steps, if any, and
-        its `engine` is where they ran.
+        The draws, as the block "x". Its `acceptance_rate` is that of the Metropolis steps, if there
+        are any, and its `engine` is where they ran.
+
+    {convergence_warning}
 
     Examples
     --------

@@ -12,6 +12,7 @@ from bootmix._core.seeds import Seed, scipy_seeding
 from bootmix._execution.checkpoint_format import stored_settings
 from bootmix._graph.functions.parameters import Parameters
 from bootmix._validation.covariances import covariance_array
+from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._driver.adaptation import Tuning, learn_covariance
 from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
 from bootmix.mcmc._driver.starts import Start, read_start
@@ -24,6 +25,7 @@ USUALLY_REJECTED = 0.7  # the share of a well-tuned walk's proposals
 
 
 @scipy_seeding
+@with_shared_text
 def metropolis_hastings(
     log_density: Any,
     x0: Any,
@@ -44,56 +46,50 @@ def metropolis_hastings(
 ) -> Trace:
     """Draw from an unnormalised density by Metropolis-Hastings.
 
+    By default, the proposal is a Gaussian random walk that tunes itself during warm-up. It needs no
+    gradient.
+
     Parameters
     ----------
     log_density : callable or scipy.LowLevelCallable
-        ``log_density(x, *args, **kwargs)`` of a vector or, if `x0` is a dict,
-        ``log_density(*args, **parameters, **kwargs)``; minus infinity outside the support. One in
-        plain NumPy and SciPy is compiled, and runs on all threads without the GIL. So does a Numba
-        ``@njit`` function, or a LowLevelCallable ``double (int d, double *x, void *user_data)``.
-    x0 : float, dict, array of shape (d,) or (n_chains, d), list of dicts, or Trace
-        The start. A dict gives each parameter's name, and a number or an array. Scattered starts,
-        one for each chain, make disagreement easier to see. A trace continues its chains.
-    n_draws : int
-        Kept for each chain.
-    n_chains : int, default 4
+        The log density up to a constant, or ``-np.inf`` outside the support. It is called as
+        ``log_density(x, *args, **kwargs)`` with a vector or, if `x0` is a dict, as
+        ``log_density(*args, **parameters, **kwargs)``. A function in plain NumPy and SciPy is
+        compiled, and runs on all threads without the GIL. So does a Numba ``@njit`` function, or a
+        LowLevelCallable with the signature ``double (int d, double *x, void *user_data)``.
+    x0 : float, dict, array_like of shape (d,) or (n_chains, d), list of dicts, or Trace
+        Where the chains start. A dict gives each parameter's name, and a number or an array.
+        Scattered starts, one for each chain, make disagreement easier to see. Give a trace to
+        continue its chains.
+    {n_draws}
+    {n_chains}
     n_warmup : int, optional
-        Steps to discard first: by default 1,000, or 500 d if that is more and `proposal` is None,
-        or none when continuing a trace.
-    proposal : optional
-        None is a Gaussian random walk that learns its scale and covariance during warm-up and is
-        then frozen. A number or a vector fixes its standard deviations, and a matrix its
-        covariance. A frozen SciPy distribution is an independence proposal. A pair
-        ``(draw, log_q)`` is any other: ``draw(x, rng)`` proposes, and ``log_q(to, start)`` is its
-        log density.
-    thin : int, default 1
-        Keep one step in this many.
-    args : tuple
-    kwargs : dict, optional
-    bounds : dict, or one entry's value for a vector, optional
-        For any parameter, ``(low, high)`` with None for no bound, "simplex" or "ordered". A vector
-        may have a pair for each item. The chains, and so `proposal`, move on a scale without
-        bounds, and the Jacobian is added for you.
+        The number of steps to discard first. The default is 1,000, or 500 for each parameter if
+        that is more and `proposal` is None. When continuing a trace, it is 0.
+    proposal : float, array_like, frozen distribution or pair of callables, optional
+        The default is a Gaussian random walk that learns its scale and covariance during warm-up,
+        and is then frozen. A number or a vector fixes the walk's standard deviations, and a matrix
+        fixes its covariance. A frozen SciPy distribution proposes points regardless of the current
+        one. For any other proposal, give a pair ``(draw, log_q)``, where ``draw(x, rng)`` proposes
+        a point and ``log_q(to, start)`` is its log density. With `bounds`, proposals are made on
+        the scale without bounds.
+    {thin}
+    {function_arguments}
+    {bounds}
     vectorized : bool, default False
-        Whether `log_density` takes (n_chains, d) and returns a value for each row.
-    rng : int, Generator, BitGenerator or SeedSequence, optional
-        If it is not passed, ``np.random.seed`` governs.
-    progress : bool, default False
-    checkpoint : path, optional
-        Save the chains in this file, and resume from it when called again.
+        Whether `log_density` takes a row for each chain, and returns a value for each row.
+    {running}
     engine : {"auto", "compiled", "python"}, default "auto"
-        Where `log_density` runs. "compiled" raises an error if it cannot be compiled.
+        Where `log_density` runs. "auto" compiles it if it can, and "compiled" raises an error if it
+        cannot.
 
     Returns
     -------
     Trace
-        With a block for each name, or the block "x", and with `log_density` and `engine`.
+        The draws, with a block for each name in `x0`, or else the one block "x". It also has their
+        `log_density`, and the `engine` that was used.
 
-    Warns
-    -----
-    RuntimeWarning
-        Beginning "The chains may not have converged", if a chain or a parameter is stuck, R-hat is
-        over 1.01, or there are too few effective draws. A run of under 50 draws is not judged.
+    {convergence_warning}
 
     Examples
     --------

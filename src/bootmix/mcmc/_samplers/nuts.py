@@ -8,6 +8,7 @@ from bootmix._core import kernels
 from bootmix._core.arrays import Array
 from bootmix._core.seeds import Seed, scipy_seeding
 from bootmix._validation.settings import choice, whole_number
+from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._driver.chains import ChainRunner, chain_generators
 from bootmix.mcmc._driver.convergence import trajectory_problems
 from bootmix.mcmc._driver.gradient_target import GradientTarget
@@ -23,6 +24,7 @@ USUAL_GRADIENTS = 50  # for a step, which sizes the first batch
 
 
 @scipy_seeding
+@with_shared_text
 def nuts(
     log_density: Any,
     x0: Any,
@@ -46,57 +48,58 @@ def nuts(
 ) -> Trace:
     """Draw from a smooth, unnormalised density by the No-U-Turn sampler.
 
+    It follows the density's gradient, which bootmix works out from your function.
+
     Parameters
     ----------
     log_density : callable
-        ``log_density(x, *args, **kwargs)`` of a vector or, if `x0` is a dict,
-        ``log_density(*args, **parameters, **kwargs)``. A function in plain NumPy and SciPy is
-        compiled and differentiated, and runs on all threads without the GIL.
-    x0 : dict, array of shape (d,) or (n_chains, d), list of dicts, or Trace
-        A dict gives each parameter's name, and a number or an array to start from. The chains are
-        scattered about one start, and begin exactly at one each. A trace continues its chains.
-    n_draws : int
-        Kept for each chain.
-    n_chains : int, default 4
+        The log density up to a constant. It is called as ``log_density(x, *args, **kwargs)`` with a
+        vector or, if `x0` is a dict, as ``log_density(*args, **parameters, **kwargs)``. A function
+        in plain NumPy and SciPy is compiled and differentiated, and runs on all threads without the
+        GIL.
+    x0 : float, dict, array_like of shape (d,) or (n_chains, d), list of dicts, or Trace
+        Where the chains start. A dict gives each parameter's name, and a number or an array. If you
+        give one start, the chains are scattered about it. If you give one for each chain, they
+        begin exactly there. Give a trace to continue its chains; `target_acceptance`, `max_depth`
+        and `mass_matrix` then default to its own.
+    {n_draws}
+    {n_chains}
     n_warmup : int, optional
-        Steps that tune the sampler and are discarded: 1,000, or none when continuing a trace.
-    thin : int, default 1
-        Keep one step in this many.
-    args : tuple
-    kwargs : dict, optional
-    bounds : dict, or one entry's value for a vector, optional
-        For any parameter, ``(low, high)`` with None for no bound, "simplex" or "ordered". A vector
-        may have a pair for each item. The Jacobian is added for you.
+        The number of steps that tune the sampler and are then discarded. The default is 1,000, or 0
+        when continuing a trace with the same `target_acceptance` and `mass_matrix`.
+    {thin}
+    {function_arguments}
+    {bounds}
     gradient : callable, optional
-        For a density that does not compile. It takes the same arguments, and returns the gradient
-        as a vector, or as a dict by name.
+        The gradient, for a density that does not compile. It takes the same arguments as
+        `log_density`, and returns a vector, or a dict by name.
     target_acceptance : float, default 0.8
-        Warm-up tunes the step size to this. A higher value takes shorter steps, and diverges less.
+        The acceptance rate for which warm-up tunes the step size. A higher value takes shorter
+        steps, and diverges less often.
     max_depth : int, default 10
-        A step takes fewer than ``2 ** max_depth`` gradients.
+        The limit on a trajectory's length. One step takes fewer than ``2 ** max_depth`` gradients.
     mass_matrix : {"diagonal", "dense", "low_rank"}, default "diagonal"
-        Warm-up learns each parameter's scale and, besides, all correlations or the strongest.
-        When continuing a trace, these three default to its own.
+        What warm-up learns about the posterior's shape. "diagonal" learns each parameter's scale.
+        "dense" also learns all the correlations, and "low_rank" only the strongest.
     vectorized : bool, default False
         Whether `log_density` and `gradient` take and return a row for each of several points.
-    rng : int, Generator, BitGenerator or SeedSequence, optional
-        If it is not passed, ``np.random.seed`` governs.
-    progress : bool, default False
-    checkpoint : path, optional
-        Save the chains in this file, and resume from it when called again.
+    {running}
     engine : {"auto", "compiled", "python"}, default "auto"
-        "compiled" raises an error if `log_density` cannot be compiled. "python" needs `gradient`.
+        Where `log_density` runs. "auto" compiles it if it can, and "compiled" raises an error if it
+        cannot. A density that runs in Python needs `gradient`.
 
     Returns
     -------
     Trace
-        With a block for each name, or the block "x", and with `divergences` and `sample_stats`.
+        The draws, with a block for each name in `x0`, or else the one block "x". It also has
+        `divergences` and `sample_stats`.
 
     Warns
     -----
     RuntimeWarning
-        Beginning "The chains may not have converged", for each of divergences, saturated tree
-        depth, a low BFMI, and a poor R-hat or ESS. A run of under 50 draws is not judged.
+        If steps diverge, trajectories often reach `max_depth`, the chains explore the energy slowly
+        (a low BFMI), or R-hat or the effective sample size is poor. Each message begins "The chains
+        may not have converged". A run of under 50 draws is not judged.
 
     Examples
     --------

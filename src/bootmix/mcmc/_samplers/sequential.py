@@ -13,6 +13,7 @@ from bootmix._graph.functions.compiled import NotCompiled
 from bootmix._graph.functions.engine import Engine
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
+from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._driver.convergence import NOT_CONVERGED
 from bootmix.mcmc._smc.model import Model
 from bootmix.mcmc._smc.pooling import Pooled, pool
@@ -26,6 +27,7 @@ N_TRIED = 32  # draws from the prior, among which a point is sought to record th
 
 
 @scipy_seeding
+@with_shared_text
 def sequential_monte_carlo(
     log_likelihood: Any,
     prior: dict[str, Any],
@@ -56,34 +58,35 @@ def sequential_monte_carlo(
         arrays for its parameters gives an array of that shape, and `multivariate_normal`,
         `multivariate_t` and `dirichlet` each give a vector.
     n_particles : int, optional
-        In each run: 1,500, or 50 for each parameter if that is more. Four times as many halve the
-        error.
+        The number of particles in each run. The default is 1,500, or 50 for each parameter if that
+        is more. Four times as many halve the error.
     n_runs : int, default 4
-        The independent runs, which must be two or more.
-    args : tuple
-    kwargs : dict, optional
+        The number of independent runs. There must be at least two, since the error rests on their
+        spread.
+    {function_arguments}
     vectorized : bool, default False
         Whether `log_likelihood` takes and returns a row for each of several points.
-    rng : int, Generator, BitGenerator or SeedSequence, optional
-        If it is not passed, ``np.random.seed`` governs.
+    {rng}
     progress : bool, default False
-    checkpoint : path, optional
-        Save each finished run in this file, and resume from it when called again.
+        Whether to show a progress bar.
+    checkpoint : str or path, optional
+        A file in which each finished run is saved. Make the same call again to resume from it.
     engine : {"auto", "compiled", "python"}, default "auto"
-        "compiled" raises an error if `log_likelihood` cannot be compiled.
+        Where `log_likelihood` runs. "auto" compiles it if it can, and "compiled" raises an error if
+        it cannot.
 
     Returns
     -------
     Trace
-        With `log_evidence`, its standard error `log_evidence_error`, and a chain of `n_particles`
-        draws for each run. All draws have the same weight. `log_density` is the log-likelihood plus
-        the log prior.
+        It has `log_evidence`, its standard error `log_evidence_error`, and a chain of `n_particles`
+        draws for each run. All draws have the same weight. Its `log_density` is the log-likelihood
+        plus the log prior.
 
     Warns
     -----
     RuntimeWarning
-        Beginning "The chains may not have converged", if the runs disagree or the particles hardly
-        move.
+        If the result cannot be trusted, as when the runs disagree or the particles hardly move. The
+        message begins "The chains may not have converged".
 
     Examples
     --------

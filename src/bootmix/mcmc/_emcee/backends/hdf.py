@@ -8,6 +8,7 @@ import numpy as np
 
 from bootmix import __version__
 from bootmix._core.arrays import Array
+from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._emcee.backends.memory import (
     NOT_RUN,
     Backend,
@@ -28,20 +29,45 @@ def _h5py() -> Any:
     return h5py
 
 
+@with_shared_text
 class HDFBackend(Backend):
-    """Keeps a sampler's steps in an HDF5 file, which emcee can read and resume too.
+    """A store that keeps a sampler's steps in an HDF5 file. It needs h5py.
+
+    The file has emcee's layout, so each library can read and resume the other's runs.
 
     Parameters
     ----------
-    filename : path
+    filename : str or path
+        The file, which is created if it does not exist.
     name : str, default "mcmc"
-        The group that holds the run. A file can have several.
+        The group of the file that holds this run. A file can have several.
     read_only : bool, default False
         Whether an attempt to write raises `RuntimeError`.
-    dtype : dtype, optional
-        Of the chain. The default is that of the file, or else float64.
-    compression, compression_opts : optional
-        As in h5py's `create_dataset`.
+    {file_options}
+
+    Attributes
+    ----------
+    initialized : bool
+        Whether the file exists and has this group.
+    shape : tuple of int
+        The numbers of walkers and of parameters.
+    iteration : int
+        The number of stored steps.
+    accepted : ndarray of shape (nwalkers,)
+        The number of stored steps in which each walker moved.
+    random_state : list or None
+        The sampler's random state after the last stored step.
+
+    Examples
+    --------
+    {example_sampler}
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     backend = emcee.backends.HDFBackend(f"{folder}/chain.h5")
+    ...     sampler = emcee.EnsembleSampler(16, 2, log_prob, backend=backend, rng=0)
+    ...     state = sampler.run_mcmc(start, 50)
+    ...     emcee.backends.HDFBackend(f"{folder}/chain.h5", read_only=True).get_chain().shape
+    (50, 16, 2)
     """
 
     def __init__(
@@ -59,7 +85,27 @@ class HDFBackend(Backend):
         self.dtype, self.dtype_set = np.float64 if dtype is None else dtype, dtype is not None
 
     def open(self, mode: str = "r") -> Any:
-        """The `h5py.File`, which the caller closes."""
+        """Open the file with h5py.
+
+        Parameters
+        ----------
+        mode : str, default "r"
+            The mode, such as "r" to read or "a" to write too. A read-only backend allows only "r".
+
+        Returns
+        -------
+        h5py.File
+            The open file, which you must close.
+
+        Examples
+        --------
+        >>> from bootmix.mcmc.backends import TempHDFBackend
+        >>> with TempHDFBackend() as backend:
+        ...     backend.reset(16, 2)
+        ...     with backend.open() as file:
+        ...         sorted(file[backend.name])
+        ['accepted', 'chain', 'log_prob']
+        """
         if self.read_only and mode != "r":
             raise RuntimeError("This backend is read-only. To write, set `read_only=False`.")
         file = _h5py().File(self.filename, mode)
@@ -106,15 +152,43 @@ class HDFBackend(Backend):
             return [attributes[name] for name in names] or None
 
     def has_blobs(self) -> bool:
-        """Whether the steps have blobs."""
+        """Tell whether blobs are stored with the steps.
+
+        Returns
+        -------
+        bool
+            Whether the backend has been given blobs since it was reset.
+
+        Examples
+        --------
+        >>> from bootmix.mcmc.backends import TempHDFBackend
+        >>> with TempHDFBackend() as backend:
+        ...     backend.reset(16, 2)
+        ...     backend.has_blobs()
+        False
+        """
         return bool(self._attributes("has_blobs")[0])
 
     def _add_dataset(self, group: Any, name: str, row: tuple[int, ...], dtype: Any) -> None:
         packing = {"compression": self.compression, "compression_opts": self.compression_opts}
         group.create_dataset(name, (0, *row), dtype, maxshape=(None, *row), **packing)
 
+    @with_shared_text
     def reset(self, nwalkers: int, ndim: int) -> None:
-        """Empty the group, and expect an ensemble of this shape."""
+        """Delete this group's steps from the file, and prepare for an ensemble of this shape.
+
+        Parameters
+        ----------
+        {ensemble_shape}
+
+        Examples
+        --------
+        >>> from bootmix.mcmc.backends import TempHDFBackend
+        >>> with TempHDFBackend() as backend:
+        ...     backend.reset(16, 2)
+        ...     backend.shape, backend.iteration
+        ((16, 2), 0)
+        """
         with self.open("a") as file:
             if self.name in file:
                 del file[self.name]
@@ -125,8 +199,24 @@ class HDFBackend(Backend):
             self._add_dataset(group, "chain", (nwalkers, ndim), self.dtype)
             self._add_dataset(group, "log_prob", (nwalkers,), self.dtype)
 
+    @with_shared_text
     def grow(self, ngrow: int, blobs: Array | None) -> None:
-        """Make room for `ngrow` more steps, whose blobs will be like `blobs`."""
+        """Make room in the file for more steps. A sampler calls this at the start of each run.
+
+        Parameters
+        ----------
+        {grow}
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from bootmix.mcmc.backends import TempHDFBackend
+        >>> with TempHDFBackend() as backend:
+        ...     backend.reset(16, 2)
+        ...     backend.grow(100, np.zeros((16, 3)))
+        ...     backend.has_blobs(), backend.iteration
+        (True, 0)
+        """
         self._check_blobs(blobs)
         with self.open("a") as file:
             group = file[self.name]
@@ -140,12 +230,45 @@ class HDFBackend(Backend):
             for name in ["chain", "log_prob"] + ["blobs"] * (blobs is not None):
                 group[name].resize(needed, axis=0)
 
+    @with_shared_text
     def save_step(self, state: State, accepted: Array) -> None:
-        """Add one step. `accepted` says which walkers moved in it."""
+        """Write one more step to the file.
+
+        Parameters
+        ----------
+        {save_step}
+
+        Examples
+        --------
+        {example_run}
+        >>> with emcee.backends.TempHDFBackend() as backend:
+        ...     backend.reset(16, 2)
+        ...     backend.save_step(state, np.ones(16, bool))
+        ...     backend.iteration
+        1
+        """
         save_in_file(self, self._as_batch(state, accepted), state.random_state)
 
+    @with_shared_text
     def get_value(self, name: str, flat: bool = False, thin: int = 1, discard: int = 0) -> Any:
-        """As `Backend.get_value`. Only the chosen steps are read."""
+        """Read the positions, log densities or blobs. Only the chosen steps are loaded.
+
+        Parameters
+        ----------
+        {value_name}
+        {selection}
+
+        {value_returned}
+
+        Examples
+        --------
+        {example_sampler}
+        >>> with emcee.backends.TempHDFBackend() as backend:
+        ...     sampler = emcee.EnsembleSampler(16, 2, log_prob, backend=backend, rng=0)
+        ...     state = sampler.run_mcmc(start, 50)
+        ...     backend.get_value("chain", thin=5).shape
+        (10, 16, 2)
+        """
         if not self.initialized:
             raise AttributeError(NOT_RUN)
         with self.open() as file:
@@ -179,8 +302,28 @@ def save_in_file(backend: Any, batch: Batch, random_state: Any) -> None:
     save_in_file(backend, batch, random_state)
 
 
+@with_shared_text
 class TempHDFBackend:
-    """A context manager that gives an `HDFBackend` on a file, and then deletes the file."""
+    """A context manager that gives an `HDFBackend` on a temporary file, and then deletes it.
+
+    Parameters
+    ----------
+    {file_options}
+
+    Attributes
+    ----------
+    filename : str or None
+        The path of the file, once the ``with`` block has begun.
+
+    Examples
+    --------
+    {example_sampler}
+    >>> with emcee.backends.TempHDFBackend() as backend:
+    ...     sampler = emcee.EnsembleSampler(16, 2, log_prob, backend=backend, rng=0)
+    ...     state = sampler.run_mcmc(start, 50)
+    ...     backend.iteration
+    50
+    """
 
     def __init__(
         self, dtype: Any = None, compression: Any = None, compression_opts: Any = None
@@ -200,7 +343,21 @@ class TempHDFBackend:
 
 
 def get_test_backends() -> list[type]:
-    """`Backend` and, if h5py is installed, `TempHDFBackend`."""
+    """List the kinds of backend that work here, for tests that should try each.
+
+    Returns
+    -------
+    list of type
+        `Backend` and, if h5py is installed, `TempHDFBackend`. An object of either is a context
+        manager that gives a backend.
+
+    Examples
+    --------
+    >>> from bootmix.mcmc.backends import get_test_backends
+    >>> for kind in get_test_backends():
+    ...     with kind() as backend:
+    ...         backend.reset(16, 2)
+    """
     try:
         _h5py()
     except ImportError:

@@ -9,6 +9,7 @@ import numpy as np
 from bootmix._core.arrays import Array
 from bootmix._core.storage import Stored, StoredPart
 from bootmix._validation.limits import require_memory
+from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._emcee.state import State, numpy_form, seed_and_step
 from bootmix.mcmc.autocorr import integrated_time
 
@@ -49,34 +50,161 @@ class ChainGetters:
 
     get_value: Callable[..., Any]
 
+    @with_shared_text
     def get_chain(self, **selection: Any) -> Array:
-        """(step, walker, parameter). See `get_value`."""
+        """Read the stored positions of the walkers.
+
+        Parameters
+        ----------
+        {selection_keywords}
+
+        Returns
+        -------
+        ndarray of shape (step, walker, parameter)
+            The positions, with the first two axes joined if `flat` is true.
+
+        Examples
+        --------
+        {example_run}
+        >>> sampler.get_chain().shape
+        (50, 16, 2)
+        >>> sampler.backend.get_chain(discard=10, thin=4, flat=True).shape
+        (160, 2)
+        """
         return self.get_value("chain", **selection)
 
+    @with_shared_text
     def get_log_prob(self, **selection: Any) -> Array:
-        """(step, walker). See `get_value`."""
+        """Read the log density at each stored position.
+
+        Parameters
+        ----------
+        {selection_keywords}
+
+        Returns
+        -------
+        ndarray of shape (step, walker)
+            The log densities, as one vector if `flat` is true.
+
+        Examples
+        --------
+        {example_run}
+        >>> sampler.get_log_prob(discard=10).shape
+        (40, 16)
+        """
         return self.get_value("log_prob", **selection)
 
+    @with_shared_text
     def get_blobs(self, **selection: Any) -> Array | None:
-        """(step, walker, ...), or None. See `get_value`."""
+        """Read the extra values that the density returned at each stored position.
+
+        Parameters
+        ----------
+        {selection_keywords}
+
+        Returns
+        -------
+        ndarray of shape (step, walker, ...), or None
+            The blobs, with the first two axes joined if `flat` is true, or None if there are none.
+
+        Examples
+        --------
+        {example_sampler}
+        >>> sampler = emcee.EnsembleSampler(16, 2, lambda x: (log_prob(x), x.sum()), rng=0)
+        >>> state = sampler.run_mcmc(start, 50)
+        >>> sampler.get_blobs().shape
+        (50, 16)
+        """
         return self.get_value("blobs", **selection)
 
+    @with_shared_text
     def get_autocorr_time(self, discard: int = 0, thin: int = 1, **options: Any) -> Array:
-        """For each parameter, in steps. The options are those of `autocorr.integrated_time`."""
+        """Estimate how many stored steps make one independent draw of each parameter.
+
+        Parameters
+        ----------
+        discard : int, default 0
+            The number of stored steps to leave out at the beginning.
+        thin : int, default 1
+            Use one stored step in this many. The result is still in stored steps.
+        **options : dict
+            Keywords for `autocorr.integrated_time`. The autocorrelations are summed over a window
+            of `c` times the estimate (default 5). The chain must be `tol` times as long as the
+            estimate (default 50), and ``quiet=True`` logs a warning if it is not, instead of
+            raising an error.
+
+        Returns
+        -------
+        ndarray of shape (ndim,)
+            The integrated autocorrelation time of each parameter.
+
+        Raises
+        ------
+        AutocorrError
+            If the chain is too short and `quiet` is false.
+
+        Examples
+        --------
+        {example_run}
+        >>> state = sampler.run_mcmc(state, 5000)
+        >>> print(sampler.get_autocorr_time(discard=100) < 60)
+        [ True  True]
+        """
         return thin * integrated_time(self.get_chain(discard=discard, thin=thin), **options)
 
 
+@with_shared_text
 class Backend(Stored, ChainGetters):
-    """Keeps a sampler's steps in memory, as numbers of `dtype`, which defaults to float64.
+    """A store that keeps a sampler's steps in memory, which is the default.
 
     A subclass that overrides `save_step` is given each step. Any other takes many at once.
+
+    Parameters
+    ----------
+    dtype : dtype, optional
+        The type of the stored positions and log densities, by default float64.
+
+    Attributes
+    ----------
+    initialized : bool
+        Whether `reset` has been called, as a sampler does. The other attributes exist from then on.
+    shape : tuple of int
+        The numbers of walkers and of parameters.
+    iteration : int
+        The number of stored steps.
+    accepted : ndarray of shape (nwalkers,)
+        The number of stored steps in which each walker moved.
+    random_state : tuple or None
+        The sampler's random state after the last stored step.
+
+    Examples
+    --------
+    {example_sampler}
+    >>> backend = emcee.backends.Backend(dtype=np.float32)
+    >>> state = emcee.EnsembleSampler(16, 2, log_prob, backend=backend, rng=0).run_mcmc(start, 50)
+    >>> print(backend.iteration, backend.get_chain().dtype)
+    50 float32
     """
 
     def __init__(self, dtype: Any = None) -> None:
         self.initialized, self.dtype = False, np.float64 if dtype is None else dtype
 
+    @with_shared_text
     def reset(self, nwalkers: int, ndim: int) -> None:
-        """Forget all steps, and expect an ensemble of this shape."""
+        """Forget all steps, and prepare for an ensemble of this shape.
+
+        Parameters
+        ----------
+        {ensemble_shape}
+
+        Examples
+        --------
+        >>> from bootmix.mcmc.backends import Backend
+        >>> backend = Backend()
+        >>> backend.reset(16, 2)
+        >>> backend.shape, backend.iteration
+        ((16, 2), 0)
+        """
         self.nwalkers, self.ndim, self.iteration = int(nwalkers), int(ndim), 0
         self.accepted = np.zeros(self.nwalkers, np.promote_types(self.dtype, float))
         self.chain = np.empty((0, self.nwalkers, self.ndim), self.dtype)
@@ -90,12 +218,38 @@ class Backend(Stored, ChainGetters):
         """(nwalkers, ndim)."""
         return self.nwalkers, self.ndim
 
+    @with_shared_text
     def has_blobs(self) -> bool:
-        """Whether the steps have blobs."""
+        """Tell whether blobs are stored with the steps.
+
+        Returns
+        -------
+        bool
+            Whether the backend has been given blobs since it was reset.
+
+        Examples
+        --------
+        {example_run}
+        >>> sampler.backend.has_blobs()
+        False
+        """
         return self.blobs is not None
 
+    @with_shared_text
     def grow(self, ngrow: int, blobs: Array | None) -> None:
-        """Make room for `ngrow` more steps, whose blobs will be like `blobs`."""
+        """Make room for more steps. A sampler calls this at the start of each run.
+
+        Parameters
+        ----------
+        {grow}
+
+        Examples
+        --------
+        {example_run}
+        >>> sampler.backend.grow(100, None)
+        >>> len(sampler.backend.chain), sampler.backend.iteration
+        (150, 50)
+        """
         self._check_blobs(blobs)
         needed, (nwalkers, ndim) = self.iteration + ngrow, self.shape
         size = np.dtype(self.dtype).itemsize * nwalkers * (ndim + 1) + getattr(blobs, "nbytes", 0)
@@ -110,14 +264,39 @@ class Backend(Stored, ChainGetters):
             if (old := getattr(self, name)) is not None and len(old) < needed:
                 setattr(self, name, _lengthened(old, self.iteration, needed))
 
+    @with_shared_text
     def save_step(self, state: State, accepted: Array) -> None:
-        """Add one step. `accepted` says which walkers moved in it."""
+        """Store one more step.
+
+        Parameters
+        ----------
+        {save_step}
+
+        Examples
+        --------
+        {example_run}
+        >>> sampler.backend.save_step(state, np.zeros(16, bool))
+        >>> sampler.backend.iteration
+        51
+        """
         save_in_memory(self, self._as_batch(state, accepted), state.random_state)
 
+    @with_shared_text
     def get_value(self, name: str, flat: bool = False, thin: int = 1, discard: int = 0) -> Any:
-        """Every `thin`-th of the stored steps after the first `discard`. `flat` joins the walkers.
+        """Read the stored positions, log densities or blobs by name.
 
-        `name` is "chain", "log_prob" or "blobs".
+        Parameters
+        ----------
+        {value_name}
+        {selection}
+
+        {value_returned}
+
+        Examples
+        --------
+        {example_run}
+        >>> sampler.backend.get_value("chain", thin=5).shape
+        (10, 16, 2)
         """
         if not getattr(self, "iteration", 0):
             raise AttributeError(NOT_RUN)
@@ -126,8 +305,21 @@ class Backend(Stored, ChainGetters):
         values = values[: self.iteration][discard + thin - 1 :: thin]
         return joined(values) if flat else values
 
+    @with_shared_text
     def get_last_sample(self) -> State:
-        """The last stored `State`."""
+        """Read the last stored step, from which a run can go on.
+
+        Returns
+        -------
+        State
+            The positions, log densities, blobs and random state of that step.
+
+        Examples
+        --------
+        {example_run}
+        >>> np.array_equal(sampler.backend.get_last_sample().coords, state.coords)
+        True
+        """
         if not (self.initialized and (count := self.iteration)):
             raise AttributeError(NOT_RUN)
         rows = [self.get_value(name, discard=count - 1) for name in PER_STEP]

@@ -1,4 +1,4 @@
-"""The moves that the kernel has.
+"""The moves of the kernel in which sets of walkers take turns.
 
 `_settings` gives a move's own fields of the struct `Move` in pyx/mcmc/moves.pxd, or None if it must
 run from Python. `get_proposal` is the same proposal in NumPy, for subclasses and for long doubles.
@@ -12,16 +12,11 @@ import numpy as np
 
 from bootmix._core.arrays import Array
 from bootmix._core.kernels.enums import MoveKind
-from bootmix._validation.arrays import finite_array
 from bootmix._validation.settings import whole_number
-from bootmix.mcmc._emcee.moves.bases import MHMove, RedBlueMove, check_dimension
+from bootmix.mcmc._docstrings import with_shared_text
+from bootmix.mcmc._emcee.moves.bases import RedBlueMove
 
 Settings = dict[str, Any]
-MODES = {
-    "vector": MoveKind.GAUSSIAN,
-    "random": MoveKind.RANDOM_AXIS,
-    "sequential": MoveKind.NEXT_AXIS,
-}
 
 
 def _distinct(c: list[Array], count: int, size: int, random: Any) -> Array:
@@ -36,10 +31,33 @@ def _distinct(c: list[Array], count: int, size: int, random: Any) -> Array:
 
 
 @dataclass
+@with_shared_text
 class StretchMove(RedBlueMove):
-    """Move along the line through another walker, by a factor between 1 / `a` and `a`.
+    """The default move, which takes a walker along the line through another.
 
-    The other arguments are those of `RedBlueMove`.
+    This is the stretch move of Goodman and Weare (2010).
+
+    Parameters
+    ----------
+    a : float, default 2.0
+        The distance between the two walkers is multiplied by a random factor between ``1 / a`` and
+        `a`. A greater value makes bolder proposals, of which fewer are accepted.
+    {nsplits}
+    {split_options}
+
+    Attributes
+    ----------
+    a, nsplits, randomize_split, live_dangerously : object
+        The arguments, which may be changed between steps.
+
+    Examples
+    --------
+    {example_sampler}
+    >>> move = emcee.moves.StretchMove(a=3)
+    >>> sampler = emcee.EnsembleSampler(16, 2, log_prob, moves=move, rng=0)
+    >>> state = sampler.run_mcmc(start, 3000)
+    >>> print(sampler.get_chain(discard=100).std().round(1))
+    1.0
     """
 
     a: float = 2.0
@@ -49,7 +67,20 @@ class StretchMove(RedBlueMove):
 
     __hash__ = RedBlueMove.__hash__
 
+    @with_shared_text
     def get_proposal(self, s: Array, c: list[Array], random: Any) -> tuple[Array, Array]:
+        """Propose to stretch or shrink each walker's distance from one in the other sets.
+
+        {get_proposal}
+
+        Examples
+        --------
+        {example_walkers}
+        >>> move = moves.StretchMove()
+        >>> proposals, log_factors = move.get_proposal(moving, [others], random)
+        >>> proposals.shape, log_factors.shape
+        ((8, 2), (8,))
+        """
         (other,) = _distinct(c, 1, len(s), random)
         z = (1 + (self.a - 1) * random.rand(len(s))) ** 2 / self.a
         return other + z[:, None] * (s - other), (s.shape[1] - 1) * np.log(z)
@@ -61,10 +92,32 @@ class StretchMove(RedBlueMove):
 
 
 @dataclass
+@with_shared_text
 class DEMove(RedBlueMove):
-    """Add `gamma0` (1 + `sigma` noise) times the gap between two other walkers.
+    """The differential evolution move, which adds a multiple of the gap between two walkers.
 
-    `gamma0` defaults to 2.38 / sqrt(2 ndim). The other arguments are those of `RedBlueMove`.
+    Parameters
+    ----------
+    sigma : float, default 1e-5
+        The multiplier is ``gamma0 * (1 + sigma * z)``, where z is a standard normal draw.
+    gamma0 : float, optional
+        The mean of the multiplier, by default ``2.38 / sqrt(2 * ndim)``.
+    {nsplits}
+    {split_options}
+
+    Attributes
+    ----------
+    sigma, gamma0, nsplits, randomize_split, live_dangerously : object
+        The arguments, which may be changed between steps.
+
+    Examples
+    --------
+    {example_sampler}
+    >>> move = emcee.moves.DEMove()
+    >>> sampler = emcee.EnsembleSampler(16, 2, log_prob, moves=move, rng=0)
+    >>> state = sampler.run_mcmc(start, 3000)
+    >>> print(sampler.get_chain(discard=100).std().round(1))
+    1.0
     """
 
     sigma: float = 1e-5
@@ -75,10 +128,40 @@ class DEMove(RedBlueMove):
 
     __hash__ = RedBlueMove.__hash__
 
+    @with_shared_text
     def setup(self, coords: Array) -> None:
+        """Work out the multiplier of the gap. `propose` calls this at the start of each step.
+
+        Parameters
+        ----------
+        coords : ndarray of shape (nwalkers, ndim)
+            The positions of all the walkers, of which only the number of parameters matters.
+
+        Examples
+        --------
+        {example_walkers}
+        >>> move = moves.DEMove()
+        >>> move.setup(moving)
+        >>> move.g0
+        1.19
+        """
         self.g0 = self._settings(coords.shape[1])["gamma0"]
 
+    @with_shared_text
     def get_proposal(self, s: Array, c: list[Array], random: Any) -> tuple[Array, Array]:
+        """Propose to shift each walker by a multiple of the gap between two in the other sets.
+
+        {get_proposal}
+
+        Examples
+        --------
+        {example_walkers}
+        >>> move = moves.DEMove()
+        >>> move.setup(moving)
+        >>> proposals, log_factors = move.get_proposal(moving, [others], random)
+        >>> proposals.shape, log_factors.shape
+        ((8, 2), (8,))
+        """
         one, two = _distinct(c, 2, len(s), random)
         gamma = self.g0 * (1 + self.sigma * random.randn(len(s), 1))
         return s + gamma * (one - two), np.zeros(len(s))
@@ -92,10 +175,34 @@ class DEMove(RedBlueMove):
 
 
 @dataclass
+@with_shared_text
 class DESnookerMove(RedBlueMove):
-    """Move along the line through another walker, by `gammas` times the projected gap of two more.
+    """The snooker move of ter Braak and Vrugt (2008), a form of differential evolution.
 
-    As in emcee, `nsplits` is always 4. The other arguments are those of `RedBlueMove`.
+    A walker moves along the line through a second one. The step is a multiple of the gap between
+    two more, projected on that line.
+
+    Parameters
+    ----------
+    gammas : float, default 1.7
+        The multiplier of the projected gap.
+    nsplits : int, default 4
+        It is ignored: as in emcee, the walkers are always divided into 4 sets.
+    {split_options}
+
+    Attributes
+    ----------
+    gammas, nsplits, randomize_split, live_dangerously : object
+        The arguments, which may be changed between steps.
+
+    Examples
+    --------
+    {example_sampler}
+    >>> move = emcee.moves.DESnookerMove()
+    >>> sampler = emcee.EnsembleSampler(16, 2, log_prob, moves=move, rng=0)
+    >>> state = sampler.run_mcmc(start, 3000)
+    >>> print(sampler.get_chain(discard=100).std().round(1))
+    1.0
     """
 
     gammas: float = 1.7
@@ -108,7 +215,20 @@ class DESnookerMove(RedBlueMove):
     def __post_init__(self) -> None:
         self.nsplits = 4
 
+    @with_shared_text
     def get_proposal(self, s: Array, c: list[Array], random: Any) -> tuple[Array, Array]:
+        """Propose a snooker step for each walker, using three from the other sets.
+
+        {get_proposal}
+
+        Examples
+        --------
+        {example_walkers}
+        >>> move = moves.DESnookerMove()
+        >>> proposals, log_factors = move.get_proposal(moving, [others], random)
+        >>> proposals.shape, log_factors.shape
+        ((8, 2), (8,))
+        """
         anchor, one, two = _distinct(c, 3, len(s), random)
         line = s - anchor
         squares = np.sum(line * line, axis=1)
@@ -122,10 +242,33 @@ class DESnookerMove(RedBlueMove):
 
 
 @dataclass
+@with_shared_text
 class WalkMove(RedBlueMove):
-    """Take a normal step with the covariance of `s` other walkers, or of all in the other sets.
+    """A move that takes a normal step with the covariance of some other walkers.
 
-    The other arguments are those of `RedBlueMove`.
+    This is the walk move of Goodman and Weare (2010).
+
+    Parameters
+    ----------
+    s : int, optional
+        The number of other walkers to use, which is at least 2. By default it is all of those in
+        the other sets.
+    {nsplits}
+    {split_options}
+
+    Attributes
+    ----------
+    s, nsplits, randomize_split, live_dangerously : object
+        The arguments, which may be changed between steps.
+
+    Examples
+    --------
+    {example_sampler}
+    >>> move = emcee.moves.WalkMove(s=4)
+    >>> sampler = emcee.EnsembleSampler(16, 2, log_prob, moves=move, rng=0)
+    >>> state = sampler.run_mcmc(start, 3000)
+    >>> print(sampler.get_chain(discard=100).std().round(1))
+    1.0
     """
 
     s: int | None = None
@@ -135,7 +278,20 @@ class WalkMove(RedBlueMove):
 
     __hash__ = RedBlueMove.__hash__
 
+    @with_shared_text
     def get_proposal(self, s: Array, c: list[Array], random: Any) -> tuple[Array, Array]:
+        """Propose a normal step for each walker, shaped like the walkers of the other sets.
+
+        {get_proposal}
+
+        Examples
+        --------
+        {example_walkers}
+        >>> move = moves.WalkMove()
+        >>> proposals, log_factors = move.get_proposal(moving, [others], random)
+        >>> proposals.shape, log_factors.shape
+        ((8, 2), (8,))
+        """
         helpers = _distinct(c, self.s, len(s), random) if self.s else np.concatenate(c)[:, None]
         z = random.randn(len(helpers), len(s)) / math.sqrt(len(helpers) - 1)
         return s + np.einsum("ki,kij->ij", z, helpers - helpers.mean(axis=0)), np.zeros(len(s))
@@ -146,11 +302,34 @@ class WalkMove(RedBlueMove):
 
 
 @dataclass
+@with_shared_text
 class KDEMove(RedBlueMove):
-    """Draw from a Gaussian kernel density estimate of the other sets, which needs many walkers.
+    """A move that draws from a Gaussian kernel density estimate of the other walkers.
 
-    `bw_method` is that of `scipy.stats.gaussian_kde`. The other arguments are those of
-    `RedBlueMove`.
+    It needs many walkers to make a good estimate.
+
+    Parameters
+    ----------
+    bw_method : {"scott", "silverman"}, float or callable, optional
+        The rule for the bandwidth, by default "scott". A number is the kernel's width as a multiple
+        of the walkers' spread. A callable is given the `scipy.stats.gaussian_kde` and returns that
+        number; the move then runs from Python, which is slower.
+    {nsplits}
+    {split_options}
+
+    Attributes
+    ----------
+    bw_method, nsplits, randomize_split, live_dangerously : object
+        The arguments, which may be changed between steps.
+
+    Examples
+    --------
+    {example_sampler}
+    >>> move = emcee.moves.KDEMove()
+    >>> sampler = emcee.EnsembleSampler(16, 2, log_prob, moves=move, rng=0)
+    >>> state = sampler.run_mcmc(start, 3000)
+    >>> print(sampler.get_chain(discard=100).std().round(1))
+    1.0
     """
 
     bw_method: Any = None
@@ -160,7 +339,20 @@ class KDEMove(RedBlueMove):
 
     __hash__ = RedBlueMove.__hash__
 
+    @with_shared_text
     def get_proposal(self, s: Array, c: list[Array], random: Any) -> tuple[Array, Array]:
+        """Propose points from a kernel density estimate of the other sets.
+
+        {get_proposal}
+
+        Examples
+        --------
+        {example_walkers}
+        >>> move = moves.KDEMove()
+        >>> proposals, log_factors = move.get_proposal(moving, [others], random)
+        >>> proposals.shape, log_factors.shape
+        ((8, 2), (8,))
+        """
         from scipy.stats import gaussian_kde
 
         estimate = gaussian_kde(np.concatenate(c).T, self.bw_method)
@@ -183,63 +375,3 @@ class KDEMove(RedBlueMove):
             )
         kind = MoveKind.KERNEL_DENSITY
         return {"kind": kind, "bandwidth": bandwidth, "power": power, "n_partners": ndim + 1}
-
-
-class GaussianMove(MHMove):
-    """A Metropolis step for every walker, with a normal proposal.
-
-    Parameters
-    ----------
-    cov : float, (ndim,) or (ndim, ndim) array
-        The variance of every parameter's step, or of each, or the covariance matrix.
-    mode : {"vector", "random", "sequential"}, default "vector"
-        Move all parameters, one at random, or each in turn. A matrix needs "vector".
-    factor : float, optional
-        Each step's size is multiplied by a log-uniform number between 1 / `factor` and `factor`.
-    """
-
-    def __init__(self, cov: Any, mode: str = "vector", factor: float | None = None) -> None:
-        self.cov, self.mode, self.factor = finite_array(cov, "`cov`").astype(float), mode, factor
-        self.ndim = len(self.cov) if self.cov.size > 1 else None
-        self.index = 0  # the next parameter, when it runs from Python
-        self._root()
-
-    def get_proposal(self, coords: Array, random: Any) -> tuple[Array, Array]:
-        (n, d), root = coords.shape, self._root()
-        z = random.randn(n, d) * (self.factor ** random.uniform(-1, 1) if self.factor else 1)
-        if self.mode == "random":
-            z *= np.arange(d) == random.randint(d, size=(n, 1))
-        elif self.mode == "sequential":
-            z *= np.arange(d) == self.index % d
-            self.index += 1
-        return coords + (z @ root if root.ndim == 2 else z * root), np.zeros(n)
-
-    def _root(self) -> Array:
-        """The standard deviations, or a matrix R with R'R = `cov`."""
-        cov = np.asarray(self.cov, float)
-        if cov.ndim > 2 or cov.shape[1:] not in ((), cov.shape[:1]):
-            raise ValueError(f"Invalid proposal scale dimensions: `cov` has shape {cov.shape}.")
-        if self.factor is not None and not 1 <= self.factor < math.inf:
-            raise ValueError(f"`factor` must be 1 or more, not {self.factor}.")
-        is_matrix = cov.ndim == 2 and cov.size > 1
-        if self.mode not in (modes := ["vector"] if is_matrix else list(MODES)):
-            raise ValueError(f"`mode` must be one of {modes} for this `cov`, not {self.mode!r}.")
-        if (variances := cov.diagonal() if is_matrix else cov.ravel()).min() < 0:
-            raise ValueError("The variances in `cov` must not be negative.")
-        if not is_matrix:
-            return np.sqrt(variances)
-        try:
-            return np.linalg.cholesky(cov).T
-        except np.linalg.LinAlgError:  # a singular one moves within a subspace
-            scales = np.sqrt(np.where(variances, variances, 1))
-            values, vectors = np.linalg.eigh(cov / scales / scales[:, None])
-        if values[0] < -1e-8:
-            raise ValueError("`cov` must be positive semi-definite.")
-        return (vectors * np.sqrt(values.clip(0))).T * scales
-
-    def _settings(self, ndim: int) -> Settings:
-        check_dimension(self, ndim)
-        root = self._root()
-        kind = MoveKind.CORRELATED_GAUSSIAN if root.ndim == 2 else MODES[self.mode]
-        roots = np.broadcast_to(root, (ndim,) * root.ndim).ravel()
-        return {"kind": kind, "log_factor": math.log(self.factor or 1), "roots": roots}

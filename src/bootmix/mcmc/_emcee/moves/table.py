@@ -14,12 +14,12 @@ from bootmix.mcmc._emcee.moves.bases import RedBlueMove, check_enough_walkers
 from bootmix.mcmc._emcee.moves.builtin import (
     DEMove,
     DESnookerMove,
-    GaussianMove,
     KDEMove,
     Settings,
     StretchMove,
     WalkMove,
 )
+from bootmix.mcmc._emcee.moves.gaussian import GaussianMove
 
 BUILT_IN: dict[str, Any] = {
     move.__name__: move
