@@ -23,7 +23,10 @@ SCRATCH_PER_DRAW = 48  # bytes
 
 def require_draws(x: Array) -> None:
     if x.shape[1] < 4 or not len(x):
-        raise ValueError(f"`draws` must be (chain, draw) with 4 or more draws, not {x.shape}.")
+        raise ValueError(
+            f"`draws` must be (chain, draw) with 4 or more draws, not {x.shape}. Put the chains on "
+            "the first axis, or run them for longer."
+        )
 
 
 def diagnose(draws: Array, *parts: str, level: float = 0.95) -> dict[str, Any]:

@@ -293,7 +293,10 @@ class Trace(Stored):
         """
         n = whole_number(n, 0, "`n` must be a non-negative integer.")
         if n >= self.draws.shape[1]:
-            raise ValueError(f"`n={n}` leaves none of the {self.draws.shape[1]} draws.")
+            raise ValueError(
+                f"`n={n}` leaves none of the {self.draws.shape[1]} draws. Discard fewer, or run "
+                "for longer."
+            )
         return self._cut(slice(n, None))
 
     @with_shared_text

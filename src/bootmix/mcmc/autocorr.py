@@ -107,7 +107,10 @@ def function_1d(x: _Any) -> _Any:
     """
     x = _np.atleast_1d(_numeric_array(x, "`x`")).astype(float, copy=False)
     if x.ndim != 1 or not x.size:
-        raise ValueError(f"invalid dimensions for 1D autocorrelation function: {x.shape}")
+        raise ValueError(
+            "invalid dimensions for 1D autocorrelation function: `x` must be a vector that is not "
+            f"empty, but has shape {x.shape}. Pass one parameter of one walker."
+        )
     covariances = _autocovariance(_standardised(x, axis=0)[0])
     return covariances / covariances[0]
 
@@ -183,9 +186,15 @@ def integrated_time(
     """
     x = _np.atleast_1d(_numeric_array(x, "`x`")).astype(float, copy=False)
     if not x.size:
-        raise ValueError("`x` is empty.")
+        raise ValueError(
+            "`x` is empty. If it is from `get_chain`, make `discard` and `thin` less than the "
+            "number of steps."
+        )
     if x.ndim > 3:
-        raise ValueError("invalid dimensions")
+        raise ValueError(
+            "invalid dimensions: `x` must be (step, walker, parameter), or have fewer axes, but "
+            f"has shape {x.shape}."
+        )
     if x.ndim < 3:
         x = x.reshape(len(x), -1, 1) if has_walkers else x.reshape(len(x), 1, -1)
     tau = _np.full(x.shape[2], _np.nan)

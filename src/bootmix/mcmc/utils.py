@@ -100,7 +100,10 @@ def sample_ball(p0: _Any, std: _Any, size: int = 1) -> _Any:
     (16, 2)
     """
     if len(p0) != len(std):
-        raise AssertionError(f"`p0` has {len(p0)} parameters, and `std` has {len(std)}.")
+        raise AssertionError(
+            f"`p0` has {len(p0)} parameters, and `std` has {len(std)}. Give a standard deviation "
+            "for each parameter."
+        )
     return _np.asarray(p0) + _np.asarray(std) * _np.random.normal(size=(size, len(p0)))
 
 

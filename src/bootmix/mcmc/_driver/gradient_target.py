@@ -176,7 +176,8 @@ class GradientTarget(Target):
                 raise ValueError(
                     f"`gradient` is not the gradient of the log density. At {self.describe(x)}, it "
                     f"gives a slope of {slopes[j]:.4g} along coordinate {j}, where that is "
-                    f"{chords.mean() / step[j]:.4g}."
+                    f"{chords.mean() / step[j]:.4g}. Correct `gradient` or, if the density "
+                    "compiles, leave it out."
                 )
 
 

@@ -63,7 +63,10 @@ def read_start(sampler: str, x0: Any, bounds: Any, n_chains: Any) -> Start:
 
 def _freed(parameters: Parameters, x: Array) -> Array:
     if not parameters.n_free:
-        raise ValueError("`bounds` fixes every parameter, so there is nothing to sample.")
+        raise ValueError(
+            "`bounds` fixes every parameter, so there is nothing to sample. Give at least one "
+            "parameter a low bound that is below its high one."
+        )
     parameters.require_valid(x, "x0", may_touch=False)
     return parameters.freed(x)
 
@@ -83,7 +86,8 @@ def _from_trace(sampler: str, trace: Trace, bounds: Any, n_chains: int) -> Start
     """Its bounds hold unless others are given. Its tuning suits the same sampler and bounds."""
     if n_chains not in (USUAL_CHAINS, len(trace.draws)):
         raise ValueError(
-            f"`x0` is a trace of {len(trace.draws)} chains, but `n_chains={n_chains}`."
+            f"`x0` is a trace of {len(trace.draws)} chains, but `n_chains={n_chains}`. Pass "
+            f"`n_chains={len(trace.draws)}` to continue it."
         )
     ending = trace._ending or {}
     is_vector = list(trace.blocks) == ["x"] and len(trace.blocks["x"]) == 1
@@ -95,7 +99,7 @@ def _from_trace(sampler: str, trace: Trace, bounds: Any, n_chains: int) -> Start
         points = ending["state"]["x"].copy()
         return Start(parameters, points, ending=ending if ending["sampler"] == sampler else None)
     if not trace.draws.size:
-        raise ValueError("`x0` is a trace with no draws.")
+        raise ValueError("`x0` is a trace with no draws. Give a starting point instead.")
     x = trace.draws[:, -1] if trace.log_evidence is None else _far_apart(trace.draws)
     return Start(parameters, _freed(parameters, finite_array(x, "`x0`")))
 

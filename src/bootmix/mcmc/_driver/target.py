@@ -228,7 +228,7 @@ class Target(UserFunction):
         if values.size != len(points):
             raise ValueError(
                 f"A vectorized log density must return one value for each of {len(points)} rows, "
-                f"not shape {values.shape}."
+                f"not shape {values.shape}. Sum along `axis=1` only, or pass `vectorized=False`."
             )
         return values.ravel()
 
@@ -252,11 +252,14 @@ class Target(UserFunction):
         self.seconds = (perf_counter() - began) / len(points)
         if values.size != len(points):
             shape = values.shape[1:]
-            raise ValueError(f"The log density must return one number, not shape {shape}.")
+            raise ValueError(
+                f"The log density must return one number, not shape {shape}. Sum it over the data."
+            )
         for chain, (x, value) in enumerate(zip(points, values.flat, strict=True)):
             if value == -np.inf:
                 raise ValueError(
-                    f"The start of chain {chain}, {self.describe(x)}, is outside the support."
+                    f"The start of chain {chain}, {self.describe(x)}, is outside the support. "
+                    "Choose an `x0` at which the log density is above -inf."
                 )
             if not value < np.inf:
                 self.refuse(f"chain {chain}", x, value)
@@ -281,7 +284,10 @@ class Target(UserFunction):
                 error.add_note(f"In the log density, for {where}.")
                 raise
             if again is None:
-                raise TypeError(f"A log density must be one number, not None, for {where}.")
+                raise TypeError(
+                    f"A log density must be one number, not None, for {where}. Check that every "
+                    "branch returns a value."
+                )
             value = again if value is None and not again < np.inf else value
         raise ValueError(
             f"The log density returned {'+inf' if value == np.inf else 'NaN'} for {where}. "

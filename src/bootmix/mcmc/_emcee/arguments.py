@@ -59,5 +59,8 @@ def _positions(names: Any, ndim: int) -> dict[str, Any]:
         for j in (range(ndim)[where] if isinstance(where, slice) else np.ravel(where).tolist())
     }
     if named != set(range(ndim)) or len(positions) != len(names):
-        raise NamesError(f"`parameter_names` must name each of {ndim} parameters, once.")
+        raise NamesError(
+            f"`parameter_names` must name each of {ndim} parameters, once. Give a list of {ndim} "
+            f"different names, or a dict whose indices cover 0 to {ndim - 1}. Got {names!r:.80}."
+        )
     return positions

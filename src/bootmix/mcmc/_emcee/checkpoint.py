@@ -140,7 +140,10 @@ class SavedSteps:
 
     def add(self, batch: Batch) -> None:
         if batch.first_step != self.next_step:
-            raise ValueError("`random_state` cannot be set during a run with a checkpoint.")
+            raise ValueError(
+                "`random_state` cannot be set during a run with a checkpoint. The file holds one "
+                "unbroken chain, so seed the sampler before the run, with `rng`."
+            )
         padded = np.zeros(-(-batch.accepted.size * self.layout.itemsize // 8), "<f8")
         rest = np.ndarray(batch.accepted.shape, self.layout, padded)
         rest["log_prob"], rest["accepted"] = batch.log_prob, batch.accepted

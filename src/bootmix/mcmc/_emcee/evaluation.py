@@ -61,10 +61,17 @@ class Evaluator:
         values = state.log_prob = np.array(state.log_prob, np.float64)
         state.blobs = None if state.blobs is None else np.asarray(state.blobs)
         if values.shape != (sampler.nwalkers,):
-            raise ValueError("incompatible input dimensions")
+            raise ValueError(
+                "incompatible input dimensions: the `log_prob` of `initial_state` has shape "
+                f"{values.shape}, and needs one value for each of {sampler.nwalkers} walkers. "
+                "Leave it out to have it computed."
+            )
         self._check(coords, values, "walker")
         if values.max() == -np.inf:
-            raise ValueError("Every walker starts outside the support.")
+            raise ValueError(
+                "Every walker starts outside the support. Choose an `initial_state` at which "
+                "`log_prob_fn` is above -inf."
+            )
         self.has_blobs = state.blobs is not None
         if is_native or sampler._engine is None:  # a recording is kept from one run to the next
             sampler._engine = density_engine(sampler._wanted_engine, 0)
@@ -183,7 +190,10 @@ class Evaluator:
             results = numeric_array(results, "A vectorized log density")
         is_sized = isinstance(results, Sized) and getattr(results, "ndim", 1) > 0
         if not is_sized or len(results) != len(points):
-            raise ValueError(f"log_prob_fn must return a value for each of {len(points)} rows.")
+            raise ValueError(
+                f"log_prob_fn must return a value for each of {len(points)} rows. With "
+                "`vectorize=True` it is given a row for each walker, so sum along `axis=1` only."
+            )
         return split_blobs(results, self.sampler.blobs_dtype)
 
     def in_steps(self, points: Array) -> tuple[Array, Array | None]:
@@ -210,7 +220,11 @@ class Evaluator:
         points = np.array(points)
         if not np.isfinite(points).all():
             fault = "infinite" if np.isinf(points).any() else "NaN"
-            raise ValueError(f"At least one parameter value was {fault}")
+            raise ValueError(
+                f"At least one parameter value was {fault} in the points given to `log_prob_fn`. "
+                "Check `coords`, or the move that proposed them. If the walkers have run off, the "
+                "density is improper."
+            )
         self.density.engine.require_unchanged()
         values, blobs = self.in_steps(points)
         self._check(points, values, "row")
@@ -266,7 +280,11 @@ def split_blobs(results: Any, dtype: Any) -> tuple[Array, Array | None]:
         firsts = [row[0] for row in results]
         values = np.array([v if isinstance(v, float) else float(_only(v)) for v in firsts])
     except (TypeError, ValueError, IndexError):
-        raise ValueError("log_prob_fn should return scalar") from None
+        raise ValueError(
+            "log_prob_fn should return scalar values: one number for each point, or a tuple that "
+            "begins with one. Check that it sums over the data, and that every branch returns a "
+            "value."
+        ) from None
     rest = [tuple(row[1:]) for row in results]
     if not any(rest):
         return values, None

@@ -64,4 +64,7 @@ def _find(module: str, places: dict[str, str], name: str) -> Any:
 
 
 def _refuse(name: str, package: str, /, *args: Any, **kwargs: Any) -> None:
-    raise ImportError(f"{name} comes from the package {package}, which is not installed.")
+    raise ImportError(
+        f"{name} comes from the package {package}, which is not installed. Install it with `pip "
+        f"install {package}`."
+    )

@@ -69,7 +69,10 @@ class EnsembleRun:
         # With the older `thin`, an iteration is one step, and only some iterations are stored.
         self.thin, self.stored_every = (int(thin_by), 1) if thin is None else (1, int(thin))
         if min(self.thin, self.stored_every) < 1:
-            raise ValueError("Invalid thinning argument.")
+            raise ValueError(
+                f"Invalid thinning argument: `{'thin_by' if thin is None else 'thin'}` must be a "
+                f"positive integer, not {thin_by if thin is None else thin!r}."
+            )
         goes_on = state.coords.tobytes() == sampler._last_coords  # so it was checked in its time
         self._check_start(not (skip_initial_state_check or goes_on))
         sampler.random_state = state.random_state if rstate0 is None else rstate0
@@ -79,7 +82,10 @@ class EnsembleRun:
         if self.stepper.moves.keeps_to_span and not goes_on:
             problems.append(confinement(state.coords))
         if outside := np.flatnonzero(state.log_prob == -np.inf).tolist():
-            problems.append(f"Walkers {outside} start outside the support.")
+            problems.append(
+                f"Walkers {outside} start outside the support. `log_prob_fn` is -inf there, so "
+                "start them nearer to the others in `initial_state`."
+            )
         for problem in filter(None, problems):
             warnings.warn(problem, RuntimeWarning, stacklevel=3)
         self.start, self.taken, self.warned = state.coords.copy(), 0, False
@@ -92,9 +98,16 @@ class EnsembleRun:
         is_wide = coords.dtype == np.longdouble
         coords = self.state.coords = coords.astype(np.longdouble if is_wide else float, order="C")
         if coords.shape != (sampler.nwalkers, sampler.ndim):
-            raise ValueError(f"incompatible input dimensions {coords.shape}")
+            raise ValueError(
+                f"incompatible input dimensions {coords.shape}: `initial_state` must have a row "
+                "for each walker and a column for each parameter, which is shape "
+                f"{(sampler.nwalkers, sampler.ndim)}."
+            )
         if not np.isfinite(coords).all():
-            raise ValueError("At least one parameter value was NaN or infinite")
+            raise ValueError(
+                "At least one parameter value was NaN or infinite in `initial_state`. Start every "
+                "walker at a finite point."
+            )
         if independence and not walkers_independent(coords):
             raise ValueError(DEPENDENT)
 
@@ -121,7 +134,10 @@ class EnsembleRun:
         """Open the checkpoint and the progress bar, and make room in the backend."""
         sampler, backend, iterations = self.sampler, self.sampler.backend, self.iterations
         if iterations is None and self.store:
-            raise ValueError("'store' must be False when 'iterations' is None")
+            raise ValueError(
+                "'store' must be False when 'iterations' is None, because an endless run cannot be "
+                "stored. Pass `store=False`, or a number of `iterations`."
+            )
         with ExitStack() as stack:
             n_stored = (iterations or 0) // self.stored_every
             if self.path is not None:

@@ -143,7 +143,9 @@ class EnsembleSampler(Stored, StoredSteps):
         self.nwalkers = whole_number(nwalkers, 1, "`nwalkers` must be a positive integer.")
         self.ndim = whole_number(ndim, 1, "`ndim` must be a positive integer.")
         if vectorize and parameter_names is not None:
-            raise NamesError("`parameter_names` cannot be combined with `vectorize`.")
+            raise NamesError(
+                "`parameter_names` cannot be combined with `vectorize`. Leave out one of them."
+            )
         self._names = parameter_names
         self._function = LogProbability(log_prob_fn, args, kwargs, parameter_names, self.ndim)
         self.pool, self.vectorize, self.blobs_dtype = pool, vectorize, blobs_dtype
@@ -160,7 +162,9 @@ class EnsembleSampler(Stored, StoredSteps):
         elif tuple(self.backend.shape) != (self.nwalkers, self.ndim):
             raise ValueError(
                 f"the shape of the backend ({self.backend.shape}) is incompatible with the shape "
-                f"of the sampler ({(self.nwalkers, self.ndim)})"
+                f"of the sampler ({(self.nwalkers, self.ndim)}): `backend` was made for another "
+                "`nwalkers` or `ndim`. Give a new backend, or erase this one with "
+                "`backend.reset(nwalkers, ndim)`."
             )
         elif self.backend.iteration:
             self._previous_state = self.get_last_sample()
@@ -291,7 +295,10 @@ class EnsembleSampler(Stored, StoredSteps):
         (80, 16, 2)
         """
         if initial_state is None and self._previous_state is None:
-            raise ValueError("Cannot have `initial_state=None` if run_mcmc has never been called.")
+            raise ValueError(
+                "Cannot have `initial_state=None` if run_mcmc has never been called. Give the "
+                "starting positions of the walkers, as an array of shape (nwalkers, ndim)."
+            )
         nsteps = whole_number(nsteps, 0, "`nsteps` must be a non-negative integer.")
         start = self._previous_state if initial_state is None else initial_state
         if sample := self._overridden("sample"):

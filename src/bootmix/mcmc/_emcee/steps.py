@@ -136,7 +136,10 @@ class Stepper:
         if (state.blobs is None) != (self.blobs is None):
             raise ValueError(BLOBS_MISSING)
         if np.shape(state.coords) != self.coords.shape:
-            raise ValueError(f"{move} returned walkers of shape {np.shape(state.coords)}.")
+            raise ValueError(
+                f"{move} returned walkers of shape {np.shape(state.coords)}. Its `propose` must "
+                f"return a `State` of all the walkers, with shape {self.coords.shape}."
+            )
         self.coords[:], self.log_prob[:] = state.coords, state.log_prob
         self.batch.accepted[row] = accepted
         if self.blobs is not None:

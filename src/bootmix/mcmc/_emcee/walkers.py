@@ -11,7 +11,9 @@ SPREADING = (
 )
 DEPENDENT = (
     "Initial state has a large condition number. Make sure that your walkers are linearly "
-    "independent for the best performance"
+    "independent for the best performance. The walkers of `initial_state` do not span every "
+    "direction: use more walkers than parameters, and add a little independent noise to every "
+    "value."
 )
 
 

@@ -115,7 +115,8 @@ def sample_mixture(
     fixed = {name: _checked_block(given[name], name, blocks[name]) for name in names}
     if len(fixed) == 3:
         raise ValueError(
-            "With `weights`, `means` and `covariances` all fixed, nothing is left to draw."
+            "With `weights`, `means` and `covariances` all fixed, nothing is left to draw. Leave "
+            "out at least one of them."
         )
 
     prior = {"weight_concentration": weight_concentration, "prior_mean": prior_mean}

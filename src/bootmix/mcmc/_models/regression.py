@@ -134,7 +134,10 @@ def _require_in_range(draws: Array) -> None:
 def _checked_noise_prior(values: Any) -> Array:
     prior = numeric_array(values, "`noise_prior`")
     if prior.shape != (2,) or not (prior.min() > 0 and prior.max() < np.inf):
-        raise ValueError("`noise_prior` must be a positive shape and scale.")
+        raise ValueError(
+            "`noise_prior` must be a positive shape and scale, such as (1, 0.5), not "
+            f"{values!r:.60}."
+        )
     return prior
 
 
@@ -241,7 +244,10 @@ def sample_logistic_regression(
     X, y = check_data(X, y, y_numeric=False)
     classes, labels = encode_classes(y)
     if len(classes) > 2:
-        raise ValueError(f"y must have two classes, not {len(classes)}.")
+        raise ValueError(
+            f"`y` must have two classes, not {len(classes)}. Compare one class with the rest, as "
+            "in `y == label`."
+        )
     d, intercept = X.shape[1], bool(fit_intercept)
     runner.allocate(_blocks(d, intercept), scratch=(d + 14) * (d + 138) + 512)
     dof = 5 + d if method == "metropolis" else 0

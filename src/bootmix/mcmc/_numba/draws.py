@@ -121,7 +121,7 @@ def wald(rng: Any, mean: float, scale: float) -> float:
 def vonmises(rng: Any, mu: float, kappa: float) -> float:
     """Between -pi and pi, as NumPy's is. Numba's is between 0 and 2 pi."""
     if not kappa >= 0:
-        raise ValueError("vonmises(): kappa < 0")
+        raise ValueError("vonmises(): kappa < 0, but it must not be negative")
     if kappa < 1:
         angle = math.pi * (2 * rng.random() - 1)
         while rng.standard_exponential() < kappa * (1 - math.cos(angle)):
@@ -143,7 +143,7 @@ def dirichlet(rng: Any, alpha: Any) -> Any:
     logs = np.full(len(alpha), -np.inf)
     for j, shape in enumerate(np.asarray(alpha)):
         if not shape >= 0:
-            raise ValueError("dirichlet(): alpha < 0")
+            raise ValueError("dirichlet(): alpha < 0, but no concentration may be negative")
         if shape >= 1:
             logs[j] = math.log(gamma(rng, shape, 1.0))
         elif shape > 0:

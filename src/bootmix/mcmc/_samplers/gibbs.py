@@ -100,7 +100,10 @@ def gibbs(
         raise ValueError(f"`scan` must be 'systematic' or 'random', not {scan!r}.")
     start = read_start("gibbs", x0, None, n_chains)
     if not start.parameters.is_plain:
-        raise TypeError("`gibbs` takes a vector for `x0`, with neither names nor bounds.")
+        raise TypeError(
+            "`gibbs` takes a vector for `x0`, with neither names nor bounds. Pass an array, and "
+            "index it in the conditionals."
+        )
     if n_warmup is None:
         n_warmup = 0 if start.ending else 1000
     starts, first_step = start.points, -(-start.first_step // SEEDING_INTERVAL) * SEEDING_INTERVAL
@@ -140,7 +143,10 @@ class Block(UserFunction):
             return values
         values = numeric_array(values, f"The result of conditional {self.number}").ravel()
         if (count := len(values)) != size:
-            raise ValueError(f"Conditional {self.number} must return {size} values, not {count}.")
+            raise ValueError(
+                f"Conditional {self.number} must return {size} values, not {count}. Return one for "
+                "each index of its block in `conditionals`."
+            )
         return values
 
     def prepare(self, x: Array) -> None:
@@ -159,16 +165,28 @@ def _checked_blocks(conditionals: Any, d: int, args: Any) -> list[Block]:
     for j, entry in enumerate([conditionals] if callable(conditionals) else conditionals):
         given, function = entry if type(entry) in (tuple, list) else (j, entry)
         if not (function is None or callable(function)):
-            raise TypeError(f"A conditional must be callable or None, not {function!r:.60}.")
+            raise TypeError(
+                f"A conditional must be callable or None, but entry {j} of `conditionals` has "
+                f"{function!r:.60}."
+            )
         try:
             indices = np.arange(d)[given if isinstance(given, slice) else np.atleast_1d(given)]
         except IndexError:
-            raise ValueError(f"`conditionals` updates {given}, but `x0` has {d} values.") from None
+            raise ValueError(
+                f"`conditionals` updates {given}, but `x0` has {d} values. Use indices from 0 to "
+                f"{d - 1}, or give `x0` a value for every coordinate."
+            ) from None
         if not 0 < len(indices) == len(set(indices)):
-            raise ValueError(f"The block {given} of `conditionals` is empty or repeats an index.")
+            raise ValueError(
+                f"The block {given} of `conditionals` is empty or repeats an index. List each of "
+                "its coordinates once."
+            )
         blocks.append(Block(j, indices, function, args))
     if missed := sorted(set(range(d)).difference(*(block.indices for block in blocks))):
-        raise ValueError(f"`conditionals` never updates the coordinates {missed}.")
+        raise ValueError(
+            f"`conditionals` never updates the coordinates {missed}. Add a conditional for them, "
+            "or None to update them by Metropolis steps."
+        )
     return blocks
 
 
@@ -196,7 +214,10 @@ class GibbsSampler(Sampler):
         self.state = new_state(n_chains, **fields, proposed=starts, argument=starts)
         if len(self.conditionals) < len(blocks):
             if density is None:
-                raise ValueError("A block without a conditional needs `log_density`.")
+                raise ValueError(
+                    "A block without a conditional needs `log_density`. Pass the joint log density "
+                    "for its Metropolis steps, or replace the None in `conditionals` by a function."
+                )
             self.density = density
         elif not all(block.is_numba for block in blocks):
             engine.refuse("its conditionals draw random numbers, and are not all Numba functions")
@@ -252,7 +273,10 @@ class GibbsSampler(Sampler):
     def stuck_parameter(self, still: Array, last: Array) -> str:
         for indices in (block.indices for block in self.blocks if block.function is None):
             if (stuck := indices[still[:, indices].any(axis=0)]).size:
-                return f"x[{stuck[0]}] is stuck: Metropolis steps never moved it. Is it discrete?"
+                return (
+                    f"x[{stuck[0]}] is stuck: Metropolis steps never moved it. If it is discrete, "
+                    "give it a function of its own in `conditionals`."
+                )
         # A conditional may well give a constant, but not one that follows the start of the chain.
         everywhere, x = np.asarray(still.all(axis=0)), last[0]
         nudged = np.where(everywhere, np.nextafter(x, np.inf), x)
@@ -291,6 +315,7 @@ class GibbsSampler(Sampler):
         require_finite(where, x)
         if (value := float(np.asarray(self.density(x.copy())).item())) == -np.inf:
             raise ValueError(
-                f"The conditionals took {where} to {x}, outside the density's support."
+                f"The conditionals took {where} to {x}, outside the density's support. Check that "
+                "`conditionals` and `log_density` describe the same model."
             )
         self.density.refuse(where, x, value)

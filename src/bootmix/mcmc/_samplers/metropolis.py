@@ -203,7 +203,7 @@ class MetropolisSampler(Sampler):
         return (
             f"{parameters.names[still.sum(axis=0).argmax()]} is stuck: it never moved, though "
             "others did. Either `proposal` leaves it alone, or its steps are too small to change a "
-            "number of its size."
+            "number of its size. Change `proposal`, or rescale that parameter."
         )
 
 

@@ -55,7 +55,10 @@ class IndependenceProposal:
         self.law, self.seed, self.d = law, seed, d
         self.joint = hasattr(law, "dim") or not hasattr(law, "ppf")  # or else one law for each axis
         if getattr(law, "dim", d) != d:
-            raise ValueError(f"`proposal` has {law.dim} dimensions, but `x0` has {d}.")
+            raise ValueError(
+                f"`proposal` has {law.dim} dimensions, but `x0` has {d}. Give a distribution of "
+                f"{d} dimensions."
+            )
         # For each chain: the number of its latest chunk, with its points and their log densities.
         self.chunks: dict[int, tuple[int, Array, Array]] = {}
 
@@ -65,7 +68,10 @@ class IndependenceProposal:
         except ValueError as error:
             raise ValueError(f"`proposal` cannot score rows of {self.d} values: {error}") from None
         if not np.isfinite(values).all():
-            raise ValueError("`proposal` would never propose `x0`, so no chain could leave it.")
+            raise ValueError(
+                "`proposal` would never propose `x0`, so no chain could leave it. Start where "
+                "`proposal` has some density, or widen it."
+            )
         return values
 
     def draw(self, state: Array, first_chain: int, step: int) -> None:

@@ -146,7 +146,8 @@ class Model(UserFunction):
         if values.size != len(points):
             raise ValueError(
                 f"A vectorized log-likelihood must return one value for each of {len(points)} "
-                f"rows, not shape {values.shape}."
+                f"rows, not shape {values.shape}. Keep the first axis when you sum, or pass "
+                "`vectorized=False`."
             )
         return values.ravel()
 

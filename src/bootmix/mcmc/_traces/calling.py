@@ -51,7 +51,10 @@ class UsersFunction:
                 f"{list(blocks)}. It is given `args`, then those that it names, and `kwargs`."
             )
         if both := [name for name in named if name in self.kwargs]:
-            raise ValueError(f"`kwargs` has {both}, which are also the names of parameters.")
+            raise ValueError(
+                f"`kwargs` has {both}, which are also the names of parameters. Rename those "
+                "arguments, or leave them out of `kwargs`."
+            )
         return named
 
     def blocks_taken(self, blocks: Blocks) -> list[str] | None:

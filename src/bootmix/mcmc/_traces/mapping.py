@@ -31,7 +31,9 @@ def map_draws(
     size = math.prod(draws.shape[:2])
     engine = Engine("function", wanted, size)
     if not size:
-        raise ValueError("This trace has no draws.")
+        raise ValueError(
+            "This trace has no draws. Use a trace with at least one draw in each chain."
+        )
     at_draws = FunctionAtDraws(draws.reshape(size, draws.shape[2]), blocks, f, keywords)
     if vectorized:
         engine.refuse("it is vectorized, and so is called just once")

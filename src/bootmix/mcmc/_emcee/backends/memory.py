@@ -14,7 +14,10 @@ from bootmix.mcmc._emcee.state import State, numpy_form, seed_and_step
 from bootmix.mcmc.autocorr import integrated_time
 
 PER_STEP = ("chain", "log_prob", "blobs")  # the arrays of a backend that have a row for each step
-NOT_RUN = "you must run the sampler with 'store == True' before accessing the results"
+NOT_RUN = (
+    "you must run the sampler with 'store == True' before accessing the results. No steps are "
+    "stored yet, so call `run_mcmc` first."
+)
 
 
 @dataclass(slots=True)
@@ -330,7 +333,10 @@ class Backend(Stored, ChainGetters):
 
     def _check_blobs(self, blobs: Any) -> None:
         if self.has_blobs() != (blobs is not None) and (blobs is None or self.iteration):
-            raise ValueError("inconsistent use of blobs")
+            raise ValueError(
+                "inconsistent use of blobs: either the stored steps or the new ones have blobs, "
+                "but not both. Call `reset()` first, or use a new `backend`."
+            )
 
     def _check(self, state: State, accepted: Array) -> None:
         self._check_blobs(state.blobs)
@@ -339,7 +345,10 @@ class Backend(Stored, ChainGetters):
         if found != (wanted := (shape, shape[:1], shape[:1])):
             raise ValueError(f"coords, log_prob and accepted need shapes {wanted}, not {found}.")
         if state.blobs is not None and (len(state.blobs) != shape[0] or not self.has_blobs()):
-            raise ValueError("A step's blobs must be like those that `grow` was given.")
+            raise ValueError(
+                "`state.blobs` must have a row for each walker, like the blobs that `grow` was "
+                "given. Call `grow` with such blobs before `save_step`."
+            )
 
     def _as_batch(self, state: State, accepted: Array) -> Batch:
         self._check(state, accepted)
@@ -386,7 +395,10 @@ def save_in_memory(backend: Any, batch: Batch, random_state: Any) -> None:
 
 def check_blob_shape(stored: tuple[int, ...], blobs: Array) -> None:
     if stored != blobs.shape[1:]:
-        raise ValueError(f"The stored blobs have shape {stored}, and these {blobs.shape[1:]}.")
+        raise ValueError(
+            f"The stored blobs have shape {stored}, and these {blobs.shape[1:]}. Make "
+            "`log_prob_fn` return blobs of one shape, or use a new `backend`."
+        )
 
 
 def joined(values: Array) -> Array:

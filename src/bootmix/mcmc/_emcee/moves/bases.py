@@ -277,11 +277,15 @@ def _judge(model: Model, log_prob: Array, points: Array, log_factors: Any) -> tu
 def check_enough_walkers(move: RedBlueMove, nwalkers: int, ndim: int) -> None:
     if nwalkers < 2 * ndim and not move.live_dangerously:
         raise RuntimeError(
-            "It is unadvisable to use a red-blue move with fewer walkers than twice the number "
-            "of dimensions."
+            "It is unadvisable to use a red-blue move with fewer walkers than twice the number of "
+            f"dimensions. Raise `nwalkers` from {nwalkers} to at least {2 * ndim}, or give the "
+            "move `live_dangerously=True`."
         )
 
 
 def check_dimension(move: MHMove, ndim: int) -> None:
     if move.ndim not in (None, ndim):
-        raise ValueError(f"Dimension mismatch in proposal: it has {move.ndim}, not {ndim}.")
+        raise ValueError(
+            f"Dimension mismatch in proposal: the move is for {move.ndim} parameters, but the "
+            f"sampler has {ndim}. Give the move a `cov` or an `ndim` to match."
+        )

@@ -169,7 +169,9 @@ class DEMove(RedBlueMove):
     def _settings(self, ndim: int) -> Settings:
         gamma0 = 2.38 / math.sqrt(2 * ndim) if self.gamma0 is None else self.gamma0
         if not math.isfinite(gamma0 + self.sigma):
-            raise ValueError("DEMove needs a finite `sigma` and `gamma0`.")
+            raise ValueError(
+                f"DEMove needs a finite `sigma` and `gamma0`, not {self.sigma} and {gamma0}."
+            )
         kind = MoveKind.DIFFERENTIAL_EVOLUTION
         return {"kind": kind, "gamma0": gamma0, "sigma": self.sigma, "n_partners": 2}
 
@@ -237,7 +239,7 @@ class DESnookerMove(RedBlueMove):
 
     def _settings(self, ndim: int) -> Settings:
         if not math.isfinite(self.gammas):
-            raise ValueError("DESnookerMove needs a finite `gammas`.")
+            raise ValueError(f"DESnookerMove needs a finite `gammas`, not {self.gammas}.")
         return {"kind": MoveKind.SNOOKER, "gamma0": self.gammas, "n_partners": 3}
 
 

@@ -92,7 +92,10 @@ class GaussianMove(MHMove):
         """The standard deviations, or a matrix R with R'R = `cov`."""
         cov = np.asarray(self.cov, float)
         if cov.ndim > 2 or cov.shape[1:] not in ((), cov.shape[:1]):
-            raise ValueError(f"Invalid proposal scale dimensions: `cov` has shape {cov.shape}.")
+            raise ValueError(
+                f"Invalid proposal scale dimensions: `cov` has shape {cov.shape}. Give a number, a "
+                "vector or a square matrix."
+            )
         if self.factor is not None and not 1 <= self.factor < math.inf:
             raise ValueError(f"`factor` must be 1 or more, not {self.factor}.")
         is_matrix = cov.ndim == 2 and cov.size > 1

@@ -104,7 +104,11 @@ def _settings(move: Any, nwalkers: int, ndim: int) -> Settings | None:
         return None
     nsplits = int(move.nsplits)
     if nsplits > nwalkers or nwalkers - math.ceil(nwalkers / max(nsplits, 1)) < row["n_partners"]:
-        raise ValueError(f"{move} has too few partners among {nwalkers} walkers.")
+        raise ValueError(
+            f"{move} has too few partners among {nwalkers} walkers. Each walker needs "
+            f"{row['n_partners']} outside its own set, and `nsplits` must be from 2 to `nwalkers`. "
+            "Raise `nwalkers`, or change the move's settings."
+        )
     return row | {"nsplits": nsplits, "randomize_split": bool(move.randomize_split)}
 
 
