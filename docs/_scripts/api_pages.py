@@ -50,17 +50,21 @@ def methods(cls, library="bootmix"):
     ]
 
 
+def properties(cls):
+    """The names of a class's public properties that bootmix defines."""
+    return [
+        name
+        for name, member, source in _members(cls)
+        if source == "bootmix" and isinstance(member, property | cached_property)
+    ]
+
+
 def _unlisted_properties(cls):
     """Those that have a docstring, and that the class's own docstring does not describe."""
     sections = NumpyDocString(inspect.getdoc(cls) or "")
     entries = [*sections["Parameters"], *sections["Attributes"]]
     listed = {name.strip("` ") for entry in entries for name in entry.name.split(",")}
-    return [
-        name
-        for name, member, source in _members(cls)
-        if source == "bootmix" and isinstance(member, property | cached_property)
-        if member.__doc__ and name not in listed
-    ]
+    return [name for name in properties(cls) if getattr(cls, name).__doc__ and name not in listed]
 
 
 def _page(full_name, thing):
