@@ -63,7 +63,7 @@ class Bumping(Stored, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     estimator : object
-            The estimator to fit. The search is compiled for decision trees and for bootmix's
+        The estimator to fit. The search is compiled for decision trees and for bootmix's
         `GaussianMixture`.
     n_resamples : int, default 100
         The number of resamples. The original data is always fitted too.

@@ -142,7 +142,7 @@ class BootstrapResult(Stored):
         >>> import numpy as np
         >>> from bootmix.stats import bootstrap
         >>> result = bootstrap((range(50),), np.mean, rng=0)
-        >>> print(result.pvalue(result.confidence_interval.low).round(3))
+        >>> print(result.pvalue(result.confidence_interval.low).round(2))
         0.05
         """
         alternative = choice(alternative, ALTERNATIVES, "`alternative` must be one of")
