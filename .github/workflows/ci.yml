@@ -33,6 +33,19 @@ jobs:
           python-version: "3.11"
       - run: ${{ matrix.command }}
 
+  docs:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make docs
+      - uses: actions/upload-artifact@v4
+        with:
+          name: manual
+          path: build/docs
+
   wheels:
     strategy:
       matrix:
