@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 ROUNDS = 5
 ROUND_SECONDS = 0.2  # a quick call repeats for this long in each round
-PATIENCE_SECONDS = 3  # a slow one stops after this much, once it has had two rounds
+PATIENCE_SECONDS = 3  # a slow one stops after this much
 
 
 def size(n):
@@ -56,9 +56,9 @@ def on_one_thread(call):
 def best_times(calls):
     """Each call's fastest time. They take turns, so that a noisy spell hits all alike."""
     times = [[] for _ in calls]
-    for finished in range(ROUNDS if with_peers() else 2):
+    for _ in range(ROUNDS if with_peers() else 2):
         for call, seen in zip(calls, times, strict=True):
-            if finished >= 2 and sum(seen) > PATIENCE_SECONDS:
+            if sum(seen) > PATIENCE_SECONDS:
                 continue
             time.sleep(0.15 * with_peers())  # let the last library's threads stop spinning
             stop = time.perf_counter() + ROUND_SECONDS

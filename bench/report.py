@@ -1,130 +1,131 @@
-"""Rewrite the tables of docs/performance.md, and the README's chart, from the JSON of some runs.
+"""Put the JSON of some runs into the tables of bench/README.md, and draw the manual's charts.
 
-A later file's result replaces an earlier one's for the same case, scale and CPU variant.
+A result replaces the row of the same case, so a run may cover any part of the benchmarks.
 """
 
 import json
 import re
 import sys
-from itertools import chain
 from pathlib import Path
 
-from matplotlib import rc_context
 from matplotlib.figure import Figure
-from run import HEADER, SUITES, duration, overall_rows, table_rows
+from run import HEADER, duration, overall_rows, table_rows
+from sweep import summary_cells
 
-DOCS = Path(__file__).parents[1] / "docs"
-# The chart's label, the case, and the start of its peer's name.
-HEADLINES = [
-    ("Bootstrap a mean, n = 10,000, against SciPy", "mean, n = 10,000", "SciPy"),
-    ("Bootstrap a lambda, 2 x 10,000, against SciPy", "difference of means", "SciPy"),
-    (
-        "Gaussian mixture, 200,000 x 8, against scikit-learn",
-        "200,000 x 8, k = 8, full",
-        "scikit-learn",
-    ),
-    ("BayesianRidge, 200,000 x 50, against scikit-learn", "BayesianRidge", "scikit-learn"),
-    ("Bagged trees, 20,000 x 10, against scikit-learn", "bagging, 20,000 x 10", "scikit-learn"),
-    ("Ensemble sampler, a line fit in NumPy, against emcee", "line fit, 50 rows", "emcee"),
-]
-
-
-def load(paths):
-    """{(variant, scale): {case: result}}, and the variant of the first file."""
-    runs = {}
-    for path in paths:
-        run = json.loads(path.read_text())
-        found = runs.setdefault((run["configuration"]["CPU variant"], run["scale"]), {})
-        found |= {result["case"]: result for result in run["results"]}
-    return runs, next(iter(runs))[0]
+ROOT = Path(__file__).parents[1]
+RESULTS, MANUAL = ROOT / "bench/README.md", ROOT / "docs/performance.md"
+LIMITS_HEADER = "| Kernel | Time | Limit | Its time | Fraction reached |\n" + "|---" * 5 + "|"
+GROWTH_HEADER = (
+    "| Case | Time on AVX2 | Time at ten times the rows | Memory there |\n" + "|---" * 4 + "|"
+)
+SWEEP_HEADER = (
+    "| Estimator | Shapes | `fit`, worst | `fit`, mean | `predict`, worst | `predict`, mean |\n"
+    + "|---" * 6
+    + "|"
+)
+# Each chart's suites, and what it is set against.
+CHARTS = {
+    "statistics": (["statistics"], "SciPy"),
+    "densities": (["densities"], "emcee at its quickest"),
+    "permutations": (["permutation"], "SciPy"),
+    "posteriors": (["posteriors", "evidence", "likelihood"], "the quickest peer"),
+}
 
 
-def markdown(header, rows):
-    return "\n".join([header, *("| " + " | ".join(row) + " |" for row in rows)])
+def table_pattern(name):
+    return f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
 
 
-def limits(results):
-    header = "| Kernel | Time | Limit | Its time | Fraction reached |\n" + "|---" * 5 + "|"
-    return markdown(
-        header,
-        (
-            [
-                r["case"],
-                duration(r["seconds"]),
-                p["name"],
-                duration(p["seconds"]),
-                f"{p['ratio']:.0%}",
-            ]
-            for r in results
-            for p in r["peers"]
-        ),
-    )
+def read_table(page, name):
+    """{case: its rows}. A row with no case of its own belongs to the one above."""
+    cases, case = {}, None
+    for line in re.search(table_pattern(name), page.read_text())[0].splitlines()[2:]:
+        row = [cell.strip() for cell in line.strip()[1:-1].split("|")]
+        cases.setdefault(case := row[0] or case, []).append(row)
+    return cases
 
 
-def growth(usual, avx2, larger):
+def update_table(page, name, header, cases):
+    rows = [row for own in (read_table(page, name) | cases).values() for row in own]
+    table = "\n".join([header, *("| " + " | ".join(row) + " |" for row in rows), ""])
+    page.write_text(re.sub(table_pattern(name), lambda _: table, page.read_text(), count=1))
+
+
+def limit_rows(result):
+    ours = [result["case"], duration(result["seconds"])]
+    for peer in result["peers"]:
+        yield [*ours, peer["name"], duration(peer["seconds"]), f"{peer['ratio']:.0%}"]
+
+
+def growth_rows(usual, avx2, larger):
     def ratio(others, case, figure):
         known = case in others and usual[case][figure] > 1e-9
         return f"{others[case][figure] / usual[case][figure]:.1f}x" if known else ""
 
-    header = (
-        "| Case | Time on AVX2 | Time at ten times the rows | Memory there |\n" + "|---" * 4 + "|"
-    )
-    return markdown(
-        header,
-        (
-            [
-                case,
-                ratio(avx2, case, "seconds"),
-                ratio(larger, case, "seconds"),
-                ratio(larger, case, "peak_bytes"),
-            ]
-            for case in usual
-            if case in avx2 or case in larger
-        ),
-    )
+    figures = (avx2, "seconds"), (larger, "seconds"), (larger, "peak_bytes")
+    return {
+        case: [[case, *(ratio(others, case, figure) for others, figure in figures)]]
+        for case in usual
+        if case in avx2 or case in larger
+    }
 
 
-def chart(results):
-    ratios = [
-        next(
-            p["ratio"]
-            for r in results
-            if r["case"].startswith(case)
-            for p in r["peers"]
-            if p["name"].startswith(peer)
-        )
-        for _, case, peer in HEADLINES
-    ]
-    ax = Figure(figsize=(8.5, 2.6), layout="constrained").subplots()
-    ax.bar_label(ax.barh([label for label, *_ in HEADLINES], ratios), fmt="{:.0f}x", padding=3)
-    ax.set(xscale="log", xlim=(1, 2 * max(ratios)), xlabel="times as fast, on two threads")
+def update_suites(runs):
+    found = {}
+    for run in runs:
+        key = run["configuration"]["CPU variant"], run["scale"]
+        found.setdefault(key, {}).update({result["case"]: result for result in run["results"]})
+    variant = next(iter(found))[0]
+    usual = found[variant, 1]
+    for suite in {result["suite"] for result in usual.values()}:
+        own = [result for result in usual.values() if result["suite"] == suite]
+        header, rows = (LIMITS_HEADER, limit_rows) if suite == "limits" else (HEADER, table_rows)
+        cases = {result["case"]: list(rows(result)) for result in own}
+        update_table(RESULTS, suite, header, cases | {row[0]: [row] for row in overall_rows(own)})
+    avx2 = {} if variant == "avx2" else found.get(("avx2", 1), {})
+    growth = growth_rows(usual, avx2, found.get((variant, 10), {}))
+    update_table(RESULTS, "growth", GROWTH_HEADER, growth)
+
+
+def update_sweep(runs):
+    by_estimator = {}
+    for run in runs:
+        for name, results in run.items():
+            by_estimator.setdefault(name, []).extend(results)
+    rows = {name: [summary_cells(name, own, False)] for name, own in by_estimator.items() if own}
+    update_table(MANUAL, "sweep", SWEEP_HEADER, rows)
+
+
+def least_ratios(suites):
+    """For each case, its ratio to the quickest peer that is not bootmix itself."""
+    for suite in suites:
+        for case, rows in read_table(RESULTS, suite).items():
+            peers = [row for row in rows if row[4] and not row[3].startswith("bootmix")]
+            if peers:
+                yield case, min(float(row[5][:-1].replace(",", "")) for row in peers)
+
+
+def draw_chart(name, suites, peer):
+    cases, ratios = zip(*sorted(least_ratios(suites), key=lambda one: one[1]), strict=True)
+    ax = Figure(figsize=(8, 0.8 + 0.22 * len(cases)), layout="constrained").subplots()
+    bars = ax.barh(cases, [ratio - 1 for ratio in ratios], left=1)
+    ax.bar_label(bars, [f"{ratio:.3g}x" for ratio in ratios], padding=3)
+    ax.set(xscale="log", xlim=(min(1, ratios[0] / 2), 2 * ratios[-1]), ylim=(-0.6, len(cases)))
+    ax.set_xlabel(f"times as fast as {peer}", loc="right")
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.invert_yaxis()
+    ax.xaxis.set_minor_formatter("")
     ax.spines[["top", "right"]].set_visible(False)
-    with rc_context({"savefig.dpi": 110}):
-        ax.figure.savefig(DOCS / "speed.png", metadata={"Software": None})
+    ax.figure.savefig(ROOT / f"docs/figures/{name}.png", dpi=100, metadata={"Software": None})
 
 
 def main(paths):
-    runs, variant = load(paths)
-    usual = runs[variant, 1]
-    by_suite = {suite: [r for r in usual.values() if r["suite"] == suite] for suite in SUITES}
-    tables = {
-        suite: limits(results)
-        if suite == "limits"
-        else markdown(HEADER, chain(*map(table_rows, results), overall_rows(results)))
-        for suite, results in by_suite.items()
-        if results
-    }
-    if len(runs) > 1:
-        tables["growth"] = growth(usual, runs.get(("avx2", 1), {}), runs.get((variant, 10), {}))
-    page = (DOCS / "performance.md").read_text()
-    for name, table in tables.items():
-        page = re.sub(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", table + "\n", page, count=1)
-    (DOCS / "performance.md").write_text(page)
-    if all(by_suite.values()):
-        chart(usual.values())
+    runs = [json.loads(path.read_text()) for path in paths]
+    if suites := [run for run in runs if "results" in run]:
+        update_suites(suites)
+    update_sweep([run for run in runs if "results" not in run])
+    for name, (suites, peer) in CHARTS.items():
+        draw_chart(name, suites, peer)
 
 
 if __name__ == "__main__":
-    main([Path(name) for name in sys.argv[1:]] or [Path(__file__).parent / "results/latest.json"])
+    main([Path(name) for name in sys.argv[1:]] or sorted((ROOT / "bench/results").glob("*.json")))

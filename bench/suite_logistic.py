@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from harness import Case, Peer, size
+from harness import Case, Peer, on_one_thread, size
 from sklearn import linear_model as theirs
 from sweep import Shape, make_data
 
@@ -20,7 +20,8 @@ def case(name, shape, target=0.9, method="fit"):
         else partial(getattr(model.fit(X, y), method), X)
         for model in models
     )
-    return Case(name, mine, [Peer("scikit-learn", other, target)], X.nbytes)
+    peers = [Peer("scikit-learn", other, target), Peer("on one thread", on_one_thread(other), target)]
+    return Case(name, mine, peers, X.nbytes)
 
 
 def cases():

@@ -142,13 +142,13 @@ def ratios(results, method):
     return [one[method][1] / one[method][0] for one in results]
 
 
-def summary_row(name, results):
+def summary_cells(name, results, marks_misses=True):
     cells = [name, str(len(results))]
     for method in "fit", "predict":
         found, target = ratios(results, method), ESTIMATORS[name].target * (method == "fit")
         for value, least in (min(found), WORST_TARGET), (geometric_mean(found), target):
-            cells.append(f"{value:.3g}x" + " **missed**" * (value < least))
-    return "| " + " | ".join(cells) + " |"
+            cells.append(f"{value:.3g}x" + " **missed**" * (marks_misses and value < least))
+    return cells
 
 
 def main():
@@ -189,7 +189,10 @@ def main():
             print(f"{name} {shape}: {', '.join(shown)}", flush=True)
             options.json.write_text(json.dumps(results, indent=1))
     print("\n| Estimator | Shapes | Worst fit | Mean fit | Worst predict | Mean predict |")
-    print("|---" * 6 + "|", *(summary_row(*item) for item in results.items() if item[1]), sep="\n")
+    print("|---" * 6 + "|")
+    for name, own in results.items():
+        if own:
+            print("| " + " | ".join(summary_cells(name, own)) + " |")
 
 
 if __name__ == "__main__":

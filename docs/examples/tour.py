@@ -1,6 +1,7 @@
 """Every method in bootmix, on real or classic data. It saves its figures in the folder given."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -8,6 +9,7 @@ import numpy as np
 from matplotlib import pyplot
 from scipy import stats as scipy_stats
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
+from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, SplineTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -33,22 +35,25 @@ def save(name, ax, **labels):
     pyplot.close(ax.figure)
 
 
-def timed(function, statistic):
-    times = []
-    for _ in range(2):
-        began = perf_counter()
-        low, high = function((area,), statistic, rng=0).confidence_interval
-        times.append(1e3 * (perf_counter() - began))
-    return f"({low:5.1f}, {high:5.1f}) {min(times):6.1f} ms"
+def f1_of_rule(malignant, area):
+    """How well does it work to call the largest 40% of the tumours malignant?"""
+    return f1_score(malignant, area > np.quantile(area, 0.6))
 
 
+heading("Your own function, with one import changed: a 95% interval for an F1 score")
+times = {}
+for library, module in {"SciPy": scipy_stats, "bootmix": stats}.items():
+    run = partial(module.bootstrap, statistic=f1_of_rule, paired=True, n_resamples=999, rng=0)
+    run((malignant[:60], area[:60]), n_resamples=20, method="percentile")  # loads its modules
+    began = perf_counter()
+    low, high = run((malignant, area)).confidence_interval
+    times[library] = perf_counter() - began
+    print(f"{library:8} ({low:.3f}, {high:.3f}) in {1e3 * times[library]:,.0f} ms")
+print(f"bootmix is {times['SciPy'] / times['bootmix']:.0f} times as fast.\n")
 bootmix.show_config()
-heading(f"The bootstrap: 95% BCa intervals for the area of {len(area)} tumours")
-print(f"{'':8}{'bootmix':28}SciPy")
-for statistic in (np.mean, np.median, np.std):
-    ours, theirs = (timed(module.bootstrap, statistic) for module in (stats, scipy_stats))
-    print(f"{statistic.__name__:8}{ours:28}{theirs}")
-print("\nHow well does texture alone detect malignancy? Its AUC, resampling within each class:")
+
+heading(f"The bootstrap and the jackknife, on {len(area)} tumours")
+print("How well does texture alone detect malignancy? Its AUC, resampling within each class:")
 scheme = stats.Stratified(malignant)
 result = stats.bootstrap((malignant, texture), stats.auc, paired=True, scheme=scheme, rng=0)
 print(result)
@@ -144,6 +149,9 @@ bagged = ensemble.BaggingRegressor(n_estimators=100, oob_score=True, random_stat
 print(f"bagged trees for diabetes: out-of-bag R² {bagged.fit(patients, progress).oob_score_:.2f}")
 voted = ensemble.BaggingClassifier(n_estimators=100, oob_score=True, random_state=0)
 print(f"for cancer: out-of-bag accuracy {voted.fit(cancer.data, malignant).oob_score_:.2f}")
+forest = ensemble.RandomForestRegressor(random_state=0).fit(patients[1:], progress[1:])
+(low,), (high,) = forest.predict_interval(patients[:1])
+print(f"a forest's 90% interval for a new patient: {low:.0f} to {high:.0f} (seen: {progress[0]:.0f})")
 tree = DecisionTreeClassifier(max_depth=2)
 bumped = ensemble.Bumping(tree, random_state=0).fit(cancer.data, malignant)
 print(f"bumping a tree of depth 2: from {bumped.scores_[0]:.3f} to {bumped.best_score_:.3f}")
