@@ -20,7 +20,10 @@ def case(name, shape, target=0.9, method="fit"):
         else partial(getattr(model.fit(X, y), method), X)
         for model in models
     )
-    peers = [Peer("scikit-learn", other, target), Peer("on one thread", on_one_thread(other), target)]
+    peers = [
+        Peer("scikit-learn", other, target),
+        Peer("on one thread", on_one_thread(other), target),
+    ]
     return Case(name, mine, peers, X.nbytes)
 
 

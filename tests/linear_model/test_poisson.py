@@ -1,6 +1,7 @@
 """`PoissonRegressor` against scikit-learn, closed forms and hard data."""
 
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -217,3 +218,14 @@ def test_return_std_is_the_delta_method(unit, intercept):
     variance = mean**2 * np.sum(Z @ np.linalg.inv(Z.T * mean @ Z) * Z, axis=1)
     assert_allclose(curve**2, variance, rtol=1e-5)
     assert_allclose(model.predict(X * unit, True, offset=offset)[1] ** 2, variance + mean, 1e-5)
+
+
+def test_the_settings_that_scikit_learn_1_10_adds():
+    model = PoissonRegressor()
+    vars(model).update(solver="auto", l1_ratio=0.0)
+    assert model.fit([[0], [1], [2]], [1, 2, 5]).engine_ == "compiled"
+    assert model.solver_ == "lbfgs"
+    vars(model).update(solver="lbfgs", l1_ratio=0.5)
+    with suppress(ValueError):  # which 1.10 raises, since that solver has no L1 penalty
+        model.fit([[0], [1], [2]], [1, 2, 5])
+    assert "l1_ratio" in model.engine_reason_

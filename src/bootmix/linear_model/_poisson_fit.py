@@ -127,6 +127,8 @@ class PoissonFitting(LikelihoodMixin, BaseEstimator):  # type: ignore[misc]
         table = outcome.table[0].astype(storage_type(X.dtype, outcome.table))
         self.coef_, self.intercept_ = table[:-1], table[-1] if self.fit_intercept else 0.0
         self.n_iter_ = outcome.n_iter
+        if hasattr(self, "l1_ratio"):  # as scikit-learn does from 1.10 on
+            self.solver_ = self.solver.replace("auto", "lbfgs")
         self._keep(problem, outcome)
 
     def _problem(

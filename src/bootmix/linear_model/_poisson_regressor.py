@@ -30,7 +30,8 @@ from bootmix.linear_model._versions import documents_installed_settings
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 SUPPORTED = {
     "alpha": check.NON_NEGATIVE,
-    "solver": check.one_of("lbfgs", "newton-cholesky"),
+    "solver": check.one_of("auto", "lbfgs", "newton-cholesky"),
+    "l1_ratio": check.optional(check.equal_to(0)),  # a setting from scikit-learn 1.10 on
     "tol": check.POSITIVE,
     "max_iter": check.integer(1),
     "fit_intercept": check.BOOLEAN,
