@@ -11,7 +11,7 @@ KERNEL_TESTS := tests/graph tests/stats/test_generated.py tests/stats/test_plann
     tests/mixture tests/linear_model tests/ensemble \
     $(wildcard tests/mcmc/test_[dem]*.py) tests/hardening/test_inputs.py tests/execution/test_checkpoints.py
 
-.PHONY: demo test lint docs sanitize soak bench dist clean
+.PHONY: demo test lint docs sanitize soak bench sweep report dist clean
 
 demo: .venv/with-plot
 	$(BIN)/python docs/examples/tour.py build/figures
@@ -52,6 +52,12 @@ dist: .venv/built
 
 bench: .venv/with-bench
 	$(BIN)/python bench/run.py $(ARGS)
+
+sweep: .venv/with-bench
+	$(BIN)/python bench/sweep.py $(ARGS)
+
+report: .venv/with-bench
+	$(BIN)/python bench/report.py
 
 clean:
 	rm -rf .venv build dist docs/api/generated

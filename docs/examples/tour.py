@@ -151,9 +151,7 @@ voted = ensemble.BaggingClassifier(n_estimators=100, oob_score=True, random_stat
 print(f"for cancer: out-of-bag accuracy {voted.fit(cancer.data, malignant).oob_score_:.2f}")
 forest = ensemble.RandomForestRegressor(random_state=0).fit(patients[1:], progress[1:])
 (low,), (high,) = forest.predict_interval(patients[:1])
-print(
-    f"a forest's 90% interval for a new patient: {low:.0f} to {high:.0f} (seen: {progress[0]:.0f})"
-)
+print(f"a forest's 90% interval for the progress of a new patient: {low:.0f} to {high:.0f}")
 tree = DecisionTreeClassifier(max_depth=2)
 bumped = ensemble.Bumping(tree, random_state=0).fit(cancer.data, malignant)
 print(f"bumping a tree of depth 2: from {bumped.scores_[0]:.3f} to {bumped.best_score_:.3f}")
