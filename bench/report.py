@@ -110,7 +110,8 @@ def draw_chart(name, suites, peer):
     ax = Figure(figsize=(8, 0.8 + 0.22 * len(cases)), layout="constrained").subplots()
     bars = ax.barh(cases, [ratio - 1 for ratio in ratios], left=1)
     ax.bar_label(bars, [f"{ratio:.3g}x" for ratio in ratios], padding=3)
-    ax.set(xscale="log", xlim=(min(1, ratios[0] / 2), 2 * ratios[-1]), ylim=(-0.6, len(cases)))
+    least = 1 if ratios[0] >= 1 else ratios[0] / 4  # with room for the label
+    ax.set(xscale="log", xlim=(least, 3 * ratios[-1]), ylim=(-0.6, len(cases)))
     ax.set_xlabel(f"times as fast as {peer}", loc="right")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter("")

@@ -194,7 +194,10 @@ def model(name, make):
 
 def cases():
     yield "line fit, 50 rows", partial(line_fit, n=50, target=50, rewrite_target=2)
-    yield "the same by scipy.stats", partial(line_fit, n=50, target=150, density=line_by_scipy)
+    yield (
+        "line fit, 50 rows, by scipy.stats",
+        partial(line_fit, n=50, target=150, density=line_by_scipy),
+    )
     yield "line fit, 5,000 rows", partial(line_fit, n=5000, target=6, rewrite_target=1.2)
     yield (
         "line fit, 200,000 rows, 50 steps",
