@@ -432,7 +432,7 @@ class PoissonRegressor(PoissonFitting, linear_model.PoissonRegressor):  # type: 
 
     def _fit_rates(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> None:
         """scikit-learn has no offset, but rates weighted by their exposures have the same fit."""
-        check.check_settings(self, SUPPORTED)
+        check.check_settings(self, {"alpha": SUPPORTED["alpha"]})  # scikit-learn checks the rest
         n = check_array(X, accept_sparse=True, input_name="X").shape[0]
         weights, exposures = check_weights(sample_weight, n), np.exp(check_offsets(offset, n))
         weights = np.ones(n) if weights is None else weights
