@@ -63,8 +63,12 @@ cdef inline int32_t exit_to(const Node* nodes, const double* reach, int32_t chil
 cdef inline bint list_crown(
     const Node* nodes, Py_ssize_t n_nodes, const double* reach, CrownSplit* splits
 ) noexcept nogil:
-    """Returns whether they keep within the stack of `cross_crown`, as those of a true tree do."""
+    """Returns whether each split finds its own children on the stack of `cross_crown`.
+
+    That holds in a true tree. It may not where a user has made branches meet, or cut some off.
+    """
     cdef Py_ssize_t i, height = 0
+    cdef Py_ssize_t stack[CROWN_RARITY]
     cdef int32_t left, right
     for i in range(n_nodes - 1, -1, -1):
         if not is_in_crown(nodes, reach, i):
@@ -74,7 +78,16 @@ cdef inline bint list_crown(
             nodes[i].feature, nodes[i].threshold, left, right, nodes[i].leaf == -1
         )
         splits += 1
-        height += (left != 0) + (right != 0) - 1
-        if not 0 < height <= <int> CROWN_RARITY:
+        if not left:
+            height -= 1
+            if height < 0 or stack[height] != i + 1:
+                return False
+        if not right:
+            height -= 1
+            if height < 0 or stack[height] != nodes[i].right:
+                return False
+        if height == <int> CROWN_RARITY:
             return False
-    return True
+        stack[height] = i
+        height += 1
+    return height == 1 and stack[0] == 0

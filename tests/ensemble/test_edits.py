@@ -4,6 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
@@ -85,3 +87,17 @@ def test_a_forest_takes_edited_trees(edit):
     edit(trees := forest.estimators_)
     forest.estimators_ = trees
     assert_allclose(forest.predict(X), mean_of(trees, X))
+
+
+@given(edits=st.lists(st.tuples(st.integers(0, 14), st.none() | st.integers(0, 62)), max_size=3))
+def test_any_branch_may_be_cut_off_or_led_to_a_later_one(variants, edits):
+    forest = RandomForestRegressor(8, max_depth=5, random_state=0).fit(X[:900], Y[:900])
+    tree = (trees := forest.estimators_)[0].tree_
+    for node, target in edits:
+        if target is None:
+            tree.children_left[node] = tree.children_right[node] = -1
+        elif tree.children_left[node] >= 0 and node + 1 < target < tree.node_count:
+            tree.children_right[node] = target
+    for _ in variants():
+        forest.estimators_ = trees
+        assert_allclose(forest.predict(X), mean_of(trees, X))

@@ -125,7 +125,8 @@ def view_of_estimator(estimator: Any, columns: Array) -> descend.TreeView | None
 def _preorder(left: Array, right: Array) -> Array:
     """The nodes of a tree with these children, each followed by its left and its right subtree."""
     inner, numbers = left >= 0, np.arange(len(left))
-    if (~inner | ((left == numbers + 1) & (right > numbers))).all():  # it was grown depth first
+    unpruned = len(left) == 2 * inner.sum() + 1
+    if unpruned and (~inner | ((left == numbers + 1) & (right > numbers))).all():  # depth first
         return numbers
     children = np.column_stack([left[inner], right[inner]]).ravel()
     starts = np.r_[0, 2 * np.cumsum(inner)]
