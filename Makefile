@@ -5,11 +5,12 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 # An editable install rebuilds changed kernels at import, so the build tools stay installed.
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/editable $(SETUP) --editable
-KERNEL_TESTS := tests/graph tests/stats/test_generated.py tests/stats/test_planning.py tests/stats/test_recorded.py \
-    tests/core/test_streams.py tests/core/test_elementary.py \
-    $(wildcard tests/stats/test_[kstj]*.py) tests/stats/test_compiled.py \
-    tests/mixture tests/linear_model tests/ensemble \
-    $(wildcard tests/mcmc/test_[dem]*.py) tests/hardening/test_inputs.py tests/execution/test_checkpoints.py
+# Every test that holds a kernel to its twin, and those that give the kernels unusual work.
+KERNEL_TESTS = $(sort $(shell grep -rlE "^(from|import) reference" tests --include="test_*.py") \
+    $(wildcard $(addsuffix /test_*.py, tests/graph tests/mixture tests/linear_model tests/ensemble)) \
+    $(filter-out %/test_concurrency.py, $(wildcard tests/stats/test_*.py)) \
+    $(addprefix tests/mcmc/test_, compiled_densities.py ensemble_moves.py metropolis.py nuts.py smc.py) \
+    tests/core/test_elementary.py tests/hardening/test_inputs.py tests/execution/test_checkpoints.py)
 
 .PHONY: demo test lint docs sanitize soak bench sweep report dist clean
 
@@ -43,7 +44,7 @@ sanitize: .venv/with-dev
 	    build/sanitizer/bin/python -m pytest -q -n 2 --dist worksteal --capture=sys $(KERNEL_TESTS)
 
 soak: .venv/with-dev
-	$(BIN)/pytest -q -n 2 --dist worksteal -m slow tests/hardening tests/intervals
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow tests
 
 dist: .venv/built
 	$(BIN)/pip install --quiet build auditwheel patchelf
