@@ -24,9 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def things():
     return [
         *everything(RELEASED),
-        linear_model.Ridge().fit(X[:2], Y[:2]),
         stats.bootstrap((Y,), np.mean, scheme=stats.Stratified(np.arange(40) // 2), rng=0),
-        *(stats.Block(3), stats.Clustered([1, 2]), stats.Bayesian(), mcmc.moves.DEMove()),
         *(stats.auc, mcmc.sample_mixture, bootmix.read_checkpoint),
     ]
 

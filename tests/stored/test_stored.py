@@ -1,6 +1,7 @@
 """What each release stored still opens whole."""
 
 import pickle
+import pickletools
 import shutil
 from pathlib import Path
 
@@ -8,25 +9,29 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bootmix import read_checkpoint
+import bootmix
+from bootmix import ensemble, inference, linear_model, mcmc, mixture, read_checkpoint, stats
+from bootmix._core.storage import PART_CLASSES, Stored
 from stored.make import RUNS, answers
 
-each_release = pytest.mark.parametrize(
-    "folder", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name
+pytestmark = pytest.mark.filterwarnings("ignore:.*(few|only \\d+) clusters")
+RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [path for folder in RELEASES for path in sorted(folder.glob("*.checkpoint"))],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
-
-
-@each_release
-@pytest.mark.parametrize("name", RUNS)
-def test_a_checkpoint_resumes(folder, name, tmp_path):
-    path = shutil.copy(folder / f"{name}.checkpoint", tmp_path)
+def test_a_checkpoint_resumes(stored, tmp_path):
+    folder, name, path = stored.parent, stored.stem, shutil.copy(stored, tmp_path)
     saved = read_checkpoint(path).draws
     with np.load(folder / "expected.npz") as expected:
         assert_allclose(RUNS[name](40, checkpoint=path), expected[name], 1e-8, 1e-10)
     assert_array_equal(read_checkpoint(path).draws[tuple(map(slice, saved.shape))], saved)
 
 
-@each_release
+@pytest.mark.parametrize("folder", RELEASES, ids=lambda path: path.name)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_pickles_give_the_same_answers(folder):
     things = pickle.loads((folder / "objects.pickle").read_bytes())
@@ -37,3 +42,15 @@ def test_pickles_give_the_same_answers(folder):
     with np.load(folder / "expected.npz") as expected:
         for name in expected.keys() - RUNS.keys():
             assert_allclose(found[name], expected[name], 1e-6, 1e-9, err_msg=name)
+
+
+def test_this_release_has_stored_every_kind_of_thing():
+    folder = Path(__file__).parent / bootmix.__version__
+    assert {path.stem for path in folder.glob("*.checkpoint")} == RUNS.keys()
+    stored = pickletools.genops((folder / "objects.pickle").read_bytes())
+    packages = ensemble, inference, linear_model, mcmc, mixture, stats
+    public = [(name, getattr(package, name)) for package in packages for name in package.__all__]
+    kinds = {name for name, one in public if isinstance(one, type) and issubclass(one, Stored)}
+    kinds |= PART_CLASSES.keys() - {"backend"}  # which is only the migrated one of 0.1.0
+    missing = kinds - {text for _, text, _ in stored if isinstance(text, str)}
+    assert not missing
