@@ -40,6 +40,8 @@ def learn_covariance(runner: ChainRunner, sampler: Sampler, target: Target) -> N
             covariance = _blend(state, covariance, window, units)
         else:
             continue
+        overflows = np.where(np.isfinite(covariance.diagonal()), 0, np.inf)
+        require_finite("the chains during warm-up", overflows, target.parameters)
         factor = _factor(covariance, units)
         state["scales"], state["accepted"] = 2.38 / np.sqrt(d), 0
     sampler.tuning = Tuning(factor=factor, mode=Adaptation.FROZEN, first_step=0)
@@ -79,6 +81,5 @@ def _blend(state: Array, covariance: Array, window: Array, units: Array) -> Arra
 
 @serial_blas()
 def _factor(covariance: Array, units: Array) -> Array:
-    require_finite("the chains during warm-up", covariance.diagonal())
     steadied = covariance + 1e-13 * np.diag(covariance.diagonal()) + 1e-300 * np.eye(len(units))
     return np.ascontiguousarray(np.linalg.cholesky(steadied).T * units)

@@ -18,7 +18,7 @@ from bootmix._execution.workers import Workers, workers_for
 from bootmix._graph.functions.engine import Engine
 from bootmix._validation.limits import require_memory
 from bootmix._validation.settings import whole_number
-from bootmix.mcmc._driver.convergence import FEWEST_DRAWS, NOT_CONVERGED, find_problem
+from bootmix.mcmc._driver.convergence import FEWEST_DRAWS, NOT_CONVERGED, check_range, find_problem
 from bootmix.mcmc._driver.segments import ChainSegment
 from bootmix.mcmc._driver.state import Kept, Sampler
 from bootmix.mcmc._driver.target import density_engine
@@ -124,6 +124,7 @@ class ChainRunner:
 
     def trace(self, sampler: Sampler, accepted: Array | None = None, problem: str = "") -> Trace:
         """Warn of the caller's `problem` or others. `accepted` counts steps after warm-up."""
+        running_off = check_range(self.draws, sampler.parameters) if sampler.parameters else ""
         rate = np.ones(self.n_chains) if accepted is None else accepted / (self.n_draws * self.thin)
         engine = (self.chosen.name, self.chosen.reason) if self.chosen else ("compiled", None)
         more: dict[str, Any] = dict(zip(("engine", "engine_reason"), engine, strict=True))
@@ -133,6 +134,7 @@ class ChainRunner:
         problems = [problem]
         if self.n_draws >= FEWEST_DRAWS:
             problems = [
+                running_off,
                 *sampler.problems(trace),
                 problem or find_problem(trace, sampler, self.thin),
             ]

@@ -9,6 +9,7 @@ from bootmix._graph.functions.constraints import Box
 from bootmix._graph.functions.parameters import Parameters
 from bootmix.mcmc._chain_statistics import diagnose
 from bootmix.mcmc._driver.state import Sampler
+from bootmix.mcmc._driver.target import ran_off
 from bootmix.mcmc._trace import Trace
 
 NOT_CONVERGED = "The chains may not have converged"  # users filter the warnings by this beginning
@@ -21,6 +22,25 @@ ESS_PER_CHAIN = 100
 AMPLE_ESS = 1000
 LEAST_BFMI = 0.3  # as in Betancourt (2016)
 MOST_SATURATED = 0.05  # of the draws
+HUGE = 1e300  # a chain that only overflow holds back has nearly all its draws beyond this
+
+
+def check_range(draws: Array, parameters: Parameters) -> str:
+    """Refuse chains that ran off, and return a warning for those that may have.
+
+    A proper density can have a tail that reaches beyond `HUGE`, or mass that close to a bound of 0.
+    """
+    if not (draws.min() > -HUGE and draws.max() < HUGE):
+        is_far = ~(np.abs(draws) < HUGE)
+        is_lost = (is_far.mean(axis=1) > 0.5) | ~np.isfinite(draws).all(axis=1)
+        for chain in np.flatnonzero(is_lost.any(axis=1)):
+            raise ValueError(ran_off(is_lost[chain], f"infinity for chain {chain}", parameters))
+        return ran_off(is_far.any(axis=(0, 1)), f"sizes over {HUGE:g} in some draws", parameters)
+    sizes = np.abs(draws[:, :: max(1, draws.shape[1] // 50)])
+    is_tiny = ((sizes > 0) & (sizes < 1 / HUGE)).any(axis=(0, 1))
+    if parameters.constraints and (is_tiny := is_tiny & ~parameters.is_fixed).any():
+        return ran_off(is_tiny, f"sizes under {1 / HUGE:g} in some draws", parameters)
+    return ""
 
 
 def find_problem(trace: Trace, sampler: Sampler, thin: int) -> str:

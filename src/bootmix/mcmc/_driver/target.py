@@ -75,12 +75,20 @@ def _copy(function: Any, version: int) -> Any:
     return numba.jit(function.py_func, locals=function.locals, **function.targetoptions)
 
 
-def require_finite(where: str, x: Array) -> None:
-    if lost := np.flatnonzero(~np.isfinite(x)).tolist():
-        raise ValueError(
-            f"Parameters {lost} ran off to infinity for {where}. The density is improper, or "
-            "ignores those parameters. Give each of them a proper prior."
-        )
+def require_finite(where: str, x: Array, parameters: Parameters | None = None) -> None:
+    """A point that is finite on the free scale of its `parameters` may overflow on the user's."""
+    if (is_lost := ~np.isfinite(parameters.constrained(x)[0] if parameters else x)).any():
+        raise ValueError(ran_off(is_lost, f"infinity for {where}", parameters))
+
+
+def ran_off(is_lost: Any, end: str, parameters: Parameters | None) -> str:
+    """The message for the items that `is_lost` marks, on the user's scale."""
+    lost = np.flatnonzero(is_lost).tolist()
+    shown = [parameters.names[j] for j in lost] if parameters and parameters.is_named else lost
+    return (
+        f"Parameters {shown} ran off to {end}. The density is probably improper, or ignores those "
+        "parameters. Give each of them a proper prior, or a finite bound that stops it."
+    )
 
 
 class UserFunction:
@@ -248,7 +256,13 @@ class Target(UserFunction):
     def check_starts(self, points: Array) -> Array:
         with self.turn():
             began = perf_counter()
-            values = numeric_array(self.on_rows(points.copy()), "The log density").astype(float)
+            try:
+                found = self.on_rows(points.copy())
+            except TypeError as error:
+                if self.parameters:
+                    self.parameters.explain_call(error, self.function, self.args, self.kwargs)
+                raise
+            values = numeric_array(found, "The log density").astype(float)
         self.seconds = (perf_counter() - began) / len(points)
         if values.size != len(points):
             shape = values.shape[1:]
@@ -274,7 +288,7 @@ class Target(UserFunction):
 
     def refuse(self, where: str, x: Array, value: float | None = None) -> NoReturn:
         self.raise_failure()
-        require_finite(where, x)
+        require_finite(where, x, self.parameters)
         where = f"{where} at {self.describe(x)}"
         if self.in_kernel["address"]:  # a call from Python raises what the compiled one could not
             call = self.engine.compiled.call.on if self.engine.compiled else self
@@ -289,9 +303,12 @@ class Target(UserFunction):
                     "branch returns a value."
                 )
             value = again if value is None and not again < np.inf else value
+        found, check = "NaN", "Check the data for NaN."
+        if value == np.inf:
+            found, check = "+inf", "Check that it is proper, and give each parameter a prior."
         raise ValueError(
-            f"The log density returned {'+inf' if value == np.inf else 'NaN'} for {where}. "
-            "Return -inf outside the support."
+            f"The log density returned {found} for {where}. {check} Return -inf outside the "
+            f"support{', or declare `bounds`' * bool(self.parameters)}."
         )
 
 
