@@ -8,6 +8,8 @@ from bootmix.inference._layout import Layout
 from bootmix.inference._objective import Objective
 from bootmix.inference._search import find_maximum, gradient_search
 
+CHECK_SIGN = "Check the sign: the function is maximised, so do not negate it as for a minimiser."
+
 
 class Fit:
     """`maximum` is in linear `coordinates`, and all else is for the user's own items."""
@@ -55,8 +57,8 @@ class Fit:
             )
         if not maximum.converged:
             messages.append(
-                "The search did not converge to a maximum. Try another start, set `bounds`, or "
-                "choose parameters that need no other constraint."
+                f"The search did not converge to a maximum. {CHECK_SIGN} Try another start, set "
+                "`bounds`, or choose parameters that need no other constraint."
             )
         if not maximum.is_quadratic:
             messages.append(
@@ -69,7 +71,7 @@ class Fit:
                 f"The maximum is at a boundary of parameters {fixed}, where the normal "
                 "approximation fails, so their variances are NaN. Widen `bounds` if they are too "
                 "tight. After `maximum_likelihood`, `confidence_interval(method='profile')` needs "
-                "no variance."
+                f"no variance. {CHECK_SIGN}"
             )
         if maximum.singular:
             unknown = listed(~self.identified & self.free)

@@ -9,6 +9,7 @@ from bootmix._core.arrays import Array
 from bootmix._validation.arrays import numeric_array
 from bootmix.mcmc._chain_statistics import diagnose, require_draws, standardised
 from bootmix.mcmc._docstrings import with_shared_text
+from bootmix.mcmc._trace import Trace
 
 
 @with_shared_text
@@ -118,6 +119,11 @@ def _check_method(method: str, methods: tuple[str, ...]) -> None:
 
 
 def _checked(draws: Any) -> Array:
+    if isinstance(draws, Trace):
+        raise TypeError(
+            "`draws` must be an array, not a Trace. Pass `trace.draws` or `trace[name]`, or call "
+            "`trace.summary()` for a table of all the diagnostics."
+        )
     x = np.atleast_2d(numeric_array(draws, "`draws`")).astype(np.float64, copy=False)
     require_draws(x)
     if len(x) > max(x.shape[1], 64):

@@ -1,5 +1,6 @@
 """What a sampler returns."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -87,8 +88,6 @@ class Trace(Stored):
         From `sequential_monte_carlo`, the log of the marginal likelihood.
     log_evidence_error : float, optional
         The standard error of `log_evidence`.
-    _ending : dict, optional
-        The private state from which a sampler continues the chains. Leave it out.
     labels : dict, optional
         For any block that is a vector, a list with a label for each item. The regression samplers
         take them from the columns of a DataFrame.
@@ -120,7 +119,7 @@ class Trace(Stored):
     log_evidence: float | None = None
     log_evidence_error: float | None = None
     labels: dict[str, list[str]] | None = field(default=None, kw_only=True)
-    _ending: dict[str, Any] | None = field(default=None, repr=False)  # for a run to go on from
+    _ending: dict[str, Any] | None = field(default=None, kw_only=True)  # for a run to go on from
 
     def __post_init__(self) -> None:
         if len(shape := np.shape(self.draws)) != 3:
@@ -416,6 +415,12 @@ class Trace(Stored):
             divergences = stats["diverging"].sum(axis=1) if stats and "diverging" in stats else None
         changes = {"log_density": cut(self.log_density), "divergences": divergences}
         return replace(self, draws=draws, sample_stats=stats, **changes)
+
+
+# `_ending` is not for users. It is a field so that `dataclasses.replace` keeps a trace's bounds.
+_signature = inspect.signature(Trace.__init__)
+_public = [one for one in _signature.parameters.values() if one.name != "_ending"]
+vars(Trace.__init__)["__signature__"] = _signature.replace(parameters=_public)
 
 
 def _expectation(values: Array) -> Expectation:

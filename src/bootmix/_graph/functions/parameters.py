@@ -21,6 +21,14 @@ from bootmix._validation.arrays import finite_array
 
 Blocks = dict[str, tuple[int, ...]]
 SHAPED: dict[str, type[Simplex | Ordered]] = {"simplex": Simplex, "ordered": Ordered}
+DICT_START = (
+    "The start is a dict, so the function is given any data and `args` first, and then {} as "
+    "keywords. If it takes its parameters as one vector, start from a vector."
+)
+VECTOR_START = (
+    "The start is a vector, so the function is given that one vector first, and then any data and "
+    "`args`. If it takes its parameters by name, start from a dict of them."
+)
 
 
 class Parameters:
@@ -125,9 +133,27 @@ class Parameters:
 
     def call(self, function: Any, x: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """At a point on the user's scale."""
-        if self.is_named:
-            return function(*args, **self.split(x), **kwargs)
-        return function(x, *args, **kwargs)
+        try:
+            if self.is_named:
+                return function(*args, **self.split(x), **kwargs)
+            return function(x, *args, **kwargs)
+        except TypeError as error:
+            self.explain_call(error, function, args, kwargs)
+            raise
+
+    def explain_call(self, error: TypeError, function: Any, args: Any, kwargs: Any) -> None:
+        """Add a note on the two kinds of start, if the function's signature refuses this one."""
+        try:
+            signature = inspect.signature(function)
+        except (TypeError, ValueError):  # it has none
+            return
+        names = dict.fromkeys(self.keywords)
+        try:
+            signature.bind(*[0] * (not self.is_named), *args, **names, **kwargs)
+        except TypeError:
+            note = DICT_START.format(list(self.blocks)) if self.is_named else VECTOR_START
+            if note not in getattr(error, "__notes__", ()):
+                error.add_note(note)
 
     def call_free(self, function: Any, free: Any, args: Sequence[Any], kwargs: Any) -> Any:
         """A log density on the free scale, at one point or at a row for each."""

@@ -32,6 +32,10 @@ def as_array(result: Any) -> Any:
 
 def one_number(result: Any) -> Any:
     array = as_array(result) if not isinstance(result, tuple) or len(result) == 1 else None
+    if array is not None and array.size > 1:
+        raise TypeError(
+            f"A log density must be one number, not shape {array.shape}. Sum it over the data."
+        )
     if array is None or array.size != 1 or array.dtype.kind not in "biuf":
         raise TypeError(f"A log density must be one number, not {result!r:.80}.")
     return array.reshape(())

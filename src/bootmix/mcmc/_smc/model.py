@@ -169,8 +169,8 @@ class Model(UserFunction):
                 raise
         raise ValueError(
             f"The log-likelihood returned {'+inf' if value == np.inf else 'NaN'} at {where}, which "
-            "the prior allows. Return -inf where the data are impossible, or narrow the prior. "
-            "Under a prior with heavy tails, an overflow may be the cause."
+            "the prior allows. Check the data for NaN. Return -inf where the data are impossible, "
+            "or narrow the prior. Under a prior with heavy tails, an overflow may be the cause."
         )
 
     def confirm(self, particles: Particles) -> None:

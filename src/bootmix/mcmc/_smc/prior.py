@@ -106,8 +106,12 @@ def _law(law: Any, noun: str) -> Law:
         raise TypeError(f"{noun} {DISCRETE}")
     if isinstance(law, stats.rv_histogram):
         return _univariate(law(), noun)
-    if isinstance(law, list | tuple):
-        raise TypeError(f"{noun} is a list. Give each its own name, or give one law arrays.")
+    if isinstance(law, list | tuple | np.ndarray):
+        raise TypeError(
+            f"{noun} must be one frozen SciPy distribution, not {law!r:.60}. For a range, use "
+            "`stats.uniform(low, high - low)`. For a vector, give the distribution arrays as its "
+            "parameters, as in `stats.norm([0, 0], [1, 10])`."
+        )
     if isinstance(law, stats.rv_continuous) or any(kind.endswith("_gen") for kind in kinds):
         raise TypeError(f"{noun} is not frozen. Call it with its parameters, as in `norm(0, 10)`.")
     if isinstance(family, stats.rv_continuous):

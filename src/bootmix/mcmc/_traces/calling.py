@@ -48,7 +48,9 @@ class UsersFunction:
         if named is None:
             raise TypeError(
                 f"{self.noun} takes {self.signature}, which does not suit the trace's parameters "
-                f"{list(blocks)}. It is given `args`, then those that it names, and `kwargs`."
+                f"{list(blocks)}. It is given `args` first, then the parameters that it names, and "
+                "`kwargs`. Put the arguments that `args` fills before the parameters, or pass them "
+                "by name in `kwargs`. Give any other argument a value there too."
             )
         if both := [name for name in named if name in self.kwargs]:
             raise ValueError(

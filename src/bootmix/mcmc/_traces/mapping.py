@@ -75,7 +75,11 @@ class FunctionAtDraws:
         return parts
 
     def one_by_one(self, engine: Engine) -> Parts:
-        (first,) = self._call(0, 1)
+        try:
+            (first,) = self._call(0, 1)
+        except TypeError as error:
+            self.parameters.explain_call(error, self.f.function, self.f.args, self.f.kwargs)
+            raise
         form, size = ResultForm(first, self.f.noun), len(self.rows)
         n_bytes = size * sum(np.asarray(values).nbytes for values in first.values())
         require_memory(

@@ -11,8 +11,10 @@ from bootmix.mcmc._docstrings import with_shared_text
 from bootmix.mcmc._emcee.state import State
 
 BLOBS_MISSING = (
-    "log_prob_fn must return its blobs at every point, even where it is -inf, and a `State` that "
-    "is given a `log_prob` must be given them too."
+    "If log_prob_fn returns an array of terms, sum them: only the first counts as the log density, "
+    "and the rest are taken for blobs. If you do want blobs, log_prob_fn must return its blobs at "
+    "every point, even where it is -inf, and a `State` that is given a `log_prob` must be given "
+    "them too."
 )
 
 
