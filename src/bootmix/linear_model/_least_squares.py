@@ -11,7 +11,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.results import Summary
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
-from bootmix.linear_model._fitting.data import check_targets, new_rows, regression_data
+from bootmix.linear_model._fitting.data import check_signs, check_targets, new_rows, regression_data
 from bootmix.linear_model._fitting.sandwich import Residuals
 from bootmix.linear_model._fitting.scaling import divided, row_norms, storage_type
 from bootmix.linear_model._fitting.solution import LeastSquaresFit, WideRidgeFit, least_squares
@@ -435,6 +435,8 @@ class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
             "random_state": check.SEED,
         }
         if not check.choose_engine(self, compiled, issparse(X)):
+            by_rows = self.solver in ("sag", "saga") and not (issparse(X) and self.fit_intercept)
+            check_signs(sample_weight, takes_negative=by_rows)  # other solvers take square roots
             super().fit(X, y, sample_weight)
         else:
             self._fit(X, y, sample_weight, float(self.alpha), flatten_column=True)

@@ -15,6 +15,7 @@ from bootmix._core.threads import thread_count
 from bootmix._core.warning import warn
 from bootmix._validation import settings as check
 from bootmix._validation.arrays import refuse_masked_or_nat
+from bootmix.linear_model._fitting.data import check_signs
 from bootmix.linear_model._fitting.likelihood.newton import SEPARATED
 from bootmix.linear_model._logistic_fit import DEFAULTS, LogisticFitting
 from bootmix.linear_model._output.prediction import ClassifierScore, linear_predictor
@@ -169,6 +170,7 @@ class LogisticRegression(LogisticFitting, ClassifierScore, linear_model.Logistic
         if reason:
             refuse_masked_or_nat(X, "X")
             refuse_masked_or_nat(y, "y")
+            check_signs(sample_weight, self.solver != "liblinear")  # which would drop those rows
             super().fit(X, y, sample_weight, **params)
             self.engine_, self.engine_reason_ = "python", reason
         else:

@@ -18,11 +18,7 @@ from bootmix._validation.arrays import (
     check_weights,
     refuse_masked_or_nat,
 )
-from bootmix.linear_model._fitting.data import (
-    check_offsets,
-    new_rows,
-    weighted_rows,
-)
+from bootmix.linear_model._fitting.data import check_offsets, check_signs, new_rows, weighted_rows
 from bootmix.linear_model._output.prediction import row_deviations
 from bootmix.linear_model._poisson_fit import NO_OFFSET, PoissonFitting, check_counts
 from bootmix.linear_model._versions import documents_installed_settings
@@ -150,6 +146,7 @@ class PoissonRegressor(PoissonFitting, linear_model.PoissonRegressor):  # type: 
             self._fit(X, y, sample_weight, offset)
             return self
         if offset is None:
+            check_signs(sample_weight, takes_negative=True)
             super().fit(X, y, sample_weight)
         else:
             self._fit_rates(X, y, sample_weight, offset)

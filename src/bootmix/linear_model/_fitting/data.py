@@ -53,6 +53,15 @@ def shard_data(
     return X, y, weights
 
 
+def check_signs(sample_weight: Any, takes_negative: bool) -> None:
+    """For a fit that is left to scikit-learn, only some of whose solvers take negative weights."""
+    weights = numeric_array(1 if sample_weight is None else sample_weight, "`sample_weight`")
+    if (weights < 0).any() and not takes_negative:
+        raise ValueError("`sample_weight` must be finite and non-negative.")
+    if (weights < 0).any() and weights.sum() <= 0:
+        raise ValueError("`sample_weight` must have a positive sum.")
+
+
 def encode_classes(
     y: Array, shards: Shards = UNSHARDED, weights: Array | None = None
 ) -> tuple[Array, Array]:

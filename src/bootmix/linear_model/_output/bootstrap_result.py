@@ -41,8 +41,6 @@ class RegressionBootstrapResult(Stored):
         The number of resamples that have a lower rank than X.
     feature_names : list or None
         The columns of X, if it was a DataFrame.
-    _influence, _units, _notes, _test, _unidentified : object, optional
-        Private records that `bootstrap_regression` fills in.
     n_separated : int, default 0
         The number of logistic or Poisson resamples that have no finite estimate.
     family : {"gaussian", "logistic", "poisson"}, default "gaussian"
