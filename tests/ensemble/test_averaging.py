@@ -21,8 +21,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from bootmix import linear_model as linear
-from bootmix.ensemble import AveragingClassifier, AveragingRegressor
+from bootmix.ensemble import AveragingClassifier, AveragingRegressor, RandomForestRegressor
 from bootmix.ensemble._stacking import least_squares_weights, leave_one_out, log_loss_weights
+from bootmix.inference import model_probabilities
 from regression_cases import class_data, linear_data
 
 X, Y = linear_data(60, 2)
@@ -347,3 +348,16 @@ def test_the_steps_of_a_routed_pipeline_must_say_whether_they_want_weights():
         member[0].set_fit_request(sample_weight=False)
         member[1].set_fit_request(sample_weight=True)
         assert_allclose(model.fit(X, Y, weights).predict(X), expected)
+
+
+def test_bayesian_ridge_is_weighed_as_model_probabilities_weighs_it():
+    members = [("a", linear.BayesianRidge()), ("b", linear.BayesianLinearRegression())]
+    model = AveragingRegressor(members, "evidence").fit(X, Y)
+    assert_allclose(model.weights_, list(model_probabilities(model.named_estimators_).values()))
+
+
+@pytest.mark.parametrize("member", [DummyRegressor(), RandomForestRegressor(5, random_state=0)])
+def test_a_member_whose_noise_is_unknown_warns(member):
+    model = AveragingRegressor([("only", member)], "uniform").fit(X, Y)
+    with pytest.warns(RuntimeWarning, match="too small.*stacking"):
+        model.predict(X, return_std=True)

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from bootmix._core.arrays import Array
 from bootmix._core.estimators import final_step
+from bootmix._core.warning import warn
 from bootmix.ensemble._averaging_fit import Averaging
 from bootmix.ensemble._bagged.base import BaggedEnsemble
 from bootmix.ensemble._members.parallel import filters_kept
@@ -18,16 +19,24 @@ from bootmix.ensemble._members.scales import r_squared, safe_unit, warn_of_lost_
 from bootmix.ensemble._stacking import least_squares_weights, log_loss_weights
 
 
-def _moments(member: Any, X: Any, least: float) -> tuple[Array, Any]:
+def _moments(member: Any, X: Any, least: float | None) -> tuple[Array, Any]:
     """Its mean and standard deviation. One that may lack the noise is at least `least`."""
     model, rows = final_step(member, X)
     options = inspect.signature(model.predict).parameters
     ours = "include_noise" in options
     unable = ours and (issparse(rows) or getattr(model, "_solution", True) is None)
     if unable or "return_std" not in options or isinstance(model, BaggedEnsemble):
-        return model.predict(rows), least
-    mean, std = model.predict(rows, return_std=True)
-    return mean, np.maximum(std, 0 if ours else least)
+        mean, std = model.predict(rows), 0
+    else:
+        mean, std = model.predict(rows, return_std=True)
+        if ours:
+            return mean, std
+    if least is None and not np.any(std):
+        warn(
+            f"The standard deviation is too small, because this {type(model).__name__} gives no "
+            "variance for a new observation. Use weights='stacking', which measures it."
+        )
+    return mean, np.maximum(std, least or 0)
 
 
 class AveragingRegressor(RegressorMixin, Averaging):  # type: ignore[misc]
@@ -40,7 +49,7 @@ class AveragingRegressor(RegressorMixin, Averaging):  # type: ignore[misc]
     weights : {"stacking", "uniform", "bic", "evidence"}, default "stacking"
         How to weigh the members. "stacking" finds the non-negative weights with a sum of 1 that
         minimise the cross-validated squared error, and "uniform" makes them equal. "bic" and
-        "evidence" give posterior model probabilities, from the members' `bic` or `log_evidence_`.
+        "evidence" give posterior model probabilities, from the members' `bic` or evidence.
     cv : int, splitter, iterable of splits or "loo", default 5
         The folds for stacking. Leave-one-out, "loo", needs no refits for bootmix's linear models.
         If `fit` is given `groups`, an int or "loo" holds them out whole.
@@ -92,7 +101,7 @@ class AveragingRegressor(RegressorMixin, Averaging):  # type: ignore[misc]
             Whether to return the standard deviation of the mixture of the members too. That adds
             the spread between them to each one's own predictive variance, noise included. With
             stacking, a member other than bootmix's linear models adds at least its cross-validated
-            squared error.
+            squared error. Without stacking, a member that gives no such variance causes a warning.
 
         Returns
         -------
@@ -113,7 +122,7 @@ class AveragingRegressor(RegressorMixin, Averaging):  # type: ignore[misc]
         weights, means, stds = [], [], []
         for i, model, weight in self._with_weight(X):
             losses: Any = self.cv_losses_ if self._unit == 1 else self._unit_losses
-            least = 0 if self.cv_losses_ is None else self._unit * np.sqrt(losses[i])
+            least = None if self.cv_losses_ is None else self._unit * np.sqrt(losses[i])
             mean, std = _moments(model, X, least) if return_std else (model.predict(X), 0)
             weights.append(weight)
             means.append(np.ravel(mean))

@@ -23,6 +23,7 @@ from bootmix.ensemble._members.fitting import is_pairwise, rows_with_weight, tak
 from bootmix.ensemble._members.parallel import call_each, filters_kept
 from bootmix.ensemble._members.scales import warn_of_lost_splits
 from bootmix.ensemble._stacking import fitted_clone, held_out
+from bootmix.inference._evidence import Evidence
 
 SETTINGS = {"weights": check.one_of("stacking", "uniform", "bic", "evidence")}
 
@@ -330,11 +331,12 @@ def _log_evidences(named: Bunch, method: str, X: Any, y: Array, weights: Array |
     for name, member in named.items():
         model, rows = final_step(member, X)
         needed = "bic" if method == "bic" else "log_evidence_"
-        if not hasattr(model, needed):
+        own = getattr(model, "_evidence", None) if method == "evidence" else None
+        if not (isinstance(own, Evidence) or hasattr(model, needed)):
             raise ValueError(
                 f"weights={method!r} needs `{needed}`, which {name!r} lacks. bootmix's "
-                "LinearRegression, Ridge and LogisticRegression have `bic`, and its "
-                "BayesianLinearRegression and BayesianLogisticRegression `log_evidence_`."
+                "LinearRegression, Ridge and LogisticRegression have `bic`, and its BayesianRidge, "
+                "BayesianLinearRegression and BayesianLogisticRegression have an evidence."
             )
         if method == "bic" and getattr(getattr(model, "_solution", None), "residual_dof", 1) < 1e-6:
             raise ValueError(
@@ -342,7 +344,10 @@ def _log_evidences(named: Bunch, method: str, X: Any, y: Array, weights: Array |
                 "Drop it from `estimators`, or use weights='stacking'."
             )
         arguments = (rows, y) if weights is None else (rows, y, weights)
-        logs.append(-model.bic(*arguments) / 2 if method == "bic" else model.log_evidence_)
+        if method == "bic":
+            logs.append(-model.bic(*arguments) / 2)
+        else:
+            logs.append(own.log_evidence if isinstance(own, Evidence) else model.log_evidence_)
         intercepts.add(getattr(model, "fit_intercept", None))
     if method == "evidence" and intercepts >= {True, False}:
         warnings.warn(
