@@ -29,6 +29,8 @@ class SavedDraws(Stored):
     draws : ndarray
         The draws saved so far, without any warm-up. They are laid out as in
         `bootstrap_distribution` or `Trace.draws`. A mixture's components are not relabelled.
+        With `by`, the groups run from the smallest to the largest, and a statistic's entries share
+        one axis.
 
     Examples
     --------
@@ -119,6 +121,11 @@ def read_checkpoint(path: str | os.PathLike[str]) -> SavedDraws:
     kept = [one for one in records if not one.series and one.stop > settings.get("n_warmup", 0)]
     none, axis = np.empty(0, header["dtype"]).reshape(shape), shape.index(-1)
     values = np.concatenate([none, *(one.values for one in kept)], axis=axis)
+    if function == "bootstrap by groups":  # stored as (entry, replicates and other numbers, group)
+        values = np.moveaxis(
+            values[:, : settings["first_resample"] + settings["n_resamples"]], 2, 0
+        )
+        values = values[:, 0] if values.shape[1] == 1 else values
     layout = header.get("layout", {})
     draws, statistics = np.split(values, [values.shape[-1] - len(layout.get("statistics", ()))], -1)
     # An ensemble's state describes each step. Of any other, the last says all that is needed.

@@ -1,5 +1,6 @@
 """An open checkpoint: check that it belongs to this job, and save the job's work to it."""
 
+import errno
 import math
 import os
 import signal
@@ -21,6 +22,12 @@ from bootmix._execution.rounding import agree_to_rounding
 
 DEFAULT_SECONDS = 10
 MOST_UNSAVED_BYTES = 2**26
+# The arguments behind the settings that a header records under other names.
+ARGUMENTS = {
+    "bca": "`method`",
+    "studentized": "`method` or `standard_error`",
+    "first_resample": "`bootstrap_result`",
+}
 
 
 class Checkpoint:
@@ -58,7 +65,8 @@ class Checkpoint:
 
     def refuse(self, other: str) -> NoReturn:
         raise ValueError(
-            f"The checkpoint {self.path} is for {other}. Choose another path, or delete it."
+            f"The checkpoint {self.path} is for {other}. To resume it, repeat the call that began "
+            "it. To start afresh, choose another path or delete the file."
         )
 
     def add(self, record: Record) -> None:
@@ -99,8 +107,9 @@ class Checkpoint:
     def _check_header(self, found: dict[str, Any], header: dict[str, Any], own_seed: bool) -> None:
         if found["function"] != header["function"]:
             self.refuse(f"`{found['function']}`, not `{header['function']}`")
-        # The starts follow from `n_chains`, and the engine from the data, so causes come first.
-        for name in sorted(header["settings"].keys() - {"engine"}):
+        # Causes come first: the starts follow from `n_chains`, the version of the draws from the
+        # method, and the engine from the data.
+        for name in sorted(header["settings"].keys() - {"engine"}, key=lambda n: (n == "draws", n)):
             self._check_setting(name, found, header)
         for name, value in header["data"].items():
             if found["data"].get(name) != value:
@@ -113,7 +122,9 @@ class Checkpoint:
 
     def _check_setting(self, name: str, found: dict[str, Any], header: dict[str, Any]) -> None:
         if (stored := found["settings"].get(name)) != (given := header["settings"].get(name)):
-            self.refuse(f"other settings: {name}={stored!r}, not {given!r}")
+            change = f"{name}={stored!r}, not {given!r}"
+            change = f"{ARGUMENTS[name]} differs" if name in ARGUMENTS else change
+            self.refuse(f"other settings: {change}")
 
 
 @contextmanager
@@ -137,6 +148,9 @@ def open_checkpoint(
         raise TypeError(f"`checkpoint` must be a path, not {path!r:.60}.")
     if Path(path).exists() and not Path(path).is_file():
         raise ValueError(f"`checkpoint` must name a regular file, which {path} is not.")
+    if not (folder := Path(path).parent).exists():
+        message = "The folder of `checkpoint` does not exist. Create it first"
+        raise FileNotFoundError(errno.ENOENT, message, str(folder))
     header = {
         "function": function,
         "data": {name: fingerprint(value) for name, value in data.items()},

@@ -131,7 +131,8 @@ def bootstrap(
     RuntimeWarning
         If there are too few clusters, blocks or stratified rows, if one or two clusters decide the
         statistic, if independent samples share cluster labels, if `bootstrap_result` comes without
-        its `scheme`, if the statistic underflows or overflows, or if a group is too small.
+        its `scheme`, if the statistic underflows or overflows, if a group is too small, or if the
+        samples seem to need ``paired=True``.
 
     See Also
     --------

@@ -12,12 +12,14 @@ from bootmix._core.arrays import Array, precision
 from bootmix._core.muting import muted
 from bootmix._core.seeds import Seed
 from bootmix._execution.batches import KernelPace, Pace
+from bootmix._execution.checkpoints import Checkpoint
 from bootmix.stats._drawing import draw
 from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._engines.python import PythonEngine
 from bootmix.stats._grouping import Grouping, observed_rows, samples_of, scheme_of
 from bootmix.stats._intervals import Distribution, acceleration, restore_ties
 from bootmix.stats._left_out import LeftOutValues
+from bootmix.stats._pairing import could_be_paired, doubts_about_pairs, is_outside
 from bootmix.stats._resampling.base import Resampler, make_resamplers
 from bootmix.stats._resampling.samples import Samples
 from bootmix.stats._small_strata import widening
@@ -113,6 +115,15 @@ class GroupJob:
             numbers[place] = self.one(groups[place]).numbers
         return np.moveaxis(numbers, 0, -1)
 
+    def require_engine_of(self, saved: Checkpoint) -> None:
+        """The header names no engine, so the flags of the first group that was drawn show it."""
+        flags = np.concatenate([[], *(one.values[0, FLAGS] for one in saved.records)]).astype(int)
+        for unit in np.flatnonzero(~flags & Flag.TOO_SMALL)[:1]:
+            both = flags[unit], int(self.compute(unit, unit + 1)[0, FLAGS, 0])
+            was, now = ("python" if one & Flag.IN_PYTHON else "compiled" for one in both)
+            if was != now:
+                saved.refuse(f"other settings: engine={was!r}, not {now!r}")
+
     def _together(self, groups: Array, numbers: Array) -> Array:
         """Groups of one size, to the same bits as `one`. Returns which of them need no more."""
         assert self.stacker
@@ -129,6 +140,8 @@ class GroupJob:
             numbers[:, ACCELERATION] = acceleration(stack.left_out, drawn.least, drawn.greatest)
         errors = drawn.standard_error.reshape(len(groups), -1)
         is_sound = (errors > precision(self.dtype).least_squarable) & (errors < np.inf)
+        if could_be_paired(self.samples) and not self.is_bca:
+            is_sound &= ~is_outside(drawn).reshape(errors.shape)
         return stack.holds & is_sound.all(axis=1)
 
     def one(self, group: int) -> Drawn:
@@ -192,6 +205,7 @@ class GroupJob:
         factor = widening(engine, drawn.standard_error)
         numbers[:, WIDENING] = 1 if factor is None else factor
         messages = doubts_about_values(engine, drawn.standard_error)
+        messages += doubts_about_pairs(engine, drawn, self.is_bca)
         if self.scheme is not None:
             messages += doubts_about_design(engine.resamplers) or left_out.doubts(units)
         in_python = engine.name == "python"
@@ -204,8 +218,8 @@ class GroupJob:
             yield (
                 f"{self._some(small)} too small for an interval, which is NaN there. A group needs "
                 "two or more rows or clusters, more rows than strata, two or more clusters in "
-                "each stratum of `Clustered`, and more rows than a block has. Merge or drop the "
-                "small groups in `by`."
+                "each stratum of `Clustered`, more rows than a block has, and 10 or more rows if "
+                "`Block` has no `length`. Merge or drop the small groups in `by`."
             )
         if len(doubted := np.flatnonzero(flags & Flag.DOUBTED)):
             messages = " ".join(self.one(doubted[0]).messages)

@@ -60,6 +60,7 @@ class Distribution:
         self.acceleration: Array | None = None  # until BCa needs it
         self.rescaled: Array | None = None  # the replicates, for the studentized interval
         self.name_of: Callable[[int], str] | None = None  # the group that a slice belongs to
+        self.advice = ""  # to try first, if the replicates lie on one side of the estimate
 
     @property
     def has_bca(self) -> bool:
@@ -152,7 +153,8 @@ class Distribution:
         else:
             reason = (
                 "The bootstrap distribution is constant, lies wholly on one side of the estimate, "
-                "or is too skewed for this confidence level. Try method='percentile'."
+                "or is too skewed for this confidence level. "
+                f"{self.advice + ' Otherwise try' if self.advice else 'Try'} method='percentile'."
             )
         name = "BCa" if method == "bca" else method
         return f"The {name} confidence interval cannot be calculated. {reason}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from bootmix._core.arrays import standard_deviation
 from bootmix.stats._engines.choice import choose_engine
+from bootmix.stats._pairing import advising_pairs
 from bootmix.stats._resampling.base import make_resamplers
 from bootmix.stats._resampling.samples import check_samples
 from bootmix.stats._results import JackknifeResult
@@ -53,7 +54,7 @@ def jackknife(data: Any, statistic: Callable[..., Any], *, paired: bool = False)
     values = np.empty((*estimate.shape, sum(samples.sizes)), engine.dtype)
     bias, error = np.zeros(estimate.shape), np.zeros(estimate.shape)
     start = 0
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), advising_pairs(samples):
         for part, n in enumerate(samples.sizes):
             left_out = np.concatenate(list(engine.left_out(part)), axis=-1, dtype=np.float64)
             values[..., start : start + n] = left_out

@@ -10,6 +10,7 @@ from bootmix._core.arrays import Array
 from bootmix._core.muting import muted
 from bootmix.stats._engines.compiled import Engine
 from bootmix.stats._intervals import Distribution, acceleration
+from bootmix.stats._pairing import advising_pairs
 from bootmix.stats._resampling.base import Repeated
 from bootmix.stats._resampling.clustered import ClusterResampler
 
@@ -24,7 +25,8 @@ class LeftOutValues:
         self.clustered: dict[int, list[Array]] = {}
 
     def acceleration(self, drawn: Distribution) -> Array:
-        return acceleration(self.independent_parts, drawn.least, drawn.greatest)
+        with advising_pairs(self.engine.samples):
+            return acceleration(self.independent_parts, drawn.least, drawn.greatest)
 
     def independent_parts(self) -> list[Iterable[Array | Repeated]]:
         parts = []

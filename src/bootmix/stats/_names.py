@@ -134,9 +134,14 @@ def by_name(values: Any, names: list[Any] | None, n_later_axes: int) -> Any:
     """A dict or a Series is put in the order of the statistic's names. Anything else is kept."""
     if not (isinstance(values, Mapping) or (names and _is_series(values))):
         return values
-    if set(values.keys()) != set(names or ()):
+    if not names:
+        raise ValueError(
+            "`null` has names, but the statistic has none, since it does not return a dict. Pass a "
+            "number or an array."
+        )
+    if set(values.keys()) != set(names):
         raise ValueError(
             f"`null` has the names {list(values.keys())!r:.200}, but the statistic has "
             f"{names!r:.200}. Pass a value for each name, or an array."
         )
-    return np.reshape([values[name] for name in names or ()], (-1, *[1] * n_later_axes))
+    return np.reshape([values[name] for name in names], (-1, *[1] * n_later_axes))

@@ -32,6 +32,7 @@ from bootmix.stats._groups import (
 )
 from bootmix.stats._intervals import Distribution
 from bootmix.stats._left_out import LeftOutValues
+from bootmix.stats._pairing import ADVICE, could_be_paired, doubts_about_pairs, is_outside
 from bootmix.stats._previous import PreviousResults, is_design
 from bootmix.stats._resampling.base import Resampler
 from bootmix.stats._resampling.clustered import RaoWuResampler
@@ -115,6 +116,8 @@ class Run:
         self._warn_if_forgotten()
         for message in doubts_about_values(chosen, summary[2]):
             warn(message)
+        for message in doubts_about_pairs(chosen, drawn, self.method == "bca"):
+            warn(message)
         shown = distribution, estimate, summary, chosen.reason, chosen.name
         labels = {"names": chosen.python.naming.names, "_rescaled": rescaled}
         return self._result(*shown, units, draws, factor, drawn.acceleration, labels)
@@ -152,6 +155,8 @@ class Run:
         by = {"by": grouping.identity()}
         with self._saving(self.samples, by, settings, unit_shape, np.float64) as saved:
             job.seed = self.seed = saved.seed if saved else self.seed
+            if saved:
+                job.require_engine_of(saved)
             label = "groups" if self.progress else None
             fill(job, found, range(n_groups), label, saved)
         numbers = found.rest
@@ -237,6 +242,8 @@ class Run:
     def _summary(self, drawn: Distribution, factor: Array | None) -> Array:
         """The low and high ends, the standard error and the bias, for each entry."""
         alpha = (1 - self.confidence_level) / (2 if self.alternative == "two-sided" else 1)
+        if self.method == "bca" and could_be_paired(self.samples) and is_outside(drawn).any():
+            drawn.advice = ADVICE
         ends, error = drawn.interval(self.method, alpha), drawn.standard_error
         if factor is not None:
             widened = drawn.widened(ends, self.method, factor)

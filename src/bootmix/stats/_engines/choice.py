@@ -47,7 +47,7 @@ def choose_engine(
     warn = partial(warnings.warn, category=RuntimeWarning, stacklevel=stacklevel + 1)
     function, n_samples = unwrap(statistic)[0], len(samples.arrays)
     builtin = samples.frame is None and is_builtin(statistic, n_samples)
-    if len(resamplers) > 1 and _needs_pairs(function):
+    if len(resamplers) > 1 and needs_pairs(function):
         warn(
             "Without `paired=True` the samples are resampled apart, which destroys their "
             "correlation. Pass `paired=True` to draw the same rows from each.",
@@ -157,7 +157,7 @@ def _recorded(
     return formula, "" if is_mild(doubt) and not formula.has_python_truths else doubt
 
 
-def _needs_pairs(function: Any) -> bool:
+def needs_pairs(function: Any) -> bool:
     return (
         function is correlation
         or function is auc

@@ -135,10 +135,15 @@ def make_resamplers(scheme: Any, samples: Samples) -> list[Resampler]:
     listed = isinstance(scheme, list | tuple)
     schemes = scheme if listed else [scheme] * len(sizes)
     for one in schemes:
+        if isinstance(one, type) and issubclass(one, Scheme):
+            raise TypeError(
+                f"`scheme` must be an instance, not a class. Call it: `{one.__name__}(...)`."
+            )
         if not isinstance(one, Scheme | None):
             raise TypeError(
                 "`scheme` must be an instance of Stratified, Clustered, Block or another of "
-                f"bootmix's schemes, not {one!r:.60}."
+                f"bootmix's schemes, not of {type(one).__name__}. If you have a label for each "
+                "row, pass `Clustered(labels)` or `Stratified(labels)`."
             )
     if len(schemes) > len(sizes) == 1:
         raise ValueError(

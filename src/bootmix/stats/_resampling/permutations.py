@@ -199,7 +199,8 @@ def _labels(scheme: Any, sizes: list[int]) -> tuple[Array, Array | None]:
     if {type(one) for one in schemes} not in ({Stratified}, {Clustered}):
         raise TypeError(
             "`scheme` must be a Stratified or a Clustered, or a list of either with one for each "
-            f"sample, not {scheme!r:.60}. Spell out any counted rows with `np.repeat`."
+            "sample. Pass labels as `Stratified(labels)` or `Clustered(labels)`, and spell out any "
+            "counted rows with `np.repeat`."
         )
     if len(schemes) not in (1, len(sizes)):
         raise ValueError(

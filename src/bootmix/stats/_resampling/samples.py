@@ -80,7 +80,7 @@ def check_samples(data: Any, axis: Any, paired: Any, is_counted: bool = False) -
         arrays.append(array := sample_array(sample, f"Sample {index} of `data`"))
         if array.ndim == 0:
             raise ValueError(
-                "`data` must be a sequence of samples, but holds a single "
+                f"`data` must be a sequence of samples, but its item {index} is a single "
                 f"{'number' if is_numeric(array) else 'label'}. Pass one sample `x` as `(x,)`."
             )
     ndim, whole_axis = max([array.ndim for array in arrays]), None
