@@ -29,9 +29,12 @@ def test_forgotten_pairs_get_one_warning(method, engine, by):
 
 @pytest.mark.parametrize("method", ["percentile", "BCa"])
 def test_heavy_tails_do_not_hide_forgotten_pairs(method):
-    sizes = np.exp(3 * X)
+    rng = np.random.default_rng(0)
+    score = (truth := rng.random(1200) < 0.2) / 2 + rng.random(1200)
     with pytest.warns(RuntimeWarning, match="paired=True"):
-        bootstrap((sizes, sizes), lambda x, y: np.mean(np.minimum(x, y)), method=method, **FEW)
+        bootstrap(
+            (truth, score), lambda x, y: np.mean(x / y), method=method, n_resamples=999, rng=0
+        )
 
 
 def test_a_known_statistic_of_pairs_is_not_warned_of_twice():

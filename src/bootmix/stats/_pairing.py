@@ -17,6 +17,7 @@ ADVICE = "If the samples describe the same rows, pass `paired=True`."
 # An estimate is far from its replicates if there are this many, and it lies beyond them all and
 # this many interquartile ranges from their median. That is four standard errors if they are normal.
 LEAST_REPLICATES, LEAST_RANGES = 20, 3
+AMPLE_REPLICATES = 999  # for each slice. To lie beyond so many is enough, as under heavy tails.
 
 
 def could_be_paired(samples: Samples) -> bool:
@@ -50,8 +51,11 @@ def doubts_about_pairs(engine: Engine, drawn: Distribution, is_bca: bool) -> lis
         return []
     with np.errstate(all="ignore"):
         low, median, high = np.quantile(drawn.values, [0.25, 0.5, 0.75], axis=1)
-        far = outside & ((gap := np.abs(drawn.estimate - median)) > LEAST_RANGES * (high - low))
-    if drawn.values.shape[1] < LEAST_REPLICATES or not far.any():
+        gap, size = np.abs(drawn.estimate - median), drawn.values.shape[1]
+        far = outside & (
+            (gap > LEAST_RANGES * (high - low)) | (size >= AMPLE_REPLICATES * len(gap))
+        )
+    if size < LEAST_REPLICATES or not far.any():
         return []
     if needs_pairs(unwrap(engine.python.statistic)[0]):  # `choose_engine` has warned
         return []
@@ -63,7 +67,7 @@ def doubts_about_pairs(engine: Engine, drawn: Distribution, is_bca: bool) -> lis
         stays, moves = (np.abs(np.ravel(one) - drawn.estimate) for one in (together, apart))
         if (far & (stays < gap / 100) & (moves > gap / 4)).any():
             return [
-                "The estimate lies far outside all its replicates, so the interval is wrong. The "
+                "The estimate lies outside all its replicates, so the interval is wrong. The "
                 "statistic matches up the rows of the samples, which were resampled apart. "
                 + ADVICE
             ]
