@@ -105,6 +105,8 @@ def test_no_growth_over_a_thousand_calls(name):
         for _ in range(calls):
             function(*arrays)
         gc.collect()
+        # Python's cache of attribute names holds a few thousand blocks, and its size wanders.
+        (sys._clear_internal_caches if sys.version_info >= (3, 13) else sys._clear_type_cache)()
         return np.array([sys.getallocatedblocks(), resident_bytes()])
 
     before = after(100)
