@@ -311,8 +311,9 @@ def predict(
     cdef double[:, ::1] scratch = np.empty((n_threads, pass_doubles(&rows, fit)))
     cdef Py_ssize_t block, n_far = 0
     for block in prange(start, stop, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        if in_single(&rows, fit):
-            n_far += single_tile.predict_block(&rows, fit, block, &scratch[threadid(), 0], output)
-        else:
-            n_far += tile.predict_block(&rows, fit, block, &scratch[threadid(), 0], output)
+        n_far += (
+            single_tile.predict_block(&rows, fit, block, &scratch[threadid(), 0], output)
+            if in_single(&rows, fit)
+            else tile.predict_block(&rows, fit, block, &scratch[threadid(), 0], output)
+        )
     return n_far
