@@ -1,5 +1,5 @@
 project(
-  'bootmix', 'c', 'cython',
+  'bootmix', 'c',
   version: '0.2.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.4',

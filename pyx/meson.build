@@ -8,7 +8,9 @@ dependencies = [
   meson.get_compiler('c').find_library('m', required: false),
 ]
 
-cython = find_program('cython')
+# All modules must come from this one Cython, because they share its runtime code. Meson's own rule
+# for Cython would search the PATH again when it builds, and might find another version.
+cython = find_program('cython', version: '>=3.1')
 cython_args = [
   '-I', meson.current_source_dir(), '-I', meson.project_source_root() / 'src',
   '--shared=' + package + '.cython_shared',
@@ -86,14 +88,26 @@ py.extension_module(
 )
 
 # These have no vector code, so they are built once.
-foreach path : [
+scalar_kernels = [
   'core/enums', 'core/machine', 'core/matrix', 'core/merge', 'mcmc/ensemble', 'mcmc/finite',
   'mcmc/gibbs', 'trees/choices',
 ]
+
+sources = {}
+foreach path : scalar_kernels + kernels.keys()
   name = path.split('/')[1]
+  source = custom_target(
+    input: path + '.pyx',
+    output: name + '.c',
+    depfile: name + '.c.dep',
+    command: [cython, '-M', cython_args, '--module-name', package + '.' + name, '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  sources += {path: source}
+endforeach
+
+foreach path : scalar_kernels
   py.extension_module(
-    name, path + '.pyx',
-    cython_args: cython_args + ['--module-name', package + '.' + name],
+    path.split('/')[1], sources[path],
     c_args: ['-DBOOTMIX_BOUNDSCHECK=@0@'.format(get_option('boundscheck').to_int())] + unfused,
     include_directories: 'core',
     dependencies: dependencies,
@@ -102,19 +116,13 @@ foreach path : [
   )
 endforeach
 
-# Cython runs once for each kernel. Only the name of its entry point differs between the variants.
+# Only the name of a kernel's entry point differs between its variants.
 foreach path, kernel_flags : kernels
   name = path.split('/')[1]
-  source = custom_target(
-    input: path + '.pyx',
-    output: name + '.c',
-    depfile: name + '.c.dep',
-    command: [cython, '-M', cython_args, '--module-name', package + '.' + name, '@INPUT@', '-o', '@OUTPUT@'],
-  )
   foreach variant, variant_flags : variants
     rename = '-DPyInit_@0@=PyInit_@0@_@1@'.format(name, variant)
     py.extension_module(
-      name + '_' + variant, source,
+      name + '_' + variant, sources[path],
       c_args: [rename, '-fno-math-errno'] + variant_flags + kernel_flags,
       include_directories: ['core', 'graph'],
       dependencies: dependencies + (name == 'interpreter' ? [dependency('numpy')] : []),
