@@ -140,7 +140,9 @@ def test_it_predicts_where_bootmix_cannot_be_imported(tmp_path):
     ids=name,
 )
 def test_onnx(model):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    # skl2onnx 1.20 cannot be imported beside scikit-learn 1.10.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    runtime = pytest.importorskip("onnxruntime")
     rows = X.to_numpy(np.float32)
     ours = fitted(model, rows)
     graph = skl2onnx.to_onnx(to_sklearn(ours), rows[:1]).SerializeToString()

@@ -22,7 +22,7 @@ from bootmix.linear_model import BayesianLinearRegression
 
 # The fitted attributes of each namesake. bootmix's own would go stale when the copy is refitted.
 BAGGING = "estimator_ estimators_ estimators_features_ oob_score_"
-FOREST = "estimator_ estimators_ n_outputs_ oob_score_"
+FOREST = "estimator_ estimators_ n_outputs_ oob_score_ is_categorical_ _preprocessor"
 MIXTURE = """weights_ means_ covariances_ precisions_ precisions_cholesky_ converged_ n_iter_
     lower_bound_ lower_bounds_"""
 ATTRIBUTES = {

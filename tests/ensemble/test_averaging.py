@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn import model_selection as splitters
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
@@ -155,7 +155,23 @@ def test_each_member_chooses_its_weights(routing):
     assert_allclose(closed, model.cv_losses_)
 
 
-def test_weights_that_no_member_has_chosen(routing):
+@pytest.fixture
+def no_automatic_requests():
+    """From 1.10 on, scikit-learn's estimators request weights unless this is turned off."""
+    with config_context(
+        **dict.fromkeys({"enable_metadata_auto_requests"} & {*get_config()}, False)
+    ):
+        yield
+
+
+@pytest.mark.skipif("enable_metadata_auto_requests" not in get_config(), reason="new in 1.10")
+def test_automatic_requests_take_the_weights_to_the_members(routing):
+    model = make_pipeline(AveragingRegressor(PAIR)).fit(X, Y, sample_weight=WEIGHTS)[0]
+    assert_allclose(model.cv_losses_, AveragingRegressor(PAIR).fit(X, Y, WEIGHTS).cv_losses_)
+    assert_allclose(model.estimators_[1].constant_, np.average(Y, weights=WEIGHTS))
+
+
+def test_weights_that_no_member_has_chosen(routing, no_automatic_requests):
     model = AveragingRegressor(PAIR)
     with pytest.raises(UnsetMetadataPassedError):
         make_pipeline(model).fit(X, Y, sample_weight=WEIGHTS)
@@ -338,7 +354,7 @@ def test_a_row_with_no_group_is_a_group_of_its_own(cv, dtype):
     assert_array_equal(model.fit(X, Y, groups=groups).cv_losses_, expected)
 
 
-def test_the_steps_of_a_routed_pipeline_must_say_whether_they_want_weights():
+def test_the_steps_of_a_routed_pipeline_must_say_whether_they_want_weights(no_automatic_requests):
     weights, member = np.arange(1.0, 61), make_pipeline(StandardScaler(), linear.Ridge())
     model = AveragingRegressor([("a", member)])
     expected = model.fit(X, Y, weights).predict(X)

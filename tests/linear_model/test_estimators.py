@@ -54,7 +54,7 @@ def test_attributes_have_scikit_learns_shapes_and_types(name, dtype, fit_interce
         model.fit(X.astype(dtype), y)
     for attribute in (name for name in vars(peer) if name.endswith("_")):
         found, expected = (np.asarray(getattr(model, attribute)) for model in (mine, peer))
-        assert (found.shape, found.dtype) == (expected.shape, expected.dtype), attribute
+        assert (found.shape, found.dtype.type) == (expected.shape, expected.dtype.type), attribute
 
 
 @each_estimator

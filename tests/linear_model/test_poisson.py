@@ -1,7 +1,6 @@
 """`PoissonRegressor` against scikit-learn, closed forms and hard data."""
 
 import pickle
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -225,7 +224,5 @@ def test_the_settings_that_scikit_learn_1_10_adds():
     vars(model).update(solver="auto", l1_ratio=0.0)
     assert model.fit([[0], [1], [2]], [1, 2, 5]).engine_ == "compiled"
     assert model.solver_ == "lbfgs"
-    vars(model).update(solver="lbfgs", l1_ratio=0.5)
-    with suppress(ValueError):  # which 1.10 raises, since that solver has no L1 penalty
-        model.fit([[0], [1], [2]], [1, 2, 5])
-    assert "l1_ratio" in model.engine_reason_
+    vars(model).update(solver=PoissonRegressor().solver, l1_ratio=0.5)
+    assert "l1_ratio" in model.fit([[0], [1], [2]], [1, 2, 5]).engine_reason_

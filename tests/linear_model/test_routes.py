@@ -104,9 +104,11 @@ def test_dummy_and_constant_columns_give_the_least_norm(no_householder, dtype):
     X, y = conditioned(500, 40, dtype=dtype)
     X = np.c_[X[:, 0], np.eye(7)[np.arange(500) % 7], X, np.full(500, 0.3)].astype(dtype)
     X[:, 20] *= 1e4
-    model, (coef, solver, squares) = LinearRegression().fit(X, y), by_svd(X, y)
+    model, (_, solver, squares) = LinearRegression().fit(X, y), by_svd(X, y)
     assert model.rank_ == 46
-    assert error(model.coef_, coef) < 1e3 * np.finfo(dtype).eps
+    # The large column can cost the SVD five digits. Scaling it does not change the null space.
+    units = np.where(np.arange(49) == 20, 2.0**13, 1)
+    assert error(model.coef_, by_svd(X / units, y)[0] / units) < 1e3 * np.finfo(dtype).eps
     variances = squares / (500 - 47) * np.square(solver).sum(axis=1)
     assert_allclose(model.coef_stderr_**2, variances, rtol=1e-7, atol=1e-20)
     assert_array_equal(np.flatnonzero(model._solution.identified()), np.arange(9, 48))

@@ -41,7 +41,8 @@ def objective(model, X, y):
     if model.coef_.ndim == 1:
         return np.mean(np.exp(predictors[:, 0]) - y * predictors[:, 0]) + model.alpha * squares
     logits = np.c_[np.zeros(len(X)), predictors][:, -len(model.classes_) :]
-    return squares / model.C - log_softmax(logits, axis=1)[np.arange(len(y)), y].sum()
+    strength = model.alpha if model.C == "deprecated" else 1 / model.C
+    return strength * squares - log_softmax(logits, axis=1)[np.arange(len(y)), y].sum()
 
 
 def reshaped(X, columns):

@@ -7,9 +7,9 @@ classes and modules can be renamed freely. The names in `_stored` cannot: a clas
 translates the stored name in its own `__setstate__`.
 """
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib import import_module
-from inspect import ismemberdescriptor
+from inspect import ismemberdescriptor, signature
 from typing import Any, ClassVar
 
 FORMAT = 1
@@ -39,6 +39,8 @@ class Stored:
         for name in [n for n in state if ismemberdescriptor(getattr(type(self), n, None))]:
             object.__setattr__(self, name, state.pop(name))
         vars(self).update(state)
+        if hasattr(type(self), "get_params"):
+            _add_missing_settings(self, set())
 
 
 class StoredPart:
@@ -104,6 +106,37 @@ def publish(namespace: dict[str, Any]) -> None:
     for name in namespace["__all__"]:
         if callable(namespace.get(name)):
             namespace[name].__module__ = namespace["__name__"]
+            # Python 3.13.0 keeps this, and `inspect` would show that line of the package's file.
+            if "__firstlineno__" in getattr(namespace[name], "__dict__", ()):
+                del namespace[name].__firstlineno__
+
+
+def _add_missing_settings(thing: Any, seen: set[int]) -> None:
+    """Give their defaults to the settings that scikit-learn has gained since a pickle was made.
+
+    This reaches the estimators of scikit-learn's that `thing` holds, such as an unfitted tree.
+    """
+    if id(thing) in seen:
+        return
+    seen.add(id(thing))
+    if isinstance(thing, list | tuple):
+        parts = thing
+    else:
+        for name, default in _defaults(type(thing)):  # type: ignore[arg-type]
+            vars(thing).setdefault(name, default)
+        parts = list(vars(thing).values())
+    for part in parts:
+        kind = type(part)
+        is_theirs = hasattr(kind, "get_params") and kind.__module__.startswith("sklearn.")
+        if is_theirs or kind in (list, tuple):
+            _add_missing_settings(part, seen)
+
+
+@lru_cache(64)
+def _defaults(kind: type) -> list[tuple[str, Any]]:
+    settings = signature(kind.__init__).parameters.values()  # type: ignore[misc]
+    optional = (one for one in settings if one.default is not one.empty)
+    return [(one.name, one.default) for one in optional if not hasattr(kind, one.name)]
 
 
 def _check_format(number: int, what: str) -> None:

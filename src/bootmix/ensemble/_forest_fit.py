@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import assert_all_finite
+from sklearn.utils import assert_all_finite, check_X_y
 from sklearn.utils.validation import check_is_fitted
 
 from bootmix._core.arrays import Array
@@ -16,7 +16,7 @@ from bootmix._validation import settings as check
 from bootmix._validation.arrays import check_weights, refuse_masked_or_nat
 from bootmix._validation.estimators import validated
 from bootmix._validation.limits import require_memory
-from bootmix.ensemble._bagged import base, growth, out_of_bag
+from bootmix.ensemble._bagged import base, categories, growth, out_of_bag
 from bootmix.ensemble._bagged.members import EstimatorList, Members
 from bootmix.ensemble._members.draws import MemberDraws
 from bootmix.ensemble._members.parallel import filters_kept
@@ -43,6 +43,8 @@ def criterion_among(*names: str) -> check.Rule:
     return description, lambda v: holds(v) or "Criterion" in [c.__name__ for c in type(v).__mro__]
 
 
+ARRAY_LIKE: check.Rule = "an array-like", lambda v: hasattr(v, "__len__") and not isinstance(v, str)
+CATEGORIES = check.optional(either(check.one_of("from_dtype"), ARRAY_LIKE))
 SETTINGS = base.SETTINGS | {
     "oob_score": either(check.BOOLEAN, ("a callable", callable)),
     "max_samples": check.optional(either(check.integer(1), check.POSITIVE)),
@@ -59,9 +61,7 @@ SETTINGS = base.SETTINGS | {
     "max_leaf_nodes": check.optional(check.integer(2)),
     "min_impurity_decrease": check.NON_NEGATIVE,
     "ccp_alpha": check.NON_NEGATIVE,
-    "monotonic_cst": check.optional(
-        ("an array-like", lambda v: hasattr(v, "__len__") and not isinstance(v, str))
-    ),
+    "monotonic_cst": check.optional(ARRAY_LIKE),
 }
 # The kernel takes a sparse X in dense form if that has so few cells in all, or for each entry.
 SMALL_MATRIX, CELLS_PER_ENTRY = 2**16, 16
@@ -70,6 +70,7 @@ SMALL_MATRIX, CELLS_PER_ENTRY = 2**16, 16
 class RandomForest(base.BaggedEnsemble):
     """A subclass supplies `_settings`, `_targets` and `_weights`."""
 
+    _stored = f"{base.BaggedEnsemble._stored} preprocessor"
     _settings: ClassVar[dict[str, check.Rule]]
 
     @filters_kept()
@@ -109,8 +110,7 @@ class RandomForest(base.BaggedEnsemble):
         weights = self._weights(y, check_weights(sample_weight, len(y)))
         draws = self._plan_draws(X.shape[0], X.shape[1], weights, warm=bool(earlier))
         if new:
-            settings = {name: getattr(self, name) for name in self.estimator_params}
-            self.estimator_ = type(self.estimator)().set_params(**settings | {"random_state": None})
+            self.estimator_ = self._unfitted_tree()
             balanced = self.bootstrap and self.class_weight == "balanced_subsample"
             weighting = growth.Weighting(None if self.bootstrap else weights, balanced)
             members = growth.fit_members(self, draws, new, X, y, {}, weighting)
@@ -218,6 +218,14 @@ class RandomForest(base.BaggedEnsemble):
             self._current_members()
         return super().__getstate__()
 
+    def _unfitted_tree(self) -> Any:
+        tree = type(self.estimator)()
+        known = tree.get_params()  # a pickle may list those of another version of scikit-learn
+        settings = {name: getattr(self, name) for name in self.estimator_params if name in known}
+        if "categorical_features" in known:  # the trees see neither names nor types
+            settings["categorical_features"] = categories.mask_of(self)
+        return tree.set_params(**settings | {"random_state": None})
+
     def _as_samples(self, rows: Array) -> Array:
         return rows if self.bootstrap else np.sort(rows)
 
@@ -234,6 +242,8 @@ class RandomForest(base.BaggedEnsemble):
 
     def _check_settings(self) -> None:
         check.check_settings(self, self._settings)
+        if hasattr(self, "categorical_features"):
+            check.check_settings(self, {"categorical_features": CATEGORIES})
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
@@ -253,7 +263,11 @@ class RandomForest(base.BaggedEnsemble):
             )
         refuse_masked_or_nat(X, "X")
         refuse_masked_or_nat(y, "y")
-        X, y = validated(self, X, y, multi_output=True, reset=not warm, **base.ROWS)
+        if categories.find(self, X, warm):
+            X = categories.numbered(self, X, reset=True)
+            X, y = check_X_y(X, y, multi_output=True, estimator=self, **base.ROWS)
+        else:
+            X, y = validated(self, X, y, multi_output=True, reset=not warm, **base.ROWS)
         if issparse(X):
             assert_all_finite(X, input_name="X")
             if X.shape[0] * X.shape[1] <= max(SMALL_MATRIX, CELLS_PER_ENTRY * X.nnz):
@@ -285,6 +299,9 @@ class RandomForest(base.BaggedEnsemble):
         return MemberDraws(self._seed(warm), n, n_draws, d, d, bool(self.bootstrap), False, chances)
 
     def _new_rows(self, X: Any) -> Any:
+        if categories.mask_of(self) is not None:
+            refuse_masked_or_nat(X, "X")
+            return categories.numbered(self, X, reset=False)
         if issparse(X := super()._new_rows(X)):  # as in scikit-learn, it may not hold NaN
             assert_all_finite(X, input_name="X")
         return X

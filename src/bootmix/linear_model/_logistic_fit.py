@@ -31,6 +31,19 @@ DEFAULTS = linear_model.LogisticRegression().get_params()
 UNPENALISED = "alpha=0" if "alpha" in DEFAULTS else "C=np.inf"
 
 
+def in_installed_terms(state: dict[str, Any]) -> dict[str, Any]:
+    """A pickle's state, with its `penalty` put as `C` or `l1_ratio` if scikit-learn has none."""
+    state = DEFAULTS | state
+    if "penalty" in DEFAULTS or "penalty" not in state:
+        return state
+    penalty = state.pop("penalty")
+    if penalty is None:
+        state["C"] = np.inf
+    elif penalty in ("l1", "l2"):
+        state["l1_ratio"] = float(penalty == "l1")
+    return state
+
+
 class LogisticFitting(LikelihoodMixin, BaseEstimator):  # type: ignore[misc]
     """It comes before scikit-learn's class among the bases of `LogisticRegression`."""
 

@@ -17,21 +17,28 @@ from bootmix._validation import settings as check
 from bootmix._validation.arrays import refuse_masked_or_nat
 from bootmix.linear_model._fitting.data import check_signs
 from bootmix.linear_model._fitting.likelihood.newton import SEPARATED
-from bootmix.linear_model._logistic_fit import DEFAULTS, LogisticFitting
+from bootmix.linear_model._logistic_fit import DEFAULTS, LogisticFitting, in_installed_terms
 from bootmix.linear_model._output.prediction import ClassifierScore, linear_predictor
 from bootmix.linear_model._versions import documents_installed_settings
+
+
+def _default_or(name: str, earlier: Any) -> check.Rule:
+    """scikit-learn 1.10's default is "deprecated", but a pickle may hold the `earlier` one."""
+    description, holds = check.equal_to(earlier)
+    return description, lambda v: holds(v) or check.equal_to(DEFAULTS[name])[1](v)
+
 
 # Other settings go to scikit-learn, which runs them or says what is wrong with them.
 SUPPORTED = {
     "solver": check.one_of(DEFAULTS["solver"], "lbfgs", "newton-cg", "newton-cholesky"),
     "l1_ratio": check.equal_to(0),
-    "dual": check.equal_to(DEFAULTS["dual"]),
+    "dual": _default_or("dual", False),
     "n_jobs": check.equal_to(None),
     "tol": check.NON_NEGATIVE,
     "max_iter": check.integer(0),
     "fit_intercept": check.BOOLEAN,
     "warm_start": check.BOOLEAN,
-    "intercept_scaling": check.equal_to(DEFAULTS["intercept_scaling"]),
+    "intercept_scaling": _default_or("intercept_scaling", 1),
     "class_weight": ("a weighting", lambda v: isinstance(v, dict) or v in (None, "balanced")),
     "random_state": check.SEED,
     "verbose": check.VERBOSITY,
@@ -369,5 +376,4 @@ class LogisticRegression(LogisticFitting, ClassifierScore, linear_model.Logistic
         return not np.any(wrong if sample_weight is None else wrong * np.asarray(sample_weight))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # A pickle made beside an earlier scikit-learn lacks the later settings.
-        super().__setstate__(DEFAULTS | state)
+        super().__setstate__(in_installed_terms(state))

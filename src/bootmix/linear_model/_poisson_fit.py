@@ -129,6 +129,7 @@ class PoissonFitting(LikelihoodMixin, BaseEstimator):  # type: ignore[misc]
         self.n_iter_ = outcome.n_iter
         if hasattr(self, "l1_ratio"):  # as scikit-learn does from 1.10 on
             self.solver_ = self.solver.replace("auto", "lbfgs")
+            self.intercept_ = table.dtype.type(self.intercept_)
         self._keep(problem, outcome)
 
     def _problem(

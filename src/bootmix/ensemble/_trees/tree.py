@@ -88,6 +88,8 @@ class Tree(StoredPart, kind="tree"):
         theirs["threshold"] = np.where(leaf, -2, nodes["threshold"])
         theirs["impurity"], theirs["missing_go_to_left"] = impurity, nodes["leaf"] == -1
         theirs["n_node_samples"], theirs["weighted_n_node_samples"] = counts, weights
+        if "split_kind" in theirs.dtype.names:  # from scikit-learn 1.10 on
+            theirs["split_kind"] = np.where(leaf, -1, 0)  # none, or by a threshold
         values = values.reshape(-1, *state["values"].shape[1:])
         state = {"max_depth": depth, "node_count": len(nodes), "nodes": theirs, "values": values}
         member = deepcopy(template)
