@@ -350,7 +350,9 @@ def test_groups_that_hold_a_whole_class_give_way_to_ungrouped_folds(cv, classes)
 def test_a_row_with_no_group_is_a_group_of_its_own(cv, dtype):
     rows, model = np.arange(60), AveragingRegressor(polynomials(linear.Ridge()), cv=cv)
     groups = pd.Series(rows // 6).astype(dtype).mask(rows % 7 == 0)
-    expected = model.fit(X, Y, groups=np.where(rows % 7, rows // 6, 100 + rows)).cv_losses_
+    # In order of first appearance, since `GroupKFold` places groups of one size by their labels.
+    numbers = pd.factorize(np.where(rows % 7, rows // 6, 100 + rows))[0]
+    expected = model.fit(X, Y, groups=numbers).cv_losses_
     assert_array_equal(model.fit(X, Y, groups=groups).cv_losses_, expected)
 
 
