@@ -7,6 +7,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import ensemble as theirs
@@ -30,6 +31,7 @@ NEW, NEW_Y = make_friedman1(2000, 6, noise=1, random_state=1)
 LABELS = np.array(["low", "mid", "top"])[np.digitize(Y, [13, 21])]
 HOLED = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
 WEIGHTS = np.arange(300) % 4 * 1.0
+OLDEST = sklearn.__version__.startswith("1.8.")
 CASES = {
     "one target": (RandomForestRegressor(max_features=2), X, Y, None),
     "two targets": (RandomForestRegressor(max_leaf_nodes=20), HOLED, np.c_[Y, X[:, 0]], None),
@@ -69,7 +71,8 @@ def test_every_method_agrees_with_scikit_learn_on_the_same_trees(case):
     assert ours.engine_ == ("python" if cause else "compiled")
     assert cause in ours.engine_reason_ if cause else ours.engine_reason_ is None
     ours, copy = pickle.loads(pickle.dumps(ours)), to_sklearn(ours)
-    for new in (HOLED, sparse.coo_array(X.round())):
+    dense = X if OLDEST and case == "monotonic" else HOLED  # 1.8 refuses NaN there
+    for new in (dense, sparse.coo_array(X.round())):
         assert_allclose(outputs(ours, new), outputs(copy, new), 1e-14)
         assert_array_equal(ours.predict(new), copy.predict(new), strict=True)
         assert_array_equal(ours.apply(new), copy.apply(new), strict=True)
@@ -84,13 +87,14 @@ def test_a_poisson_tree_is_that_of_scikit_learn(unit, decrease):
     counts = unit * np.random.default_rng(0).poisson(np.exp(Y / 3 - 5))
     settings = {"criterion": "poisson", "min_samples_leaf": 12}
     settings["min_impurity_decrease"] = decrease * unit
+    rows = X if OLDEST else HOLED  # with NaN, 1.8 stops splitting too soon
     forest = RandomForestRegressor(1, bootstrap=False, random_state=0, **settings)
-    peer = DecisionTreeRegressor(random_state=0, **settings).fit(HOLED, counts, WEIGHTS)
-    ours = forest.fit(HOLED, counts, WEIGHTS)[0]
+    peer = DecisionTreeRegressor(random_state=0, **settings).fit(rows, counts, WEIGHTS)
+    ours = forest.fit(rows, counts, WEIGHTS)[0]
     for name in "value", "impurity", "weighted_n_node_samples":
         assert_allclose(getattr(ours.tree_, name), getattr(peer.tree_, name))
     assert_allclose(forest.feature_importances_, peer.feature_importances_)
-    assert forest.set_params(min_samples_leaf=1).fit(HOLED, counts / 7).predict(NEW).min() > 0
+    assert forest.set_params(min_samples_leaf=1).fit(rows, counts / 7).predict(NEW).min() > 0
 
 
 def test_a_forest_is_as_good_as_that_of_scikit_learn():

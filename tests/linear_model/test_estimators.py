@@ -50,8 +50,9 @@ def test_attributes_have_scikit_learns_shapes_and_types(name, dtype, fit_interce
     if name in ("LogisticRegression", "PoissonRegressor"):
         peer.solver = "newton-cholesky"  # in scikit-learn 1.8, lbfgs gives float64
     X, y = data_for(mine, 100, 3)
-    for model in (mine, peer):
-        model.fit(X.astype(dtype), y)
+    mine.fit(X.astype(dtype), y)
+    # That solver of 1.8 fails on a float32 X with integer counts.
+    peer.fit(X.astype(dtype), y.astype(dtype) if name == "PoissonRegressor" else y)
     for attribute in (name for name in vars(peer) if name.endswith("_")):
         found, expected = (np.asarray(getattr(model, attribute)) for model in (mine, peer))
         assert (found.shape, found.dtype.type) == (expected.shape, expected.dtype.type), attribute
