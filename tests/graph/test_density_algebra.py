@@ -53,6 +53,7 @@ SQUARE = {
     "cholesky": lambda a, s, y, c: np.linalg.cholesky(s + np.triu(c, 1)),
     "upper": lambda a, s, y, c: linalg.cholesky(s + np.tril(c, -1)) @ y,
     "cho_factor": lambda a, s, y, c: linalg.cho_factor(s)[0] + linalg.cho_factor(s, True)[0],
+    "overwritten": lambda a, s, y, c: linalg.cho_factor(s, True, overwrite_a=True)[0],
     "cho_solve": lambda a, s, y, c: linalg.cho_solve(linalg.cho_factor(s, overwrite_a=True), y),
     "lower": lambda a, s, y, c: linalg.cho_solve((np.linalg.cholesky(s), True), a),
     "known factor": lambda a, s, y, c: linalg.cho_solve(linalg.cho_factor(c @ c.T), y),

@@ -242,3 +242,13 @@ def test_the_gradient_of_a_normal_that_is_cut_at_known_values(high):
 
     for mean in (-30, -1, 1, 30):
         assert_gradient(density, [mean, 2])
+
+
+@pytest.mark.parametrize("method", ["logpdf", "pdf", "cdf", "sf"])
+def test_an_exponnorm_that_is_nearly_normal(method):
+    function, x = getattr(stats.exponnorm, method), np.linspace(-3, 3, 13)
+    keeps_digits = abs(stats.exponnorm.logpdf(1, 1e-9) - stats.norm.logpdf(1)) < 1e-8  # SciPy 1.18
+    shapes = [[0.5], [0.0101], [0.0099], *[[1e-4], [1e-9]] * int(keeps_digits)]
+    assert_density_compiles(lambda t, f, x: f(x, t[0]), shapes, (function, x))
+    if keeps_digits:  # or else SciPy's values are too rough for differences
+        assert_gradient(lambda t: function(x, t[0] / 200, *t[1:]).sum(), [1, 0.2, 1.1])

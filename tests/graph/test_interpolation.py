@@ -105,6 +105,7 @@ CASES = {
     "series in a spline": lambda p: si.CubicSpline(FRAME.x, FRAME.y * p[0])(FRAME.x / 2),
     "series as points": lambda p: CUBIC(FRAME.x * p[0]),
     "dict": lambda p: flat(*[f(INSIDE * p[0]) for f in BANDS.values()]),
+    "lines with gaps": lambda p: si.interp1d(X, WITH_GAPS, fill_value="extrapolate")(EDGES * p[0]),
     "inverse": lambda p: si.interp1d(np.exp(-p[0] * X), X)(INSIDE / 4),
     "unsorted": lambda p: si.interp1d(p, [1, 2, 3], fill_value="extrapolate")(EDGES),
     "derivatives": lambda p: flat(*[CUBIC(EDGES * p[0], nu) for nu in range(5)]),

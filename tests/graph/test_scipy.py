@@ -126,7 +126,9 @@ CASES = {
         stats.theilslopes(y, x, method="joint")[1],
     ],
     "kstest": lambda x, y: [
-        stats.kstest(x, "norm", (y.mean(), 2))[0],
+        stats.kstest(x, "norm")[0],
+        stats.kstest(x, "logistic", (y.mean(), 2))[0],
+        stats.kstest(x, stats.norm.cdf, (y.mean(), 2))[0],
         stats.kstest(x, FROZEN.cdf)[0],
         stats.kstest(x, y)[0],
     ],
@@ -361,3 +363,15 @@ def test_weighted_rows(function, formula):
 def test_a_rank_test_has_no_weighted_p_value(test):
     with pytest.raises((TypeError, ValueError), match="no meaning for weighted rows"):
         bootstrap((X, Y), lambda x, y: test(x, y).pvalue, **BAYESIAN)
+
+
+def test_kstest_of_a_shifted_normal_compiles_only_if_scipy_takes_it():
+    def distance(x, y):
+        return stats.kstest(x, "norm", (y.mean(), 2))[0]
+
+    try:
+        distance(X, Y)
+    except TypeError:  # as in SciPy 1.18
+        assert "this version of SciPy rejects" in refusal(distance, X, Y)
+    else:
+        assert_compiles(distance, X, Y)

@@ -1,6 +1,8 @@
 """`np.interp` and SciPy's `interp1d`."""
 
+import sys
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -97,6 +99,17 @@ def _sorted_by_knots(x: Any, y: Any) -> tuple[Any, Any]:
     return Table(x)[order], Table(y)[order]
 
 
+@cache
+def _weighs_both_ends() -> bool:
+    """Whether `interp1d` does, as from SciPy 1.18, or else follows a slope from the lower end.
+
+    The two differ in the rounding of float32, and at infinity.
+    """
+    line = sys.modules["scipy.interpolate"].interp1d([0, 1], [np.inf, 0], fill_value="extrapolate")
+    with np.errstate(all="ignore"):
+        return bool(line(0.5) == np.inf)
+
+
 class Line(Interpolator):
     """For an `interp1d`. A `kind` that is a spline is held as its degree."""
 
@@ -159,6 +172,12 @@ class Line(Interpolator):
             return found
         return replaced(floats(found), trailing(x != x, self._y.ndim - 1), np.nan)
 
+    def _between_ends(self, x: Any) -> Any:
+        low, values, extra = self._pieces.find(x, "left"), Table(floats(self._y)), self._y.ndim - 1
+        width = Table(floats(np.diff(self._x)))[low]
+        upper = trailing((x - self._knots[low]) / width, extra) * values[low + 1]
+        return upper + trailing((self._knots[low + 1] - x) / width, extra) * values[low]
+
     def __call__(self, x: Any) -> StandIn:
         if max(numbers(x).dtype.itemsize, self._x.dtype.itemsize) < 8:
             refuse("both its knots and its points are of a narrow type")
@@ -173,6 +192,8 @@ class Line(Interpolator):
             found = self._pieces.at(x)
         elif self._is_numpys:
             found = _on_lines(x, knots, floats(self._y))
+        elif _weighs_both_ends():
+            found = self._between_ends(x)
         else:
             found = self._pieces.at(x, self._pieces.find(x, "left"))
         beyond = x < knots.first, x > knots.final

@@ -1,5 +1,6 @@
 """NumPy's and SciPy's functions for square systems: solutions, inverses, determinants, factors."""
 
+import sys
 from copy import copy
 from typing import Any
 
@@ -147,11 +148,15 @@ def _scipy_cholesky(
 @rule("scipy.linalg.cho_factor")
 def _cho_factor(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
-) -> tuple[StandIn, bool]:
+) -> tuple[StandIn, Any]:
+    # What is left in the other triangle, and the type of the flag, depend on SciPy's version.
+    example = np.array([[1, 1], [1, 2]], numbers(a).dtype if type(a) is StandIn else float)
     (a,) = _operands(check_finite, (a, overwrite_a))
     if a.ndim > 2:
         refuse("it takes `cho_factor` of a stack")
-    return solvers.cholesky(a, is_lower=bool(lower), is_clean=False), lower
+    factor, flag = sys.modules["scipy.linalg"].cho_factor(example, bool(lower), bool(overwrite_a))
+    found = solvers.cholesky(a, is_lower=bool(lower), is_clean=not factor.all())
+    return found, flag if isinstance(flag, np.ndarray) else lower
 
 
 @rule("scipy.linalg.cho_solve")

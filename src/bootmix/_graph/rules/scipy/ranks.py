@@ -288,9 +288,21 @@ def _ks_2samp(
     return slices.result(test, costly="pvalue")
 
 
+@cache
+def _kstest_shifts_a_normal() -> bool:
+    """SciPy 1.18 takes "norm" for `special.ndtr`, which has no location or scale."""
+    try:
+        sys.modules["scipy.stats"].kstest([0.0, 1.0], "norm", (0.0, 1.0))
+    except TypeError:
+        return False
+    return True
+
+
 @rule("scipy.stats.kstest")
 def _kstest(rvs: Any, cdf: Any, args: Any = ()) -> Result:
     if isinstance(cdf, str):
+        if cdf == "norm" and len(args) and not _kstest_shifts_a_normal():
+            refuse('it gives `kstest` "norm" with `args`, which this version of SciPy rejects')
         cdf = partial(_by_rule, getattr(sys.modules["scipy.stats"], cdf).cdf)
     elif not callable(cdf):
         return _ks_2samp(rvs, cdf)

@@ -1,6 +1,8 @@
 """The continuous families on the whole line, and those of extreme values."""
 
 import math
+import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -66,9 +68,24 @@ def _skewnorm_cdf(x: Any, a: Any) -> Any:
     return found
 
 
+@cache
+def _exponnorm_avoids_cancellation() -> bool:
+    """SciPy's does from version 1.18, for k < 1."""
+    with np.errstate(all="ignore"):
+        return bool(sys.modules["scipy.stats"].exponnorm.logpdf(-np.inf, 0.5) == -np.inf)
+
+
 def _exponnorm(x: Any, k: Any) -> list[Any]:
     """The terms of the log of k times the density."""
-    return [(0.5 / k - x) / k, special.log_ndtr(x - 1 / k)]
+    terms = [(0.5 / k - x) / k, special.log_ndtr(x - 1 / k)]
+    if not _exponnorm_avoids_cancellation():
+        return terms
+    # Far in the normal's tail the two cancel, and the series of Mills' ratio gives what is left.
+    is_far = (k < 1) & (1 / k - x > 100)
+    inverse = 1 / pick(is_far, 1 / k - x, 100.0)
+    r = inverse * inverse
+    ratio = inverse * (1 - r * (1 - r * (3 - 15 * r)))
+    return [pick(is_far, total([*normal(x), np.log(ratio)]), total(terms))]
 
 
 def _vonmises(x: Any, kappa: Any) -> list[Any]:
