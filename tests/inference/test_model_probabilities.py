@@ -189,14 +189,16 @@ def test_the_picture_of_arvizs_table():
     arviz = pytest.importorskip("arviz")
     means = RNG.normal(Y.mean(), 0.2, (4, 500))
     terms = {sd: stats.norm.logpdf(Y, means[..., None], sd) for sd in (1.3, 2, 3)}
-    table = arviz.compare(
-        {
-            str(sd): arviz.from_dict(posterior={"mean": means}, log_likelihood={"y": own})
-            for sd, own in terms.items()
-        }
-    )
+    is_arviz_0 = arviz.__version__.startswith("0.")
+
+    def converted(own):
+        groups = {"posterior": {"mean": means}, "log_likelihood": {"y": own}}
+        return arviz.from_dict(**groups) if is_arviz_0 else arviz.from_dict(groups)
+
+    table = arviz.compare({str(sd): converted(own) for sd, own in terms.items()})
+    scores = table["elpd_loo" if is_arviz_0 else "elpd"]
     ax = plot.model_comparison(table[::-1])
-    assert_allclose(ax.lines[0].get_ydata().astype(float), table["elpd_loo"][::-1])
+    assert_allclose(ax.lines[0].get_ydata().astype(float), scores[::-1])
     assert [label.get_text() for label in ax.get_xticklabels()] == ["3", "2", "1.3"]
     assert ax.collections[-1].get_offsets()[0, 0] == 2
     with pytest.raises(TypeError, match=r"arviz\.compare"):

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning:arviz.*",  # about its own use of pandas and Matplotlib
     "ignore:The inplace keyword",
 )
+IS_ARVIZ_0 = arviz.__version__.startswith("0.")
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(RNG.normal(size=(80, 3)), columns=["age", "bmi", "dose"])
 Y = 2 * FRAME["bmi"].to_numpy() + RNG.normal(size=80)
@@ -114,7 +115,9 @@ def test_columns_become_labels(sampler, y):
     assert (labels["coef[2]"], labels["intercept"]) == ("dose", "intercept")
     assert list(trace.to_frame())[:4] == ["coef[age]", "coef[bmi]", "coef[dose]", "intercept"]
     data = trace.to_arviz()
-    assert data.posterior["coef"].sel(coef_dim_0=1)["coef_label"] == "bmi"
+    assert list(data.posterior["coef_label"]) == list(FRAME)
+    if IS_ARVIZ_0:
+        assert data.posterior["coef"].sel(coef_dim_0=1)["coef_label"] == "bmi"
     assert list(arviz.summary(data).index) == plain.names
 
 
@@ -139,6 +142,8 @@ def test_a_label_never_hides_a_name():
     assert list(trace.to_frame()) == shown
     assert [trace[name].item() for name in (*shown, "coef[1]", "1")] == [0, 1, 2, 3, 4, 5, 1, 0]
     assert "intercept" not in trace
+    longer = replace(trace, draws=np.random.default_rng(0).normal(size=(1, 50, 6)))
+    assert list(arviz.summary(longer.to_arviz(), kind="stats").index) == trace.names
     with pytest.raises(KeyError, match="and the labels"):
         trace["a"]
     with pytest.raises(ValueError, match=r"`labels` has 1 for 'coef'"):
@@ -150,8 +155,10 @@ def test_arviz_gets_the_statistics(diverging):
     assert_array_equal(data.sample_stats["lp"], diverging.log_density)
     assert_array_equal(data.sample_stats["diverging"].sum("draw"), diverging.divergences)
     energy = diverging.sample_stats["energy"]
-    assert_allclose(arviz.bfmi(data), np.mean(np.diff(energy) ** 2, 1) / energy.var(1), 0.01)
-    assert arviz.plot_energy(data).get_legend()
+    bfmi = arviz.bfmi(data) if IS_ARVIZ_0 else arviz.bfmi(data)["energy"]
+    assert_allclose(bfmi, np.mean(np.diff(energy) ** 2, 1) / energy.var(1), 0.01)
+    picture = arviz.plot_energy(data)
+    assert picture.get_legend() if IS_ARVIZ_0 else picture.viz["figure"].item().legends
 
 
 def terms(X, coef, intercept, noise_variance, y):
@@ -170,7 +177,10 @@ def test_loo_is_that_of_exact_refits_and_picks_the_true_model():
     residuals, slack = Y - hat @ Y, 1 - np.diag(hat)
     variances = (residuals @ residuals - residuals**2 / slack) / 77
     exact = t.logpdf(residuals / slack, 77, scale=np.sqrt(variances / slack)).sum()
-    assert abs(arviz.loo(models["bmi"]).elpd_loo - exact) < 5 * 0.07  # its Monte Carlo error
+    loo = arviz.loo(models["bmi"])
+    assert (
+        abs((loo.elpd_loo if IS_ARVIZ_0 else loo.elpd) - exact) < 5 * 0.07
+    )  # its Monte Carlo error
 
 
 def test_other_forms_of_the_pointwise_terms(diverging):
@@ -192,7 +202,7 @@ def test_the_converter_of_arviz_1_takes_one_dict_and_gives_a_tree(monkeypatch):
     monkeypatch.setitem(sys.modules, "arviz", SimpleNamespace(from_dict=from_dict))
     tree = trace.to_arviz(log_likelihood=terms, args=(FRAME,), kwargs={"y": Y})
     assert set(tree.children) == {"posterior", "log_likelihood"}
-    assert list(tree["posterior"]["coef"]["coef_label"]) == list(FRAME)
+    assert list(tree["posterior"]["coef_label"]) == list(FRAME)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -205,5 +215,5 @@ def test_released_pickles_can_do_all_this():
         assert (short.log_density, short.divergences, short.labels) == (None, None, None)
         assert_array_equal(short.map(lambda x: x[0]), trace["x[0]"][:, 2::2])
         assert_array_equal(short.to_frame(), short.draws.reshape(-1, 1))
-        assert short.to_arviz().groups() == ["posterior"]
+        assert list(short.to_arviz()) == ["posterior"]
         assert short.summary().terms == ["x[0]"]

@@ -36,10 +36,11 @@ def inference_data(groups: dict[str, dict[str, Array]], labels: Labels | None) -
         for kind, group in groups.items()
         if group
     }
-    if "posterior" in signature(arviz.from_dict).parameters:
-        data = arviz.from_dict(**groups)
-    else:
-        data = arviz.from_dict(groups)
+    is_before_1 = "posterior" in signature(arviz.from_dict).parameters
+    data = arviz.from_dict(**groups) if is_before_1 else arviz.from_dict(groups)
     for block, own in (labels or {}).items():
-        data["posterior"].coords[f"{block}_label"] = data["posterior"][block].dims[-1], own
+        # The `summary` of ArviZ 1.x fails if a block's dimension has a second coordinate.
+        name = f"{block}_label"
+        dimension = data["posterior"][block].dims[-1] if is_before_1 else name
+        data["posterior"].coords[name] = dimension, own
     return data
