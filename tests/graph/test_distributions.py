@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
@@ -62,7 +63,10 @@ def methods(name, *wanted):
 
 
 def points_for(name, method):
-    """These leave their far tails to SciPy."""
+    if (name, method) == ("truncnorm", "logcdf"):
+        # At 1e-9 from an end, the last bit of `ndtr` moves it by 1e-7. The cdf is tested there.
+        return np.where(POINTS == 1e-9, 1e-6, POINTS)
+    # These leave their far tails to SciPy.
     is_checked = name in ("cauchy", "laplace", "pareto") and method == "logpdf"
     is_checked |= name == "skellam" or (name == "skewnorm" and "pdf" not in method)
     return MILD if is_checked else POINTS
@@ -134,7 +138,10 @@ def test_masses_keep_their_digits_at_large_counts(n):
             ]
         )
 
-    assert_density_compiles(masses, [[n, 0.3]], rtol=1e-13 * n**0.5, atol=0)
+    rtol = 1e-13 * n**0.5
+    if np.lib.NumpyVersion(scipy.__version__) < "1.17.0":  # 1.15 is itself off by 2e-9 at 5e7
+        rtol = max(rtol, 1e-16 * n)
+    assert_density_compiles(masses, [[n, 0.3]], rtol=rtol, atol=0)
 
 
 def test_log_tails_keep_their_digits_near_zero():
