@@ -33,6 +33,8 @@ def compiled(name, statistic, n, their_name, scipy_target=None, foostrap_target=
     for_scipy = (lambda x, y, axis: stats.pearsonr(x, y, axis=axis)[0]) if paired else statistic
     rows = np.column_stack(data) if paired else data[0]
     theirs = partial(foostrap, rows, statistic=their_name, boot_samples=9999, random_state=0)
+    if with_peers():
+        theirs()  # Numba compiles it, and a first call that slow would be the only one timed
     peers = scipy_peers(data, for_scipy, scipy_target, paired=paired)
     return Case(name, ours, [*peers, Peer("foostrap", theirs, foostrap_target)])
 
