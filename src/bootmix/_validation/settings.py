@@ -44,17 +44,19 @@ SEED: Rule = (
 VERBOSITY: Rule = "a bool or a non-negative int", lambda v: BOOLEAN[1](v) or integer(0)[1](v)
 
 
-def all_hold(estimator: object, rules: dict[str, Rule]) -> bool:
-    return all(holds(getattr(estimator, name, None)) for name, (_, holds) in rules.items())
+def first_unmet(estimator: object, rules: dict[str, Rule]) -> str | None:
+    """The first setting that breaks its rule. One that the estimator lacks counts as None."""
+    for name, (_, holds) in rules.items():
+        if not holds(getattr(estimator, name, None)):
+            return name
+    return None
 
 
 def choose_engine(estimator: Any, rules: dict[str, Rule], sparse: bool = False) -> bool:
     """Set `engine_` and `engine_reason_`, and say whether the compiled fit can run."""
     cause = "X is sparse" if sparse else None
-    for name, (_, holds) in rules.items():
-        if not holds(value := getattr(estimator, name, None)):
-            cause = f"`{name}={value!r:.60}` is not compiled"
-            break
+    if name := first_unmet(estimator, rules):
+        cause = f"`{name}={getattr(estimator, name, None)!r:.60}` is not compiled"
     estimator.engine_ = "python" if cause else "compiled"
     estimator.engine_reason_ = cause and f"{cause}, so scikit-learn made the fit."
     return not cause

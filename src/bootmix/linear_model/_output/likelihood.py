@@ -119,9 +119,9 @@ class LikelihoodMixin(RobustMixin):
     def _why_not_compiled(self, X: Any, rules: dict[str, check.Rule]) -> str | None:
         if issparse(X):
             return "X is sparse, which only scikit-learn's solvers take."
-        for name, (_, holds) in rules.items():
-            if not holds(value := getattr(self, name, None)):
-                return f"The setting {name}={value!r} runs only on scikit-learn's solvers."
+        if name := check.first_unmet(self, rules):
+            value = getattr(self, name, None)
+            return f"The setting {name}={value!r} runs only on scikit-learn's solvers."
         return None
 
     def _keep(self, problem: PenalisedLogistic, outcome: Outcome) -> None:
